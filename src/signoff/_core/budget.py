@@ -1,0 +1,25 @@
+"""Whether another agent call may start."""
+
+from signoff._core.config import Limits
+from signoff._core.records import Spent
+
+
+def run_overdrawn(spent: Spent, limits: Limits) -> str | None:
+    return _overdrawn(spent, "", limits.usd, limits.tokens, limits.seconds)
+
+
+def task_overdrawn(spent: Spent, limits: Limits) -> str | None:
+    return _overdrawn(spent, "task_", limits.task_usd, limits.task_tokens, limits.task_seconds)
+
+
+def _overdrawn(
+    spent: Spent, prefix: str, usd: float | None, tokens: int | None, seconds: float | None
+) -> str | None:
+    for name, used, limit in (
+        ("usd", spent.usd, usd),
+        ("tokens", spent.tokens, tokens),
+        ("seconds", spent.seconds, seconds),
+    ):
+        if limit is not None and used >= limit:
+            return f"limits.{prefix}{name} is used up ({round(used, 2):,} of {limit:,})"
+    return None

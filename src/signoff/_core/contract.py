@@ -1,0 +1,130 @@
+"""A contract: all that an executor needs to do one task, and all that the task is held to."""
+
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, Field, StringConstraints
+
+from signoff._core.model import Frozen
+from signoff._core.text import digest, line
+
+Lane = Literal["auto", "review", "human"]
+LANES: tuple[Lane, ...] = ("auto", "review", "human")
+
+
+def _inside_the_tree(path: str) -> str:
+    parts = PurePosixPath(path).parts
+    if not parts or parts[0] == "/" or ".." in parts or ".git" in map(str.lower, parts) or "\0" in path:
+        raise ValueError("must be a relative path inside the project")
+    return "/".join(parts)
+
+
+def _valid_glob(pattern: str) -> str:
+    pattern = pattern.strip().removeprefix("./")
+    if not pattern:
+        raise ValueError("must not be empty")
+    GitIgnoreSpec.from_lines([pattern])
+    return pattern
+
+
+def _no_nul(command: str) -> str:
+    if "\0" in command:
+        raise ValueError("must not hold a NUL character")
+    return command
+
+
+def _one_line(title: str) -> str:
+    if not line(title):
+        raise ValueError("must not be empty")
+    return line(title)
+
+
+TreePath = Annotated[str, AfterValidator(_inside_the_tree)]
+Glob = Annotated[str, StringConstraints(max_length=500), AfterValidator(_valid_glob)]
+Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+Command = Annotated[Sentence, AfterValidator(_no_nul)]
+Title = Annotated[str, StringConstraints(max_length=200), AfterValidator(_one_line)]
+TaskId = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]
+
+MAX_CONTRACT = 12_000
+
+
+class Criterion(Frozen):
+    """One thing that must hold: shown by `command`, or else judged by the auditor."""
+
+    id: str = ""
+    text: Sentence
+    command: Command | None = None
+    hidden: bool = False
+    files: dict[TreePath, str] = Field(default_factory=dict)
+    """Test files that belong to the command. No attempt can change them."""
+    examined: bool = False
+    """The examiner wrote the command."""
+
+
+class Contract(Frozen):
+    """What a task is to achieve, and within which bounds."""
+
+    title: Title
+    problem: str = ""
+    steps: tuple[Sentence, ...] = ()
+    interface: str = ""
+    criteria: tuple[Criterion, ...] = Field(default=(), max_length=50)
+    process: tuple[Sentence, ...] = ()
+    non_goals: tuple[Sentence, ...] = ()
+    scope: tuple[Glob, ...] = ()
+    may_change: tuple[Glob, ...] = ()
+    docs: tuple[TreePath, ...] = ()
+    keep_green: bool = False
+
+
+def settled(contract: Contract) -> Contract:
+    """The contract as stored: criteria numbered, with the title as the only one if there is none."""
+    criteria = contract.criteria or (Criterion(text=contract.title),)
+    return contract._with(criteria=tuple(c._with(id=f"c{n}") for n, c in enumerate(criteria, 1)))
+
+
+def size_of(contract: Contract) -> int:
+    """How many characters of the contract go into a prompt."""
+    prose = (contract.problem, contract.interface, *contract.steps, *contract.process, *contract.non_goals)
+    shown = [c.text + (c.command or "") for c in contract.criteria if not c.hidden]
+    return sum(map(len, (*prose, *shown, *contract.scope, *contract.may_change)))
+
+
+def hash_of(contract: Contract) -> str:
+    return digest(contract.model_dump_json(exclude_defaults=True))
+
+
+def commanded(contract: Contract, *, hidden: bool | None = None) -> list[tuple[Criterion, str]]:
+    """The criteria that have a command, each with it; only the hidden or the visible ones if asked."""
+    return [(c, c.command) for c in contract.criteria if c.command and hidden in (None, c.hidden)]
+
+
+def locked_files(contract: Contract) -> dict[str, str]:
+    """The visible test files that every candidate must carry as they are."""
+    return {path: text for c in contract.criteria if not c.hidden for path, text in c.files.items()}
+
+
+def matches(globs: Iterable[str], path: str) -> bool:
+    return GitIgnoreSpec.from_lines(globs).match_file(path)
+
+
+def weakenings(old: Contract, new: Contract) -> list[str]:
+    """Every way in which `new` plainly asks for less than `old`."""
+    kept = {(c.text, c.command) for c in new.criteria}
+    lost = [
+        f"drops or changes {c.id}"
+        for c in old.criteria
+        if (c.text, None if c.examined else c.command) not in kept and not (c.examined and c.hidden)
+    ]
+    if set(old.process) - set(new.process):
+        lost.append("drops a rule of process")
+    if set(new.may_change) - set(old.may_change):
+        lost.append("frees more tests to change")
+    if old.scope and (not new.scope or set(new.scope) - set(old.scope)):
+        lost.append("widens the scope")
+    if new.keep_green and not old.keep_green:
+        lost.append("no longer needs a check that fails first")
+    return lost

@@ -1,0 +1,103 @@
+"""What a file is for, told by its path."""
+
+import re
+import shlex
+from pathlib import PurePosixPath
+
+CODE = frozenset(
+    ".py .pyc .pth .so .js .jsx .mjs .cjs .ts .tsx .mts .cts .go .rs .rb .java .kt .c .cc .cpp .h .cs "
+    ".php .swift .sh .bash .pl .t .bats".split()
+)
+LOCK_FILES = frozenset(
+    "uv.lock poetry.lock pdm.lock Pipfile.lock package-lock.json pnpm-lock.yaml yarn.lock bun.lock "
+    "Cargo.lock go.sum Gemfile.lock composer.lock".split()
+)
+DEPENDENCY_FOLDERS = frozenset({".venv", "venv", "node_modules"})
+
+_TEST_MODULE = re.compile(
+    r"(^|/)(test_[^/]*\.(py|sh|rb)|tests?\.(py|sh|[cm]?js)|[^/]*_(test|spec)\.(py|go|rb|sh|[cm]?js)"
+    r"|[^/]*\.(test|spec)\.[cm]?[jt]sx?|test-[^/]*\.[cm]?js|tests\.rs)$"
+)
+_TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|testdata)/|^(spec|testing)/")
+_RUNNER = re.compile(
+    r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|\.coveragerc|(site|user)customize\.py"
+    r"|[^/]*\.pth|(GNU)?[Mm]akefile|[Jj]ustfile|\.npmrc|\.mocharc\.\w+|\.cargo/config(\.toml)?"
+    r"|(jest|vitest|playwright)\.(config|setup|workspace)\.\w+|[^/]*\.(dist|egg)-info/entry_points\.txt)$"
+    r"|^(src/)?(_?pytest|unittest|pluggy)(\.py$|/)"
+)
+_MANIFEST = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|requirements[^/]*(/[^/]*)?\.txt|Pipfile|package\.json"
+    r"|Cargo\.toml|go\.mod|Gemfile|composer\.json)$"
+)
+_CHECK_NAME = re.compile(
+    r"(?i)(?<![a-z])(checks?|(run)?tests?|verify|accept(ance)?|lint|smoke|repro|ci)(?![a-z])"
+)
+_VERDICT = re.compile(
+    r"^\s*assert\b|grep -q|\bpytest\b|\bunittest\b|\bFAIL|\bnot ok\b|^(test|\[|diff|cmp) ", re.M
+)
+_INTERPRETER = re.compile(r"(python[\d.]*|node|sh|bash|zsh|ruby|perl|tsx|source|\.)")
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def is_code(path: str) -> bool:
+    return PurePosixPath(path).suffix in CODE
+
+
+def is_test(path: str) -> bool:
+    """A test, or a helper or data file that lives with the tests."""
+    return bool(_TEST_MODULE.search(path) or _TEST_FOLDER.search(path))
+
+
+def is_runner(path: str) -> bool:
+    """A file that decides which tests run, and how they are reported."""
+    return bool(_RUNNER.search(path))
+
+
+def is_manifest(path: str) -> bool:
+    """A file that says which dependencies to install."""
+    return name_of(path) in LOCK_FILES or bool(_MANIFEST.search(path))
+
+
+def words_of(command: str) -> list[str]:
+    """A shell command's words and operators. Only for finding names in it, never for running it."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        return list(lexer)
+    except ValueError:
+        return command.split()
+
+
+def paths_named(command: str) -> set[str]:
+    """The words of a command read as paths, and as Python's dotted names for them."""
+    paths = {word.partition("::")[0].removeprefix("./").rstrip("/") for word in words_of(command)}
+    dotted = [path.split(".") for path in paths if re.fullmatch(r"\w+(\.\w+)*", path)]
+    return paths | {"/".join(parts[: n + 1]) + ".py" for parts in dotted for n in range(len(parts))}
+
+
+def scripts_run(command: str) -> set[str]:
+    """The files that a command runs as programs: `./check`, `python check.py`, `sh -e check.sh`."""
+    scripts, expected = set(), True
+    for word in words_of(command):
+        if word in ("&&", "||", ";", "|", "(", "!") or _INTERPRETER.fullmatch(name_of(word)):
+            expected = True
+        elif word in ("-c", "-m"):
+            expected = False
+        elif expected and not word.startswith("-") and "=" not in word:
+            expected = False
+            if "/" in word or is_code(word):
+                scripts.add(word.removeprefix("./"))
+    return scripts
+
+
+def is_simple(command: str) -> bool:
+    """One program, whose exit code is the command's."""
+    return not any(word == "!" or (word and set(word) <= set("&|;()<>")) for word in words_of(command))
+
+
+def is_check_script(path: str, text: str, command: str) -> bool:
+    """Whether a file that `command` runs is the check itself, and not the product that it tries out."""
+    return bool(_CHECK_NAME.search(path) or (is_simple(command) and _VERDICT.search(text)))

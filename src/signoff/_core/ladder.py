@@ -1,0 +1,42 @@
+"""Stalls, and the ladder that answers them: a new brief, the next agent, the supervisor, parking."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from signoff._core.records import Attempt, Finding, Standing
+from signoff._core.text import digest
+
+Move = Literal["retry", "new brief", "next agent", "supervisor", "park"]
+
+MAX_CONSULTS = 2
+
+_VOLATILE = re.compile(r"0x[0-9a-f]+|\d+(\.\d+)?\s?(ms|s|seconds)\b|\d+\.\d{3,}|\S*/tmp\S*")
+
+
+def signature(findings: Sequence[Finding]) -> str:
+    """A hash of how an attempt failed, blind to timings, addresses and temporary paths."""
+    failed = (f"{f.check} {f.criterion} {f.summary} {f.output}" for f in findings if f.outcome != "pass")
+    return digest(_VOLATILE.sub("", "\n".join(failed)))
+
+
+def find_stall(failures: Sequence[Attempt], limit: int) -> str | None:
+    """Why the failed attempts of one rung, oldest first, amount to a stall, if they do."""
+    last = failures[-1]
+    if len(failures) >= 2 and last.patch and last.patch == failures[-2].patch:
+        return "the same diff again"
+    if len(failures) >= 2 and last.signature == failures[-2].signature:
+        return "the same failure again"
+    if len(failures) >= 3 and last.signature == failures[-3].signature:
+        return "two states in turn"
+    return f"no progress in {len(failures)} attempts" if len(failures) >= limit else None
+
+
+def next_move(standing: Standing, *, failures: int, stalled: bool, limit: int, rungs: int) -> Move:
+    if failures < limit:
+        return "new brief" if stalled else "retry"
+    return "next agent" if standing.rung + 1 < rungs else last_resort(standing)
+
+
+def last_resort(standing: Standing) -> Move:
+    return "supervisor" if standing.consults < MAX_CONSULTS else "park"

@@ -1,0 +1,102 @@
+"""A receipt: what stands behind one shipped commit, in a form that travels in its message."""
+
+import json
+import re
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from signoff._core.model import Frozen, explain
+from signoff._core.text import digest, line
+
+_TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
+_REPEATED = {"criteria": "Criterion", "may_change": "May-Change", "caveats": "Caveat"}
+_BARE = re.compile(r"[\w.:-]+")
+
+
+class Proof(Frozen):
+    """How one criterion was shown.
+
+    "proved": its command went from red to green. "held": its command was green and stayed so.
+    "audited": only the auditor's judgement stands behind it.
+    """
+
+    id: str
+    proof: Literal["proved", "held", "audited"]
+    text: str = ""
+    command: str | None = None
+    hidden: str | None = None
+    """A hidden check's hash, in place of its text and command."""
+
+
+class Receipt(Frozen):
+    """The base, tree, contract, agents and outcomes behind one commit."""
+
+    receipt: Literal[1] = 1
+    task: str | None = None
+    """None for a commit that brings in the user's own work."""
+    parent: str | None
+    merged: str | None = None
+    tree: str
+    start: str | None = None
+    """Where the branch began. Every later commit on it must have a receipt."""
+    contract: str = ""
+    version: int = 0
+    keep_green: bool = False
+    criteria: tuple[Proof, ...] = ()
+    may_change: tuple[str, ...] = ()
+    setup: str | None = None
+    suite: str | None = None
+    suite_result: str = ""
+    executor: str = ""
+    auditor: str = ""
+    gate: str = ""
+    sandbox: Literal["bubblewrap", "none"]
+    caveats: tuple[str, ...] = ()
+
+
+def strength(receipt: Receipt) -> Literal["proved", "audited"]:
+    return "audited" if any(c.proof == "audited" for c in receipt.criteria) else "proved"
+
+
+def commit_message(subject: str, description: str, receipt: Receipt) -> str:
+    """The subject, one quoted line from the executor, and the receipt as trailers."""
+    trailers = []
+    for name, value in {"receipt": 1, **receipt.model_dump(mode="json", exclude_defaults=True)}.items():
+        key = _REPEATED.get(name) or name.replace("_", "-").title()
+        trailers += [f"Signoff-{key}: {_encode(item)}" for item in (value if name in _REPEATED else [value])]
+    body = [f"The executor says: {line(description)}"] if line(description) else []
+    text = "\n\n".join([line(subject, 280), *body, "\n".join(trailers)])
+    return f"{text}\nSignoff-Digest: {digest(text)}\n"
+
+
+def read_receipt(message: str) -> Receipt:
+    """The receipt in a commit message. Raises ValueError with the reason if there is no sound one."""
+    text, found, rest = message.partition("\nSignoff-Digest: ")
+    if not found:
+        raise ValueError("it has no receipt")
+    if rest.partition("\n")[0] != digest(text):
+        raise ValueError("its receipt was edited: the digest does not match")
+    repeated = {key: name for name, key in _REPEATED.items()}
+    fields: dict[str, Any] = {name: [] for name in _REPEATED}
+    for key, value in _TRAILER.findall(text.rpartition("\n\n")[2]):
+        if key in repeated:
+            fields[repeated[key]].append(_decode(value))
+        else:
+            fields[key.lower().replace("-", "_")] = _decode(value)
+    try:
+        return Receipt.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError(f"its receipt cannot be read: {explain(error)}") from error
+
+
+def _decode(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _encode(value: Any) -> str:
+    bare = isinstance(value, str) and _BARE.fullmatch(value) and _decode(value) == value
+    return str(value) if bare else json.dumps(value)

@@ -1,0 +1,177 @@
+"""What the journal holds."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from signoff._core.contract import Contract, Lane
+from signoff._core.model import Frozen
+
+TaskStatus = Literal[
+    "todo", "in_progress", "waiting", "blocked", "done", "already_done", "unverified", "dropped"
+]
+Outcome = Literal["pass", "fail", "error"]
+Adviser = Literal["manager", "supervisor"]
+
+FINISHED: tuple[TaskStatus, ...] = ("done", "already_done")
+CLOSED: tuple[TaskStatus, ...] = (*FINISHED, "dropped")
+
+
+class Task(Frozen):
+    """A card on the board."""
+
+    id: str
+    title: str
+    status: TaskStatus
+    after: tuple[str, ...] = ()
+    commit: str | None = None
+    goal: int | None = None
+    phase: int = 1
+    lane: Lane = "auto"
+    version: int = 1
+    reason: str = ""
+    """Why the task has its status, where that needs saying."""
+    proof: Literal["proved", "audited"] | None = None
+    """For a finished task: "proved" if a command shows every criterion, else "audited"."""
+
+
+class Standing(Frozen):
+    """Where a task stands on the ladder."""
+
+    rung: int = 0
+    since: int = 0
+    """Attempts up to this id were made on earlier rungs, or under an earlier contract."""
+    afresh: bool = False
+    """The next attempt starts from the base, with a list of what failed."""
+    refused_gates: int = 0
+    consults: int = 0
+    brief: str = ""
+
+
+class Goal(Frozen):
+    id: int
+    intent: str
+    status: Literal["new", "surveyed", "open", "failed", "stuck", "done"]
+    """A goal is "failed" from a failed audit until the manager has answered it."""
+    survey: str = ""
+    audited_phase: int = 0
+    audits: int = 0
+    failed_audits: int = 0
+    reason: str = ""
+
+
+class Finding(Frozen):
+    """One check's outcome, with its evidence. Only "pass" passes; "error" means that it could not tell."""
+
+    check: str
+    outcome: Outcome
+    summary: str
+    criterion: str | None = None
+    command: str | None = None
+    output: str = ""
+    hidden: bool = False
+    """No agent may see more of it than the outcome and the criterion."""
+    caveat: bool = False
+    """It passes, but names something that was not guarded."""
+    tests: tuple[str, ...] = ()
+    """The tests that a criterion's command passed."""
+    agent: str | None = None
+    """Whose verdict it is, for an audit."""
+    id: int = 0
+
+
+class Attempt(Frozen):
+    """One executor call and what became of it."""
+
+    id: int
+    task: str
+    version: int
+    base: str
+    start: str
+    stage: Literal["working", "proving", "passed", "failed", "shipped", "abandoned"]
+    candidate: str | None = None
+    claim: str = ""
+    agent: str = ""
+    signature: str = ""
+    """Equal for attempts that failed in the same way."""
+    patch: str = ""
+    """Equal for attempts that made the same change."""
+
+
+class Usage(Frozen):
+    tokens_in: int = 0
+    tokens_out: int = 0
+    usd: float | None = None
+    """None where the cost is unknown."""
+
+
+class Spent(Frozen):
+    """What has been used. `usd` leaves out the `unpriced` calls, whose cost is unknown."""
+
+    rounds: int = 0
+    calls: int = 0
+    unpriced: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+    seconds: float = 0.0
+
+
+class Amendment(Frozen):
+    """One version of a task's contract."""
+
+    task: str
+    version: int
+    author: str
+    reason: str
+    contract: Contract
+
+
+class Request(Frozen):
+    """Something that only a person can decide."""
+
+    id: str
+    kind: Literal["question", "approval", "amendment"]
+    text: str
+    task: str | None = None
+    goal: int | None = None
+    subject: str = ""
+    """What is being decided: a patch's hash, or a proposed contract as JSON."""
+    version: int = 0
+    state: Literal["open", "approved", "rejected", "answered", "withdrawn"] = "open"
+    answer: str = ""
+
+
+class Lesson(Frozen):
+    """A short note for later prompts, with the finding that taught it."""
+
+    id: int
+    text: str
+    finding: int | None = None
+    task: str | None = None
+
+
+class Event(Frozen):
+    """One line of the journal."""
+
+    seq: int
+    at: float
+    kind: str
+    text: str
+    task: str | None = None
+    data: dict[str, Any] = Field(default_factory=dict)
+
+
+class Progress(Frozen):
+    """What a live run is doing now."""
+
+    task: str | None = None
+    stage: str = "starting"
+    activity: str = ""
+    spent: Spent = Spent()
+
+
+def cost_in_words(spent: Spent) -> str:
+    if spent.calls and spent.unpriced == spent.calls:
+        return "cost unknown"
+    unknown = f" plus an unknown cost for {spent.unpriced} of {spent.calls} calls" if spent.unpriced else ""
+    return f"${spent.usd:.2f}{unknown}"

@@ -1,0 +1,67 @@
+"""The result of running one command on one tree."""
+
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from signoff._core.model import Frozen
+from signoff._core.records import Outcome
+from signoff._core.text import count, some
+
+TestOutcome = Literal["passed", "failed", "broken", "skipped"]
+
+
+class Test(NamedTuple):
+    """One test. "broken" stands for a file that could not be loaded or compiled."""
+
+    file: str
+    name: str
+    outcome: TestOutcome
+
+    @property
+    def id(self) -> str:
+        return f"{self.file}::{self.name}" if self.file else self.name
+
+
+class Result(Frozen):
+    exit: int
+    output: str = ""
+    seconds: float = 0.0
+    tests: tuple[Test, ...] | None = None
+    """None where the command gave only an exit code."""
+    trouble: str = ""
+    """Why the run says nothing about the code: it never started, timed out or left no whole report."""
+
+    @cached_property
+    def passing(self) -> frozenset[str]:
+        return frozenset(t.id for t in self.tests or () if t.outcome == "passed") - self.failing
+
+    @cached_property
+    def failing(self) -> frozenset[str]:
+        return frozenset(t.id for t in self.tests or () if t.outcome in ("failed", "broken"))
+
+    @property
+    def ran_no_test(self) -> bool:
+        return self.tests is not None and not self.passing and not self.failing
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.trouble or self.ran_no_test:
+            return "error"
+        return "fail" if self.exit or self.failing else "pass"
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "pass"
+
+    @property
+    def summary(self) -> str:
+        if self.trouble:
+            return self.trouble
+        if self.tests is None:
+            return f"exit code {self.exit}"
+        if self.ran_no_test:
+            return f"no test ran (exit code {self.exit})"
+        tally = f"{len(self.passing)} of {count(len({t.id for t in self.tests}), 'test')} passed"
+        if self.failing:
+            return f"{tally}; failing: {some(sorted(self.failing))}"
+        return f"{tally}, but the exit code is {self.exit}" if self.exit else tally

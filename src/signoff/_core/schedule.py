@@ -1,0 +1,128 @@
+"""What happens next: a pure function of the journal, so that resuming is just running."""
+
+import graphlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from signoff._core.errors import Stop
+from signoff._core.records import FINISHED, Adviser, Goal, Request, Task, TaskStatus
+from signoff._core.text import some
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The part of the board that is still open."""
+
+    tasks: Sequence[Task] = ()
+    statuses: Mapping[str, TaskStatus] = field(default_factory=dict)
+    """Of every task that an open one comes after."""
+    goals: Sequence[Goal] = ()
+    last_phase: Mapping[int, int] = field(default_factory=dict)
+    advice: Mapping[str, Adviser] = field(default_factory=dict)
+    """Tasks that wait for a decision, and whose it is."""
+    over_budget: frozenset[str] = frozenset()
+    requests: Sequence[Request] = ()
+    unread: bool = False
+    """A message from the user has not reached the manager yet."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    goal: Goal
+
+
+@dataclass(frozen=True)
+class Manage:
+    goal: Goal | None = None
+    task: Task | None = None
+
+
+@dataclass(frozen=True)
+class Supervise:
+    task: Task
+
+
+@dataclass(frozen=True)
+class Work:
+    task: Task
+
+
+@dataclass(frozen=True)
+class AuditGoal:
+    goal: Goal
+    phase: int
+    final: bool
+
+
+@dataclass(frozen=True)
+class Finish:
+    stop: Stop
+    reason: str
+
+
+Action = Survey | Manage | Supervise | Work | AuditGoal | Finish
+
+
+def next_action(board: Snapshot) -> Action:
+    """Finish what is in flight, then decide what needs deciding, then start new work."""
+    for task in board.tasks:
+        if task.status == "in_progress":
+            return Work(task)
+    asked = {request.goal for request in board.requests if request.task is None}
+    goals = [goal for goal in board.goals if goal.id not in asked]
+    for goal in goals:
+        if goal.status == "new":
+            return Survey(goal)
+        if goal.status in ("surveyed", "failed"):
+            return Manage(goal=goal)
+    if board.unread:
+        return Manage()
+    for task in board.tasks:
+        if task.status == "todo" and task.id in board.advice:
+            return Supervise(task) if board.advice[task.id] == "supervisor" else Manage(task=task)
+    for goal in goals:
+        if audit := _audit_due(goal, board):
+            return audit
+    ready = [task for task in board.tasks if task.status == "todo" and not _unmet(task, board)]
+    return Work(min(ready, key=lambda task: task.phase)) if ready else _finish(board)
+
+
+def _unmet(task: Task, board: Snapshot) -> list[str]:
+    return [other for other in task.after if board.statuses.get(other) not in FINISHED]
+
+
+def _audit_due(goal: Goal, board: Snapshot) -> AuditGoal | None:
+    if goal.status != "open":
+        return None
+    open_phases = [task.phase for task in board.tasks if task.goal == goal.id]
+    if not open_phases:
+        return AuditGoal(goal, board.last_phase.get(goal.id, 1), final=True)
+    ended = min(open_phases) - 1
+    return AuditGoal(goal, ended, final=False) if ended > goal.audited_phase else None
+
+
+def _finish(board: Snapshot) -> Finish:
+    if board.requests:
+        return Finish("waiting", f"a person must decide on {some([r.id for r in board.requests])}")
+    if board.over_budget:
+        return Finish("limit", f"the budget per task is used up for {some(sorted(board.over_budget))}")
+    causes = [f"{task.id} is {task.status}" for task in board.tasks if task.status != "todo"]
+    causes += [
+        f"{task.id} comes after {other}, which was dropped"
+        for task in board.tasks
+        for other in task.after
+        if board.statuses.get(other) == "dropped"
+    ]
+    causes += [f"goal {goal.id} is not met: {goal.reason}" for goal in board.goals if goal.status == "stuck"]
+    if board.tasks or board.goals:
+        return Finish("stuck", some(causes))
+    return Finish("done", "all of it is verified")
+
+
+def find_cycle(after: Mapping[str, Sequence[str]]) -> list[str]:
+    """Ids that wait for each other in a ring, the first repeated at the end; empty if there are none."""
+    try:
+        graphlib.TopologicalSorter(after).prepare()
+    except graphlib.CycleError as error:
+        return list(reversed(error.args[1]))
+    return []

@@ -1,0 +1,58 @@
+"""Rules for text that comes from users and agents."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_JSON_WINDOW = 1_000_000
+
+
+def plain(text: str) -> str:
+    """Drop what a terminal would obey instead of showing."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def line(text: str, limit: int = 200) -> str:
+    """The text as one bounded line."""
+    flat = " ".join(plain(text[: limit * 8]).split())
+    return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the start and the end of a long text, and say how much is left out."""
+    if len(text) <= limit:
+        return text
+    head = limit // 3
+    return f"{text[:head]}\n[{len(text) - limit} characters left out]\n{text[head - limit :]}"
+
+
+def some(names: list[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(line(name, 120) for name in names[:limit]) + more
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def last_json_object(text: str) -> dict[str, Any] | None:
+    """The last complete top-level JSON object in the text's final megabyte."""
+    text = text[-_JSON_WINDOW:]
+    decoder, found, position = json.JSONDecoder(strict=False), None, 0
+    while start := _OBJECT_START.search(text, position):
+        try:
+            found, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            position = max(error.pos, start.start() + 1)
+        except (RecursionError, ValueError):
+            return None
+    return found
