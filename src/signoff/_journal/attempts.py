@@ -1,0 +1,182 @@
+"""Attempts, and what comes of them: findings, receipts and the checks that done tasks leave behind."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from signoff._core.contract import Criterion
+from signoff._core.receipt import Receipt, strength
+from signoff._core.records import Attempt, Finding, Task
+from signoff._core.text import digest
+from signoff._journal.database import Database, record
+
+
+class Promise(NamedTuple):
+    """A done task's check, which later work must keep green."""
+
+    task: str
+    criterion: Criterion
+    tests: frozenset[str]
+
+
+class Shipment(NamedTuple):
+    commit: str
+    attempt: int | None
+    receipt: Receipt
+
+
+class Attempts:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def get(self, id: int) -> Attempt:
+        return record(Attempt, self._db.rows("SELECT * FROM attempts WHERE id = ?", id)[0])
+
+    def of(self, task: str, *, since: int = 0) -> list[Attempt]:
+        rows = self._db.rows("SELECT * FROM attempts WHERE task = ? AND id > ? ORDER BY id", task, since)
+        return [record(Attempt, row) for row in rows]
+
+    def begin(self, task: Task, *, base: str, start: str) -> Attempt:
+        with self._db.transaction():
+            id = self._db.insert("attempts", task=task.id, version=task.version, base=base, start=start)
+            number = len(self.of(task.id))
+            self._db.log("attempt", f"attempt {number}: {task.title}", task.id, attempt=id)
+            return self.get(id)
+
+    def update(self, attempt: Attempt, **columns: Any) -> Attempt:
+        self._db.update("attempts", attempt.id, **columns)
+        return attempt._with(**columns)
+
+    def report(
+        self,
+        findings: Sequence[Finding],
+        *,
+        task: str | None = None,
+        attempt: int | None = None,
+        goal: int | None = None,
+    ) -> None:
+        """Record one batch of findings."""
+        with self._db.transaction():
+            batch = self._db.last_seq()
+            for finding in findings:
+                stored = finding.model_dump_json(exclude_defaults=True)
+                id = self._db.insert(
+                    "findings", task=task, attempt=attempt, goal=goal, batch=batch, finding=stored
+                )
+                name = " ".join(filter(None, (finding.check, finding.criterion)))
+                summary = "a hidden check" if finding.hidden else finding.summary
+                self._db.log(
+                    "finding",
+                    f"{finding.outcome}: {name}: {summary}",
+                    task,
+                    finding=id,
+                    outcome=finding.outcome,
+                )
+
+    def _findings(self, where: str, *values: Any) -> list[Finding]:
+        rows = self._db.rows(f"SELECT id, finding FROM findings WHERE {where} ORDER BY id", *values)
+        return [Finding.model_validate_json(row["finding"])._with(id=row["id"]) for row in rows]
+
+    def _last_batch(self, column: str, value: str | int) -> list[Finding]:
+        return self._findings(
+            f"{column} = ?1 AND batch = (SELECT max(batch) FROM findings WHERE {column} = ?1)", value
+        )
+
+    def findings(self, attempt: int) -> list[Finding]:
+        return self._findings("attempt = ?", attempt)
+
+    def gate_findings(self, task: str) -> list[Finding]:
+        """What was found about a task outside any attempt."""
+        return self._findings("task = ? AND attempt IS NULL", task)
+
+    def latest_of_attempt(self, attempt: int) -> list[Finding]:
+        return self._last_batch("attempt", attempt)
+
+    def latest_of_task(self, task: str) -> list[Finding]:
+        return self._last_batch("task", task)
+
+    def latest_of_goal(self, goal: int) -> list[Finding]:
+        return self._last_batch("goal", goal)
+
+    def has_finding(self, id: int) -> bool:
+        return bool(self._findings("id = ?", id))
+
+    def intend(self, shipment: Shipment) -> None:
+        """Record the decision to ship, before the branch moves."""
+        self._db.run(
+            "INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, 0, ?)",
+            shipment.commit,
+            shipment.receipt.task,
+            shipment.attempt,
+            shipment.receipt.model_dump_json(),
+        )
+
+    def retract(self, commit: str) -> None:
+        self._db.run('DELETE FROM receipts WHERE "commit" = ? AND NOT shipped', commit)
+
+    def confirm(self, shipment: Shipment, promises: Sequence[Promise]) -> None:
+        """The branch holds the commit. This is the only place that writes `done`."""
+        commit, attempt, receipt = shipment
+        with self._db.transaction():
+            self._db.run('UPDATE receipts SET shipped = 1 WHERE "commit" = ?', commit)
+            if receipt.task is None or attempt is None:
+                self._db.log("branch", f"brought in your new commits as {commit[:10]}", commit=commit)
+                return
+            self._db.update("attempts", attempt, stage="shipped")
+            proof = strength(receipt)
+            self._db.update("tasks", receipt.task, status="done", commit=commit, proof=proof, reason="")
+            self.keep(promises)
+            self._db.log("done", f"done, {proof}: {commit[:10]}", receipt.task, commit=commit)
+
+    def keep(self, promises: Sequence[Promise]) -> None:
+        for task, criterion, tests in promises:
+            stored = criterion if criterion.hidden else criterion._with(files={})
+            key = digest(json.dumps([stored.command, stored.hidden, stored.files]))
+            self._db.run(
+                "INSERT OR REPLACE INTO promises VALUES (?, ?, ?, ?)",
+                key,
+                task,
+                stored.model_dump_json(),
+                json.dumps(sorted(tests)),
+            )
+
+    def promises(self) -> list[Promise]:
+        return [
+            Promise(
+                row["task"],
+                Criterion.model_validate_json(row["criterion"]),
+                frozenset(json.loads(row["tests"])),
+            )
+            for row in self._db.rows("SELECT * FROM promises ORDER BY rowid")
+        ]
+
+    def _shipments(self, where: str, *values: str) -> list[Shipment]:
+        return [
+            Shipment(row["commit"], row["attempt"], Receipt.model_validate_json(row["receipt"]))
+            for row in self._db.rows(f"SELECT * FROM receipts WHERE {where}", *values)
+        ]
+
+    def pending(self) -> list[Shipment]:
+        return self._shipments("NOT shipped")
+
+    def shipment(self, task: str) -> Shipment | None:
+        return next(iter(self._shipments("task = ? AND shipped", task)), None)
+
+    def receipt_of(self, commit: str) -> Receipt | None:
+        return next((shipment.receipt for shipment in self._shipments('"commit" = ?', commit)), None)
+
+    def spent_candidates(self) -> list[int]:
+        """Attempts whose candidate no later work can start from."""
+        sql = """SELECT attempts.id FROM attempts JOIN tasks ON tasks.id = task WHERE candidate IS NOT NULL
+                 AND (status IN ('done', 'already_done', 'dropped')
+                      OR attempts.id < (SELECT max(id) FROM attempts WHERE task = tasks.id))"""
+        return [row["id"] for row in self._db.rows(sql)]
+
+    def seal(self) -> str:
+        """Changes whenever a task is finished, or a receipt is written."""
+        return str(
+            self._db.value(
+                """SELECT (SELECT count(*) FROM tasks WHERE status IN ('done', 'already_done'))
+                   || ' ' || (SELECT count(*) || ' ' || total(length(receipt)) FROM receipts)"""
+            )
+        )

@@ -1,0 +1,201 @@
+"""Tasks, their contracts and their dependencies."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+
+from signoff._core.config import nearest
+from signoff._core.contract import MAX_CONTRACT, Contract, Lane, commanded, settled, size_of
+from signoff._core.errors import UsageError
+from signoff._core.records import CLOSED, Adviser, Amendment, Standing, Task, TaskStatus
+from signoff._core.schedule import find_cycle
+from signoff._journal.database import Database, record
+from signoff._journal.goals import last_read_message
+
+_OPEN = "status IN ('todo', 'in_progress', 'waiting', 'blocked', 'unverified')"
+
+
+def _task(row: sqlite3.Row) -> Task:
+    return record(Task, row, after=json.loads(row["after"]))
+
+
+def _stored(contract: Contract) -> str:
+    if size_of(contract) > MAX_CONTRACT:
+        raise UsageError(
+            f"the contract has {size_of(contract):,} characters, and the limit is {MAX_CONTRACT:,}; "
+            "split the task, or move the detail into a linked doc"
+        )
+    return settled(contract).model_dump_json(exclude_defaults=True)
+
+
+class Board:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def find(self, id: str) -> Task | None:
+        return next(map(_task, self._db.rows("SELECT * FROM tasks WHERE id = ?", id)), None)
+
+    def get(self, id: str) -> Task:
+        if task := self.find(id):
+            return task
+        ids = [row["id"] for row in self._db.rows("SELECT id FROM tasks ORDER BY position DESC LIMIT 20")]
+        raise UsageError(f"there is no task {id!r}" + (f"; {nearest(id, ids)}" if ids else ""))
+
+    def all(self) -> list[Task]:
+        return [_task(row) for row in self._db.rows("SELECT * FROM tasks ORDER BY position")]
+
+    def open(self) -> list[Task]:
+        return [_task(row) for row in self._db.rows(f"SELECT * FROM tasks WHERE {_OPEN} ORDER BY position")]
+
+    def recently_closed(self, limit: int) -> list[Task]:
+        sql = f"SELECT * FROM tasks WHERE NOT {_OPEN} ORDER BY position DESC LIMIT ?"
+        return [_task(row) for row in reversed(self._db.rows(sql, limit))]
+
+    def tally(self) -> dict[TaskStatus, int]:
+        return dict(map(tuple, self._db.rows("SELECT status, count(*) FROM tasks GROUP BY status")))
+
+    def statuses(self, ids: set[str]) -> dict[str, TaskStatus]:
+        sql = "SELECT id, status FROM tasks WHERE id IN (SELECT value FROM json_each(?))"
+        return dict(map(tuple, self._db.rows(sql, json.dumps(list(ids)))))
+
+    def add(
+        self,
+        contract: Contract,
+        *,
+        author: str,
+        id: str | None = None,
+        after: Sequence[str] = (),
+        goal: int | None = None,
+        phase: int = 1,
+        lane: Lane = "auto",
+    ) -> Task:
+        with self._db.transaction():
+            id = id or self._free_id()
+            if self.find(id):
+                raise UsageError(f"there is a task {id!r} already")
+            self._check_dependencies(id, after)
+            self._db.insert(
+                "tasks",
+                id=id,
+                title=contract.title,
+                after=json.dumps(after),
+                goal=goal,
+                phase=phase,
+                lane=lane,
+                after_message=last_read_message(self._db),
+            )
+            self._store(id, 1, contract, author=author, reason="")
+            self._db.log("task", f"added by the {author}: {contract.title}", id)
+            return self.get(id)
+
+    def _store(self, id: str, version: int, contract: Contract, **columns: str) -> None:
+        hides = bool(commanded(contract, hidden=True))
+        self._db.insert(
+            "contracts", task=id, version=version, contract=_stored(contract), hides=hides, **columns
+        )
+
+    def _free_id(self) -> str:
+        number = self._db.value("SELECT coalesce(max(position), 0) + 1 FROM tasks")
+        while self.find(f"t{number}"):
+            number += 1
+        return f"t{number}"
+
+    def _check_dependencies(self, id: str, after: Sequence[str]) -> None:
+        statuses = self.statuses(set(after))
+        for other in after:
+            if other == id:
+                raise UsageError(f"dependency cycle: {id} -> {id}")
+            if statuses.get(other, "dropped") == "dropped":
+                state = "was dropped" if other in statuses else "does not exist"
+                raise UsageError(f"{id} cannot come after {other}, which {state}")
+
+    def set_after(self, id: str, after: Sequence[str]) -> None:
+        with self._db.transaction():
+            self._check_dependencies(id, after)
+            if cycle := find_cycle({task.id: task.after for task in self.open()} | {id: after}):
+                raise UsageError(f"dependency cycle: {' -> '.join(cycle)}")
+            self._db.update("tasks", id, after=json.dumps(after))
+            self._db.log("task", f"now comes after {', '.join(after) or 'nothing'}", id)
+
+    def set_lane(self, id: str, lane: Lane) -> None:
+        with self._db.transaction():
+            self._db.update("tasks", id, lane=lane)
+            self._db.log("task", f"is now in the {lane} lane", id)
+
+    def versions(self, id: str) -> list[Amendment]:
+        return self._amendments("task = ?", id)
+
+    def hidden_commands(self) -> list[str]:
+        """Every hidden check that the user ever gave."""
+        versions = self._amendments("author = 'user' AND hides")
+        return list(
+            {command for version in versions for _, command in commanded(version.contract, hidden=True)}
+        )
+
+    def amendments(self) -> list[Amendment]:
+        """Every change to a contract, but for the examiner's added tests."""
+        return self._amendments("version > 1 AND author != 'examiner'")
+
+    def contract(self, task: Task) -> Contract:
+        return self._amendments("task = ? AND version = ?", task.id, task.version)[0].contract
+
+    def _amendments(self, where: str, *values: str | int) -> list[Amendment]:
+        rows = self._db.rows(f"SELECT * FROM contracts WHERE {where} ORDER BY rowid", *values)
+        return [record(Amendment, row, contract=json.loads(row["contract"])) for row in rows]
+
+    def amend(self, id: str, contract: Contract, *, author: str, reason: str) -> Task:
+        """Store a new version of the contract. Attempts and approvals under the old one no longer count."""
+        with self._db.transaction():
+            version = self.get(id).version + 1
+            self._store(id, version, contract, author=author, reason=reason)
+            self._db.update("tasks", id, version=version, title=contract.title)
+            self._db.log("amendment", f"contract version {version}, by the {author}: {reason}", id)
+            return self.get(id)
+
+    def claim(self, id: str, run: int) -> bool:
+        """Take a task atomically. A run's lease ends with the run, so a later run may take it over."""
+        sql = """UPDATE tasks SET status = 'in_progress', lease = ?1, reason = '' WHERE id = ?2
+                 AND (status = 'todo' OR status = 'in_progress' AND lease <= ?1)"""
+        return self._db.run(sql, run, id).rowcount == 1
+
+    def move(self, id: str, status: TaskStatus, reason: str = "", *, advice: Adviser | None = None) -> None:
+        """Give an open task any status but `done`, which only shipping writes."""
+        assert status != "done"
+        with self._db.transaction():
+            if self.get(id).status in CLOSED:
+                return
+            proof = "audited" if status == "already_done" else None
+            self._db.update(
+                "tasks", id, status=status, reason=reason, advice=advice, proof=proof, over_budget=0
+            )
+            if status != "waiting":
+                self._db.run("UPDATE requests SET state = 'withdrawn' WHERE task = ? AND state = 'open'", id)
+            if status != "todo":
+                self._db.log(status, f"{status.replace('_', ' ')}: {reason}", id)
+
+    def advice(self) -> dict[str, Adviser]:
+        sql = "SELECT id, advice FROM tasks WHERE status = 'todo' AND advice IS NOT NULL"
+        return dict(map(tuple, self._db.rows(sql)))
+
+    def hold_over_budget(self, id: str, reason: str) -> None:
+        with self._db.transaction():
+            self.move(id, "blocked", reason)
+            self._db.update("tasks", id, over_budget=1)
+
+    def over_budget(self) -> frozenset[str]:
+        rows = self._db.rows("SELECT id FROM tasks WHERE status = 'blocked' AND over_budget")
+        return frozenset(row["id"] for row in rows)
+
+    def standing(self, id: str) -> Standing:
+        return Standing.model_validate_json(self._db.value("SELECT standing FROM tasks WHERE id = ?", id))
+
+    def set_standing(self, id: str, standing: Standing) -> None:
+        self._db.update("tasks", id, standing=standing.model_dump_json())
+
+    def restart(self, id: str, *, brief: str | None = None, consults: int = 0) -> None:
+        """Put a task back on the first rung, with its earlier failures no longer held against it."""
+        with self._db.transaction():
+            since = self._db.value("SELECT coalesce(max(id), 0) FROM attempts")
+            brief = self.standing(id).brief if brief is None else brief
+            self.set_standing(id, Standing(since=since, consults=consults, brief=brief))
+            self.move(id, "todo")

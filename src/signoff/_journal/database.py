@@ -1,0 +1,108 @@
+"""The SQLite file: opening, migrating, transactions and events."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from signoff._core.errors import SignoffError
+from signoff._core.model import Frozen
+from signoff._core.records import Event
+from signoff._core.text import plain
+from signoff._journal.schema import MIGRATIONS
+
+Record = TypeVar("Record", bound=Frozen)
+
+
+def record(kind: type[Record], row: sqlite3.Row, **decoded: Any) -> Record:
+    """A record from the columns that are named like its fields."""
+    return kind.model_validate({name: row[name] for name in row.keys() & kind.model_fields.keys()} | decoded)
+
+
+class Database:
+    def __init__(self, path: Path | None) -> None:
+        """Open the journal at `path`, or an empty one in memory."""
+        self._db = sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)
+        self._db.row_factory = sqlite3.Row
+        try:
+            self._migrate()
+        except sqlite3.DatabaseError as error:
+            raise SignoffError(f"cannot open the journal {path}: {error}") from error
+        self._db.execute("PRAGMA foreign_keys = ON")
+
+    def _migrate(self) -> None:
+        version = self.value("PRAGMA user_version")
+        if version > len(MIGRATIONS):
+            self.close()
+            raise SignoffError(
+                f"the journal has schema {version}, but this signoff knows only {len(MIGRATIONS)}. "
+                "It was left untouched; upgrade signoff."
+            )
+        if version == len(MIGRATIONS):
+            return
+        self._db.execute("PRAGMA journal_mode = WAL")
+        with self.transaction():
+            for migration in MIGRATIONS[self.value("PRAGMA user_version") :]:
+                # executescript would commit, and leave a half-made schema to a crash.
+                for statement in migration.split(";\n"):
+                    self._db.execute(statement)
+            self._db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. An inner transaction that fails undoes only itself."""
+        nested = self._db.in_transaction
+        try:
+            self._db.execute("SAVEPOINT inner" if nested else "BEGIN IMMEDIATE")
+            yield
+        except BaseException:
+            if self._db.in_transaction:
+                self._db.execute("ROLLBACK TO inner" if nested else "ROLLBACK")
+            raise
+        finally:
+            if self._db.in_transaction:
+                self._db.execute("RELEASE inner" if nested else "COMMIT")
+
+    def run(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        return self._db.execute(sql, values)
+
+    def rows(self, sql: str, *values: Any) -> list[sqlite3.Row]:
+        return self.run(sql, *values).fetchall()
+
+    def value(self, sql: str, *values: Any) -> Any:
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
+
+    def insert(self, table: str, **columns: Any) -> int:
+        names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
+        return self.run(f"INSERT INTO {table} ({names}) VALUES ({marks})", *columns.values()).lastrowid or 0
+
+    def update(self, table: str, id: str | int, **columns: Any) -> None:
+        assignments = ", ".join(f'"{name}" = ?' for name in columns)
+        self.run(f"UPDATE {table} SET {assignments} WHERE id = ?", *columns.values(), id)
+
+    def recall(self, key: str) -> str | None:
+        value: str | None = self.value("SELECT value FROM meta WHERE key = ?", key)
+        return value
+
+    def remember(self, key: str, value: str) -> None:
+        self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, value)
+
+    def log(self, kind: str, text: str, task: str | None = None, **data: Any) -> int:
+        return self.insert(
+            "events", at=time.time(), kind=kind, text=plain(text), task=task, data=json.dumps(data)
+        )
+
+    def last_seq(self) -> int:
+        return int(self.value("SELECT coalesce(max(seq), 0) FROM events"))
+
+    def events(self, *, after: int = 0, task: str | None = None, last: int = -1) -> list[Event]:
+        where, values = ("task = ? AND seq > ?", (task, after)) if task else ("seq > ?", (after,))
+        rows = self.rows(f"SELECT * FROM events WHERE {where} ORDER BY seq DESC LIMIT ?", *values, last)
+        return [record(Event, row, data=json.loads(row["data"])) for row in reversed(rows)]

@@ -1,0 +1,60 @@
+"""Questions and approvals that wait for a person."""
+
+from typing import Literal
+
+from signoff._core.records import Request, Task
+from signoff._core.text import line
+from signoff._journal.database import Database, record
+
+
+class Inbox:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def _select(self, where: str, *values: str | int) -> list[Request]:
+        rows = self._db.rows(f"SELECT * FROM requests WHERE {where} ORDER BY position", *values)
+        return [record(Request, row) for row in rows]
+
+    def open(self) -> list[Request]:
+        return self._select("state = 'open'")
+
+    def of(self, task: str) -> list[Request]:
+        return self._select("task = ?", task)
+
+    def ask(
+        self,
+        kind: Literal["question", "approval", "amendment"],
+        text: str,
+        *,
+        task: Task | None = None,
+        goal: int | None = None,
+        subject: str = "",
+    ) -> None:
+        with self._db.transaction():
+            id = f"ask-{self._db.value('SELECT count(*) + 1 FROM requests')}"
+            task_id, version = (task.id, task.version) if task else (None, 0)
+            self._db.insert(
+                "requests",
+                id=id,
+                kind=kind,
+                text=text,
+                task=task_id,
+                goal=goal,
+                subject=subject,
+                version=version,
+            )
+            self._db.log("request", f"{kind} {id}: {line(text, 400)}", task_id, request=id)
+
+    def settle(
+        self, request: Request, state: Literal["approved", "rejected", "answered"], answer: str
+    ) -> None:
+        with self._db.transaction():
+            self._db.update("requests", request.id, state=state, answer=answer)
+            self._db.log(
+                "decision", f"{request.id} was {state} by the user", request.task, request=request.id
+            )
+
+    def decision(self, task: Task, patch: str) -> Request | None:
+        """The user's yes or no to exactly this patch under this version of the contract."""
+        where = "state IN ('approved', 'rejected') AND task = ? AND version = ? AND subject = ?"
+        return next(iter(self._select(where, task.id, task.version, patch)), None)
