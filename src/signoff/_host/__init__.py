@@ -1,0 +1,1 @@
+"""The machine: git, clones, processes and the sandbox."""

@@ -1,0 +1,70 @@
+"""A clone's ignored files: dependencies borrowed from the user's checkout, and what `checks.copy` names."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest
+from signoff._host.folders import is_direct, read_regular, remove
+from signoff._host.workspace import Workspace
+
+_LARGEST_SCRIPT = 1 << 20
+_POINTERS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
+
+
+def borrowable(root: Path, tracked: Iterable[str]) -> list[str]:
+    """The dependency folders in the checkout: at its root, and beside any manifest."""
+    tracked = list(tracked)
+    homes = {"", *(os.path.dirname(path) for path in tracked if is_manifest(path))}
+    found = (os.path.join(home, name) for home in sorted(homes) for name in sorted(DEPENDENCY_FOLDERS))
+    return [
+        folder
+        for folder in found
+        if (root / folder).is_dir() and not any(path.startswith(f"{folder}/") for path in tracked)
+    ]
+
+
+def borrow(workspace: Workspace, folder: str) -> None:
+    """Copy a dependency folder, so that nothing done in the clone can reach the user's."""
+    root, target = workspace.store.repo.root, workspace.tree / folder
+    if not is_direct(workspace.tree, target):
+        return
+    remove(target)
+    shutil.copytree(root / folder, target, symlinks=True)
+    if (target / "pyvenv.cfg").exists():
+        _relocate(target, os.fsencode(root), os.fsencode(workspace.tree))
+
+
+def _relocate(venv: Path, old: bytes, new: bytes) -> None:
+    """Point a virtual environment's scripts and editable installs at the clone."""
+    pointers = (path for pattern in _POINTERS for path in venv.glob(f"lib/*/site-packages/{pattern}"))
+    for path in (*venv.glob("bin/*"), *pointers):
+        content = read_regular(path, _LARGEST_SCRIPT)
+        if content and len(content) < _LARGEST_SCRIPT and old in content and b"\0" not in content:
+            moved = content.replace(old, new)
+            if moved.startswith(b"#!" + new):
+                # A shebang cannot hold a long path or one with spaces; this form can.
+                python, _, rest = moved[2:].partition(b"\n")
+                moved = b"#!/bin/sh\n'''exec' \"" + python + b'" "$0" "$@"\n\' \'\'\'\n' + rest
+            path.write_bytes(moved)
+
+
+def copy_in(workspace: Workspace, paths: Iterable[str]) -> None:
+    for path in paths:
+        source, target = workspace.store.repo.root / path, workspace.tree / path
+        if not source.exists() or not is_direct(workspace.tree, target):
+            continue
+        remove(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True)
+        else:
+            shutil.copy2(source, target)
+
+
+def installs_a_copy(workspace: Workspace) -> bool:
+    """Whether the project itself was installed, and not in editable mode, so that it goes stale."""
+    records = workspace.tree.glob("*venv/lib/*/site-packages/*.dist-info/direct_url.json")
+    texts = (read_regular(path, _LARGEST_SCRIPT) or b"" for path in records)
+    return any(workspace.tree.as_uri().encode() in text and b"true" not in text for text in texts)

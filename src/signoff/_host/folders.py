@@ -1,0 +1,52 @@
+"""Removing and replacing what an agent or a test may have left in any state."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+
+def make_writable(root: Path) -> None:
+    os.chmod(root, stat.S_IRWXU)
+    for parent, folders, _ in os.walk(root):
+        for folder in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(folder):
+                os.chmod(folder, stat.S_IRWXU)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, a link or a whole folder, if it is there. Links are never followed."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        make_writable(path)
+        shutil.rmtree(path)
+
+
+def fresh(path: Path) -> Path:
+    remove(path)
+    path.mkdir(parents=True, mode=0o700)
+    return path
+
+
+def is_direct(root: Path, path: Path) -> bool:
+    """Whether `path` lies in `root` with no link on the way to it."""
+    return path.parent.resolve() == root.resolve() / path.parent.relative_to(root)
+
+
+def read_regular(path: Path, limit: int) -> bytes | None:
+    """The file's first bytes, or None unless it is a plain file: a link or a pipe could be a trap."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return file.read(limit)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+    temporary.replace(path)

@@ -1,0 +1,110 @@
+"""Running git, without the hooks or the variables of whoever started signoff."""
+
+import os
+import subprocess
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from signoff._core.errors import SignoffError
+
+OLDEST_VERSION = (2, 38)
+EMPTY_TREES = {
+    "sha1": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
+    "sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
+}
+IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "signoff"), ("EMAIL", "signoff@localhost"))
+}
+
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "gc.auto=0")
+_KEPT = ("GIT_CONFIG", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_EXEC_PATH", "GIT_SSH", "GIT_SSL", "GIT_CEILING")
+
+
+class GitError(SignoffError):
+    pass
+
+
+@dataclass(frozen=True)
+class Git:
+    """One git directory, perhaps with a work tree and an index of its own."""
+
+    directory: Path | None = None
+    tree: Path | None = None
+    index: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def attempt(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> subprocess.CompletedProcess[bytes]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+        places = {"GIT_DIR": self.directory, "GIT_INDEX_FILE": self.index}
+        if self.directory:
+            places["GIT_WORK_TREE"] = self.tree
+        own = {name: str(path) for name, path in places.items() if path}
+        quiet = {
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_TERMINAL_PROMPT": "0",
+            "LC_ALL": "C",
+            "GIT_NO_REPLACE_OBJECTS": "1",
+        }
+        try:
+            # Its own session keeps Ctrl-C from ending git halfway through a write.
+            return subprocess.run(
+                ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args],
+                input=stdin,
+                capture_output=True,
+                cwd=self.tree or self.directory,
+                env={**inherited, **own, **quiet, **self.env, **(env or {})},
+                start_new_session=True,
+                timeout=timeout,
+            )
+        except FileNotFoundError as error:
+            raise GitError(f"cannot run git: {error.filename} was not found") from error
+        except subprocess.TimeoutExpired as error:
+            raise GitError(f"git {args[0]} did not end within {timeout:g} s") from error
+
+    def raw(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> bytes:
+        done = self.attempt(*args, stdin=stdin, env=env, timeout=timeout)
+        if done.returncode:
+            raise GitError(f"git {args[0]} failed: {os.fsdecode(done.stderr or done.stdout).strip()}")
+        return done.stdout
+
+    def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return os.fsdecode(self.raw(*args, stdin=stdin, env=env)).removesuffix("\n")
+
+    def ask(self, *args: str) -> str | None:
+        """The output, or None where git says no."""
+        done = self.attempt(*args)
+        return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    def fields(self, *args: str) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(self.raw(*args)).split("\0")[:-1]
+
+    def resolve(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+    def contains(self, descendant: str, ancestor: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
+
+
+def clear_stale_lock(path: Path) -> None:
+    """Remove a lock that a killed git left behind, after giving a live one time to finish."""
+    deadline = time.monotonic() + 3
+    while path.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    path.unlink(missing_ok=True)

@@ -1,0 +1,30 @@
+"""A pytest plugin: one JUnit report for each run of pytest, and no stop at the first failure."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from typing import Any
+
+ONLY = [os.path.realpath(path) for path in os.environ.pop("SIGNOFF_ONLY", "").splitlines()]
+"""The test files of a narrow run."""
+
+
+def pytest_cmdline_main(config: Any) -> None:
+    # Taking the variable away keeps a pytest that a test starts out of the report.
+    reports = os.environ.pop("SIGNOFF_REPORTS", None)
+    if reports is None:
+        return
+    os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").replace(
+        os.environ["SIGNOFF_ADDOPTS"], ""
+    )
+    config.option.maxfail = 0
+    if (getattr(config.option, "xmlpath", None) or "").startswith(reports):
+        config.option.xmlpath = os.path.join(reports, f"pytest-{uuid.uuid4().hex}.xml")
+        if not (config.option.help or config.option.version or config.option.collectonly):
+            open(config.option.xmlpath, "w").close()
+
+
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    if ONLY:
+        items[:] = [item for item in items if os.path.realpath(str(item.fspath)) in ONLY]

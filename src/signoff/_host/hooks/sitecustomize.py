@@ -1,0 +1,65 @@
+"""Makes an editable install of the user's checkout import the clone instead."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec, spec_from_file_location
+from typing import Any
+
+CHECKOUT = os.environ.get("SIGNOFF_CHECKOUT", "")
+CLONE = os.environ.get("SIGNOFF_CLONE", "")
+AFTER_IMPORT = {"unittest.runner": "signoff_unittest"} if "SIGNOFF_REPORTS" in os.environ else {}
+
+
+def in_clone(path: str) -> str:
+    """The clone's counterpart of a path among the checkout's sources; any other path as it is."""
+    real = os.path.realpath(path) + os.sep
+    installed = "site-packages" in real or real.startswith((CLONE + os.sep, sys.base_prefix + os.sep + "lib"))
+    if not os.path.isabs(path) or installed or not real.startswith(CHECKOUT + os.sep):
+        return path
+    return os.path.normpath(CLONE + real[len(CHECKOUT) :])
+
+
+class Redirect:
+    """Some installers use an import hook in place of a path. This asks them, and corrects their answer."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Any:
+        if name in AFTER_IMPORT:
+            return _then_import(PathFinder.find_spec(name, path), AFTER_IMPORT[name])
+        hooks = [f for f in sys.meta_path if "editable" in getattr(f, "__module__", "")]
+        for hook in hooks if path is None else ():
+            spec = hook.find_spec(name, path, target)
+            if spec and spec.origin and in_clone(spec.origin) != spec.origin:
+                if not os.path.exists(in_clone(spec.origin)):
+                    message = f"No module named {name!r}: only an editable install of {CHECKOUT} has it"
+                    raise ModuleNotFoundError(message, name=name)
+                return spec_from_file_location(name, in_clone(spec.origin))
+        return None
+
+
+def _then_import(spec: Any, follower: str) -> Any:
+    execute = spec.loader.exec_module
+
+    def exec_module(module: Any) -> None:
+        execute(module)
+        importlib.import_module(follower).install(module)
+
+    spec.loader.exec_module = exec_module
+    return spec
+
+
+def _run_the_shadowed_one() -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    spec = PathFinder.find_spec("sitecustomize", [p for p in sys.path if os.path.abspath(p) != here])
+    if spec and spec.loader:
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+if CHECKOUT and __name__ == "sitecustomize":
+    sys.path[:] = map(in_clone, sys.path)
+    sys.meta_path.insert(0, Redirect)
+    _run_the_shadowed_one()

@@ -1,0 +1,205 @@
+"""The small process that every agent call and check runs under.
+
+It holds the job's lock, enforces the deadlines, caps and masks the output, ends the whole process tree
+and writes the result. An agent's runner outlives signoff, so that a later run can adopt the call.
+It is started as a script, and imports little, because it starts often.
+"""
+
+import contextlib
+import json
+import os
+import re
+import select
+import signal
+import sys
+import time
+from typing import Any
+
+HEAD = 8 << 20
+TAIL = 4 << 20
+_LONGEST_SECRET = 4096
+_GRACE_AFTER_FINAL = 5.0
+_BUSY_SHARE = 0.05
+
+
+class Capture:
+    """Writes a stream's start at once and its end at the close, with secrets masked."""
+
+    def __init__(self, path: str, secrets: re.Pattern[bytes]) -> None:
+        self._file, self._secrets = open(path, "wb", buffering=0), secrets  # noqa: SIM115
+        self._pending, self._tail, self._size = b"", bytearray(), 0
+
+    def add(self, chunk: bytes) -> None:
+        data = self._pending + chunk
+        if self._size < HEAD:
+            data = (
+                self._secrets.sub(b"[masked]", data[: data.rfind(b"\n") + 1]) + data[data.rfind(b"\n") + 1 :]
+            )
+            if len(data) - data.rfind(b"\n") > 64 * _LONGEST_SECRET:
+                data = self._secrets.sub(b"[masked]", data)
+                cut = len(data) - _LONGEST_SECRET
+            else:
+                cut = data.rfind(b"\n") + 1
+            self._file.write(data[:cut])
+            self._pending, self._size = data[cut:], self._size + cut
+        else:
+            self._pending, self._size = b"", self._size + len(data)
+            self._tail += data
+            del self._tail[:-TAIL]
+
+    def close(self) -> None:
+        rest = self._secrets.sub(b"[masked]", bytes(self._tail) + self._pending)
+        if len(self._tail) == TAIL:
+            rest = b"\n[output left out]\n" + rest[_LONGEST_SECRET:]
+        self._file.write(rest)
+        self._file.close()
+
+
+class Family:
+    """The job's processes, also those that left its process group."""
+
+    def __init__(self, child: int) -> None:
+        self._child = child
+        self._seen: set[Any] = set()
+        self._cpu = 0.0
+
+    def _descendants(self) -> list[Any]:
+        import psutil
+
+        self._seen = {p for p in self._seen if p.is_running()} | set(
+            psutil.Process().children(recursive=True)
+        )
+        return list(self._seen)
+
+    def is_busy(self, seconds: float) -> bool:
+        import psutil
+
+        used = 0.0
+        for process in self._descendants():
+            with contextlib.suppress(psutil.Error):
+                used += sum(process.cpu_times()[:4])
+        busy, self._cpu = abs(used - self._cpu) > _BUSY_SHARE * seconds, used
+        return busy
+
+    def end(self, *, contained: bool) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child, signal.SIGKILL)
+        for _ in range(0 if contained else 50):
+            if not self._seen and not _has_children():
+                return
+            for process in self._descendants():
+                with contextlib.suppress(Exception):
+                    process.kill()
+            time.sleep(0.01)
+
+
+def _has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _adopt_orphans() -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+
+
+def _spawn(job: dict[str, Any], out: int, err: int) -> int:
+    stdin = os.path.join(job["folder"], "stdin")
+    os.chdir(job["cwd"])
+    return os.posix_spawn(
+        job["argv"][0],
+        job["argv"],
+        job["env"],
+        file_actions=[
+            (os.POSIX_SPAWN_OPEN, 0, stdin if os.path.exists(stdin) else os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_DUP2, out, 1),
+            (os.POSIX_SPAWN_DUP2, err, 2),
+        ],
+        setpgroup=0,
+        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+    )
+
+
+def _watch(job: dict[str, Any], child: int, streams: dict[int, Capture], family: Family) -> tuple[str, int]:
+    """Follow the child until it exits or must be ended. Return why, and its exit code."""
+    wake, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    started = active = sampled = time.monotonic()
+    final_at, spoke = None, False
+    while True:
+        pid, status = os.waitpid(child, os.WNOHANG)
+        if pid:
+            return "exit", os.waitstatus_to_exitcode(status)
+        now = time.monotonic()
+        if now - sampled >= 1:
+            active = now if family.is_busy(now - sampled) else active
+            sampled = now
+        for why, due in (
+            ("stopped", os.path.exists(os.path.join(job["folder"], "stop"))),
+            ("stopped", not job["detached"] and os.getppid() != job["parent"]),
+            ("final", final_at is not None and now - final_at > _GRACE_AFTER_FINAL),
+            ("deadline", now - started > job["seconds"]),
+            ("silent", not spoke and job["start_seconds"] and now - started > job["start_seconds"]),
+            ("idle", job["idle_seconds"] and now - active > job["idle_seconds"]),
+        ):
+            if due:
+                return why, -signal.SIGKILL
+        for ready in select.select([wake, *streams], [], [], 0.1)[0]:
+            chunk = os.read(ready, 1 << 20)
+            if ready == wake:
+                continue
+            if not chunk:
+                streams.pop(ready).close()
+                continue
+            streams[ready].add(chunk)
+            active, spoke = now, True
+            if job["final"] and re.search(job["final"].encode(), chunk):
+                final_at = now
+
+
+def _write(folder: str, name: str, content: dict[str, Any]) -> None:
+    with open(os.path.join(folder, f"{name}.new"), "w") as file:
+        json.dump(content, file)
+    os.replace(file.name, os.path.join(folder, name))
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    folder, started = job["folder"], time.monotonic()
+    sys.path += job["import_path"]
+    os.set_inheritable(job["lock"], False)
+    if not job["contained"]:
+        _adopt_orphans()
+    secrets = re.compile(os.fsencode(job["secrets"]))
+    pipes = {name: os.pipe() for name in (("stdout", "stderr") if job["detached"] else ("stdout",))}
+    streams = {read: Capture(os.path.join(folder, name), secrets) for name, (read, _) in pipes.items()}
+    try:
+        child = _spawn(job, pipes["stdout"][1], pipes.get("stderr", pipes["stdout"])[1])
+    except OSError as error:
+        _write(folder, "result", {"why": "unstartable", "exit": 127, "seconds": 0, "detail": str(error)})
+        return
+    _write(folder, "child", {"pid": child, "started": time.time()})
+    for _, write in pipes.values():
+        os.close(write)
+    family = Family(child)
+    try:
+        why, code = _watch(job, child, streams, family)
+    finally:
+        family.end(contained=job["contained"])
+    for stream, capture in streams.items():
+        while select.select([stream], [], [], 1)[0] and (chunk := os.read(stream, 1 << 20)):
+            capture.add(chunk)
+        capture.close()
+    _write(folder, "result", {"why": why, "exit": code, "seconds": time.monotonic() - started})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Confinement with bubblewrap: the machine is read-only, and secrets and signoff's state are not there."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from signoff._core.config import Config
+from signoff._host.repo import Repo, cache_root
+
+_SECRETS_IN_HOME = """
+    .ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pypirc .npmrc .pgpass .password-store
+    .vault-token .cargo/credentials.toml .config/gh .config/gcloud .config/git/credentials .config/op
+    .local/share/keyrings .mozilla .config/google-chrome .config/chromium .bash_history .zsh_history
+    .claude.json .claude/.credentials.json .claude/projects .claude/settings.json .claude/history.jsonl
+    .codex/auth.json .codex/sessions .codex/history.jsonl .gemini .local/share/opencode
+""".split()
+_BASE = """
+    --ro-bind / / --dev /dev --proc /proc --unshare-pid --unshare-ipc --die-with-parent --new-session
+    --cap-drop ALL
+""".split()
+
+
+@cache
+def bubblewrap_problem() -> str | None:
+    """Why bubblewrap cannot be used here, or None if it can."""
+    if not shutil.which("bwrap"):
+        return "bubblewrap is not installed"
+    probe = subprocess.run(["bwrap", *_BASE, "--unshare-net", "/bin/sh", "-c", ":"], capture_output=True)
+    return f"bubblewrap does not work here: {os.fsdecode(probe.stderr).strip()}" if probe.returncode else None
+
+
+@dataclass(frozen=True)
+class Access:
+    """What one process may reach."""
+
+    writable: Sequence[Path]
+    network: bool
+    frozen: Sequence[Path] = ()
+    """Read-only, though inside a writable folder."""
+    throwaway: Sequence[Path] = ()
+    """Writable and empty, though inside a frozen folder."""
+    unseal: bool = False
+    """It is a hidden check, and may read the files of hidden checks."""
+
+
+class Sandbox:
+    def __init__(self, repo: Repo, config: Config) -> None:
+        self._repo, self._config = repo, config
+        self.problem = bubblewrap_problem() if config.sandbox.bubblewrap else "sandbox.bubblewrap is false"
+        self.confines = self.problem is None
+        self.name: Literal["bubblewrap", "none"] = "bubblewrap" if self.confines else "none"
+        self.sealed: Callable[[], set[Path]] = set
+        """Files of hidden checks, where the user keeps them."""
+
+    def wrap(self, argv: Sequence[str], cwd: Path, access: Access, needs: Sequence[Path]) -> list[str]:
+        """The command line that confines `argv`. `needs` stay readable even in a temporary folder."""
+        if not self.confines:
+            return list(argv)
+        flags = [*_BASE, *(() if access.network else ("--unshare-net",))]
+        needs = [*needs, self._repo.root, self._repo.common_dir, Path.home()]
+        for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
+            flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _tops(emptied, needs))]
+        for path in self._hidden(access):
+            flags += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
+        flags += _binds("--ro-bind", [self._repo.common_dir / "objects"] if self._repo.private else [])
+        flags += _binds("--bind", access.writable) + _binds("--ro-bind", access.frozen)
+        flags += [word for path in access.throwaway for word in ("--tmpfs", str(path))]
+        return [shutil.which("bwrap") or "bwrap", *flags, "--chdir", str(cwd), "--", *argv]
+
+    def _hidden(self, access: Access) -> list[Path]:
+        """Resolved and existing, with none inside another."""
+        repo, home = self._repo, Path.home()
+        paths = [
+            *(repo.state, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
+            *(home / name for name in _SECRETS_IN_HOME),
+            *(path for path in repo.root.glob(".env*") if path.is_file()),
+            *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),
+            *(() if access.unseal else self.sealed()),
+        ]
+        found = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
+        return sorted(path for path in found if found.isdisjoint(path.parents))
+
+
+def _tops(folder: Path, paths: Iterable[Path]) -> list[Path]:
+    """The entries of `folder` that hold any of the paths."""
+    both = (form for path in paths for form in (Path(os.path.normpath(path)), Path(os.path.realpath(path))))
+    tops = {folder / path.relative_to(folder).parts[0] for path in both if folder in path.parents}
+    return sorted(filter(os.path.exists, tops))
+
+
+def _binds(flag: str, paths: Iterable[Path]) -> list[str]:
+    return [word for path in paths for word in (flag, str(path), str(path))]

@@ -1,0 +1,185 @@
+"""Where work happens: clones made ready for a commit, and confined commands run in them."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from signoff._core.blend import without_tests
+from signoff._core.config import Config
+from signoff._core.errors import SignoffError
+from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, words_of
+from signoff._core.results import Result
+from signoff._core.secrets import pattern_for, secret_values
+from signoff._core.stacks import detect_stack
+from signoff._core.text import digest, plain
+from signoff._host import dependencies
+from signoff._host.environment import for_network, inherited, new_environment, reachable
+from signoff._host.folders import is_direct, remove
+from signoff._host.jobs import Job, Spec
+from signoff._host.repo import Repo
+from signoff._host.sandbox import Access, Sandbox
+from signoff._host.store import Store
+from signoff._host.workspace import Workspace
+
+_TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".vitest")
+_ASSIGNMENT = re.compile(r"^(?:export )?(\w+)\s*=\s*[\"']?(.*?)[\"']?\s*$", re.M)
+_STALE = re.compile(r"__pycache__|\.pytest_cache")
+
+
+class Site:
+    def __init__(self, repo: Repo, config: Config) -> None:
+        self.repo, self.config = repo, config
+        self.each_beat: Callable[[], None] = lambda: None
+        self.store = Store(repo)
+        self.sandbox = Sandbox(repo, config)
+        self.granted = inherited(config.checks.env)
+
+    def workspace(self, name: str) -> Workspace:
+        return Workspace(self.store, name)
+
+    @cached_property
+    def secrets(self) -> str:
+        """A pattern for every key that a process of ours may be given."""
+        named = {
+            name for agent in self.config.agents.values() for name in (agent.api_key_env, *agent.env) if name
+        }
+        variables = inherited([*named, "ANTHROPIC_API_KEY", "OPENAI_API_KEY"]) | self.granted
+        for path in (self.repo.root / name for name in self.config.checks.copy_):
+            if path.name.startswith(".env") and path.is_file():
+                variables |= dict(_ASSIGNMENT.findall(path.read_text(encoding="utf-8-sig", errors="replace")))
+        return pattern_for(secret_values(variables))
+
+    def prepare(self, workspace: Workspace, commit: str) -> Result | None:
+        """Check out the commit with its dependencies. Return the result of a `setup` that failed."""
+        Job(workspace.folder / "job").stop()
+        workspace.check_out(commit)
+        workspace.fill_submodules(commit)
+        dependencies.copy_in(workspace, self.config.checks.copy_)
+        key = self._dependency_key(commit)
+        if workspace.note("installed") in ([key], [key, self.store.tree(commit)]):
+            return None
+        workspace.set_note("installed", [])
+        for path in workspace.note("kept"):
+            if is_direct(workspace.tree, workspace.tree / path) and path not in self.store.entries(commit):
+                remove(workspace.tree / path)
+        failure = self._install(workspace, commit)
+        kept = [path for path in workspace.untracked() if not _STALE.search(path)]
+        workspace.set_note("kept", [path for path in kept if path not in self.config.checks.copy_])
+        if failure is None:
+            stale = [self.store.tree(commit)] if dependencies.installs_a_copy(workspace) else []
+            workspace.set_note("installed", [key, *stale])
+            workspace.restore_tracked(commit)
+        return failure
+
+    def _manifests(self, commit: str) -> str:
+        """A hash of all that decides the dependencies; settings for tests do not."""
+        found = [(path, entry) for path, entry in self.store.entries(commit).items() if is_manifest(path)]
+        return digest(repr([(path, without_tests(path, self.store.text(entry))) for path, entry in found]))
+
+    def _dependency_key(self, commit: str) -> str:
+        source = self.config.checks.setup or self._borrowed_state
+        return digest(f"{source} {self._manifests(commit)}")
+
+    @cached_property
+    def _user_commit(self) -> str:
+        return self.repo.git.resolve("HEAD") or self.store.void
+
+    @cached_property
+    def _borrowable(self) -> list[str]:
+        return dependencies.borrowable(self.repo.root, self.store.entries(self._user_commit))
+
+    @cached_property
+    def _borrowed_state(self) -> str:
+        """Changes when the user installs or removes a package."""
+        folders = [self.repo.root / folder for folder in self._borrowable]
+        watched = [path for folder in folders for path in (folder, *folder.glob("lib/*/site-packages"))]
+        return repr([(str(path), path.stat().st_mtime_ns) for path in watched])
+
+    def _install(self, workspace: Workspace, commit: str) -> Result | None:
+        if setup := self.config.checks.setup:
+            result = self._set_up(workspace, setup)
+            return None if result.passed else result
+        if setup is None:
+            for folder in self._borrowable:
+                dependencies.borrow(workspace, folder)
+            if self._manifests(commit) != self._manifests(self._user_commit):
+                self._catch_up(workspace, commit)
+        return None
+
+    def _catch_up(self, workspace: Workspace, commit: str) -> None:
+        """Install a dependency that the user's checkout lacks. If that fails, the checks will say."""
+        paths = self.store.entries(commit)
+        stack = detect_stack(paths)
+        if stack and stack.setup:
+            self._set_up(workspace, stack.setup)
+        elif stack and any((workspace.tree / name / "pyvenv.cfg").exists() for name in DEPENDENCY_FOLDERS):
+            wanted = "-r requirements.txt" if "requirements.txt" in paths else "-e ."
+            self._set_up(workspace, f"python -m pip install {wanted} || uv pip install {wanted}")
+
+    def _set_up(self, workspace: Workspace, command: str) -> Result:
+        env = new_environment(workspace, for_network(registries=True) | self.granted)
+        return self._run(
+            workspace, command, env | {"UV_COMPILE_BYTECODE": "1"}, Access(workspace.writable, network=True)
+        )
+
+    def check_environment(self, workspace: Workspace) -> dict[str, str]:
+        granted = (for_network() if self.config.checks.network else {}) | self.granted
+        return new_environment(workspace, granted) | {"UV_NO_SYNC": "1"}
+
+    def run_check(
+        self,
+        workspace: Workspace,
+        command: str,
+        env: Mapping[str, str],
+        *,
+        seconds: float | None,
+        unseal: bool,
+    ) -> Result:
+        """Run a command that may read the installed dependencies, but not change them."""
+        frozen = [
+            path
+            for path in (workspace.tree / kept for kept in workspace.note("kept"))
+            if path.name in DEPENDENCY_FOLDERS and path.is_dir() and not path.is_symlink()
+        ]
+        caches = [
+            folder / name for folder in frozen if folder.name == "node_modules" for name in _TOOL_CACHES
+        ]
+        for cache in caches:
+            remove(cache)
+            cache.mkdir()
+        access = Access(workspace.writable, self.config.checks.network, frozen, caches, unseal)
+        return self._run(workspace, command, env, access, seconds)
+
+    def _run(
+        self,
+        workspace: Workspace,
+        command: str,
+        env: Mapping[str, str],
+        access: Access,
+        seconds: float | None = None,
+    ) -> Result:
+        seconds = seconds or self.config.limits.check_seconds
+        argv = self.sandbox.wrap(
+            [_shell(), "-c", command], workspace.tree, access, reachable(env, words_of(command))
+        )
+        job = Job(workspace.folder / "job")
+        job.start(Spec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.confines))
+        try:
+            ending = job.wait(self.each_beat)
+        finally:
+            job.stop()
+        if ending is None:
+            raise SignoffError(f"the process that watched `{command}` died; is the disk full?")
+        output = plain(job.output()).replace(f"{workspace.tree}{os.sep}", "")
+        trouble = {
+            "deadline": f"the command timed out after {seconds:g} s",
+            "unstartable": f"the command never ran: {ending.detail}",
+        }.get(ending.why, "")
+        if ending.exit in (126, 127) and not trouble:
+            trouble = f"the command never ran (exit code {ending.exit})"
+        return Result(exit=ending.exit, output=output, seconds=ending.seconds, trouble=trouble)
+
+
+def _shell() -> str:
+    return "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"

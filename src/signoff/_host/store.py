@@ -1,0 +1,212 @@
+"""signoff's private repository. Candidates and hidden checks live here, where no agent can read them."""
+
+import os
+import re
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from signoff._core.text import digest
+from signoff._host.folders import remove
+from signoff._host.git import EMPTY_TREES, IDENTITY, Git, clear_stale_lock
+from signoff._host.repo import LITTER, Repo
+
+FILE, LINK, SUBMODULE = "100644", "120000", "160000"
+
+_BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
+_SETTINGS = {
+    "core.autocrlf": "false",
+    "core.bare": "true",
+    "core.sparseCheckout": "false",
+    "core.splitIndex": "false",
+}
+_FIXED_DATES = {"GIT_AUTHOR_DATE": "@946684800 +0000", "GIT_COMMITTER_DATE": "@946684800 +0000"}
+_PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv")
+_POSITIONS = re.compile(rb"^(index |@@ ).*\n", re.M)
+
+
+class Entry(NamedTuple):
+    mode: str
+    blob: str
+
+
+class Edit(NamedTuple):
+    """One path in two commits. None stands for absent."""
+
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+
+class Store:
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.directory = repo.state / "store.git"
+        self.git = Git(self.directory, env={**IDENTITY, **_FIXED_DATES})
+        self._trees: OrderedDict[str, str] = OrderedDict()
+        self.entries = lru_cache(maxsize=4)(self._entries)
+        self.read = lru_cache(maxsize=256)(self._read)
+
+    def prepare(self) -> None:
+        """Create the store, or bring it in line with the user's repository. Needs the run's lock."""
+        if not (self.directory / "info").exists():
+            remove(self.directory)
+            self.directory.mkdir()
+            self.git("init", "--quiet", "--bare", "--template=", f"--object-format={self.object_format}")
+            for name, value in _SETTINGS.items():
+                self.git("config", name, value)
+            (self.directory / "info").mkdir()
+        (self.directory / "objects/info/alternates").write_bytes(
+            os.fsencode(self.repo.common_dir / "objects")
+        )
+        self.share_history(self.directory)
+
+    def share_history(self, directory: Path) -> None:
+        """Tell a git directory where the user's history is cut off, if it is a shallow clone."""
+        shallow = self.repo.common_dir / "shallow"
+        (directory / "shallow").unlink(missing_ok=True)
+        if shallow.exists():
+            (directory / "shallow").write_bytes(shallow.read_bytes())
+
+    def ignore_litter(self, base: str) -> None:
+        """Leave out of snapshots what the user excludes, and build output that the project never tracked."""
+        tracked = set(self.git.fields("ls-tree", "-z", "--name-only", base))
+        own = self.repo.common_dir / "info" / "exclude"
+        lines = [*LITTER, *(f"/{name}" for name in _BUILD_OUTPUT if name not in tracked), ""]
+        excludes = "\n".join(lines).encode() + (own.read_bytes() if own.exists() else b"")
+        (self.directory / "info" / "exclude").write_bytes(excludes)
+
+    @cached_property
+    def object_format(self) -> str:
+        return self.repo.git("rev-parse", "--show-object-format")
+
+    @cached_property
+    def void(self) -> str:
+        """The base in a repository that has no commit yet. It is never shipped."""
+        return self.commit(EMPTY_TREES[self.object_format], [])
+
+    def real(self, commit: str) -> str | None:
+        return None if commit == self.void else commit
+
+    def tip(self) -> str:
+        return self.repo.tip() or self.void
+
+    def commit(self, tree: str, parents: Sequence[str]) -> str:
+        """The same tree and parents always give the same commit."""
+        flags = [word for parent in parents for word in ("-p", parent)]
+        commit = self.git("commit-tree", "--no-gpg-sign", "-m", "Candidate", *flags, tree)
+        self._trees[commit] = tree
+        return commit
+
+    def pin(self, name: str, commit: str) -> None:
+        clear_stale_lock(self.directory / f"refs/{name}.lock")
+        self.git("update-ref", f"refs/{name}", commit)
+
+    def tree(self, commit: str) -> str:
+        if commit not in self._trees:
+            self._trees[commit] = self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
+        while len(self._trees) > 1000 and next(iter(self._trees)) != commit:
+            self._trees.popitem(last=False)
+        return self._trees[commit]
+
+    def _entries(self, commit: str) -> dict[str, Entry]:
+        rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-r", "-z", commit))
+        return {path: Entry(meta[:6], meta.rpartition(" ")[2]) for meta, path in rows}
+
+    def _read(self, blob: str) -> bytes:
+        return self.git.raw("cat-file", "blob", blob)
+
+    def text(self, entry: Entry | None) -> str:
+        """A file's text, such that writing it back gives the same bytes. Empty for an absent file."""
+        if entry is None or entry.mode == SUBMODULE:
+            return ""
+        return self.read(entry.blob).decode(errors="surrogateescape")
+
+    def write(self, text: str, mode: str = FILE) -> Entry:
+        return Entry(
+            mode, self.git("hash-object", "-w", "--stdin", stdin=text.encode(errors="surrogateescape"))
+        )
+
+    def sizes(self, blobs: Iterable[str]) -> list[int]:
+        listed = "".join(f"{blob}\n" for blob in blobs).encode()
+        return [
+            int(size) for size in self.git("cat-file", "--batch-check=%(objectsize)", stdin=listed).split()
+        ]
+
+    def edits(self, old: str, new: str) -> list[Edit]:
+        fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", old, new)
+        edits = []
+        for meta, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_blob, new_blob, status = meta[1:].split()
+            before, after = Entry(old_mode, old_blob), Entry(new_mode, new_blob)
+            edits.append(Edit(path, None if status == "A" else before, None if status == "D" else after))
+        return edits
+
+    def renames(self, old: str, new: str) -> dict[str, str]:
+        fields = self.git.fields(
+            "diff-tree", "-r", "-z", "-M40%", "--diff-filter=R", "--name-status", old, new
+        )
+        return dict(zip(fields[1::3], fields[2::3], strict=True))
+
+    def diff(self, old: str, new: str) -> str:
+        return self.git.raw("diff-tree", "-p", "--stat=120", "-M", *_PLAIN_DIFF, old, new).decode(
+            errors="replace"
+        )
+
+    def patch_hash(self, old: str, new: str) -> str:
+        """Equal for the same change on another base. Unlike `git patch-id`, it sees white space."""
+        patch = self.git.raw("diff-tree", "-p", "-U0", "--binary", *_PLAIN_DIFF, old, new)
+        return digest(_POSITIONS.sub(b"", patch).decode("latin-1"))
+
+    def vary(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
+        """A child of `commit` with these paths replaced, or removed where None."""
+        if not changes:
+            return commit
+        index = self.directory / f"index-{os.getpid()}"
+        git, absent = Git(self.directory, index=index), Entry("0", "0" * len(commit))
+        removals_first = sorted(changes.items(), key=lambda change: change[1] is not None)
+        listing = "".join(f"{' '.join(entry or absent)}\t{path}\0" for path, entry in removals_first)
+        try:
+            git("read-tree", commit)
+            git("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
+            tree = git("write-tree")
+        finally:
+            index.unlink(missing_ok=True)
+        return commit if tree == self.tree(commit) else self.commit(tree, [commit])
+
+    def with_files(self, commit: str, files: Mapping[str, str]) -> str:
+        return self.vary(commit, {path: self.write(text) for path, text in files.items()})
+
+    def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """The merged tree, and the paths that conflict."""
+        flags = ("--write-tree", "--name-only", "--no-messages", "-z", "--allow-unrelated-histories")
+        done = self.git.attempt("merge-tree", *flags, ours, theirs)
+        if not done.stdout:
+            self.git("merge-tree", *flags, ours, theirs)
+        tree, *conflicts = os.fsdecode(done.stdout).split("\0")[:-1]
+        return tree, conflicts
+
+    def rebase(self, candidate: str, *, base: str, onto: str) -> tuple[str | None, list[str]]:
+        """The candidate's change as one commit on `onto`, or None and the paths that conflict."""
+        if base == onto:
+            return candidate, []
+        tree, conflicts = self.merge(self.commit(self.tree(onto), [base]), candidate)
+        return (None if conflicts else self.commit(tree, [onto])), conflicts
+
+    def send(self, what: str, *, known: Sequence[str], to: Git) -> None:
+        """Copy a commit or a tree to another git directory, but for the objects that it has."""
+        revisions = "\n".join([what, *(f"^{other}" for other in known), ""])
+        pack = self.git.raw(
+            "pack-objects", "--revs", "--local", "--stdout", "--quiet", stdin=revisions.encode()
+        )
+        to("unpack-objects", "-q", stdin=pack)
+
+    def pins(self) -> list[str]:
+        return self.git("for-each-ref", "--format=%(refname:lstrip=1)").split()
+
+    def prune(self, pins: Iterable[str]) -> None:
+        """Forget these pins, and every object that no other pin needs."""
+        self.git("update-ref", "--stdin", stdin="".join(f"delete refs/{name}\n" for name in pins).encode())
+        self.git.attempt("prune", "--expire=now")
