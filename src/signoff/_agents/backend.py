@@ -1,0 +1,102 @@
+"""What a back end must do: say how to start its program, and read what that prints."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from signoff._core.config import AgentConfig
+from signoff._core.records import Usage
+from signoff._core.text import digest, line
+from signoff._journal.calls import Fault, FaultKind
+
+Tools = Literal["none", "inspect", "edit"]
+
+
+@dataclass(frozen=True)
+class Order:
+    """One call, as a back end sees it."""
+
+    agent: AgentConfig
+    tools: Tools
+    schema: Mapping[str, Any] | None
+    home: Path
+    confined: bool
+
+
+@dataclass(frozen=True)
+class Launch:
+    args: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    final: str | None = None
+    """A pattern for the last event, given by a program that streams events from its start."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One tool call, and a hash of what it gave."""
+
+    action: str
+    fingerprint: str
+
+    @classmethod
+    def of(cls, tool: str, arguments: Any, result: Any) -> "Step":
+        return cls(describe(tool, arguments), digest(json.dumps([tool, arguments, result], sort_keys=True)))
+
+
+@dataclass
+class Transcript:
+    """What has been read of a call's output so far."""
+
+    text: str = ""
+    activity: str = ""
+    steps: list[Step] = field(default_factory=list)
+    open_tools: dict[str, tuple[str, Any]] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    cached_tokens: int = 0
+    fault: Fault | None = None
+    resets_at: float | None = None
+    finished: bool = False
+
+
+class Backend(Protocol):
+    streams_events: bool
+    variables: tuple[str, ...]
+    """Passed on from the user's environment."""
+
+    def program(self, agent: AgentConfig) -> str: ...
+
+    def confines_itself(self) -> bool: ...
+
+    def logins(self) -> dict[str, Path]:
+        """The user's login files, by their place in a fresh home."""
+
+    def launch(self, order: Order) -> Launch: ...
+
+    def read(self, output: str, transcript: Transcript) -> None:
+        """Take in more whole lines of standard output."""
+
+
+def events_in(output: str) -> Iterator[dict[str, Any]]:
+    for text in output.split("\n"):
+        try:
+            event = json.loads(text) if text.startswith("{") else None
+        except (ValueError, RecursionError):
+            continue
+        if event:
+            yield event
+
+
+def describe(tool: str, arguments: Any) -> str:
+    main = next(iter(arguments.values()), "") if isinstance(arguments, dict) else arguments
+    return line(f"{tool} {main}", 120)
+
+
+def fault_for_status(status: int | None) -> FaultKind:
+    """What an HTTP status from a model's provider means for the run. None is a dropped connection."""
+    if status == 429:
+        return "limit"
+    if status in (401, 402, 403, 404):
+        return "refused"
+    return "transient" if status is None or status == 408 or status >= 500 else "failed"

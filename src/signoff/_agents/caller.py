@@ -1,0 +1,174 @@
+"""Durable agent calls: each is made once, however often signoff is killed and run again."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from signoff._agents.backend import Tools
+from signoff._agents.roster import Agent, Roster
+from signoff._agents.session import Session
+from signoff._core.budget import run_overdrawn, task_overdrawn
+from signoff._core.errors import Halt, TaskOverBudget
+from signoff._host.jobs import Job
+from signoff._host.site import Site
+from signoff._journal import Journal
+from signoff._journal.calls import Call, Fault, Reply
+from signoff._journal.pulse import Pulse
+
+MAX_RETRIES = 5
+_NOT_THE_AGENTS_FAULT = ("limit", "transient", "refused", "lost")
+_LONGEST_WAIT_IN_RETRIES = 180
+
+
+@dataclass(frozen=True)
+class Question:
+    key: str
+    """Names the call in the journal. Asking again under the same key gives the stored reply."""
+    role: str
+    agent: Agent
+    prompt: Callable[[], str]
+    tools: Tools
+    commit: str | None
+    """What the workspace holds; None for an empty folder."""
+    schema: Mapping[str, Any] | None = None
+    task: str | None = None
+
+
+class Caller:
+    def __init__(self, journal: Journal, site: Site, roster: Roster, pulse: Pulse) -> None:
+        self._journal, self._site, self._roster, self._pulse = journal, site, roster, pulse
+
+    def call(self, question: Question) -> Reply:
+        """The reply, after any waits and retries that the provider's troubles call for."""
+        troubles = {"transient": 0, "lost": 0, "limit": 0}
+        stored = self._journal.calls.tries(question.key)
+        call = stored[-1] if stored else None
+        if call and call.reply and _is_final(call.reply):
+            return call.reply
+        adopted = call if call and call.reply is None else None
+        while True:
+            reply = self._finish(adopted) if adopted else self._finish(*self._start(question))
+            adopted = None
+            if _is_final(reply):
+                return reply
+            assert reply.fault
+            self._recover(reply.agent, reply.fault, troubles)
+
+    def _recover(self, agent: str, fault: Fault, troubles: dict[str, int]) -> None:
+        if fault.kind == "refused":
+            raise Halt("error", f"{agent} was refused: {fault.message}")
+        troubles[fault.kind] += 1
+        pause = self._site.config.limits.retry_seconds * min(
+            2 ** (troubles[fault.kind] - 1), _LONGEST_WAIT_IN_RETRIES
+        )
+        if fault.kind == "limit":
+            stated = fault.retry_at if fault.retry_at and fault.retry_at > time.time() else None
+            self._journal.remember(f"limited {agent}", str(stated or time.time() + pause))
+        elif troubles[fault.kind] > MAX_RETRIES:
+            raise Halt("error", f"{agent} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
+        elif fault.kind == "transient":
+            self._wait(time.time() + pause, f"{agent} could not reach its model")
+
+    def _wait(self, until: float, why: str) -> None:
+        text = f"{why}; waiting until {datetime.fromtimestamp(until):%a %H:%M:%S}"
+        self._journal.log("wait", text, until=until)
+        self._pulse.stage(text)
+        self._pulse.sleep_until(until, lambda: self.check_budget(None))
+
+    def _available(self, agent: Agent) -> Agent:
+        """The agent or the first of its fallbacks that is under no usage limit, after waiting if all are."""
+        chain = self._roster.with_fallbacks(agent)
+        now = time.time()
+        free_at = [max(now, float(self._journal.recall(f"limited {link.name}") or 0)) for link in chain]
+        first = chain[free_at.index(min(free_at))]
+        if min(free_at) > now:
+            self._wait(min(free_at), f"{first.name} is at its usage limit")
+        elif first is not agent:
+            self._journal.log("fallback", f"{agent.name} is at its usage limit; {first.name} stands in")
+        return first
+
+    def check_budget(self, task: str | None) -> None:
+        limits, runs = self._site.config.limits, self._journal.runs
+        if reason := run_overdrawn(runs.spent(), limits):
+            raise Halt("limit", reason)
+        if task and (reason := task_overdrawn(runs.spent_on(task), limits)):
+            raise TaskOverBudget(reason)
+
+    def _start(self, question: Question) -> tuple[Call, Session]:
+        self._pulse.publish()
+        self.check_budget(question.task)
+        agent = self._available(question.agent)
+        self.end_open_calls()
+        name = {"none": "desk", "inspect": "review", "edit": "work"}[question.tools]
+        workspace = self._site.workspace(name)
+        if question.commit is None:
+            workspace.clear()
+        else:
+            self._pulse.stage(f"preparing the {question.role}'s clone")
+            self._site.prepare(workspace, question.commit)
+        prompt = question.prompt()
+        call = self._journal.calls.begin(
+            key=question.key,
+            role=question.role,
+            agent=agent.name,
+            task=question.task,
+            workspace=name,
+            kind=agent.config.kind,
+            model=agent.config.model,
+            seal=json.dumps(self._seal()),
+        )
+        session = self._session(call)
+        session.start(agent, prompt, question.tools, question.schema, self._journal.calls.turn(call))
+        return call, session
+
+    def _session(self, call: Call) -> Session:
+        job = Job(self._site.repo.state / "calls" / str(call.id))
+        return Session(self._site, call, job)
+
+    def _finish(self, call: Call, session: Session | None = None) -> Reply:
+        session = session or self._session(call)
+        self._pulse.stage(f"{call.role} ({call.agent})")
+
+        def each_beat() -> None:
+            self._pulse.activity(session.follow())
+            self._pulse.beat()
+
+        session.job.wait(each_beat)
+        return self._record(call, session)
+
+    def _record(self, call: Call, session: Session) -> Reply:
+        reply = session.conclude()
+        before, after = json.loads(call.seal), self._seal()
+        reply = reply._with(
+            breach=", ".join(name for name in before if after.get(name, before[name]) != before[name])
+        )
+        if session.job.began:
+            self._journal.calls.finish(call, reply)
+        else:
+            self._journal.calls.forget(call)
+        if reply.breach:
+            raise Halt(
+                "error",
+                f"{reply.breach} changed while the {call.role} ran without a sandbox. Its work was thrown "
+                "away. Look at what changed (`signoff verify` checks the branch) before you run again",
+            )
+        return reply
+
+    def _seal(self) -> dict[str, str]:
+        if self._site.sandbox.confines:
+            return {}
+        return self._site.repo.seal() | {"the journal": self._journal.attempts.seal()}
+
+    def end_open_calls(self) -> None:
+        """End the calls that nobody will wait for, and record what they cost."""
+        for call in self._journal.calls.unfinished():
+            session = self._session(call)
+            session.job.stop()
+            self._record(call, session)
+
+
+def _is_final(reply: Reply) -> bool:
+    return not reply.breach and (reply.fault is None or reply.fault.kind not in _NOT_THE_AGENTS_FAULT)

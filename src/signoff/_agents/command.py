@@ -1,0 +1,31 @@
+"""Any program as an agent: the prompt on its standard input, the reply on its standard output."""
+
+from pathlib import Path
+
+from signoff._agents.backend import Launch, Order, Transcript
+from signoff._core.config import AgentConfig
+
+
+class Command:
+    streams_events = False
+    variables: tuple[str, ...] = ()
+
+    def program(self, agent: AgentConfig) -> str:
+        return agent.command[0]
+
+    def confines_itself(self) -> bool:
+        return False
+
+    def logins(self) -> dict[str, Path]:
+        return {}
+
+    def launch(self, order: Order) -> Launch:
+        agent = order.agent
+        return Launch(
+            [*agent.command[1:], *agent.args], {"SIGNOFF_MODEL": agent.model} if agent.model else {}
+        )
+
+    def read(self, output: str, transcript: Transcript) -> None:
+        transcript.text += output
+        transcript.activity = output.rstrip().rpartition("\n")[2] or transcript.activity
+        transcript.finished = True

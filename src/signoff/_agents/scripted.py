@@ -1,0 +1,33 @@
+"""A scripted stand-in for a model, for the demo and the tests. It runs as a `command` agent.
+
+Its script is JSON: for "ROLE:TASK" or "ROLE", a list of turns, of which the last repeats. A turn may
+`write` files (null removes one), `run` a shell command, `say` text or JSON, and `exit` with a code.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def main() -> int:
+    script = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    role, task = os.environ["SIGNOFF_ROLE"], os.environ.get("SIGNOFF_TASK", "")
+    turns = script.get(f"{role}:{task}") or script.get(role) or [{}]
+    turn = turns[min(int(os.environ["SIGNOFF_TURN"]), len(turns)) - 1]
+    for name, text in turn.get("write", {}).items():
+        if text is None:
+            Path(name).unlink(missing_ok=True)
+        else:
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_bytes(text.encode())
+    if "run" in turn:
+        subprocess.run(turn["run"], shell=True, check=False)
+    reply = turn.get("say", "Scripted change")
+    print(reply if isinstance(reply, str) else json.dumps(reply))
+    return int(turn.get("exit", 0))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,159 @@
+"""One run of an agent's program: starting it confined, following its output, and reading how it ended."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from signoff._agents import BACKENDS, logins
+from signoff._agents.backend import Order, Step, Tools, Transcript
+from signoff._agents.roster import Agent
+from signoff._core.records import Usage
+from signoff._core.secrets import pattern_for, secret_values
+from signoff._core.text import clip, line, plain
+from signoff._host.environment import for_network, inherited, new_environment, reachable
+from signoff._host.jobs import Ending, Job, Spec
+from signoff._host.sandbox import Access
+from signoff._host.site import Site
+from signoff._journal.calls import Call, Fault, Reply
+
+MAX_REPEATS = 8
+MAX_REPLY = 1_000_000
+_START_SECONDS = 120
+
+
+class Session:
+    def __init__(self, site: Site, call: Call, job: Job) -> None:
+        self._site, self._call, self.job = site, call, job
+        self._backend, self._workspace = BACKENDS[call.kind], site.workspace(call.workspace)
+        self._transcript, self._read_to = Transcript(), 0
+
+    def start(
+        self, agent: Agent, prompt: str, tools: Tools, schema: Mapping[str, Any] | None, turn: int
+    ) -> None:
+        site, workspace, backend, config = self._site, self._workspace, self._backend, agent.config
+        keys = inherited([*backend.variables, *config.env, *filter(None, [config.api_key_env])])
+        env = new_environment(workspace, for_network() | site.granted | keys)
+        home = Path(env["HOME"])
+        workspace.set_note("lent", logins.lend(backend.logins(), home))
+        launch = backend.launch(Order(config, tools, schema, home, site.sandbox.confines))
+        facts = {
+            "ROLE": self._call.role,
+            "TASK": self._call.task,
+            "TURN": turn,
+            "SCHEMA": schema and json.dumps(schema),
+        }
+        env |= launch.env | {f"SIGNOFF_{name}": str(value) for name, value in facts.items() if value}
+        argv = [agent.program or backend.program(config), *launch.args]
+        granted = [
+            path for name in config.writable if (path := site.repo.root / Path(name).expanduser()).exists()
+        ]
+        access = Access([*granted, *workspace.writable], network=True)
+        secrets = f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{site.secrets}"
+        limits = site.config.limits
+        spec = Spec(
+            site.sandbox.wrap(argv, workspace.tree, access, reachable(env, argv)),
+            str(workspace.tree),
+            env,
+            limits.attempt_seconds,
+            secrets,
+            site.sandbox.confines,
+            detached=True,
+            idle_seconds=limits.idle_seconds,
+            start_seconds=_START_SECONDS if backend.streams_events else None,
+            final=launch.final,
+        )
+        self.job.start(spec, stdin=re.sub(secrets, "[masked]", prompt))
+
+    def follow(self) -> str:
+        """Read new output, end a call that goes round in circles, and say what the agent is doing."""
+        self._read(whole_lines=True)
+        if step := repeated_step(self._transcript.steps):
+            self.job.stop(f"it repeated the same tool call with the same result: {step.action}")
+        return self._transcript.activity
+
+    def _read(self, *, whole_lines: bool) -> None:
+        if not self.job.began:
+            return
+        with (self.job.folder / "stdout").open("rb") as file:
+            file.seek(self._read_to)
+            data = file.read()
+        data = data[: data.rfind(b"\n") + 1] if whole_lines else data
+        self._read_to += len(data)
+        self._backend.read(data.decode(errors="replace"), self._transcript)
+
+    def conclude(self) -> Reply:
+        ending, workspace = self.job.wait(), self._workspace
+        self._read(whole_lines=False)
+        logins.take_back(self._backend.logins(), workspace.scratch / "home", workspace.note("lent"))
+        fault = self._fault(ending)
+        has_files = self._call.workspace != "desk" and self.job.began
+        if has_files and not (workspace.folder / "index").exists():
+            fault, has_files = Fault(kind="lost", message="its clone was deleted"), False
+        return Reply(
+            agent=self._call.agent,
+            text=plain(clip(self._transcript.text, MAX_REPLY)).strip(),
+            fault=fault,
+            usage=priced(self._transcript, self._call.model),
+            tree=workspace.snapshot() if has_files else None,
+            moved_refs=has_files and workspace.refs_moved(),
+        )
+
+    def _fault(self, ending: Ending | None) -> Fault | None:
+        transcript, limits = self._transcript, self._site.config.limits
+        if ending is None:
+            return Fault(kind="lost", message="the call was cut off")
+        if ending.why == "stopped":
+            loop = self.job.output("stop")
+            return (
+                Fault(kind="loop", message=loop)
+                if loop
+                else Fault(kind="lost", message="the call was stopped")
+            )
+        if ending.why == "unstartable":
+            return Fault(kind="refused", message=f"it could not start: {ending.detail}")
+        if transcript.fault:
+            return transcript.fault
+        if hang := {
+            "deadline": f"it ran past limits.attempt_seconds ({limits.attempt_seconds:g} s)",
+            "idle": f"it was silent and idle for {limits.idle_seconds:g} s",
+            "silent": f"it printed nothing in its first {_START_SECONDS} s",
+        }.get(ending.why):
+            answered = self._backend.streams_events and transcript.finished
+            return None if answered else Fault(kind="timeout", message=hang)
+        if ending.why == "exit" and ending.exit:
+            complaint = line(self.job.output("stderr")[-600:], 400)
+            return Fault(kind="failed", message=f"it exited with code {ending.exit}. {complaint}".strip())
+        if not transcript.finished or not transcript.text.strip():
+            return Fault(kind="failed", message="it ended without a reply")
+        return None
+
+
+def repeated_step(steps: Sequence[Step]) -> Step | None:
+    """The last step, if the call has ended in one to three steps that repeat with the same results."""
+    for period in (1, 2, 3):
+        recent = [step.fingerprint for step in steps[-period * MAX_REPEATS :]]
+        if len(recent) == period * MAX_REPEATS and recent[period:] == recent[:-period]:
+            return steps[-1]
+    return None
+
+
+def priced(transcript: Transcript, model: str | None) -> Usage:
+    """The usage, with a cost from the model's list price if the agent gave none. Unknown is never zero."""
+    usage = transcript.usage
+    if usage.usd or not (usage.tokens_in or usage.tokens_out):
+        return usage
+    if model is None:
+        return usage._with(usd=None)
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.tokens_in,
+        cache_read_tokens=transcript.cached_tokens,
+        output_tokens=usage.tokens_out,
+    )
+    try:
+        return usage._with(usd=float(genai_prices.calc_price(tokens, model).total_price))
+    except (LookupError, ValueError):
+        return usage._with(usd=None)

@@ -1,0 +1,1 @@
+"""The roles: for each, a prompt template and a reply schema."""

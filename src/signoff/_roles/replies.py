@@ -1,0 +1,201 @@
+"""What each role may reply. Fields that signoff does not know are ignored."""
+
+import re
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+
+from signoff._core.contract import Command, Contract, Criterion, Glob, Lane, Sentence, TaskId, Title, TreePath
+from signoff._core.text import last_json_object, line
+
+MAX_CLAIMED_COMMANDS = 5
+
+_lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Verdict = Annotated[Literal["pass", "fail", "unsure"], _lowered]
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def schema_of(answer: type[Answer]) -> dict[str, Any]:
+    """The JSON Schema, without the keywords that only pydantic knows or that only cost tokens."""
+
+    def trimmed(node: Any) -> Any:
+        if isinstance(node, list):
+            return [trimmed(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        noise = {"discriminator"} | {key for key in ("title", "pattern") if isinstance(node.get(key), str)}
+        return {key: trimmed(value) for key, value in node.items() if key not in noise}
+
+    schema: dict[str, Any] = trimmed(answer.model_json_schema())
+    return schema
+
+
+class Claim(NamedTuple):
+    """What an executor says. It is never read for success."""
+
+    description: str
+    commands: list[str]
+    blocked: str | None
+    question: str | None
+
+    @classmethod
+    def read(cls, text: str) -> "Claim":
+        fields = last_json_object(text) or {}
+        listed = fields.get("commands")
+        commands = [c for c in listed if isinstance(c, str)] if isinstance(listed, list) else []
+        commands += re.findall(r"^[ \t>*-]*`?\$ (.+?)`?[ \t]*$", text, re.M)
+        blocked, question = (
+            line(str(fields[key]), 1000) if fields.get(key) else None for key in ("blocked", "question")
+        )
+        unique = [command for command in dict.fromkeys(commands) if "\0" not in command]
+        return cls(text.strip().partition("\n")[0], unique[:MAX_CLAIMED_COMMANDS], blocked, question)
+
+
+class Evidence(Answer):
+    path: str | None = None
+    line: int | None = None
+    quote: str | None = None
+    command: Command | None = None
+
+
+class Judgement(Answer):
+    id: Annotated[str, _lowered]
+    verdict: Verdict
+    notes: str = ""
+    evidence: list[Evidence] = Field(default_factory=list, max_length=20)
+
+
+class Requirement(Answer):
+    text: Sentence
+    verdict: Annotated[Literal["pass", "fail", "unsure", "later"], _lowered]
+    evidence: list[Evidence] = Field(default_factory=list, max_length=20)
+
+
+class Audit(Answer):
+    verdict: Verdict
+    notes: str = ""
+    criteria: list[Judgement] = Field(default_factory=list, max_length=100)
+    requirements: list[Requirement] = Field(default_factory=list, max_length=100)
+    process: Verdict | None = None
+
+
+class Survey(Answer):
+    notes: Annotated[str, Field(min_length=1)]
+
+
+class AcceptanceTest(Answer):
+    criterion: Annotated[str, _lowered]
+    path: TreePath
+    content: Annotated[str, Field(min_length=1, max_length=100_000)]
+    command: Command
+    hidden: bool = False
+
+
+class Exam(Answer):
+    tests: list[AcceptanceTest] = Field(max_length=20)
+    notes: str = ""
+
+
+class CriterionDraft(Answer):
+    text: Sentence
+    command: Command | None = None
+
+
+Criteria = list[
+    Annotated[CriterionDraft, BeforeValidator(lambda v: {"text": v} if isinstance(v, str) else v)]
+]
+
+
+def criteria_from(drafts: Criteria) -> tuple[Criterion, ...]:
+    return tuple(Criterion(text=draft.text, command=draft.command) for draft in drafts)
+
+
+class Terms(Answer):
+    problem: str = ""
+    steps: list[Sentence] = Field(default_factory=list)
+    interface: str = ""
+    criteria: Criteria = Field(default_factory=list, max_length=20)
+    process: list[Sentence] = Field(default_factory=list)
+    non_goals: list[Sentence] = Field(default_factory=list)
+    scope: list[Glob] = Field(default_factory=list)
+    may_change: list[Glob] = Field(default_factory=list)
+    docs: list[TreePath] = Field(default_factory=list)
+    keep_green: bool = False
+
+    def applied_to(self, contract: Contract) -> Contract:
+        """The contract with the fields that the reply gave."""
+        given = self.model_dump(include=set(Terms.model_fields), exclude_unset=True)
+        return Contract.model_validate(contract.model_dump() | given)
+
+
+class Draft(Terms):
+    title: Title
+    id: TaskId | None = None
+    after: list[TaskId] = Field(default_factory=list)
+    phase: Annotated[PositiveInt, Field(le=1000)] | None = None
+    lane: Lane = "auto"
+
+
+class Add(Draft):
+    action: Literal["add"]
+
+
+class Split(Answer):
+    action: Literal["split"]
+    task: str
+    into: list[Draft] = Field(min_length=1, max_length=20)
+
+
+class Rebrief(Answer):
+    action: Literal["rebrief"]
+    task: str
+    brief: Annotated[str, Field(min_length=1, max_length=2000)]
+
+
+class Strengthen(Answer):
+    action: Literal["strengthen"]
+    task: str
+    criteria: Criteria = Field(min_length=1, max_length=20)
+
+
+class Drop(Answer):
+    action: Literal["drop"]
+    task: str
+    reason: Sentence
+
+
+class Ask(Answer):
+    action: Literal["ask"]
+    question: Sentence
+    task: str | None = None
+
+
+class Teach(Answer):
+    action: Literal["lesson"]
+    text: Sentence
+    finding: Annotated[PositiveInt, Field(lt=2**63)]
+
+
+class Amend(Terms):
+    action: Literal["amend"]
+    task: str
+    reason: Sentence
+
+
+Action = Add | Split | Rebrief | Strengthen | Drop | Ask | Teach | Amend
+
+
+class Decisions(Answer):
+    actions: list[
+        Annotated[Add | Split | Rebrief | Strengthen | Drop | Ask | Teach, Field(discriminator="action")]
+    ] = Field(max_length=500)
+
+
+class Rulings(Answer):
+    actions: list[Annotated[Amend | Split | Rebrief | Ask | Teach, Field(discriminator="action")]] = Field(
+        max_length=20
+    )
+    diagnosis: str = ""

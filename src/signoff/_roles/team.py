@@ -1,0 +1,154 @@
+"""Asking a role: a fresh context each time, and a reply that is validated or asked for again."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from signoff._agents.backend import Tools
+from signoff._agents.caller import Caller, Question
+from signoff._agents.roster import Roster
+from signoff._core.config import Role
+from signoff._core.contract import Contract
+from signoff._core.errors import UsageError
+from signoff._core.model import explain
+from signoff._core.records import Task
+from signoff._core.text import clip, last_json_object, line
+from signoff._host.site import Site
+from signoff._journal import Journal
+from signoff._journal.calls import Reply
+from signoff._roles.prompts import MAX_DOCS, MAX_INTENT, Prompts
+from signoff._roles.replies import Answer, Survey, schema_of
+
+TRIES = 3
+
+_INSTRUCTIONS = re.compile(
+    r"(?i)(^|/)((CLAUDE|AGENTS|GEMINI)(\.\w+)?\.md$|\.(claude|codex|gemini|opencode|cursor|agents)/|\.mcp\.json$"
+    r"|\.cursorrules$)"
+)
+
+Parsed = TypeVar("Parsed", bound=Answer)
+Accepted = TypeVar("Accepted")
+_schema = cache(schema_of)
+
+
+class BadReply(Exception):
+    """A reply that cannot be used. The message tells the agent why."""
+
+
+class NoUsableReply(Exception):
+    """Every try gave a bad reply."""
+
+
+class Team:
+    def __init__(self, journal: Journal, site: Site, roster: Roster, caller: Caller) -> None:
+        self._journal, self._store, self.roster, self.caller = journal, site.store, roster, caller
+        self._prompts = Prompts(site.repo.root)
+
+    def intent(self, goal: int | None, task: str | None = None) -> str:
+        """The user's own words: the goal, then whatever they added."""
+        stated = [self._journal.goals.get(goal).intent] if goal else []
+        added = [f"The user added: {text}" for text in self._journal.goals.messages(goal, task)]
+        return clip("\n\n".join(stated + added), MAX_INTENT)
+
+    def about(self, task: Task, contract: Contract) -> dict[str, Any]:
+        """What every prompt about one task may draw on."""
+        entries = self._store.entries(self._store.tip()) if contract.docs else {}
+        docs = {}
+        for path in contract.docs:
+            if path in entries:
+                docs[path] = self._store.read(entries[path].blob).decode("utf-8-sig", errors="replace")
+            else:
+                docs[path] = self._journal.recall(f"doc {path}") or "(this file does not exist yet)"
+        subject = " ".join(
+            [contract.title, contract.problem, *(c.text for c in contract.criteria if not c.hidden)]
+        )
+        return {
+            "task": task,
+            "contract": contract,
+            "docs": {path: clip(text, MAX_DOCS // len(docs)) for path, text in docs.items()},
+            "intent": self.intent(task.goal, task.id),
+            "lessons": self._journal.lessons.relevant(subject, task.id),
+        }
+
+    def execute(
+        self, key: str, task: Task, *, rung: int, commit: str, variables: Callable[[], dict[str, Any]]
+    ) -> Reply:
+        def prompt() -> str:
+            return self._prompts.render("executor", **variables())
+
+        agent = self.roster.at("executor", rung)
+        return self.caller.call(Question(key, "executor", agent, prompt, "edit", commit, task=task.id))
+
+    def ask(
+        self,
+        role: Role,
+        template: str,
+        key: str,
+        *,
+        variables: dict[str, Any],
+        answer: type[Parsed],
+        accept: Callable[[Parsed, str], Accepted],
+        commit: str | None = None,
+        task: str | None = None,
+    ) -> Accepted:
+        """Ask until `accept`, given the reply and its agent's name, does not raise. With `commit`, the role
+        may read and run in a copy of it; without, it has no tools and no files.
+        """
+        tools: Tools = "inspect" if commit else "none"
+        commit = commit and self._without_instructions(commit)
+        turn, complaint = self._journal.recall(f"turn {key}") or "0", ""
+        for number in range(TRIES):
+
+            def prompt(complaint: str = complaint) -> str:
+                again = (
+                    f"\nYour last reply could not be used: {complaint}\nAnswer again.\n" if complaint else ""
+                )
+                return self._prompts.render(template, **variables) + again
+
+            known_as = "auditor" if role == "reviewer" else role
+            agent = self.roster.at(role, number)
+            reply = self.caller.call(
+                Question(
+                    f"{key}:{turn}:{number}", known_as, agent, prompt, tools, commit, _schema(answer), task
+                )
+            )
+            try:
+                return accept(self._read(reply, answer, commit), reply.agent)
+            except (BadReply, UsageError, ValidationError) as error:
+                complaint = line(explain(error) if isinstance(error, ValidationError) else str(error), 800)
+            self._journal.log("void", f"the {role}'s reply is void: {complaint}", task)
+        self.close(key)
+        raise NoUsableReply(f"the {role} gave no usable reply in {TRIES} tries: {complaint}")
+
+    def close(self, key: str) -> None:
+        """Make the next question under this key a new call, and not a replay of the stored one."""
+        self._journal.remember(f"turn {key}", str(int(self._journal.recall(f"turn {key}") or 0) + 1))
+
+    def _read(self, reply: Reply, answer: type[Parsed], commit: str | None) -> Parsed:
+        if reply.fault:
+            raise BadReply(f"the call failed: {reply.fault.message}")
+        if commit and reply.moved_refs:
+            raise BadReply("it changed git refs in a copy that it may only read")
+        if (
+            commit
+            and reply.tree
+            and (edited := [e.path for e in self._store.edits(commit, reply.tree) if e.old])
+        ):
+            raise BadReply(
+                f"it changed tracked files in a copy that it may only read: {', '.join(edited[:5])}"
+            )
+        found = last_json_object(reply.text)
+        if answer is Survey and not (found or {}).get("notes"):
+            found = {"notes": reply.text}
+        if found is None:
+            raise BadReply("it holds no JSON object")
+        return answer.model_validate(found)
+
+    def _without_instructions(self, commit: str) -> str:
+        """The commit without the files that agents obey, through which an executor could reach its judge."""
+        return self._store.vary(
+            commit, dict.fromkeys(filter(_INSTRUCTIONS.search, self._store.entries(commit)))
+        )
