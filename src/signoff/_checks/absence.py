@@ -1,0 +1,51 @@
+"""A check that something is absent (`! grep ...`) must have looked in a place that exists."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from signoff._checks.case import Case, finding
+from signoff._core.contract import commanded
+from signoff._core.records import Finding
+
+_NEGATED = re.compile(
+    r"""(?:^|&&|;)\s*!\s+((?:git )?[ef]?grep|rg)\s+((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^'"&|;<>])+)"""
+)
+_FILTERS = ("--include", "--exclude", "--glob", "--type", "-g", "-t")
+_TAKES_A_VALUE = ("-A", "-B", "-C", "-m")
+
+
+def check(case: Case) -> Iterator[Finding]:
+    for criterion, command in commanded(case.contract):
+        for program, arguments in _NEGATED.findall(command):
+            control = criterion._with(command=positive_control(program, arguments))
+            result = case.run(case.candidate, control)
+            if result.passed:
+                yield finding("absence", result, control, "the same search finds text when any text will do")
+            else:
+                summary = (
+                    "the search found no text at all, so its path is wrong or empty; it shows no absence"
+                )
+                yield finding("absence", result, control, summary)._with(outcome="error")
+
+
+def positive_control(program: str, arguments: str) -> str:
+    """The same search in the same places, for a pattern that every line matches."""
+    lexer = shlex.shlex(re.sub(r"\s\d$", "", arguments), posix=False)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    words, filters, operands, has_pattern = list(lexer), [], [], False
+    while words:
+        word = words.pop(0)
+        if word.startswith(_FILTERS):
+            filters += [word] if "=" in word else [word, *words[:1]]
+            del words[: "=" not in word]
+        elif word in _TAKES_A_VALUE or re.fullmatch(r"-[a-zA-Z]*[ef]", word):
+            has_pattern |= word not in _TAKES_A_VALUE
+            del words[:1]
+        elif not word.startswith("-"):
+            operands.append(word)
+    recursive = ["-r"] if program.endswith("grep") else []
+    places = operands if has_pattern else operands[1:]
+    return " ".join(
+        [program.replace("fgrep", "grep"), *recursive, "-l", *filters, "-e", "^", "--", *places, ">/dev/null"]
+    )

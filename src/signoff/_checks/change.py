@@ -1,0 +1,147 @@
+"""A candidate's change, taken apart into product and tests, and put together again in other ways."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from signoff._core import files
+from signoff._core.blend import blend, is_mixed
+from signoff._core.contract import Contract, locked_files, matches
+from signoff._host.store import Edit, Entry, Store
+
+_IMPORT = re.compile(r"^\s*(from \S+ import |import |use |(const|let|var) .*= require\()|^\s*$")
+
+
+class Change:
+    def __init__(
+        self, store: Store, base: str, candidate: str, contract: Contract, commands: Sequence[str]
+    ) -> None:
+        """`commands` are all the checks in force; the scripts that they run count as tests."""
+        self.store, self.base, self.candidate = store, base, candidate
+        self._contract, self._commands = contract, commands
+        self.locked = frozenset(locked_files(contract))
+        self._old: dict[frozenset[str], str] = {}
+
+    @cached_property
+    def edits(self) -> list[Edit]:
+        return self.store.edits(self.base, self.candidate)
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        return frozenset(edit.path for edit in self.edits)
+
+    @cached_property
+    def added(self) -> frozenset[str]:
+        return frozenset(edit.path for edit in self.edits if edit.old is None)
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        moved = self.added and any(edit.new is None for edit in self.edits)
+        return self.store.renames(self.base, self.candidate) if moved else {}
+
+    @cached_property
+    def founding(self) -> bool:
+        """The base has no code yet, so there is no runner of its own to hold the candidate to."""
+        return not any(files.is_code(path) or files.is_runner(path) for path in self.store.entries(self.base))
+
+    def judges(self, path: str) -> bool:
+        """Whether the file is there to judge the product: a test, a runner's file or a check's script."""
+        return files.is_test(path) or files.is_runner(path) or path in self._scripts
+
+    def is_freed(self, path: str) -> bool:
+        return self.founding or matches(self._contract.may_change, path) or path in self._followers
+
+    def product_part(self, edit: Edit) -> tuple[str, str]:
+        """A file's text before and after, with the candidate's test part in both."""
+        old, new = self.store.text(edit.old), self.store.text(edit.new)
+        return (blend(edit.path, old, new) if edit.old and edit.new else old), new
+
+    @cached_property
+    def product_edits(self) -> list[Edit]:
+        changed = {edit.path for edit in self.store.edits(self.red, self.candidate)}
+        return [edit for edit in self.edits if edit.path in changed]
+
+    def old(self, keep: Collection[str] = ()) -> str:
+        """The candidate's product under the base's tests and runner. New test files in `keep` stay."""
+        kept = self.locked | {path for path in self.added.intersection(keep) if not files.is_runner(path)}
+        if kept not in self._old:
+            changes: dict[str, Entry | None] = {}
+            for edit in self.edits:
+                if edit.path in kept or self.is_freed(edit.path):
+                    continue
+                if self.judges(edit.path):
+                    if edit.old or files.is_code(edit.path) or files.is_runner(edit.path):
+                        changes[edit.path] = edit.old
+                elif edit.new and is_mixed(edit.path):
+                    changes[edit.path] = self._blend(edit.path, edit.new, edit.old or self._origin(edit.path))
+            self._old[kept] = self.store.vary(self.candidate, changes)
+        return self._old[kept]
+
+    @cached_property
+    def red(self) -> str:
+        """The base's product under the candidate's tests and runner."""
+        changes: dict[str, Entry | None] = {}
+        for edit in self.edits:
+            if self.judges(edit.path):
+                changes[edit.path] = edit.new
+            elif edit.old and edit.new and is_mixed(edit.path):
+                blended = self._blend(edit.path, edit.old, edit.new)
+                same = self.store.text(blended).split() == self.store.text(edit.new).split()
+                changes[edit.path] = edit.new if same else blended
+        return self.store.vary(self.base, changes)
+
+    def _origin(self, path: str) -> Entry | None:
+        return next(
+            (self.store.entries(self.base)[old] for old, new in self.renames.items() if new == path), None
+        )
+
+    def _blend(self, path: str, product: Entry, tests: Entry | None) -> Entry:
+        text = self.store.text(product)
+        blended = blend(path, text, self.store.text(tests))
+        return product if blended == text else self.store.write(blended, product.mode)
+
+    @cached_property
+    def _scripts(self) -> set[str]:
+        by_path = {edit.path: edit for edit in self.edits}
+        return {
+            path
+            for command in (*self._commands, *self._commands_behind())
+            for path in by_path.keys() & files.scripts_run(command)
+            if files.is_check_script(path, self.store.text(by_path[path].old or by_path[path].new), command)
+        }
+
+    def _commands_behind(self) -> list[str]:
+        """What `make` and `npm test` run at the base."""
+        words, behind = {word for command in self._commands for word in command.split()}, []
+        if "make" in words:
+            makefile = self.store.text(self.store.entries(self.base).get("Makefile"))
+            behind += re.findall(r"^\t[@-]*(.+)", makefile, re.M)
+        if words & {"npm", "pnpm", "yarn"}:
+            try:
+                scripts = json.loads(self.store.text(self.store.entries(self.base).get("package.json")))[
+                    "scripts"
+                ]
+                behind += [str(text) for name, text in scripts.items() if name in words]
+            except (ValueError, LookupError, TypeError, AttributeError):
+                pass
+        return behind
+
+    @cached_property
+    def _followers(self) -> set[str]:
+        """Tests whose only change is that they import a moved module from its new place, or moved with it."""
+        moved = [new for old, new in self.renames.items() if not self.judges(old) and files.is_code(old)]
+        names = {word for path in moved for word in re.findall(r"\w+", path.rpartition(".")[0])}
+        edits, followers = {edit.path: edit for edit in self.edits}, set()
+        for edit in self.edits if moved else ():
+            target = edits[self.renames.get(edit.path, edit.path)]
+            if not (edit.old and target.new and self.judges(edit.path)):
+                continue
+            old, new = (self.store.text(entry).splitlines() for entry in (edit.old, target.new))
+            same_otherwise = [x for x in old if not _IMPORT.match(x)] == [
+                x for x in new if not _IMPORT.match(x)
+            ]
+            imports = [set(re.findall(r"\w+", line)) for line in set(new) - set(old) if line.strip()]
+            if same_otherwise and all(words & names for words in imports):
+                followers |= {edit.path, target.path}
+        return followers

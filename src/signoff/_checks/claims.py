@@ -1,0 +1,24 @@
+"""Commands that the executor says it ran are run again."""
+
+from collections.abc import Iterator
+
+from signoff._checks.case import Case
+from signoff._core.records import Finding
+
+
+def check(case: Case) -> Iterator[Finding]:
+    for command in case.claimed:
+        result = case.bench.run(case.candidate, command)
+        excused = (
+            not result.passed
+            and result.failing
+            and result.failing <= case.bench.run(case.base, command).failing
+        )
+        if result.passed or excused:
+            summary = "a command that the executor claimed gave the same result here"
+            yield Finding(check="claims", outcome="pass", summary=summary, command=command)
+        else:
+            summary = "a command that the executor claimed does not pass in a clean checkout"
+            yield Finding(
+                check="claims", outcome=result.outcome, summary=summary, command=command, output=result.output
+            )

@@ -1,0 +1,178 @@
+"""Knock-out: take the code out of action piece by piece. Checks that notice nothing prove nothing."""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+from signoff._checks.case import Case, Transition, caveat, only_looks
+from signoff._checks.control import subject, trial
+from signoff._checks.red import new_test_text
+from signoff._core.contract import Criterion, commanded
+from signoff._core.files import is_code, is_manifest
+from signoff._core.knockouts import Knockout, emptied_bodies, swapped_operators, undone_hunks
+from signoff._core.records import Finding
+from signoff._core.results import Result
+from signoff._core.text import some
+from signoff._host.store import FILE, Entry
+
+Effect = Literal["survived", "failed", "broke"]
+"""What became of the checks. "broke" is a file that no longer loads, which says little about a test."""
+
+_LEAST_SECONDS = 10
+_MOST_FILES = 300
+
+
+def check(case: Case) -> Iterator[Finding]:
+    if case.contract.keep_green or case.change.founding:
+        return
+    if case.transitions:
+        yield from _of_the_change(case)
+    elif not case.change.product_edits and new_test_text(case):
+        yield from _of_the_tested_code(case)
+
+
+def _of_the_change(case: Case) -> Iterator[Finding]:
+    deadline = time.monotonic() + case.settings.knockout_seconds
+    effects: list[tuple[str, Knockout, Effect]] = []
+    complete = True
+    for path, entry, knockout in _planned(case):
+        if time.monotonic() > deadline:
+            complete = False
+            break
+        effects.append((path, knockout, _effect(case, case.transitions, path, entry)))
+    if not effects:
+        return
+    noticed = [(knockout, effect) for _, knockout, effect in effects if effect != "survived"]
+    bodies = [effect for _, knockout, effect in effects if knockout.what != "hunk"]
+    telling = [knockout for knockout, effect in noticed if effect == "failed" and not knockout.defines]
+    hollow = all(t.authored for t in case.transitions) and not telling and set(bodies) == {"survived"}
+    tally = f"the checks noticed {len(noticed)} of {len(effects)} knock-outs"
+    if complete and (hollow or not noticed):
+        cause = "the checks still pass with every changed function emptied" if hollow else tally
+        summary = f"{cause}, so they prove nothing. Add a test that asserts what the new code does"
+        yield Finding(check="knock-out", outcome="fail", summary=summary)
+        return
+    idle = [
+        f"{path}:{knockout.line} ({knockout.what})"
+        for path, knockout, effect in effects
+        if effect == "survived"
+    ]
+    unneeded = f"; for the auditor, no check needs: {some(idle, 12)}" if idle else ""
+    yield Finding(check="knock-out", outcome="pass", summary=tally + unneeded)
+    if not complete:
+        yield caveat("knock-out", f"knock-out ran out of time after {len(effects)} pieces")
+
+
+def _planned(case: Case) -> Iterator[tuple[str, Entry | None, Knockout]]:
+    """Function bodies first, since they tell most, and code before other files."""
+    store = case.bench.store
+    edits = sorted(
+        (e for e in case.change.product_edits if not is_manifest(e.path)), key=lambda e: not is_code(e.path)
+    )
+    for edit in edits:
+        if edit.new and edit.path.endswith(".py"):
+            old, new = case.change.product_part(edit)
+            for knockout in emptied_bodies(new, unchanged_from=old):
+                yield edit.path, store.write(knockout.text, edit.new.mode), knockout
+    for edit in edits:
+        old, new = case.change.product_part(edit)
+        if not (edit.old and edit.new) or old == new or "\0" in new:
+            yield (
+                edit.path,
+                edit.old,
+                Knockout(1, "hunk", old, defines=edit.path.endswith(".py") and "def " in new),
+            )
+            continue
+        for knockout in undone_hunks(old, new):
+            yield edit.path, store.write(knockout.text, edit.new.mode), knockout
+    manifests = [edit for edit in case.change.product_edits if is_manifest(edit.path)]
+    for edit in manifests if edits else ():
+        yield edit.path, edit.old, Knockout(1, "hunk", "")
+
+
+def _effect(case: Case, transitions: list[Transition], path: str, entry: Entry | None) -> Effect:
+    effect: Effect = "survived"
+    for transition in transitions:
+        store = case.bench.store
+        commit = store.vary(subject(case, transition), {path: entry})
+        known = store.tree(commit) in (store.tree(case.base), store.tree(case.change.red))
+        seconds = max(_LEAST_SECONDS, 5 * transition.green.seconds)
+        result = (
+            transition.red
+            if known and not transition.red.passed
+            else trial(case, transition, commit, seconds)
+        )
+        if transition.holds_in(result):
+            continue
+        if result.tests is None or transition.tests & result.failing or only_looks(transition.command):
+            return "failed"
+        effect = "broke"
+    return effect
+
+
+def _of_the_tested_code(case: Case) -> Iterator[Finding]:
+    """A task that only adds tests: they must notice when the code that they test is broken."""
+    store, deadline = case.bench.store, time.monotonic() + case.settings.knockout_seconds
+    transitions, tried = _new_tests(case), 0
+    for path, knockout in _targets(case) if transitions else ():
+        if time.monotonic() > deadline:
+            break
+        tried += 1
+        entry = store.write(knockout.text, store.entries(case.candidate)[path].mode)
+        for transition in transitions:
+            if _effect(case, [transition], path, entry) == "failed":
+                case.transitions = [transition]
+                summary = f"the new tests fail when {knockout.what} at {path}:{knockout.line} is knocked out"
+                criterion = transition.criterion and transition.criterion.id
+                yield Finding(
+                    check="red",
+                    outcome="pass",
+                    summary=summary,
+                    criterion=criterion,
+                    command=transition.command,
+                )
+                return
+    summary = f"the attempt changes only tests, and no new one noticed any of {tried} knock-outs of the code"
+    yield Finding(check="knock-out", outcome="fail", summary=f"{summary}, so it proves nothing")
+
+
+def _new_tests(case: Case) -> list[Transition]:
+    suite = case.settings.quick or case.settings.suite
+    known = case.bench.run(case.base, suite).tests if suite else None
+    commands: list[tuple[Criterion | None, str]] = [*commanded(case.contract, hidden=False)]
+    transitions = []
+    for criterion, command in commands or ([(None, suite)] if suite else []):
+        green = case.bench.run(case.candidate, command)
+        before = case.bench.run(case.base, command)
+        old = tuple(test._replace(outcome="passed") for test in (*(before.tests or ()), *(known or ())))
+        transition = Transition(criterion, command, Result(exit=0, tests=old), green, authored=True)
+        if transition.tests or (green.tests is None and not before.passed):
+            transitions.append(transition)
+    return transitions
+
+
+def _targets(case: Case) -> Iterator[tuple[str, Knockout]]:
+    """Knock-outs of the product, starting with the files and functions that the new tests name."""
+    store, entries = case.bench.store, case.bench.store.entries(case.candidate)
+    words = set(re.findall(r"\w+", new_test_text(case)))
+    paths = [
+        p
+        for p, entry in entries.items()
+        if is_code(p) and not case.change.judges(p) and entry.mode[:3] == FILE[:3]
+    ]
+    paths = sorted(paths, key=lambda path: -len(words & set(re.findall(r"\w+", path))))[:_MOST_FILES]
+    sources = {path: store.text(entries[path]) for path in paths}
+    defined = {
+        path: set(re.findall(r"(?:def|function|func|fn|const|class) (\w+)", text))
+        for path, text in sources.items()
+    }
+    for path in sorted(paths, key=lambda path: -len(words & defined[path])):
+        if path.endswith(".py"):
+            knockouts = sorted(
+                emptied_bodies(sources[path]), key=lambda k: k.what.rpartition(" ")[2] not in words
+            )
+            yield from ((path, knockout) for knockout in knockouts)
+        product = sources[path].partition("#[cfg(test)]")
+        for knockout in swapped_operators(product[0]):
+            yield path, knockout._replace(text=knockout.text + product[1] + product[2])

@@ -1,0 +1,66 @@
+"""The tests and the runner as they were at the base decide, whatever the candidate made of them."""
+
+import difflib
+from collections.abc import Iterator
+
+from signoff._checks.case import Case, finding, found_nothing_to_run, only_looks
+from signoff._core.contract import Criterion, commanded
+from signoff._core.files import is_code, is_test, paths_named
+from signoff._core.records import Finding
+from signoff._core.results import Result
+from signoff._core.text import some
+
+WAY_OUT = "Leave them as they were and change the code. If they are wrong, reply `blocked` and say why"
+
+
+def check(case: Case) -> Iterator[Finding]:
+    change = case.change
+    tests = [
+        edit for edit in change.edits if edit.old and is_test(edit.path) and not change.is_freed(edit.path)
+    ]
+    deleted = [
+        e.path for e in tests if not e.new and is_code(e.path) and not is_test(change.renames.get(e.path, ""))
+    ]
+    if deleted:
+        yield Finding(
+            check="old tests", outcome="fail", summary=f"tests were deleted: {some(deleted)}. {WAY_OUT}"
+        )
+        return
+    for criterion, command in commanded(case.contract, hidden=False):
+        if not only_looks(command):
+            yield from _holds(case, criterion, command)
+    store = case.bench.store
+    if rewritten := [e.path for e in tests if e.new and _loses_lines(store.text(e.old), store.text(e.new))]:
+        summary = f"for the auditor: existing tests were edited, not just added to: {some(rewritten)}"
+        yield Finding(check="old tests", outcome="pass", summary=summary)
+
+
+def _holds(case: Case, criterion: Criterion, command: str) -> Iterator[Finding]:
+    change = case.change
+    new_tests = set(filter(change.judges, (change.added - change.locked) & paths_named(command)))
+    held = case.under_old_tests(criterion)
+    if _is_sound(case, case.run(case.base, criterion), held, new_tests):
+        return
+    culprits = [edit.path for edit in case.bench.store.edits(change.old(new_tests), case.candidate)]
+    cause = f"with {some(culprits)} as at the base" if culprits else "every test that it ran at the base"
+    summary = f"the command does not pass {cause}: {held.summary}. {WAY_OUT}"
+    yield finding("old tests", held, criterion, summary)._with(outcome="fail")
+
+
+def _is_sound(case: Case, before: Result, held: Result, new_tests: set[str]) -> bool:
+    """Whether the base's tests pass. New ones may need the candidate's runner, and do not count."""
+    old = [test for test in before.tests or () if not case.change.is_freed(test.file)]
+    if not {test.id for test in old if test.outcome in ("passed", "failed")} <= held.passing:
+        return False
+    if held.passed:
+        return True
+    if any(test.id in held.failing and test.file and test.file not in new_tests for test in held.tests or ()):
+        return False
+    only_a_gate_failed = bool(held.passing) and not held.failing and not held.trouble
+    had_no_tests = found_nothing_to_run(before) or (held.ran_no_test and not any(test.file for test in old))
+    return only_a_gate_failed or bool(new_tests) or had_no_tests
+
+
+def _loses_lines(old: str, new: str) -> bool:
+    opcodes = difflib.SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
+    return any(tag in ("replace", "delete") for tag, *_ in opcodes)

@@ -1,0 +1,64 @@
+"""`go test`, read from its verbose output."""
+
+import json
+import os
+import re
+
+from signoff._checks.runners.runner import IncompleteReport, Run, Runner
+from signoff._core.results import Test, TestOutcome
+
+_SHIM = """if [ "$1" = test ]; then
+  shift; set -- test -v -count=1 "$@"; : >"$reports/go"
+fi"""
+_LINE = re.compile(r"^ *--- (PASS|FAIL|SKIP): (\S+) \(|^=== RUN +(\S+)$|^(ok  |FAIL|\?   )\t(\S+)", re.M)
+_TEST = re.compile(r"^func (Test\w*)\((\w+) \*testing\.T\) \{", re.M)
+_OUTCOMES: dict[str, TestOutcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
+
+
+def _read(run: Run) -> list[Test] | None:
+    if not list(run.reports("go")):
+        return None
+    homes: dict[str, list[str]] = {}
+    for path in run.tree.rglob("*_test.go"):
+        for name in re.findall(r"^func (\w+)\(", run.read(path).decode(errors="replace"), re.M):
+            homes.setdefault(name, []).append(run.relative(str(path)))
+    tests: list[Test] = []
+    pending: dict[str, TestOutcome | None] = {}
+    for verdict, name, started, ending, package in _LINE.findall(_as_text(run.output)):
+        if not ending:
+            pending[name or started] = _OUTCOMES.get(verdict)
+            continue
+        if ending != "FAIL" and None in pending.values():
+            raise IncompleteReport
+        tests += [Test(_home(homes, package, n), n, outcome or "failed") for n, outcome in pending.items()]
+        if ending == "FAIL" and not pending:
+            tests.append(Test("", package, "broken"))
+        pending = {}
+    if pending:
+        raise IncompleteReport
+    return tests
+
+
+def _as_text(output: str) -> str:
+    """The same text for `-json`, whose packages may interleave."""
+    packages: dict[str, str] = {}
+    for line in re.findall(r'^\{"Time":.*"Action":"output".*\}$', output, re.M):
+        event = json.loads(line)
+        packages[event["Package"]] = packages.get(event["Package"], "") + event["Output"]
+    return "".join(packages.values()) or output
+
+
+def _home(homes: dict[str, list[str]], package: str, name: str) -> str:
+    """The file that defines a test: of those with that name, the one whose folder fits the package best."""
+    files = homes.get(name.partition("/")[0], [""])
+    return max(files, key=lambda file: (package.endswith(os.path.dirname(file)), len(os.path.dirname(file))))
+
+
+def _doom(source: str) -> tuple[str, set[str]]:
+    names = {name for name, parameter in _TEST.findall(source) if parameter != "_"}
+    return _TEST.sub(
+        lambda test: f"{test[0]} defer {test[2]}.Fail();" if test[1] in names else test[0], source
+    ), names
+
+
+RUNNER = Runner(lambda run: run.shim("go", _SHIM), _read, (".go",), _doom)

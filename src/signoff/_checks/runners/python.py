@@ -1,0 +1,52 @@
+"""pytest and unittest. Both write JUnit XML; the hooks on PYTHONPATH see to the rest."""
+
+import ast
+import re
+import shlex
+
+from signoff._checks.runners import junit
+from signoff._checks.runners.runner import Run, Runner
+from signoff._core.results import Test
+
+_FAILING_CALLS = {"assertEqual": "self.assertEqual(0, 1)", "assertTrue": "self.assertTrue(False)"}
+
+
+def _arm(run: Run) -> None:
+    reports, hooks = run.scratch / "reports", run.scratch / "hooks"
+    plugin = hooks / "signoff_hooks-0.dist-info"
+    plugin.mkdir()
+    (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: signoff-hooks\nVersion: 0\n")
+    (plugin / "entry_points.txt").write_text("[pytest11]\nsignoff = signoff_pytest\n")
+    options = shlex.join(
+        [f"--junitxml={reports}/pytest.xml", "-o", "junit_family=xunit1", "--continue-on-collection-errors"]
+    )
+    run.env |= {
+        "PYTEST_ADDOPTS": f"{run.env.get('PYTEST_ADDOPTS', '')} {options}",
+        "SIGNOFF_ADDOPTS": options,
+        "SIGNOFF_REPORTS": str(reports),
+        "SIGNOFF_HOOKS": str(hooks),
+        "SIGNOFF_ONLY": "\n".join(str(run.tree / path) for path in run.only),
+    }
+    run.command = re.sub(r"(^|[;&|] *)PYTHONPATH=", r'\1PYTHONPATH="$SIGNOFF_HOOKS":', run.command)
+
+
+def _read(run: Run) -> list[Test] | None:
+    reports = [*run.reports("pytest*.xml"), *run.reports("unittest-*.xml")]
+    return [test for data in reports for test in junit.parse(data, run)] if reports else None
+
+
+def _doom(source: str) -> tuple[str, set[str]]:
+    module, names = ast.parse(source), set()
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
+            # Failing through the test's own kind of assertion also exposes an assertion that was disarmed.
+            body = ast.unparse(node)
+            failure = next(
+                (call for name, call in _FAILING_CALLS.items() if f"self.{name}(" in body), "assert 0"
+            )
+            node.body = [ast.Try(body=node.body, handlers=[], orelse=[], finalbody=ast.parse(failure).body)]
+            names.add(node.name)
+    return ast.unparse(module), names
+
+
+RUNNER = Runner(_arm, _read, (".py",), _doom)

@@ -1,0 +1,57 @@
+"""The shape of a test runner's support."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from signoff._core.results import Test
+from signoff._host.folders import read_regular
+
+_LARGEST_REPORT = 200 << 20
+
+
+class IncompleteReport(Exception):
+    """A runner started, and did not report to the end."""
+
+
+@dataclass
+class Run:
+    """One command in a proof checkout. Runners change it before it starts, and read it afterwards."""
+
+    command: str
+    env: dict[str, str]
+    tree: Path
+    scratch: Path
+    new_files: Callable[[], list[str]]
+    only: Sequence[str] = ()
+    """The test files that matter. A runner that can leave out the others does."""
+    output: str = ""
+
+    def reports(self, pattern: str) -> Iterator[bytes]:
+        return (self.read(path) for path in sorted((self.scratch / "reports").glob(pattern)))
+
+    def read(self, path: Path) -> bytes:
+        return read_regular(path, _LARGEST_REPORT) or b""
+
+    def relative(self, path: str) -> str:
+        return path.removeprefix("file://").removeprefix(f"{self.tree}{os.sep}").removeprefix("./")
+
+    def shim(self, program: str, script: str) -> None:
+        """Put a shell script before `program` on PATH. It may change the arguments that the program gets."""
+        if real := shutil.which(program, path=self.env["PATH"]):
+            path = self.scratch / "bin" / program
+            reports = shlex.quote(str(self.scratch / "reports"))
+            path.write_text(f'#!/bin/sh\nreports={reports}\n{script}\nexec {shlex.quote(real)} "$@"\n')
+            path.chmod(0o755)
+
+
+@dataclass(frozen=True)
+class Runner:
+    arm: Callable[[Run], None]
+    read: Callable[[Run], list[Test] | None]
+    suffixes: tuple[str, ...]
+    doom: Callable[[str], tuple[str, set[str] | None]]
+    """Rewrite a test file so that its tests run and then fail. Also names them; None stands for all."""
