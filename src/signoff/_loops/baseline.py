@@ -1,0 +1,74 @@
+"""Before any paid call: do `setup` and the suite work at all in a clean checkout?"""
+
+import re
+
+from signoff._core.errors import Halt
+from signoff._core.files import is_code, is_test
+from signoff._core.results import Result
+from signoff._core.text import clip
+from signoff._step.workshop import Workshop
+
+_DATABASE = re.compile(
+    r"(?i)connection refused|could not connect|ECONNREFUSED|OperationalError|network is unreachable"
+    r"|name resolution|connection failed"
+)
+_VARIABLE = re.compile(
+    r"KeyError: '([A-Z][A-Z0-9_]+)'|\b([A-Z][A-Z0-9]*_[A-Z0-9_]+)\b.{0,30}(?:not set|missing|required)"
+)
+_NOT_INSTALLED = re.compile(r"No module named|Cannot find (module|package)|not found")
+
+
+def require_baseline(shop: Workshop) -> None:
+    shop.pulse.stage("baseline")
+    base, site = shop.store.tip(), shop.bench.site
+    settings, paths = shop.settings(base), shop.store.entries(base)
+    if not any(map(is_code, paths)):
+        return
+    if failure := site.prepare(site.workspace("proof"), base):
+        raise Halt("error", f"`{settings.setup}` (checks.setup) fails: {failure.summary}\n{_tail(failure)}")
+    if not settings.suite:
+        return
+    result = shop.bench.rerun(base, settings.suite)
+    shop.journal.log("baseline", f"baseline, `{settings.suite}`: {result.summary}")
+    has_tests = any(is_code(path) and is_test(path) for path in paths)
+    if result.passed or result.passing or not has_tests or settings.failing_suite:
+        return
+    cause = _likely_cause(shop, result)
+    if shop.config.checks.suite is None and not cause:
+        shop.journal.log(
+            "note", "the suite was guessed and passes no test, so it guards nothing; set checks.suite"
+        )
+        return
+    if not cause and (result.exit == 127 or _NOT_INSTALLED.search(result.output)):
+        cause = "its dependencies are not installed; set checks.setup to the command that installs them"
+    cause = cause or "it needs something uncommitted; see checks.copy, checks.env and checks.network"
+    raise Halt(
+        "error",
+        f"the suite `{settings.suite}` passes no test in a clean checkout ({result.summary}). "
+        f"Likely cause: {cause}. "
+        f"If every test is meant to fail for now, set checks.failing_suite = true.\n{_tail(result)}",
+    )
+
+
+def _likely_cause(shop: Workshop, result: Result) -> str | None:
+    checks, causes = shop.config.checks, []
+    variable = _VARIABLE.search(result.output)
+    has_env_file = (shop.repo.root / ".env").is_file() and ".env" not in (
+        *checks.copy_,
+        *shop.store.entries(shop.store.tip()),
+    )
+    if has_env_file and (variable or ".env" in result.output or shop.config.checks.suite):
+        causes.append('.env is ignored, so clones lack it; set checks.copy = [".env"]')
+    if variable and (name := variable[1] or variable[2]) not in shop.bench.site.granted:
+        causes.append(f'the variable {name} is not passed on; set it, and checks.env = ["{name}"]')
+    if _DATABASE.search(result.output):
+        causes.append(
+            "a database or server is not running"
+            if checks.network
+            else "the tests need a database or server; set checks.network = true"
+        )
+    return "; or ".join(causes) or None
+
+
+def _tail(result: Result) -> str:
+    return clip(result.output.strip(), 1500)

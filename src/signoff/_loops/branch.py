@@ -1,0 +1,98 @@
+"""At the start of a run, the work branch meets whatever the user has committed since."""
+
+import glob
+
+from signoff._checks import chosen, prove
+from signoff._core.contract import Contract
+from signoff._core.errors import Halt
+from signoff._core.files import is_runner, is_test
+from signoff._core.receipt import Receipt
+from signoff._core.text import some
+from signoff._host.repo import BRANCH
+from signoff._host.store import Store
+from signoff._journal.attempts import Shipment
+from signoff._step.setback import cause
+from signoff._step.ship import START, make_commit, settle
+from signoff._step.workshop import Workshop
+
+UPSTREAM = "branch upstream"
+_SQUASH_SEARCH = 100
+
+
+def bring_up_to_date(shop: Workshop) -> None:
+    repo, journal = shop.repo, shop.journal
+    if folder := repo.branch_checked_out_at():
+        raise Halt(
+            "waiting", f"{BRANCH} is checked out in {folder}, so nothing can ship; switch away from it"
+        )
+    if changed := [path for path in repo.uncommitted() if not path.startswith(("signoff.toml", ".signoff"))]:
+        journal.log(
+            "note",
+            f"no agent or check will see your uncommitted changes: {some(changed, 3)}",
+        )
+    head, tip = repo.head(), repo.tip()
+    upstream = journal.recall(UPSTREAM)
+    if tip is None or (head and head != tip and _is_taken_in(shop, tip, head)):
+        return _start_at(shop, head, tip)
+    if upstream is None:
+        journal.remember(START, repo.git.ask("merge-base", tip, head or tip) or tip)
+    if upstream and upstream != repo.current_branch():
+        # The user is elsewhere for now. The work follows the branch that it started from.
+        head = repo.git.resolve(upstream) or head
+        if head and head != tip and _is_taken_in(shop, tip, head):
+            return _start_at(shop, head, tip, upstream)
+    if head and not repo.git.contains(tip, head):
+        _bring_in(shop, head, tip)
+    return None
+
+
+def _start_at(shop: Workshop, head: str | None, tip: str | None, upstream: str | None = None) -> None:
+    with shop.journal.transaction():
+        shop.journal.remember(START, head or "")
+        shop.journal.remember(UPSTREAM, upstream or shop.repo.current_branch() or "")
+    if head:
+        shop.store.pin("start", head)
+        shop.repo.move_branch(head, expected=tip)
+        shop.journal.log("branch", f"{BRANCH} starts at {head[:10]}")
+
+
+def _is_taken_in(shop: Workshop, tip: str, head: str) -> bool:
+    """Whether the user's history holds all of the work: merged, rebased or squashed, or there was none."""
+    git, store = shop.repo.git, shop.store
+    if tip == shop.journal.recall(START) or git.contains(head, tip):
+        return True
+    recent = git("rev-list", "--first-parent", f"--max-count={_SQUASH_SEARCH}", head, f"^{tip}").split()
+    return any(store.merge(commit, tip) == (store.tree(commit), []) for commit in recent)
+
+
+def _bring_in(shop: Workshop, head: str, tip: str) -> None:
+    """Merge, and not rebase, so that every receipt on the branch stays true."""
+    shop.pulse.stage("bringing in your new commits")
+    store, way_out = shop.store, f"Merge {BRANCH} into your branch and mend that there, then run again"
+    tree, conflicts = store.merge(tip, head)
+    if conflicts:
+        raise Halt("error", f"your new commits conflict with {BRANCH} in {some(conflicts)}. {way_out}")
+    store.ignore_litter(tip)
+    merged = store.commit(tree, [tip, head])
+    case = shop.case(users_contract(store, tip, merged), tip, merged)
+    if not prove(case, chosen("suite", "earlier")):
+        raise Halt("error", f"your new commits and {BRANCH} fail together: {cause(case.findings)}. {way_out}")
+    receipt = Receipt(
+        parent=tip,
+        merged=head,
+        tree=tree,
+        start=shop.journal.recall(START) or None,
+        setup=case.settings.setup,
+        suite=case.settings.suite or None,
+        sandbox=shop.bench.site.sandbox.name,
+    )
+    commit = make_commit(shop, f"Bring in {head[:10]}", "", receipt)
+    shop.journal.attempts.intend(Shipment(commit, None, receipt))
+    shop.repo.move_branch(commit, expected=tip)
+    settle(shop.journal, shop.repo)
+
+
+def users_contract(store: Store, tip: str, merged: str) -> Contract:
+    """The terms for the user's own commits, which may change any test."""
+    edited = [edit.path for edit in store.edits(tip, merged) if is_test(edit.path) or is_runner(edit.path)]
+    return Contract(title="The user's commits", may_change=tuple(f"/{glob.escape(path)}" for path in edited))

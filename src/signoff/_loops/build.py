@@ -1,0 +1,87 @@
+"""The build loop: ask the journal what is next, do it, and go on until there is a reason to stop."""
+
+from signoff._core.errors import Halt, TaskOverBudget
+from signoff._core.schedule import (
+    Action,
+    AuditGoal,
+    Finish,
+    Manage,
+    Snapshot,
+    Supervise,
+    Survey,
+    Work,
+    next_action,
+)
+from signoff._journal import Journal
+from signoff._loops.baseline import require_baseline
+from signoff._loops.branch import bring_up_to_date
+from signoff._loops.goals import audit_goal, survey
+from signoff._loops.manage import manage
+from signoff._loops.reports import Timebox
+from signoff._loops.supervise import supervise
+from signoff._step.ship import settle
+from signoff._step.step import verified_step
+from signoff._step.workshop import Workshop
+
+
+def snapshot(journal: Journal) -> Snapshot:
+    board = journal.board
+    with journal.transaction():
+        tasks = board.open()
+        return Snapshot(
+            tasks=tasks,
+            statuses=board.statuses({other for task in tasks for other in task.after}),
+            goals=journal.goals.open(),
+            last_phase=journal.goals.last_phases(),
+            advice=board.advice(),
+            over_budget=board.over_budget(),
+            requests=journal.inbox.open(),
+            unread=journal.goals.last_unread() is not None,
+        )
+
+
+def build(shop: Workshop) -> Finish:
+    journal, timebox = shop.journal, Timebox(shop)
+    settle(journal, shop.repo)
+    for id in journal.board.over_budget():
+        journal.board.move(
+            id, "todo"
+        )  # The budget may have been raised; if not, it is held again at no cost.
+    action = next_action(snapshot(journal))
+    if not isinstance(action, Finish):
+        _get_ready(shop)
+    while not isinstance(action := next_action(snapshot(journal)), Finish):
+        if shop.pulse.run and journal.runs.stop_request(shop.pulse.run):
+            raise Halt("stopped", "stopped by the user")
+        _do(shop, action)
+        timebox.report_if_due()
+    return action
+
+
+def _get_ready(shop: Workshop) -> None:
+    resuming = bool(shop.journal.calls.unfinished())
+    if not resuming:
+        bring_up_to_date(shop)
+    shop.store.ignore_litter(shop.store.tip())
+    if not resuming:
+        require_baseline(shop)
+
+
+def _do(shop: Workshop, action: Action) -> None:
+    task = action.task if isinstance(action, Work | Manage | Supervise) else None
+    shop.pulse.task(task.id if task else None)
+    try:
+        match action:
+            case Survey(goal):
+                survey(shop, goal)
+            case Manage():
+                manage(shop, action)
+            case Supervise(stalled):
+                supervise(shop, stalled)
+            case Work(ready):
+                verified_step(shop, ready)
+            case AuditGoal():
+                audit_goal(shop, action)
+    except TaskOverBudget as reason:
+        assert task
+        shop.journal.board.hold_over_budget(task.id, str(reason))

@@ -1,0 +1,99 @@
+"""The manager's turn. It comes only when there is something to decide."""
+
+from typing import Any
+
+from signoff._core.errors import Halt, UsageError
+from signoff._core.records import Goal
+from signoff._core.schedule import Manage
+from signoff._loops.decisions import Desk, board_text
+from signoff._roles.replies import Ask, Decisions
+from signoff._roles.team import NoUsableReply
+from signoff._step.workshop import Workshop
+
+
+def manage(shop: Workshop, due: Manage) -> None:
+    shop.require_round(due.task)
+    journal, task, unread = shop.journal, due.task, shop.journal.goals.last_unread()
+    goal = _goal_of(shop, due)
+    phase = task.phase if task else min((t.phase for t in journal.board.open()), default=None)
+    desk = Desk(
+        journal, "manager", goal.id if goal else None, phase or (goal.audited_phase + 1 if goal else 1)
+    )
+    key = f"manager:{task.id if task else ''}:{due.goal.id if due.goal else ''}:{unread}"
+
+    def accept(decisions: Decisions, _: str) -> Decisions:
+        desk.rehearse(decisions.actions)
+        return decisions
+
+    try:
+        decisions = shop.team.ask(
+            "manager",
+            "manager",
+            key,
+            variables=_variables(shop, due, goal),
+            answer=Decisions,
+            accept=accept,
+            task=task.id if task else None,
+        )
+    except NoUsableReply as error:
+        if task is None:
+            raise Halt("error", str(error)) from error
+        decisions = Decisions(actions=[])
+    with journal.transaction():
+        shop.team.close(key)
+        if task and shop.is_current(task):
+            journal.board.move(task.id, "todo", task.reason)
+        try:
+            with journal.transaction():
+                desk.apply(decisions.actions)
+        except UsageError as error:
+            journal.log("note", f"the board changed under the manager's decision: {error}")
+            return
+        journal.goals.mark_read(unread or 0)
+        if due.goal and not any(isinstance(action, Ask) and not action.task for action in decisions.actions):
+            unanswered = due.goal.status == "failed" and not decisions.actions
+            journal.goals.update(due.goal.id, status="stuck" if unanswered else "open")
+
+
+def _goal_of(shop: Workshop, due: Manage) -> Goal | None:
+    if due.task:
+        return shop.journal.goals.get(due.task.goal) if due.task.goal else None
+    return due.goal or next(reversed(shop.journal.goals.open()), None)
+
+
+def _variables(shop: Workshop, due: Manage, goal: Goal | None) -> dict[str, Any]:
+    journal, task = shop.journal, due.task
+    intent = shop.team.intent(goal.id if goal else None, task.id if task else None)
+    variables: dict[str, Any] = {
+        "intent": intent,
+        "survey": goal.survey if goal and not task else "",
+        "suite": shop.settings(shop.store.tip()).suite,
+        "board": board_text(journal),
+        "lessons": journal.lessons.relevant(intent, None),
+        "contract": None,
+        "findings": [],
+        "occasion": "The user has added to what they asked for. Change the board if that needs it.",
+    }
+    if task:
+        failed = [
+            finding for finding in journal.attempts.latest_of_task(task.id) if finding.outcome != "pass"
+        ]
+        gate = any(finding.check == "red gate" for finding in failed)
+        occasion = (
+            f"{task.id} was not dispatched: its checks cannot prove it. Add one that fails today."
+            if gate
+            else f"An attempt at {task.id} failed. It is tried again, unless you decide otherwise."
+        )
+        variables |= shop.team.about(task, journal.board.contract(task)) | {
+            "findings": failed,
+            "occasion": occasion,
+        }
+    elif due.goal and due.goal.status == "failed":
+        findings = journal.attempts.latest_of_goal(due.goal.id)
+        variables |= {
+            "findings": findings,
+            "occasion": "The branch does not meet the goal. Add the tasks that are missing.",
+        }
+    elif due.goal:
+        variables["occasion"] = "This goal is new. Write the tasks that deliver all of it, and nothing else."
+    return variables

@@ -1,0 +1,125 @@
+"""Reading receipts back from git, and running their checks again. The journal is not needed."""
+
+from collections.abc import Callable, Iterator
+
+from signoff._checks import chosen, prove
+from signoff._checks.bench import Bench
+from signoff._checks.case import Case
+from signoff._core.contract import Contract, Criterion, hash_of
+from signoff._core.errors import UsageError
+from signoff._core.model import Frozen
+from signoff._core.receipt import Receipt, read_receipt
+from signoff._core.text import line
+from signoff._host.repo import BRANCH, BRANCH_REF, Repo
+from signoff._journal import Journal
+from signoff._loops.branch import users_contract
+from signoff._step.setback import cause
+from signoff._step.ship import START
+
+
+class Verdict(Frozen):
+    """What `verify` found for one commit."""
+
+    commit: str
+    subject: str
+    ok: bool
+    detail: str
+
+
+def verify(
+    repo: Repo,
+    journal: Journal,
+    bench_for: Callable[[Receipt], Bench],
+    revision: str | None,
+    since: str | None,
+) -> Iterator[Verdict]:
+    """A verdict for each commit on the branch, oldest first."""
+    names = [revision] if revision else [BRANCH_REF, f"refs/remotes/origin/{BRANCH}", "HEAD"]
+    tip = next(filter(None, map(repo.git.resolve, names)), None)
+    if tip is None or (since and not repo.git.resolve(since)):
+        raise UsageError(f"there is no commit {(since if tip else revision or BRANCH)!r}")
+    start = repo.git.resolve(since) if since else _start(repo, journal, tip)
+    log = repo.git.fields(
+        "log",
+        "-z",
+        "--first-parent",
+        "--reverse",
+        "--no-show-signature",
+        "--format=%H %T %P%n%B",
+        tip,
+        *([f"^{start}"] if start else []),
+        "--",
+    )
+    for entry in log:
+        header, _, message = entry.partition("\n")
+        commit, tree, *parents = header.split()
+        try:
+            receipt = read_receipt(message)
+            _require_match(receipt, tree, parents, journal.attempts.receipt_of(commit))
+            ok, detail = True, _run_again(bench_for(receipt), journal, receipt, commit)
+        except ValueError as problem:
+            ok, detail = False, str(problem)
+        yield Verdict(commit=commit, subject=line(message.partition("\n")[0]), ok=ok, detail=detail)
+
+
+def _start(repo: Repo, journal: Journal, tip: str) -> str | None:
+    """Where the branch began: by the journal, or else by the newest sound receipt."""
+    if tip == repo.tip() and (recorded := journal.recall(START)) is not None:
+        return recorded or None
+    for message in repo.git.fields(
+        "log", "-z", "--first-parent", "--no-show-signature", "--grep=^Signoff-", "--format=%B", tip, "--"
+    ):
+        try:
+            start = read_receipt(message).start
+        except ValueError:
+            continue
+        if start is None or (
+            start != tip and repo.git.resolve(start) == start and repo.git.contains(tip, start)
+        ):
+            return start
+    return repo.git.resolve(f"{tip}^")
+
+
+def _require_match(receipt: Receipt, tree: str, parents: list[str], journalled: Receipt | None) -> None:
+    if receipt.tree != tree:
+        raise ValueError("its receipt names another tree: the commit was amended")
+    if parents != list(filter(None, (receipt.parent, receipt.merged))):
+        raise ValueError("its receipt names another parent: history was rewritten")
+    if journalled and journalled != receipt:
+        raise ValueError("its receipt differs from the journal's")
+
+
+def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) -> str:
+    store = bench.store
+    base = receipt.parent or store.void
+    settings = bench.site.config.checks._with(suite=receipt.suite, quick=None)
+    if receipt.merged:
+        if store.merge(base, receipt.merged) != (receipt.tree, []):
+            raise ValueError("it holds more than the merge of its parents")
+        case = Case(bench, users_contract(store, base, commit), base, commit, settings)
+    elif not receipt.criteria:
+        raise ValueError("its receipt lists no criterion")
+    else:
+        case = Case(bench, _contract(journal, receipt), base, commit, settings)
+    if not prove(case, chosen("criteria", "absence", "old tests", "hidden")):
+        raise ValueError(cause(case.findings))
+    checked = {criterion.id for criterion in case.contract.criteria}
+    proved = {c.id for c in receipt.criteria if c.proof == "proved"} & checked
+    needs_knockout = [] if case.change.product_edits else ["knock-out"]
+    if not prove(case, chosen(*(["red", "control", *needs_knockout] if proved else []), "suite")):
+        raise ValueError(cause(case.findings))
+    if not_red := proved - {t.criterion.id for t in case.transitions if t.criterion}:
+        raise ValueError(f"{', '.join(sorted(not_red))} is marked proved, but is not red at the parent")
+    states = [f"{c.id} {c.proof if c.id in checked else 'hidden, not run'}" for c in receipt.criteria]
+    return ", ".join([*states, *(["suite no worse"] if receipt.suite else [])]) or "a plain merge"
+
+
+def _contract(journal: Journal, receipt: Receipt) -> Contract:
+    """The receipt's contract, with its hidden checks if the journal is at hand."""
+    versions = journal.board.versions(receipt.task or "")
+    known = next((v.contract for v in versions if hash_of(v.contract) == receipt.contract), None)
+    hidden = [criterion for criterion in (known.criteria if known else ()) if criterion.hidden]
+    visible = [
+        Criterion(id=c.id, text=c.text or c.id, command=c.command) for c in receipt.criteria if not c.hidden
+    ]
+    return Contract(title="Receipt", criteria=(*visible, *hidden), may_change=receipt.may_change)

@@ -1,0 +1,1 @@
+"""The verified step, which every loop calls."""

@@ -1,0 +1,97 @@
+"""Briefing an executor, and making a candidate of what it leaves in its clone."""
+
+from typing import Any
+
+from signoff._core.contract import Contract, locked_files
+from signoff._core.records import Attempt, Finding, Task
+from signoff._core.text import clip
+from signoff._roles.replies import Claim
+from signoff._step import setback
+from signoff._step.workshop import Workshop
+
+_MAX_CLAIM = 20_000
+_WORTH_CONTINUING = frozenset(
+    {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
+    | {"review", "approval", "void audit", "void review"}
+)
+"""A candidate that was refused for anything else is not a place to start from."""
+
+
+def begin(shop: Workshop, task: Task) -> Attempt:
+    """Open an attempt at the branch's tip, on top of the last candidate if that is worth continuing."""
+    attempts, base = shop.journal.attempts, shop.store.tip()
+    standing = shop.journal.board.standing(task.id)
+    last = next(reversed(attempts.of(task.id, since=standing.since)), None)
+    causes = {f.check for f in attempts.latest_of_attempt(last.id) if f.outcome != "pass"} if last else set()
+    start = None
+    if last and last.candidate and not standing.afresh and causes <= _WORTH_CONTINUING:
+        start, _ = shop.store.rebase(last.candidate, base=last.base, onto=base)
+    with shop.journal.transaction():
+        shop.journal.runs.charge_round(task.id)
+        attempt = attempts.begin(task, base=base, start=start or base)
+        if last and start and causes and causes <= {"void audit", "void review"}:
+            # Nothing was found against the work, so it is audited again and not paid for again.
+            return _with_candidate(shop, attempt, start, stage="proving", claim=last.claim, agent=last.agent)
+        return attempt
+
+
+def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
+    store, locked = shop.store, locked_files(contract)
+    reply = shop.team.execute(
+        f"executor:{attempt.id}",
+        task,
+        rung=shop.journal.board.standing(task.id).rung,
+        commit=store.with_files(attempt.start, locked),
+        variables=lambda: _brief(shop, task, contract, attempt),
+    )
+    assert reply.tree
+    tree = (
+        store.tree(store.with_files(store.commit(reply.tree, [attempt.base]), locked))
+        if locked
+        else reply.tree
+    )
+    claim = Claim.read(reply.text)
+    with shop.journal.transaction():
+        attempt = _with_candidate(
+            shop,
+            attempt,
+            store.commit(tree, [attempt.base]),
+            claim=clip(reply.text, _MAX_CLAIM),
+            agent=reply.agent,
+        )
+        if reply.fault:
+            summary = setback.FAULTS[reply.fault.kind]
+            failure = Finding(check="executor", outcome="error", summary=summary, output=reply.fault.message)
+            return setback.fail(
+                shop, task, attempt, [failure], stall=summary if reply.fault.kind == "loop" else None
+            )
+        if claim.blocked or claim.question:
+            return setback.hand_back(shop, task, attempt, claim)
+        return shop.journal.attempts.update(attempt, stage="proving")
+
+
+def _with_candidate(shop: Workshop, attempt: Attempt, candidate: str, **columns: str) -> Attempt:
+    shop.store.pin(f"candidates/{attempt.id}", candidate)
+    patch = shop.store.patch_hash(attempt.base, candidate)
+    return shop.journal.attempts.update(attempt, candidate=candidate, patch=patch, **columns)
+
+
+def _brief(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> dict[str, Any]:
+    journal = shop.journal
+    standing = journal.board.standing(task.id)
+    earlier = [other for other in journal.attempts.of(task.id) if other.stage == "failed"]
+    asked = [f"Asked: {r.text}" for r in journal.inbox.of(task.id) if r.state == "answered" and not r.subject]
+    return shop.team.about(task, contract) | {
+        "locked": sorted(locked_files(contract)),
+        "suite": shop.settings(attempt.base).suite,
+        "notes": asked + journal.goals.messages(task.goal, task.id),
+        "brief": standing.brief,
+        "failures": setback.history(journal, task) if standing.afresh else [],
+        "findings": [
+            f
+            for last in earlier[-1:]
+            for f in journal.attempts.latest_of_attempt(last.id)
+            if f.outcome != "pass"
+        ],
+        "carried": attempt.start != attempt.base,
+    }

@@ -1,0 +1,72 @@
+"""For a task with no runnable check, the examiner writes acceptance tests before the executor starts."""
+
+from signoff._core.contract import Contract, Criterion, commanded, settled
+from signoff._core.files import is_runner, is_test
+from signoff._core.records import Task
+from signoff._core.text import count
+from signoff._roles.replies import Exam
+from signoff._roles.team import BadReply, NoUsableReply
+from signoff._step.workshop import Workshop
+
+
+def examine(shop: Workshop, task: Task) -> Task:
+    """The task, under a contract that holds the examiner's tests if it wrote any."""
+    journal, contract = shop.journal, shop.journal.board.contract(task)
+    key = f"exam:{task.id}:{task.version}"
+    if commanded(contract) or contract.keep_green or not shop.config.checks.examiner or journal.recall(key):
+        return task
+    base = shop.store.tip()
+    try:
+        examined = shop.team.ask(
+            "examiner",
+            "examiner",
+            key,
+            variables=shop.team.about(task, contract) | {"suite": shop.settings(base).suite},
+            answer=Exam,
+            accept=lambda exam, _: _with_tests(shop, contract, exam, base),
+            commit=base,
+            task=task.id,
+        )
+    except NoUsableReply:
+        examined = contract
+    with journal.transaction():
+        journal.remember(key, "asked")
+        if examined == contract or not shop.is_current(task):
+            journal.log("exam", "the examiner gave no tests", task.id)
+            return task
+        reason = f"{count(len(commanded(examined)), 'acceptance test')}, now locked"
+        return journal.board.amend(task.id, examined, author="examiner", reason=reason)
+
+
+def _with_tests(shop: Workshop, contract: Contract, exam: Exam, base: str) -> Contract:
+    criteria, further = {c.id: c for c in contract.criteria}, []
+    contents: dict[str, tuple[str, bool]] = {}
+    for test in exam.tests:
+        if test.criterion not in criteria:
+            raise BadReply(f"there is no criterion {test.criterion}")
+        if test.path in shop.store.entries(base) or not is_test(test.path) or is_runner(test.path):
+            raise BadReply(f"{test.path} must be a new file, named like a test")
+        if contents.setdefault(test.path, (test.content, test.hidden)) != (test.content, test.hidden):
+            raise BadReply(f"{test.path} is given twice, in different ways")
+        criterion = criteria[test.criterion]._with(
+            command=test.command, files={test.path: test.content}, examined=True
+        )
+        if test.hidden:
+            further.append(criterion._with(text=f"{test.criterion} also holds for other inputs", hidden=True))
+        elif criteria[test.criterion].command:
+            further.append(criterion)
+        else:
+            criteria[test.criterion] = criterion
+    examined = settled(contract._with(criteria=(*criteria.values(), *further)))
+    for criterion, _ in commanded(examined):
+        _require_red(shop, examined, criterion, base)
+    return examined
+
+
+def _require_red(shop: Workshop, contract: Contract, criterion: Criterion, base: str) -> None:
+    shop.pulse.stage("checking the examiner's tests")
+    result = shop.case(contract, base, base).run(base, criterion)
+    if result.passed:
+        raise BadReply(f"the test for {criterion.id} passes before any work; it must fail today")
+    if result.ran_no_test:
+        raise BadReply(f"the command for {criterion.id} runs no test")

@@ -1,0 +1,51 @@
+"""Approval lanes. Silence is not consent."""
+
+from signoff._core.contract import LANES, Lane, matches
+from signoff._core.records import Attempt, Finding, Task
+from signoff._core.text import line, some
+from signoff._step import setback
+from signoff._step.workshop import Workshop
+
+
+def lane_of(shop: Workshop, task: Task, attempt: Attempt) -> tuple[Lane, str]:
+    """The task's lane, raised by any path rule that the candidate meets, and why."""
+    assert attempt.candidate
+    lane, rules = shop.journal.board.get(task.id).lane, shop.config.lanes
+    why = f"the task is in the {lane} lane"
+    raising: tuple[tuple[Lane, tuple[str, ...]], ...] = (("review", rules.review), ("human", rules.human))
+    for higher, globs in raising:
+        if globs and LANES.index(higher) > LANES.index(lane):
+            edits = shop.store.edits(attempt.base, attempt.candidate)
+            if paths := [edit.path for edit in edits if matches(globs, edit.path)]:
+                lane, why = higher, f"lanes.{higher} covers {some(paths)}"
+    return lane, why
+
+
+def gate(shop: Workshop, task: Task, attempt: Attempt) -> str | None:
+    """Why the candidate may ship, or None if it may not, or not yet."""
+    journal = shop.journal
+    lane, why = lane_of(shop, task, attempt)
+    decision = journal.inbox.decision(task, attempt.patch)
+    if decision and decision.state == "rejected":
+        summary = f"the user rejected this patch: {line(decision.answer, 1000) or 'no reason given'}"
+        setback.fail(shop, task, attempt, [Finding(check="approval", outcome="fail", summary=summary)])
+        return None
+    if decision:
+        return f"human: the user approved patch {attempt.patch[:12]}"
+    if lane == "auto":
+        return "auto: every check and the audit passed"
+    reviewers = [
+        f.agent for f in journal.attempts.latest_of_attempt(attempt.id) if f.check == "review" and f.agent
+    ]
+    auditors = [
+        f.agent for f in journal.attempts.latest_of_attempt(attempt.id) if f.check == "audit" and f.agent
+    ]
+    if lane == "review" and reviewers and reviewers != auditors:
+        return f"review: {reviewers[0]} passed it too; {why}"
+    why += ", and there is no second auditor" if lane == "review" else ""
+    with journal.transaction():
+        if shop.is_current(task):
+            text = f"{task.title}: patch {attempt.patch[:12]} passed its checks; {why}"
+            journal.inbox.ask("approval", text, task=task, subject=attempt.patch)
+            journal.board.move(task.id, "waiting", "it needs approval")
+    return None

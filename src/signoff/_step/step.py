@@ -1,0 +1,62 @@
+"""The verified step: pull, read, red gate, delegate, prove, observe, gate, ship.
+
+Each stage starts from what the journal holds, so the step may be entered again after any crash.
+"""
+
+from signoff._checks import PROOF, prove
+from signoff._checks.audit import audit_by
+from signoff._core.contract import Contract
+from signoff._core.records import Attempt, Task
+from signoff._roles.replies import Claim
+from signoff._step import lanes, setback
+from signoff._step.delegate import begin, delegate
+from signoff._step.examine import examine
+from signoff._step.red_gate import passes_red_gate
+from signoff._step.ship import ship
+from signoff._step.workshop import Workshop
+
+
+def verified_step(shop: Workshop, task: Task) -> None:
+    """Take one task through one round, or through what is left of it."""
+    attempt = _attempt_in_flight(shop, task)
+    if attempt is None:
+        shop.require_round(task)
+    assert shop.pulse.run
+    if not shop.journal.board.claim(task.id, shop.pulse.run):
+        return
+    if attempt is None:
+        task = examine(shop, task)
+    contract = shop.journal.board.contract(task)
+    if attempt is None:
+        if not shop.is_current(task) or not passes_red_gate(shop, task, contract):
+            return
+        attempt = begin(shop, task)
+    if attempt.stage == "working":
+        attempt = delegate(shop, task, contract, attempt)
+    if attempt.stage == "proving" and shop.is_current(task):
+        attempt = _prove(shop, task, contract, attempt)
+    if attempt.stage == "passed" and (reason := lanes.gate(shop, task, attempt)):
+        ship(shop, task, contract, attempt, reason)
+
+
+def _attempt_in_flight(shop: Workshop, task: Task) -> Attempt | None:
+    for attempt in shop.journal.attempts.of(task.id)[-1:]:
+        if attempt.stage in ("working", "proving", "passed"):
+            if attempt.version == task.version:
+                return attempt
+            shop.journal.attempts.update(attempt, stage="abandoned")
+    return None
+
+
+def _prove(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
+    assert attempt.candidate
+    case = shop.case(contract, attempt.base, attempt.candidate)
+    case.claimed = Claim.read(attempt.claim).commands
+    checks = PROOF | {"audit": audit_by("auditor", shop.team, task, key=str(attempt.id), claim=attempt.claim)}
+    if lanes.lane_of(shop, task, attempt)[0] == "review" and shop.team.roster.ladder("reviewer"):
+        checks["review"] = audit_by("reviewer", shop.team, task, key=str(attempt.id), claim=attempt.claim)
+    if not prove(case, checks, lambda name: shop.pulse.stage(f"checking: {name}")):
+        return setback.fail(shop, task, attempt, case.findings)
+    with shop.journal.transaction():
+        shop.journal.attempts.report(case.findings, task=task.id, attempt=attempt.id)
+        return shop.journal.attempts.update(attempt, stage="passed")

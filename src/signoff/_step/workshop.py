@@ -1,0 +1,74 @@
+"""Everything that one run works with."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from signoff._checks.bench import Bench
+from signoff._checks.case import Case
+from signoff._core.config import Checks, Config
+from signoff._core.contract import Contract
+from signoff._core.errors import Halt, TaskOverBudget
+from signoff._core.records import Task
+from signoff._core.stacks import detect_stack
+from signoff._host.repo import Repo
+from signoff._host.site import Site
+from signoff._host.store import Store
+from signoff._journal import Journal
+from signoff._journal.pulse import Pulse
+from signoff._roles.team import Team
+
+
+def runnable(command: str, root: Path) -> str:
+    """The command, with `python3` where there is no `python`."""
+    has_python = shutil.which("python") or any(
+        (root / name / "bin/python").exists() for name in (".venv", "venv")
+    )
+    return command if has_python or not command.startswith("python ") else f"python3{command[6:]}"
+
+
+def settings_for(site: Site, commit: str) -> Checks:
+    """The settings for checks, with the stack's usual suite if none is set."""
+    checks = site.config.checks
+    stack = detect_stack(site.store.entries(commit)) if checks.suite is None else None
+    return checks._with(suite=runnable(stack.suite, site.repo.root)) if stack else checks
+
+
+@dataclass(frozen=True)
+class Workshop:
+    journal: Journal
+    config: Config
+    bench: Bench
+    team: Team
+    pulse: Pulse
+
+    @property
+    def store(self) -> Store:
+        return self.bench.store
+
+    @property
+    def repo(self) -> Repo:
+        return self.store.repo
+
+    def settings(self, commit: str) -> Checks:
+        return settings_for(self.bench.site, commit)
+
+    def case(self, contract: Contract, base: str, candidate: str) -> Case:
+        return Case(
+            self.bench, contract, base, candidate, self.settings(base), self.journal.attempts.promises()
+        )
+
+    def is_current(self, task: Task) -> bool:
+        """False if the user has edited or dropped the task since it was read."""
+        now = self.journal.board.get(task.id)
+        return now.version == task.version and now.status in ("todo", "in_progress")
+
+    def require_round(self, task: Task | None = None) -> None:
+        runs, limits = self.journal.runs, self.config.limits
+        granted = runs.granted_rounds()
+        allowed = limits.rounds if granted is None else granted
+        if runs.spent().rounds >= allowed:
+            raise Halt("limit", f"the rounds are used up ({runs.spent().rounds} of {allowed})")
+        if task and limits.task_rounds and runs.spent_on(task.id).rounds >= limits.task_rounds:
+            raise TaskOverBudget(f"limits.task_rounds is used up ({limits.task_rounds})")
+        self.team.caller.check_budget(task.id if task else None)
