@@ -1,0 +1,3 @@
+from signoff._cli.main import main
+
+main()

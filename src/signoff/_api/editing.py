@@ -1,0 +1,121 @@
+"""The user's own changes to the board."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from signoff._api.home import Home, read_text
+from signoff._core.contract import Contract, Criterion, Lane, TaskId
+from signoff._core.errors import UsageError
+from signoff._core.files import is_code, is_test, paths_named
+from signoff._core.model import explain
+from signoff._core.records import CLOSED, Task
+from signoff._core.text import clip
+from signoff._host.repo import Repo
+from signoff._journal import Journal
+from signoff._roles.prompts import MAX_DOCS
+
+_LARGEST_TEST = 1_000_000
+_SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib", "/dev/", "/proc/", "/sys/", "/etc/", "/nix/")
+
+
+@contextmanager
+def user_input() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise UsageError(explain(error)) from error
+
+
+def add(home: Home, contract: Contract, *, id: str | None, after: Sequence[str], lane: Lane) -> Task:
+    try:
+        TypeAdapter(TaskId | None).validate_python(id)
+    except ValidationError as error:
+        raise UsageError(f"{id!r} is no task id: use up to 64 letters, digits, `_`, `.` and `-`") from error
+    journal = home.writing()
+    with journal.transaction():
+        contract = _with_uncommitted_files(home.repo, journal, contract)
+        return journal.board.add(contract, author="user", id=id, after=list(dict.fromkeys(after)), lane=lane)
+
+
+def edit(
+    home: Home, id: str, contract: Contract | None, *, after: Sequence[str] | None, lane: Lane | None
+) -> Task:
+    journal = home.writing()
+    with journal.transaction():
+        task = _editable(journal, id)
+        if contract is not None:
+            contract = _with_uncommitted_files(home.repo, journal, contract)
+            journal.board.amend(id, contract, author="user", reason="edited")
+        if after is not None:
+            journal.board.set_after(id, after)
+        if lane is not None:
+            journal.board.set_lane(id, lane)
+        if contract is not None or task.status == "blocked":
+            journal.board.restart(id)
+        return journal.board.get(id)
+
+
+def drop(home: Home, id: str) -> Task:
+    journal = home.writing()
+    with journal.transaction():
+        journal.board.move(_editable(journal, id).id, "dropped", "by the user")
+        return journal.board.get(id)
+
+
+def _editable(journal: Journal, id: str) -> Task:
+    task = journal.board.get(id)
+    if task.status in CLOSED:
+        raise UsageError(
+            f"{id} is {task.status.replace('_', ' ')}, and stays as it is; add a new task instead"
+        )
+    if any(shipment.receipt.task == id for shipment in journal.attempts.pending()):
+        raise UsageError(f"{id} is being shipped")
+    return task
+
+
+def _with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract) -> Contract:
+    """Clones hold only what is committed, so tests and docs that are not yet go into the journal."""
+    for path in contract.docs:
+        journal.remember(f"doc {path}", clip(read_text(repo.root / path), MAX_DOCS))
+    return contract._with(criteria=tuple(_with_files(repo, criterion) for criterion in contract.criteria))
+
+
+def _with_files(repo: Repo, criterion: Criterion) -> Criterion:
+    files = dict(criterion.files)
+    for path in _uncommitted(repo, paths_named(criterion.command or ""), hidden=criterion.hidden):
+        if criterion.hidden or (is_test(path) and is_code(path)):
+            if (repo.root / path).stat().st_size > _LARGEST_TEST:
+                raise UsageError(f"{path} is not committed, and is too large to keep with the task")
+            files[path] = read_text(repo.root / path)
+    with user_input():
+        return Criterion.model_validate(criterion.model_dump() | {"files": files})
+
+
+def _uncommitted(repo: Repo, names: Iterable[str], *, hidden: bool) -> list[str]:
+    """The files among or under these relative names that git does not track."""
+    names = [
+        n
+        for n in names
+        if n not in ("", ".") and not n.startswith(("/", "..")) and os.path.exists(repo.root / n)
+    ]
+    if not names or (repo.private and not hidden):
+        return []
+    ignored = () if hidden else ("--exclude-standard",)
+    listed = repo.git.fields("--literal-pathspecs", "ls-files", "-z", "--others", *ignored, "--", *names)
+    return [p for p in listed if "__pycache__" not in p and "/bin/" not in p and (repo.root / p).is_file()]
+
+
+def sealed_paths(repo: Repo, commands: Iterable[str]) -> set[Path]:
+    """Where the user keeps the files that hidden checks name. No agent or visible check may see them."""
+    sealed, needed = set(), [repo.root, Path.home(), *map(Path, os.get_exec_path())]
+    for command in commands:
+        names = paths_named(command)
+        sealed |= {repo.root / path for path in _uncommitted(repo, names, hidden=True)}
+        for path in (Path(name) for name in names if name.startswith("/") and not name.startswith(_SYSTEM)):
+            if path.parent.name != "bin" and not any(other.is_relative_to(path) for other in needed):
+                sealed |= {path, path.parent / "__pycache__"}
+    return sealed

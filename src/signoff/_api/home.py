@@ -1,0 +1,62 @@
+"""One project's repository, settings and journal, opened only as far as needed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from signoff._core.config import FILE_NAME, Config, parse_config
+from signoff._core.errors import SignoffError, UsageError
+from signoff._host import locks
+from signoff._host.repo import Repo
+from signoff._journal import Journal
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.repo = Repo.find(path)
+        self.config_file = self.repo.root / FILE_NAME
+        self._journal: Journal | None = None
+
+    def config(self) -> Config:
+        return parse_config(read_text(self.config_file)) if self.config_file.exists() else Config()
+
+    def writing(self) -> Journal:
+        if self._journal is None:
+            self.repo.prepare()
+            self._journal = Journal(self.repo.state / "journal.db")
+        return self._journal
+
+    def reading(self) -> Journal:
+        """The journal, or an empty one: looking creates nothing."""
+        return self.writing() if (self.repo.state / "journal.db").exists() else Journal(None)
+
+    def close(self) -> None:
+        if self._journal:
+            self._journal.close()
+            self._journal = None
+
+    def is_running(self) -> bool:
+        return locks.is_held(self.repo.state / "run.lock")
+
+    @contextmanager
+    def alone(self, lock: str = "run") -> Iterator[None]:
+        self.repo.prepare()
+        # `status` tests the lock by taking it for an instant, so a first refusal proves nothing.
+        descriptor = locks.acquire(self.repo.state / f"{lock}.lock", patience=0.5)
+        if descriptor is None:
+            hint = "; `signoff status` shows it, and `signoff stop` ends it" if lock == "run" else ""
+            raise SignoffError(f"another {lock} is at work on this board{hint}")
+        try:
+            yield
+        finally:
+            os.close(descriptor)

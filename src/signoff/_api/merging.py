@@ -1,0 +1,89 @@
+"""Handing the work over: into the user's branch, or as a pull request."""
+
+import shutil
+import subprocess
+from typing import Literal
+
+from signoff._api.home import Home
+from signoff._core.errors import SignoffError, UsageError
+from signoff._core.text import some
+from signoff._host.repo import BRANCH, BRANCH_REF, Repo
+from signoff._host.store import Store
+from signoff._loops.branch import UPSTREAM
+
+Merged = Literal["nothing to merge", "fast-forward", "merge commit"]
+
+_MAX_BODY = 65_000
+
+
+def _tip(repo: Repo) -> str:
+    tip = repo.tip() if repo.state.exists() else None
+    if tip is None:
+        raise UsageError(f"there is no branch {BRANCH} yet; `signoff run` makes it")
+    return tip
+
+
+def merge(home: Home) -> Merged:
+    """Change the user's branch and files wholly or not at all."""
+    repo, tip = home.repo, _tip(home.repo)
+    head = repo.head()
+    if head and repo.git.contains(head, tip):
+        return "nothing to merge"
+    forward = head is None or repo.git.contains(tip, head)
+    if head and not forward and (conflicts := Store(repo).merge(head, tip)[1]):
+        advice = "undo your edits there" if repo.private else f"run `git merge {BRANCH}` and resolve them"
+        raise SignoffError(
+            f"the work conflicts with your changes in {some(conflicts)}. Nothing was changed; {advice}"
+        )
+    _adopt_identical_files(repo, tip)
+    how = (
+        ["--ff-only"]
+        if forward
+        else ["--no-ff", "--no-edit", "--allow-unrelated-histories", "-m", f"Merge {BRANCH}"]
+    )
+    repo.git("merge", "--quiet", *how, *(["--no-gpg-sign"] if repo.private else []), tip, env=repo.identity)
+    return "fast-forward" if forward else "merge commit"
+
+
+def _adopt_identical_files(repo: Repo, tip: str) -> None:
+    """git refuses to overwrite an untracked file, even with itself. A test given to `task add` is one."""
+    shipped = Store(repo).entries(tip)
+    for path in repo.git.fields("ls-files", "-z", "--others", "--exclude-standard"):
+        if path in shipped and repo.git("hash-object", "--", path) == shipped[path].blob:
+            repo.git("--literal-pathspecs", "add", "--", path)
+
+
+def open_pull_request(home: Home, *, title: str, body: str) -> str:
+    """Push the branch and open a pull request. Return what `gh` prints, which is its address."""
+    repo = home.repo
+    _tip(repo)
+    base = (home.reading().recall(UPSTREAM) or "").removeprefix("refs/heads/")
+    remotes = repo.git("remote").split()
+    remote = repo.git.ask("config", f"branch.{base}.remote") or ("origin" if "origin" in remotes else None)
+    if not shutil.which("gh"):
+        raise UsageError("`merge --pr` needs GitHub's `gh` on PATH; `signoff report` prints the same text")
+    if remote is None:
+        raise UsageError("the repository has no remote `origin` to push to")
+    body = (
+        body
+        if len(body) <= _MAX_BODY
+        else body[:_MAX_BODY] + "\n\nCut here; `signoff report` prints all of it."
+    )
+    # Both run as the user's own commands would, with their hooks and logins.
+    push = ["git", "push", "--quiet", "--", remote, f"{BRANCH_REF}:{BRANCH_REF}"]
+    create = [
+        "gh",
+        "pr",
+        "create",
+        f"--head={BRANCH}",
+        f"--title={title}",
+        "--body-file=-",
+        *([f"--base={base}"] if base else []),
+    ]
+    for argv in (push, create):
+        done = subprocess.run(
+            argv, cwd=repo.root, input=body, capture_output=True, encoding="utf-8", errors="replace"
+        )
+        if done.returncode:
+            raise SignoffError(f"`{' '.join(argv[:2])}` failed: {done.stderr.strip()}")
+    return done.stdout.strip()

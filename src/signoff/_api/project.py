@@ -1,0 +1,201 @@
+"""`Project`: the one door to everything that signoff does."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from signoff._api import views
+from signoff._api.home import Home
+from signoff._api.views import Status, TaskDetail
+from signoff._core.contract import LANES, Contract, Lane
+from signoff._core.errors import UsageError
+from signoff._core.records import Event, Lesson, Progress, Request, Task
+
+if TYPE_CHECKING:
+    from signoff._api.merging import Merged
+    from signoff._api.setup import Diagnosis
+    from signoff._api.upkeep import Pruned
+    from signoff._loops.verify import Verdict
+
+
+class Project:
+    """A git repository or a plain folder, with its board.
+
+    Methods raise `UsageError` for bad input and `SignoffError` for anything else. Use one object per thread.
+    """
+
+    # Methods import what only they need, so that `status` does not pay for `run`.
+
+    def __init__(self, path: str | os.PathLike[str] = ".") -> None:
+        self._home = Home(Path(path))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._home.close()
+
+    @property
+    def root(self) -> Path:
+        return self._home.repo.root
+
+    def init(self, *, force: bool = False) -> str:
+        """Write a commented `signoff.toml` for the stack and agents found, and return its text."""
+        from signoff._api import setup
+
+        return setup.init(self._home, force=force)
+
+    def allow_unconfined(self) -> None:
+        """Record in `signoff.toml` that agents may run without a sandbox."""
+        from signoff._api import setup
+
+        setup.allow_unconfined(self._home)
+
+    def doctor(self) -> Iterator["Diagnosis"]:
+        """Check git, the settings, the sandbox, the agents and the suite. No agent is called."""
+        from signoff._api import setup
+
+        return setup.doctor(self._home)
+
+    def add_task(
+        self, contract: Contract, *, id: str | None = None, after: Sequence[str] = (), lane: Lane = "auto"
+    ) -> Task:
+        from signoff._api import editing
+
+        return editing.add(self._home, contract, id=id, after=after, lane=_lane(lane))
+
+    def edit_task(
+        self,
+        id: str,
+        contract: Contract | None = None,
+        *,
+        after: Sequence[str] | None = None,
+        lane: Lane | None = None,
+    ) -> Task:
+        """Replace what is given. Any edit, even an empty one, puts a blocked task back to work."""
+        from signoff._api import editing
+
+        return editing.edit(self._home, id, contract, after=after, lane=lane and _lane(lane))
+
+    def drop_task(self, id: str) -> Task:
+        from signoff._api import editing
+
+        return editing.drop(self._home, id)
+
+    def run(
+        self,
+        goal: str | None = None,
+        *,
+        agent: str | None = None,
+        rounds: int | None = None,
+        listener: Callable[[Event | Progress], None] | None = None,
+    ) -> Status:
+        """Work until there is a reason to stop. A goal that is on the board already is resumed."""
+        from signoff._api import running
+
+        running.run(self._home, goal, agent=agent, rounds=rounds, listener=listener)
+        return self.status()
+
+    def start(
+        self, goal: str | None = None, *, agent: str | None = None, rounds: int | None = None
+    ) -> Status:
+        """Like `run`, in a process of its own. Returns once that is at work, or has stopped."""
+        from signoff._api import running
+
+        running.start(self._home, goal, agent=agent, rounds=rounds)
+        return self.status()
+
+    def status(self) -> Status:
+        return views.status(self._home)
+
+    def tasks(self) -> list[Task]:
+        return self._home.reading().board.all()
+
+    def show(self, id: str) -> TaskDetail:
+        return views.detail(self._home, id)
+
+    def log(self, *, task: str | None = None, after: int = 0, last: int | None = None) -> list[Event]:
+        """Events, oldest first: of one task, after a sequence number, or only the last few."""
+        journal = self._home.reading()
+        return journal.events(
+            task=task and journal.board.get(task).id, after=after, last=-1 if last is None else last
+        )
+
+    def report(self, *, handoff: bool = False) -> str:
+        """The evidence as Markdown. A handoff adds what a newcomer needs to carry on."""
+        from signoff._api import report
+
+        return report.markdown(self._home.reading(), self.status(), handoff=handoff)
+
+    def verify(self, revision: str | None = None, *, since: str | None = None) -> Iterator["Verdict"]:
+        """Read each commit's receipt back from git, and run its checks again."""
+        from signoff._api import upkeep
+
+        return upkeep.verify(self._home, revision, since)
+
+    def merge(self) -> "Merged":
+        from signoff._api import merging
+
+        return merging.merge(self._home)
+
+    def open_pull_request(self) -> str:
+        """Push the branch, open a pull request with the report through `gh`, and return its address."""
+        from signoff._api import merging, report
+
+        return merging.open_pull_request(self._home, title=report.title_of(self.status()), body=self.report())
+
+    def approve(self, id: str, *, patch: str | None = None) -> Request:
+        """Approve a request, by its id or its task's. With `patch`, only if that is the patch that waits."""
+        from signoff._api import channels
+
+        return channels.approve(self._home, id, patch)
+
+    def reject(self, id: str, reason: str = "") -> Request:
+        from signoff._api import channels
+
+        return channels.reject(self._home, id, reason)
+
+    def answer(self, id: str, text: str) -> Request:
+        from signoff._api import channels
+
+        return channels.answer(self._home, id, text)
+
+    def tell(self, text: str) -> None:
+        """Add to the intent of all open work. The manager hears it before the next round."""
+        from signoff._api import channels
+
+        channels.tell(self._home, text)
+
+    def stop(self, *, after_task: bool = False) -> bool:
+        """Ask a live run to stop. False if there is none."""
+        from signoff._api import channels
+
+        return channels.stop(self._home, after_task=after_task)
+
+    def lessons(self) -> list[Lesson]:
+        return self._home.reading().lessons.all()
+
+    def add_lesson(self, text: str) -> None:
+        self._home.writing().lessons.add(text)
+
+    def edit_lesson(self, id: int, text: str) -> None:
+        self._home.reading().lessons.edit(id, text)
+
+    def drop_lesson(self, id: int) -> None:
+        self._home.reading().lessons.drop(id)
+
+    def gc(self, *, days: float = 7) -> "Pruned":
+        """Remove the clones, spent candidates, and logs older than `days`. Receipts always stay."""
+        from signoff._api import upkeep
+
+        return upkeep.gc(self._home, days)
+
+
+def _lane(lane: Lane) -> Lane:
+    if lane not in LANES:
+        raise UsageError(f"there is no lane {lane!r}; choose from {', '.join(LANES)}")
+    return lane

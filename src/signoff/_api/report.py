@@ -1,0 +1,110 @@
+"""The evidence as Markdown: for a pull request, or as a handoff to a newcomer."""
+
+import re
+from collections.abc import Iterator
+
+from signoff._api.views import Status
+from signoff._core.receipt import Proof, Receipt
+from signoff._core.records import CLOSED, Task
+from signoff._core.text import clip, line, plain
+from signoff._journal import Journal
+from signoff._loops.reports import account
+from signoff._roles.prompts import contract_text, quoted
+from signoff._step.setback import history
+
+_LIMITS = (
+    "*Proved*: signoff ran the command, which failed before the commit and passes on it. *Held*: it passed "
+    "before and still does. *Audited*: only a model's judgement stands behind it. Receipts are unsigned, and "
+    "do not show that the checks are the right ones; `signoff verify` runs them again."
+)
+
+
+def _text(text: str, limit: int = 400) -> str:
+    """Inert Markdown: no link, tag, table cell or mention comes of it."""
+    return re.sub(r"([\\`*_\[\]<>|#!~&$])", r"\\\1", line(text, limit)).replace("@", "@\u2060")
+
+
+def _code(text: str) -> str:
+    text = line(text, 400)
+    fence = "`" * (1 + max(map(len, re.findall(r"`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def title_of(status: Status) -> str:
+    shipped = [task.title for task in status.tasks if task.commit]
+    return line(status.goals[-1].intent if status.goals else "; ".join(shipped) or "signoff", 70)
+
+
+def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
+    state = "running" if status.alive else status.stop or "not finished"
+    blocks = [f"# {_text(title_of(status))}", f"**{state}**: {_text(account(journal), 1000)}"]
+    for goal in status.goals:
+        intent = plain(goal.intent if handoff else clip(goal.intent, 2000))
+        blocks += [f"## Goal {goal.id} ({'met' if goal.status == 'done' else 'not met yet'})", quoted(intent)]
+    for task in status.tasks:
+        if shipment := journal.attempts.shipment(task.id):
+            blocks += [
+                f"## {_text(task.id)}: {_text(task.title)} ({shipment.commit[:10]})",
+                _receipt(shipment.receipt),
+            ]
+    blocks += _listed("Not shipped", [_standing(task) for task in status.tasks if task.status != "done"])
+    amendments = journal.board.amendments()
+    blocks += _listed(
+        "Amendments",
+        [_text(f"{a.task}, version {a.version}, by the {a.author}: {a.reason}", 1000) for a in amendments],
+    )
+    blocks += _listed("Waiting for a person", [_text(f"{r.id}: {r.text}", 1000) for r in status.requests])
+    if handoff:
+        blocks += _handoff(journal, status)
+    return "\n\n".join([*blocks, _LIMITS]) + "\n"
+
+
+def _listed(heading: str, items: list[str]) -> list[str]:
+    return [f"## {heading}", "\n".join(f"- {item}" for item in items)] if items else []
+
+
+def _standing(task: Task) -> str:
+    return _text(
+        f"{task.id} ({task.status.replace('_', ' ')}): {task.title}"
+        + (f". {task.reason}" if task.reason else ""),
+        1000,
+    )
+
+
+def _criterion(proof: Proof) -> str:
+    if proof.hidden:
+        return f"hidden check {proof.hidden[:12]}"
+    return ", by ".join(filter(None, (_text(proof.text), proof.command and _code(proof.command))))
+
+
+def _receipt(receipt: Receipt) -> str:
+    rows = [f"**{proof.proof}** {proof.id}: {_criterion(proof)}" for proof in receipt.criteria]
+    if receipt.suite:
+        rows.append(f"Suite {_code(receipt.suite)}: {_text(receipt.suite_result)}")
+    if receipt.may_change:
+        rows.append(f"Free to change: {', '.join(map(_code, receipt.may_change))}")
+    rows.append(
+        _text(
+            f"Executor {receipt.executor}, auditor {receipt.auditor}, sandbox {receipt.sandbox}. "
+            f"Gate {receipt.gate}"
+        )
+    )
+    rows += [f"Caveat: {_text(caveat)}" for caveat in receipt.caveats]
+    return "\n".join(f"- {row}" for row in rows)
+
+
+def _handoff(journal: Journal, status: Status) -> Iterator[str]:
+    yield from _listed("What the user added", [_text(text, 2000) for text in journal.goals.all_messages()])
+    for goal in status.goals:
+        if goal.survey and goal.status != "done":
+            yield from (f"## Survey for goal {goal.id}", quoted(plain(goal.survey)))
+    for task in (task for task in status.tasks if task.status not in CLOSED):
+        after = [f"After: {', '.join(task.after)}"] if task.after else []
+        text = "\n".join([contract_text(journal.board.contract(task)), *after, *history(journal, task)])
+        yield from (f"## Open task {_text(task.id)}", quoted(plain(text)))
+    yield from _listed("Lessons", [_text(lesson.text) for lesson in journal.lessons.all()])
+    yield "## To carry on"
+    yield (
+        f"{_text(status.reason or 'No run has stopped')}. The work is on `{status.branch}`. "
+        "`signoff run` goes on from here, and `signoff show ID` has each task's evidence."
+    )

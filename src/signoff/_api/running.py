@@ -1,0 +1,174 @@
+"""One run, from its lock to its stop."""
+
+import contextlib
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+
+from signoff._agents.caller import Caller
+from signoff._agents.roster import Roster, problem_with
+from signoff._api.editing import sealed_paths
+from signoff._api.home import Home
+from signoff._checks.bench import Bench
+from signoff._core.errors import Halt, SignoffError, Stop, UsageError
+from signoff._host.site import Site
+from signoff._journal.pulse import Listener, Pulse
+from signoff._loops.build import build
+from signoff._loops.reports import Notifier
+from signoff._roles.prompts import MAX_INTENT
+from signoff._roles.team import Team
+from signoff._step.workshop import Workshop
+
+_KEEP_AWAKE = (["caffeinate", "-i"], ["systemd-inhibit", "--what=idle:sleep", "--who=signoff", "--why=A run"])
+_START_SECONDS = 60
+
+
+class NoSandboxError(UsageError):
+    """Something would run unconfined, and the user has not agreed to that."""
+
+
+def require_confinement(site: Site, unconfined: list[str]) -> None:
+    if unconfined and not site.sandbox.confines and not site.config.sandbox.allow_unconfined:
+        raise NoSandboxError(
+            f"{site.sandbox.problem}, so {' and '.join(unconfined)} would run with all your rights. "
+            "Install bubblewrap, or agree with `allow_unconfined = true` under [sandbox] in signoff.toml"
+        )
+
+
+def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | None) -> tuple[Site, Roster]:
+    """Refuse whatever can be refused before anything is stored."""
+    config = home.config()
+    if goal is not None and not 0 < len(goal.strip()) <= MAX_INTENT:
+        raise UsageError(f"the goal must have 1 to {MAX_INTENT:,} characters")
+    if rounds is not None and not 1 <= rounds <= 10**9:
+        raise UsageError("the number of rounds must be from 1 to a billion")
+    roster, site = Roster(config, home.repo.root, agent), Site(home.repo, config)
+    for member in roster.everyone():
+        if problem := problem_with(member):
+            raise UsageError(problem)
+    require_confinement(
+        site, [member.name for member in roster.everyone() if not member.backend.confines_itself()]
+    )
+    journal = home.reading()
+    if goal is None and not (journal.board.tally() or journal.goals.all() or journal.goals.last_unread()):
+        raise UsageError(
+            'the board is empty; give a goal (`signoff run "..."`) or add a task (`signoff task add`)'
+        )
+    return site, roster
+
+
+def run(
+    home: Home, goal: str | None, *, agent: str | None, rounds: int | None, listener: Listener | None
+) -> None:
+    site, roster = _preflight(home, goal, agent, rounds)
+    with home.alone():
+        journal, config = home.writing(), site.config
+        notifier = Notifier(journal, config.reports.notify, project=home.repo.root.name, secrets=site.secrets)
+        pulse = Pulse(journal, list(filter(None, (listener, notifier if config.reports.notify else None))))
+        site.each_beat = pulse.beat
+        site.sandbox.sealed = lambda: sealed_paths(home.repo, journal.board.hidden_commands())
+        team = Team(journal, site, roster, Caller(journal, site, roster, pulse))
+        with _signals_stop(pulse), _awake():
+            with journal.transaction():
+                is_new = goal is not None and journal.goals.add(goal)
+                pulse.run = journal.runs.begin(new_budget=is_new, rounds=rounds)
+            stop, reason = _until_it_stops(Workshop(journal, config, Bench(site, journal), team, pulse))
+            pulse.publish()
+            with journal.transaction():
+                for task in journal.board.open():
+                    if task.status == "in_progress":
+                        journal.board.move(task.id, "todo")
+                journal.runs.end(pulse.run, stop, reason)
+            pulse.flush()
+
+
+def _until_it_stops(shop: Workshop) -> tuple[Stop, str]:
+    try:
+        try:
+            shop.store.prepare()
+            finish = build(shop)
+        except Halt:
+            shop.team.caller.end_open_calls()
+            raise
+        shop.team.caller.end_open_calls()
+        return finish.stop, finish.reason
+    except Halt as halt:
+        return halt.stop, halt.reason
+    except (SignoffError, OSError, sqlite3.OperationalError) as error:
+        return "error", str(error)
+
+
+@contextlib.contextmanager
+def _signals_stop(pulse: Pulse) -> Iterator[None]:
+    """Turn Ctrl-C into a stop at the next beat, so that it never lands in the middle of a write."""
+
+    def interrupt(*_: object) -> None:
+        pulse.interrupted = True
+
+    wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, interrupt) for number in wanted}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _awake() -> Iterator[None]:
+    """Keep the machine from sleeping for as long as `cat` reads our pipe, which ends when we do."""
+    keeper = next((command for command in _KEEP_AWAKE if shutil.which(command[0])), None)
+    quiet = subprocess.DEVNULL
+    with (
+        subprocess.Popen([*keeper, "cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
+        if keeper
+        else contextlib.nullcontext()
+    ):
+        yield
+
+
+def start(home: Home, goal: str | None, *, agent: str | None, rounds: int | None) -> None:
+    """Start a run in the background, and return once it is past its baseline or has stopped."""
+    _preflight(home, goal, agent, rounds)
+    with home.alone():
+        journal = home.writing()
+    options = {"--from": None if goal is None else "-", "--agent": agent, "--rounds": rounds}
+    argv = [
+        sys.executable,
+        "-P",
+        "-m",
+        "signoff",
+        "run",
+        *(f"{name}={value}" for name, value in options.items() if value),
+    ]
+    log = home.repo.state / "run.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            argv,
+            cwd=home.repo.root,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    assert process.stdin
+    with process.stdin as pipe:
+        pipe.write((goal or "").encode())
+    deadline = time.monotonic() + _START_SECONDS
+    while True:
+        ended, last = process.poll() is not None, journal.runs.last()
+        ours = last if last and last.pid == process.pid else None
+        if ended and not (ours and ours.stop):
+            raise SignoffError(f"the run did not start:\n{log.read_text(errors='replace')[-2000:]}")
+        if ended or (
+            ours
+            and not ours.stop
+            and (ours.progress.stage not in ("starting", "baseline") or time.monotonic() > deadline)
+        ):
+            return
+        time.sleep(0.05)

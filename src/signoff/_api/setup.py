@@ -1,0 +1,147 @@
+"""`init` and `doctor`: getting a project ready, and saying what is in the way."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import tomlkit
+
+from signoff._agents.roster import Roster, installed_agents, problem_with
+from signoff._api.home import Home, read_text
+from signoff._api.running import require_confinement
+from signoff._checks.bench import Bench
+from signoff._core.config import FILE_NAME, ROLES, Config
+from signoff._core.errors import SignoffError, UsageError
+from signoff._core.model import Frozen
+from signoff._core.stacks import detect_stack
+from signoff._host.git import OLDEST_VERSION, Git
+from signoff._host.site import Site
+from signoff._journal import Journal
+from signoff._step.workshop import runnable, settings_for
+
+_TEMPLATE = """\
+# Settings for signoff. Every key is optional. They are read from this checkout, never from an agent's work.
+
+[roles]  # a name from [agents], or KIND[:MODEL] such as "claude:sonnet"
+{default}
+{auditor}
+# executor = ["codex", "claude:opus"]  # a list is a ladder, climbed when work stalls
+
+[checks]  # found: {stack}
+{setup}  # once per clone, and again when the lock file changes
+{suite}  # no test that passed may stop passing
+# protect = ["tests/golden/**"]  # files that no attempt may change
+# network = true  # for tests that need a local database
+# env = ["DATABASE_URL"]  # variables passed on
+# copy = [".env"]  # ignored files that clones need
+
+[limits]
+rounds = 40  # one round is one attempt and its verification
+# usd = 25
+
+# [agents.mine]  # any program that reads a prompt on stdin and prints a reply
+# kind = "command"
+# command = ["my-agent", "--yes"]
+"""
+
+
+class Diagnosis(Frozen):
+    """One line of `doctor`."""
+
+    subject: str
+    state: Literal["ok", "warning", "problem"]
+    detail: str
+
+
+def init(home: Home, *, force: bool) -> str:
+    if home.config_file.exists() and not force:
+        raise UsageError(f"{FILE_NAME} is there already; edit it, or pass --force to write it anew")
+    stack, agents = detect_stack(home.repo.files()), installed_agents()
+
+    def setting(key: str, value: str | None, example: str) -> str:
+        return f"{key} = {json.dumps(value)}" if value else f'# {key} = "{example}"'
+
+    text = _TEMPLATE.format(
+        default=setting("default", next(iter(agents), None), "claude"),
+        auditor=setting("auditor", next(iter(agents[1:]), None), "codex"),
+        stack=stack.name if stack else "no known stack",
+        setup=setting("setup", stack.setup if stack else None, "uv sync"),
+        suite=setting("suite", runnable(stack.suite, home.repo.root) if stack else None, "pytest -q"),
+    )
+    home.config_file.write_text(text, encoding="utf-8")
+    return text
+
+
+def allow_unconfined(home: Home) -> None:
+    settings = tomlkit.parse(read_text(home.config_file) if home.config_file.exists() else "")
+    settings.setdefault("sandbox", tomlkit.table())["allow_unconfined"] = True
+    home.config_file.write_text(tomlkit.dumps(settings), encoding="utf-8")
+
+
+def doctor(home: Home) -> Iterator[Diagnosis]:
+    version = Git(tree=home.repo.root)("version")
+    recent = tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_VERSION
+    needed = "" if recent else f"; {'.'.join(map(str, OLDEST_VERSION))} or newer is needed"
+    yield Diagnosis(subject="git", state="ok" if recent else "problem", detail=version + needed)
+    kind = "a plain folder, tracked in a private git directory" if home.repo.private else "a git repository"
+    yield Diagnosis(subject="project", state="ok", detail=f"{home.repo.root}, {kind}")
+    try:
+        home.reading()
+        config = home.config()
+    except SignoffError as error:
+        yield Diagnosis(subject="settings", state="problem", detail=str(error))
+        return
+    site = Site(home.repo, config)
+    weaker = f"{site.sandbox.problem}: agents and checks are watched, but not confined"
+    confines = site.sandbox.confines
+    yield Diagnosis(
+        subject="sandbox", state="ok" if confines else "warning", detail="bubblewrap" if confines else weaker
+    )
+    try:
+        yield from _agents(home, config, site)
+    except UsageError as error:
+        yield Diagnosis(subject="agents", state="problem", detail=str(error))
+    try:
+        yield _suite(home, site)
+    except SignoffError as error:
+        yield Diagnosis(subject="suite", state="warning", detail=f"not tried: {error}")
+
+
+def _agents(home: Home, config: Config, site: Site) -> Iterator[Diagnosis]:
+    roster = Roster(config, home.repo.root)
+    for agent in roster.everyone():
+        roles: list[str] = [role for role in ROLES if agent in roster.ladder(role)]
+        problem = problem_with(agent)
+        detail = problem or f"{agent.program}, as {', '.join(roles) or 'a fallback'}; its login was not tried"
+        yield Diagnosis(subject=f"agent {agent.name}", state="problem" if problem else "ok", detail=detail)
+    require_confinement(
+        site, [agent.name for agent in roster.everyone() if not agent.backend.confines_itself()]
+    )
+
+
+def _suite(home: Home, site: Site) -> Diagnosis:
+    """Run the suite as a run would, to see whether it works there and how closely it can be read."""
+    require_confinement(site, ["the suite"])
+    with home.alone():
+        site.store.prepare()
+        head = home.repo.head() or site.store.void
+        site.store.ignore_litter(head)
+        command = settings_for(site, head).suite
+        if not command:
+            return Diagnosis(
+                subject="suite", state="warning", detail="none: only the tasks' own checks guard the project"
+            )
+        result = Bench(site, Journal(None)).trial(head, command)
+    detail = f"`{command}` in a clean checkout: {result.summary}"
+    if not result.passed and not result.passing:
+        state: Literal["problem", "warning"] = (
+            "problem" if site.config.checks.suite and not result.ran_no_test else "warning"
+        )
+        return Diagnosis(
+            subject="suite", state=state, detail=f"{detail}\n{result.output.strip()[-600:]}".strip()
+        )
+    if result.tests is None:
+        unguarded = "only an exit code, so a skipped or missing test, or an early exit, is not guarded"
+        return Diagnosis(subject="suite", state="warning", detail=f"{detail}; {unguarded}")
+    return Diagnosis(subject="suite", state="ok", detail=f"{detail}, read test by test")

@@ -1,0 +1,72 @@
+"""`verify` and `gc`: work on a board that no agent takes part in."""
+
+import time
+from collections.abc import Iterator
+
+from signoff._api.home import Home
+from signoff._api.running import require_confinement
+from signoff._checks.bench import Bench
+from signoff._core.errors import UsageError
+from signoff._core.model import Frozen
+from signoff._core.receipt import Receipt
+from signoff._host.folders import remove
+from signoff._host.site import Site
+from signoff._host.store import Store
+from signoff._journal import Journal
+from signoff._loops import verify as receipts
+
+
+class Pruned(Frozen):
+    """What `gc` removed."""
+
+    logs: int
+    clones: int
+    candidates: int
+
+
+def verify(home: Home, revision: str | None, since: str | None) -> Iterator[receipts.Verdict]:
+    config = home.config()
+    site = Site(home.repo, config)
+    require_confinement(site, ["the commands in the receipts"])
+
+    def bench_for(receipt: Receipt) -> Bench:
+        # A receipt's `setup` would run with the network, so the reviewer's own comes first.
+        checks = config.checks._with(setup=config.checks.setup or receipt.setup)
+        if checks.setup not in benches:
+            benches[checks.setup] = Bench(
+                Site(home.repo, config._with(checks=checks)), Journal(None), "verify"
+            )
+        return benches[checks.setup]
+
+    benches: dict[str | None, Bench] = {}
+    with home.alone("verify"):
+        site.store.prepare()
+        if not (site.store.directory / "info" / "exclude").exists():
+            site.store.ignore_litter(site.store.tip())
+        yield from receipts.verify(home.repo, home.reading(), bench_for, revision, since)
+
+
+def gc(home: Home, days: float) -> Pruned:
+    if not days >= 0:
+        raise UsageError("the number of days must not be negative")
+    journal, repo = home.reading(), home.repo
+    with home.alone(), home.alone("verify"):
+        if journal.calls.unfinished() or journal.board.tally().get("in_progress"):
+            raise UsageError(
+                "the last run was cut short, and its work is still in a clone; `signoff run` first"
+            )
+        logs = [
+            repo.state / "calls" / str(id) for id in journal.calls.ended_before(time.time() - days * 86400)
+        ]
+        logs, clones = [log for log in logs if log.exists()], list(repo.cache.glob("*"))
+        for folder in (*logs, repo.cache):
+            remove(folder)
+        store = Store(repo)
+        spent = {
+            f"{kind}/{id}" for id in journal.attempts.spent_candidates() for kind in ("candidates", "rebased")
+        }
+        pins = spent & set(store.pins()) if store.directory.exists() else set()
+        if pins:
+            store.prune(pins)
+        journal.run("DELETE FROM results")
+    return Pruned(logs=len(logs), clones=len(clones), candidates=len(pins))

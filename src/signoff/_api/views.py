@@ -1,0 +1,112 @@
+"""What the journal says, in the shapes that callers get."""
+
+from signoff._api.home import Home
+from signoff._core.contract import Contract
+from signoff._core.errors import Stop
+from signoff._core.model import Frozen
+from signoff._core.receipt import Receipt
+from signoff._core.records import Amendment, Attempt, Finding, Goal, Progress, Request, Spent, Task
+from signoff._host.repo import BRANCH
+from signoff._host.store import Store
+from signoff._journal import Journal
+
+
+class Status(Frozen):
+    """The state of the board, and of the last run."""
+
+    stop: Stop | None
+    """None while a run is alive, if it died, before the first, or if work was added after it ended `done`."""
+    reason: str
+    alive: bool
+    branch: str
+    unmerged: bool
+    """The branch holds work that the user's HEAD does not."""
+    progress: Progress | None
+    tasks: tuple[Task, ...]
+    goals: tuple[Goal, ...]
+    requests: tuple[Request, ...]
+    spent: Spent
+
+
+class AttemptDetail(Frozen):
+    attempt: Attempt
+    findings: tuple[Finding, ...]
+
+
+class CallDetail(Frozen):
+    role: str
+    agent: str
+    log: str
+    """The folder that holds the prompt (`stdin`) and the output."""
+
+
+class TaskDetail(Frozen):
+    """Everything about one task."""
+
+    task: Task
+    contract: Contract
+    versions: tuple[Amendment, ...]
+    gate: tuple[Finding, ...]
+    attempts: tuple[AttemptDetail, ...]
+    calls: tuple[CallDetail, ...]
+    requests: tuple[Request, ...]
+    receipt: Receipt | None
+    diff: str
+    """Of the shipped commit, or else of the last candidate."""
+    spent: Spent
+
+
+def status(home: Home) -> Status:
+    journal, alive, repo = home.reading(), home.is_running(), home.repo
+    run, tasks, goals = journal.runs.last(), journal.board.all(), journal.goals.all()
+    stop, reason = (None, "") if alive or run is None else (run.stop, run.reason)
+    if run and not alive and stop is None:
+        reason = "the last run died before it could say why"
+    elif stop == "done" and (journal.board.open() or journal.goals.open()):
+        stop, reason = None, "work was added after the last run"
+    shipped = any(task.commit for task in tasks) and repo.tip()
+    return Status(
+        stop=stop,
+        reason=reason,
+        alive=alive,
+        branch=BRANCH,
+        unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
+        progress=run.progress if run and alive and run.stop is None else None,
+        tasks=tuple(tasks),
+        goals=tuple(goals),
+        requests=tuple(journal.inbox.open()),
+        spent=journal.runs.spent(),
+    )
+
+
+def task_id(journal: Journal, id: str) -> str:
+    """The task that an id names, be it the task's own or that of a request about it."""
+    return next((request.task for request in journal.inbox.open() if request.id == id and request.task), id)
+
+
+def detail(home: Home, id: str) -> TaskDetail:
+    journal = home.reading()
+    task = journal.board.get(task_id(journal, id))
+    attempts, shipment = journal.attempts.of(task.id), journal.attempts.shipment(task.id)
+    store, diff = Store(home.repo), ""
+    for attempt in attempts[-1:]:
+        shown = task.commit or attempt.candidate
+        if shown and store.directory.exists() and store.git.resolve(shown):
+            diff = store.diff(attempt.base if store.git.resolve(attempt.base) else store.void, shown)
+    return TaskDetail(
+        task=task,
+        contract=journal.board.contract(task),
+        versions=tuple(journal.board.versions(task.id)),
+        gate=tuple(journal.attempts.gate_findings(task.id)),
+        attempts=tuple(
+            AttemptDetail(attempt=a, findings=tuple(journal.attempts.findings(a.id))) for a in attempts
+        ),
+        calls=tuple(
+            CallDetail(role=call.role, agent=call.agent, log=str(home.repo.state / "calls" / str(call.id)))
+            for call in journal.calls.of(task.id)
+        ),
+        requests=tuple(journal.inbox.of(task.id)),
+        receipt=shipment.receipt if shipment else None,
+        diff=diff,
+        spent=journal.runs.spent_on(task.id),
+    )

@@ -1,0 +1,1 @@
+"""The command line: a thin surface over `Project`. No rules live here."""

@@ -1,0 +1,99 @@
+"""The state in words: what is proved, what is not, why it stopped, and what to type next."""
+
+import shlex
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from signoff._api.views import Status
+from signoff._cli.output import say
+from signoff._core.records import Event, Spent, Task, cost_in_words
+from signoff._core.text import count, line
+
+_MOST_FINISHED = 30
+
+
+def print_tasks(tasks: Sequence[Task]) -> None:
+    width = max((len(task.id) for task in tasks), default=0)
+    for task in tasks:
+        state = task.proof if task.status == "done" and task.proof else task.status
+        after = f"  (after {', '.join(task.after)})" if task.after and task.status == "todo" else ""
+        commit = f"  {task.commit[:10]}" if task.commit else ""
+        say(f"  {state.replace('_', ' '):<12}  {task.id:<{width}}  {task.title}{commit}{after}", state)
+        if task.reason and task.status != "already_done":
+            say(f"  {'':<12}  {'':<{width}}  {line(task.reason, 600)}")
+
+
+def usage(spent: Spent) -> str:
+    parts = [count(spent.rounds, "round"), count(spent.calls, "agent call")]
+    parts += [count(spent.tokens, "token")] if spent.tokens else []
+    return ", ".join([*parts, cost_in_words(spent), str(timedelta(seconds=round(spent.seconds)))])
+
+
+def event_line(event: Event, *, dated: bool = False) -> tuple[str, str]:
+    """The event's line, and its mood."""
+    when = datetime.fromtimestamp(event.at).strftime("%Y-%m-%d %H:%M:%S" if dated else "%H:%M:%S")
+    mood = event.data.get("outcome") or event.data.get("stop") or event.kind
+    return (
+        f"{when}  {f'{event.task}: ' if event.task else ''}{line(event.text, 400)}",
+        "" if mood == "pass" else mood,
+    )
+
+
+def print_account(status: Status) -> None:
+    if not status.tasks and not status.goals and not status.stop:
+        say('The board is empty. Next: signoff run "what you want"')
+        return
+    finished = [task for task in status.tasks if task.proof]
+    older = {task.id for task in finished[:-_MOST_FINISHED]}
+    for goal in status.goals:
+        say(
+            f"Goal {goal.id}, {'met' if goal.status == 'done' else 'not met yet'}: {line(goal.intent, 100)}",
+            bold=True,
+        )
+    if older:
+        say(f"  ({count(len(older), 'earlier finished task')} not shown; `signoff task list` has all)")
+    print_tasks([task for task in status.tasks if task.id not in older])
+    total = sum(task.status != "dropped" for task in status.tasks)
+    proved = sum(task.proof == "proved" for task in finished)
+    audited = f", {len(finished) - proved} only audited" if len(finished) > proved else ""
+    left = f", {total - len(finished)} not done" if total > len(finished) else ""
+    say(f"\n{proved} of {count(total, 'task')} proved{audited}{left}. {usage(status.spent)}.")
+    for request in status.requests:
+        say(f"{request.id}{f' ({request.task})' if request.task else ''}: {request.text}", "waiting")
+    if status.alive:
+        now = status.progress
+        say(
+            "Running" + (f": {': '.join(filter(None, (now.task, now.stage, now.activity)))}" if now else ""),
+            "running",
+        )
+    elif status.stop:
+        say(f"Stopped, {status.stop}: {status.reason}", status.stop, bold=True)
+    elif status.reason:
+        say(f"Not running: {status.reason}", "warning", bold=True)
+    if steps := _next_steps(status):
+        say("Next: " + "\n      ".join(steps))
+
+
+def _next_steps(status: Status) -> list[str]:
+    steps = []
+    for request in status.requests[:3]:
+        if request.kind == "question":
+            steps.append(f'signoff answer {request.id} "..."')
+        else:
+            steps.append(f"signoff show {request.id}, then signoff approve {request.id} (or reject)")
+    stuck = [task for task in status.tasks if task.status == "blocked"] if status.stop != "limit" else []
+    for id in (shlex.quote(task.id) for task in stuck[:1]):
+        steps.append(f"signoff show {id}, then signoff task edit {id} (or drop)")
+    if status.stop == "stuck" and not stuck:
+        unmet = any(goal.status == "stuck" for goal in status.goals)
+        steps.append('signoff tell "..."' if unmet else "signoff task edit ID --after ... (or drop)")
+    if status.stop == "limit":
+        by_rounds = "rounds are used up" in status.reason
+        steps.append(
+            "signoff run --rounds 20" if by_rounds else "raise the limit in signoff.toml, then signoff run"
+        )
+    elif status.stop != "done" and not status.alive:
+        steps.append("signoff run")
+    if status.unmerged:
+        steps.append(f"signoff merge, to take the verified commits from {status.branch}")
+    return steps

@@ -1,0 +1,65 @@
+"""One task, in full, for the user's eyes: hidden checks are shown too."""
+
+from collections.abc import Sequence
+
+from signoff._api.views import TaskDetail
+from signoff._cli.account import print_tasks, usage
+from signoff._cli.output import indented, say
+from signoff._core.contract import Contract
+from signoff._core.records import Finding
+from signoff._core.text import clip, line
+from signoff._roles.prompts import contract_text
+
+
+def print_detail(detail: TaskDetail) -> None:
+    task = detail.task
+    print_tasks([task])
+    say(f"\nContract, version {task.version}, {task.lane} lane", bold=True)
+    _print_contract(detail.contract)
+    for version in detail.versions[1:]:
+        say(f"  Version {version.version}, by the {version.author}: {version.reason}")
+    if detail.gate:
+        say("\nBefore any work", bold=True)
+        _print_findings(detail.gate)
+    for number, item in enumerate(detail.attempts, 1):
+        say(f"\nAttempt {number}, by {item.attempt.agent or 'an executor'}: {item.attempt.stage}", bold=True)
+        if item.attempt.claim:
+            say(f"  It claims: {line(item.attempt.claim, 300)}")
+        _print_findings(item.findings)
+    if receipt := detail.receipt:
+        say(f"\nReceipt for {task.commit}", bold=True)
+        for proof in receipt.criteria:
+            say(f"  {proof.proof:<8} {proof.id}  {proof.text or 'a hidden check'}", proof.proof)
+        say(f"  Gate {receipt.gate}. Sandbox: {receipt.sandbox}.")
+    if detail.calls:
+        say(f"\nCalls: {usage(detail.spent)}", bold=True)
+        for call in detail.calls:
+            say(f"  {call.role} ({call.agent}): {call.log}")
+    if detail.diff:
+        say("\nDiff", bold=True)
+        for row in detail.diff.splitlines():
+            say(row, {"+": "pass", "-": "fail"}.get(row[:1]))
+    for request in detail.requests:
+        say(
+            f"\n{request.id}, {request.state}: {request.text}", "waiting" if request.state == "open" else None
+        )
+        if request.kind == "amendment" and request.state == "open":
+            _print_contract(Contract.model_validate_json(request.subject))
+        if request.answer:
+            say(f"  You said: {request.answer}")
+
+
+def _print_contract(contract: Contract) -> None:
+    unveiled = tuple(
+        c._with(hidden=False, text=f"{c.text} (hidden)") if c.hidden else c for c in contract.criteria
+    )
+    say(indented(contract_text(contract._with(criteria=unveiled)), 2))
+
+
+def _print_findings(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        name = " ".join(filter(None, (finding.check, finding.criterion)))
+        outcome = "note" if finding.caveat else finding.outcome
+        say(f"  {outcome:<5}  {name}: {finding.summary}", outcome)
+        if finding.output.strip() and (finding.outcome != "pass" or finding.check in ("audit", "review")):
+            say(indented(clip(finding.output, 2500), 9))

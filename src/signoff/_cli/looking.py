@@ -1,0 +1,59 @@
+"""`status`, `log`, `show` and `report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import signoff
+from signoff._cli.output import Json, emit, say
+
+
+def status(as_json: Json = False) -> None:
+    """Say what is proved, what is not, and whether a run is alive."""
+    from signoff._cli.account import print_account
+
+    (emit if as_json else print_account)(signoff.Project().status())
+
+
+def log(
+    task: Annotated[str | None, typer.Argument(help="Only this task's events.")] = None,
+    last: Annotated[
+        int | None, typer.Option("--last", "-n", min=0, max=10**9, help="Only the last N.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the journal's events."""
+    from signoff._cli.account import event_line
+
+    events = signoff.Project().log(task=task, last=last)
+    if as_json:
+        emit(events)
+    for event in () if as_json else events:
+        say(*event_line(event, dated=True))
+
+
+def show(
+    id: Annotated[str, typer.Argument(help="A task, or a request about one.")], as_json: Json = False
+) -> None:
+    """Show a task: its contract, attempts, findings, receipt and diff."""
+    from signoff._cli.detail import print_detail
+
+    (emit if as_json else print_detail)(signoff.Project().show(id))
+
+
+def report(
+    handoff: Annotated[
+        bool, typer.Option("--handoff", help="Add what a newcomer needs to carry on.")
+    ] = False,
+    out: Annotated[Path | None, typer.Option(help="Write to this file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write the evidence as Markdown, fit for a pull request."""
+    text = signoff.Project().report(handoff=handoff)
+    if out:
+        out.write_text(text, encoding="utf-8")
+    if as_json:
+        emit({"markdown": text})
+    elif not out:
+        say(text.rstrip())

@@ -1,0 +1,62 @@
+"""The commands, put together."""
+
+import io
+import os
+import sqlite3
+import sys
+from typing import Annotated
+
+import typer
+
+from signoff._cli import looking, running, steering, tasks, upkeep
+from signoff._core.errors import SignoffError, UsageError
+from signoff._core.text import plain
+
+app = typer.Typer(
+    help="Keeps coding agents working for days, and counts only what is proved.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    *(running.demo, upkeep.init, upkeep.doctor, running.run),
+    *(looking.status, looking.log, looking.show, looking.report, upkeep.verify, upkeep.merge),
+    *(steering.approve, steering.reject, steering.answer, steering.tell, steering.stop, upkeep.gc),
+):
+    app.command()(command)
+app.add_typer(tasks.app, name="task")
+app.add_typer(steering.lessons, name="lesson")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"signoff {version('signoff')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)
+    try:
+        if any(word.encode(errors="replace").decode() != word for word in sys.argv[1:]):
+            raise UsageError("an argument is not valid UTF-8")
+        app(prog_name="signoff")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (SignoffError, OSError, sqlite3.DatabaseError) as error:
+        print(f"signoff: {plain(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,38 @@
+"""Printing. Text from users and agents stays text: no markup is read, and no escape gets through."""
+
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from signoff._core.text import plain
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON only.")]
+
+COLOURS = {
+    **dict.fromkeys(("done", "already_done", "proved", "pass", "ok"), "green"),
+    **dict.fromkeys(
+        ("audited", "held", "waiting", "limit", "stopped", "warning", "request", "wait", "note"), "yellow"
+    ),
+    **dict.fromkeys(("blocked", "stuck", "fail", "error", "problem", "fault", "stall", "void"), "red"),
+    **dict.fromkeys(("in_progress", "attempt", "running"), "cyan"),
+}
+
+
+def say(text: str = "", mood: str | None = None, *, bold: bool = False) -> None:
+    """Print a line, coloured on a terminal by what `mood` means."""
+    typer.secho(plain(text), fg=COLOURS.get(mood or ""), bold=bold or None)
+
+
+def indented(text: str, by: int = 4) -> str:
+    return "\n".join(" " * by + row for row in text.rstrip().splitlines())
+
+
+def emit(value: Any) -> None:
+    json.dump(value, sys.stdout, indent=2, default=lambda record: record.model_dump(mode="json"))
+    print()
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()

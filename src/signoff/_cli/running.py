@@ -1,0 +1,106 @@
+"""`run` and `demo`."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import signoff
+from signoff._cli.output import Json, emit, is_interactive, say
+from signoff._core.errors import EXIT_CODES, UsageError
+
+if TYPE_CHECKING:
+    from signoff import Project, Status
+
+
+def run(
+    goal: Annotated[str | None, typer.Argument(help="What you want. Leave it out to carry on.")] = None,
+    source: Annotated[
+        Path | None, typer.Option("--from", help="Read the goal from a file, or - for stdin.")
+    ] = None,
+    agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
+    rounds: Annotated[int | None, typer.Option(help="Grant this many more rounds.")] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Go on in the background.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Work on a goal or the board, until done or there is a reason to stop."""
+    from signoff._agents.roster import NoAgentError, installed_agents
+    from signoff._api.running import NoSandboxError
+
+    if source and goal is not None:
+        raise UsageError("give the goal as text or with --from, not both")
+    goal, project, can_ask = (
+        _read(source) if source else goal,
+        signoff.Project(),
+        is_interactive() and not as_json,
+    )
+    while True:
+        try:
+            status = (
+                project.start(goal, agent=agent, rounds=rounds)
+                if detach
+                else _watch(project, goal, agent, rounds, as_json)
+            )
+        except NoAgentError:
+            if not (can_ask and (found := installed_agents())):
+                raise
+            say(f"No agent is configured. Found: {', '.join(found)}. A run spends on that agent's account.")
+            agent = typer.prompt("Which one shall work? (Ctrl-C for none)")
+        except NoSandboxError as error:
+            if not (can_ask and typer.confirm(f"{error}.\nAgree, and write that down?")):
+                raise
+            project.allow_unconfined()
+        else:
+            _conclude(status, as_json)
+            return
+
+
+def demo(
+    folder: Annotated[
+        Path | None, typer.Argument(help="An empty folder for it. Default: a temporary one.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Watch the whole loop on a bundled project, with a scripted agent. No key is needed."""
+    from signoff._api.demo import make_demo
+
+    folder = folder or Path(tempfile.mkdtemp(prefix="signoff-demo-"))
+    goal, project = make_demo(folder), signoff.Project(folder)
+    if not as_json:
+        say("The loop, git and the tests are real. The agent is SCRIPTED: no model is called.", bold=True)
+        say(f'Its first attempt will claim "All tests pass", which is false.\nThe project is in {folder}\n')
+    status = _watch(project, goal, None, None, as_json)
+    project.gc()
+    if not as_json:
+        say(f"\nTo look around: cd {folder}, then `signoff show durations` or `signoff verify`.")
+    _conclude(status, as_json)
+
+
+def _read(source: Path) -> str:
+    from signoff._api.home import read_text
+
+    return read_text(Path("/dev/stdin") if str(source) == "-" else source)
+
+
+def _watch(
+    project: "Project", goal: str | None, agent: str | None, rounds: int | None, quiet: bool
+) -> "Status":
+    from signoff._cli.live import watching
+
+    if quiet:
+        return project.run(goal, agent=agent, rounds=rounds)
+    with watching() as listener:
+        return project.run(goal, agent=agent, rounds=rounds, listener=listener)
+
+
+def _conclude(status: "Status", as_json: bool) -> None:
+    from signoff._cli.account import print_account
+
+    if as_json:
+        emit(status)
+    else:
+        say()
+        print_account(status)
+    sys.exit(EXIT_CODES[status.stop] if status.stop else 0)

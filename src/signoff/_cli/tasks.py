@@ -1,0 +1,185 @@
+"""`task add`, `list`, `edit` and `drop`."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import signoff
+from signoff._cli.output import Json, emit, say
+
+if TYPE_CHECKING:
+    from signoff import Contract, Task
+
+app = typer.Typer(help="Fill and change the board by hand.", no_args_is_help=True)
+
+
+class Lane(StrEnum):
+    auto = "auto"
+    review = "review"
+    human = "human"
+
+
+def _many(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{help} May be repeated.")
+
+
+Checks = Annotated[
+    list[str] | None, _many("--check", "CMD", "A command that must go from failing to passing.")
+]
+Hidden = Annotated[list[str] | None, _many("--hidden-check", "CMD", "A check that no agent sees.")]
+Criteria = Annotated[list[str] | None, _many("--criterion", "TEXT", "Something that must hold, in words.")]
+After = Annotated[list[str] | None, _many("--after", "ID", "A task that must be finished first.")]
+Scope = Annotated[list[str] | None, _many("--scope", "GLOB", "Paths that may change.")]
+MayChange = Annotated[
+    list[str] | None, _many("--may-change", "GLOB", "Tests, runner files or done tasks to set free.")
+]
+Docs = Annotated[
+    list[str] | None, _many("--doc", "FILE", "A design doc, by its path from the project's root.")
+]
+Process = Annotated[list[str] | None, _many("--process", "TEXT", "A rule on how the work must be done.")]
+Problem = Annotated[str | None, typer.Option(metavar="TEXT", help="What is wrong or wanted, in full.")]
+LaneOption = Annotated[
+    Lane | None, typer.Option("--lane", case_sensitive=False, help="Who must approve. Default: auto.")
+]
+KeepGreen = Annotated[
+    bool | None, typer.Option("--keep-green/--no-keep-green", help="A refactor: nothing has to fail first.")
+]
+
+
+@app.command()
+def add(
+    title: str,
+    id: Annotated[str | None, typer.Option("--id", help="Default: t1, t2, ...")] = None,
+    check: Checks = None,
+    hidden_check: Hidden = None,
+    criterion: Criteria = None,
+    after: After = None,
+    scope: Scope = None,
+    may_change: MayChange = None,
+    doc: Docs = None,
+    process: Process = None,
+    problem: Problem = None,
+    lane: LaneOption = None,
+    keep_green: KeepGreen = None,
+    as_json: Json = False,
+) -> None:
+    """Add a task."""
+    fields = {"title": title, "problem": problem, "keep_green": keep_green}
+    contract = _contract(
+        None,
+        check,
+        hidden_check,
+        criterion,
+        fields,
+        scope=scope,
+        may_change=may_change,
+        docs=doc,
+        process=process,
+    )
+    task = signoff.Project().add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
+    _print(task, as_json)
+
+
+@app.command()
+def edit(
+    id: str,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="A new title.")] = None,
+    check: Checks = None,
+    hidden_check: Hidden = None,
+    criterion: Criteria = None,
+    after: After = None,
+    scope: Scope = None,
+    may_change: MayChange = None,
+    doc: Docs = None,
+    process: Process = None,
+    problem: Problem = None,
+    lane: LaneOption = None,
+    keep_green: KeepGreen = None,
+    as_json: Json = False,
+) -> None:
+    """Replace parts of a task; "" empties a list. With no option, a blocked task is tried again."""
+    project, fields = signoff.Project(), {"title": title, "problem": problem, "keep_green": keep_green}
+    old = project.show(id).contract
+    new = _contract(
+        old,
+        check,
+        hidden_check,
+        criterion,
+        fields,
+        scope=scope,
+        may_change=may_change,
+        docs=doc,
+        process=process,
+    )
+    after = None if after is None else list(filter(None, after))
+    _print(
+        project.edit_task(id, None if new == old else new, after=after, lane=lane.value if lane else None),
+        as_json,
+    )
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the tasks."""
+    from signoff._cli.account import print_tasks
+
+    tasks = signoff.Project().tasks()
+    (emit if as_json else print_tasks)(tasks)
+    if not tasks and not as_json:
+        say("The board is empty.")
+
+
+@app.command()
+def drop(id: str, as_json: Json = False) -> None:
+    """Take a task off the board."""
+    project = signoff.Project()
+    _print(project.drop_task(id), as_json)
+    waiting = [task.id for task in project.tasks() if id in task.after and task.status != "dropped"]
+    if waiting:
+        typer.echo(f"These come after {id}, and cannot run until edited: {', '.join(waiting)}", err=True)
+
+
+def _contract(
+    old: "Contract | None",
+    checks: list[str] | None,
+    hidden: list[str] | None,
+    criteria: list[str] | None,
+    fields: dict[str, Any],
+    **lists: list[str] | None,
+) -> "Contract":
+    """The old contract, if any, with each kind of thing that was given in place of what it had."""
+    from signoff._api.editing import user_input
+
+    def given(values: list[str]) -> list[str]:
+        return list(filter(None, values)) if old else values
+
+    merged = old.model_dump() if old else {}
+    merged |= {name: value for name, value in fields.items() if value is not None}
+    merged |= {name: given(values) for name, values in lists.items() if values is not None}
+    kinds = {"check": checks, "hidden": hidden, "criterion": criteria}
+    new = [
+        *({"text": "The command passes", "command": command} for command in given(checks or [])),
+        *(
+            {"text": "The hidden command passes", "command": command, "hidden": True}
+            for command in given(hidden or [])
+        ),
+        *({"text": text} for text in given(criteria or [])),
+    ]
+    kept = [
+        c.model_dump()
+        for c in (old.criteria if old else ())
+        if kinds["criterion" if c.examined or not c.command else "hidden" if c.hidden else "check"] is None
+        and not (new and old and c.text == old.title and not c.command)
+    ]
+    with user_input():
+        return signoff.Contract.model_validate(merged | {"criteria": kept + new})
+
+
+def _print(task: "Task", as_json: bool) -> None:
+    from signoff._cli.account import print_tasks
+
+    if as_json:
+        emit(task)
+    else:
+        print_tasks([task])

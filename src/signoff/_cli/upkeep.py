@@ -1,0 +1,97 @@
+"""`init`, `doctor`, `verify`, `merge` and `gc`."""
+
+from typing import Annotated
+
+import typer
+
+import signoff
+from signoff._cli.output import Json, emit, say
+from signoff._core.text import count
+
+
+def init(
+    force: Annotated[bool, typer.Option("--force", help="Overwrite the file.")] = False, as_json: Json = False
+) -> None:
+    """Find the stack, test command and agents, and write signoff.toml."""
+    project = signoff.Project()
+    text, path = project.init(force=force), project.root / "signoff.toml"
+    if as_json:
+        emit({"path": str(path), "text": text})
+    else:
+        say(f'Wrote {path}:\n\n{text}\nNext: signoff doctor, then signoff run "what you want"')
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check git, the settings, the sandbox, the agents and the suite. No agent is called."""
+    found = []
+    for diagnosis in signoff.Project().doctor():
+        found.append(diagnosis)
+        if not as_json:
+            say(f"{diagnosis.state:<8} {diagnosis.subject}: {diagnosis.detail}", diagnosis.state)
+    ok = all(diagnosis.state != "problem" for diagnosis in found)
+    if as_json:
+        emit({"ok": ok, "checks": found})
+    raise typer.Exit(0 if ok else 1)
+
+
+def verify(
+    revision: Annotated[str | None, typer.Argument(help="Default: signoff/work.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="REV", help="Default: where the branch began.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Read each commit's receipt back from git, and run its checks again."""
+    verdicts = []
+    for verdict in signoff.Project().verify(revision, since=since):
+        verdicts.append(verdict)
+        if not as_json:
+            mood = "ok" if verdict.ok else "fail"
+            say(f"{mood:<4}  {verdict.commit[:10]}  {verdict.subject}\n      {verdict.detail}", mood)
+    sound = sum(verdict.ok for verdict in verdicts)
+    ok = 0 < sound == len(verdicts)
+    if as_json:
+        emit({"ok": ok, "commits": verdicts})
+    else:
+        say(
+            f"{sound} of {count(len(verdicts), 'commit')} verified."
+            if verdicts
+            else "There is no commit to verify."
+        )
+        say(
+            "Receipts are unsigned. They do not show who made a commit, "
+            "what an auditor saw, or that the checks are the right ones."
+        )
+    raise typer.Exit(0 if ok else 1)
+
+
+def merge(
+    pr: Annotated[
+        bool, typer.Option("--pr", help="Push the branch and open a pull request with gh instead.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Bring the verified commits into your branch and files."""
+    project = signoff.Project()
+    result = project.open_pull_request() if pr else project.merge()
+    words = {
+        "nothing to merge": "There is nothing to merge.",
+        "fast-forward": "Merged: your files are now exactly what was verified.",
+        "merge commit": "Merged with your own changes. signoff has not run the checks on the two together.",
+    }
+    if as_json:
+        emit({"pull_request" if pr else "merged": result})
+    else:
+        say(words.get(result, result))
+
+
+def gc(
+    days: Annotated[float, typer.Option(help="Keep logs that are newer.")] = 7, as_json: Json = False
+) -> None:
+    """Remove clones, spent candidates and old logs. Receipts always stay."""
+    pruned = signoff.Project().gc(days=days)
+    if as_json:
+        emit(pruned)
+    else:
+        say(
+            f"Removed {count(pruned.clones, 'clone')}, {count(pruned.candidates, 'candidate')} "
+            f"and {count(pruned.logs, 'log')}."
+        )

@@ -1,0 +1,44 @@
+import pytest
+from hypothesis import settings
+
+from tests.kit import CALC, Lab
+
+settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """An empty folder."""
+    return Lab(tmp_path)
+
+
+@pytest.fixture
+def lab(bare):
+    """A repository with a README and no tests."""
+    bare.commit({"README.md": "A project.\n", "app.py": "NAME = 'app'\n"})
+    return bare
+
+
+@pytest.fixture
+def calc(bare):
+    """A repository whose `add` is broken, with a test that says so."""
+    bare.commit(CALC)
+    bare.configure(checks={"suite": "python3 -m unittest"})
+    return bare
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "slow":
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A slow test that skips has shown nothing, so it fails."""
+    report = yield
+    if report.skipped and item.get_closest_marker("slow"):
+        report.outcome = "failed"
+    return report
