@@ -56,11 +56,17 @@ def act(*actions):
     return {"say": {"actions": list(actions)}}
 
 
-def until(condition, seconds=60):
+def held(lab, turn):
+    """A turn that waits until the test lets it go."""
+    wait = f"touch {lab.shared}/held; until [ -e {lab.shared}/go ]; do sleep 0.05; done"
+    return turn | {"run": f"{turn.get('run', 'true')}; {wait}"}
+
+
+def until(condition, seconds=120, step=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
+        time.sleep(step)
     return value
 
 
@@ -119,7 +125,7 @@ class Lab:
         (self.root / "signoff.toml").write_text(tomlkit.dumps(self.settings))
 
     def script(self, turns=None, *, name="scripted", settings=None, **by_role):
-        """Give an agent its turns, by "ROLE" or "ROLE:TASK". Unless told otherwise, it approves everything."""
+        """Give an agent its turns, by "ROLE" or "ROLE:TASK". By default it approves everything."""
         path = self.folder / f"{name}.json"
         path.write_text(json.dumps(DEFAULT_TURNS | (turns or {}) | by_role))
         command = [sys.executable, "-S", scripted.__file__, str(path)]

@@ -1,0 +1,125 @@
+"""From a free-text goal to tasks, and back to the intent."""
+
+import sqlite3
+
+import pytest
+
+from tests.kit import APPROVE, CARRY_ON, TOUCH, act, cite
+
+SURVEY = {"say": {"notes": "SURVEY-NOTES"}}
+
+
+def add(id, **fields):
+    criteria = [{"text": f"{id}.txt says done", "command": f"grep -q done {id}.txt"}]
+    return {"action": "add", "id": id, "title": f"Write {id}.txt", "criteria": criteria, **fields}
+
+
+def lost(text):
+    return {"say": {"verdict": "fail", "requirements": [{"text": text, "verdict": "fail"}]}}
+
+
+def test_the_demo_catches_a_false_claim_and_ends_done(bare):
+    account = bare("demo", str(bare.root))
+    assert "SCRIPTED" in account
+    assert account.index("fail: criteria") < account.index("done, proved")
+    assert "2 of 2 tasks proved" in account
+    assert "2 of 2 commits verified" in bare("verify")
+
+
+def test_a_goal_is_surveyed_planned_built_and_audited_once(lab):
+    listing = {"run": f"ls -A > {lab.shared}/desk"}
+    plan = act(add("b", after=["a"]), add("a")) | listing
+    lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[plan], executor=[TOUCH])
+    lab("run", "Write  a, then b")
+    assert lab.roles() == ["auditor", "manager", *["executor", "auditor"] * 2, "auditor"]
+    assert lab.shipped() == ["a: Write a.txt", "b: Write b.txt"]
+    assert (lab.shared / "desk").read_text() == ""
+    assert "SURVEY-NOTES" in lab.prompts("manager")[0]
+    assert all("Write  a, then b" in prompt for prompt in lab.prompts("auditor"))
+    lab("run", "Write  a, then b")
+    assert len(lab.roles()) == 7
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        lab.sql("UPDATE goals SET intent = 'less'")
+
+
+def test_a_goal_file_from_windows_is_the_same_goal(lab):
+    lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[act(add("a"))], executor=[TOUCH])
+    lab.write({"goal.txt": "\ufeffNapiš a.\r\nHned.\r\n"})
+    lab("run", "--from", "goal.txt")
+    assert lab.sql("SELECT intent FROM goals") == [("Napiš a.\nHned.\n",)]
+    (lab.root / "goal.txt").write_text("Napiš", encoding="utf-16")
+    assert "save it as UTF-8" in lab("run", "--from", "goal.txt", code=2)
+
+
+@pytest.mark.parametrize(
+    ("actions", "complaint"),
+    [
+        ([add("a", after=["b"]), add("b", after=["a"])], "dependency cycle: a -> b -> a"),
+        ([add("x"), add("y", after=["ghost"])], "y cannot come after ghost, which does not exist"),
+        ([{"action": "done", "task": "a"}], "does not match any of the expected tags"),
+    ],
+)
+def test_a_bad_plan_is_asked_for_again_and_leaves_nothing(lab, actions, complaint):
+    lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[act(*actions), act(add("a"))], executor=[TOUCH])
+    lab("run", "Write a")
+    assert complaint in lab.prompts("manager")[1]
+    assert lab.statuses() == {"a": "done"}
+
+
+def test_a_manager_that_never_makes_sense_stops_the_run_and_is_asked_afresh_next_time(lab):
+    lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[{"say": "Hm."}] * 3 + [act(add("a"))], executor=[TOUCH])
+    assert "no usable reply in 3 tries" in lab("run", "Write a", code=1)
+    lab("run", "Write a")
+    assert lab.statuses() == {"a": "done"}
+
+
+def test_the_manager_cannot_finish_by_dropping_tasks(lab):
+    drop = act({"action": "drop", "task": "a", "reason": "Too hard"})
+    turns = {"auditor:": [SURVEY, {"say": {"verdict": "fail", "notes": "a is missing"}}], "manager:a": [drop]}
+    lab.script(turns, manager=[act(add("a")), CARRY_ON])
+    assert "a is missing" in lab("run", "Write a", code=5)
+    assert lab.statuses() == {"a": "dropped"}
+
+
+def test_the_manager_cannot_drop_the_users_own_task(lab):
+    lab.script(manager=[act({"action": "drop", "task": "a", "reason": "Too hard"})])
+    lab.simple("a")
+    lab("run", "--rounds", "2", code=3)
+    assert lab.statuses() == {"a": "todo"}
+    assert "only the user can drop it" in lab.prompts("manager")[1]
+
+
+def test_a_goal_with_no_work_needs_evidence_to_be_done(lab):
+    lab.script(auditor=[SURVEY, APPROVE])
+    assert "a pass needs evidence" in lab("run", "Write a", code=1)
+
+
+def test_an_item_lost_by_the_end_of_a_phase_becomes_a_task(lab):
+    turns = {
+        "auditor:": [SURVEY, lost("The README names the licence"), APPROVE],
+        "executor:t3": [{"write": {"README.md": "MIT\n"}}],
+        "auditor:t3": [cite("README.md", 1, "MIT")],
+    }
+    lab.script(turns, manager=[act(add("a"), add("b", phase=2))], executor=[TOUCH])
+    lab("run", "Write a and b, and name the licence")
+    assert lab.shipped() == ["a: Write a.txt", "t3: The README names the licence", "b: Write b.txt"]
+    assert sum("at the end of phase 1" in prompt for prompt in lab.prompts("auditor")) == 2
+
+
+def test_a_split_task_keeps_its_criteria(lab):
+    parts = [add("x"), add("y", after=["x"])]
+    lab.script({"executor:a": [{"say": "Too much"}, TOUCH], "manager:a": [act({"action": "split", "task": "a", "into": parts})]}, executor=[TOUCH])
+    lab.simple("a", options=("--lane", "auto"))
+    lab("run")
+    assert lab.shipped() == ["x: Write x.txt", "y: Write y.txt", "a: Write a.txt"]
+
+
+def test_the_managers_question_waits_for_an_answer_that_joins_the_intent(lab):
+    ask = act({"action": "ask", "question": "Which letter?"})
+    lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[ask, act(add("a"))], executor=[TOUCH])
+    assert 'signoff answer ask-1 "..."' in lab("run", "Write a letter", code=4)
+    lab("run", code=4)
+    lab("answer", "ask-1", "The first one")
+    lab("run")
+    assert "The first one" in lab.prompts("manager")[1]
+    assert "The first one" in lab.prompts("auditor")[-1]
