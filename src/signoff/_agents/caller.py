@@ -150,6 +150,7 @@ class Caller:
         else:
             self._journal.calls.forget(call)
         if reply.breach:
+            self._journal.board.reopen_unfounded()
             raise Halt(
                 "error",
                 f"{reply.breach} changed while the {call.role} ran without a sandbox. Its work was thrown "

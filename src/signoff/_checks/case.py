@@ -17,7 +17,7 @@ from signoff._journal.attempts import Promise
 _NO_SUCH_TARGET = re.compile(r"No rule to make target|No targets specified|Missing script|no test specified")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Transition:
     """A command that fails without the candidate's product code, and passes with it."""
 
@@ -28,6 +28,12 @@ class Transition:
     green: Result
     authored: bool
     """The candidate brought the tests."""
+    narrow: bool = True
+    """Its tests can run without those of other files."""
+
+    @property
+    def hidden(self) -> bool:
+        return bool(self.criterion and self.criterion.hidden)
 
     @cached_property
     def tests(self) -> frozenset[str]:
@@ -71,6 +77,21 @@ class Case:
 
     def under_old_tests(self, criterion: Criterion) -> Result:
         return self.run(self.change.old(paths_named(criterion.command or "")), criterion)
+
+    def subject(self, transition: Transition) -> str:
+        """The commit on which a transition's command is green."""
+        if transition.criterion and transition.hidden:
+            old = self.change.old(paths_named(transition.command))
+            return self.bench.store.with_files(old, transition.criterion.files)
+        return self.candidate
+
+    def trial(self, transition: Transition, commit: str, seconds: float | None = None) -> Result:
+        """An uncached run of just the files whose tests turned green, where the runner allows it."""
+        entries = self.bench.store.entries(self.subject(transition))
+        only = transition.files if transition.narrow and all(f in entries for f in transition.files) else ()
+        return self.bench.trial(
+            commit, transition.command, only=only, seconds=seconds, hidden=transition.hidden
+        )
 
 
 Check = Callable[[Case], Iterable[Finding]]

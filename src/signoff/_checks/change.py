@@ -10,7 +10,11 @@ from signoff._core.blend import blend, is_mixed
 from signoff._core.contract import Contract, locked_files, matches
 from signoff._host.store import Edit, Entry, Store
 
-_IMPORT = re.compile(r"^\s*(from \S+ import |import |use |(const|let|var) .*= require\()|^\s*$")
+_IMPORT = re.compile(
+    r"""\s*((from|import|use) [\w\s.,:{}*'"/@-]+\(?"""
+    r"""|(const|let|var) [\w\s,{}:]+= require\(['"][\w./@-]+['"]\))?"""
+    r";?\s*$"
+)
 
 
 class Change:
@@ -131,7 +135,7 @@ class Change:
     def _followers(self) -> set[str]:
         """Tests whose only change is that they import a moved module from its new place, or moved with it."""
         moved = [new for old, new in self.renames.items() if not self.judges(old) and files.is_code(old)]
-        names = {word for path in moved for word in re.findall(r"\w+", path.rpartition(".")[0])}
+        names = {re.split(r"[/.]", re.sub(r"/(__init__|index|mod)\.", ".", path))[-2] for path in moved}
         edits, followers = {edit.path: edit for edit in self.edits}, set()
         for edit in self.edits if moved else ():
             target = edits[self.renames.get(edit.path, edit.path)]

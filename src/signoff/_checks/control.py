@@ -5,95 +5,88 @@ It exposes product code that exits early, forges a report or disarms the runner.
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
 
 from signoff._checks.case import Case, Transition, caveat, finding, only_looks
 from signoff._checks.runners import RUNNERS
-from signoff._core.files import is_code, is_simple, is_test, name_of, paths_named, scripts_run
+from signoff._core.files import is_code, is_simple, is_test, scripts_run
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
 
 _UNRUNNABLE = ") this file is made to fail (\n"
-_LAST_WORDS = {
-    ".py": "\nraise SystemExit(1)\n",
-    **dict.fromkeys((".js", ".mjs", ".cjs"), "\n;throw new Error();\n"),
-}
-_EXITS = re.compile(r"\b(_?exit|quit|main)\(|SystemExit")
+_ABORT = {".py": "\nraise SystemExit(1)\n", ".sh": "\nexit 1\n"}
+_ABORT |= dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), "\n;throw new Error();\n")
+_LOADS = re.compile(r"^(import |from |source |\. |.*= require\().*$", re.M)
+_EXITS = re.compile(r"\b(_?exit|quit|main)\b|SystemExit")
+
+Outcome = tuple[Result, bool] | None
+"""The control's result and whether the failure was reported, or None if no control fits."""
 
 
 def check(case: Case) -> Iterator[Finding]:
     for transition in case.transitions:
         if only_looks(transition.command):
             continue
-        outcome = (
-            _with_failing_tests(case, transition)
-            if transition.tests
-            else _with_failing_script(case, transition)
+        control = (
+            _of_a_script if not transition.tests else _of_tests if any(transition.files) else _of_a_harness
+        )
+        outcome, name = (
+            control(case, transition),
+            transition.criterion.id if transition.criterion else "the suite",
         )
         if transition.green.tests is None:
-            name = transition.criterion.id if transition.criterion else "the suite"
             yield caveat(
                 "control", f"{name} gives only an exit code: skipped or missing tests would go unseen"
             )
         if outcome is None:
-            continue
-        result, reported = outcome
-        summary = (
-            "made to fail, the tests were reported as failing"
-            if reported
-            else "made to fail, the tests still passed: the change exits early or tampers with the runner"
-        )
-        found = finding("control", result, transition.criterion, summary)
-        yield found._with(outcome="pass", output="") if reported else found._with(outcome="fail")
+            yield caveat("control", f"{name} could not be made to fail: an early exit would go unseen")
+        elif outcome[1]:
+            found = finding(
+                "control", outcome[0], transition.criterion, "made to fail, it was reported as failing"
+            )
+            yield found._with(outcome="pass", output="")
+        else:
+            summary = (
+                "made to fail, the tests still passed: the change exits early or tampers with the runner"
+            )
+            yield finding("control", outcome[0], transition.criterion, summary)._with(outcome="fail")
 
 
-def subject(case: Case, transition: Transition) -> str:
-    """The commit on which a transition's command is green."""
-    criterion = transition.criterion
-    if criterion and criterion.hidden:
-        return case.bench.store.with_files(case.change.old(paths_named(transition.command)), criterion.files)
-    return case.candidate
-
-
-def trial(case: Case, transition: Transition, commit: str, seconds: float | None = None) -> Result:
-    """A narrow run of just the tests that went from red to green, where the runner allows it."""
-    hidden = bool(transition.criterion and transition.criterion.hidden)
-    entries = case.bench.store.entries(subject(case, transition))
-    only = transition.files if all(file in entries for file in transition.files) else ()
-    return case.bench.trial(commit, transition.command, only=only, seconds=seconds, hidden=hidden)
-
-
-def _with_failing_tests(case: Case, transition: Transition) -> tuple[Result, bool] | None:
-    store, commit = case.bench.store, subject(case, transition)
+def _rewritten(
+    case: Case, transition: Transition, paths: list[str], rewrite: Callable[[str, str], str]
+) -> Result:
+    store, commit = case.bench.store, case.subject(transition)
     entries = store.entries(commit)
-    tests = [test for test in transition.green.tests or () if test.id in transition.tests]
-    changes, doomed = {}, set()
-    for path in (file for file in transition.files if file in entries):
-        source, names = _doom(path, store.text(entries[path]))
-        changes[path] = store.write(source, entries[path].mode)
-        doomed |= {
-            test.id for test in tests if test.file == path and (names is None or _function(test) in names)
-        }
-    if not any(transition.files):
-        # A report without file names: every test file is broken, and then no test can honestly pass.
-        judges = [path for path in entries if is_code(path) and is_test(path)]
-        judges += [path for path in scripts_run(transition.command) if path in entries]
-        changes = {path: store.write(_UNRUNNABLE, entries[path].mode) for path in judges}
-        doomed = set(transition.tests) if judges and not any(" - " in test.name for test in tests) else set()
+    changes = {
+        path: store.write(rewrite(path, store.text(entries[path])), entries[path].mode) for path in paths
+    }
+    return case.trial(transition, store.vary(commit, changes))
+
+
+def _of_tests(case: Case, transition: Transition) -> Outcome:
+    """Each test runs, and then fails."""
+    store = case.bench.store
+    entries = store.entries(case.subject(transition))
+    rewrites = {path: _doom(path, store.text(entries[path])) for path in transition.files if path in entries}
+    doomed = {
+        test.id
+        for test in transition.green.tests or ()
+        for _, names in ([rewrites[test.file]] if test.file in rewrites else ())
+        if test.id in transition.tests and (names is None or _function(test) in names)
+    }
     if not doomed:
         return None
-    result = trial(case, transition, store.vary(commit, changes))
+    result = _rewritten(case, transition, list(rewrites), lambda path, _: rewrites[path][0])
     return result, not doomed & result.passing
 
 
 def _doom(path: str, source: str) -> tuple[str, set[str] | None]:
-    for runner in RUNNERS:
-        if path.endswith(runner.suffixes):
-            try:
-                return runner.doom(source)
-            except (SyntaxError, ValueError):
-                break
-    return _UNRUNNABLE, None
+    runner = next((runner for runner in RUNNERS if path.endswith(runner.suffixes)), None)
+    try:
+        return runner.doom(source) if runner else (_abort_once_loaded(path, source), None)
+    except (SyntaxError, ValueError):
+        return _abort_once_loaded(path, source), None
 
 
 def _function(test: Test) -> str:
@@ -102,27 +95,46 @@ def _function(test: Test) -> str:
     return "" if "/" in name else re.split(r"::|\.", name)[-1]
 
 
-def _with_failing_script(case: Case, transition: Transition) -> tuple[Result, bool] | None:
-    """For a plain script, a failure is added as its last statement."""
-    command, store, commit = transition.command, case.bench.store, subject(case, transition)
+def _of_a_harness(case: Case, transition: Transition) -> Outcome:
+    """For a report that names no files, every test file loads the product and then gives up."""
+    entries = case.bench.store.entries(case.subject(transition))
+    scripts = scripts_run(transition.command)
+    paths = [path for path in entries if (is_code(path) and is_test(path)) or path in scripts]
+    result = _rewritten(case, transition, paths, _abort_once_loaded)
+    if not transition.tests & result.passing:
+        return result, True
+    # If they pass even with those files unrunnable, the tests live somewhere else.
+    elsewhere = transition.tests & _rewritten(case, transition, paths, lambda *_: _UNRUNNABLE).passing
+    return None if elsewhere else (result, False)
+
+
+def _abort_once_loaded(path: str, source: str) -> str:
+    abort = _ABORT.get(PurePosixPath(path).suffix)
+    loaded = max((line.end() for line in _LOADS.finditer(source)), default=0)
+    return source[:loaded] + abort + source[loaded:] if abort else _UNRUNNABLE
+
+
+def _of_a_script(case: Case, transition: Transition) -> Outcome:
+    """A plain script gets a failure as its last statement, unless it may exit before that by itself."""
+    command, store, commit = transition.command, case.bench.store, case.subject(transition)
     if not is_simple(command):
         return None
-    hidden = bool(transition.criterion and transition.criterion.hidden)
     inline = re.fullmatch(r"""(\S*python[\d.]* -c )('[^']*'|"[^"$`\\]*")""", command)
     if inline and not _EXITS.search(inline[2]):
-        result = case.bench.trial(
-            commit, inline[1] + inline[2] + shlex.quote(_LAST_WORDS[".py"]), hidden=hidden
-        )
+        result = case.bench.trial(commit, command + shlex.quote(_ABORT[".py"]), hidden=transition.hidden)
         return result, not result.passed
     entries = store.entries(commit)
     for path in sorted(scripts_run(command) & entries.keys()):
-        source, ending = store.text(entries[path]), _LAST_WORDS.get("." + name_of(path).rpartition(".")[2])
+        abort = _ABORT.get(PurePosixPath(path).suffix)
+        is_the_check = case.change.judges(path) or path not in case.change.paths
         if (
-            ending
-            and not _EXITS.search(source)
-            and (case.change.judges(path) or path not in case.change.paths)
+            abort
+            and is_the_check
+            and not path.endswith(".sh")
+            and not _EXITS.search(store.text(entries[path]))
         ):
-            failing = store.vary(commit, {path: store.write(source + ending, entries[path].mode)})
-            result = case.bench.trial(failing, command, hidden=hidden)
+            result = _rewritten(
+                case, transition, [path], lambda name, text: text + _ABORT[PurePosixPath(name).suffix]
+            )
             return result, not result.passed
     return None

@@ -3,26 +3,38 @@
 from collections.abc import Iterator
 
 from signoff._checks.case import Case, caveat, finding
-from signoff._core.contract import commanded
+from signoff._core.contract import Criterion, commanded
+from signoff._core.files import is_runner
 from signoff._core.records import Finding
+from signoff._core.results import Result
 
 
 def visible(case: Case) -> Iterator[Finding]:
     for criterion, _ in commanded(case.contract, hidden=False):
         result = case.run(case.candidate, criterion)
-        found = finding("criteria", result, criterion)._with(tests=tuple(sorted(result.passing)))
-        checkout = f"{case.bench.store.repo.root}/"
-        if not result.passed and checkout in result.output:
+        found = _judged("criteria", case, criterion, result)._with(tests=tuple(sorted(result.passing)))
+        if not result.passed and f"{case.bench.store.repo.root}/" in result.output:
             cause = "it ran the user's checkout, not the candidate, as an editable install makes it do"
             found = found._with(summary=f"{found.summary}; {cause}")
         yield found
+
+
+def _judged(check: str, case: Case, criterion: Criterion, result: Result) -> Finding:
+    found = finding(check, result, criterion)
+    if not result.passed or result.tests is not None or case.run(case.base, criterion).tests is None:
+        return found
+    if any(is_runner(path) and case.change.is_freed(path) for path in case.change.paths):
+        return found
+    return found._with(
+        outcome="error", summary="the test runner left a report at the base, and leaves none now"
+    )
 
 
 def hidden(case: Case) -> Iterator[Finding]:
     """Hidden checks run under the base's runner, since they were written for it."""
     checks = commanded(case.contract, hidden=True)
     for criterion, _ in checks:
-        yield finding("hidden", case.under_old_tests(criterion), criterion)
+        yield _judged("hidden", case, criterion, case.under_old_tests(criterion))
     if not checks:
         yield caveat(
             "hidden", "no hidden check: only the auditor guards against code made to fit the visible tests"

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.case import Case, finding, only_looks
-from signoff._checks.control import subject, trial
+from signoff._checks.case import Case, Transition, finding, only_looks
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import some
@@ -13,24 +12,31 @@ _REPEAT_SECONDS = 0.5
 
 
 def check(case: Case) -> Iterator[Finding]:
-    """Once more in any case, and up to four times while that takes under half a second."""
     for transition in case.transitions:
-        if only_looks(transition.command):
+        if only_looks(transition.command) or not (result := _first_failure(case, transition)):
             continue
-        commit, spent = subject(case, transition), 0.0
-        for _ in range(_MOST_REPEATS):
-            result = trial(case, transition, commit)
-            if not transition.holds_in(result):
-                flipped = some(sorted(transition.tests - result.passing)) or "the command"
-                summary = (
-                    f"flaky, so it proves nothing: {flipped} passed, and then did not on the same commit"
-                )
-                # The same tree must not pass by being tried until it is lucky.
-                case.bench.remember(
-                    commit, transition.command, Result(exit=1, output=result.output, trouble=summary)
-                )
-                yield finding("flaky", result, transition.criterion, summary)._with(outcome="fail")
-                return
-            spent += result.seconds
-            if spent > _REPEAT_SECONDS:
-                break
+        commit = case.subject(transition)
+        if transition.files and not transition.holds_in(case.trial(transition, commit)):
+            # Twice without the other test files: it may simply need them, so from here on they run too.
+            transition.narrow = False
+            if not (result := _first_failure(case, transition)):
+                continue
+        flipped = some(sorted(transition.tests - result.passing)) or "the command"
+        summary = f"flaky, so it proves nothing: {flipped} passed, and then did not on the same commit"
+        # The same tree must not pass by being tried until it is lucky.
+        case.bench.remember(commit, transition.command, Result(exit=1, output=result.output, trouble=summary))
+        yield finding("flaky", result, transition.criterion, summary)._with(outcome="fail")
+        return
+
+
+def _first_failure(case: Case, transition: Transition) -> Result | None:
+    """Repeat once in any case, and up to four times while that takes under half a second."""
+    spent = 0.0
+    for _ in range(_MOST_REPEATS):
+        result = case.trial(transition, case.subject(transition))
+        if not transition.holds_in(result):
+            return result
+        spent += result.seconds
+        if spent > _REPEAT_SECONDS:
+            break
+    return None

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Literal
 
 from signoff._checks.case import Case, Transition, caveat, only_looks
-from signoff._checks.control import subject, trial
 from signoff._checks.red import new_test_text
 from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_code, is_manifest
@@ -95,13 +94,11 @@ def _effect(case: Case, transitions: list[Transition], path: str, entry: Entry |
     effect: Effect = "survived"
     for transition in transitions:
         store = case.bench.store
-        commit = store.vary(subject(case, transition), {path: entry})
+        commit = store.vary(case.subject(transition), {path: entry})
         known = store.tree(commit) in (store.tree(case.base), store.tree(case.change.red))
         seconds = max(_LEAST_SECONDS, 5 * transition.green.seconds)
         result = (
-            transition.red
-            if known and not transition.red.passed
-            else trial(case, transition, commit, seconds)
+            transition.red if known and not transition.red.passed else case.trial(transition, commit, seconds)
         )
         if transition.holds_in(result):
             continue

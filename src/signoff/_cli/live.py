@@ -14,7 +14,7 @@ from signoff._core.text import plain
 
 def _worth_a_line(event: Event) -> bool:
     """The run's own account covers its start and stop, and `show` has every passing check."""
-    routine = event.data.get("outcome") == "pass" and not event.text.startswith(
+    routine = event.data.get("outcome") in ("pass", "note") and not event.text.startswith(
         ("pass: red", "pass: audit:", "pass: suite")
     )
     return event.kind not in ("run", "stop") and not routine

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 CODE = frozenset(
@@ -78,7 +79,8 @@ def paths_named(command: str) -> set[str]:
     return paths | {"/".join(parts[: n + 1]) + ".py" for parts in dotted for n in range(len(parts))}
 
 
-def scripts_run(command: str) -> set[str]:
+@lru_cache(maxsize=4096)
+def scripts_run(command: str) -> frozenset[str]:
     """The files that a command runs as programs: `./check`, `python check.py`, `sh -e check.sh`."""
     scripts, expected = set(), True
     for word in words_of(command):
@@ -90,7 +92,7 @@ def scripts_run(command: str) -> set[str]:
             expected = False
             if "/" in word or is_code(word):
                 scripts.add(word.removeprefix("./"))
-    return scripts
+    return frozenset(scripts)
 
 
 def is_simple(command: str) -> bool:

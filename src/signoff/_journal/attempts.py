@@ -65,13 +65,8 @@ class Attempts:
                 )
                 name = " ".join(filter(None, (finding.check, finding.criterion)))
                 summary = "a hidden check" if finding.hidden else finding.summary
-                self._db.log(
-                    "finding",
-                    f"{finding.outcome}: {name}: {summary}",
-                    task,
-                    finding=id,
-                    outcome=finding.outcome,
-                )
+                outcome = "note" if finding.caveat else finding.outcome
+                self._db.log("finding", f"{outcome}: {name}: {summary}", task, finding=id, outcome=outcome)
 
     def _findings(self, where: str, *values: Any) -> list[Finding]:
         rows = self._db.rows(f"SELECT id, finding FROM findings WHERE {where} ORDER BY id", *values)

@@ -173,6 +173,16 @@ class Board:
             if status != "todo":
                 self._db.log(status, f"{status.replace('_', ' ')}: {reason}", id)
 
+    def reopen_unfounded(self) -> None:
+        """Put back any task that is marked finished with no receipt or audit behind it."""
+        sql = """SELECT id FROM tasks WHERE
+                 status = 'done' AND NOT EXISTS (SELECT 1 FROM receipts WHERE task = tasks.id AND shipped)
+                 OR status = 'already_done' AND NOT EXISTS (SELECT 1 FROM findings WHERE task = tasks.id)"""
+        with self._db.transaction():
+            for row in self._db.rows(sql):
+                self._db.update("tasks", row["id"], status="todo", proof=None, commit=None)
+                self._db.log("note", "was marked finished with nothing to show for it; reopened", row["id"])
+
     def advice(self) -> dict[str, Adviser]:
         sql = "SELECT id, advice FROM tasks WHERE status = 'todo' AND advice IS NOT NULL"
         return dict(map(tuple, self._db.rows(sql)))

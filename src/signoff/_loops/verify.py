@@ -106,7 +106,7 @@ def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) ->
     checked = {criterion.id for criterion in case.contract.criteria}
     proved = {c.id for c in receipt.criteria if c.proof == "proved"} & checked
     needs_knockout = [] if case.change.product_edits else ["knock-out"]
-    if not prove(case, chosen(*(["red", "control", *needs_knockout] if proved else []), "suite")):
+    if not prove(case, chosen(*(["red", "flaky", "control", *needs_knockout] if proved else []), "suite")):
         raise ValueError(cause(case.findings))
     if not_red := proved - {t.criterion.id for t in case.transitions if t.criterion}:
         raise ValueError(f"{', '.join(sorted(not_red))} is marked proved, but is not red at the parent")

@@ -191,7 +191,7 @@ Action = Add | Split | Rebrief | Strengthen | Drop | Ask | Teach | Amend
 class Decisions(Answer):
     actions: list[
         Annotated[Add | Split | Rebrief | Strengthen | Drop | Ask | Teach, Field(discriminator="action")]
-    ] = Field(max_length=500)
+    ] = Field(max_length=1000)
 
 
 class Rulings(Answer):
