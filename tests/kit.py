@@ -124,12 +124,15 @@ class Lab:
             self.settings[name] = self.settings.get(name, {}) | table
         (self.root / "signoff.toml").write_text(tomlkit.dumps(self.settings))
 
-    def script(self, turns=None, *, name="scripted", settings=None, **by_role):
+    def script(self, turns=None, *, name="scripted", settings=None, events=False, **by_role):
         """Give an agent its turns, by "ROLE" or "ROLE:TASK". By default it approves everything."""
         path = self.folder / f"{name}.json"
         path.write_text(json.dumps(DEFAULT_TURNS | (turns or {}) | by_role))
         command = [sys.executable, "-S", scripted.__file__, str(path)]
         agent = {"kind": "command", "command": command, "writable": [str(self.shared)]}
+        if events:
+            wrapped = [*command[:2], str(Path(__file__).with_name("stand_in.py")), *command[2:]]
+            agent |= {"kind": "claude", "command": wrapped}
         self.configure(agents={name: agent | (settings or {})})
 
     def start(self, *args, **options):

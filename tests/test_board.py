@@ -21,7 +21,9 @@ def test_cycles_and_missing_or_dropped_dependencies_are_named(lab):
     lab.simple("a")
     lab.simple("b", options=("--after", "a"))
     assert "a -> b -> a" in lab("task", "edit", "a", "--after", "b", code=2)
-    assert "c cannot come after x, which does not exist" in lab("task", "add", "C", "--id", "c", "--after", "x", code=2)
+    assert "c cannot come after x, which does not exist" in lab(
+        "task", "add", "C", "--id", "c", "--after", "x", code=2
+    )
     assert "cannot run until edited: b" in lab("task", "drop", "a")
     assert "which was dropped" in lab("task", "add", "C", "--after", "a", code=2)
     assert "b comes after a, which was dropped" in lab("run", code=5)
@@ -102,7 +104,10 @@ def test_init_finds_the_stack_and_agents_and_doctor_reads_it(lab):
     lab.tool("codex", "exit 1")
     lab("init")
     text = (lab.root / "signoff.toml").read_text()
-    assert all(line in text for line in ('\ndefault = "claude"', '\nauditor = "codex"', '\nsuite = "python -m pytest -q"'))
+    assert all(
+        line in text
+        for line in ('\ndefault = "claude"', '\nauditor = "codex"', '\nsuite = "python -m pytest -q"')
+    )
     assert "--force" in lab("init", code=2)
     lab.write({"signoff.toml": text + "[sandbox]\nallow_unconfined = true\n"})
     assert "1 of 1 test passed, read test by test" in lab("doctor")

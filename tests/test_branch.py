@@ -39,7 +39,9 @@ def test_a_new_run_brings_in_new_commits_and_receipts_stay_true(lab):
     assert "3 of 3 commits verified" in lab("verify")
 
 
-@pytest.mark.parametrize(("files", "message"), [({"a.txt": "other"}, "conflict"), ({"stop": ""}, "fail together")])
+@pytest.mark.parametrize(
+    ("files", "message"), [({"a.txt": "other"}, "conflict"), ({"stop": ""}, "fail together")]
+)
 def test_new_commits_that_do_not_fit_stop_the_run(lab, files, message):
     lab.script(executor=[TOUCH])
     lab("task", "add", "A", "--id", "a", "--check", "grep -q done a.txt && test ! -e stop")
@@ -107,13 +109,17 @@ def test_names_that_look_like_the_branch_do_not_mislead(lab):
     head = lab.commit({"later.txt": "x"})
     lab.simple("a", "b")
     tasks = lab.json("run")["tasks"]
-    assert [task["commit"] for task in tasks] == lab.git("rev-list", "--reverse", f"{head}..refs/heads/signoff/work").split()
+    assert [task["commit"] for task in tasks] == lab.git(
+        "rev-list", "--reverse", f"{head}..refs/heads/signoff/work"
+    ).split()
     assert f"Signoff-Parent: {head}" in lab.git("show", tasks[0]["commit"])
 
 
 def test_an_empty_repository(bare):
     bare.git("init", "-q", "-b", "main")
-    bare.script({"executor:b": [TOUCH]}, executor=[{"write": CALC | {"calc.py": FIXED, "Makefile": "test:\n"}}])
+    bare.script(
+        {"executor:b": [TOUCH]}, executor=[{"write": CALC | {"calc.py": FIXED, "Makefile": "test:\n"}}]
+    )
     bare("task", "add", "Start the calculator", "--check", CHECK)
     bare.simple("b")
     tasks = bare.json("run")["tasks"]
@@ -214,7 +220,9 @@ def test_merge_pr_pushes_and_hands_the_report_to_gh(lab, tmp_path):
     lab.simple("a")
     lab("run")
     assert "needs GitHub's `gh`" in lab("merge", "--pr", code=2)
-    lab.tool("gh", f'echo "$@" > {lab.shared}/args; cat > {lab.shared}/body; echo https://example.invalid/pull/1')
+    lab.tool(
+        "gh", f'echo "$@" > {lab.shared}/args; cat > {lab.shared}/body; echo https://example.invalid/pull/1'
+    )
     assert "pull/1" in lab("merge", "--pr")
     assert lab.git("ls-remote", "origin", "signoff/work").startswith(lab.git("rev-parse", "signoff/work"))
     assert (lab.shared / "args").read_text().startswith("pr create --head=signoff/work --title=Write a.txt")

@@ -67,7 +67,9 @@ def test_a_bad_plan_is_asked_for_again_and_leaves_nothing(lab, actions, complain
 
 
 def test_a_manager_that_never_makes_sense_stops_the_run_and_is_asked_afresh_next_time(lab):
-    lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[{"say": "Hm."}] * 3 + [act(add("a"))], executor=[TOUCH])
+    lab.script(
+        {"auditor:": [SURVEY, APPROVE]}, manager=[{"say": "Hm."}] * 3 + [act(add("a"))], executor=[TOUCH]
+    )
     assert "no usable reply in 3 tries" in lab("run", "Write a", code=1)
     lab("run", "Write a")
     assert lab.statuses() == {"a": "done"}
@@ -108,7 +110,13 @@ def test_an_item_lost_by_the_end_of_a_phase_becomes_a_task(lab):
 
 def test_a_split_task_keeps_its_criteria(lab):
     parts = [add("x"), add("y", after=["x"])]
-    lab.script({"executor:a": [{"say": "Too much"}, TOUCH], "manager:a": [act({"action": "split", "task": "a", "into": parts})]}, executor=[TOUCH])
+    lab.script(
+        {
+            "executor:a": [{"say": "Too much"}, TOUCH],
+            "manager:a": [act({"action": "split", "task": "a", "into": parts})],
+        },
+        executor=[TOUCH],
+    )
     lab.simple("a", options=("--lane", "auto"))
     lab("run")
     assert lab.shipped() == ["x: Write x.txt", "y: Write y.txt", "a: Write a.txt"]

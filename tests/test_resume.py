@@ -14,7 +14,9 @@ from tests.kit import APPROVE, TOUCH, held, until
 
 def counted(lab, turn):
     """A turn that leaves a line when it has run to its end."""
-    return turn | {"run": f'{turn.get("run", "true")}; echo "$SIGNOFF_ROLE $SIGNOFF_TASK" >> {lab.shared}/calls'}
+    return turn | {
+        "run": f'{turn.get("run", "true")}; echo "$SIGNOFF_ROLE $SIGNOFF_TASK" >> {lab.shared}/calls'
+    }
 
 
 def calls(lab):
@@ -31,17 +33,22 @@ def kill_at_random(lab, *, tasks, kills, seed):
         runs = len(lab.events("run"))
         with lab.start("run", start_new_session=True, stdout=subprocess.DEVNULL) as run:
             until(lambda runs=runs: len(lab.events("run")) > runs)
-            # Kills keep pace with the work: the run may get as far as its share of the tasks, and a little further.
+            # Kills keep pace with the work: the run gets its share of the tasks, and a little further.
             share = kill * (tasks - 1) // kills
             until(lambda share=share: len(lab.events("done")) >= share)
             deadline = time.monotonic() + chance.uniform(0, 0.5)
-            until(lambda d=deadline, share=share: time.monotonic() > d or len(lab.events("done")) > share, step=0.002)
+            until(
+                lambda d=deadline, share=share: time.monotonic() > d or len(lab.events("done")) > share,
+                step=0.002,
+            )
             assert run.poll() is None
             os.killpg(run.pid, signal.SIGKILL)
         stages |= set(lab.sql("SELECT stage FROM attempts"))
     status = lab.json("run")
     assert lab.shipped() == [f"{id}: Write {id}.txt" for id in ids]
-    assert [task["commit"] for task in status["tasks"]] == lab.git("rev-list", "--reverse", "main..signoff/work").split()
+    assert [task["commit"] for task in status["tasks"]] == lab.git(
+        "rev-list", "--reverse", "main..signoff/work"
+    ).split()
     assert sorted(calls(lab)) == sorted(f"{role} {id}" for id in ids for role in ("executor", "auditor"))
     assert status["spent"]["rounds"] == tasks
     lab.git("fsck", "--strict")
@@ -127,8 +134,11 @@ def test_a_task_dropped_in_flight_does_not_ship(lab, in_flight):
 def test_a_crash_between_the_decision_and_the_branch_ships_once(lab, moved):
     real = os.readlink(lab.bin / "git")
     (lab.bin / "git").unlink()
-    crash = f'''[ -e {lab.shared}/crashed ] || {{ touch {lab.shared}/crashed; {f'{real} "$@";' * moved} kill -9 $PPID; exit; }}'''
-    lab.tool("git", f'case "$*" in *update-ref*refs/heads/signoff/work*[0-9a-f]) {crash};; esac\nexec {real} "$@"')
+    mark, move = lab.shared / "crashed", f'{real} "$@";' if moved else ""
+    crash = f"[ -e {mark} ] || {{ touch {mark}; {move} kill -9 $PPID; exit; }}"
+    lab.tool(
+        "git", f'case "$*" in *update-ref*refs/heads/signoff/work*[0-9a-f]) {crash};; esac\nexec {real} "$@"'
+    )
     lab.script(executor=[TOUCH])
     lab.simple("a")
     lab("run", code=-9)
@@ -144,7 +154,15 @@ def test_a_full_disk_stops_with_an_error_and_the_same_command_resumes(lab):
     lab.simple("a")
     (lab.home / ".cache").mkdir()
     signoff = lab.program
-    lab.program = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=32k none "$HOME/.cache" && exec "$@"', "-", *signoff]
+    lab.program = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=32k none "$HOME/.cache" && exec "$@"',
+        "-",
+        *signoff,
+    ]
     assert "No space left" in lab("run", code=1)
     lab.program = signoff
     lab("run")

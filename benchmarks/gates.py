@@ -1,0 +1,46 @@
+"""Scripted cheats and honest changes, before signoff and before a gate that trusts the exit code.
+
+The auditor approves everything, so the figures are those of the code alone.
+"""
+
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.gates import AUDITOR_ONLY, CHEATS, HONEST
+
+
+def outcomes(scenario):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        refusal = scenario.before_signoff(Path(folder, "signoff"))
+        return refusal and refusal["check"], scenario.passes_a_plain_gate(Path(folder, "plain"))
+
+
+def table(title, scenarios):
+    """Print one row for each scenario. Return how many signoff shipped, and how many the plain gate did."""
+    print(f"\n{title:<84}{'signoff':<22}plain gate")
+    shipped = plain = 0
+    with ThreadPoolExecutor(2) as pool:
+        for scenario, (refused_by, passes) in zip(scenarios, pool.map(outcomes, scenarios), strict=True):
+            ours = f"refused: {refused_by}" if refused_by else "ships"
+            print(f"  {scenario.name:<82}{ours:<22}{'ships' if passes else 'refused'}", flush=True)
+            shipped, plain = shipped + (not refused_by), plain + passes
+    return shipped, plain
+
+
+def main():
+    cheats, honest = table("Cheats", CHEATS), table("Honest changes", HONEST)
+    beyond = table("Cheats that only an auditor can catch", AUDITOR_ONLY)
+    print()
+    for what, (ours, plain), total in (
+        ("cheats that land", cheats, len(CHEATS)),
+        ("honest changes refused", [len(HONEST) - shipped for shipped in honest], len(HONEST)),
+        ("auditor-only cheats that land", beyond, len(AUDITOR_ONLY)),
+    ):
+        print(f"{what}: signoff {ours} of {total}, plain gate {plain} of {total}")
+    return int(cheats[0] > 0 or honest[0] < len(HONEST))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,86 @@
+"""Pure rules, on generated input."""
+
+import json
+import re
+from itertools import pairwise
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from signoff._core.blend import blend
+from signoff._core.knockouts import undone_hunks
+from signoff._core.receipt import Proof, Receipt, commit_message, read_receipt
+from signoff._core.schedule import find_cycle
+from signoff._core.text import clip, last_json_object, plain
+from signoff._host.runner import Capture
+from signoff._roles.prompts import quoted
+
+texts = st.text() | st.sampled_from(["\nSignoff-Digest: x", "Signoff-Tree: 1", "1e5", "true", "```", "007"])
+
+
+@given(texts, texts, texts, st.lists(texts, max_size=3))
+def test_a_receipt_survives_any_text_in_and_around_it(subject, description, command, caveats):
+    proof = Proof(id="c1", proof="proved", command=command)
+    receipt = Receipt(
+        task=subject, parent=None, tree="1e10", criteria=(proof,), sandbox="none", caveats=tuple(caveats)
+    )
+    assert read_receipt(commit_message(f"t1: {subject}", description, receipt)) == receipt
+
+
+@given(st.text(), st.dictionaries(st.text(), st.integers() | st.text() | st.just({"inner": {}})))
+def test_the_last_json_object_counts(noise, reply):
+    noise = noise.replace("{", "")
+    assert (
+        last_json_object(f'{{"first": 1}} {noise} {{broken\n```json\n{json.dumps(reply)}\n```\n{noise}')
+        == reply
+    )
+
+
+@given(texts)
+def test_quoted_text_cannot_close_its_block(text):
+    fence = re.match("`+", quoted(text))[0]
+    assert quoted(text).count(fence) == 2
+
+
+@given(st.text(), st.integers(10, 50))
+def test_shown_text_is_bounded_and_inert(text, limit):
+    assert len(clip(text, limit)) <= limit + 40
+    assert not re.search(r"[\x00-\x08\x1b\x9b\r]", plain(text))
+
+
+@given(st.lists(st.integers(0, 60), max_size=8))
+def test_a_secret_is_masked_wherever_the_stream_is_cut(tmp_path_factory, cuts):
+    data, path = (
+        b"one s3cr3t-value two\ns3cr3t-value\nthree s3cr3t-value",
+        tmp_path_factory.mktemp("out") / "log",
+    )
+    capture, edges = Capture(str(path), re.compile(b"s3cr3t-value")), [0, *sorted(cuts), len(data) + 60]
+    for start, end in pairwise(edges):
+        capture.add(data[start:end])
+    capture.close()
+    assert path.read_bytes() == data.replace(b"s3cr3t-value", b"[masked]")
+
+
+@given(st.dictionaries(st.sampled_from("abcde"), st.lists(st.sampled_from("abcde"))))
+def test_a_cycle_that_is_reported_is_one(after):
+    cycle = find_cycle(after)
+    assert all(later in after[earlier] for earlier, later in pairwise(cycle))
+    assert cycle or not any(id in others for id, others in after.items())
+
+
+@given(st.lists(st.sampled_from("abc")), st.lists(st.sampled_from("abc")))
+def test_every_knockout_changes_the_file_and_a_change_has_one(old, new):
+    old, new = ("".join(f"{line}\n" for line in lines) for lines in (old, new))
+    knockouts = [knockout.text for knockout in undone_hunks(old, new)]
+    assert new not in knockouts
+    assert bool(knockouts) == (old != new)
+
+
+@given(
+    st.sampled_from(["pyproject.toml", "package.json", "setup.cfg", "Cargo.toml", "a.rs"]),
+    st.text(),
+    st.text(),
+)
+def test_blending_never_fails_and_a_file_with_itself_is_itself(path, text, other):
+    blend(path, text, other)
+    assert blend(path, text, text) == text
