@@ -1,7 +1,7 @@
 """What a back end must do: say how to start its program, and read what that prints."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -23,6 +23,8 @@ class Order:
     schema: Mapping[str, Any] | None
     home: Path
     confined: bool
+    writable: Sequence[Path] = ()
+    """Outside its clone and its home, for a program that confines itself."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Transcript:
     open_tools: dict[str, tuple[str, Any]] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     cached_tokens: int = 0
+    model: str | None = None
+    counted: str = ""
+    """The last message whose tokens are in `usage`."""
     fault: Fault | None = None
     resets_at: float | None = None
     finished: bool = False

@@ -69,6 +69,7 @@ class Claude:
         for event in events_in(output):
             match event:
                 case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
+                    _count(event["message"], transcript)
                     for block in blocks:
                         _read_block(block, transcript)
                 case {
@@ -78,6 +79,23 @@ class Claude:
                     transcript.resets_at = at
                 case {"type": "result"}:
                     _read_result(event, transcript)
+
+
+def _count(message: dict[str, Any], transcript: Transcript) -> None:
+    """Keep a running total, because a call that signoff ends reports none. Each block repeats its message."""
+    match message:
+        case {"id": str(id), "model": str(model), "usage": dict(usage)} if id != transcript.counted:
+            if read := _tokens_in(usage):
+                total, wrote = transcript.usage, usage.get("output_tokens") or 0
+                transcript.usage = Usage(
+                    tokens_in=total.tokens_in + read, tokens_out=total.tokens_out + wrote
+                )
+                transcript.cached_tokens += usage.get("cache_read_input_tokens") or 0
+                transcript.counted, transcript.model = id, model
+
+
+def _tokens_in(usage: dict[str, Any]) -> int:
+    return sum(usage.get(name) or 0 for name in _INPUT_TOKENS)
 
 
 def _read_block(block: Any, transcript: Transcript) -> None:
@@ -94,7 +112,7 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
     transcript.finished = True
     transcript.text = json.dumps(structured) if structured else str(event.get("result") or "")
     transcript.usage = Usage(
-        tokens_in=sum(usage.get(name) or 0 for name in _INPUT_TOKENS),
+        tokens_in=_tokens_in(usage),
         tokens_out=usage.get("output_tokens") or 0,
         usd=event.get("total_cost_usd"),
     )

@@ -20,11 +20,16 @@ _FLAGS = [
 _SETTINGS = [
     *("approval_policy=never", "project_doc_max_bytes=0", "skills.include_instructions=false"),
     *("allow_login_shell=false", "sandbox_workspace_write.network_access=true"),
+    # Each fresh home would download the plugin catalog, and apps act on the user's connected accounts.
+    *("features.plugins=false", "features.apps=false"),
+    # The user's opt-out would be in the config that is ignored.
+    "analytics.enabled=false",
 ]
 _NO_TOOLS = [
     *("-s", "read-only", "--disable", "shell_tool", "--disable", "view_image"),
     *("-c", "web_search=disabled", "-c", "agents.enabled=false"),
 ]
+_LOGIN = ".codex/auth.json"
 _RESET = re.compile(r"try again at (?:(\w{3}) (\d+)\w*, (\d{4}) )?(\d+:\d+ [AP]M)", re.I)
 
 
@@ -39,9 +44,7 @@ class Codex:
         return True
 
     def logins(self) -> dict[str, Path]:
-        return {
-            ".codex/auth.json": Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "auth.json"
-        }
+        return {_LOGIN: Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "auth.json"}
 
     def launch(self, order: Order) -> Launch:
         agent, settings = order.agent, list(_SETTINGS)
@@ -54,13 +57,14 @@ class Codex:
             settings += ["model_provider=custom", f"model_providers.custom={{{provider},{retries}}}"]
         elif agent.api_key_env:
             env["CODEX_API_KEY"] = os.environ[agent.api_key_env]
-        # Its own sandbox cannot start inside ours, and is not needed there.
-        tools = ["-s", "danger-full-access" if order.confined else "workspace-write"]
+        elif (usual := os.environ.get("OPENAI_API_KEY")) and not (order.home / _LOGIN).exists():
+            # `codex exec` does not read OPENAI_API_KEY.
+            env["CODEX_API_KEY"] = os.environ.get("CODEX_API_KEY") or usual
         args = [
             *agent.command[1:],
             *_FLAGS,
             *(word for setting in settings for word in ("-c", setting)),
-            *(_NO_TOOLS if order.tools == "none" else tools),
+            *_permissions(order),
             *(("-m", agent.model) if agent.model else ()),
             *agent.args,
             "-",
@@ -86,6 +90,15 @@ class Codex:
                     transcript.fault = _fault(message)
 
 
+def _permissions(order: Order) -> list[str]:
+    if order.tools == "none":
+        return _NO_TOOLS
+    if order.confined:
+        # Its own sandbox cannot start inside ours, and is not needed there.
+        return ["-s", "danger-full-access"]
+    return ["-s", "workspace-write", *(word for path in order.writable for word in ("--add-dir", str(path)))]
+
+
 def _read_item(item: dict[str, Any], transcript: Transcript) -> None:
     match item:
         case {"type": "agent_message", "text": str(text)}:
@@ -103,7 +116,7 @@ def _read_item(item: dict[str, Any], transcript: Transcript) -> None:
 
 def _fault(message: str) -> Fault:
     shown = line(message, 400)
-    if "usage limit" in message:
+    if re.search(r"(?i)usage limit|^rate limit", message):
         return Fault(kind="limit", message=shown, retry_at=reset_time(message, datetime.now()))
     if re.search(r"(?i)missing environment variable|quota exceeded|sign in again", message):
         return Fault(kind="refused", message=shown)

@@ -37,7 +37,11 @@ class Session:
         env = new_environment(workspace, for_network() | site.granted | keys)
         home = Path(env["HOME"])
         workspace.set_note("lent", logins.lend(backend.logins(), home))
-        launch = backend.launch(Order(config, tools, schema, home, site.sandbox.confines))
+        granted = [
+            path for name in config.writable if (path := site.repo.root / Path(name).expanduser()).exists()
+        ]
+        order = Order(config, tools, schema, home, site.sandbox.confines, [*granted, workspace.cache])
+        launch = backend.launch(order)
         facts = {
             "ROLE": self._call.role,
             "TASK": self._call.task,
@@ -46,9 +50,6 @@ class Session:
         }
         env |= launch.env | {f"SIGNOFF_{name}": str(value) for name, value in facts.items() if value}
         argv = [agent.program or backend.program(config), *launch.args]
-        granted = [
-            path for name in config.writable if (path := site.repo.root / Path(name).expanduser()).exists()
-        ]
         access = Access([*granted, *workspace.writable], network=True)
         secrets = f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{site.secrets}"
         limits = site.config.limits
@@ -95,7 +96,7 @@ class Session:
             agent=self._call.agent,
             text=plain(clip(self._transcript.text, MAX_REPLY)).strip(),
             fault=fault,
-            usage=priced(self._transcript, self._call.model),
+            usage=priced(self._transcript, self._transcript.model or self._call.model),
             tree=workspace.snapshot() if has_files else None,
             moved_refs=has_files and workspace.refs_moved(),
         )
