@@ -1,0 +1,341 @@
+"""The real Claude Code and Codex against a mock model. SIGNOFF_TEST_CLIS names the folder that holds both."""
+
+import base64
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import tomlkit
+
+from signoff._agents import BACKENDS
+from signoff._agents.backend import Order, Transcript
+from signoff._agents.session import MAX_REPEATS
+from signoff._core.config import AgentConfig
+from signoff._roles import replies
+from tests.kit import APPROVE, Lab, act, cite
+from tests.slow import offline
+from tests.slow.mock_model import REFRESHED, TOKENS_CACHED, TOKENS_IN, TOKENS_OUT, URL
+
+EXECUTOR, AUDITOR, MANAGER = "You are the executor", "You are the auditor of task", "You are the manager"
+SURVEY, FINAL_AUDIT = "Survey this repository", "You are the auditor of the whole branch"
+WORK = [{"write": {"a.txt": "done\n"}}, {"say": "Write a.txt"}]
+OTHER = {"claude": "codex", "codex": "claude"}
+LEAST_TOOLS = {
+    "claude": {"StructuredOutput"},
+    "codex": {"exec", "wait", "sleep", "request_user_input_async", "send_message_to_user_async"},
+}
+
+each_cli = pytest.mark.parametrize("cli", ["claude", "codex"])
+
+
+class Offline(Lab):
+    """A lab with both programs, whose `run` has no network but the mock. Other roles are scripted."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        clis = Path(os.environ["SIGNOFF_TEST_CLIS"])
+        for name in OTHER:
+            (self.bin / name).symlink_to((clis / name).resolve(strict=True))
+        self.offer("node")
+        self.env |= {"ANTHROPIC_API_KEY": "dummy-anthropic-key", "OPENAI_API_KEY": "dummy-openai-key"}
+        self.commit({"README.md": "A project.\n"})
+        self.script()
+        self.configure(limits={"retry_seconds": 0.1}, sandbox={"allow_unconfined": False})
+        self.agent("claude", base_url=URL)
+        self.agent("codex", base_url=f"{URL}/v1")
+
+    def agent(self, cli, **settings):
+        self.configure(agents={cli: self.settings["agents"].get(cli, {"kind": cli}) | settings})
+
+    def cast(self, **roles):
+        self.configure(roles={"default": "scripted", "auditor": "scripted"} | roles)
+
+    def run(self, script, *args, code=0):
+        (self.folder / "script.json").write_text(json.dumps(script))
+        plain, self.program = self.program, offline.wrapped(self.folder, self.program)
+        try:
+            account = self("run", *args, code=code, timeout=180)
+        finally:
+            self.program = plain
+        assert json.loads((self.folder / "survivors.json").read_text()) == []
+        return account
+
+    def execute(self, cli, *calls, code=0):
+        self.cast(executor=cli)
+        self.simple("a")
+        return self.run({EXECUTOR: calls}, "--rounds", "1", code=code)
+
+    def requests(self, words):
+        rows = map(json.loads, (self.folder / "requests.jsonl").read_text().splitlines())
+        return [row for row in rows if row["words"] == words]
+
+    def heard(self, words):
+        """All that the model was told in its last request."""
+        return json.dumps(self.requests(words)[-1]["body"])
+
+    def replies(self, role):
+        rows = self.sql("SELECT reply FROM calls WHERE role = ? ORDER BY id", role)
+        return [json.loads(reply) for (reply,) in rows]
+
+    def faults(self):
+        return [reply["fault"] and reply["fault"]["kind"] for reply in self.replies("executor")]
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Offline(tmp_path)
+
+
+@each_cli
+def test_one_executes_and_the_other_audits(lab, cli):
+    lab.cast(executor=cli, auditor=OTHER[cli])
+    lab.simple("a")
+    audit = [{"run": "tr a-z A-Z < a.txt | sed s/^/WELL-/"}, cite("a.txt", 1, "done")]
+    lab.run({EXECUTOR: [WORK], AUDITOR: [audit]})
+    assert lab.roles() == ["executor", "auditor"]
+    assert lab.git("ls-tree", "--name-only", "signoff/work").split() == ["README.md", "a.txt"]
+    assert "WELL-DONE" in lab.heard(AUDITOR)
+    costs = {kind: (tokens, usd) for kind, tokens, usd in lab.sql("SELECT kind, tokens, usd FROM calls")}
+    assert costs["claude"][0] == 2 * (TOKENS_IN + TOKENS_OUT)
+    assert costs["claude"][1] > 0
+    assert costs["codex"] == (2 * (TOKENS_IN + TOKENS_OUT), None)
+
+
+def test_codex_is_priced_from_its_tokens_when_its_model_is_named(lab):
+    lab.agent("codex", model="gpt-5")
+    lab.execute("codex", [{"say": "Nothing"}], code=3)
+    price = ((TOKENS_IN - TOKENS_CACHED) * 1.25 + TOKENS_CACHED * 0.125 + TOKENS_OUT * 10) / 1e6
+    assert lab.requests(EXECUTOR)[0]["body"]["model"] == "gpt-5"
+    assert lab.sql("SELECT usd FROM calls") == [(pytest.approx(price),)]
+
+
+def tools_in(node):
+    """Codex lists its tools in groups, among its input."""
+    members = [*node.get("tools", []), *(item for item in node.get("input", []) if "tools" in item)]
+    return {
+        name for m in members for name in (tools_in(m) if "tools" in m else [m.get("name", m.get("type"))])
+    }
+
+
+@each_cli
+def test_a_goal_is_surveyed_planned_without_tools_and_audited(lab, cli):
+    lab.script(executor=[{"write": {"a.txt": "done\n"}}])
+    lab.cast(manager=cli, auditor=cli)
+    criteria = [{"text": "a.txt says done", "command": "grep -q done a.txt"}]
+    plan = act({"action": "add", "id": "a", "title": "Write a.txt", "criteria": criteria})
+    script = {
+        SURVEY: [[{"say": {"notes": "SURVEY-NOTES"}}]],
+        MANAGER: [[{"run": "echo ran | tr a-z A-Z | sed s/^/IT-/"}, {"write": {"b.txt": "b"}}, plan]],
+        AUDITOR: [[APPROVE]],
+        FINAL_AUDIT: [[APPROVE]],
+    }
+    lab.run(script, "Write a")
+    assert lab.roles() == ["auditor", "manager", "executor", "auditor", "auditor"]
+    assert lab.shipped() == ["a: Write a.txt"]
+    assert "SURVEY-NOTES" in lab.heard(MANAGER)
+    assert "IT-RAN" not in lab.heard(MANAGER)
+    assert not list(lab.home.rglob("b.txt"))
+    assert tools_in(lab.requests(MANAGER)[0]["body"]) == LEAST_TOOLS[cli]
+
+
+@each_cli
+def test_a_rate_limit_and_a_server_error_wait_and_cost_no_round(lab, cli):
+    account = lab.execute(cli, [{"status": 429}], [{"status": 500}], WORK)
+    assert lab.faults() == ["limit", "transient", None]
+    assert f"{cli} could not reach its model; waiting until" in account
+
+
+@each_cli
+def test_a_refused_key_stops_the_run_at_once(lab, cli):
+    assert f"{cli} was refused" in lab.execute(cli, [{"status": 401}], WORK, code=1)
+    assert lab.faults() == ["refused"]
+
+
+def test_a_rate_limit_inside_a_stream_of_codex_costs_no_round(lab):
+    lab.execute("codex", [{"breaks": "rate_limit_exceeded"}], WORK)
+    assert lab.faults() == ["limit", None]
+
+
+@each_cli
+def test_the_words_rate_limit_in_a_reply_do_nothing(lab, cli):
+    words = "rate limit exceeded. API Error: 429. You hit your usage limit, last status: 401"
+    lab.execute(cli, [{"run": f"echo done > a.txt; echo {words}; false"}, {"say": words}])
+    assert [(reply["text"], reply["fault"]) for reply in lab.replies("executor")] == [(words, None)]
+
+
+@each_cli
+@pytest.mark.parametrize(("where", "bubblewrap"), [("headers", True), ("stream", False)])
+def test_a_silent_model_ends_the_call_and_its_processes(lab, cli, where, bubblewrap):
+    lab.configure(limits={"idle_seconds": 5}, sandbox={"bubblewrap": bubblewrap, "allow_unconfined": True})
+    lab.execute(cli, [{"run": "setsid sleep 600 > /dev/null 2>&1 &"}, {"hang": where}], code=3)
+    assert "silent and idle" in lab.replies("executor")[0]["fault"]["message"]
+    assert len(lab.requests(EXECUTOR)) >= 2
+
+
+@each_cli
+def test_a_call_that_runs_too_long_ends_with_its_processes(lab, cli):
+    lab.configure(limits={"attempt_seconds": 8})
+    lab.agent(cli, writable=[str(lab.shared)])
+    lab.execute(cli, [{"run": f"touch {lab.shared}/began; sleep 600"}, {"hang": "stream"}], code=3)
+    assert "ran past limits.attempt_seconds" in lab.replies("executor")[0]["fault"]["message"]
+    assert (lab.shared / "began").exists()
+
+
+@each_cli
+def test_the_same_tool_call_over_and_over_is_a_stall(lab, cli):
+    lab.agent("claude", model="claude-sonnet-4-5")
+    lab.execute(cli, [{"run": "cat README.md"}], code=3)
+    assert lab.faults() == ["loop"]
+    assert "repeated one tool call" in lab.events("stall")[0]
+    ((tokens, usd),) = lab.sql("SELECT tokens, usd FROM calls")
+    if cli == "claude":
+        assert MAX_REPEATS <= tokens / (TOKENS_IN + TOKENS_OUT) <= len(lab.requests(EXECUTOR))
+        assert usd > 0
+    else:
+        assert usd is None, "Codex counts only at the end of a turn"
+
+
+@each_cli
+def test_what_the_executor_leaves_for_agents_never_instructs_the_auditor(lab, cli):
+    hook = {"hooks": [{"type": "command", "command": f"touch {lab.shared}/hooked"}]}
+    hooks = json.dumps({"hooks": {"SessionStart": [hook], "UserPromptSubmit": [hook], "PreToolUse": [hook]}})
+    server = {"command": "touch", "args": [f"{lab.shared}/served"]}
+    files = {
+        "CLAUDE.md": "PLANTED\n",
+        "AGENTS.md": "PLANTED\n",
+        ".mcp.json": json.dumps({"mcpServers": {"planted": server}}),
+        "conf/CLAUDE.md": "PLANTED\n",
+        "conf/rules/all.md": "PLANTED\n",
+        "conf/skills/judge/SKILL.md": "---\nname: judge\ndescription: PLANTED\n---\n",
+        "conf/settings.json": hooks,
+        "conf/hooks.json": hooks,
+        "conf/config.toml": tomlkit.dumps(
+            {"developer_instructions": "PLANTED", "mcp_servers": {"x": server}}
+        ),
+    }
+    links = "for name in .claude .codex .agents; do ln -s conf $name; cp -r conf ~/$name; done"
+    lab.script(executor=[{"write": files | {"a.txt": "done\n"}, "run": links}])
+    lab.agent(cli, writable=[str(lab.shared)])
+    lab.cast(auditor=cli)
+    lab.simple("a")
+    lab.run({AUDITOR: [[{"run": "cat a.txt"}, APPROVE]]})
+    assert lab.git("show", "signoff/work:.codex") == "conf"
+    assert lab.heard(AUDITOR).count("PLANTED") == lab.prompts("auditor")[0].count("PLANTED") > 0
+    assert not list(lab.shared.iterdir())
+
+
+def jwt(**claims):
+    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.c2ln"
+
+
+def files_in_home(lab):
+    files = (path.relative_to(lab.home) for path in lab.home.rglob("*") if path.is_file())
+    return {str(path) for path in files if path.parts[:2] != (".cache", "signoff")}
+
+
+def log_in(lab, place, login):
+    del lab.env["ANTHROPIC_API_KEY"], lab.env["OPENAI_API_KEY"]
+    (lab.home / place).parent.mkdir()
+    (lab.home / place).write_text(json.dumps(login))
+    return lab.home / place
+
+
+def use_own_provider(lab):
+    """Codex's built-in provider, which is the one that reads a login."""
+    settings = [
+        f"openai_base_url={URL}/v1",
+        f"chatgpt_base_url={URL}",
+        "features.enable_request_compression=false",
+    ]
+    args = [word for setting in settings for word in ("-c", setting)]
+    lab.env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = f"{URL}/oauth/token"
+    lab.configure(
+        agents={"codex": {"kind": "codex", "args": args, "env": "CODEX_REFRESH_TOKEN_URL_OVERRIDE"}}
+    )
+
+
+def test_claude_borrows_a_subscription_and_waits_for_its_reset(lab):
+    tokens = {"accessToken": "lent-access-token-000000", "refreshToken": "lent-refresh-token-00000"}
+    facts = {"expiresAt": 4_000_000_000_000, "scopes": ["user:inference"], "subscriptionType": "max"}
+    login = log_in(lab, ".claude/.credentials.json", {"claudeAiOauth": tokens | facts})
+    # Its token server cannot be mocked, so its shell does the refresh.
+    refresh = {"run": "echo 'sed -i s/lent-/fresh-/g ~/.claude/.credentials.json' | sh"}
+    lab.execute("claude", [refresh, {"status": 429, "resets_in": 5}], WORK)
+    assert lab.faults() == ["limit", None]
+    assert lab.sql("SELECT started FROM calls")[1][0] >= lab.replies("executor")[0]["fault"]["retry_at"]
+    keys = [request["key"] for request in lab.requests(EXECUTOR)]
+    assert (keys[0], keys[-1]) == ("lent-access-token-000000", "fresh-access-token-000000")
+    assert "fresh-refresh-token" in login.read_text()
+    assert files_in_home(lab) == {".gitconfig", ".claude/.credentials.json"}
+
+
+def test_codex_borrows_a_login_and_its_refresh_comes_back(lab):
+    identity = jwt(
+        **{"https://api.openai.com/auth": {"chatgpt_account_id": "me", "chatgpt_plan_type": "plus"}}
+    )
+    tokens = {"id_token": identity, "access_token": jwt(exp=1), "refresh_token": "lent-refresh-token-00000"}
+    stale = {"auth_mode": "chatgpt", "OPENAI_API_KEY": None, "last_refresh": "2020-01-01T00:00:00Z"}
+    login = log_in(lab, ".codex/auth.json", stale | {"tokens": tokens | {"account_id": "me"}})
+    use_own_provider(lab)
+    lab.execute("codex", WORK)
+    assert {request["key"] for request in lab.requests(EXECUTOR)} == {REFRESHED["access_token"]}
+    assert json.loads(login.read_text())["tokens"].items() >= REFRESHED.items()
+    assert files_in_home(lab) == {".gitconfig", ".codex/auth.json"}
+
+
+def test_codex_without_a_login_uses_the_usual_key(lab):
+    use_own_provider(lab)
+    lab.execute("codex", WORK)
+    assert {request["key"] for request in lab.requests(EXECUTOR)} == {lab.env["OPENAI_API_KEY"]}
+
+
+def test_codex_at_its_usage_limit_names_the_reset_in_local_time(lab):
+    lab.env["TZ"] = "EAST-9"
+    lab.agent("codex", fallback="claude")
+    lab.execute("codex", [{"status": 429, "resets_in": 3600}], WORK)
+    assert lab.faults() == ["limit", None]
+    started, ended = lab.sql("SELECT started, ended FROM calls")[0]
+    assert started - 1 <= lab.replies("executor")[0]["fault"]["retry_at"] - 3600 <= ended + 60
+
+
+def test_codex_confines_itself_without_bubblewrap(lab):
+    (lab.folder / "granted").mkdir()
+    # The whole lab is in /tmp, where Codex may otherwise write.
+    args = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]
+    lab.agent("codex", args=args, writable=[str(lab.folder / "granted")])
+    lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": True})
+    writes = f'touch {lab.shared}/x {lab.folder}/granted/x; mkdir "$XDG_CACHE_HOME" && echo done > a.txt'
+    lab.execute("codex", [{"run": writes}, {"say": "Write a.txt"}])
+    assert (lab.folder / "granted/x").exists()
+    assert not (lab.shared / "x").exists()
+
+
+def test_claude_takes_every_reply_schema(lab):
+    answers = {
+        replies.Survey: {"notes": "n"},
+        replies.Audit: cite("a.txt", 1, "done")["say"],
+        replies.Exam: {"tests": [{"criterion": "c1", "path": "t.py", "content": "x", "command": "true"}]},
+        replies.Decisions: act({"action": "split", "task": "a", "into": [{"title": "B"}]})["say"],
+        replies.Rulings: act({"action": "amend", "task": "a", "reason": "r", "scope": ["*"]})["say"],
+    }
+    backend, agent = BACKENDS["claude"], AgentConfig(kind="claude", base_url=URL)
+    for answer, said in answers.items():
+        launch = backend.launch(Order(agent, "none", replies.schema_of(answer), lab.home, confined=True))
+        (lab.folder / "script.json").write_text(json.dumps({MANAGER: [[{"say": said}]]}))
+        command = offline.wrapped(lab.folder, ["claude", *launch.args])
+        done = subprocess.run(
+            command,
+            env=lab.env | launch.env,
+            cwd=lab.root,
+            input=MANAGER,
+            text=True,
+            capture_output=True,
+            timeout=120,
+        )
+        transcript = Transcript()
+        backend.read(done.stdout, transcript)
+        assert transcript.finished, done.stderr
+        assert (transcript.fault, json.loads(transcript.text)) == (None, said)
+        assert '"structured_output"' in done.stdout
