@@ -35,7 +35,9 @@ def _node(paths: Collection[str]) -> Stack:
 
 def _python(paths: Collection[str]) -> Stack:
     uses_pytest = any(name in paths for name in ("conftest.py", "tests/conftest.py", "pytest.ini"))
-    tests = "python manage.py test" if "manage.py" in paths and not uses_pytest else "python -m pytest -q"
+    # Without --noinput, a test database that a failed run left behind makes Django ask a question.
+    django = "manage.py" in paths and not uses_pytest
+    tests = "python manage.py test --noinput" if django else "python -m pytest -q"
     if "uv.lock" in paths:
         return Stack("Python (uv)", "uv sync", f"uv run {tests}")
     if "poetry.lock" in paths:

@@ -1,6 +1,7 @@
 """A clone's ignored files: dependencies borrowed from the user's checkout, and what `checks.copy` names."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -38,11 +39,12 @@ def borrow(workspace: Workspace, folder: str) -> None:
 
 def _relocate(venv: Path, old: bytes, new: bytes) -> None:
     """Point a virtual environment's scripts and editable installs at the clone."""
+    checkout = re.compile(re.escape(old) + rb"""(?=[/'"\r\n]|$)""")
     pointers = (path for pattern in _POINTERS for path in venv.glob(f"lib/*/site-packages/{pattern}"))
     for path in (*venv.glob("bin/*"), *pointers):
         content = read_regular(path, _LARGEST_SCRIPT)
         if content and len(content) < _LARGEST_SCRIPT and old in content and b"\0" not in content:
-            moved = content.replace(old, new)
+            moved = checkout.sub(lambda _: new, content)
             if moved.startswith(b"#!" + new):
                 # A shebang cannot hold a long path or one with spaces; this form can.
                 python, _, rest = moved[2:].partition(b"\n")

@@ -1,11 +1,13 @@
 """Before any paid call: do `setup` and the suite work at all in a clean checkout?"""
 
+import json
 import re
 
 from signoff._core.errors import Halt
-from signoff._core.files import is_code, is_test
+from signoff._core.files import is_code, is_test, name_of
 from signoff._core.results import Result
 from signoff._core.text import clip
+from signoff._host.git import Git
 from signoff._step.workshop import Workshop
 
 _DATABASE = re.compile(
@@ -13,8 +15,10 @@ _DATABASE = re.compile(
     r"|name resolution|connection failed"
 )
 _VARIABLE = re.compile(
-    r"KeyError: '([A-Z][A-Z0-9_]+)'|\b([A-Z][A-Z0-9]*_[A-Z0-9_]+)\b.{0,30}(?:not set|missing|required)"
+    r"(?:KeyError: '|environment variable\W{1,3})([A-Z][A-Z0-9_]+)\b"
+    r"|\b([A-Z][A-Z0-9]*_[A-Z0-9_]+)\b.{0,30}(?:not set|missing|required|environment variable|envvar)"
 )
+_MODULE = re.compile(r"(?:No module named|cannot import name|Cannot find module) '([^']+)'")
 _NOT_INSTALLED = re.compile(r"No module named|Cannot find (module|package)|not found")
 
 
@@ -59,6 +63,9 @@ def _likely_cause(shop: Workshop, result: Result) -> str | None:
     )
     if has_env_file and (variable or ".env" in result.output or shop.config.checks.suite):
         causes.append('.env is ignored, so clones lack it; set checks.copy = [".env"]')
+    if generated := _ignored_modules(shop, result):
+        wanted = json.dumps([*checks.copy_, *generated])
+        causes.insert(0, f"{generated[0]} is ignored, so clones lack it; set checks.copy = {wanted}")
     if variable and (name := variable[1] or variable[2]) not in shop.bench.site.granted:
         causes.append(f'the variable {name} is not passed on; set it, and checks.env = ["{name}"]')
     if _DATABASE.search(result.output):
@@ -68,6 +75,15 @@ def _likely_cause(shop: Workshop, result: Result) -> str | None:
             else "the tests need a database or server; set checks.network = true"
         )
     return "; or ".join(causes) or None
+
+
+def _ignored_modules(shop: Workshop, result: Result) -> list[str]:
+    """Ignored files of the checkout that the suite failed to import, such as a generated `_version.py`."""
+    words = {word for module in _MODULE.findall(result.output) for word in re.split(r"[./]", module)}
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    ignored = Git(tree=shop.repo.root).fields(*listing) if words else []
+    lacking = (path for path in ignored if is_code(path) and path not in shop.config.checks.copy_)
+    return [path for path in lacking if name_of(path).partition(".")[0] in words]
 
 
 def _tail(result: Result) -> str:

@@ -41,6 +41,16 @@ class Redirect:
         return None
 
 
+def _remap_setuptools_finders() -> None:
+    """Namespace packages have no file for `Redirect` to correct; these tables lead to them."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):
+            packages, namespaces = getattr(module, "MAPPING", {}), getattr(module, "NAMESPACES", {})
+            packages.update({package: in_clone(path) for package, path in packages.items()})
+            for paths in namespaces.values():
+                paths[:] = map(in_clone, paths)
+
+
 def _then_import(spec: Any, follower: str) -> Any:
     execute = spec.loader.exec_module
 
@@ -61,5 +71,6 @@ def _run_the_shadowed_one() -> None:
 
 if CHECKOUT and __name__ == "sitecustomize":
     sys.path[:] = map(in_clone, sys.path)
+    _remap_setuptools_finders()
     sys.meta_path.insert(0, Redirect)
     _run_the_shadowed_one()
