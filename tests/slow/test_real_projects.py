@@ -128,6 +128,15 @@ def test_a_vite_app_needs_no_setup(vite):
     assert "2 of 2" in next(found["summary"] for found in vite.findings() if found["check"] == "suite")
 
 
+def test_a_new_clone_of_a_vite_app_is_told_to_install(supplies, tmp_path):
+    lab = supplies.lab(tmp_path, "node", "npm")
+    lab.commit(VITE_APP)
+    lab.script()
+    lab.simple("a")
+    assert 'checks.setup = "npm install' in " ".join(lab("run", code=1).split())
+    assert lab.roles() == []
+
+
 def test_a_task_may_add_a_dependency_to_package_json(vite):
     work = {
         "src/size.js": 'import bytes from "bytes";\n\nexport const size = (count) => bytes(count);\n',

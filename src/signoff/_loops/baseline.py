@@ -2,10 +2,12 @@
 
 import json
 import re
+import shutil
 
 from signoff._core.errors import Halt
-from signoff._core.files import is_code, is_test, name_of
+from signoff._core.files import DEPENDENCY_FOLDERS, is_code, is_test, name_of
 from signoff._core.results import Result
+from signoff._core.stacks import detect_stack
 from signoff._core.text import clip
 from signoff._host.git import Git
 from signoff._step.workshop import Workshop
@@ -37,7 +39,7 @@ def require_baseline(shop: Workshop) -> None:
     has_tests = any(is_code(path) and is_test(path) for path in paths)
     if result.passed or result.passing or not has_tests or settings.failing_suite:
         return
-    cause = _likely_cause(shop, result)
+    cause = _missing_install(shop, result) or _likely_cause(shop, result)
     if shop.config.checks.suite is None and not cause:
         shop.journal.log(
             "note", "the suite was guessed and passes no test, so it guards nothing; set checks.suite"
@@ -52,6 +54,18 @@ def require_baseline(shop: Workshop) -> None:
         f"Likely cause: {cause}. "
         f"If every test is meant to fail for now, set checks.failing_suite = true.\n{_tail(result)}",
     )
+
+
+def _missing_install(shop: Workshop, result: Result) -> str | None:
+    """In a new clone of a project, there is no test runner to borrow."""
+    stack = detect_stack(shop.store.entries(shop.store.tip()))
+    installed = any((shop.repo.root / name).is_dir() for name in DEPENDENCY_FOLDERS)
+    if installed or shop.config.checks.setup is not None or not (stack and stack.setup):
+        return None
+    no_runner = result.exit == 127 or "No module named pytest" in result.output
+    if no_runner and shutil.which(stack.setup.split()[0]):
+        return f'its dependencies are not installed; install them, or set checks.setup = "{stack.setup}"'
+    return None
 
 
 def _likely_cause(shop: Workshop, result: Result) -> str | None:
