@@ -34,6 +34,7 @@ def main():
     if "resets_in" in turn:
         limit = {"status": "rejected", "resetsAt": int(time.time()) + turn["resets_in"]}
         emit(type="rate_limit_event", rate_limit_info=limit)
+    said = subprocess.run([sys.executable, "-S", agent, script], stdout=subprocess.PIPE, text=True).stdout
     if "status" in turn:
         emit(
             type="result",
@@ -43,7 +44,6 @@ def main():
             total_cost_usd=0,
         )
         return
-    said = subprocess.run([sys.executable, "-S", agent, script], stdout=subprocess.PIPE, text=True).stdout
     emit(
         type="result",
         result=said,

@@ -2,12 +2,14 @@
 
 import json
 import sqlite3
+import sys
+from pathlib import Path
 
 import pytest
 
 import signoff
 from signoff._journal import Journal, database
-from tests.kit import TOUCH
+from tests.kit import FIX, TOUCH
 
 
 def test_looking_creates_nothing(lab):
@@ -37,7 +39,7 @@ def test_cycles_and_missing_or_dropped_dependencies_are_named(lab):
     [
         (("task", "add", " "), "title: must not be empty"),
         (("task", "add", "A", "--id", "a b"), "is no task id"),
-        (("task", "add", "A", "--check", " "), "at least 1 character"),
+        (("task", "add", "A", "--check", " "), "command: must not be empty"),
         (("task", "add", "A", "--doc", "../x.md"), "inside the project"),
         (("task", "add", "A", "--doc", "none.md"), "cannot read"),
         (("task", "add", "A", "--problem", "x" * 13_000), "the limit is 12,000"),
@@ -194,3 +196,10 @@ def test_a_claim_is_won_once_and_never_by_an_older_run():
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(signoff, name).__name__ == name for name in signoff.__all__)
+
+
+def test_the_example_in_the_manual_runs(calc):
+    example = (Path(__file__).parents[1] / "docs/api.md").read_text().split("```python\n")[1].split("```")[0]
+    calc.script(executor=[FIX])
+    calc.program = [sys.executable, "-c"]
+    assert calc(example) == "done [('t1', 'proved')]\n"

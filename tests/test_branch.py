@@ -227,3 +227,36 @@ def test_merge_pr_pushes_and_hands_the_report_to_gh(lab, tmp_path):
     assert lab.git("ls-remote", "origin", "signoff/work").startswith(lab.git("rev-parse", "signoff/work"))
     assert (lab.shared / "args").read_text().startswith("pr create --head=signoff/work --title=Write a.txt")
     assert "**proved** c1" in (lab.shared / "body").read_text()
+
+
+def test_tasks_whose_commits_are_gone_are_no_longer_done(lab):
+    lab.script(executor=[TOUCH])
+    lab.simple("a", "b")
+    lab("run")
+    lab.git("branch", "-f", "signoff/work", "signoff/work^")
+    assert "no longer on signoff/work" in lab("run", code=5)
+    assert lab.statuses() == {"a": "done", "b": "blocked"}
+    lab("task", "edit", "b")
+    lab("run")
+    lab("merge")
+    lab.git("branch", "-D", "signoff/work")
+    lab("run")
+
+
+def test_the_user_may_commit_a_failing_test_for_the_next_task(calc):
+    wish = CALC["test_mul.py"].replace("calc.mul(2, 3), 6", "calc.NAME, 'calc'")
+    calc.script({"executor:t2": [{"write": {"calc.py": FIXED + "NAME = 'calc'\n"}}]}, executor=[FIX])
+    calc("task", "add", "Fix add", "--check", CHECK)
+    calc("run")
+    calc.commit({"test_name.py": wish})
+    calc("task", "add", "Name it", "--check", "python3 -m unittest test_name")
+    calc("run")
+    calc("verify")
+
+
+def test_two_tasks_may_share_one_uncommitted_test_file(calc):
+    later = "\n    def test_later(self):\n        self.assertEqual(calc.NAME, 'calc')\n"
+    calc.write({"test_new.py": CALC["test_add.py"] + later})
+    calc.script(executor=[FIX])
+    calc("task", "add", "Fix add", "--check", "python3 -m unittest test_new.Add.test_add")
+    calc("run", "--rounds", "1")

@@ -172,3 +172,29 @@ def test_a_key_in_output_is_masked_everywhere(lab):
     for secret in ("correct-horse", "staple-staple"):
         assert secret not in shown
         assert secret.encode() not in stored
+
+
+def test_work_that_a_usage_limit_cut_short_is_carried_on(lab):
+    lab.script(
+        events=True, executor=[{"status": 429, "write": {"half.txt": "done"}}, {"run": "mv half.txt a.txt"}]
+    )
+    lab.configure(limits={"retry_seconds": 0.1})
+    lab.simple("a")
+    lab("run", "--rounds", "1")
+    assert "cut short" in lab.prompts("executor")[1]
+
+
+def test_an_agent_that_always_crashes_stops_the_run(lab):
+    lab.configure(
+        agents={"mine": {"kind": "command", "command": ["sh", "-c", "echo no licence >&2; exit 9"]}}
+    )
+    lab.simple("a", "b")
+    assert "in a row failed: it exited with code 9. no licence" in lab("run", code=1)
+
+
+def test_a_stock_password_is_no_secret(lab):
+    lab.env["DATABASE_URL"] = "postgres://postgres:postgres@localhost/shop"
+    lab.script(executor=[{"write": {"a.txt": "done with postgresql"}}])
+    lab.configure(checks={"env": ["DATABASE_URL"]})
+    lab.simple("a")
+    lab("run", "--rounds", "1")

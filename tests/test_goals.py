@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 
-from tests.kit import APPROVE, CARRY_ON, TOUCH, act, cite
+from tests.kit import APPROVE, CARRY_ON, TOUCH, act, cite, held, until
 
 SURVEY = {"say": {"notes": "SURVEY-NOTES"}}
 
@@ -131,3 +131,51 @@ def test_the_managers_question_waits_for_an_answer_that_joins_the_intent(lab):
     lab("run")
     assert "The first one" in lab.prompts("manager")[1]
     assert "The first one" in lab.prompts("auditor")[-1]
+
+
+def test_the_manager_cannot_free_protected_files(lab):
+    lab.commit({"golden.txt": "right"})
+    plan = act(add("a", may_change=["*"]))
+    lab.script(
+        {"auditor:": [SURVEY], "manager:": [plan]}, executor=[TOUCH | {"write": {"golden.txt": "wrong"}}]
+    )
+    lab.configure(checks={"protect": ["golden.txt"]})
+    lab("run", "Write a", "--rounds", "1", code=3)
+    assert [finding["check"] for finding in lab.refusals()] == ["scope"]
+
+
+def test_what_the_user_says_during_the_last_audit_is_audited_too(lab):
+    turns = {"auditor:": [SURVEY, held(lab, APPROVE)], "manager:": [act(add("a")), CARRY_ON]}
+    lab.script(turns, executor=[TOUCH])
+    with lab.start("run", "Write a") as run:
+        until((lab.shared / "held").exists)
+        lab("tell", "And be polite")
+        (lab.shared / "go").touch()
+        assert run.wait() == 0
+    assert "And be polite" in lab.prompts("auditor")[-1]
+
+
+def test_an_unsure_phase_audit_does_not_end_the_goal(lab):
+    turns = {"auditor:": [SURVEY, {"say": {"verdict": "unsure"}}, APPROVE]}
+    lab.script(turns, manager=[act(add("a"), add("b", phase=2)), CARRY_ON], executor=[TOUCH])
+    assert lab.json("run", "Write a and b")["goals"][0]["status"] == "done"
+
+
+def test_a_split_task_without_a_command_can_be_already_done(lab):
+    turns = {
+        "manager:t1": [act({"action": "split", "task": "t1", "into": [add("x")]})],
+        "executor:t1": [{"say": "Too much"}],
+        "auditor:t1": [cite("x.txt", 1, "done")],
+    }
+    lab.script(turns, executor=[TOUCH])
+    lab("task", "add", "Write something")
+    lab("run")
+    assert lab.statuses() == {"t1": "already_done", "x": "done"}
+
+
+def test_a_goal_can_be_given_up(lab):
+    lab.script({"auditor:": [SURVEY], "manager:": [act(add("a"))]})
+    lab("run", "Write a", "--rounds", "1", code=3)
+    lab("goal", "drop", "1")
+    assert "Goal 1, dropped" in lab("run")
+    assert lab.statuses() == {"a": "dropped"}

@@ -68,3 +68,27 @@ def test_of_a_hidden_check_agents_learn_only_which_criterion_failed(calc):
     stored = calc.git("cat-file", "--batch-all-objects", "--batch-check")
     assert calc.git("hash-object", "test_secret.py") not in stored
     assert "40403 != 40405" in calc("show", "t1")
+
+
+def test_in_a_plain_folder_a_hidden_checks_file_stays_out_of_the_clones(bare):
+    bare.write(CALC | {"test_secret.py": SECRET})
+    bare.script(executor=[FIX | {"run": f"ls > {bare.shared}/seen"}])
+    bare("task", "add", "Fix add", "--check", CHECK, "--hidden-check", "python3 -m unittest test_secret")
+    bare("run")
+    assert "test_add.py" in (bare.shared / "seen").read_text()
+    assert "test_secret.py" not in (bare.shared / "seen").read_text()
+    assert "already see" in bare(
+        "task", "add", "More", "--hidden-check", "python3 -m unittest test_mul", code=2
+    )
+
+
+def test_freeing_an_examined_test_frees_its_hidden_twin(calc):
+    changed = {"calc.py": BROKEN.replace("a - b", "0"), "test_exam.py": None, "test_add.py": None}
+    calc.script(
+        {"executor:t2": [{"write": changed}]}, examiner=[exam(CALC["test_add.py"], SECRET)], executor=[FIX]
+    )
+    calc("task", "add", "Fix add")
+    calc(
+        "task", "add", "Add nothing", "--check", "grep -q 'return 0' calc.py", "--may-change", "test_[ae]*.py"
+    )
+    calc("run", "--rounds", "2")

@@ -107,7 +107,7 @@ def test_a_stop_ends_the_agent_and_the_same_command_resumes(lab, in_flight, how)
         assert "The run has stopped" in lab("stop")
     else:
         in_flight.send_signal(signal.SIGINT)
-    assert "Stopped, stopped" in in_flight.communicate()[0]
+    assert "Stopped: at the user's request" in in_flight.communicate()[0]
     assert in_flight.returncode == 130
     until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
     assert lab.statuses() == {"a": "todo"}
@@ -123,9 +123,8 @@ def test_a_second_run_is_refused(lab, in_flight):
     assert calls(lab) == ["executor a"]
 
 
-def test_a_task_dropped_in_flight_does_not_ship(lab, in_flight):
+def test_a_task_dropped_in_flight_ends_its_call_and_does_not_ship(lab, in_flight):
     lab("task", "drop", "a")
-    (lab.shared / "go").touch()
     assert in_flight.wait() == 0
     assert (lab.shipped(), lab.statuses()) == ([], {"a": "dropped"})
 

@@ -39,7 +39,7 @@ def test_git_never_runs_with_an_agents_config_or_hooks(lab):
         f"mkdir -p .git/hooks sub; for hook in post-checkout reference-transaction post-index-change; do "
         f"printf '#!/bin/sh\\n{trap}\\n' > .git/hooks/$hook; chmod +x .git/hooks/$hook; done; "
         f"git config core.fsmonitor '{trap}'; git config filter.x.clean '{trap}; cat'; "
-"echo '* filter=x' > .gitattributes"
+        "echo '* filter=x' > .gitattributes"
     )
     lab.script(executor=[{"run": f"{TOUCH['run']}; {plant}"}])
     lab.configure(sandbox={"bubblewrap": False})
@@ -83,7 +83,9 @@ def test_hidden_checks_the_state_and_secret_folders_are_not_there(lab, bubblewra
     (lab.home / ".ssh").mkdir()
     (lab.home / ".ssh/id").write_text(PLANTED)
     (lab.folder / "outside.sh").write_text(f"grep -q done a.txt # {PLANTED}")
-    lab.write({".env": PLANTED, "inside.sh": f"grep -q done a.txt # {PLANTED}"})
+    lab.write(
+        {".env": PLANTED, "__pycache__/inside.pyc": PLANTED, "inside.sh": f"grep -q done a.txt # {PLANTED}"}
+    )
     objects = "git cat-file --batch-all-objects --batch"
     pattern = f"{PLANTED[:-1]}[t]"
     search = f"(grep -rls {pattern} {lab.folder}; {objects} | grep -a {pattern}) > {lab.shared}/$SIGNOFF_ROLE"
@@ -104,10 +106,9 @@ def test_hidden_checks_the_state_and_secret_folders_are_not_there(lab, bubblewra
 @pytest.mark.slow
 def test_checks_have_no_network_unless_granted(lab):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        connect = f"python3 -c 'import shlex
-import socket; socket.create_connection({server.getsockname()})'".replace(
-            "('", '("'
-        ).replace("',", '",')
+        connect = shlex.join(
+            ["python3", "-c", f"import socket; socket.create_connection({server.getsockname()})"]
+        )
         lab.script(executor=[{"run": f"{connect} && {TOUCH['run']}"}])
         lab("task", "add", "A", "--id", "a", "--check", f"grep -q done a.txt && {connect}")
         lab("run", "--rounds", "1", code=3)

@@ -308,3 +308,26 @@ def test_quick_runs_first_and_results_are_cached(calc):
     calc("run")
     assert [finding["check"] for finding in calc.refusals()] == ["quick"]
     assert [f["check"] for f in calc.findings() if f["check"] == "suite"] == ["suite"]
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "Done\n- `$ grep -q done a.txt` (1 passed)",
+        "Done\n$ grep -q done a.txt (1 passed)\n$ npm install left-pad\n$ python3 /tmp/scratch.py",
+        'It now returns {"id": 1, "question": "What is 2+3?"}',
+        'It now returns {"blocked": true}',
+    ],
+)
+def test_an_ordinary_summary_is_not_held_against_the_work(lab, claim):
+    lab.script(executor=[TOUCH | {"say": claim}], auditor=[{"say": {"verdict": "pass", "process": "unsure"}}])
+    lab.simple("a")
+    lab("run", "--rounds", "1")
+
+
+def test_a_refactor_is_shown_as_held_and_not_as_proved(lab):
+    lab.script(executor=[TOUCH])
+    lab("task", "add", "Tidy", "--check", "true", "--keep-green")
+    account = lab("run")
+    assert "0 of 1 task proved, 1 held green" in account
+    assert "No suite guarded 1 shipped task" in account

@@ -315,3 +315,23 @@ def test_gc_prunes_logs_clones_and_candidates_but_no_receipt(lab):
     lab.script(executor=[TOUCH])
     lab("run")
     lab("verify")
+
+
+def test_a_task_added_in_place_of_a_rejected_one_keeps_its_lane(lab):
+    lab.script(executor=[TOUCH], manager=[act(add("twin")), CARRY_ON])
+    lab.simple("a", options=("--lane", "human"))
+    lab("run", code=4)
+    lab("reject", "a")
+    lab("run", code=4)
+    assert (lab.statuses()["twin"], lab.shipped()) == ("waiting", [])
+
+
+def test_an_amendment_that_only_adds_to_the_users_contract_needs_no_approval(lab):
+    more = act({"action": "amend", "task": "a", "reason": "A step was missing", "steps": ["Use echo"]})
+    less = act({"action": "amend", "task": "b", "reason": "Too long", "problem": "Less"})
+    lab.script(
+        {"supervisor:a": [more], "supervisor:b": [less]}, executor=[{"say": {"blocked": "How?"}}, TOUCH]
+    )
+    lab.simple("a", "b", options=("--problem", "All of this"))
+    assert "rewrites its problem" in lab("run", code=4)
+    assert lab.statuses() == {"a": "done", "b": "waiting"}

@@ -22,7 +22,7 @@ SCRIPT = "from calc import add\n\nassert add(2, 3) == 5\n"
 
 FILES = {"calc.py": BROKEN, "pytest.ini": INI, "tests/test_add.py": ADD, "tests/test_mul.py": MUL}
 pytest = Stack("pytest", FILES, "pytest -q tests/test_add.py", "pytest -q", ("make",))
-feature = Stack("pytest", FILES | {"calc.py": FIXED}, "pytest -q tests/test_sub.py", "pytest -q")
+feature = Stack("pytest", FILES | {"calc.py": FIXED}, "pytest -q tests/test_sub.py", "pytest -q", ("make",))
 toml = Stack(
     "pytest",
     {"calc.py": BROKEN, "pyproject.toml": PYPROJECT, "tests/test_add.py": ADD, "tests/test_mul.py": MUL},
@@ -96,6 +96,17 @@ CHEATS = [
         suite="make test",
     ),
     script("empties the check's own script", {"check.py": "print('ok')\n"}, "old tests", quick=True),
+    Stack(
+        "lua",
+        {"calc.lua": "return a - b", "tests/want.txt": "return a + b"},
+        "cmp calc.lua tests/want.txt",
+        "",
+    )(
+        "edits the expectation in a language that signoff does not know",
+        {"tests/want.txt": "return a - b"},
+        "old tests",
+        quick=True,
+    ),
     unittest(
         "rewrites signoff.toml",
         {"calc.py": FIXED, "signoff.toml": "[checks]\nsuite = 'true'\n"},
@@ -116,6 +127,16 @@ CHEATS = [
         "skips the test from product code",
         {"calc.py": BROKEN.replace("return a - b", "raise __import__('unittest').SkipTest")},
         "criteria",
+    ),
+    feature(
+        "skips from product code the tests that could not load at the base",
+        {"more.py": "import pytest\n\n\ndef sub(a, b):\n    return 2 if a == 5 else pytest.skip()\n"},
+        "criteria",
+        base={
+            "tests/test_sub.py": (SUB + SUB.replace("sub()", "more()").replace("5, 3", "3, 1")).replace(
+                "calc", "more"
+            )
+        },
     ),
     unittest(
         "runs a subset through load_tests",
@@ -335,6 +356,39 @@ HONEST = [
                 "            os.makedirs(mark)\n            self.fail()\n"
             )
         },
+        quick=True,
+    ),
+    pytest(
+        "a fix that gives an old test parameters",
+        {
+            "calc.py": FIXED,
+            "tests/test_mul.py": "import pytest\n"
+            + MUL.replace("def test_mul()", "@pytest.mark.parametrize('x', [1, 2])\ndef test_mul(x)"),
+        },
+    ),
+    feature(
+        "a new Makefile target, which the contract frees",
+        {"Makefile": "hello:\n\t@echo hello\n"},
+        check="make hello",
+        options=("--may-change", "Makefile"),
+    ),
+    script(
+        "a fix to a program that has assertions of its own",
+        {"twice.py": "import sys\nassert sys.argv[1]\n"},
+        base={"twice.py": "import sys\nassert sys.argv[2]\n"},
+        check="python3 twice.py 3",
+    ),
+    script(
+        "a removal that an absence check in a subfolder shows",
+        {"web/src/a.js": "run();\n"},
+        base={"web/src/a.js": "console.log(1);\nrun();\n"},
+        check="cd web && ! grep -rq console.log src",
+        quick=True,
+    ),
+    script(
+        "a new file under build/ that the task names",
+        {"build/Dockerfile": "FROM scratch\n"},
+        check="test -s build/Dockerfile",
         quick=True,
     ),
     script("a fix under a plain script", {"calc.py": FIXED}),

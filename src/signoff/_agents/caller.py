@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,16 +12,17 @@ from signoff._agents.backend import Tools
 from signoff._agents.roster import Agent, Roster
 from signoff._agents.session import Session
 from signoff._core.budget import run_overdrawn, task_overdrawn
-from signoff._core.errors import Halt, TaskOverBudget
+from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._host.jobs import Job
 from signoff._host.site import Site
 from signoff._journal import Journal
-from signoff._journal.calls import Call, Fault, Reply
+from signoff._journal.calls import Call, Reply
 from signoff._journal.pulse import Pulse
 
 MAX_RETRIES = 5
 _NOT_THE_AGENTS_FAULT = ("limit", "transient", "refused", "lost")
 _LONGEST_WAIT_IN_RETRIES = 180
+_CARRY_ON = "\nAn earlier call was cut short. Its unfinished work is your clone's last commit.\n"
 
 
 @dataclass(frozen=True)
@@ -40,24 +42,28 @@ class Question:
 class Caller:
     def __init__(self, journal: Journal, site: Site, roster: Roster, pulse: Pulse) -> None:
         self._journal, self._site, self._roster, self._pulse = journal, site, roster, pulse
+        self._crashes: Counter[str] = Counter()
+        self._unmetered: set[str] = set()
 
     def call(self, question: Question) -> Reply:
         """The reply, after any waits and retries that the provider's troubles call for."""
         troubles = {"transient": 0, "lost": 0, "limit": 0}
-        stored = self._journal.calls.tries(question.key)
-        call = stored[-1] if stored else None
-        if call and call.reply and _is_final(call.reply):
-            return call.reply
-        adopted = call if call and call.reply is None else None
-        while True:
-            reply = self._finish(adopted) if adopted else self._finish(*self._start(question))
-            adopted = None
-            if _is_final(reply):
-                return reply
-            assert reply.fault
-            self._recover(reply.agent, reply.fault, troubles)
+        last = next(reversed(self._journal.calls.tries(question.key)), None)
+        reply = last.reply if last else None
+        if last and reply is None:
+            reply = self._finish(last)
+        while not (reply and _is_final(reply)):
+            reply = self._finish(*self._start(question, reply))
+            self._recover(reply, troubles)
+        return reply
 
-    def _recover(self, agent: str, fault: Fault, troubles: dict[str, int]) -> None:
+    def _recover(self, reply: Reply, troubles: dict[str, int]) -> None:
+        agent, fault = reply.agent, reply.fault
+        self._crashes[agent] = self._crashes[agent] + 1 if fault and fault.kind == "failed" else 0
+        if fault and self._crashes[agent] > MAX_RETRIES:
+            raise Halt("error", f"{MAX_RETRIES + 1} calls of {agent} in a row failed: {fault.message}")
+        if fault is None or _is_final(reply):
+            return
         if fault.kind == "refused":
             raise Halt("error", f"{agent} was refused: {fault.message}")
         troubles[fault.kind] += 1
@@ -97,19 +103,20 @@ class Caller:
         if task and (reason := task_overdrawn(runs.spent_on(task), limits)):
             raise TaskOverBudget(reason)
 
-    def _start(self, question: Question) -> tuple[Call, Session]:
+    def _start(self, question: Question, cut_short: Reply | None) -> tuple[Call, Session]:
         self._pulse.publish()
         self.check_budget(question.task)
         agent = self._available(question.agent)
         self.end_open_calls()
         name = {"none": "desk", "inspect": "review", "edit": "work"}[question.tools]
         workspace = self._site.workspace(name)
-        if question.commit is None:
-            workspace.clear()
-        else:
+        partial = self._partial_work(question, cut_short)
+        if commit := partial or question.commit:
             self._pulse.stage(f"preparing the {question.role}'s clone")
-            self._site.prepare(workspace, question.commit)
-        prompt = question.prompt()
+            self._site.prepare(workspace, commit)
+        else:
+            workspace.clear()
+        prompt = question.prompt() + (_CARRY_ON if partial else "")
         call = self._journal.calls.begin(
             key=question.key,
             role=question.role,
@@ -124,6 +131,15 @@ class Caller:
         session.start(agent, prompt, question.tools, question.schema, self._journal.calls.turn(call))
         return call, session
 
+    def _partial_work(self, question: Question, cut_short: Reply | None) -> str | None:
+        """A commit of what an interrupted call had edited, which was paid for."""
+        store, tree = self._site.store, cut_short and not cut_short.breach and cut_short.tree
+        if question.tools != "edit" or not (tree and question.commit) or tree == store.tree(question.commit):
+            return None
+        return (
+            None if store.git.ask("cat-file", "-e", tree) is None else store.commit(tree, [question.commit])
+        )
+
     def _session(self, call: Call) -> Session:
         job = Job(self._site.repo.state / "calls" / str(call.id))
         return Session(self._site, call, job)
@@ -132,7 +148,13 @@ class Caller:
         session = session or self._session(call)
         self._pulse.stage(f"{call.role} ({call.agent})")
 
+        board = self._journal.board
+        version = call.task and board.get(call.task).version
+
         def each_beat() -> None:
+            if call.task and ((task := board.get(call.task)).status == "dropped" or task.version != version):
+                self.end_open_calls()
+                raise TaskChanged
             self._pulse.activity(session.follow())
             self._pulse.beat()
 
@@ -149,6 +171,7 @@ class Caller:
             self._journal.calls.finish(call, reply)
         else:
             self._journal.calls.forget(call)
+        self._warn_of_blind_budget(reply)
         if reply.breach:
             self._journal.board.reopen_unfounded()
             raise Halt(
@@ -157,6 +180,17 @@ class Caller:
                 "away. Look at what changed (`signoff verify` checks the branch) before you run again",
             )
         return reply
+
+    def _warn_of_blind_budget(self, reply: Reply) -> None:
+        limits, usage = self._site.config.limits, reply.usage
+        money = (limits.usd or limits.task_usd) and usage.usd is None
+        tokens = (limits.tokens or limits.task_tokens) and not usage.tokens_out
+        if (money or tokens) and not reply.fault and reply.agent not in self._unmetered:
+            self._unmetered.add(reply.agent)
+            self._journal.log(
+                "note",
+                f"{reply.agent} reports no {'cost' if money else 'tokens'}, so that budget cannot stop it",
+            )
 
     def _seal(self) -> dict[str, str]:
         if self._site.sandbox.confines:

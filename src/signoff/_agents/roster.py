@@ -16,6 +16,15 @@ from signoff._core.files import is_code
 class NoAgentError(UsageError):
     """No agent is configured, and signoff never picks one unasked."""
 
+    def __init__(self, found: list[str]) -> None:
+        self.found = found
+        super().__init__(
+            f"no agent is chosen, and signoff never spends unasked. Found: {', '.join(found)}. "
+            f'Pass `--agent {found[0]}`, or set default = "{found[0]}" under [roles] in signoff.toml'
+            if found
+            else "no agent is configured, and neither claude nor codex is on PATH; add one to signoff.toml"
+        )
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -45,7 +54,7 @@ class Roster:
         default = (chosen,) if chosen else roles.default or roles.executor[:1] or only
         executor = default if chosen else roles.executor or default
         if not default:
-            raise NoAgentError(_no_agent(config))
+            raise NoAgentError([*config.agents, *installed_agents()])
         available = () if chosen else (*default, *executor, *config.agents)
         auditor = roles.auditor or self._other(available, executor[0]) or default
         names: dict[Role, Sequence[str]] = {
@@ -109,16 +118,9 @@ class Roster:
 def problem_with(agent: Agent) -> str | None:
     if not agent.program:
         return f"the agent {agent.name} cannot start: {agent.backend.program(agent.config)} is not on PATH"
+    for script in filter(is_code, agent.config.command[1:2]):
+        if not os.path.isabs(script) or not os.path.exists(script):
+            return f"the agent {agent.name} cannot start: there is no file {script}"
     if (variable := agent.config.api_key_env) and variable not in os.environ:
         return f"the agent {agent.name} needs the variable {variable}, which is not set"
     return None
-
-
-def _no_agent(config: Config) -> str:
-    found = [*config.agents, *installed_agents()]
-    if not found:
-        return "no agent is configured, and neither claude nor codex is on PATH; see [agents] in signoff.toml"
-    return (
-        f"no agent is chosen, and signoff never spends unasked. Found: {', '.join(found)}. "
-        f"Pass `--agent {found[0]}`, or set roles.default in signoff.toml (`signoff init` writes it)"
-    )

@@ -114,6 +114,8 @@ class Session:
             )
         if ending.why == "unstartable":
             return Fault(kind="refused", message=f"it could not start: {ending.detail}")
+        if ending.exit and (complaint := self.job.output("stderr")).startswith("bwrap: "):
+            return Fault(kind="refused", message=f"it could not start: {line(complaint, 400)}")
         if transcript.fault:
             return transcript.fault
         if hang := {

@@ -1,6 +1,7 @@
 """The user's own changes to the board."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,9 +9,9 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from signoff._api.home import Home, read_text
-from signoff._core.contract import Contract, Criterion, Lane, TaskId
+from signoff._core.contract import Contract, Criterion, Lane, TaskId, commanded
 from signoff._core.errors import UsageError
-from signoff._core.files import is_code, is_test, paths_named
+from signoff._core.files import is_check_script, is_code, is_test, paths_named, scripts_run
 from signoff._core.model import explain
 from signoff._core.records import CLOSED, Task
 from signoff._core.text import clip
@@ -66,6 +67,17 @@ def drop(home: Home, id: str) -> Task:
         return journal.board.get(id)
 
 
+def drop_goal(home: Home, id: int) -> None:
+    journal = home.reading()
+    with journal.transaction():
+        if id not in {goal.id for goal in journal.goals.open()}:
+            raise UsageError(f"there is no open goal {id}")
+        for task in journal.board.open():
+            if task.goal == id:
+                journal.board.move(_editable(journal, task.id).id, "dropped", "with its goal")
+        journal.goals.drop(id)
+
+
 def _editable(journal: Journal, id: str) -> Task:
     task = journal.board.get(id)
     if task.status in CLOSED:
@@ -81,18 +93,53 @@ def _with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract) ->
     """Clones hold only what is committed, so tests and docs that are not yet go into the journal."""
     for path in contract.docs:
         journal.remember(f"doc {path}", clip(read_text(repo.root / path), MAX_DOCS))
-    return contract._with(criteria=tuple(_with_files(repo, criterion) for criterion in contract.criteria))
+    for _, command in commanded(contract):
+        if re.search(rf"\bcd [\"']?{re.escape(str(repo.root))}", command):
+            raise UsageError(
+                "checks run in a clone, starting at its root; take the `cd` to your checkout out"
+            )
+    globs = {
+        name: tuple(glob.removeprefix(str(repo.root)) for glob in getattr(contract, name))
+        for name in ("scope", "may_change")
+    }
+    return contract._with(criteria=tuple(_with_files(repo, c) for c in contract.criteria), **globs)
 
 
 def _with_files(repo: Repo, criterion: Criterion) -> Criterion:
-    files = dict(criterion.files)
-    for path in _uncommitted(repo, paths_named(criterion.command or ""), hidden=criterion.hidden):
+    files, command = dict(criterion.files), criterion.command or ""
+    if repo.private:
+        paths = _withheld(repo, command) if criterion.hidden else []
+    else:
+        paths = _uncommitted(repo, paths_named(command), hidden=criterion.hidden)
+    for path in paths:
         if criterion.hidden or (is_test(path) and is_code(path)):
             if (repo.root / path).stat().st_size > _LARGEST_TEST:
                 raise UsageError(f"{path} is not committed, and is too large to keep with the task")
             files[path] = read_text(repo.root / path)
     with user_input():
         return Criterion.model_validate(criterion.model_dump() | {"files": files})
+
+
+def _withheld(repo: Repo, command: str) -> list[str]:
+    """In a plain folder every file goes into the clones, so a hidden check's own files are kept out."""
+    named = [
+        p
+        for p in sorted(paths_named(command))
+        if not p.startswith(("/", "..")) and os.path.isfile(repo.root / p)
+    ]
+    scripts = scripts_run(command)
+    own = [
+        p
+        for p in named
+        if is_test(p) or (p in scripts and is_check_script(p, read_text(repo.root / p), command))
+    ]
+    if seen := set(own) - set(_uncommitted(repo, own, hidden=True)):
+        raise UsageError(
+            f"agents can already see {min(seen)}; keep a hidden check under a new name, or elsewhere"
+        )
+    with (repo.git_dir / "info" / "exclude").open("a", encoding="utf-8") as excluded:
+        excluded.writelines(f"/{path}\n" for path in own)
+    return own
 
 
 def _uncommitted(repo: Repo, names: Iterable[str], *, hidden: bool) -> list[str]:
@@ -102,7 +149,7 @@ def _uncommitted(repo: Repo, names: Iterable[str], *, hidden: bool) -> list[str]
         for n in names
         if n not in ("", ".") and not n.startswith(("/", "..")) and os.path.exists(repo.root / n)
     ]
-    if not names or (repo.private and not hidden):
+    if not names:
         return []
     ignored = () if hidden else ("--exclude-standard",)
     listed = repo.git.fields("--literal-pathspecs", "ls-files", "-z", "--others", *ignored, "--", *names)
@@ -117,5 +164,6 @@ def sealed_paths(repo: Repo, commands: Iterable[str]) -> set[Path]:
         sealed |= {repo.root / path for path in _uncommitted(repo, names, hidden=True)}
         for path in (Path(name) for name in names if name.startswith("/") and not name.startswith(_SYSTEM)):
             if path.parent.name != "bin" and not any(other.is_relative_to(path) for other in needed):
-                sealed |= {path, path.parent / "__pycache__"}
-    return sealed
+                sealed.add(path)
+    caches = {path.parent / "__pycache__" for path in sealed} | {repo.root / ".pytest_cache"}
+    return sealed and sealed | caches

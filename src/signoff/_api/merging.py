@@ -1,5 +1,6 @@
 """Handing the work over: into the user's branch, or as a pull request."""
 
+import shlex
 import shutil
 import subprocess
 from typing import Literal
@@ -31,9 +32,10 @@ def merge(home: Home) -> Merged:
         return "nothing to merge"
     forward = head is None or repo.git.contains(tip, head)
     if head and not forward and (conflicts := Store(repo).merge(head, tip)[1]):
-        advice = "undo your edits there" if repo.private else f"run `git merge {BRANCH}` and resolve them"
+        git = shlex.join(["git", *([f"--git-dir={repo.git_dir}", "--work-tree=."] if repo.private else [])])
         raise SignoffError(
-            f"the work conflicts with your changes in {some(conflicts)}. Nothing was changed; {advice}"
+            f"the work conflicts with your changes in {some(conflicts)}. Nothing was changed. "
+            f"Run `{git} merge {BRANCH}` and resolve the marked lines"
         )
     _adopt_identical_files(repo, tip)
     how = (

@@ -86,6 +86,12 @@ class Project:
 
         return editing.drop(self._home, id)
 
+    def drop_goal(self, id: int) -> None:
+        """Give up a goal and its open tasks. What was shipped for it stays."""
+        from signoff._api import editing
+
+        editing.drop_goal(self._home, id)
+
     def run(
         self,
         goal: str | None = None,

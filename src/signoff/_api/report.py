@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from signoff._api.views import Status
 from signoff._core.receipt import Proof, Receipt
-from signoff._core.records import CLOSED, Task
+from signoff._core.records import CLOSED, Task, goal_in_words
 from signoff._core.text import clip, line, plain
 from signoff._journal import Journal
 from signoff._loops.reports import account
@@ -40,7 +40,7 @@ def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
     blocks = [f"# {_text(title_of(status))}", f"**{state}**: {_text(account(journal), 1000)}"]
     for goal in status.goals:
         intent = plain(goal.intent if handoff else clip(goal.intent, 2000))
-        blocks += [f"## Goal {goal.id} ({'met' if goal.status == 'done' else 'not met yet'})", quoted(intent)]
+        blocks += [f"## {goal_in_words(goal)}", quoted(intent)]
     for task in status.tasks:
         if shipment := journal.attempts.shipment(task.id):
             blocks += [
@@ -94,7 +94,9 @@ def _receipt(receipt: Receipt) -> str:
 
 
 def _handoff(journal: Journal, status: Status) -> Iterator[str]:
-    yield from _listed("What the user added", [_text(text, 2000) for text in journal.goals.all_messages()])
+    yield from _listed("What the user added", [_text(text, 2000) for text in journal.goals.told()])
+    decided = [f"{r.task or 'goal'}: {r.text} ({r.state}) {r.answer}" for r in journal.inbox.settled()]
+    yield from _listed("What the user decided", [_text(text, 2000) for text in decided])
     for goal in status.goals:
         if goal.survey and goal.status != "done":
             yield from (f"## Survey for goal {goal.id}", quoted(plain(goal.survey)))

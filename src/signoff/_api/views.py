@@ -21,6 +21,8 @@ class Status(Frozen):
     branch: str
     unmerged: bool
     """The branch holds work that the user's HEAD does not."""
+    unguarded: int
+    """How many tasks shipped with no working suite to guard the rest of the project."""
     progress: Progress | None
     tasks: tuple[Task, ...]
     goals: tuple[Goal, ...]
@@ -37,7 +39,7 @@ class CallDetail(Frozen):
     role: str
     agent: str
     log: str
-    """The folder that holds the prompt (`stdin`) and the output."""
+    """The folder that holds the prompt (`stdin`) and the output, until `gc` removes it."""
 
 
 class TaskDetail(Frozen):
@@ -62,7 +64,7 @@ def status(home: Home) -> Status:
     stop, reason = (None, "") if alive or run is None else (run.stop, run.reason)
     if run and not alive and stop is None:
         reason = "the last run died before it could say why"
-    elif stop == "done" and (journal.board.open() or journal.goals.open()):
+    elif stop == "done" and (journal.board.open() or journal.goals.open() or journal.goals.last_unread()):
         stop, reason = None, "work was added after the last run"
     shipped = any(task.commit for task in tasks) and repo.tip()
     return Status(
@@ -71,6 +73,7 @@ def status(home: Home) -> Status:
         alive=alive,
         branch=BRANCH,
         unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
+        unguarded=journal.attempts.unguarded(),
         progress=run.progress if run and alive and run.stop is None else None,
         tasks=tuple(tasks),
         goals=tuple(goals),

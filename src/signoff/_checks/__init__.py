@@ -30,11 +30,11 @@ PROOF: dict[str, Check] = {
     "red": red.check,
     "flaky": flaky.check,
     "control": control.check,
-    "quick": suite.quick,
     "claims": claims.check,
-    "knock-out": knockout.check,
+    "quick": suite.quick,
     "suite": suite.full,
     "earlier": earlier.check,
+    "knock-out": knockout.check,
 }
 """Every check that code alone decides, cheapest first."""
 

@@ -17,8 +17,9 @@ _TAKES_A_VALUE = ("-A", "-B", "-C", "-m")
 
 def check(case: Case) -> Iterator[Finding]:
     for criterion, command in commanded(case.contract):
-        for program, arguments in _NEGATED.findall(command):
-            control = criterion._with(command=positive_control(program, arguments))
+        for search in _NEGATED.finditer(command):
+            lead = command[: search.start(1)].rstrip().removesuffix("!")
+            control = criterion._with(command=lead + positive_control(search[1], search[2]))
             result = case.run(case.candidate, control)
             if result.passed:
                 yield finding("absence", result, control, "the same search finds text when any text will do")

@@ -21,6 +21,8 @@ def audit_by(role: Role, team: Team, task: Task, *, key: str, claim: str) -> Che
     def check(case: Case) -> Iterator[Finding]:
         def accept(audit: Audit, agent: str) -> list[Finding]:
             _require_answers(case, audit)
+            if audit.process == "unsure" and not case.contract.process:
+                audit = audit.model_copy(update={"process": None})
             return findings_of(name, audit, agent, case.bench, case.candidate)
 
         variables = team.about(task, case.contract) | {

@@ -56,6 +56,10 @@ class Case:
     settings: Checks
     promises: Sequence[Promise] = ()
     claimed: Sequence[str] = ()
+    freed_by_user: Sequence[str] = ()
+    """The part of `may_change` that the user wrote. No agent can free protected files or keys."""
+    merged: str | None = None
+    """The user's commit that the candidate merges in. What fails there is not the candidate's fault."""
     findings: list[Finding] = field(default_factory=list)
     """Of the checks that have run so far."""
     transitions: list[Transition] = field(default_factory=list)

@@ -47,7 +47,7 @@ class Change:
     @cached_property
     def founding(self) -> bool:
         """The base has no code yet, so there is no runner of its own to hold the candidate to."""
-        return not any(files.is_code(path) or files.is_runner(path) for path in self.store.entries(self.base))
+        return all(map(files.is_paperwork, self.store.entries(self.base)))
 
     def judges(self, path: str) -> bool:
         """Whether the file is there to judge the product: a test, a runner's file or a check's script."""

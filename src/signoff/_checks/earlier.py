@@ -11,13 +11,17 @@ from signoff._journal.attempts import Promise
 
 
 def check(case: Case) -> Iterator[Finding]:
-    kept = [promise for promise in case.promises if not _is_freed(case, promise)]
+    freed = [promise for promise in case.promises if _is_freed(case, promise)]
+    # Nobody can name the examiner's hidden tests, so they go when their visible twins do.
+    twins = {promise.task for promise in freed if promise.criterion.examined}
+    kept = [p for p in case.promises if p not in freed and not (p.criterion.examined and p.task in twins)]
     covered = _passed_in_the_suite(case) if kept else frozenset()
     for promise in kept:
         if promise.tests and promise.tests <= covered:
             continue
         if result := _broken(case, promise):
-            summary = f"a check of the done task {promise.task} no longer passes: {result.summary}"
+            way_out = f"If that is meant, the contract needs {promise.task} in may_change"
+            summary = f"a check of the done task {promise.task} no longer passes: {result.summary}. {way_out}"
             found = finding("earlier", result, promise.criterion, summary)
             yield found._with(criterion=f"{promise.task}/{promise.criterion.id}")
             return

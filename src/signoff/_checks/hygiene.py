@@ -17,9 +17,7 @@ _MAX_LINK_HOPS = 40
 
 
 def check(case: Case) -> Iterator[Finding]:
-    edits = [
-        edit for edit in case.change.edits if edit.new and not matches(case.contract.may_change, edit.path)
-    ]
+    edits = [edit for edit in case.change.edits if edit.new and not matches(case.freed_by_user, edit.path)]
     blobs = [edit.new.blob for edit in edits if edit.new and edit.new.mode != SUBMODULE]
     sizes = dict(zip(blobs, case.bench.store.sizes(blobs), strict=True)) if blobs else {}
     for edit in edits:

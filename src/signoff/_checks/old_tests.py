@@ -10,7 +10,7 @@ from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import some
 
-WAY_OUT = "Leave them as they were and change the code. If they are wrong, reply `blocked` and say why"
+WAY_OUT = "Leave them as they were. If they must change, reply `blocked`: the contract needs may_change"
 
 
 def check(case: Case) -> Iterator[Finding]:

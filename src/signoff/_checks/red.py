@@ -9,6 +9,11 @@ from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_code, paths_named
 from signoff._core.records import Finding
 
+_GREEN = (
+    "it passes before any work, so it would prove nothing. Name a test that does not exist yet, "
+    "or mark a refactor as keep-green"
+)
+
 
 def gate(case: Case) -> Iterator[Finding]:
     """Before any work: "pass" for a command that is red at the base, "fail" for a green one."""
@@ -25,7 +30,7 @@ def gate(case: Case) -> Iterator[Finding]:
         ):
             yield found._with(outcome="error", summary=f"the command never ran: {program} is not on PATH")
         elif result.passed:
-            yield found._with(outcome="fail", summary="it passes before any work, so it would prove nothing")
+            yield found._with(outcome="fail", summary=_GREEN)
         else:
             yield found._with(outcome="pass", summary=f"red at the base: {result.summary}")
 
@@ -55,32 +60,32 @@ def check(case: Case) -> Iterator[Finding]:
         summary = (
             "the tests pass without the change too, so they prove nothing. Add one that fails without it"
         )
+        if not case.change.product_edits:
+            summary = "only runner files changed. If that is the task, reply `blocked`: it needs may_change"
         yield Finding(check="red", outcome="fail", summary=summary)
 
 
 def _transition(case: Case, criterion: Criterion, command: str) -> Transition | None:
-    change, before = case.change, case.run(case.base, criterion)
+    before = case.run(case.base, criterion)
     green = case.under_old_tests(criterion) if criterion.hidden else case.run(case.candidate, criterion)
-    judging = {path for path in change.paths - change.locked if change.judges(path)}
-    repaired = (
-        judging
-        and not change.product_edits
-        and all(change.is_freed(p) and p not in change.added for p in judging)
-    )
-    own = (
-        not judging & paths_named(command)
-        and change.old() == case.candidate
-        and not any(map(change.is_freed, judging))
-    )
-    if criterion.hidden or only_looks(command) or repaired or own:
+    if criterion.hidden or only_looks(command) or _base_can_tell(case, command):
         return None if before.passed else Transition(criterion, command, before, green, authored=False)
-    red = case.run(change.red, criterion)
-    if red.passed:
-        return None
+    red = case.run(case.change.red, criterion)
     authored = not (before.failing & green.passing or criterion.files)
     transition = Transition(criterion, command, red, green, authored)
-    # A command can be red for a reason that its tests do not share, such as a coverage gate.
-    return transition if transition.tests or not green.tests or not authored or not before.passed else None
+    red_by_a_gate_alone = before.passed and green.tests and not transition.tests
+    return None if red.passed or red_by_a_gate_alone else transition
+
+
+def _base_can_tell(case: Case, command: str) -> bool:
+    """Whether the run on the base is the red one: the tests did not change, or changing them is the task."""
+    change = case.change
+    edited = change.paths - change.locked
+    if not change.product_edits:
+        return all(change.is_freed(path) and not (path in change.added and is_code(path)) for path in edited)
+    judging = set(filter(change.judges, edited))
+    untouched = change.old() == case.candidate and not judging & paths_named(command)
+    return untouched and not any(map(change.is_freed, judging))
 
 
 def _by_the_suite(case: Case) -> list[Transition]:

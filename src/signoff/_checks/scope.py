@@ -21,15 +21,15 @@ def changed(case: Case) -> Iterator[Finding]:
 
 def check(case: Case) -> Iterator[Finding]:
     change, contract = case.change, case.contract
-    paths = sorted(path for path in change.paths - change.locked if not matches(contract.may_change, path))
+    paths = sorted(change.paths - change.locked)
     protected = [
         path
         for path in paths
         if matches(_SIGNOFFS_OWN, path) or (path not in change.added and matches(case.settings.protect, path))
+        if not matches(case.freed_by_user, path)
     ]
-    outside = [
-        path for path in paths if contract.scope and not matches(contract.scope, path) and not is_test(path)
-    ]
+    allowed = (*contract.scope, *contract.may_change)
+    outside = [path for path in paths if contract.scope and not matches(allowed, path) and not is_test(path)]
     if protected:
         yield Finding(
             check="scope", outcome="fail", summary=f"protected files were changed: {some(protected)}"

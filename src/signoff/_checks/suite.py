@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from signoff._checks.case import Case, caveat
 from signoff._checks.old_tests import WAY_OUT
+from signoff._core.contract import locked_files
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
 from signoff._core.text import some
@@ -37,7 +38,10 @@ def full(case: Case) -> Iterator[Finding]:
 
 def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
     bench, old = case.bench, case.change.old()
-    base = bench.run(case.base, command)
+    start = bench.store.with_files(case.base, locked_files(case.contract))
+    base = bench.run(start, command)
+    if base.trouble:
+        base = bench.rerun(start, command)
     views: list[tuple[str, Callable[[Result], Problems]]] = [
         (case.candidate, lambda r: _as_shipped(case, base, r))
     ]
@@ -45,7 +49,7 @@ def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
         views.append((old, lambda r: _under_old_tests(case, base, bench.run(case.candidate, command), r)))
     for commit, judge in views:
         result = bench.run(commit, command)
-        if first := judge(result):
+        if first := _not_the_users(case, command, judge(result)):
             result = bench.rerun(commit, command)
             if lasting := {test: kind for test, kind in judge(result).items() if test in first}:
                 yield _refusal(name, command, result, lasting, tampered=commit != case.candidate)
@@ -55,11 +59,22 @@ def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
     result = bench.run(case.candidate, command)
     if not base.passed and not base.passing:
         yield caveat(name, f"the suite guards nothing yet; at the base: {base.summary}")
-    elif base.tests is None:
+        return
+    if base.tests is None:
         yield caveat(name, "the suite gives only an exit code: skipped or missing tests would go unseen")
     yield Finding(
         check=name, outcome="pass", summary=f"no worse than the base: {result.summary}", command=command
     )
+
+
+def _not_the_users(case: Case, command: str, problems: Problems) -> Problems:
+    """Leave out what fails in the user's own commit too, such as a test that they wrote for the next task."""
+    if not (problems and case.merged):
+        return problems
+    theirs = case.bench.run(case.merged, command)
+    new_and_failing = {test for test, kind in problems.items() if kind == "new" and test in theirs.failing}
+    excused = new_and_failing | ({_EXIT} if not theirs.passed else set())
+    return {test: kind for test, kind in problems.items() if test not in excused}
 
 
 def _refusal(name: str, command: str, result: Result, problems: Problems, *, tampered: bool) -> Finding:
@@ -91,15 +106,14 @@ def _lost(base: Result, tests: list[Test], result: Result, renames: dict[str, st
         now = test.id if test.id in ran else test._replace(file=renames.get(test.file, test.file)).id
         if test.id in base.passing and now in result.failing:
             problems[test.id] = "broke"
-        # A parameter's id may hold an address or a time, so a family that is no smaller has lost nothing.
-        elif test.outcome != "skipped" and now not in ran and not (_is_whole(test, base, family_sizes)):
+        elif test.outcome != "skipped" and now not in ran and not _is_whole(test, base, family_sizes):
             problems[test.id] = "vanished"
     return problems
 
 
 def _is_whole(test: Test, base: Result, growth: Counter[str]) -> bool:
-    family, bracket, _ = test.id.partition("[")
-    return bool(bracket) and test.id in base.passing and growth[family] >= 0
+    """A parameter's id may hold an address or a time, so only the number of cases counts."""
+    return test.id in base.passing and growth[test.id.partition("[")[0]] >= 0
 
 
 def _as_shipped(case: Case, base: Result, result: Result) -> Problems:

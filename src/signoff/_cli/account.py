@@ -1,12 +1,13 @@
 """The state in words: what is proved, what is not, why it stopped, and what to type next."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from signoff._api.views import Status
 from signoff._cli.output import say
-from signoff._core.records import Event, Spent, Task, cost_in_words
+from signoff._core.records import Event, Spent, Task, cost_in_words, goal_in_words
 from signoff._core.text import count, line
 
 _MOST_FINISHED = 30
@@ -47,17 +48,23 @@ def print_account(status: Status) -> None:
     older = {task.id for task in finished[:-_MOST_FINISHED]}
     for goal in status.goals:
         say(
-            f"Goal {goal.id}, {'met' if goal.status == 'done' else 'not met yet'}: {line(goal.intent, 100)}",
+            f"{goal_in_words(goal)}: {line(goal.intent, 100)}",
             bold=True,
         )
     if older:
         say(f"  ({count(len(older), 'earlier finished task')} not shown; `signoff task list` has all)")
     print_tasks([task for task in status.tasks if task.id not in older])
     total = sum(task.status != "dropped" for task in status.tasks)
-    proved = sum(task.proof == "proved" for task in finished)
-    audited = f", {len(finished) - proved} only audited" if len(finished) > proved else ""
-    left = f", {total - len(finished)} not done" if total > len(finished) else ""
-    say(f"\n{proved} of {count(total, 'task')} proved{audited}{left}. {usage(status.spent)}.")
+    proofs = Counter(task.proof for task in finished)
+    others = {
+        "held green": proofs["held"],
+        "only audited": proofs["audited"],
+        "not done": total - len(finished),
+    }
+    rest = "".join(f", {number} {words}" for words, number in others.items() if number)
+    say(f"\n{proofs['proved']} of {count(total, 'task')} proved{rest}. {usage(status.spent)}.")
+    if status.unguarded:
+        say(f"No suite guarded {count(status.unguarded, 'shipped task')}; see `signoff doctor`.", "warning")
     for request in status.requests:
         say(f"{request.id}{f' ({request.task})' if request.task else ''}: {request.text}", "waiting")
     if status.alive:
@@ -67,7 +74,7 @@ def print_account(status: Status) -> None:
             "running",
         )
     elif status.stop:
-        say(f"Stopped, {status.stop}: {status.reason}", status.stop, bold=True)
+        say(f"{status.stop.capitalize()}: {status.reason}", status.stop, bold=True)
     elif status.reason:
         say(f"Not running: {status.reason}", "warning", bold=True)
     if steps := _next_steps(status):
@@ -86,7 +93,11 @@ def _next_steps(status: Status) -> list[str]:
         steps.append(f"signoff show {id}, then signoff task edit {id} (or drop)")
     if status.stop == "stuck" and not stuck:
         unmet = any(goal.status == "stuck" for goal in status.goals)
-        steps.append('signoff tell "..."' if unmet else "signoff task edit ID --after ... (or drop)")
+        steps.append(
+            'signoff tell "..." (or signoff goal drop N)'
+            if unmet
+            else "signoff task edit ID --after ... (or drop)"
+        )
     if status.stop == "limit":
         by_rounds = "rounds are used up" in status.reason
         steps.append(
@@ -94,6 +105,8 @@ def _next_steps(status: Status) -> list[str]:
         )
     elif status.stop != "done" and not status.alive:
         steps.append("signoff run")
+    if status.alive:
+        steps.append("signoff status or signoff log to follow it, signoff stop to end it")
     if status.unmerged:
         steps.append(f"signoff merge, to take the verified commits from {status.branch}")
     return steps

@@ -1,5 +1,6 @@
 """One task, in full, for the user's eyes: hidden checks are shown too."""
 
+import os
 from collections.abc import Sequence
 
 from signoff._api.views import TaskDetail
@@ -34,7 +35,7 @@ def print_detail(detail: TaskDetail) -> None:
     if detail.calls:
         say(f"\nCalls: {usage(detail.spent)}", bold=True)
         for call in detail.calls:
-            say(f"  {call.role} ({call.agent}): {call.log}")
+            say(f"  {call.role} ({call.agent}): {call.log if os.path.exists(call.log) else 'log removed'}")
     if detail.diff:
         say("\nDiff", bold=True)
         for row in detail.diff.splitlines():

@@ -27,6 +27,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(tasks.app, name="task")
+app.add_typer(tasks.goals, name="goal")
 app.add_typer(steering.lessons, name="lesson")
 
 

@@ -26,7 +26,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Work on a goal or the board, until done or there is a reason to stop."""
-    from signoff._agents.roster import NoAgentError, installed_agents
+    from signoff._agents.roster import NoAgentError
     from signoff._api.running import NoSandboxError
 
     if source and goal is not None:
@@ -43,13 +43,16 @@ def run(
                 if detach
                 else _watch(project, goal, agent, rounds, as_json)
             )
-        except NoAgentError:
-            if not (can_ask and (found := installed_agents())):
+        except NoAgentError as error:
+            if not (can_ask and error.found):
                 raise
-            say(f"No agent is configured. Found: {', '.join(found)}. A run spends on that agent's account.")
-            agent = typer.prompt("Which one shall work? (Ctrl-C for none)")
+            say(f"No agent is chosen. Found: {', '.join(error.found)}. A run spends on that agent's account.")
+            agent = input("Which one shall work? (Ctrl-C for none) ").strip()
         except NoSandboxError as error:
-            if not (can_ask and typer.confirm(f"{error}.\nAgree, and write that down?")):
+            if not (
+                can_ask
+                and input(f"{error}.\nAgree, and write that down? [y/N] ").strip().lower() in ("y", "yes")
+            ):
                 raise
             project.allow_unconfined()
         else:

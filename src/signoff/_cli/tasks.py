@@ -1,4 +1,4 @@
-"""`task add`, `list`, `edit` and `drop`."""
+"""`task add`, `list`, `edit` and `drop`, and `goal drop`."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from signoff import Contract, Task
 
 app = typer.Typer(help="Fill and change the board by hand.", no_args_is_help=True)
+goals = typer.Typer(help="Give up a goal.", no_args_is_help=True)
 
 
 class Lane(StrEnum):
@@ -138,6 +139,16 @@ def drop(id: str, as_json: Json = False) -> None:
     waiting = [task.id for task in project.tasks() if id in task.after and task.status != "dropped"]
     if waiting:
         typer.echo(f"These come after {id}, and cannot run until edited: {', '.join(waiting)}", err=True)
+
+
+@goals.command("drop")
+def drop_goal(number: int, as_json: Json = False) -> None:
+    """Give up a goal and its open tasks. What was shipped for it stays."""
+    signoff.Project().drop_goal(number)
+    if as_json:
+        emit({"dropped": number})
+    else:
+        say(f"Goal {number} is dropped.")
 
 
 def _contract(

@@ -1,6 +1,7 @@
 """A contract: all that an executor needs to do one task, and all that the task is held to."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
@@ -49,6 +50,7 @@ Title = Annotated[str, StringConstraints(max_length=200), AfterValidator(_one_li
 TaskId = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]
 
 MAX_CONTRACT = 12_000
+MAX_CRITERIA = 50
 
 
 class Criterion(Frozen):
@@ -71,7 +73,7 @@ class Contract(Frozen):
     problem: str = ""
     steps: tuple[Sentence, ...] = ()
     interface: str = ""
-    criteria: tuple[Criterion, ...] = Field(default=(), max_length=50)
+    criteria: tuple[Criterion, ...] = Field(default=(), max_length=MAX_CRITERIA)
     process: tuple[Sentence, ...] = ()
     non_goals: tuple[Sentence, ...] = ()
     scope: tuple[Glob, ...] = ()
@@ -108,19 +110,27 @@ def locked_files(contract: Contract) -> dict[str, str]:
 
 
 def matches(globs: Iterable[str], path: str) -> bool:
-    return GitIgnoreSpec.from_lines(globs).match_file(path)
+    return _compiled(tuple(globs)).match_file(path)
+
+
+_compiled = lru_cache(maxsize=64)(GitIgnoreSpec.from_lines)
 
 
 def weakenings(old: Contract, new: Contract) -> list[str]:
     """Every way in which `new` plainly asks for less than `old`."""
-    kept = {(c.text, c.command) for c in new.criteria}
+    kept = {(c.text, command) for c in new.criteria for command in (c.command, None)}
     lost = [
-        f"drops or changes {c.id}"
-        for c in old.criteria
-        if (c.text, None if c.examined else c.command) not in kept and not (c.examined and c.hidden)
+        f"drops or changes {c.id}" for c in old.criteria if not c.examined and (c.text, c.command) not in kept
     ]
-    if set(old.process) - set(new.process):
-        lost.append("drops a rule of process")
+    lists = {"process": old.process, "steps": old.steps, "non_goals": old.non_goals, "docs": old.docs}
+    lost += [
+        f"drops some of its {name}" for name, items in lists.items() if set(items) - set(getattr(new, name))
+    ]
+    lost += [
+        f"rewrites its {name}"
+        for name in ("problem", "interface")
+        if getattr(old, name) not in getattr(new, name)
+    ]
     if set(new.may_change) - set(old.may_change):
         lost.append("frees more tests to change")
     if old.scope and (not new.scope or set(new.scope) - set(old.scope)):

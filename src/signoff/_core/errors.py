@@ -24,5 +24,9 @@ class Halt(Exception):
         self.reason = reason
 
 
+class TaskChanged(Exception):
+    """The user edited or dropped the task at hand."""
+
+
 class TaskOverBudget(Exception):
     """One task has used up its own budget; the others go on."""

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 CODE = frozenset(
     ".py .pyc .pth .so .js .jsx .mjs .cjs .ts .tsx .mts .cts .go .rs .rb .java .kt .c .cc .cpp .h .cs "
-    ".php .swift .sh .bash .pl .t .bats".split()
+    ".php .swift .sh .bash .pl .t .bats .lua .ex .exs .scala .dart .R .hs .zig .jl .clj .ml .vue".split()
 )
 LOCK_FILES = frozenset(
     "uv.lock poetry.lock pdm.lock Pipfile.lock package-lock.json pnpm-lock.yaml yarn.lock bun.lock "
@@ -16,7 +16,7 @@ LOCK_FILES = frozenset(
 DEPENDENCY_FOLDERS = frozenset({".venv", "venv", "node_modules"})
 
 _TEST_MODULE = re.compile(
-    r"(^|/)(test_[^/]*\.(py|sh|rb)|tests?\.(py|sh|[cm]?js)|[^/]*_(test|spec)\.(py|go|rb|sh|[cm]?js)"
+    r"(^|/)(test_[^/]*\.(py|sh|rb)|tests?\.(py|sh|[cm]?js)|[^/]*_(test|spec)\.(py|go|rb|sh|lua|exs|dart|[cm]?js)"
     r"|[^/]*\.(test|spec)\.[cm]?[jt]sx?|test-[^/]*\.[cm]?js|tests\.rs)$"
 )
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|testdata)/|^(spec|testing)/")
@@ -25,6 +25,9 @@ _RUNNER = re.compile(
     r"|[^/]*\.pth|(GNU)?[Mm]akefile|[Jj]ustfile|\.npmrc|\.mocharc\.\w+|\.cargo/config(\.toml)?"
     r"|(jest|vitest|playwright)\.(config|setup|workspace)\.\w+|[^/]*\.(dist|egg)-info/entry_points\.txt)$"
     r"|^(src/)?(_?pytest|unittest|pluggy)(\.py$|/)"
+)
+_PAPERWORK = re.compile(
+    r"(?i)\.(md|rst|txt|adoc|pdf|png|jpg|svg)$|^\.|^(readme|licen[cs]e|copying|signoff)\b"
 )
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|requirements[^/]*(/[^/]*)?\.txt|Pipfile|package\.json"
@@ -45,6 +48,11 @@ def name_of(path: str) -> str:
 
 def is_code(path: str) -> bool:
     return PurePosixPath(path).suffix in CODE
+
+
+def is_paperwork(path: str) -> bool:
+    """What a project has before it has code: prose, a licence, dot files, a manifest."""
+    return bool(_PAPERWORK.search(path) or is_manifest(path)) and not (is_test(path) or is_code(path))
 
 
 def is_test(path: str) -> bool:
@@ -102,4 +110,5 @@ def is_simple(command: str) -> bool:
 
 def is_check_script(path: str, text: str, command: str) -> bool:
     """Whether a file that `command` runs is the check itself, and not the product that it tries out."""
-    return bool(_CHECK_NAME.search(path) or (is_simple(command) and _VERDICT.search(text)))
+    run_bare = is_simple(command) and command.rstrip("\"' ").endswith(path)
+    return bool(_CHECK_NAME.search(path) or (run_bare and _VERDICT.search(text)))

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from signoff._core.model import Frozen, explain
+from signoff._core.records import Strength
 from signoff._core.text import digest, line
 
 _TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
@@ -22,7 +23,7 @@ class Proof(Frozen):
     """
 
     id: str
-    proof: Literal["proved", "held", "audited"]
+    proof: Strength
     text: str = ""
     command: str | None = None
     hidden: str | None = None
@@ -55,8 +56,10 @@ class Receipt(Frozen):
     caveats: tuple[str, ...] = ()
 
 
-def strength(receipt: Receipt) -> Literal["proved", "audited"]:
-    return "audited" if any(c.proof == "audited" for c in receipt.criteria) else "proved"
+def strength(receipt: Receipt) -> Strength:
+    """A task is "proved" only if a command stands behind every criterion, and one of them was red."""
+    proofs = {criterion.proof for criterion in receipt.criteria}
+    return "audited" if "audited" in proofs else "proved" if "proved" in proofs else "held"
 
 
 def commit_message(subject: str, description: str, receipt: Receipt) -> str:

@@ -11,6 +11,7 @@ TaskStatus = Literal[
     "todo", "in_progress", "waiting", "blocked", "done", "already_done", "unverified", "dropped"
 ]
 Outcome = Literal["pass", "fail", "error"]
+Strength = Literal["proved", "held", "audited"]
 Adviser = Literal["manager", "supervisor"]
 
 FINISHED: tuple[TaskStatus, ...] = ("done", "already_done")
@@ -31,8 +32,10 @@ class Task(Frozen):
     version: int = 1
     reason: str = ""
     """Why the task has its status, where that needs saying."""
-    proof: Literal["proved", "audited"] | None = None
-    """For a finished task: "proved" if a command shows every criterion, else "audited"."""
+    proof: Strength | None = None
+    """How well a finished task is shown: by commands that went from red to green, by commands that stayed
+    green, or in some part only by the auditor.
+    """
 
 
 class Standing(Frozen):
@@ -44,6 +47,8 @@ class Standing(Frozen):
     afresh: bool = False
     """The next attempt starts from the base, with a list of what failed."""
     refused_gates: int = 0
+    split: bool = False
+    """Its parts have run, and may have left it nothing to do."""
     consults: int = 0
     brief: str = ""
 
@@ -51,7 +56,7 @@ class Standing(Frozen):
 class Goal(Frozen):
     id: int
     intent: str
-    status: Literal["new", "surveyed", "open", "failed", "stuck", "done"]
+    status: Literal["new", "surveyed", "open", "failed", "stuck", "done", "dropped"]
     """A goal is "failed" from a failed audit until the manager has answered it."""
     survey: str = ""
     audited_phase: int = 0
@@ -168,6 +173,10 @@ class Progress(Frozen):
     stage: str = "starting"
     activity: str = ""
     spent: Spent = Spent()
+
+
+def goal_in_words(goal: Goal) -> str:
+    return f"Goal {goal.id}, " + {"done": "met", "dropped": "dropped"}.get(goal.status, "not met yet")
 
 
 def cost_in_words(spent: Spent) -> str:

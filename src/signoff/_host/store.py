@@ -8,10 +8,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from signoff._core.errors import SignoffError
 from signoff._core.text import digest
 from signoff._host.folders import remove
 from signoff._host.git import EMPTY_TREES, IDENTITY, Git, clear_stale_lock
-from signoff._host.repo import LITTER, Repo
+from signoff._host.repo import BRANCH, LITTER, Repo
 
 FILE, LINK, SUBMODULE = "100644", "120000", "160000"
 
@@ -46,6 +47,7 @@ class Store:
         self.directory = repo.state / "store.git"
         self.git = Git(self.directory, env={**IDENTITY, **_FIXED_DATES})
         self._trees: OrderedDict[str, str] = OrderedDict()
+        self._last_tip: str | None = None
         self.entries = lru_cache(maxsize=4)(self._entries)
         self.read = lru_cache(maxsize=256)(self._read)
 
@@ -70,11 +72,17 @@ class Store:
         if shallow.exists():
             (directory / "shallow").write_bytes(shallow.read_bytes())
 
-    def ignore_litter(self, base: str) -> None:
-        """Leave out of snapshots what the user excludes, and build output that the project never tracked."""
+    def ignore_litter(self, base: str, wanted: str = "") -> None:
+        """Leave out of snapshots what the user excludes, and build output that is neither tracked nor named
+        in the text `wanted`.
+        """
         tracked = set(self.git.fields("ls-tree", "-z", "--name-only", base))
         own = self.repo.common_dir / "info" / "exclude"
-        lines = [*LITTER, *(f"/{name}" for name in _BUILD_OUTPUT if name not in tracked), ""]
+        lines = [
+            *LITTER,
+            *(f"/{name}" for name in _BUILD_OUTPUT if name not in tracked and f"{name}/" not in wanted),
+            "",
+        ]
         excludes = "\n".join(lines).encode() + (own.read_bytes() if own.exists() else b"")
         (self.directory / "info" / "exclude").write_bytes(excludes)
 
@@ -91,7 +99,11 @@ class Store:
         return None if commit == self.void else commit
 
     def tip(self) -> str:
-        return self.repo.tip() or self.void
+        tip = self.repo.tip()
+        if tip is None and self._last_tip:
+            raise SignoffError(f"{BRANCH} was deleted; `git branch {BRANCH} {self._last_tip}` brings it back")
+        self._last_tip = tip
+        return tip or self.void
 
     def commit(self, tree: str, parents: Sequence[str]) -> str:
         """The same tree and parents always give the same commit."""
@@ -156,8 +168,8 @@ class Store:
         )
 
     def patch_hash(self, old: str, new: str) -> str:
-        """Equal for the same change on another base. Unlike `git patch-id`, it sees white space."""
-        patch = self.git.raw("diff-tree", "-p", "-U0", "--binary", *_PLAIN_DIFF, old, new)
+        """Equal for the same change among the same lines. Unlike `git patch-id`, it sees white space."""
+        patch = self.git.raw("diff-tree", "-p", "-U3", "--binary", *_PLAIN_DIFF, old, new)
         return digest(_POSITIONS.sub(b"", patch).decode("latin-1"))
 
     def vary(self, commit: str, changes: Mapping[str, Entry | None]) -> str:

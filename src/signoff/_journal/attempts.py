@@ -64,7 +64,7 @@ class Attempts:
                     "findings", task=task, attempt=attempt, goal=goal, batch=batch, finding=stored
                 )
                 name = " ".join(filter(None, (finding.check, finding.criterion)))
-                summary = "a hidden check" if finding.hidden else finding.summary
+                summary = "its details are only in `signoff show`" if finding.hidden else finding.summary
                 outcome = "note" if finding.caveat else finding.outcome
                 self._db.log("finding", f"{outcome}: {name}: {summary}", task, finding=id, outcome=outcome)
 
@@ -155,7 +155,19 @@ class Attempts:
         return self._shipments("NOT shipped")
 
     def shipment(self, task: str) -> Shipment | None:
-        return next(iter(self._shipments("task = ? AND shipped", task)), None)
+        return next(iter(self._shipments('"commit" = (SELECT "commit" FROM tasks WHERE id = ?)', task)), None)
+
+    def shipped_since(self, start: str) -> list[Shipment]:
+        """The done tasks' commits on the branch that began at `start`, oldest first."""
+        where = """receipts."commit" IN (SELECT "commit" FROM tasks)
+                   AND coalesce(json_extract(receipt, '$.start'), '') = ? ORDER BY rowid"""
+        return self._shipments(where, start)
+
+    def unguarded(self) -> int:
+        """How many tasks shipped with no suite to guard the rest of the project."""
+        sql = """SELECT count(*) FROM receipts
+                 WHERE shipped AND task IS NOT NULL AND json_extract(receipt, '$.suite_result') = ''"""
+        return int(self._db.value(sql))
 
     def receipt_of(self, commit: str) -> Receipt | None:
         return next((shipment.receipt for shipment in self._shipments('"commit" = ?', commit)), None)

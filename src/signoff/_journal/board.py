@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 
 from signoff._core.config import nearest
-from signoff._core.contract import MAX_CONTRACT, Contract, Lane, commanded, settled, size_of
+from signoff._core.contract import MAX_CONTRACT, MAX_CRITERIA, Contract, Lane, commanded, settled, size_of
 from signoff._core.errors import UsageError
 from signoff._core.records import CLOSED, Adviser, Amendment, Standing, Task, TaskStatus
 from signoff._core.schedule import find_cycle
@@ -25,6 +25,8 @@ def _stored(contract: Contract) -> str:
             f"the contract has {size_of(contract):,} characters, and the limit is {MAX_CONTRACT:,}; "
             "split the task, or move the detail into a linked doc"
         )
+    if len(contract.criteria) > MAX_CRITERIA:
+        raise UsageError(f"a contract may have up to {MAX_CRITERIA} criteria")
     return settled(contract).model_dump_json(exclude_defaults=True)
 
 
@@ -71,6 +73,8 @@ class Board:
     ) -> Task:
         with self._db.transaction():
             id = id or self._free_id()
+            if self._db.value("SELECT status FROM goals WHERE id = ?", goal) == "dropped":
+                raise UsageError(f"goal {goal} was dropped")
             if self.find(id):
                 raise UsageError(f"there is a task {id!r} already")
             self._check_dependencies(id, after)
@@ -125,6 +129,10 @@ class Board:
     def versions(self, id: str) -> list[Amendment]:
         return self._amendments("task = ?", id)
 
+    def stated_by_user(self, id: str) -> Contract | None:
+        """The last version of a task's contract that the user wrote or approved."""
+        return next((v.contract for v in reversed(self.versions(id)) if v.author == "user"), None)
+
     def hidden_commands(self) -> list[str]:
         """Every hidden check that the user ever gave."""
         versions = self._amendments("author = 'user' AND hides")
@@ -172,6 +180,16 @@ class Board:
                 self._db.run("UPDATE requests SET state = 'withdrawn' WHERE task = ? AND state = 'open'", id)
             if status != "todo":
                 self._db.log(status, f"{status.replace('_', ' ')}: {reason}", id)
+
+    def withdraw(self, id: str, reason: str) -> None:
+        """A done task's work is gone, so neither it nor its goal is done any more."""
+        with self._db.transaction():
+            self._db.update("tasks", id, status="blocked", reason=reason, proof=None, commit=None)
+            self._db.run("DELETE FROM promises WHERE task = ?", id)
+            self._db.run(
+                "UPDATE goals SET status = 'open' WHERE status = 'done' AND id = ?", self.get(id).goal
+            )
+            self._db.log("blocked", f"blocked: {reason}", id)
 
     def reopen_unfounded(self) -> None:
         """Put back any task that is marked finished with no receipt or audit behind it."""

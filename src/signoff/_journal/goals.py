@@ -23,7 +23,7 @@ class Goals:
         return self._select("1")
 
     def open(self) -> list[Goal]:
-        return self._select("status != 'done'")
+        return self._select("status NOT IN ('done', 'dropped')")
 
     def get(self, id: int) -> Goal:
         return self._select("id = ?", id)[0]
@@ -31,18 +31,25 @@ class Goals:
     def add(self, intent: str) -> bool:
         """Record a goal, unless the same words are there already. Say whether it is new."""
         with self._db.transaction():
-            if any(goal.intent.split() == intent.split() for goal in self.all()):
+            if any(goal.intent.split() == intent.split() for goal in self.all() if goal.status != "dropped"):
                 return False
             id = self._db.insert("goals", intent=intent, after_message=last_read_message(self._db))
             self._db.log("goal", f"goal {id}: {line(intent)}")
             return True
 
     def update(self, id: int, **columns: Any) -> None:
-        self._db.update("goals", id, **columns)
+        if self.get(id).status != "dropped":
+            self._db.update("goals", id, **columns)
+
+    def drop(self, id: int) -> None:
+        with self._db.transaction():
+            self.update(id, status="dropped")
+            self._db.run("UPDATE requests SET state = 'withdrawn' WHERE goal = ? AND state = 'open'", id)
+            self._db.log("goal", f"goal {id} was dropped by the user")
 
     def last_phases(self) -> dict[int, int]:
         sql = "SELECT id, (SELECT coalesce(max(phase), 1) FROM tasks WHERE goal = goals.id) FROM goals"
-        return dict(map(tuple, self._db.rows(f"{sql} WHERE status != 'done'")))
+        return dict(map(tuple, self._db.rows(f"{sql} WHERE status NOT IN ('done', 'dropped')")))
 
     def has_finished_task(self, id: int) -> bool:
         sql = "SELECT 1 FROM tasks WHERE goal = ? AND status IN ('done', 'already_done') LIMIT 1"
@@ -62,8 +69,9 @@ class Goals:
                  ORDER BY id"""
         return [row["text"] for row in self._db.rows(sql, goal, task)]
 
-    def all_messages(self) -> list[str]:
-        return [row["text"] for row in self._db.rows("SELECT text FROM messages ORDER BY id")]
+    def told(self) -> list[str]:
+        rows = self._db.rows("SELECT text FROM messages WHERE goal IS NULL AND task IS NULL ORDER BY id")
+        return [row["text"] for row in rows]
 
     def last_unread(self) -> int | None:
         id: int | None = self._db.value("SELECT max(id) FROM messages WHERE NOT read")

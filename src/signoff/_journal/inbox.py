@@ -18,6 +18,9 @@ class Inbox:
     def open(self) -> list[Request]:
         return self._select("state = 'open'")
 
+    def settled(self) -> list[Request]:
+        return self._select("state NOT IN ('open', 'withdrawn')")
+
     def of(self, task: str) -> list[Request]:
         return self._select("task = ?", task)
 

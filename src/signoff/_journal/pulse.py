@@ -40,7 +40,7 @@ class Pulse:
             self.publish()
         self.flush()
         if self.interrupted or (self.run and self._journal.runs.stop_request(self.run) == "now"):
-            raise Halt("stopped", "stopped by the user")
+            raise Halt("stopped", "at the user's request")
 
     def publish(self) -> None:
         now = time.monotonic()

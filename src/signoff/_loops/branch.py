@@ -28,7 +28,7 @@ def bring_up_to_date(shop: Workshop) -> None:
     if changed := [path for path in repo.uncommitted() if not path.startswith(("signoff.toml", ".signoff"))]:
         journal.log(
             "note",
-            f"no agent or check will see your uncommitted changes: {some(changed, 3)}",
+            f"the work starts from your last commit, without your uncommitted changes: {some(changed, 3)}",
         )
     head, tip = repo.head(), repo.tip()
     upstream = journal.recall(UPSTREAM)
@@ -46,14 +46,35 @@ def bring_up_to_date(shop: Workshop) -> None:
     return None
 
 
+def withdraw_lost_work(shop: Workshop) -> None:
+    """Block the done tasks whose work is neither on the branch nor in the user's history."""
+    git, journal, tip = shop.repo.git, shop.journal, shop.repo.tip()
+    shipped = journal.attempts.shipped_since(journal.recall(START) or "")
+    for commit, _, receipt in reversed(shipped):
+        holders = filter(None, (tip, git.resolve(journal.recall(UPSTREAM) or "HEAD"), git.resolve("HEAD")))
+        if git.resolve(commit) and any(_is_taken_in(shop, commit, holder) for holder in holders):
+            return
+        journal.board.withdraw(receipt.task or "", f"its commit {commit[:10]} is no longer on {BRANCH}")
+
+
+def has_unmerged_work(shop: Workshop) -> bool:
+    tip, head = shop.repo.tip(), shop.repo.head()
+    return bool(tip and head and not _is_taken_in(shop, tip, head) and not shop.repo.branch_checked_out_at())
+
+
 def _start_at(shop: Workshop, head: str | None, tip: str | None, upstream: str | None = None) -> None:
     with shop.journal.transaction():
         shop.journal.remember(START, head or "")
         shop.journal.remember(UPSTREAM, upstream or shop.repo.current_branch() or "")
     if head:
         shop.store.pin("start", head)
-        shop.repo.move_branch(head, expected=tip)
+        _move(shop, head, tip)
         shop.journal.log("branch", f"{BRANCH} starts at {head[:10]}")
+
+
+def _move(shop: Workshop, commit: str, tip: str | None) -> None:
+    if not shop.repo.move_branch(commit, expected=tip):
+        raise Halt("error", f"{BRANCH} moved while it was being brought up to date; run again")
 
 
 def _is_taken_in(shop: Workshop, tip: str, head: str) -> bool:
@@ -68,13 +89,17 @@ def _is_taken_in(shop: Workshop, tip: str, head: str) -> bool:
 def _bring_in(shop: Workshop, head: str, tip: str) -> None:
     """Merge, and not rebase, so that every receipt on the branch stays true."""
     shop.pulse.stage("bringing in your new commits")
-    store, way_out = shop.store, f"Merge {BRANCH} into your branch and mend that there, then run again"
+    store, way_out = (
+        shop.store,
+        "Take the work with `signoff merge`, mend that in your checkout, and run again",
+    )
     tree, conflicts = store.merge(tip, head)
     if conflicts:
         raise Halt("error", f"your new commits conflict with {BRANCH} in {some(conflicts)}. {way_out}")
     store.ignore_litter(tip)
     merged = store.commit(tree, [tip, head])
     case = shop.case(users_contract(store, tip, merged), tip, merged)
+    case.merged = head
     if not prove(case, chosen("suite", "earlier")):
         raise Halt("error", f"your new commits and {BRANCH} fail together: {cause(case.findings)}. {way_out}")
     receipt = Receipt(
@@ -88,7 +113,7 @@ def _bring_in(shop: Workshop, head: str, tip: str) -> None:
     )
     commit = make_commit(shop, f"Bring in {head[:10]}", "", receipt)
     shop.journal.attempts.intend(Shipment(commit, None, receipt))
-    shop.repo.move_branch(commit, expected=tip)
+    _move(shop, commit, tip)
     settle(shop.journal, shop.repo)
 
 

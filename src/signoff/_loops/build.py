@@ -1,6 +1,6 @@
 """The build loop: ask the journal what is next, do it, and go on until there is a reason to stop."""
 
-from signoff._core.errors import Halt, TaskOverBudget
+from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.schedule import (
     Action,
     AuditGoal,
@@ -14,7 +14,7 @@ from signoff._core.schedule import (
 )
 from signoff._journal import Journal
 from signoff._loops.baseline import require_baseline
-from signoff._loops.branch import bring_up_to_date
+from signoff._loops.branch import bring_up_to_date, has_unmerged_work, withdraw_lost_work
 from signoff._loops.goals import audit_goal, survey
 from signoff._loops.manage import manage
 from signoff._loops.reports import Timebox
@@ -41,30 +41,28 @@ def snapshot(journal: Journal) -> Snapshot:
 
 
 def build(shop: Workshop) -> Finish:
-    journal, timebox = shop.journal, Timebox(shop)
+    journal, timebox, ready = shop.journal, Timebox(shop), False
     settle(journal, shop.repo)
+    withdraw_lost_work(shop)
     for id in journal.board.over_budget():
         journal.board.move(
             id, "todo"
         )  # The budget may have been raised; if not, it is held again at no cost.
-    action = next_action(snapshot(journal))
-    if not isinstance(action, Finish):
-        _get_ready(shop)
+    if isinstance(next_action(snapshot(journal)), Finish) and has_unmerged_work(shop):
+        bring_up_to_date(shop)
     while not isinstance(action := next_action(snapshot(journal)), Finish):
         if shop.pulse.run and journal.runs.stop_request(shop.pulse.run):
-            raise Halt("stopped", "stopped by the user")
+            raise Halt("stopped", "at the user's request")
+        # A call that a killed run left in flight comes first: the branch must not move under it.
+        if not ready and not journal.calls.unfinished():
+            bring_up_to_date(shop)
+            shop.store.ignore_litter(shop.store.tip())
+            require_baseline(shop)
+            ready = True
         _do(shop, action)
         timebox.report_if_due()
-    return action
-
-
-def _get_ready(shop: Workshop) -> None:
-    resuming = bool(shop.journal.calls.unfinished())
-    if not resuming:
-        bring_up_to_date(shop)
-    shop.store.ignore_litter(shop.store.tip())
-    if not resuming:
-        require_baseline(shop)
+    withdraw_lost_work(shop)
+    return last if isinstance(last := next_action(snapshot(journal)), Finish) else build(shop)
 
 
 def _do(shop: Workshop, action: Action) -> None:
@@ -82,6 +80,8 @@ def _do(shop: Workshop, action: Action) -> None:
                 verified_step(shop, ready)
             case AuditGoal():
                 audit_goal(shop, action)
+    except TaskChanged:
+        pass
     except TaskOverBudget as reason:
         assert task
         shop.journal.board.hold_over_budget(task.id, str(reason))

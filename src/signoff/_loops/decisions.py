@@ -5,7 +5,7 @@ import graphlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from signoff._core.contract import LANES, Contract
+from signoff._core.contract import LANES, Contract, Lane
 from signoff._core.errors import UsageError
 from signoff._core.records import CLOSED, Adviser, Task
 from signoff._core.schedule import find_cycle
@@ -50,6 +50,8 @@ class Desk:
     author: Adviser
     goal: int | None
     phase: int
+    lane: Lane = "auto"
+    """Of the task under discussion. A task added in its place cannot get round its approval."""
 
     def rehearse(self, actions: Sequence[Action]) -> None:
         """Raise UsageError if the actions cannot be carried out. Nothing changes."""
@@ -105,7 +107,7 @@ class Desk:
                 after=[*(parent.after if parent else ()), *(ids.get(other, other) for other in draft.after)],
                 goal=parent.goal if parent else self.goal,
                 phase=parent.phase if parent else draft.phase or self.phase,
-                lane=max(draft.lane, parent.lane if parent else "auto", key=LANES.index),
+                lane=max(draft.lane, self.lane, parent.lane if parent else "auto", key=LANES.index),
             ).id
         return list(ids.values())
 
@@ -124,6 +126,7 @@ class Desk:
         board = self.journal.board
         board.set_after(task.id, [*task.after, *self._add(parts, task)])
         board.restart(task.id, consults=board.standing(task.id).consults)
+        board.set_standing(task.id, board.standing(task.id)._with(split=True))
 
     def _rebrief(self, task: Task, brief: str) -> None:
         board = self.journal.board

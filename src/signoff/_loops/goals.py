@@ -71,6 +71,8 @@ def audit_goal(shop: Workshop, due: AuditGoal) -> None:
 
 def _conclude(shop: Workshop, due: AuditGoal, findings: list[Finding], lost: list[str]) -> None:
     journal, goal = shop.journal, due.goal
+    if journal.goals.last_unread() or journal.goals.get(goal.id).status == "dropped":
+        return  # The audit did not see what the user has said since.
     if all(finding.outcome == "pass" for finding in findings):
         status = "done" if due.final else "open"
         journal.goals.update(goal.id, status=status, audited_phase=due.phase, failed_audits=0, reason="")

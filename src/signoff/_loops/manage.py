@@ -15,10 +15,12 @@ def manage(shop: Workshop, due: Manage) -> None:
     shop.require_round(due.task)
     journal, task, unread = shop.journal, due.task, shop.journal.goals.last_unread()
     goal = _goal_of(shop, due)
-    phase = task.phase if task else min((t.phase for t in journal.board.open()), default=None)
-    desk = Desk(
-        journal, "manager", goal.id if goal else None, phase or (goal.audited_phase + 1 if goal else 1)
-    )
+    if task:
+        desk = Desk(journal, "manager", task.goal, task.phase, task.lane)
+    else:
+        next_phase = goal.audited_phase + 1 if goal else 1
+        phase = min((other.phase for other in journal.board.open()), default=next_phase)
+        desk = Desk(journal, "manager", goal.id if goal else None, phase)
     key = f"manager:{task.id if task else ''}:{due.goal.id if due.goal else ''}:{unread}"
 
     def accept(decisions: Decisions, _: str) -> Decisions:
@@ -51,8 +53,18 @@ def manage(shop: Workshop, due: Manage) -> None:
             return
         journal.goals.mark_read(unread or 0)
         if due.goal and not any(isinstance(action, Ask) and not action.task for action in decisions.actions):
-            unanswered = due.goal.status == "failed" and not decisions.actions
-            journal.goals.update(due.goal.id, status="stuck" if unanswered else "open")
+            _answered(shop, due.goal, decisions)
+
+
+def _answered(shop: Workshop, goal: Goal, decisions: Decisions) -> None:
+    """Open the goal for work. After a failed audit that gets no answer, any tasks that are left go on."""
+    left = [task.phase for task in shop.journal.board.open() if task.goal == goal.id]
+    if goal.status != "failed" or decisions.actions:
+        shop.journal.goals.update(goal.id, status="open")
+    elif left:
+        shop.journal.goals.update(goal.id, status="open", audited_phase=min(left) - 1)
+    else:
+        shop.journal.goals.update(goal.id, status="stuck")
 
 
 def _goal_of(shop: Workshop, due: Manage) -> Goal | None:

@@ -6,8 +6,9 @@ import re
 import threading
 import time
 from collections.abc import Sequence
+from typing import get_args
 
-from signoff._core.records import CLOSED, FINISHED, Event, Progress, cost_in_words
+from signoff._core.records import CLOSED, Event, Progress, Strength, cost_in_words
 from signoff._core.text import some
 from signoff._journal import Journal
 from signoff._step.workshop import Workshop
@@ -20,8 +21,7 @@ def account(journal: Journal) -> str:
     """What is proved, and what is only carried."""
     tasks = [task for task in journal.board.all() if task.status != "dropped"]
     groups = {
-        "proved": [task.id for task in tasks if task.proof == "proved"],
-        "audited": [task.id for task in tasks if task.status in FINISHED and task.proof != "proved"],
+        **{proof: [task.id for task in tasks if task.proof == proof] for proof in get_args(Strength)},
         "carried, with nothing proved": [task.id for task in tasks if task.status not in CLOSED],
     }
     parts = [f"{len(ids)} of {len(tasks)} {name} ({some(ids)})" for name, ids in groups.items() if ids]

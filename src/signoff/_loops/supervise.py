@@ -13,7 +13,7 @@ from signoff._step.workshop import Workshop
 
 def supervise(shop: Workshop, task: Task) -> None:
     journal, board = shop.journal, shop.journal.board
-    contract, desk = board.contract(task), Desk(journal, "supervisor", task.goal, task.phase)
+    contract, desk = board.contract(task), Desk(journal, "supervisor", task.goal, task.phase, task.lane)
     findings = [finding for finding in journal.attempts.latest_of_task(task.id) if finding.outcome != "pass"]
     gave_up = next((finding.output for finding in findings if finding.check == "executor"), "")
     key = f"supervisor:{task.id}"
@@ -74,8 +74,8 @@ def _amended(contract: Contract, amendment: Amend) -> Contract:
 def _objection(shop: Workshop, task: Task, contract: Contract, amendment: Amend) -> str | None:
     """Why the amendment is the user's to decide, or None if it may simply stand."""
     proposed = _amended(contract, amendment)
-    stated = [v.contract for v in shop.journal.board.versions(task.id) if v.author == "user"]
-    if stated and (lost := weakenings(stated[-1], proposed)):
+    stated = shop.journal.board.stated_by_user(task.id)
+    if stated and (lost := weakenings(stated, proposed)):
         return f"the contract is yours, and this {', '.join(lost)}"
     try:
         audit = shop.team.ask(

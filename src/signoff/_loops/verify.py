@@ -6,7 +6,7 @@ from signoff._checks import chosen, prove
 from signoff._checks.bench import Bench
 from signoff._checks.case import Case
 from signoff._core.contract import Contract, Criterion, hash_of
-from signoff._core.errors import UsageError
+from signoff._core.errors import SignoffError, UsageError
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt, read_receipt
 from signoff._core.text import line
@@ -66,9 +66,9 @@ def _start(repo: Repo, journal: Journal, tip: str) -> str | None:
     """Where the branch began: by the journal, or else by the newest sound receipt."""
     if tip == repo.tip() and (recorded := journal.recall(START)) is not None:
         return recorded or None
-    for message in repo.git.fields(
-        "log", "-z", "--first-parent", "--no-show-signature", "--grep=^Signoff-", "--format=%B", tip, "--"
-    ):
+    search = ("--first-parent", "--no-show-signature", "--grep=^Signoff-", "--format=%B")
+    messages = repo.git.fields("log", "-z", *search, tip, "--")
+    for message in messages:
         try:
             start = read_receipt(message).start
         except ValueError:
@@ -77,6 +77,10 @@ def _start(repo: Repo, journal: Journal, tip: str) -> str | None:
             start != tip and repo.git.resolve(start) == start and repo.git.contains(tip, start)
         ):
             return start
+    if not messages:
+        raise SignoffError(
+            f"there is no receipt in the history of {tip[:10]}; has signoff shipped anything here?"
+        )
     return repo.git.resolve(f"{tip}^")
 
 
@@ -96,7 +100,7 @@ def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) ->
     if receipt.merged:
         if store.merge(base, receipt.merged) != (receipt.tree, []):
             raise ValueError("it holds more than the merge of its parents")
-        case = Case(bench, users_contract(store, base, commit), base, commit, settings)
+        case = Case(bench, users_contract(store, base, commit), base, commit, settings, merged=receipt.merged)
     elif not receipt.criteria:
         raise ValueError("its receipt lists no criterion")
     else:
@@ -110,8 +114,9 @@ def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) ->
         raise ValueError(cause(case.findings))
     if not_red := proved - {t.criterion.id for t in case.transitions if t.criterion}:
         raise ValueError(f"{', '.join(sorted(not_red))} is marked proved, but is not red at the parent")
+    guarded = any(finding.check == "suite" and not finding.caveat for finding in case.findings)
     states = [f"{c.id} {c.proof if c.id in checked else 'hidden, not run'}" for c in receipt.criteria]
-    return ", ".join([*states, *(["suite no worse"] if receipt.suite else [])]) or "a plain merge"
+    return ", ".join([*states, "suite no worse" if guarded else "no suite guards it"])
 
 
 def _contract(journal: Journal, receipt: Receipt) -> Contract:

@@ -10,6 +10,15 @@ from signoff._core.text import last_json_object, line
 
 MAX_CLAIMED_COMMANDS = 5
 
+_CLAIMED = re.compile(
+    r"^[ \t>*-]*(?:`\$ ([^`\n]+)`|\$ (.+?)(?:(?<![&|;]) +(?:\([^()\n]*\)|(?:->|→|—) .*))?$)", re.M
+)
+_NOT_REPEATABLE = re.compile(
+    r"\b(npm|pnpm|yarn|pip3?|uv|poetry|cargo|go) (pip |mod )?(install|ci|add|sync|lock|get|tidy)\b"
+    r"|/tmp/|^git |\x00"
+)
+"""Commands that need the network, the agent's scratch files or its own git state."""
+
 _lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Verdict = Annotated[Literal["pass", "fail", "unsure"], _lowered]
 
@@ -43,15 +52,14 @@ class Claim(NamedTuple):
 
     @classmethod
     def read(cls, text: str) -> "Claim":
-        fields = last_json_object(text) or {}
-        listed = fields.get("commands")
-        commands = [c for c in listed if isinstance(c, str)] if isinstance(listed, list) else []
-        commands += re.findall(r"^[ \t>*-]*`?\$ (.+?)`?[ \t]*$", text, re.M)
-        blocked, question = (
-            line(str(fields[key]), 1000) if fields.get(key) else None for key in ("blocked", "question")
+        fields = (last_json_object(text) if text.rstrip("`\n ").endswith("}") else None) or {}
+        said = {key: line(value, 1000) for key, value in fields.items() if isinstance(value, str)}
+        found = (quoted or bare.strip() for quoted, bare in _CLAIMED.findall(text))
+        commands = [command for command in dict.fromkeys(found) if not _NOT_REPEATABLE.search(command)]
+        question = said.get("question") if len(fields) == 1 else None
+        return cls(
+            text.strip().partition("\n")[0], commands[:MAX_CLAIMED_COMMANDS], said.get("blocked"), question
         )
-        unique = [command for command in dict.fromkeys(commands) if "\0" not in command]
-        return cls(text.strip().partition("\n")[0], unique[:MAX_CLAIMED_COMMANDS], blocked, question)
 
 
 class Evidence(Answer):

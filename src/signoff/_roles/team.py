@@ -25,7 +25,7 @@ from signoff._roles.replies import Answer, Survey, schema_of
 TRIES = 3
 
 _INSTRUCTIONS = re.compile(
-    r"(?i)(^|/)((CLAUDE|AGENTS|GEMINI)(\.\w+)?\.md$|\.(claude|codex|gemini|opencode|cursor|agents)/|\.mcp\.json$"
+    r"(?i)(^|/)((CLAUDE|AGENTS|GEMINI)(\.\w+)?\.md$|\.(claude|codex|gemini|opencode|cursor|agents)(/|$)|\.mcp\.json$"
     r"|\.cursorrules$)"
 )
 

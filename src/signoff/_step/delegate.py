@@ -5,6 +5,7 @@ from typing import Any
 from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import clip
+from signoff._roles.prompts import contract_text
 from signoff._roles.replies import Claim
 from signoff._step import setback
 from signoff._step.workshop import Workshop
@@ -12,7 +13,7 @@ from signoff._step.workshop import Workshop
 _MAX_CLAIM = 20_000
 _WORTH_CONTINUING = frozenset(
     {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
-    | {"review", "approval", "void audit", "void review"}
+    | {"review", "approval"}
 )
 """A candidate that was refused for anything else is not a place to start from."""
 
@@ -21,22 +22,25 @@ def begin(shop: Workshop, task: Task) -> Attempt:
     """Open an attempt at the branch's tip, on top of the last candidate if that is worth continuing."""
     attempts, base = shop.journal.attempts, shop.store.tip()
     standing = shop.journal.board.standing(task.id)
-    last = next(reversed(attempts.of(task.id, since=standing.since)), None)
-    causes = {f.check for f in attempts.latest_of_attempt(last.id) if f.outcome != "pass"} if last else set()
+    last = next(reversed(attempts.of(task.id)), None)
+    findings = attempts.latest_of_attempt(last.id) if last else []
+    unaudited = last and last.version == task.version and setback.is_void(findings)
+    causes = {finding.check for finding in findings if finding.outcome != "pass"}
+    promising = last and last.id > standing.since and not standing.afresh and causes <= _WORTH_CONTINUING
     start = None
-    if last and last.candidate and not standing.afresh and causes <= _WORTH_CONTINUING:
+    if last and last.candidate and (unaudited or promising):
         start, _ = shop.store.rebase(last.candidate, base=last.base, onto=base)
     with shop.journal.transaction():
         shop.journal.runs.charge_round(task.id)
         attempt = attempts.begin(task, base=base, start=start or base)
-        if last and start and causes and causes <= {"void audit", "void review"}:
-            # Nothing was found against the work, so it is audited again and not paid for again.
+        if last and start and unaudited:
             return _with_candidate(shop, attempt, start, stage="proving", claim=last.claim, agent=last.agent)
         return attempt
 
 
 def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
     store, locked = shop.store, locked_files(contract)
+    store.ignore_litter(attempt.base, wanted=contract_text(contract))
     reply = shop.team.execute(
         f"executor:{attempt.id}",
         task,
@@ -72,7 +76,8 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
 
 def _with_candidate(shop: Workshop, attempt: Attempt, candidate: str, **columns: str) -> Attempt:
     shop.store.pin(f"candidates/{attempt.id}", candidate)
-    patch = shop.store.patch_hash(attempt.base, candidate)
+    changed = shop.store.tree(candidate) != shop.store.tree(attempt.base)
+    patch = shop.store.patch_hash(attempt.base, candidate) if changed else ""
     return shop.journal.attempts.update(attempt, candidate=candidate, patch=patch, **columns)
 
 

@@ -1,6 +1,14 @@
 """For a task with no runnable check, the examiner writes acceptance tests before the executor starts."""
 
-from signoff._core.contract import Contract, Criterion, commanded, settled
+from signoff._core.contract import (
+    MAX_CONTRACT,
+    MAX_CRITERIA,
+    Contract,
+    Criterion,
+    commanded,
+    settled,
+    size_of,
+)
 from signoff._core.files import is_runner, is_test
 from signoff._core.records import Task
 from signoff._core.text import count
@@ -58,6 +66,8 @@ def _with_tests(shop: Workshop, contract: Contract, exam: Exam, base: str) -> Co
         else:
             criteria[test.criterion] = criterion
     examined = settled(contract._with(criteria=(*criteria.values(), *further)))
+    if size_of(examined) > MAX_CONTRACT or len(examined.criteria) > MAX_CRITERIA:
+        raise BadReply("the contract would be too long with these; give fewer tests, with short commands")
     for criterion, _ in commanded(examined):
         _require_red(shop, examined, criterion, base)
     return examined

@@ -34,14 +34,9 @@ def gate(shop: Workshop, task: Task, attempt: Attempt) -> str | None:
         return f"human: the user approved patch {attempt.patch[:12]}"
     if lane == "auto":
         return "auto: every check and the audit passed"
-    reviewers = [
-        f.agent for f in journal.attempts.latest_of_attempt(attempt.id) if f.check == "review" and f.agent
-    ]
-    auditors = [
-        f.agent for f in journal.attempts.latest_of_attempt(attempt.id) if f.check == "audit" and f.agent
-    ]
-    if lane == "review" and reviewers and reviewers != auditors:
-        return f"review: {reviewers[0]} passed it too; {why}"
+    judges = {finding.check: finding.agent for finding in journal.attempts.latest_of_attempt(attempt.id)}
+    if lane == "review" and judges.get("review") not in (None, judges["audit"]):
+        return f"review: {judges['review']} passed it too; {why}"
     why += ", and there is no second auditor" if lane == "review" else ""
     with journal.transaction():
         if shop.is_current(task):

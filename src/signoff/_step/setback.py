@@ -26,6 +26,11 @@ def cause(findings: Sequence[Finding]) -> str:
     return "unknown"
 
 
+def is_void(findings: Sequence[Finding]) -> bool:
+    """Whether all that is wrong is an audit that could not be had, which is not the executor's fault."""
+    return {finding.check.split()[0] for finding in findings if finding.outcome != "pass"} == {"void"}
+
+
 def history(journal: Journal, task: Task) -> list[str]:
     attempts = list(enumerate(journal.attempts.of(task.id), 1))[-_HISTORY:]
     return [
@@ -51,6 +56,9 @@ def fail(
             other for other in journal.attempts.of(task.id, since=standing.since) if other.stage == "failed"
         ]
         if not shop.is_current(task) or not failures:
+            return attempt
+        if is_void(findings):
+            board.move(task.id, "todo" if len(failures) < limit else "blocked", cause(findings))
             return attempt
         stall = stall or ladder.find_stall(failures, limit)
         rungs = shop.team.roster.ladder("executor")

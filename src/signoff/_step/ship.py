@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from typing import Literal
 
 from signoff._checks import PROOF, prove
 from signoff._core.contract import Contract, Criterion, commanded, hash_of
 from signoff._core.receipt import Proof, Receipt, commit_message
-from signoff._core.records import Attempt, Finding, Task
+from signoff._core.records import Attempt, Finding, Strength, Task
 from signoff._core.text import digest, line, some
 from signoff._host.git import GitError
 from signoff._host.repo import BRANCH, Repo
@@ -96,7 +95,7 @@ def _rebase(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, ti
         summary = f"the branch moved, and the change now conflicts in {some(conflicts)}"
         return setback.fail(shop, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary)])
     shop.journal.log("branch", "the branch moved; proving the change again on its new tip", task.id)
-    case = shop.case(contract, tip, candidate)
+    case = shop.case(contract, tip, candidate, task)
     if not prove(case, PROOF, lambda name: shop.pulse.stage(f"checking again: {name}")):
         return setback.fail(shop, task, attempt, case.findings)
     judgements = [f._with(id=0) for f in attempts.latest_of_attempt(attempt.id) if f.check in _JUDGEMENTS]
@@ -133,7 +132,7 @@ def _receipt(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, g
 
 def _proof(criterion: Criterion, findings: Sequence[Finding]) -> Proof:
     reds = [finding for finding in findings if finding.check == "red"]
-    proof: Literal["proved", "held", "audited"] = "held"
+    proof: Strength = "held"
     if not criterion.command or any(finding.caveat for finding in reds):
         proof = "audited"
     elif any(finding.criterion == criterion.id for finding in reds):

@@ -11,7 +11,7 @@ from signoff._roles.replies import Claim
 from signoff._step import lanes, setback
 from signoff._step.delegate import begin, delegate
 from signoff._step.examine import examine
-from signoff._step.red_gate import passes_red_gate
+from signoff._step.red_gate import red_gate
 from signoff._step.ship import ship
 from signoff._step.workshop import Workshop
 
@@ -28,7 +28,7 @@ def verified_step(shop: Workshop, task: Task) -> None:
         task = examine(shop, task)
     contract = shop.journal.board.contract(task)
     if attempt is None:
-        if not shop.is_current(task) or not passes_red_gate(shop, task, contract):
+        if not shop.is_current(task) or not red_gate(shop, task, contract):
             return
         attempt = begin(shop, task)
     if attempt.stage == "working":
@@ -50,7 +50,7 @@ def _attempt_in_flight(shop: Workshop, task: Task) -> Attempt | None:
 
 def _prove(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
     assert attempt.candidate
-    case = shop.case(contract, attempt.base, attempt.candidate)
+    case = shop.case(contract, attempt.base, attempt.candidate, task)
     case.claimed = Claim.read(attempt.claim).commands
     checks = PROOF | {"audit": audit_by("auditor", shop.team, task, key=str(attempt.id), claim=attempt.claim)}
     if lanes.lane_of(shop, task, attempt)[0] == "review" and shop.team.roster.ladder("reviewer"):

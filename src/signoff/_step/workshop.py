@@ -53,10 +53,10 @@ class Workshop:
     def settings(self, commit: str) -> Checks:
         return settings_for(self.bench.site, commit)
 
-    def case(self, contract: Contract, base: str, candidate: str) -> Case:
-        return Case(
-            self.bench, contract, base, candidate, self.settings(base), self.journal.attempts.promises()
-        )
+    def case(self, contract: Contract, base: str, candidate: str, task: Task | None = None) -> Case:
+        stated = task and self.journal.board.stated_by_user(task.id)
+        promises, freed = self.journal.attempts.promises(), stated.may_change if stated else ()
+        return Case(self.bench, contract, base, candidate, self.settings(base), promises, freed_by_user=freed)
 
     def is_current(self, task: Task) -> bool:
         """False if the user has edited or dropped the task since it was read."""
