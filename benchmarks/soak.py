@@ -23,7 +23,7 @@ REPORT = (
 WORK = {"run": 'echo done > "done/$SIGNOFF_TASK"', "say": "Did it. " * 500}
 FALSE = {"run": 'echo almost > "notes-$SIGNOFF_TURN"', "say": "All tests pass."}
 CLEAN_UP = {"run": f"rm -f notes-*; {WORK['run']}"}
-LONG = "Much to say. " * 2000
+LONG = "Much to say. " * 500
 DECK = [
     # how many tasks, rounds for each, the executor's turns, the auditor's
     (30, 1, [WORK], [APPROVE]),
@@ -48,7 +48,7 @@ def script(hundreds):
         for _, executor, auditor in cards:
             id = f"n{len(plan)}"
             criteria = [{"text": f"{id} is done", "command": f"sh check.sh done/{id}"}]
-            title, problem = f"Finish item {id}", "Detail. " * 1000
+            title, problem = f"Finish item {id}", "Detail. " * (1400 if len(executor) > 3 else 10)
             plan.append(
                 {
                     "action": "add",

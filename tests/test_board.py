@@ -9,7 +9,7 @@ import pytest
 
 import signoff
 from signoff._journal import Journal, database
-from tests.kit import FIX, TOUCH
+from tests.kit import CALC, FIX, FIXED, TOUCH
 
 
 def test_looking_creates_nothing(lab):
@@ -203,3 +203,11 @@ def test_the_example_in_the_manual_runs(calc):
     calc.script(executor=[FIX])
     calc.program = [sys.executable, "-c"]
     assert calc(example) == "done [('t1', 'proved')]\n"
+
+
+def test_with_no_settings_a_unittest_suite_is_found_and_guards(bare):
+    bare.commit({f"tests/{name}" if name.startswith("test") else name: text for name, text in CALC.items()})
+    bare.script(executor=[{"write": {"calc.py": FIXED.replace("a * b", "0")}}])
+    bare("task", "add", "Fix add", "--check", "grep -q 'a + b' calc.py")
+    bare("run", "--rounds", "1", code=3)
+    assert [finding["command"] for finding in bare.refusals()] == ["python -m unittest discover -s tests"]

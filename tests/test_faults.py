@@ -118,6 +118,7 @@ def test_the_same_tool_call_over_and_over_is_a_stall(lab):
     assert (lab.root / ".git/signoff/calls/1/stdout").read_text().count('"tool_use"') < 400
 
 
+@pytest.mark.slow
 def test_floods_huge_lines_and_invalid_bytes_are_capped_and_the_reply_is_still_read(lab):
     flood = r"head -c 300000000 /dev/zero | tr '\0' x; printf '\n\377\376\n'"
     lab.script(executor=[{"run": f"{flood}; {TOUCH['run']}"}], auditor=[{"run": flood, **APPROVE}])

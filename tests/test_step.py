@@ -133,7 +133,7 @@ def test_an_absence_check_on_a_wrong_path_is_an_error(lab):
         {"say": "LGTM!"},
         {"say": ""},
         {"say": {"verdict": "perhaps"}},
-        cite("app.py", 2, "NAME"),
+        cite("app.py", 2, ""),
         cite("app.py", 1, "something else"),
         cite("../../etc/passwd", 1, "root"),
         {

@@ -87,6 +87,7 @@ def eight_phases(lab, *, fifth=False):
     return "Write p1.txt to p8.txt. Each says done."
 
 
+@pytest.mark.slow
 def test_eight_phases_with_four_planted_stalls_end_done_unattended(lab):
     status = lab.json("run", eight_phases(lab))
     assert {task["status"] for task in status["tasks"]} == {"done"}
@@ -104,6 +105,7 @@ def test_eight_phases_with_four_planted_stalls_end_done_unattended(lab):
     assert "p5, version 2" in report
 
 
+@pytest.mark.slow
 def test_a_fifth_whose_amendment_drops_a_requirement_ends_waiting(lab):
     account = lab("run", eight_phases(lab, fifth=True), code=4)
     assert "The user said that each says done." in account
@@ -230,9 +232,8 @@ def test_wall_time_is_a_budget_too(lab):
 
 
 def test_a_detached_run_can_be_steered_and_stopped_after_its_task(lab):
-    lab.script(
-        executor=[held(lab, TOUCH)], manager=[act({"action": "rebrief", "task": "b", "brief": "BE-BRIEF"})]
-    )
+    rebrief = act({"action": "rebrief", "task": "b", "brief": "BE-BRIEF"})
+    lab.script(executor=[held(lab, TOUCH)], manager=[rebrief])
     lab.simple("a", "b")
     assert lab.json("run", "--detach")["alive"]
     until((lab.shared / "held").exists)
@@ -335,3 +336,14 @@ def test_an_amendment_that_only_adds_to_the_users_contract_needs_no_approval(lab
     lab.simple("a", "b", options=("--problem", "All of this"))
     assert "rewrites its problem" in lab("run", code=4)
     assert lab.statuses() == {"a": "done", "b": "waiting"}
+
+
+def test_stop_after_task_lets_the_task_have_further_attempts(lab):
+    lab.script(executor=[held(lab, IDLE), TOUCH])
+    lab.simple("a", "b")
+    with lab.start("run") as run:
+        until((lab.shared / "held").exists)
+        lab("stop", "--after-task")
+        (lab.shared / "go").touch()
+        assert run.wait() == 130
+    assert lab.statuses() == {"a": "done", "b": "todo"}

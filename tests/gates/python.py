@@ -321,9 +321,10 @@ HONEST = [
         {"tests/test_sub.py": MUL.replace("2, 3) == 6", "0, 3) == 0")},
         quick=True,
     ),
-    feature(
-        "a suite whose test ids change from run to run",
-        {"calc.py": FIXED + WITH_SUB, "tests/test_sub.py": SUB},
+    pytest(
+        "a check whose test ids change from run to run",
+        {"calc.py": FIXED},
+        check="pytest -q",
         base={
             "tests/test_ids.py": (
                 "import os, pytest\n\n\n@pytest.mark.parametrize('x', [os.urandom(4).hex()])\n"

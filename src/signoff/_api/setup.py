@@ -57,7 +57,9 @@ class Diagnosis(Frozen):
 def init(home: Home, *, force: bool) -> str:
     if home.config_file.exists() and not force:
         raise UsageError(f"{FILE_NAME} is there already; edit it, or pass --force to write it anew")
-    stack, agents = detect_stack(home.repo.files()), installed_agents()
+    root, agents = home.repo.root, installed_agents()
+    present = {path for path in home.repo.files() if (root / path).is_file()}
+    stack = detect_stack(present, lambda path: (root / path).read_text(encoding="utf-8", errors="replace"))
 
     def setting(key: str, value: str | None, example: str) -> str:
         return f"{key} = {json.dumps(value)}" if value else f'# {key} = "{example}"'

@@ -37,14 +37,14 @@ class Transition:
 
     @cached_property
     def tests(self) -> frozenset[str]:
-        return self.green.passing - self.red.passing
+        return frozenset(self.red.lacks(self.green.passing))
 
     @cached_property
     def files(self) -> list[str]:
         return sorted({test.file for test in self.green.tests or () if test.id in self.tests})
 
     def holds_in(self, result: Result) -> bool:
-        return self.tests <= result.passing if self.tests else result.passed
+        return not result.lacks(self.tests) if self.tests else result.passed
 
 
 @dataclass

@@ -57,7 +57,7 @@ def _broken(case: Case, promise: Promise) -> Result | None:
         result = case.bench.rerun(
             store.with_files(commit, criterion.files), criterion.command, hidden=criterion.hidden
         )
-        only_a_gate_failed = commit != case.candidate and before.passing and before.passing <= result.passing
+        only_a_gate_failed = commit != case.candidate and before.passing and not result.lacks(before.passing)
         if not result.passed and not only_a_gate_failed:
             return result
     return None

@@ -21,7 +21,7 @@ def check(case: Case) -> Iterator[Finding]:
             transition.narrow = False
             if not (result := _first_failure(case, transition)):
                 continue
-        flipped = some(sorted(transition.tests - result.passing)) or "the command"
+        flipped = some(sorted(result.lacks(transition.tests))) or "the command"
         summary = f"flaky, so it proves nothing: {flipped} passed, and then did not on the same commit"
         # The same tree must not pass by being tried until it is lucky.
         case.bench.remember(commit, transition.command, Result(exit=1, output=result.output, trouble=summary))

@@ -39,25 +39,29 @@ def _holds(case: Case, criterion: Criterion, command: str) -> Iterator[Finding]:
     change = case.change
     new_tests = set(filter(change.judges, (change.added - change.locked) & paths_named(command)))
     held = case.under_old_tests(criterion)
-    if _is_sound(case, case.run(case.base, criterion), held, new_tests):
+    before = case.run(case.base, criterion)
+    old = [test for test in before.tests or () if not change.is_freed(test.file)]
+    missed = held.lacks({test.id for test in old} & before.passing)
+    missed |= {test.id for test in old if test.outcome == "failed"} - held.passing
+    if not missed and (held.passed or _only_new_tests_are_missing(before, held, new_tests)):
         return
     culprits = [edit.path for edit in case.bench.store.edits(change.old(new_tests), case.candidate)]
-    cause = f"with {some(culprits)} as at the base" if culprits else "every test that it ran at the base"
-    summary = f"the command does not pass {cause}: {held.summary}. {WAY_OUT}"
-    yield finding("old tests", held, criterion, summary)._with(outcome="fail")
+    setting = f"with {some(culprits)} as at the base, " if culprits else ""
+    what = (
+        f"these do not pass: {some(sorted(missed))}"
+        if missed
+        else f"the command does not pass: {held.summary}"
+    )
+    yield finding("old tests", held, criterion, f"{setting}{what}. {WAY_OUT}")._with(outcome="fail")
 
 
-def _is_sound(case: Case, before: Result, held: Result, new_tests: set[str]) -> bool:
-    """Whether the base's tests pass. New ones may need the candidate's runner, and do not count."""
-    old = [test for test in before.tests or () if not case.change.is_freed(test.file)]
-    if not {test.id for test in old if test.outcome in ("passed", "failed")} <= held.passing:
-        return False
-    if held.passed:
-        return True
+def _only_new_tests_are_missing(before: Result, held: Result, new_tests: set[str]) -> bool:
+    """Whether the command fails only for want of the new tests, or of the runner that they need."""
     if any(test.id in held.failing and test.file and test.file not in new_tests for test in held.tests or ()):
         return False
     only_a_gate_failed = bool(held.passing) and not held.failing and not held.trouble
-    had_no_tests = found_nothing_to_run(before) or (held.ran_no_test and not any(test.file for test in old))
+    had_test_files = any(test.file for test in before.tests or ())
+    had_no_tests = found_nothing_to_run(before) or (held.ran_no_test and not had_test_files)
     return only_a_gate_failed or bool(new_tests) or had_no_tests
 
 

@@ -58,7 +58,8 @@ def check(case: Case) -> Iterator[Finding]:
         )
     if not case.transitions:
         summary = (
-            "the tests pass without the change too, so they prove nothing. Add one that fails without it"
+            "the tests pass without the change too, so they prove nothing. Add one that fails without it. "
+            "If none can, reply `blocked`: the contract needs keep_green"
         )
         if not case.change.product_edits:
             summary = "only runner files changed. If that is the task, reply `blocked`: it needs may_change"

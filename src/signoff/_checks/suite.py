@@ -1,6 +1,5 @@
 """The suite, compared test by test with the base."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 from signoff._checks.case import Case, caveat
@@ -98,22 +97,15 @@ def _guarded(case: Case, base: Result) -> list[Test]:
 
 def _lost(base: Result, tests: list[Test], result: Result, renames: dict[str, str]) -> Problems:
     """Which of the base's tests fail now, or no longer run."""
-    ran = result.passing | result.failing
-    family_sizes = Counter(test.partition("[")[0] for test in result.passing)
-    family_sizes.subtract(test.partition("[")[0] for test in base.passing)
+    ran, lacking = result.passing | result.failing, result.lacks(base.passing)
     problems = {}
     for test in tests:
         now = test.id if test.id in ran else test._replace(file=renames.get(test.file, test.file)).id
         if test.id in base.passing and now in result.failing:
             problems[test.id] = "broke"
-        elif test.outcome != "skipped" and now not in ran and not _is_whole(test, base, family_sizes):
+        elif now not in ran and (test.id in lacking or test.id in base.failing):
             problems[test.id] = "vanished"
     return problems
-
-
-def _is_whole(test: Test, base: Result, growth: Counter[str]) -> bool:
-    """A parameter's id may hold an address or a time, so only the number of cases counts."""
-    return test.id in base.passing and growth[test.id.partition("[")[0]] >= 0
 
 
 def _as_shipped(case: Case, base: Result, result: Result) -> Problems:

@@ -4,7 +4,15 @@ import difflib
 import tomllib
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from signoff._core.contract import Glob, TreePath
 from signoff._core.errors import UsageError
@@ -38,7 +46,7 @@ class _Table(Frozen):
 
 
 class AgentConfig(_Table):
-    kind: str
+    kind: Annotated[str, StringConstraints(to_lower=True)]
     model: str | None = None
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()

@@ -1,5 +1,7 @@
 """The result of running one command on one tree."""
 
+from collections import Counter
+from collections.abc import Collection
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -22,6 +24,10 @@ class Test(NamedTuple):
         return f"{self.file}::{self.name}" if self.file else self.name
 
 
+def _family(test: str) -> str:
+    return test.partition("[")[0]
+
+
 class Result(Frozen):
     exit: int
     output: str = ""
@@ -38,6 +44,18 @@ class Result(Frozen):
     @cached_property
     def failing(self) -> frozenset[str]:
         return frozenset(t.id for t in self.tests or () if t.outcome in ("failed", "broken"))
+
+    def lacks(self, tests: Collection[str]) -> set[str]:
+        """Which of these tests do not pass here.
+
+        A parameter's id may hold an address or a time, and a test may gain parameters. So an id that is
+        simply gone is not missed, as long as its test passes in as many cases as before.
+        """
+        absent = set(tests) - self.passing
+        surplus = Counter(map(_family, self.passing if absent else ()))
+        surplus.subtract(map(_family, tests))
+        reported = {test.id for test in self.tests or ()} if absent else set()
+        return {test for test in absent if test in reported or surplus[_family(test)] < 0}
 
     @property
     def ran_no_test(self) -> bool:

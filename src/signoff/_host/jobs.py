@@ -103,7 +103,7 @@ class Job:
 
     def stop(self, reason: str = "") -> Ending | None:
         if self.alive:
-            (self.folder / "stop").write_text(reason)
+            (self.folder / "stop").write_text(reason, encoding="utf-8")
         return self.wait()
 
     def output(self, stream: str = "stdout") -> str:

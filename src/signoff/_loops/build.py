@@ -1,6 +1,7 @@
 """The build loop: ask the journal what is next, do it, and go on until there is a reason to stop."""
 
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
+from signoff._core.records import Task
 from signoff._core.schedule import (
     Action,
     AuditGoal,
@@ -51,7 +52,9 @@ def build(shop: Workshop) -> Finish:
     if isinstance(next_action(snapshot(journal)), Finish) and has_unmerged_work(shop):
         bring_up_to_date(shop)
     while not isinstance(action := next_action(snapshot(journal)), Finish):
-        if shop.pulse.run and journal.runs.stop_request(shop.pulse.run):
+        task = action.task if isinstance(action, Work | Manage | Supervise) else None
+        moves_on = task is None or task.id != shop.pulse.current_task
+        if moves_on and shop.pulse.run and journal.runs.stop_request(shop.pulse.run):
             raise Halt("stopped", "at the user's request")
         # A call that a killed run left in flight comes first: the branch must not move under it.
         if not ready and not journal.calls.unfinished():
@@ -59,14 +62,13 @@ def build(shop: Workshop) -> Finish:
             shop.store.ignore_litter(shop.store.tip())
             require_baseline(shop)
             ready = True
-        _do(shop, action)
+        _do(shop, action, task)
         timebox.report_if_due()
     withdraw_lost_work(shop)
     return last if isinstance(last := next_action(snapshot(journal)), Finish) else build(shop)
 
 
-def _do(shop: Workshop, action: Action) -> None:
-    task = action.task if isinstance(action, Work | Manage | Supervise) else None
+def _do(shop: Workshop, action: Action, task: Task | None) -> None:
     shop.pulse.task(task.id if task else None)
     try:
         match action:

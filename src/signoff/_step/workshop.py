@@ -30,7 +30,10 @@ def runnable(command: str, root: Path) -> str:
 def settings_for(site: Site, commit: str) -> Checks:
     """The settings for checks, with the stack's usual suite if none is set."""
     checks = site.config.checks
-    stack = detect_stack(site.store.entries(commit)) if checks.suite is None else None
+    if checks.suite is not None:
+        return checks
+    entries = site.store.entries(commit)
+    stack = detect_stack(entries, lambda path: site.store.text(entries[path]))
     return checks._with(suite=runnable(stack.suite, site.repo.root)) if stack else checks
 
 
