@@ -1,7 +1,9 @@
 """What agents and checks can reach. Every file and server here is the test's own."""
 
+import os
 import shlex
 import socket
+import tempfile
 
 import pytest
 
@@ -124,3 +126,12 @@ def test_only_setup_writes_the_proof_checkouts_dependencies(lab):
     check = "echo poisoned > node_modules/lib; grep -q installed node_modules/lib && grep -q done a.txt"
     lab("task", "add", "A", "--id", "a", "--check", check)
     lab("run", "--rounds", "1")
+
+
+@pytest.mark.slow
+def test_the_rest_of_the_machine_is_read_only(lab):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as elsewhere:
+        lab.script(executor=[{"run": f"test -d {elsewhere} && {TOUCH['run']}; touch {elsewhere}/mine"}])
+        lab.simple("a")
+        lab("run", "--rounds", "1")
+        assert os.listdir(elsewhere) == []
