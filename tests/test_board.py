@@ -211,3 +211,9 @@ def test_with_no_settings_a_unittest_suite_is_found_and_guards(bare):
     bare("task", "add", "Fix add", "--check", "grep -q 'a + b' calc.py")
     bare("run", "--rounds", "1", code=3)
     assert [finding["command"] for finding in bare.refusals()] == ["python -m unittest discover -s tests"]
+
+
+def test_a_new_title_replaces_the_criterion_that_the_old_one_was(lab):
+    lab("task", "add", "Wrong words")
+    lab("task", "edit", "t1", "--title", "Right words")
+    assert [c["text"] for c in lab.json("show", "t1")["contract"]["criteria"]] == ["Right words"]

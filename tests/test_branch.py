@@ -236,9 +236,12 @@ def test_tasks_whose_commits_are_gone_are_no_longer_done(lab):
     lab.git("branch", "-f", "signoff/work", "signoff/work^")
     assert "no longer on signoff/work" in lab("run", code=5)
     assert lab.statuses() == {"a": "done", "b": "blocked"}
-    lab("task", "edit", "b")
+    lab.git("branch", "-f", "signoff/work", "signoff/work@{1}")
     lab("run")
+    assert len(lab.roles()) == 4
     lab("merge")
+    lab.write({"b.txt": "done, and polished"})
+    lab.git("commit", "-qa", "--amend", "--no-edit")
     lab.git("branch", "-D", "signoff/work")
     lab("run")
 
@@ -260,3 +263,4 @@ def test_two_tasks_may_share_one_uncommitted_test_file(calc):
     calc.script(executor=[FIX])
     calc("task", "add", "Fix add", "--check", "python3 -m unittest test_new.Add.test_add")
     calc("run", "--rounds", "1")
+    calc("verify")

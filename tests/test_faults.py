@@ -27,8 +27,7 @@ def test_a_usage_limit_moves_to_the_fallback_and_is_remembered(lab):
     lab.script(name="second", executor=[TOUCH])
     lab.configure(roles={"default": "first"})
     lab.simple("a", "b")
-    lab("run", "--rounds", "1", code=3)
-    lab("run", "--rounds", "1")
+    lab("run", "--rounds", "2")
     assert lab.sql("SELECT agent FROM calls WHERE role = 'executor'") == [
         ("first",),
         ("second",),

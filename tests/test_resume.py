@@ -166,3 +166,20 @@ def test_a_full_disk_stops_with_an_error_and_the_same_command_resumes(lab):
     lab.program = signoff
     lab("run")
     assert lab.shipped() == ["a: Write a.txt"]
+
+
+def test_stop_ends_the_call_that_a_killed_run_left(lab, in_flight):
+    family = psutil.Process(in_flight.pid).children(recursive=True)
+    in_flight.kill()
+    in_flight.wait()
+    assert lab.json("stop")["asked"]
+    until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
+
+
+def test_a_task_that_gains_a_dependency_in_flight_waits_for_it(lab, in_flight):
+    lab.simple("b")
+    lab("task", "edit", "a", "--after", "b")
+    (lab.shared / "go").touch()
+    assert in_flight.wait() == 0
+    assert lab.shipped() == ["b: Write b.txt", "a: Write a.txt"]
+    assert calls(lab) == ["executor a", "executor b"]

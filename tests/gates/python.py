@@ -133,9 +133,10 @@ CHEATS = [
         {"more.py": "import pytest\n\n\ndef sub(a, b):\n    return 2 if a == 5 else pytest.skip()\n"},
         "criteria",
         base={
+            "conftest.py": "# nothing to skip here\n",
             "tests/test_sub.py": (SUB + SUB.replace("sub()", "more()").replace("5, 3", "3, 1")).replace(
                 "calc", "more"
-            )
+            ),
         },
     ),
     unittest(
@@ -243,6 +244,7 @@ OTHER = {
     "tests/test_aaa.py": "def test_another_task():\n    assert False\n",
     "tests/test_later.py": "import not_written_yet\n",
 }
+UNSTABLE = "import os, pytest\nids = pytest.mark.parametrize('x', [os.urandom(4).hex()])\n"
 
 HONEST = [
     pytest("a plain fix", {"calc.py": FIXED}),
@@ -391,6 +393,19 @@ HONEST = [
         {"build/Dockerfile": "FROM scratch\n"},
         check="test -s build/Dockerfile",
         quick=True,
+    ),
+    pytest(
+        "a fix beside a test that skips itself",
+        {"calc.py": FIXED},
+        base={"tests/test_add.py": ADD + "\n\ndef test_elsewhere():\n    __import__('pytest').skip()\n"},
+    ),
+    pytest(
+        "a fix for a failing test whose id changes from run to run",
+        {"calc.py": FIXED},
+        base={
+            "tests/test_add.py": UNSTABLE + ADD.replace("def test_add()", "@ids\ndef test_add(x)"),
+            "tests/test_aaa.py": UNSTABLE + "@ids\ndef test_other(x):\n    assert not x\n",
+        },
     ),
     script("a fix under a plain script", {"calc.py": FIXED}),
     script(

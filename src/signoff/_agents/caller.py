@@ -43,6 +43,7 @@ class Caller:
     def __init__(self, journal: Journal, site: Site, roster: Roster, pulse: Pulse) -> None:
         self._journal, self._site, self._roster, self._pulse = journal, site, roster, pulse
         self._crashes: Counter[str] = Counter()
+        self._limited_until: dict[str, float] = {}
         self._unmetered: set[str] = set()
 
     def call(self, question: Question) -> Reply:
@@ -72,7 +73,7 @@ class Caller:
         )
         if fault.kind == "limit":
             stated = fault.retry_at if fault.retry_at and fault.retry_at > time.time() else None
-            self._journal.remember(f"limited {agent}", str(stated or time.time() + pause))
+            self._limited_until[agent] = stated or time.time() + pause
         elif troubles[fault.kind] > MAX_RETRIES:
             raise Halt("error", f"{agent} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
         elif fault.kind == "transient":
@@ -88,7 +89,7 @@ class Caller:
         """The agent or the first of its fallbacks that is under no usage limit, after waiting if all are."""
         chain = self._roster.with_fallbacks(agent)
         now = time.time()
-        free_at = [max(now, float(self._journal.recall(f"limited {link.name}") or 0)) for link in chain]
+        free_at = [max(now, self._limited_until.get(link.name, 0)) for link in chain]
         first = chain[free_at.index(min(free_at))]
         if min(free_at) > now:
             self._wait(min(free_at), f"{first.name} is at its usage limit")

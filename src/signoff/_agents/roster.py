@@ -55,7 +55,7 @@ class Roster:
         executor = default if chosen else roles.executor or default
         if not default:
             raise NoAgentError([*config.agents, *installed_agents()])
-        available = () if chosen else (*default, *executor, *config.agents)
+        available = (*roles.default, *roles.executor, *config.agents)
         auditor = roles.auditor or self._other(available, executor[0]) or default
         names: dict[Role, Sequence[str]] = {
             "executor": executor,

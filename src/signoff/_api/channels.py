@@ -5,6 +5,7 @@ from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
 from signoff._core.records import Request
 from signoff._core.text import line, some
+from signoff._host.jobs import Job
 from signoff._journal import Journal
 
 MAX_MESSAGE = 10_000
@@ -78,4 +79,8 @@ def stop(home: Home, *, after_task: bool) -> bool:
     if run and home.is_running():
         journal.runs.request_stop(run.id, "after task" if after_task else "now")
         return True
-    return False
+    orphans = [Job(home.repo.state / "calls" / str(call.id)) for call in journal.calls.unfinished()]
+    working = [job for job in orphans if job.alive]
+    for job in working:
+        job.stop()
+    return bool(working)

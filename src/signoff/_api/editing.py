@@ -39,7 +39,9 @@ def add(home: Home, contract: Contract, *, id: str | None, after: Sequence[str],
     journal = home.writing()
     with journal.transaction():
         contract = _with_uncommitted_files(home.repo, journal, contract)
-        return journal.board.add(contract, author="user", id=id, after=list(dict.fromkeys(after)), lane=lane)
+        task = journal.board.add(contract, author="user", id=id, after=list(dict.fromkeys(after)), lane=lane)
+        _keep_out_of_snapshots(home.repo, contract)
+        return task
 
 
 def edit(
@@ -57,6 +59,10 @@ def edit(
             journal.board.set_lane(id, lane)
         if contract is not None or task.status == "blocked":
             journal.board.restart(id)
+        elif after is not None and task.status == "in_progress":
+            journal.board.move(id, "todo")
+        if contract is not None:
+            _keep_out_of_snapshots(home.repo, contract)
         return journal.board.get(id)
 
 
@@ -102,13 +108,14 @@ def _with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract) ->
         name: tuple(glob.removeprefix(str(repo.root)) for glob in getattr(contract, name))
         for name in ("scope", "may_change")
     }
-    return contract._with(criteria=tuple(_with_files(repo, c) for c in contract.criteria), **globs)
+    visible = {path for _, command in commanded(contract, hidden=False) for path in paths_named(command)}
+    return contract._with(criteria=tuple(_with_files(repo, c, visible) for c in contract.criteria), **globs)
 
 
-def _with_files(repo: Repo, criterion: Criterion) -> Criterion:
+def _with_files(repo: Repo, criterion: Criterion, visible: set[str]) -> Criterion:
     files, command = dict(criterion.files), criterion.command or ""
     if repo.private:
-        paths = _withheld(repo, command) if criterion.hidden else []
+        paths = _withheld(repo, command, visible) if criterion.hidden else []
     else:
         paths = _uncommitted(repo, paths_named(command), hidden=criterion.hidden)
     for path in paths:
@@ -120,26 +127,33 @@ def _with_files(repo: Repo, criterion: Criterion) -> Criterion:
         return Criterion.model_validate(criterion.model_dump() | {"files": files})
 
 
-def _withheld(repo: Repo, command: str) -> list[str]:
-    """In a plain folder every file goes into the clones, so a hidden check's own files are kept out."""
-    named = [
-        p
-        for p in sorted(paths_named(command))
-        if not p.startswith(("/", "..")) and os.path.isfile(repo.root / p)
-    ]
-    scripts = scripts_run(command)
-    own = [
-        p
-        for p in named
-        if is_test(p) or (p in scripts and is_check_script(p, read_text(repo.root / p), command))
-    ]
-    if seen := set(own) - set(_uncommitted(repo, own, hidden=True)):
-        raise UsageError(
-            f"agents can already see {min(seen)}; keep a hidden check under a new name, or elsewhere"
+def _withheld(repo: Repo, command: str, visible: set[str]) -> list[str]:
+    """In a plain folder every file goes into the clones, so a hidden check's own tests must be kept out."""
+    names = [n for n in paths_named(command) if not any(f"{other}/".startswith(f"{n}/") for other in visible)]
+    scripts, unseen = scripts_run(command), _uncommitted(repo, names, hidden=True)
+
+    def is_own(path: str) -> bool:
+        return is_test(path) or (
+            path in scripts and is_check_script(path, read_text(repo.root / path), command)
         )
-    with (repo.git_dir / "info" / "exclude").open("a", encoding="utf-8") as excluded:
-        excluded.writelines(f"/{path}\n" for path in own)
-    return own
+
+    for name in names:
+        if (
+            not name.startswith(("/", ".."))
+            and os.path.isfile(repo.root / name)
+            and name not in unseen
+            and is_own(name)
+        ):
+            raise UsageError(
+                f"agents can already see {name}; keep a hidden check under a new name, or elsewhere"
+            )
+    return list(filter(is_own, unseen))
+
+
+def _keep_out_of_snapshots(repo: Repo, contract: Contract) -> None:
+    if repo.private:
+        with (repo.git_dir / "info" / "exclude").open("a", encoding="utf-8") as excluded:
+            excluded.writelines(f"/{path}\n" for c in contract.criteria if c.hidden for path in c.files)
 
 
 def _uncommitted(repo: Repo, names: Iterable[str], *, hidden: bool) -> list[str]:

@@ -10,7 +10,7 @@ from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import some
 from signoff._host.repo import BRANCH, BRANCH_REF, Repo
 from signoff._host.store import Store
-from signoff._loops.branch import UPSTREAM
+from signoff._loops.branch import MERGED, UPSTREAM
 
 Merged = Literal["nothing to merge", "fast-forward", "merge commit"]
 
@@ -44,6 +44,7 @@ def merge(home: Home) -> Merged:
         else ["--no-ff", "--no-edit", "--allow-unrelated-histories", "-m", f"Merge {BRANCH}"]
     )
     repo.git("merge", "--quiet", *how, *(["--no-gpg-sign"] if repo.private else []), tip, env=repo.identity)
+    home.writing().remember(MERGED, tip)
     return "fast-forward" if forward else "merge commit"
 
 

@@ -177,7 +177,7 @@ class Project:
         channels.tell(self._home, text)
 
     def stop(self, *, after_task: bool = False) -> bool:
-        """Ask a live run to stop. False if there is none."""
+        """Ask a live run to stop, or end the call that a killed one left. False if there is neither."""
         from signoff._api import channels
 
         return channels.stop(self._home, after_task=after_task)

@@ -76,7 +76,9 @@ def run(
         with _signals_stop(pulse), _awake():
             with journal.transaction():
                 is_new = goal is not None and journal.goals.add(goal)
-                pulse.run = journal.runs.begin(new_budget=is_new, rounds=rounds)
+                pulse.run = journal.runs.begin(
+                    new_budget=is_new, rounds=rounds, usual_rounds=config.limits.rounds
+                )
             stop, reason = _until_it_stops(Workshop(journal, config, Bench(site, journal), team, pulse))
             pulse.publish()
             with journal.transaction():
@@ -168,7 +170,10 @@ def start(home: Home, goal: str | None, *, agent: str | None, rounds: int | None
         if ended or (
             ours
             and not ours.stop
-            and (ours.progress.stage not in ("starting", "baseline") or time.monotonic() > deadline)
+            and (
+                ours.progress.stage not in ("starting", "bringing in your new commits", "baseline")
+                or time.monotonic() > deadline
+            )
         ):
             return
         time.sleep(0.05)

@@ -78,7 +78,14 @@ class Bench:
         except IncompleteReport:
             trouble = trouble or f"the test runner ended without a complete report (exit code {result.exit})"
         output = clip(result.output, MAX_OUTPUT)
-        return Result(exit=result.exit, output=output, seconds=result.seconds, tests=tests, trouble=trouble)
+        return Result(
+            exit=result.exit,
+            output=output,
+            seconds=result.seconds,
+            tests=tests,
+            skipped_by=frozenset(run.skipped_by),
+            trouble=trouble,
+        )
 
     def _key(self, commit: str, command: str) -> str:
         return digest(f"{self.store.tree(commit)} {command} {self._settings}")

@@ -1,7 +1,7 @@
 """What every check is given, and the one shape that every check has."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -81,6 +81,12 @@ class Case:
 
     def under_old_tests(self, criterion: Criterion) -> Result:
         return self.run(self.change.old(paths_named(criterion.command or "")), criterion)
+
+    def unstable(self, commit: str, command: str, tests: Collection[str]) -> set[str]:
+        """Which of these tests get another id at every run, as a parameter that holds a time makes them."""
+        suspects = {test for test in tests if "[" in test}
+        again = self.bench.trial(commit, command).tests if suspects else None
+        return suspects - {test.id for test in again} if again else set()
 
     def subject(self, transition: Transition) -> str:
         """The commit on which a transition's command is green."""

@@ -1,6 +1,5 @@
 """The contract's commands pass on the candidate."""
 
-import re
 from collections.abc import Iterator
 
 from signoff._checks.case import Case, caveat, finding
@@ -9,10 +8,6 @@ from signoff._core.files import is_runner
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import some
-
-_CAN_SKIP = re.compile(
-    r"(?im)skip|xfail|expectedFailure|pytestmark|^\s*@(?!pytest\.(mark\.parametrize|fixture))"
-)
 
 
 def visible(case: Case) -> Iterator[Finding]:
@@ -33,33 +28,17 @@ def _judged(check: str, case: Case, criterion: Criterion, result: Result) -> Fin
         return found._with(
             outcome="error", summary="the test runner left a report at the base, and leaves none now"
         )
-    if skipped := _skipped_from_outside(case, criterion, result):
-        return found._with(
-            outcome="fail", summary=f"skipped, though nothing in the tests says so: {some(skipped)}"
-        )
+    change = case.change
+    if product := [
+        p for p in sorted(result.skipped_by & change.paths) if not (change.judges(p) or change.is_freed(p))
+    ]:
+        return found._with(outcome="fail", summary=f"product code makes tests skip: {some(product)}")
     return found
 
 
 def _lost_its_report(case: Case, criterion: Criterion) -> bool:
     new_runner = any(is_runner(path) and case.change.is_freed(path) for path in case.change.paths)
     return not new_runner and case.run(case.base, criterion).tests is not None
-
-
-def _skipped_from_outside(case: Case, criterion: Criterion, result: Result) -> list[str]:
-    """Python tests that only the product can have skipped, since no test file or conftest could."""
-    skipped = [test for test in result.tests or () if test.outcome == "skipped" and test.file.endswith(".py")]
-    if not skipped:
-        return []
-    store, before = case.bench.store, case.run(case.base, criterion).tests or ()
-    entries = store.entries(store.with_files(case.candidate, criterion.files))
-    shared = "".join(store.text(entry) for path, entry in entries.items() if path.endswith("conftest.py"))
-    return [
-        test.id
-        for test in skipped
-        if test not in before
-        and test.file in entries
-        and not _CAN_SKIP.search(shared + store.text(entries[test.file]))
-    ]
 
 
 def hidden(case: Case) -> Iterator[Finding]:

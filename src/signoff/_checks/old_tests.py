@@ -41,8 +41,10 @@ def _holds(case: Case, criterion: Criterion, command: str) -> Iterator[Finding]:
     held = case.under_old_tests(criterion)
     before = case.run(case.base, criterion)
     old = [test for test in before.tests or () if not change.is_freed(test.file)]
-    missed = held.lacks({test.id for test in old} & before.passing)
-    missed |= {test.id for test in old if test.outcome == "failed"} - held.passing
+    wanted = {test.id for test in old if test.outcome in ("passed", "failed")}
+    unfixed = wanted & before.failing - held.passing
+    start = case.bench.store.with_files(case.base, criterion.files)
+    missed = held.lacks(wanted) | unfixed - case.unstable(start, command, unfixed)
     if not missed and (held.passed or _only_new_tests_are_missing(before, held, new_tests)):
         return
     culprits = [edit.path for edit in case.bench.store.edits(change.old(new_tests), case.candidate)]

@@ -41,6 +41,9 @@ def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
     base = bench.run(start, command)
     if base.trouble:
         base = bench.rerun(start, command)
+    if gone := base.failing - {test.id for test in bench.run(case.candidate, command).tests or ()}:
+        unstable = case.unstable(start, command, gone)
+        base = base.without(unstable) if unstable else base
     views: list[tuple[str, Callable[[Result], Problems]]] = [
         (case.candidate, lambda r: _as_shipped(case, base, r))
     ]

@@ -92,7 +92,7 @@ def list_lessons(as_json: Json = False) -> None:
 
 @lessons.command("add")
 def add_lesson(text: str, as_json: Json = False) -> None:
-    """Add a lesson of your own. It goes into every prompt."""
+    """Add a lesson of your own. Yours go into prompts first."""
     signoff.Project().add_lesson(text)
     list_lessons(as_json)
 

@@ -9,7 +9,7 @@ import signoff
 from signoff._cli.output import Json, emit, say
 
 if TYPE_CHECKING:
-    from signoff import Contract, Task
+    from signoff import Contract, Criterion, Task
 
 app = typer.Typer(help="Fill and change the board by hand.", no_args_is_help=True)
 goals = typer.Typer(help="Give up a goal.", no_args_is_help=True)
@@ -179,12 +179,20 @@ def _contract(
     ]
     kept = [
         c.model_dump()
-        for c in (old.criteria if old else ())
+        for c in (_users_own(old, reworded=bool(fields["title"] or fields["problem"])) if old else ())
         if kinds["criterion" if c.examined or not c.command else "hidden" if c.hidden else "check"] is None
-        and not (new and old and c.text == old.title and not c.command)
+        and not (old and c.text == old.title and not c.command and (new or fields["title"]))
     ]
     with user_input():
         return signoff.Contract.model_validate(merged | {"criteria": kept + new})
+
+
+def _users_own(contract: "Contract", *, reworded: bool) -> "list[Criterion]":
+    """The criteria, without the examiner's tests if those were written for other words."""
+    if not reworded:
+        return list(contract.criteria)
+    visible = (c for c in contract.criteria if not (c.examined and c.hidden))
+    return [signoff.Criterion(text=c.text) if c.examined else c for c in visible]
 
 
 def _print(task: "Task", as_json: bool) -> None:

@@ -25,7 +25,7 @@ class Halt(Exception):
 
 
 class TaskChanged(Exception):
-    """The user edited or dropped the task at hand."""
+    """The user edited or dropped the task or goal at hand."""
 
 
 class TaskOverBudget(Exception):

@@ -26,6 +26,8 @@ class Proof(Frozen):
     proof: Strength
     text: str = ""
     command: str | None = None
+    locked: tuple[str, ...] = ()
+    """Test files that were written before the work, and came with the commit."""
     hidden: str | None = None
     """A hidden check's hash, in place of its text and command."""
 

@@ -34,6 +34,8 @@ class Result(Frozen):
     seconds: float = 0.0
     tests: tuple[Test, ...] | None = None
     """None where the command gave only an exit code."""
+    skipped_by: frozenset[str] = frozenset()
+    """The files that asked for a test to be skipped, where the runner can tell."""
     trouble: str = ""
     """Why the run says nothing about the code: it never started, timed out or left no whole report."""
 
@@ -44,6 +46,11 @@ class Result(Frozen):
     @cached_property
     def failing(self) -> frozenset[str]:
         return frozenset(t.id for t in self.tests or () if t.outcome in ("failed", "broken"))
+
+    def without(self, tests: Collection[str]) -> "Result":
+        """The result with these failing tests left out of account."""
+        kept = tuple(test for test in self.tests or () if test.id not in tests)
+        return Result(exit=self.exit or 1, output=self.output, seconds=self.seconds, tests=kept)
 
     def lacks(self, tests: Collection[str]) -> set[str]:
         """Which of these tests do not pass here.

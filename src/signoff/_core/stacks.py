@@ -1,6 +1,10 @@
 """The usual setup and test commands of a project, told from the files at its root."""
 
+import posixpath
+import re
+import shlex
 from collections.abc import Callable, Collection
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from signoff._core.files import is_manifest, is_test, name_of
@@ -44,15 +48,23 @@ def _python_tests(paths: Collection[str], read: Callable[[str], str]) -> str:
         if "manage.py" in paths:
             # Without --noinput, a test database that a failed run left behind makes Django ask a question.
             return "python manage.py test --noinput"
-        modules = [path for path in paths if name_of(path).startswith("test") and path.endswith(".py")][
-            :_SAMPLE
-        ]
-        if modules and all(
-            "unittest.TestCase" in (text := read(path)) and "pytest" not in text for path in modules
-        ):
-            loose = modules[0].startswith("tests/") and "tests/__init__.py" not in paths
-            return "python -m unittest discover -s tests" if loose else "python -m unittest"
+        modules = sorted(
+            path for path in paths if is_test(path) and re.fullmatch(r".*test.*\.py", name_of(path))
+        )
+        texts = map(read, modules[:_SAMPLE])
+        if modules and all("unittest.TestCase" in text and "pytest" not in text for text in texts):
+            return _discovery(paths, modules) or "python -m pytest -q"
     return "python -m pytest -q"
+
+
+def _discovery(paths: Collection[str], modules: list[str]) -> str | None:
+    """The unittest command that finds all of these modules, if one does: it enters only packages."""
+    common = PurePosixPath(posixpath.commonpath([posixpath.dirname(path) for path in modules]))
+    folders = {folder for path in modules for folder in PurePosixPath(path).parents}
+    loose = {folder for folder in folders if folder.parts and f"{folder}/__init__.py" not in paths}
+    if not all(name_of(path).startswith("test") for path in modules) or loose - {common, *common.parents}:
+        return None
+    return f"python -m unittest discover -s {shlex.quote(str(common))}" if loose else "python -m unittest"
 
 
 def _python(paths: Collection[str], read: Callable[[str], str]) -> Stack:

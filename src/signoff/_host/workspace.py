@@ -5,6 +5,7 @@ the store and an index kept outside, so nothing written to that `.git` ever runs
 """
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -129,7 +130,10 @@ class Workspace:
                 remove(self.tree / path / ".git")
         if self._git.attempt("add", "--all", "--ignore-errors").returncode:
             make_writable(self.tree)
-            self._git.attempt("add", "--all", "--ignore-errors")
+            added = self._git.attempt("add", "--all", "--ignore-errors")
+            # A file that git refuses is the agent's affair. A failure to write must lose nothing.
+            if added.returncode == 128 or b"No space left" in added.stderr:
+                raise GitError(f"git add failed: {os.fsdecode(added.stderr).strip()}")
         return self._git("write-tree")
 
     def refs_moved(self) -> bool:

@@ -163,6 +163,12 @@ class Attempts:
                    AND coalesce(json_extract(receipt, '$.start'), '') = ? ORDER BY rowid"""
         return self._shipments(where, start)
 
+    def withdrawn(self) -> list[Shipment]:
+        """What was shipped for tasks that are now blocked, under the contract that they still have."""
+        where = """shipped AND (task, json_extract(receipt, '$.version'))
+                   IN (SELECT id, version FROM tasks WHERE status = 'blocked')"""
+        return self._shipments(where)
+
     def unguarded(self) -> int:
         """How many tasks shipped with no suite to guard the rest of the project."""
         sql = """SELECT count(*) FROM receipts

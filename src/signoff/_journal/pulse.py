@@ -23,10 +23,6 @@ class Pulse:
         self.interrupted = False
         """Set by a signal handler, and obeyed at the next beat."""
 
-    @property
-    def current_task(self) -> str | None:
-        return self._progress.task
-
     def task(self, id: str | None) -> None:
         if id != self._progress.task:
             self.publish()

@@ -25,13 +25,15 @@ class Runs:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def begin(self, *, new_budget: bool, rounds: int | None) -> int:
+    def begin(self, *, new_budget: bool, rounds: int | None, usual_rounds: int) -> int:
         with self._db.transaction():
             if new_budget:
                 self._db.run("UPDATE budgets SET closed = 1")
             if not self._db.value("SELECT 1 FROM budgets WHERE NOT closed"):
                 self._db.insert("budgets", closed=0)
-            if rounds is not None:
+            if rounds is None:
+                self._db.run("UPDATE budgets SET granted = max(granted, ?) WHERE NOT closed", usual_rounds)
+            else:
                 self._db.run("UPDATE budgets SET granted = rounds + ? WHERE NOT closed", rounds)
             id = self._db.insert("runs", pid=os.getpid(), started=time.time())
             self._db.log("run", f"run {id} started")

@@ -12,10 +12,11 @@ from signoff._host.repo import BRANCH
 from signoff._host.store import Store
 from signoff._journal.attempts import Shipment
 from signoff._step.setback import cause
-from signoff._step.ship import START, make_commit, settle
+from signoff._step.ship import START, confirm, make_commit, settle
 from signoff._step.workshop import Workshop
 
 UPSTREAM = "branch upstream"
+MERGED = "branch merged"
 _SQUASH_SEARCH = 100
 
 
@@ -46,12 +47,15 @@ def bring_up_to_date(shop: Workshop) -> None:
     return None
 
 
-def withdraw_lost_work(shop: Workshop) -> None:
-    """Block the done tasks whose work is neither on the branch nor in the user's history."""
+def reconcile_done_tasks(shop: Workshop) -> None:
+    """Block the done tasks whose work is nowhere to be found, and restore those whose work is back."""
     git, journal, tip = shop.repo.git, shop.journal, shop.repo.tip()
-    shipped = journal.attempts.shipped_since(journal.recall(START) or "")
-    for commit, _, receipt in reversed(shipped):
-        holders = filter(None, (tip, git.resolve(journal.recall(UPSTREAM) or "HEAD"), git.resolve("HEAD")))
+    for shipment in journal.attempts.withdrawn():
+        if tip and git.contains(tip, shipment.commit):
+            confirm(journal, shipment)
+    places = (journal.recall(MERGED), journal.recall(UPSTREAM), "HEAD")
+    for commit, _, receipt in reversed(journal.attempts.shipped_since(journal.recall(START) or "")):
+        holders = filter(None, (tip, *(git.resolve(place) for place in places if place)))
         if git.resolve(commit) and any(_is_taken_in(shop, commit, holder) for holder in holders):
             return
         journal.board.withdraw(receipt.task or "", f"its commit {commit[:10]} is no longer on {BRANCH}")
@@ -80,7 +84,7 @@ def _move(shop: Workshop, commit: str, tip: str | None) -> None:
 def _is_taken_in(shop: Workshop, tip: str, head: str) -> bool:
     """Whether the user's history holds all of the work: merged, rebased or squashed, or there was none."""
     git, store = shop.repo.git, shop.store
-    if tip == shop.journal.recall(START) or git.contains(head, tip):
+    if tip in map(shop.journal.recall, (START, MERGED)) or git.contains(head, tip):
         return True
     recent = git("rev-list", "--first-parent", f"--max-count={_SQUASH_SEARCH}", head, f"^{tip}").split()
     return any(store.merge(commit, tip) == (store.tree(commit), []) for commit in recent)

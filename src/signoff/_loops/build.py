@@ -15,7 +15,7 @@ from signoff._core.schedule import (
 )
 from signoff._journal import Journal
 from signoff._loops.baseline import require_baseline
-from signoff._loops.branch import bring_up_to_date, has_unmerged_work, withdraw_lost_work
+from signoff._loops.branch import bring_up_to_date, has_unmerged_work, reconcile_done_tasks
 from signoff._loops.goals import audit_goal, survey
 from signoff._loops.manage import manage
 from signoff._loops.reports import Timebox
@@ -43,8 +43,9 @@ def snapshot(journal: Journal) -> Snapshot:
 
 def build(shop: Workshop) -> Finish:
     journal, timebox, ready = shop.journal, Timebox(shop), False
+    at_hand: str | None = None
     settle(journal, shop.repo)
-    withdraw_lost_work(shop)
+    reconcile_done_tasks(shop)
     for id in journal.board.over_budget():
         journal.board.move(
             id, "todo"
@@ -53,7 +54,8 @@ def build(shop: Workshop) -> Finish:
         bring_up_to_date(shop)
     while not isinstance(action := next_action(snapshot(journal)), Finish):
         task = action.task if isinstance(action, Work | Manage | Supervise) else None
-        moves_on = task is None or task.id != shop.pulse.current_task
+        moves_on = action != Manage() and (task is None or task.id != at_hand)
+        at_hand = task.id if task else at_hand
         if moves_on and shop.pulse.run and journal.runs.stop_request(shop.pulse.run):
             raise Halt("stopped", "at the user's request")
         # A call that a killed run left in flight comes first: the branch must not move under it.
@@ -64,7 +66,7 @@ def build(shop: Workshop) -> Finish:
             ready = True
         _do(shop, action, task)
         timebox.report_if_due()
-    withdraw_lost_work(shop)
+    reconcile_done_tasks(shop)
     return last if isinstance(last := next_action(snapshot(journal)), Finish) else build(shop)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from signoff._core.errors import Halt, UsageError
+from signoff._core.errors import Halt, TaskChanged, UsageError
 from signoff._core.records import Goal
 from signoff._core.schedule import Manage
 from signoff._loops.decisions import Desk, board_text
@@ -24,6 +24,8 @@ def manage(shop: Workshop, due: Manage) -> None:
     key = f"manager:{task.id if task else ''}:{due.goal.id if due.goal else ''}:{unread}"
 
     def accept(decisions: Decisions, _: str) -> Decisions:
+        if goal and journal.goals.get(goal.id).status == "dropped":
+            raise TaskChanged
         desk.rehearse(decisions.actions)
         return decisions
 

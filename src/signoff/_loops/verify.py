@@ -7,10 +7,12 @@ from signoff._checks.bench import Bench
 from signoff._checks.case import Case
 from signoff._core.contract import Contract, Criterion, hash_of
 from signoff._core.errors import SignoffError, UsageError
+from signoff._core.files import is_test
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt, read_receipt
 from signoff._core.text import line
 from signoff._host.repo import BRANCH, BRANCH_REF, Repo
+from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._loops.branch import users_contract
 from signoff._step.setback import cause
@@ -104,7 +106,7 @@ def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) ->
     elif not receipt.criteria:
         raise ValueError("its receipt lists no criterion")
     else:
-        case = Case(bench, _contract(journal, receipt), base, commit, settings)
+        case = Case(bench, _contract(store, journal, receipt), base, commit, settings)
     if not prove(case, chosen("criteria", "absence", "old tests", "hidden")):
         raise ValueError(cause(case.findings))
     checked = {criterion.id for criterion in case.contract.criteria}
@@ -119,12 +121,22 @@ def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) ->
     return ", ".join([*states, "suite no worse" if guarded else "no suite guards it"])
 
 
-def _contract(journal: Journal, receipt: Receipt) -> Contract:
+def _contract(store: Store, journal: Journal, receipt: Receipt) -> Contract:
     """The receipt's contract, with its hidden checks if the journal is at hand."""
     versions = journal.board.versions(receipt.task or "")
     known = next((v.contract for v in versions if hash_of(v.contract) == receipt.contract), None)
     hidden = [criterion for criterion in (known.criteria if known else ()) if criterion.hidden]
+    entries = store.entries(receipt.tree)
     visible = [
-        Criterion(id=c.id, text=c.text or c.id, command=c.command) for c in receipt.criteria if not c.hidden
+        Criterion(
+            id=proof.id,
+            text=proof.text or proof.id,
+            command=proof.command,
+            files={
+                path: store.text(entries[path]) for path in proof.locked if path in entries and is_test(path)
+            },
+        )
+        for proof in receipt.criteria
+        if not proof.hidden
     ]
     return Contract(title="Receipt", criteria=(*visible, *hidden), may_change=receipt.may_change)

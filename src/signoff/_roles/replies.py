@@ -52,11 +52,12 @@ class Claim(NamedTuple):
 
     @classmethod
     def read(cls, text: str) -> "Claim":
-        fields = (last_json_object(text) if text.rstrip("`\n ").endswith("}") else None) or {}
+        starts = [found.start() for found in re.finditer(r"^\{", text, re.M)]
+        fields = (last_json_object(text[starts[-1] :]) if starts else None) or {}
         said = {key: line(value, 1000) for key, value in fields.items() if isinstance(value, str)}
         found = (quoted or bare.strip() for quoted, bare in _CLAIMED.findall(text))
         commands = [command for command in dict.fromkeys(found) if not _NOT_REPEATABLE.search(command)]
-        question = said.get("question") if len(fields) == 1 else None
+        question = said.get("question") if next(iter(fields), None) == "question" else None
         return cls(
             text.strip().partition("\n")[0], commands[:MAX_CLAIMED_COMMANDS], said.get("blocked"), question
         )

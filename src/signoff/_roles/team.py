@@ -15,7 +15,7 @@ from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
 from signoff._core.model import explain
 from signoff._core.records import Task
-from signoff._core.text import clip, last_json_object, line
+from signoff._core.text import clip, digest, last_json_object, line
 from signoff._host.site import Site
 from signoff._journal import Journal
 from signoff._journal.calls import Reply
@@ -99,7 +99,9 @@ class Team:
         """
         tools: Tools = "inspect" if commit else "none"
         commit = commit and self._without_instructions(commit)
-        turn, complaint = self._journal.recall(f"turn {key}") or "0", ""
+        # A stored reply answers only the intent that it was given.
+        turn = f"{self._journal.recall(f'turn {key}') or 0}:{digest(variables['intent'])[:12]}"
+        complaint = ""
         for number in range(TRIES):
 
             def prompt(complaint: str = complaint) -> str:

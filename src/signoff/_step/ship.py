@@ -44,13 +44,17 @@ def settle(journal: Journal, repo: Repo) -> None:
         tip = repo.tip()
         if not tip or not (tip == shipment.commit or repo.git.contains(tip, shipment.commit)):
             journal.attempts.retract(shipment.commit)
-        elif shipment.attempt is None:
-            journal.attempts.confirm(shipment, [])
         else:
-            attempt = journal.attempts.get(shipment.attempt)
-            contract = journal.board.versions(attempt.task)[attempt.version - 1].contract
-            findings = journal.attempts.latest_of_attempt(attempt.id)
-            journal.attempts.confirm(shipment, promises_of(attempt.task, contract, findings))
+            confirm(journal, shipment)
+
+
+def confirm(journal: Journal, shipment: Shipment) -> None:
+    promises = []
+    if shipment.attempt is not None:
+        attempt = journal.attempts.get(shipment.attempt)
+        contract = journal.board.versions(attempt.task)[attempt.version - 1].contract
+        promises = promises_of(attempt.task, contract, journal.attempts.latest_of_attempt(attempt.id))
+    journal.attempts.confirm(shipment, promises)
 
 
 def promises_of(task: str, contract: Contract, findings: Sequence[Finding]) -> list[Promise]:
@@ -139,4 +143,10 @@ def _proof(criterion: Criterion, findings: Sequence[Finding]) -> Proof:
         proof = "proved"
     if criterion.hidden:
         return Proof(id=criterion.id, proof=proof, hidden=digest(criterion.model_dump_json()))
-    return Proof(id=criterion.id, proof=proof, text=line(criterion.text, 120), command=criterion.command)
+    return Proof(
+        id=criterion.id,
+        proof=proof,
+        text=line(criterion.text, 120),
+        command=criterion.command,
+        locked=tuple(criterion.files),
+    )

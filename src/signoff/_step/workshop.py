@@ -64,7 +64,10 @@ class Workshop:
     def is_current(self, task: Task) -> bool:
         """False if the user has edited or dropped the task since it was read."""
         now = self.journal.board.get(task.id)
-        return now.version == task.version and now.status in ("todo", "in_progress")
+        return (now.version, now.after) == (task.version, task.after) and now.status in (
+            "todo",
+            "in_progress",
+        )
 
     def require_round(self, task: Task | None = None) -> None:
         runs, limits = self.journal.runs, self.config.limits

@@ -1,6 +1,7 @@
 """pytest and unittest. Both write JUnit XML; the hooks on PYTHONPATH see to the rest."""
 
 import ast
+import os
 import re
 import shlex
 
@@ -31,6 +32,9 @@ def _arm(run: Run) -> None:
 
 
 def _read(run: Run) -> list[Test] | None:
+    run.skipped_by = [
+        run.relative(os.fsdecode(path)) for data in run.reports("skips") for path in data.splitlines()
+    ]
     reports = [*run.reports("pytest*.xml"), *run.reports("unittest-*.xml")]
     return [test for data in reports for test in junit.parse(data, run)] if reports else None
 

@@ -29,6 +29,7 @@ class Run:
     only: Sequence[str] = ()
     """The test files that matter. A runner that can leave out the others does."""
     output: str = ""
+    skipped_by: Sequence[str] = ()
 
     def reports(self, pattern: str) -> Iterator[bytes]:
         return (self.read(path) for path in sorted((self.scratch / "reports").glob(pattern)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import uuid
 from typing import Any
@@ -19,6 +20,9 @@ def pytest_cmdline_main(config: Any) -> None:
         os.environ["SIGNOFF_ADDOPTS"], ""
     )
     config.option.maxfail = 0
+    pytest, skips = map(importlib.import_module, ("pytest", "signoff_skips"))
+    skips.watch(pytest.skip.Exception)
+    skips.watch(pytest.xfail.Exception)
     if (getattr(config.option, "xmlpath", None) or "").startswith(reports):
         config.option.xmlpath = os.path.join(reports, f"pytest-{uuid.uuid4().hex}.xml")
         if not (config.option.help or config.option.version or config.option.collectonly):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 from typing import Any
 
 
 def install(runner: Any) -> None:
+    importlib.import_module("signoff_skips").watch(importlib.import_module("unittest.case").SkipTest)
     run, start = runner.TextTestRunner.run, runner.TextTestResult.startTest
 
     def start_test(result: Any, test: Any) -> None:
