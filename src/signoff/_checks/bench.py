@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from signoff._checks.runners import RUNNERS, IncompleteReport, Run, read_tests
-from signoff._core.results import Result
+from signoff._core.results import Result, Test
 from signoff._core.text import clip, digest
 from signoff._host.site import Site
 from signoff._journal import Journal
@@ -53,7 +53,7 @@ class Bench:
         commit: str,
         command: str,
         *,
-        only: Sequence[str] = (),
+        only: Sequence[Test] = (),
         seconds: float | None = None,
         hidden: bool = False,
     ) -> Result:

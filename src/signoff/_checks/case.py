@@ -29,7 +29,7 @@ class Transition:
     authored: bool
     """The candidate brought the tests."""
     narrow: bool = True
-    """Its tests can run without those of other files."""
+    """Its tests can run without the others."""
 
     @property
     def hidden(self) -> bool:
@@ -96,9 +96,10 @@ class Case:
         return self.candidate
 
     def trial(self, transition: Transition, commit: str, seconds: float | None = None) -> Result:
-        """An uncached run of just the files whose tests turned green, where the runner allows it."""
-        entries = self.bench.store.entries(self.subject(transition))
-        only = transition.files if transition.narrow and all(f in entries for f in transition.files) else ()
+        """An uncached run of just the tests that turned green, where the runner allows it."""
+        only = [
+            test for test in transition.green.tests or () if transition.narrow and test.id in transition.tests
+        ]
         return self.bench.trial(
             commit, transition.command, only=only, seconds=seconds, hidden=transition.hidden
         )

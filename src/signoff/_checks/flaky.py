@@ -17,7 +17,7 @@ def check(case: Case) -> Iterator[Finding]:
             continue
         commit = case.subject(transition)
         if transition.files and not transition.holds_in(case.trial(transition, commit)):
-            # Twice without the other test files: it may simply need them, so from here on they run too.
+            # Twice without the other tests: it may simply need them, so from here on they run too.
             transition.narrow = False
             if not (result := _first_failure(case, transition)):
                 continue

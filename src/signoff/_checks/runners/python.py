@@ -1,6 +1,7 @@
 """pytest and unittest. Both write JUnit XML; the hooks on PYTHONPATH see to the rest."""
 
 import ast
+import json
 import os
 import re
 import shlex
@@ -26,8 +27,13 @@ def _arm(run: Run) -> None:
         "SIGNOFF_ADDOPTS": options,
         "SIGNOFF_REPORTS": str(reports),
         "SIGNOFF_HOOKS": str(hooks),
-        "SIGNOFF_ONLY": "\n".join(str(run.tree / path) for path in run.only),
     }
+    if run.only:
+        wanted = [
+            (str(run.tree / test.file), test.name.partition("[")[0].split("::")[-1]) for test in run.only
+        ]
+        (hooks / "only.json").write_text(json.dumps(wanted), encoding="utf-8")
+        run.env["SIGNOFF_ONLY"] = str(hooks / "only.json")
     run.command = re.sub(r"(^|[;&|] *)PYTHONPATH=", r'\1PYTHONPATH="$SIGNOFF_HOOKS":', run.command)
 
 

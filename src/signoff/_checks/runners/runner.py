@@ -26,8 +26,8 @@ class Run:
     tree: Path
     scratch: Path
     new_files: Callable[[], list[str]]
-    only: Sequence[str] = ()
-    """The test files that matter. A runner that can leave out the others does."""
+    only: Sequence[Test] = ()
+    """The tests that matter. A runner that can leave out the others does."""
     output: str = ""
     skipped_by: Sequence[str] = ()
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import uuid
 from typing import Any
 
-ONLY = [os.path.realpath(path) for path in os.environ.pop("SIGNOFF_ONLY", "").splitlines()]
-"""The test files of a narrow run."""
+ONLY = os.environ.pop("SIGNOFF_ONLY", "")
+"""For a narrow run, a file that lists the test functions to keep."""
 
 
 def pytest_cmdline_main(config: Any) -> None:
@@ -31,4 +32,6 @@ def pytest_cmdline_main(config: Any) -> None:
 
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
     if ONLY:
-        items[:] = [item for item in items if os.path.realpath(str(item.fspath)) in ONLY]
+        with open(ONLY, encoding="utf-8") as listing:
+            wanted = {(os.path.realpath(path), name) for path, name in json.load(listing)}
+        items[:] = [i for i in items if (os.path.realpath(str(i.fspath)), i.name.partition("[")[0]) in wanted]
