@@ -15,7 +15,7 @@ import tomlkit
 from signoff._agents import scripted
 
 TOOLS = """git sh bash env cat grep ls sleep rm cp mv mkdir ln chmod touch sed head tail tr yes dd wc cut sort
-    true false test find dirname basename uname setsid seq diff cmp bwrap""".split()
+    echo true false test find dirname basename uname setsid seq diff cmp bwrap""".split()
 """PATH holds only these, so signoff can find no agent but the test's."""
 
 APPROVE = {"say": {"verdict": "pass", "notes": "Approved unread."}}

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import socket
 import tempfile
 
@@ -135,3 +136,12 @@ def test_the_rest_of_the_machine_is_read_only(lab):
         lab.simple("a")
         lab("run", "--rounds", "1")
         assert os.listdir(elsewhere) == []
+
+
+def test_a_program_that_path_links_to_in_a_temporary_folder_runs(lab):
+    with tempfile.TemporaryDirectory(dir="/tmp") as elsewhere:
+        lab.tool("judge", "grep -q done a.txt")
+        (lab.bin / "judge").symlink_to(shutil.move(lab.bin / "judge", elsewhere))
+        lab.script(executor=[TOUCH])
+        lab("task", "add", "A", "--id", "a", "--check", "judge")
+        lab("run", "--rounds", "1")

@@ -62,7 +62,7 @@ class Sandbox:
         if not self.confines:
             return list(argv)
         flags = [*_BASE, *(() if access.network else ("--unshare-net",))]
-        needs = [*needs, self._repo.root, self._repo.common_dir, Path.home()]
+        needs = [*needs, self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()]
         for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
             flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _tops(emptied, needs))]
         for path in self._hidden(access):
@@ -84,6 +84,13 @@ class Sandbox:
         ]
         found = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
         return sorted(path for path in found if found.isdisjoint(path.parents))
+
+
+@cache
+def _linked_programs() -> list[Path]:
+    """Where the links on PATH lead, if that is a folder which the sandbox empties."""
+    links = (link for folder in os.get_exec_path() for link in Path(folder).glob("*") if link.is_symlink())
+    return [Path(target) for target in map(os.path.realpath, links) if target.startswith(("/tmp/", "/run/"))]
 
 
 def _tops(folder: Path, paths: Iterable[Path]) -> list[Path]:
