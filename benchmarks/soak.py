@@ -6,6 +6,7 @@ The model is scripted. Every hundred rounds hold the same faults in a new order,
 import contextlib
 import json
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -100,11 +101,16 @@ def main(hundreds=10):
         return report(lab, samples, left, hundreds)
 
 
+def size(prompt):
+    """A prompt's length without its diff, which has a cap of its own."""
+    return len(re.sub(r"(?ms)^(`{3,})diff\n.*?^\1$", "", prompt))
+
+
 def report(lab, samples, left, hundreds):
     status = lab.json("status")
     print(f"stop: {status['stop']} ({status['reason']}); {status['spent']}; {len(lab.shipped())} commits")
-    largest = {role: max(map(len, lab.prompts(role))) for role in sorted(set(lab.roles()))}
-    print(f"largest prompts in characters, with intent and diff (limit {MAX_PROMPT:,}): {largest}")
+    largest = {role: max(map(size, lab.prompts(role))) for role in sorted(set(lab.roles()))}
+    print(f"largest prompts in characters, without diffs (limit {MAX_PROMPT:,}): {largest}")
     began = [at for (at,) in lab.sql("SELECT at FROM events WHERE kind = 'attempt' ORDER BY seq")]
     began.append(lab.sql("SELECT max(at) FROM events WHERE kind = 'done'")[0][0])
 
