@@ -8,9 +8,10 @@ from pathlib import Path
 
 from signoff._agents import BACKENDS
 from signoff._agents.backend import Backend
-from signoff._core.config import ROLES, AgentConfig, Config, Role, nearest
+from signoff._core.config import ROLES, AgentConfig, Config, Role
 from signoff._core.errors import UsageError
 from signoff._core.files import is_code
+from signoff._core.table import nearest
 
 
 class NoAgentError(UsageError):
@@ -65,6 +66,13 @@ class Roster:
             "supervisor": roles.supervisor or roles.manager or executor[-1:],
             "reviewer": roles.reviewer
             or self._other((*auditor, *default, *executor, *config.agents), auditor[0]),
+            "planner": roles.planner or roles.manager or default,
+            "critic": roles.critic or auditor,
+            "researcher": default if chosen else roles.researcher or executor,
+            "red": roles.red or auditor,
+            "coordinator": roles.coordinator or roles.manager or default,
+            "green": roles.green or executor,
+            "refactor": roles.refactor or executor,
         }
         self._agents = {role: [self.named(name) for name in names[role]] for role in ROLES}
         if roles.reviewer[:1] == tuple(auditor[:1]):

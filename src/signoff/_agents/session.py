@@ -89,7 +89,7 @@ class Session:
         self._read(whole_lines=False)
         logins.take_back(self._backend.logins(), workspace.scratch / "home", workspace.note("lent"))
         fault = self._fault(ending)
-        has_files = self._call.workspace != "desk" and self.job.began
+        has_files = not self._call.workspace.startswith("desk") and self.job.began
         if has_files and not (workspace.folder / "index").exists():
             fault, has_files = Fault(kind="lost", message="its clone was deleted"), False
         return Reply(

@@ -36,6 +36,7 @@ def add(home: Home, contract: Contract, *, id: str | None, after: Sequence[str],
         TypeAdapter(TaskId | None).validate_python(id)
     except ValidationError as error:
         raise UsageError(f"{id!r} is no task id: use up to 64 letters, digits, `_`, `.` and `-`") from error
+    home.require_work_branch()
     journal = home.writing()
     with journal.transaction():
         contract = _with_uncommitted_files(home.repo, journal, contract)

@@ -8,7 +8,7 @@ from pathlib import Path
 from signoff._core.config import FILE_NAME, Config, parse_config
 from signoff._core.errors import SignoffError, UsageError
 from signoff._host import locks
-from signoff._host.repo import Repo
+from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._journal import Journal
 
 
@@ -22,8 +22,8 @@ def read_text(path: Path) -> str:
 
 
 class Home:
-    def __init__(self, path: Path) -> None:
-        self.repo = Repo.find(path)
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
         self.config_file = self.repo.root / FILE_NAME
         self._journal: Journal | None = None
 
@@ -44,6 +44,16 @@ class Home:
         if self._journal:
             self._journal.close()
             self._journal = None
+
+    def others(self) -> list["Home"]:
+        """The boards of signoff's other branches."""
+        return [Home(repo) for repo in self.repo.boards() if repo.branch != self.repo.branch]
+
+    def require_work_branch(self) -> None:
+        if self.repo.branch != WORK_BRANCH:
+            raise UsageError(
+                f"the board of {self.repo.branch} is filled and run only by the command that made it"
+            )
 
     def is_running(self) -> bool:
         return locks.is_held(self.repo.state / "run.lock")

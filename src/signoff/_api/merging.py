@@ -8,7 +8,7 @@ from typing import Literal
 from signoff._api.home import Home
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import some
-from signoff._host.repo import BRANCH, BRANCH_REF, Repo
+from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._loops.branch import MERGED, UPSTREAM
 
@@ -20,7 +20,7 @@ _MAX_BODY = 65_000
 def _tip(repo: Repo) -> str:
     tip = repo.tip() if repo.state.exists() else None
     if tip is None:
-        raise UsageError(f"there is no branch {BRANCH} yet; `signoff run` makes it")
+        raise UsageError(f"there is no branch {repo.branch} yet; a run makes it")
     return tip
 
 
@@ -35,13 +35,13 @@ def merge(home: Home) -> Merged:
         git = shlex.join(["git", *([f"--git-dir={repo.git_dir}", "--work-tree=."] if repo.private else [])])
         raise SignoffError(
             f"the work conflicts with your changes in {some(conflicts)}. Nothing was changed. "
-            f"Run `{git} merge {BRANCH}` and resolve the marked lines"
+            f"Run `{git} merge {repo.branch}` and resolve the marked lines"
         )
     _adopt_identical_files(repo, tip)
     how = (
         ["--ff-only"]
         if forward
-        else ["--no-ff", "--no-edit", "--allow-unrelated-histories", "-m", f"Merge {BRANCH}"]
+        else ["--no-ff", "--no-edit", "--allow-unrelated-histories", "-m", f"Merge {repo.branch}"]
     )
     repo.git("merge", "--quiet", *how, *(["--no-gpg-sign"] if repo.private else []), tip, env=repo.identity)
     home.writing().remember(MERGED, tip)
@@ -73,12 +73,12 @@ def open_pull_request(home: Home, *, title: str, body: str) -> str:
         else body[:_MAX_BODY] + "\n\nCut here; `signoff report` prints all of it."
     )
     # Both run as the user's own commands would, with their hooks and logins.
-    push = ["git", "push", "--quiet", "--", remote, f"{BRANCH_REF}:{BRANCH_REF}"]
+    push = ["git", "push", "--quiet", "--", remote, f"{repo.ref}:{repo.ref}"]
     create = [
         "gh",
         "pr",
         "create",
-        f"--head={BRANCH}",
+        f"--head={repo.branch}",
         f"--title={title}",
         "--body-file=-",
         *([f"--base={base}"] if base else []),

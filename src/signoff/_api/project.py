@@ -11,6 +11,8 @@ from signoff._api.views import Status, TaskDetail
 from signoff._core.contract import LANES, Contract, Lane
 from signoff._core.errors import UsageError
 from signoff._core.records import Event, Lesson, Progress, Request, Task
+from signoff._core.table import nearest
+from signoff._host.repo import WORK_BRANCH, Repo
 
 if TYPE_CHECKING:
     from signoff._api.merging import Merged
@@ -27,8 +29,13 @@ class Project:
 
     # Methods import what only they need, so that `status` does not pay for `run`.
 
-    def __init__(self, path: str | os.PathLike[str] = ".") -> None:
-        self._home = Home(Path(path))
+    def __init__(self, path: str | os.PathLike[str] = ".", *, branch: str | None = None) -> None:
+        """`branch` opens the board that `research` or `harden` keeps, and not that of `signoff/work`."""
+        repo = Repo.find(Path(path))
+        known = [WORK_BRANCH, *(board.branch for board in repo.boards())] if branch else []
+        if branch and branch not in known:
+            raise UsageError(f"signoff has no board for {branch!r}; {nearest(branch, known)}")
+        self._home = Home(repo.on(branch) if branch else repo)
 
     def __enter__(self) -> Self:
         return self
@@ -177,10 +184,12 @@ class Project:
         channels.tell(self._home, text)
 
     def stop(self, *, after_task: bool = False) -> bool:
-        """Ask a live run to stop, or end the call that a killed one left. False if there is neither."""
+        """Ask live runs to stop, or end the call that a killed one left. False if there is neither."""
         from signoff._api import channels
 
-        return channels.stop(self._home, after_task=after_task)
+        homes = [self._home, *(self._home.others() if self._home.repo.branch == WORK_BRANCH else ())]
+        stopped = [channels.stop(home, after_task=after_task) for home in homes]
+        return any(stopped)
 
     def lessons(self) -> list[Lesson]:
         return self._home.reading().lessons.all()

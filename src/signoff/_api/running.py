@@ -8,15 +8,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from signoff._agents.caller import Caller
 from signoff._agents.roster import Roster, problem_with
 from signoff._api.editing import sealed_paths
 from signoff._api.home import Home
 from signoff._checks.bench import Bench
-from signoff._core.errors import Halt, SignoffError, Stop, UsageError
+from signoff._core.config import Config
+from signoff._core.errors import Halt, SignoffError, UsageError
+from signoff._core.schedule import Finish
 from signoff._host.site import Site
+from signoff._journal import Journal
 from signoff._journal.pulse import Listener, Pulse
 from signoff._loops.build import build
 from signoff._loops.reports import Notifier
@@ -26,6 +29,7 @@ from signoff._step.workshop import Workshop
 
 _KEEP_AWAKE = (["caffeinate", "-i"], ["systemd-inhibit", "--what=idle:sleep", "--who=signoff", "--why=A run"])
 _START_SECONDS = 60
+MAX_ROUNDS = 10**9
 
 
 class NoSandboxError(UsageError):
@@ -40,13 +44,9 @@ def require_confinement(site: Site, unconfined: list[str]) -> None:
         )
 
 
-def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | None) -> tuple[Site, Roster]:
-    """Refuse whatever can be refused before anything is stored."""
-    config = home.config()
-    if goal is not None and not 0 < len(goal.strip()) <= MAX_INTENT:
-        raise UsageError(f"the goal must have 1 to {MAX_INTENT:,} characters")
-    if rounds is not None and not 1 <= rounds <= 10**9:
-        raise UsageError("the number of rounds must be from 1 to a billion")
+def staff(home: Home, agent: str | None, config: Config | None = None) -> tuple[Site, Roster]:
+    """Where and by whom a run would be done. Refuses agents that cannot start, or cannot be confined."""
+    config = config or home.config()
     roster, site = Roster(config, home.repo.root, agent), Site(home.repo, config)
     for member in roster.everyone():
         if problem := problem_with(member):
@@ -54,6 +54,17 @@ def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | No
     require_confinement(
         site, [member.name for member in roster.everyone() if not member.backend.confines_itself()]
     )
+    return site, roster
+
+
+def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | None) -> tuple[Site, Roster]:
+    """Refuse whatever can be refused before anything is stored."""
+    home.require_work_branch()
+    if goal is not None and not 0 < len(goal.strip()) <= MAX_INTENT:
+        raise UsageError(f"the goal must have 1 to {MAX_INTENT:,} characters")
+    if rounds is not None and not 1 <= rounds <= MAX_ROUNDS:
+        raise UsageError("the number of rounds must be from 1 to a billion")
+    site, roster = staff(home, agent)
     journal = home.reading()
     if goal is None and not (journal.board.tally() or journal.goals.all() or journal.goals.last_unread()):
         raise UsageError(
@@ -65,7 +76,25 @@ def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | No
 def run(
     home: Home, goal: str | None, *, agent: str | None, rounds: int | None, listener: Listener | None
 ) -> None:
-    site, roster = _preflight(home, goal, agent, rounds)
+    def enter(journal: Journal) -> bool:
+        return goal is not None and journal.goals.add(goal)
+
+    conduct(
+        home, *_preflight(home, goal, agent, rounds), build, rounds=rounds, listener=listener, enter=enter
+    )
+
+
+def conduct(
+    home: Home,
+    site: Site,
+    roster: Roster,
+    loop: Callable[[Workshop], Finish],
+    *,
+    rounds: int | None = None,
+    listener: Listener | None = None,
+    enter: Callable[[Journal], bool] = lambda journal: False,
+) -> Finish:
+    """Run a loop under the board's lock. `enter` records what is asked, and says if it gets a new budget."""
     with home.alone():
         journal, config = home.writing(), site.config
         notifier = Notifier(journal, config.reports.notify, project=home.repo.root.name, secrets=site.secrets)
@@ -75,34 +104,34 @@ def run(
         team = Team(journal, site, roster, Caller(journal, site, roster, pulse))
         with _signals_stop(pulse), _awake():
             with journal.transaction():
-                is_new = goal is not None and journal.goals.add(goal)
                 pulse.run = journal.runs.begin(
-                    new_budget=is_new, rounds=rounds, usual_rounds=config.limits.rounds
+                    new_budget=enter(journal), rounds=rounds, usual_rounds=config.limits.rounds
                 )
-            stop, reason = _until_it_stops(Workshop(journal, config, Bench(site, journal), team, pulse))
+            finish = _until_it_stops(loop, Workshop(journal, config, Bench(site, journal), team, pulse))
             pulse.publish()
             with journal.transaction():
                 for task in journal.board.open():
                     if task.status == "in_progress":
                         journal.board.move(task.id, "todo")
-                journal.runs.end(pulse.run, stop, reason)
+                journal.runs.end(pulse.run, finish.stop, finish.reason)
             pulse.flush()
+            return finish
 
 
-def _until_it_stops(shop: Workshop) -> tuple[Stop, str]:
+def _until_it_stops(loop: Callable[[Workshop], Finish], shop: Workshop) -> Finish:
     try:
         try:
             shop.store.prepare()
-            finish = build(shop)
+            finish = loop(shop)
         except Halt:
             shop.team.caller.end_open_calls()
             raise
         shop.team.caller.end_open_calls()
-        return finish.stop, finish.reason
+        return finish
     except Halt as halt:
-        return halt.stop, halt.reason
+        return Finish(halt.stop, halt.reason)
     except (SignoffError, OSError, sqlite3.OperationalError) as error:
-        return "error", str(error)
+        return Finish("error", str(error))
 
 
 @contextlib.contextmanager

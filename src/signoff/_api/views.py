@@ -6,9 +6,17 @@ from signoff._core.errors import Stop
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
 from signoff._core.records import Amendment, Attempt, Finding, Goal, Progress, Request, Spent, Task
-from signoff._host.repo import BRANCH
 from signoff._host.store import Store
 from signoff._journal import Journal
+
+
+class OtherBoard(Frozen):
+    """The last run on another of signoff's branches."""
+
+    branch: str
+    alive: bool
+    stop: Stop | None
+    reason: str
 
 
 class Status(Frozen):
@@ -28,6 +36,7 @@ class Status(Frozen):
     goals: tuple[Goal, ...]
     requests: tuple[Request, ...]
     spent: Spent
+    others: tuple[OtherBoard, ...]
 
 
 class AttemptDetail(Frozen):
@@ -58,20 +67,26 @@ class TaskDetail(Frozen):
     spent: Spent
 
 
-def status(home: Home) -> Status:
-    journal, alive, repo = home.reading(), home.is_running(), home.repo
-    run, tasks, goals = journal.runs.last(), journal.board.all(), journal.goals.all()
+def _last_run(home: Home) -> OtherBoard:
+    alive, run = home.is_running(), home.reading().runs.last()
     stop, reason = (None, "") if alive or run is None else (run.stop, run.reason)
     if run and not alive and stop is None:
         reason = "the last run died before it could say why"
-    elif stop == "done" and (journal.board.open() or journal.goals.open() or journal.goals.last_unread()):
+    return OtherBoard(branch=home.repo.branch, alive=alive, stop=stop, reason=reason)
+
+
+def status(home: Home) -> Status:
+    journal, last, repo = home.reading(), _last_run(home), home.repo
+    run, tasks, goals = journal.runs.last(), journal.board.all(), journal.goals.all()
+    alive, stop, reason = last.alive, last.stop, last.reason
+    if stop == "done" and (journal.board.open() or journal.goals.open() or journal.goals.last_unread()):
         stop, reason = None, "work was added after the last run"
     shipped = any(task.commit for task in tasks) and repo.tip()
     return Status(
         stop=stop,
         reason=reason,
         alive=alive,
-        branch=BRANCH,
+        branch=repo.branch,
         unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
         unguarded=journal.attempts.unguarded(),
         progress=run.progress if run and alive and run.stop is None else None,
@@ -79,6 +94,7 @@ def status(home: Home) -> Status:
         goals=tuple(goals),
         requests=tuple(journal.inbox.open()),
         spent=journal.runs.spent(),
+        others=tuple(map(_last_run, home.others())),
     )
 
 

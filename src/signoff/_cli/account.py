@@ -1,5 +1,6 @@
 """The state in words: what is proved, what is not, why it stopped, and what to type next."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from signoff._api.views import Status
 from signoff._cli.output import say
 from signoff._core.records import Event, Spent, Task, cost_in_words, goal_in_words
 from signoff._core.text import count, line
+from signoff._host.repo import WORK_BRANCH
 
 _MOST_FINISHED = 30
 
@@ -41,6 +43,11 @@ def event_line(event: Event, *, dated: bool = False) -> tuple[str, str]:
 
 
 def print_account(status: Status) -> None:
+    for other in status.others:
+        state = "running" if other.alive else other.stop or "not running"
+        say(f"{other.branch}: {': '.join(filter(None, (state, line(other.reason))))}", state)
+    if status.others:
+        say("`signoff --branch NAME status` shows one of those.\n")
     if not status.tasks and not status.goals and not status.stop:
         say('The board is empty. Next: signoff run "what you want"')
         return
@@ -77,7 +84,11 @@ def print_account(status: Status) -> None:
         say(f"{status.stop.capitalize()}: {status.reason}", status.stop, bold=True)
     elif status.reason:
         say(f"Not running: {status.reason}", "warning", bold=True)
-    if steps := _next_steps(status):
+    steps = _next_steps(status)
+    if status.branch != WORK_BRANCH:
+        own = f"signoff --branch {shlex.quote(status.branch)} "
+        steps = [step.replace("signoff ", own) for step in steps if not re.search("signoff (run|task)", step)]
+    if steps:
         say("Next: " + "\n      ".join(steps))
 
 

@@ -5,15 +5,14 @@ from typing import Annotated
 
 import typer
 
-import signoff
-from signoff._cli.output import Json, emit, say
+from signoff._cli.output import Json, emit, open_project, say
 
 
 def status(as_json: Json = False) -> None:
     """Say what is proved, what is not, and whether a run is alive."""
     from signoff._cli.account import print_account
 
-    (emit if as_json else print_account)(signoff.Project().status())
+    (emit if as_json else print_account)(open_project().status())
 
 
 def log(
@@ -26,7 +25,7 @@ def log(
     """Print the journal's events."""
     from signoff._cli.account import event_line
 
-    events = signoff.Project().log(task=task, last=last)
+    events = open_project().log(task=task, last=last)
     if as_json:
         emit(events)
     for event in () if as_json else events:
@@ -39,7 +38,7 @@ def show(
     """Show a task: its contract, attempts, findings, receipt and diff."""
     from signoff._cli.detail import print_detail
 
-    (emit if as_json else print_detail)(signoff.Project().show(id))
+    (emit if as_json else print_detail)(open_project().show(id))
 
 
 def report(
@@ -50,7 +49,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write the evidence as Markdown, fit for a pull request."""
-    text = signoff.Project().report(handoff=handoff)
+    text = open_project().report(handoff=handoff)
     if out:
         out.write_text(text, encoding="utf-8")
     if as_json:

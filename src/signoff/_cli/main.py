@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from signoff._cli import looking, running, steering, tasks, upkeep
+from signoff._cli import harden, looking, mcp, plan, probe, research, running, steering, tasks, upkeep
+from signoff._cli.output import Chosen
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import plain
 
@@ -26,6 +27,8 @@ for command in (
     *(steering.approve, steering.reject, steering.answer, steering.tell, steering.stop, upkeep.gc),
 ):
     app.command()(command)
+for part in (plan, research, harden, probe, mcp):
+    app.add_typer(part.app)
 app.add_typer(tasks.app, name="task")
 app.add_typer(tasks.goals, name="goal")
 app.add_typer(steering.lessons, name="lesson")
@@ -44,8 +47,11 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    branch: Annotated[
+        str | None, typer.Option(help="Use the board of a `research` or `harden` branch, not signoff/work.")
+    ] = None,
 ) -> None:
-    pass
+    Chosen.branch = branch
 
 
 def main() -> None:

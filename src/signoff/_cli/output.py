@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+import signoff
 from signoff._core.text import plain
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON only.")]
@@ -32,6 +33,16 @@ def indented(text: str, by: int = 4) -> str:
 def emit(value: Any) -> None:
     json.dump(value, sys.stdout, indent=2, default=lambda record: record.model_dump(mode="json"))
     print()
+
+
+class Chosen:
+    """What was given before the command's name."""
+
+    branch: str | None = None
+
+
+def open_project() -> "signoff.Project":
+    return signoff.Project(branch=Chosen.branch)
 
 
 def is_interactive() -> bool:

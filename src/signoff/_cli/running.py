@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import signoff
-from signoff._cli.output import Json, emit, is_interactive, say
+from signoff._cli.output import Json, emit, is_interactive, open_project, say
 from signoff._core.errors import EXIT_CODES, UsageError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def run(
         raise UsageError("give the goal as text or with --from, not both")
     goal, project, can_ask = (
         _read(source) if source else goal,
-        signoff.Project(),
+        open_project(),
         is_interactive() and not as_json,
     )
     while True:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import signoff
-from signoff._cli.output import Json, emit, say
+from signoff._cli.output import Chosen, Json, emit, open_project, say
 
 Id = Annotated[str, typer.Argument(help="A request, or its task.")]
 _STOP_SECONDS = 30
@@ -18,7 +18,7 @@ def _recorded(what: str, value: Any, as_json: bool) -> None:
     if as_json:
         emit(value)
     else:
-        alive = signoff.Project().status().alive
+        alive = open_project().status().alive
         say(f"{what}. " + ("The run will take it up." if alive else "Next: signoff run"))
 
 
@@ -30,7 +30,7 @@ def approve(
     as_json: Json = False,
 ) -> None:
     """Approve the patch or the amendment that `show` displays."""
-    request = signoff.Project().approve(id, patch=patch)
+    request = open_project().approve(id, patch=patch)
     _recorded(f"Approved {request.id}", request, as_json)
 
 
@@ -38,20 +38,24 @@ def reject(
     id: Id, reason: Annotated[str, typer.Argument(help="For the next attempt.")] = "", as_json: Json = False
 ) -> None:
     """Reject a patch or an amendment."""
-    request = signoff.Project().reject(id, reason)
+    request = open_project().reject(id, reason)
     _recorded(f"Rejected {request.id}", request, as_json)
 
 
 def answer(id: Id, text: str, as_json: Json = False) -> None:
     """Answer a question."""
-    request = signoff.Project().answer(id, text)
+    request = open_project().answer(id, text)
     _recorded(f"Answered {request.id}", request, as_json)
 
 
 def tell(text: str, as_json: Json = False) -> None:
     """Steer the work: add to what you asked for."""
-    signoff.Project().tell(text)
+    open_project().tell(text)
     _recorded("Noted", {"told": text}, as_json)
+
+
+def _any_alive(status: "signoff.Status") -> bool:
+    return status.alive or (Chosen.branch is None and any(other.alive for other in status.others))
 
 
 def stop(
@@ -61,9 +65,9 @@ def stop(
     as_json: Json = False,
 ) -> None:
     """Stop a live run. `run` resumes it."""
-    project = signoff.Project()
+    project = open_project()
     asked, deadline = project.stop(after_task=after_task), time.monotonic() + _STOP_SECONDS
-    while (alive := project.status().alive) and not after_task and time.monotonic() < deadline:
+    while (alive := _any_alive(project.status())) and not after_task and time.monotonic() < deadline:
         time.sleep(0.1)
     if as_json:
         emit({"asked": asked, "alive": alive})
@@ -80,7 +84,7 @@ def stop(
 @lessons.command("list")
 def list_lessons(as_json: Json = False) -> None:
     """List the lessons."""
-    found = signoff.Project().lessons()
+    found = open_project().lessons()
     if as_json:
         emit(found)
     for lesson in () if as_json else found:
@@ -93,19 +97,19 @@ def list_lessons(as_json: Json = False) -> None:
 @lessons.command("add")
 def add_lesson(text: str, as_json: Json = False) -> None:
     """Add a lesson of your own. Yours go into prompts first."""
-    signoff.Project().add_lesson(text)
+    open_project().add_lesson(text)
     list_lessons(as_json)
 
 
 @lessons.command("edit")
 def edit_lesson(id: int, text: str, as_json: Json = False) -> None:
     """Reword a lesson."""
-    signoff.Project().edit_lesson(id, text)
+    open_project().edit_lesson(id, text)
     list_lessons(as_json)
 
 
 @lessons.command("drop")
 def drop_lesson(id: int, as_json: Json = False) -> None:
     """Remove a lesson."""
-    signoff.Project().drop_lesson(id)
+    open_project().drop_lesson(id)
     list_lessons(as_json)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import signoff
-from signoff._cli.output import Json, emit, say
+from signoff._cli.output import Json, emit, open_project, say
 
 if TYPE_CHECKING:
     from signoff import Contract, Criterion, Task
@@ -78,7 +78,7 @@ def add(
         docs=doc,
         process=process,
     )
-    task = signoff.Project().add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
+    task = open_project().add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
     _print(task, as_json)
 
 
@@ -100,7 +100,7 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Replace parts of a task; "" empties a list. With no option, a blocked task is tried again."""
-    project, fields = signoff.Project(), {"title": title, "problem": problem, "keep_green": keep_green}
+    project, fields = open_project(), {"title": title, "problem": problem, "keep_green": keep_green}
     old = project.show(id).contract
     new = _contract(
         old,
@@ -125,7 +125,7 @@ def list_(as_json: Json = False) -> None:
     """List the tasks."""
     from signoff._cli.account import print_tasks
 
-    tasks = signoff.Project().tasks()
+    tasks = open_project().tasks()
     (emit if as_json else print_tasks)(tasks)
     if not tasks and not as_json:
         say("The board is empty.")
@@ -134,7 +134,7 @@ def list_(as_json: Json = False) -> None:
 @app.command()
 def drop(id: str, as_json: Json = False) -> None:
     """Take a task off the board."""
-    project = signoff.Project()
+    project = open_project()
     _print(project.drop_task(id), as_json)
     waiting = [task.id for task in project.tasks() if id in task.after and task.status != "dropped"]
     if waiting:
@@ -144,7 +144,7 @@ def drop(id: str, as_json: Json = False) -> None:
 @goals.command("drop")
 def drop_goal(number: int, as_json: Json = False) -> None:
     """Give up a goal and its open tasks. What was shipped for it stays."""
-    signoff.Project().drop_goal(number)
+    open_project().drop_goal(number)
     if as_json:
         emit({"dropped": number})
     else:

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-import signoff
-from signoff._cli.output import Json, emit, say
+from signoff._cli.output import Json, emit, open_project, say
 from signoff._core.text import count
 
 
@@ -13,7 +12,7 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Overwrite the file.")] = False, as_json: Json = False
 ) -> None:
     """Find the stack, test command and agents, and write signoff.toml."""
-    project = signoff.Project()
+    project = open_project()
     text, path = project.init(force=force), project.root / "signoff.toml"
     if as_json:
         emit({"path": str(path), "text": text})
@@ -24,7 +23,7 @@ def init(
 def doctor(as_json: Json = False) -> None:
     """Check git, the settings, the sandbox, the agents and the suite. No agent is called."""
     found = []
-    for diagnosis in signoff.Project().doctor():
+    for diagnosis in open_project().doctor():
         found.append(diagnosis)
         if not as_json:
             say(f"{diagnosis.state:<8} {diagnosis.subject}: {diagnosis.detail}", diagnosis.state)
@@ -41,7 +40,7 @@ def verify(
 ) -> None:
     """Read each commit's receipt back from git, and run its checks again."""
     verdicts = []
-    for verdict in signoff.Project().verify(revision, since=since):
+    for verdict in open_project().verify(revision, since=since):
         verdicts.append(verdict)
         if not as_json:
             mood = "ok" if verdict.ok else "fail"
@@ -70,7 +69,7 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Bring the verified commits into your branch and files."""
-    project = signoff.Project()
+    project = open_project()
     result = project.open_pull_request() if pr else project.merge()
     words = {
         "nothing to merge": "There is nothing to merge.",
@@ -87,7 +86,7 @@ def gc(
     days: Annotated[float, typer.Option(help="Keep logs that are newer.")] = 7, as_json: Json = False
 ) -> None:
     """Remove clones, spent candidates and old logs. Receipts always stay."""
-    pruned = signoff.Project().gc(days=days)
+    pruned = open_project().gc(days=days)
     if as_json:
         emit(pruned)
     else:

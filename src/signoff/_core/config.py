@@ -1,51 +1,44 @@
 """The settings of `signoff.toml`."""
 
-import difflib
 import tomllib
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import (
-    BeforeValidator,
     Field,
     PositiveFloat,
     PositiveInt,
     StringConstraints,
     ValidationError,
-    model_validator,
 )
 
-from signoff._core.contract import Glob, TreePath
+from signoff._core.contract import TreePath
 from signoff._core.errors import UsageError
-from signoff._core.model import Frozen, explain
+from signoff._core.harden_config import HardenConfig
+from signoff._core.model import explain
+from signoff._core.research_config import ResearchConfig
+from signoff._core.table import Globs, Names, Table, listed
 
 FILE_NAME = "signoff.toml"
 
-Role = Literal["manager", "executor", "auditor", "examiner", "supervisor", "reviewer"]
+Role = Literal[
+    "manager",
+    "executor",
+    "auditor",
+    "examiner",
+    "supervisor",
+    "reviewer",
+    "planner",
+    "critic",
+    "researcher",
+    "red",
+    "coordinator",
+    "green",
+    "refactor",
+]
 ROLES: tuple[Role, ...] = get_args(Role)
 
-_listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-Names = Annotated[tuple[str, ...], _listed]
-Globs = Annotated[tuple[Glob, ...], _listed]
 
-
-def nearest(word: str, known: list[str]) -> str:
-    """A hint for a name that is not among the known ones."""
-    close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
-    return f"did you mean {close[0]!r}?" if close else f"known: {', '.join(known)}"
-
-
-class _Table(Frozen):
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data if isinstance(data, dict) else ():
-            if key not in known:
-                raise ValueError(f"unknown key {key!r}; {nearest(key, known)}")
-        return data
-
-
-class AgentConfig(_Table):
+class AgentConfig(Table):
     kind: Annotated[str, StringConstraints(to_lower=True)]
     model: str | None = None
     command: tuple[str, ...] = ()
@@ -57,7 +50,7 @@ class AgentConfig(_Table):
     fallback: str | None = None
 
 
-class Roles(_Table):
+class Roles(Table):
     default: Names = ()
     manager: Names = ()
     executor: Names = ()
@@ -65,16 +58,23 @@ class Roles(_Table):
     examiner: Names = ()
     supervisor: Names = ()
     reviewer: Names = ()
+    planner: Names = ()
+    critic: Names = ()
+    researcher: Names = ()
+    red: Names = ()
+    coordinator: Names = ()
+    green: Names = ()
+    refactor: Names = ()
 
 
-class Checks(_Table):
+class Checks(Table):
     setup: str | None = None
     suite: str | None = None
     quick: str | None = None
     protect: Globs = ()
     network: bool = False
     env: Names = ()
-    copy_: Annotated[tuple[TreePath, ...], _listed] = Field(default=(), alias="copy")
+    copy_: Annotated[tuple[TreePath, ...], listed] = Field(default=(), alias="copy")
     serial: bool = False
     failing_suite: bool = False
     examiner: bool = True
@@ -82,7 +82,7 @@ class Checks(_Table):
     max_file_mb: PositiveFloat = 5
 
 
-class Limits(_Table):
+class Limits(Table):
     rounds: PositiveInt = 40
     usd: PositiveFloat | None = None
     tokens: PositiveInt | None = None
@@ -98,23 +98,23 @@ class Limits(_Table):
     stalls: PositiveInt = 3
 
 
-class Lanes(_Table):
+class Lanes(Table):
     review: Globs = ()
     human: Globs = ()
 
 
-class Reports(_Table):
+class Reports(Table):
     every_minutes: PositiveFloat | None = None
     notify: Names = ()
 
 
-class SandboxConfig(_Table):
+class SandboxConfig(Table):
     bubblewrap: bool = True
     allow_unconfined: bool = False
     hide: Names = ()
 
 
-class Config(_Table):
+class Config(Table):
     agents: dict[str, AgentConfig] = Field(default_factory=dict)
     roles: Roles = Roles()
     checks: Checks = Checks()
@@ -122,6 +122,8 @@ class Config(_Table):
     lanes: Lanes = Lanes()
     reports: Reports = Reports()
     sandbox: SandboxConfig = SandboxConfig()
+    research: ResearchConfig = ResearchConfig()
+    harden: HardenConfig = HardenConfig()
 
 
 def parse_config(text: str) -> Config:

@@ -1,9 +1,10 @@
-"""The user's repository, and the one branch in it that is signoff's."""
+"""The user's repository, and one branch in it that is signoff's. Each such branch has a board of its own."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import platformdirs
 
@@ -12,8 +13,7 @@ from signoff._core.errors import UsageError
 from signoff._core.text import digest
 from signoff._host.git import IDENTITY, Git, GitError, clear_stale_lock
 
-BRANCH = "signoff/work"
-BRANCH_REF = f"refs/heads/{BRANCH}"
+WORK_BRANCH = "signoff/work"
 
 LITTER = (
     *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/"),
@@ -44,6 +44,7 @@ class Repo:
     common_dir: Path
     private: bool = False
     """The folder is no git repository, so its git directory is signoff's and lies elsewhere."""
+    branch: str = WORK_BRANCH
 
     @classmethod
     def find(cls, start: Path) -> "Repo":
@@ -68,13 +69,34 @@ class Repo:
     def git(self) -> Git:
         return Git(self.git_dir, self.root)
 
+    def on(self, branch: str) -> "Repo":
+        if len(quote(branch, safe="")) > 200 or Git().ask("check-ref-format", f"refs/heads/{branch}") is None:
+            raise UsageError(f"{branch!r} cannot be the name of a branch")
+        return replace(self, branch=branch)
+
+    def boards(self) -> list["Repo"]:
+        """The repository on each branch that has a journal."""
+        others = sorted(unquote(path.parent.name) for path in self.all_state.glob("branches/*/journal.db"))
+        found = (replace(self, branch=branch) for branch in (WORK_BRANCH, *others))
+        return [repo for repo in found if (repo.state / "journal.db").exists()]
+
     @property
-    def state(self) -> Path:
+    def ref(self) -> str:
+        return f"refs/heads/{self.branch}"
+
+    @property
+    def all_state(self) -> Path:
         return self.common_dir / "signoff"
 
     @property
+    def state(self) -> Path:
+        if self.branch == WORK_BRANCH:
+            return self.all_state
+        return self.all_state / "branches" / quote(self.branch, safe="")
+
+    @property
     def cache(self) -> Path:
-        return cache_root() / _key(self.common_dir)
+        return cache_root() / _key(self.common_dir if self.branch == WORK_BRANCH else self.state)
 
     def prepare(self) -> None:
         """Create what is needed before anything is stored."""
@@ -85,7 +107,8 @@ class Repo:
             self.git("init", "--quiet", "--template=", "--initial-branch=main")
             (self.git_dir / "info").mkdir(exist_ok=True)
             (self.git_dir / "info" / "exclude").write_text("\n".join((*LITTER, ".env", ".env.*", "")))
-        self.state.mkdir(exist_ok=True, mode=0o700)
+        self.all_state.mkdir(exist_ok=True, mode=0o700)
+        self.state.mkdir(parents=True, exist_ok=True)
 
     def head(self) -> str | None:
         """The user's commit. For a plain folder, that is a snapshot of the files as they are now."""
@@ -99,13 +122,13 @@ class Repo:
         return self.git.ask("symbolic-ref", "--quiet", "HEAD")
 
     def tip(self) -> str | None:
-        return self.git.resolve(BRANCH_REF)
+        return self.git.resolve(self.ref)
 
     def move_branch(self, new: str, *, expected: str | None) -> bool:
         """Compare and swap. False if the branch was not at `expected`."""
-        clear_stale_lock(self.common_dir / f"{BRANCH_REF}.lock")
+        clear_stale_lock(self.common_dir / f"{self.ref}.lock")
         try:
-            self.git("update-ref", "-m", "signoff", BRANCH_REF, new, expected or "", env=IDENTITY)
+            self.git("update-ref", "-m", "signoff", self.ref, new, expected or "", env=IDENTITY)
         except GitError:
             if self.tip() == expected:
                 raise
@@ -117,7 +140,7 @@ class Repo:
         for entry in self.git.fields("worktree", "list", "--porcelain", "-z"):
             if entry.startswith("worktree "):
                 folder = entry.removeprefix("worktree ")
-            elif entry == f"branch {BRANCH_REF}":
+            elif entry == f"branch {self.ref}":
                 return folder
         return None
 
@@ -155,7 +178,7 @@ class Repo:
         hooks = sorted(path for path in self.common_dir.glob("hooks/*") if path.is_file())
         settings = self.git.fields("config", "--local", "--list", "-z")
         return {
-            f"the branch {BRANCH}": self.tip() or "",
+            f"the branch {self.branch}": self.tip() or "",
             "the repository's hooks": digest(repr([(hook.name, hook.read_bytes()) for hook in hooks])),
             "the repository's git config": digest(repr([s for s in settings if not s.startswith("branch.")])),
         }

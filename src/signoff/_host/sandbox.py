@@ -76,7 +76,7 @@ class Sandbox:
         """Resolved and existing, with none inside another."""
         repo, home = self._repo, Path.home()
         paths = [
-            *(repo.state, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
+            *(repo.all_state, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
             *(home / name for name in _SECRETS_IN_HOME),
             *(path for path in repo.root.glob(".env*") if path.is_file()),
             *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),

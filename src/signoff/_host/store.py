@@ -12,7 +12,7 @@ from signoff._core.errors import SignoffError
 from signoff._core.text import digest
 from signoff._host.folders import remove
 from signoff._host.git import EMPTY_TREES, IDENTITY, Git, clear_stale_lock
-from signoff._host.repo import BRANCH, LITTER, Repo
+from signoff._host.repo import LITTER, Repo
 
 FILE, LINK, SUBMODULE = "100644", "120000", "160000"
 
@@ -101,7 +101,8 @@ class Store:
     def tip(self) -> str:
         tip = self.repo.tip()
         if tip is None and self._last_tip:
-            raise SignoffError(f"{BRANCH} was deleted; `git branch {BRANCH} {self._last_tip}` brings it back")
+            branch = self.repo.branch
+            raise SignoffError(f"{branch} was deleted; `git branch {branch} {self._last_tip}` brings it back")
         self._last_tip = tip
         return tip or self.void
 

@@ -3,6 +3,8 @@
 A released migration never changes: add another.
 """
 
+from signoff._journal import harden, research
+
 _FIRST = """
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 
@@ -102,4 +104,4 @@ CREATE TABLE lessons (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL, 
 CREATE TABLE results (key TEXT PRIMARY KEY, result TEXT NOT NULL);
 """
 
-MIGRATIONS = (_FIRST,)
+MIGRATIONS = (_FIRST + research.TABLES + harden.TABLES,)

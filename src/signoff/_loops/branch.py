@@ -8,7 +8,6 @@ from signoff._core.errors import Halt
 from signoff._core.files import is_runner, is_test
 from signoff._core.receipt import Receipt
 from signoff._core.text import some
-from signoff._host.repo import BRANCH
 from signoff._host.store import Store
 from signoff._journal.attempts import Shipment
 from signoff._step.setback import cause
@@ -24,7 +23,8 @@ def bring_up_to_date(shop: Workshop) -> None:
     repo, journal = shop.repo, shop.journal
     if folder := repo.branch_checked_out_at():
         raise Halt(
-            "waiting", f"{BRANCH} is checked out in {folder}, so nothing can ship; switch away from it"
+            "waiting",
+            f"{shop.repo.branch} is checked out in {folder}, so nothing can ship; switch away from it",
         )
     if changed := [path for path in repo.uncommitted() if not path.startswith(("signoff.toml", ".signoff"))]:
         journal.log(
@@ -58,7 +58,9 @@ def reconcile_done_tasks(shop: Workshop) -> None:
         holders = filter(None, (tip, *(git.resolve(place) for place in places if place)))
         if git.resolve(commit) and any(_is_taken_in(shop, commit, holder) for holder in holders):
             return
-        journal.board.withdraw(receipt.task or "", f"its commit {commit[:10]} is no longer on {BRANCH}")
+        journal.board.withdraw(
+            receipt.task or "", f"its commit {commit[:10]} is no longer on {shop.repo.branch}"
+        )
 
 
 def has_unmerged_work(shop: Workshop) -> bool:
@@ -73,12 +75,12 @@ def _start_at(shop: Workshop, head: str | None, tip: str | None, upstream: str |
     if head:
         shop.store.pin("start", head)
         _move(shop, head, tip)
-        shop.journal.log("branch", f"{BRANCH} starts at {head[:10]}")
+        shop.journal.log("branch", f"{shop.repo.branch} starts at {head[:10]}")
 
 
 def _move(shop: Workshop, commit: str, tip: str | None) -> None:
     if not shop.repo.move_branch(commit, expected=tip):
-        raise Halt("error", f"{BRANCH} moved while it was being brought up to date; run again")
+        raise Halt("error", f"{shop.repo.branch} moved while it was being brought up to date; run again")
 
 
 def _is_taken_in(shop: Workshop, tip: str, head: str) -> bool:
@@ -99,13 +101,18 @@ def _bring_in(shop: Workshop, head: str, tip: str) -> None:
     )
     tree, conflicts = store.merge(tip, head)
     if conflicts:
-        raise Halt("error", f"your new commits conflict with {BRANCH} in {some(conflicts)}. {way_out}")
+        raise Halt(
+            "error", f"your new commits conflict with {shop.repo.branch} in {some(conflicts)}. {way_out}"
+        )
     store.ignore_litter(tip)
     merged = store.commit(tree, [tip, head])
     case = shop.case(users_contract(store, tip, merged), tip, merged)
     case.merged = head
     if not prove(case, chosen("suite", "earlier")):
-        raise Halt("error", f"your new commits and {BRANCH} fail together: {cause(case.findings)}. {way_out}")
+        raise Halt(
+            "error",
+            f"your new commits and {shop.repo.branch} fail together: {cause(case.findings)}. {way_out}",
+        )
     receipt = Receipt(
         parent=tip,
         merged=head,

@@ -11,7 +11,7 @@ from signoff._core.files import is_test
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt, read_receipt
 from signoff._core.text import line
-from signoff._host.repo import BRANCH, BRANCH_REF, Repo
+from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._loops.branch import users_contract
@@ -36,10 +36,10 @@ def verify(
     since: str | None,
 ) -> Iterator[Verdict]:
     """A verdict for each commit on the branch, oldest first."""
-    names = [revision] if revision else [BRANCH_REF, f"refs/remotes/origin/{BRANCH}", "HEAD"]
+    names = [revision] if revision else [repo.ref, f"refs/remotes/origin/{repo.branch}", "HEAD"]
     tip = next(filter(None, map(repo.git.resolve, names)), None)
     if tip is None or (since and not repo.git.resolve(since)):
-        raise UsageError(f"there is no commit {(since if tip else revision or BRANCH)!r}")
+        raise UsageError(f"there is no commit {(since if tip else revision or repo.branch)!r}")
     start = repo.git.resolve(since) if since else _start(repo, journal, tip)
     log = repo.git.fields(
         "log",

@@ -74,13 +74,20 @@ class Team:
         }
 
     def execute(
-        self, key: str, task: Task, *, rung: int, commit: str, variables: Callable[[], dict[str, Any]]
+        self,
+        role: Role,
+        key: str,
+        task: str,
+        *,
+        rung: int,
+        commit: str,
+        variables: Callable[[], dict[str, Any]],
     ) -> Reply:
         def prompt() -> str:
-            return self._prompts.render("executor", **variables())
+            return self._prompts.render(role, **variables())
 
-        agent = self.roster.at("executor", rung)
-        return self.caller.call(Question(key, "executor", agent, prompt, "edit", commit, task=task.id))
+        agent = self.roster.at(role, rung)
+        return self.caller.call(Question(key, role, agent, prompt, "edit", commit, task=task))
 
     def ask(
         self,

@@ -11,11 +11,6 @@ from signoff._step import setback
 from signoff._step.workshop import Workshop
 
 _MAX_CLAIM = 20_000
-_WORTH_CONTINUING = frozenset(
-    {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
-    | {"review", "approval"}
-)
-"""A candidate that was refused for anything else is not a place to start from."""
 
 
 def begin(shop: Workshop, task: Task) -> Attempt:
@@ -26,7 +21,9 @@ def begin(shop: Workshop, task: Task) -> Attempt:
     findings = attempts.latest_of_attempt(last.id) if last else []
     unaudited = last and last.version == task.version and setback.is_void(findings)
     causes = {finding.check for finding in findings if finding.outcome != "pass"}
-    promising = last and last.id > standing.since and not standing.afresh and causes <= _WORTH_CONTINUING
+    promising = (
+        last and last.id > standing.since and not standing.afresh and causes <= shop.recipe.worth_continuing
+    )
     start = None
     if last and last.candidate and (unaudited or promising):
         start, _ = shop.store.rebase(last.candidate, base=last.base, onto=base)
@@ -42,11 +39,12 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
     store, locked = shop.store, locked_files(contract)
     store.ignore_litter(attempt.base, wanted=contract_text(contract))
     reply = shop.team.execute(
+        shop.recipe.role,
         f"executor:{attempt.id}",
-        task,
+        task.id,
         rung=shop.journal.board.standing(task.id).rung,
         commit=store.with_files(attempt.start, locked),
-        variables=lambda: _brief(shop, task, contract, attempt),
+        variables=lambda: _brief(shop, task, contract, attempt) | shop.recipe.brief(task, attempt),
     )
     assert reply.tree
     tree = (

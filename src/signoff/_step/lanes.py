@@ -33,9 +33,9 @@ def gate(shop: Workshop, task: Task, attempt: Attempt) -> str | None:
     if decision:
         return f"human: the user approved patch {attempt.patch[:12]}"
     if lane == "auto":
-        return "auto: every check and the audit passed"
+        return "auto: every check and the audit passed" if shop.recipe.audited else "auto: every check passed"
     judges = {finding.check: finding.agent for finding in journal.attempts.latest_of_attempt(attempt.id)}
-    if lane == "review" and judges.get("review") not in (None, judges["audit"]):
+    if lane == "review" and judges.get("review") not in (None, judges.get("audit")):
         return f"review: {judges['review']} passed it too; {why}"
     why += ", and there is no second auditor" if lane == "review" else ""
     with journal.transaction():

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 
-from signoff._checks import PROOF, prove
+from signoff._checks import prove
 from signoff._core.contract import Contract, Criterion, commanded, hash_of
 from signoff._core.receipt import Proof, Receipt, commit_message
 from signoff._core.records import Attempt, Finding, Strength, Task
 from signoff._core.text import digest, line, some
 from signoff._host.git import GitError
-from signoff._host.repo import BRANCH, Repo
+from signoff._host.repo import Repo
 from signoff._journal import Journal
 from signoff._journal.attempts import Promise, Shipment
 from signoff._roles.replies import Claim
@@ -68,7 +68,7 @@ def promises_of(task: str, contract: Contract, findings: Sequence[Finding]) -> l
 def wait_for_branch(shop: Workshop) -> None:
     """Moving a branch that is checked out would change what the user sees as their own edits."""
     if folder := shop.repo.branch_checked_out_at():
-        text = f"{BRANCH} is checked out in {folder}; shipping waits until you switch away from it"
+        text = f"{shop.repo.branch} is checked out in {folder}; shipping waits until you switch away from it"
         shop.journal.log("wait", text)
         shop.pulse.stage(text)
         while shop.repo.branch_checked_out_at():
@@ -100,7 +100,7 @@ def _rebase(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, ti
         return setback.fail(shop, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary)])
     shop.journal.log("branch", "the branch moved; proving the change again on its new tip", task.id)
     case = shop.case(contract, tip, candidate, task)
-    if not prove(case, PROOF, lambda name: shop.pulse.stage(f"checking again: {name}")):
+    if not prove(case, shop.recipe.checks, lambda name: shop.pulse.stage(f"checking again: {name}")):
         return setback.fail(shop, task, attempt, case.findings)
     judgements = [f._with(id=0) for f in attempts.latest_of_attempt(attempt.id) if f.check in _JUDGEMENTS]
     shop.store.pin(f"rebased/{attempt.id}", candidate)

@@ -3,7 +3,7 @@
 Each stage starts from what the journal holds, so the step may be entered again after any crash.
 """
 
-from signoff._checks import PROOF, prove
+from signoff._checks import prove
 from signoff._checks.audit import audit_by
 from signoff._core.contract import Contract
 from signoff._core.records import Attempt, Task
@@ -52,7 +52,9 @@ def _prove(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> 
     assert attempt.candidate
     case = shop.case(contract, attempt.base, attempt.candidate, task)
     case.claimed = Claim.read(attempt.claim).commands
-    checks = PROOF | {"audit": audit_by("auditor", shop.team, task, key=str(attempt.id), claim=attempt.claim)}
+    checks = shop.recipe.checks.copy()
+    if shop.recipe.audited:
+        checks["audit"] = audit_by("auditor", shop.team, task, key=str(attempt.id), claim=attempt.claim)
     if lanes.lane_of(shop, task, attempt)[0] == "review" and shop.team.roster.ladder("reviewer"):
         checks["review"] = audit_by("reviewer", shop.team, task, key=str(attempt.id), claim=attempt.claim)
     if not prove(case, checks, lambda name: shop.pulse.stage(f"checking: {name}")):

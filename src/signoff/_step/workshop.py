@@ -1,7 +1,7 @@
 """Everything that one run works with."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from signoff._checks.bench import Bench
@@ -17,6 +17,7 @@ from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.pulse import Pulse
 from signoff._roles.team import Team
+from signoff._step.recipe import Recipe
 
 
 def runnable(command: str, root: Path) -> str:
@@ -44,6 +45,7 @@ class Workshop:
     bench: Bench
     team: Team
     pulse: Pulse
+    recipe: Recipe = field(default_factory=Recipe)
 
     @property
     def store(self) -> Store:

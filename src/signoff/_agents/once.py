@@ -1,0 +1,42 @@
+"""One call with no tools, outside any board."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from signoff._agents.roster import Agent
+from signoff._agents.session import Session
+from signoff._host.folders import remove
+from signoff._host.jobs import Job
+from signoff._host.site import Site
+from signoff._journal.calls import Call, Reply
+
+
+def ask_once(
+    site: Site, agent: Agent, role: str, prompt: str, schema: Mapping[str, Any] | None = None
+) -> Reply:
+    """The reply, with no retry. Nothing is stored, and any number of threads may ask at once."""
+    workspace = site.workspace(f"desk-{uuid.uuid4().hex[:12]}")
+    call = Call(
+        id=0,
+        key="",
+        role=role,
+        agent=agent.name,
+        kind=agent.config.kind,
+        model=agent.config.model,
+        task=None,
+        workspace=workspace.name,
+        seal="",
+        started=time.time(),
+        ended=None,
+        reply=None,
+    )
+    session = Session(site, call, Job(workspace.folder / "job"))
+    try:
+        workspace.clear()
+        session.start(agent, prompt, "none", schema, turn=1)
+        return session.conclude()
+    finally:
+        session.job.stop()
+        remove(workspace.folder)

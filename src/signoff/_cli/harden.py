@@ -1,0 +1,5 @@
+"""`harden`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`probe`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`research`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,7 @@
+"""The settings under `[harden]`."""
+
+from signoff._core.table import Table
+
+
+class HardenConfig(Table):
+    pass

@@ -1,0 +1,3 @@
+"""What `harden` keeps in the journal."""
+
+TABLES = ""

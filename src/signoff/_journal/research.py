@@ -1,0 +1,3 @@
+"""What `research` keeps in the journal."""
+
+TABLES = ""

@@ -1,0 +1,27 @@
+"""What sets one loop's use of the verified step apart from another's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from signoff._checks import PROOF
+from signoff._checks.case import Check
+from signoff._core.config import Role
+from signoff._core.records import Attempt, Task
+
+WORTH_CONTINUING = frozenset(
+    {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
+    | {"review", "approval"}
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    role: Role = "executor"
+    """Who does the work. Its prompt is the template of that name."""
+    brief: Callable[[Task, Attempt], dict[str, Any]] = field(default=lambda task, attempt: {})
+    """Variables for the prompt, on top of the executor's."""
+    checks: dict[str, Check] = field(default_factory=PROOF.copy)
+    audited: bool = True
+    worth_continuing: frozenset[str] = WORTH_CONTINUING
+    """A candidate that was refused by any other check is not a place to start from."""
