@@ -1,14 +1,15 @@
 """What a back end must do: say how to start its program, and read what that prints."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from signoff._core.config import AgentConfig
+from signoff._core.config import AgentConfig, Limits
 from signoff._core.records import Usage
-from signoff._core.text import digest, line
+from signoff._core.text import line
+from signoff._core.trace import Step
 from signoff._journal.calls import Fault, FaultKind
 
 Tools = Literal["none", "inspect", "edit"]
@@ -25,6 +26,7 @@ class Order:
     confined: bool
     writable: Sequence[Path] = ()
     """Outside its clone and its home, for a program that confines itself."""
+    limits: Limits = field(default_factory=Limits)
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,13 @@ class Launch:
     args: list[str]
     env: dict[str, str] = field(default_factory=dict)
     final: str | None = None
-    """A pattern for the last event, given by a program that streams events from its start."""
-
-
-@dataclass(frozen=True)
-class Step:
-    """One tool call, and a hash of what it gave."""
-
-    action: str
-    fingerprint: str
-
-    @classmethod
-    def of(cls, tool: str, arguments: Any, result: Any) -> "Step":
-        return cls(describe(tool, arguments), digest(json.dumps([tool, arguments, result], sort_keys=True)))
+    """A pattern for the last event, given by a program that streams events."""
+    speaks_first: bool = True
+    """Such a program prints an event before its model has answered."""
+    needs: Sequence[str] = ()
+    """Paths that the sandbox must not take away, besides those in its arguments and variables."""
+    escape: Callable[[str], str] = str
+    """Keeps the program from taking any of the prompt for a command."""
 
 
 @dataclass
@@ -62,13 +58,38 @@ class Transcript:
     """The last message whose tokens are in `usage`."""
     fault: Fault | None = None
     resets_at: float | None = None
+    _billed: Usage = field(default_factory=Usage)
     finished: bool = False
+    thought: str = ""
+    """What the model has said since its last tool call."""
+
+    def add(self, tool: str, arguments: Any, result: Any, failed: bool = False) -> None:
+        """Record a tool call that has ended, with the tokens that were counted since the last."""
+        before, self._billed = self._billed, self.usage
+        self.steps.append(
+            Step(
+                number=len(self.steps) + 1,
+                thought=self.thought,
+                tool=tool,
+                arguments=arguments if isinstance(arguments, dict) else {"input": arguments},
+                result=result if isinstance(result, str) else json.dumps(result),
+                failed=failed,
+                tokens_in=self.usage.tokens_in - before.tokens_in,
+                tokens_out=self.usage.tokens_out - before.tokens_out,
+            )
+        )
+        self.thought, self.activity = "", describe(tool, arguments)
 
 
 class Backend(Protocol):
     streams_events: bool
-    variables: tuple[str, ...]
-    """Passed on from the user's environment."""
+
+    @property
+    def tested(self) -> str | None:
+        """The version of its program that the conformance suite runs."""
+
+    def variables(self, agent: AgentConfig) -> list[str]:
+        """Passed on from the user's environment."""
 
     def program(self, agent: AgentConfig) -> str: ...
 

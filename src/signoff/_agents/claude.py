@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backend import Launch, Order, Step, Transcript, describe, events_in, fault_for_status
+from signoff._agents.backend import Launch, Order, Transcript, describe, events_in, fault_for_status
 from signoff._core.config import AgentConfig
 from signoff._core.records import Usage
 from signoff._core.text import line
@@ -28,9 +28,10 @@ _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 
 class Claude:
     streams_events = True
-    variables: tuple[str, ...] = (
-        *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN"),
-    )
+    tested = "2.1.358"
+
+    def variables(self, agent: AgentConfig) -> list[str]:
+        return ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN"]
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "claude"
@@ -104,7 +105,9 @@ def _read_block(block: Any, transcript: Transcript) -> None:
             transcript.open_tools[id] = (name, arguments)
             transcript.activity = describe(name, arguments)
         case {"type": "tool_result", "tool_use_id": str(id)} if id in transcript.open_tools:
-            transcript.steps.append(Step.of(*transcript.open_tools.pop(id), block.get("content")))
+            transcript.add(*transcript.open_tools.pop(id), block.get("content"), bool(block.get("is_error")))
+        case {"type": "text", "text": str(text)}:
+            transcript.thought = text
 
 
 def _read_result(event: dict[str, Any], transcript: Transcript) -> None:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backend import Launch, Order, Step, Transcript, describe, events_in, fault_for_status
+from signoff._agents.backend import Launch, Order, Transcript, describe, events_in, fault_for_status
 from signoff._core.config import AgentConfig
 from signoff._core.records import Usage
 from signoff._core.text import line
@@ -35,7 +35,10 @@ _RESET = re.compile(r"try again at (?:(\w{3}) (\d+)\w*, (\d{4}) )?(\d+:\d+ [AP]M
 
 class Codex:
     streams_events = True
-    variables: tuple[str, ...] = ("OPENAI_API_KEY", "CODEX_API_KEY")
+    tested = "0.177.3"
+
+    def variables(self, agent: AgentConfig) -> list[str]:
+        return ["OPENAI_API_KEY", "CODEX_API_KEY"]
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "codex"
@@ -102,16 +105,17 @@ def _permissions(order: Order) -> list[str]:
 def _read_item(item: dict[str, Any], transcript: Transcript) -> None:
     match item:
         case {"type": "agent_message", "text": str(text)}:
-            transcript.text = text
+            transcript.text = transcript.thought = text
         case {"type": "command_execution", "command": command}:
-            transcript.steps.append(
-                Step.of("shell", command, [item.get("exit_code"), item.get("aggregated_output")])
-            )
+            output, code = item.get("aggregated_output") or "", item.get("exit_code")
+            transcript.add("shell", {"command": command}, f"{output}[exit code {code}]", bool(code))
         case {"type": "file_change"}:
             # The event names the files but not the edit, so its id keeps two edits from looking alike.
-            transcript.steps.append(Step.of("edit", item.get("changes"), item.get("id")))
+            transcript.add(
+                "edit", {"changes": item.get("changes")}, f"{item.get('status')} ({item.get('id')})"
+            )
         case {"type": "mcp_tool_call", "tool": str(tool)}:
-            transcript.steps.append(Step.of(tool, item.get("arguments"), item.get("result")))
+            transcript.add(tool, item.get("arguments"), item.get("result"))
 
 
 def _fault(message: str) -> Fault:

@@ -8,7 +8,10 @@ from signoff._core.config import AgentConfig
 
 class Command:
     streams_events = False
-    variables: tuple[str, ...] = ()
+    tested = None
+
+    def variables(self, agent: AgentConfig) -> list[str]:
+        return []
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0]

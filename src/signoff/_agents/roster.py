@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from signoff._agents import BACKENDS
+from signoff._agents.api import model_problem
 from signoff._agents.backend import Backend
 from signoff._core.config import ROLES, AgentConfig, Config, Role
 from signoff._core.errors import UsageError
@@ -23,7 +24,9 @@ class NoAgentError(UsageError):
             f"no agent is chosen, and signoff never spends unasked. Found: {', '.join(found)}. "
             f'Pass `--agent {found[0]}`, or set default = "{found[0]}" under [roles] in signoff.toml'
             if found
-            else "no agent is configured, and neither claude nor codex is on PATH; add one to signoff.toml"
+            else "no agent is configured, and no agent's CLI is on PATH. With an API key, pass "
+            "`--agent api:PROVIDER:MODEL`, such as api:anthropic:claude-sonnet-4-5; "
+            "or add an agent to signoff.toml"
         )
 
 
@@ -43,7 +46,9 @@ class Agent:
 
 
 def installed_agents() -> list[str]:
-    return [kind for kind in BACKENDS if kind != "command" and Agent(kind, AgentConfig(kind=kind)).program]
+    return [
+        kind for kind in BACKENDS if BACKENDS[kind].tested and Agent(kind, AgentConfig(kind=kind)).program
+    ]
 
 
 class Roster:
@@ -112,7 +117,11 @@ class Roster:
             )
         if config.kind == "command" and not config.command:
             raise UsageError(f'agents.{base} needs a command, such as command = ["my-agent", "--yes"]')
-        return Agent(name, config._with(model=model or config.model, command=self._anchored(config.command)))
+        servers = {
+            key: server._with(command=self._anchored(server.command)) for key, server in config.mcp.items()
+        }
+        command = self._anchored(config.command)
+        return Agent(name, config._with(model=model or config.model, command=command, mcp=servers))
 
     def _anchored(self, command: Sequence[str]) -> tuple[str, ...]:
         """Take the agent's own program or script from the user's checkout, never from a candidate."""
@@ -131,4 +140,6 @@ def problem_with(agent: Agent) -> str | None:
             return f"the agent {agent.name} cannot start: there is no file {script}"
     if (variable := agent.config.api_key_env) and variable not in os.environ:
         return f"the agent {agent.name} needs the variable {variable}, which is not set"
+    if agent.config.kind == "api" and (problem := model_problem(agent.config)):
+        return f"the agent {agent.name} {problem}"
     return None

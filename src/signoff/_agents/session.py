@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from signoff._agents import BACKENDS, logins
-from signoff._agents.backend import Order, Step, Tools, Transcript
+from signoff._agents.backend import Order, Tools, Transcript, describe
 from signoff._agents.roster import Agent
 from signoff._core.records import Usage
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.text import clip, line, plain
+from signoff._core.trace import Step
 from signoff._host.environment import for_network, inherited, new_environment, reachable
 from signoff._host.jobs import Ending, Job, Spec
 from signoff._host.sandbox import Access
@@ -33,14 +34,22 @@ class Session:
         self, agent: Agent, prompt: str, tools: Tools, schema: Mapping[str, Any] | None, turn: int
     ) -> None:
         site, workspace, backend, config = self._site, self._workspace, self._backend, agent.config
-        keys = inherited([*backend.variables, *config.env, *filter(None, [config.api_key_env])])
+        keys = inherited([*backend.variables(config), *config.env, *filter(None, [config.api_key_env])])
         env = new_environment(workspace, for_network() | site.granted | keys)
         home = Path(env["HOME"])
         workspace.set_note("lent", logins.lend(backend.logins(), home))
         granted = [
             path for name in config.writable if (path := site.repo.root / Path(name).expanduser()).exists()
         ]
-        order = Order(config, tools, schema, home, site.sandbox.confines, [*granted, workspace.cache])
+        order = Order(
+            config,
+            tools,
+            schema,
+            home,
+            site.sandbox.confines,
+            [*granted, workspace.cache],
+            site.config.limits,
+        )
         launch = backend.launch(order)
         facts = {
             "ROLE": self._call.role,
@@ -54,7 +63,7 @@ class Session:
         secrets = f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{site.secrets}"
         limits = site.config.limits
         spec = Spec(
-            site.sandbox.wrap(argv, workspace.tree, access, reachable(env, argv)),
+            site.sandbox.wrap(argv, workspace.tree, access, reachable(env, [*argv, *launch.needs])),
             str(workspace.tree),
             env,
             limits.attempt_seconds,
@@ -62,16 +71,17 @@ class Session:
             site.sandbox.confines,
             detached=True,
             idle_seconds=limits.idle_seconds,
-            start_seconds=_START_SECONDS if backend.streams_events else None,
+            start_seconds=_START_SECONDS if backend.streams_events and launch.speaks_first else None,
             final=launch.final,
         )
-        self.job.start(spec, stdin=re.sub(secrets, "[masked]", prompt))
+        self.job.start(spec, stdin=launch.escape(re.sub(secrets, "[masked]", prompt)))
 
     def follow(self) -> str:
         """Read new output, end a call that goes round in circles, and say what the agent is doing."""
         self._read(whole_lines=True)
         if step := repeated_step(self._transcript.steps):
-            self.job.stop(f"it repeated the same tool call with the same result: {step.action}")
+            action = describe(step.tool or "", step.arguments)
+            self.job.stop(f"it repeated the same tool call with the same result: {action}")
         return self._transcript.activity
 
     def _read(self, *, whole_lines: bool) -> None:
@@ -136,7 +146,7 @@ class Session:
 def repeated_step(steps: Sequence[Step]) -> Step | None:
     """The last step, if the call has ended in one to three steps that repeat with the same results."""
     for period in (1, 2, 3):
-        recent = [step.fingerprint for step in steps[-period * MAX_REPEATS :]]
+        recent = [(step.tool, step.arguments, step.result) for step in steps[-period * MAX_REPEATS :]]
         if len(recent) == period * MAX_REPEATS and recent[period:] == recent[:-period]:
             return steps[-1]
     return None

@@ -8,13 +8,15 @@ from typing import Literal
 import tomlkit
 
 from signoff._agents.roster import Roster, installed_agents, problem_with
+from signoff._api.diagnosis import Diagnosis
 from signoff._api.home import Home, read_text
+from signoff._api.live import try_out
 from signoff._api.running import require_confinement
 from signoff._checks.bench import Bench
 from signoff._core.config import FILE_NAME, ROLES, Config
 from signoff._core.errors import SignoffError, UsageError
-from signoff._core.model import Frozen
 from signoff._core.stacks import detect_stack
+from signoff._core.text import some
 from signoff._host.git import OLDEST_VERSION, Git
 from signoff._host.site import Site
 from signoff._journal import Journal
@@ -40,18 +42,15 @@ _TEMPLATE = """\
 rounds = 40  # one round is one attempt and its verification
 # usd = 25
 
+# [agents.local]  # the built-in agent, with a model behind an API
+# kind = "api"
+# model = "openai-chat:some-model"  # or "anthropic:...", "openai:...", "google:..."
+# base_url = "http://127.0.0.1:8000/v1"
+
 # [agents.mine]  # any program that reads a prompt on stdin and prints a reply
 # kind = "command"
 # command = ["my-agent", "--yes"]
 """
-
-
-class Diagnosis(Frozen):
-    """One line of `doctor`."""
-
-    subject: str
-    state: Literal["ok", "warning", "problem"]
-    detail: str
 
 
 def init(home: Home, *, force: bool) -> str:
@@ -81,7 +80,7 @@ def allow_unconfined(home: Home) -> None:
     home.config_file.write_text(tomlkit.dumps(settings), encoding="utf-8")
 
 
-def doctor(home: Home) -> Iterator[Diagnosis]:
+def doctor(home: Home, *, live: bool = False) -> Iterator[Diagnosis]:
     version = Git(tree=home.repo.root)("version")
     recent = tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_VERSION
     needed = "" if recent else f"; {'.'.join(map(str, OLDEST_VERSION))} or newer is needed"
@@ -101,7 +100,7 @@ def doctor(home: Home) -> Iterator[Diagnosis]:
         subject="sandbox", state="ok" if confines else "warning", detail="bubblewrap" if confines else weaker
     )
     try:
-        yield from _agents(home, config, site)
+        yield from _agents(home, config, site, live)
     except UsageError as error:
         yield Diagnosis(subject="agents", state="problem", detail=str(error))
     try:
@@ -110,16 +109,29 @@ def doctor(home: Home) -> Iterator[Diagnosis]:
         yield Diagnosis(subject="suite", state="warning", detail=f"not tried: {error}")
 
 
-def _agents(home: Home, config: Config, site: Site) -> Iterator[Diagnosis]:
-    roster = Roster(config, home.repo.root)
-    for agent in roster.everyone():
-        roles: list[str] = [role for role in ROLES if agent in roster.ladder(role)]
+def _agents(home: Home, config: Config, site: Site, live: bool) -> Iterator[Diagnosis]:
+    uncast = len(config.agents) > 1 and not (config.roles.default or config.roles.executor)
+    roster = Roster(config, home.repo.root, next(iter(config.agents)) if uncast else None)
+    if uncast:
+        detail = "none is the default, so a run needs --agent; or set roles.default"
+        yield Diagnosis(subject="agents", state="warning", detail=detail)
+    cast = [] if uncast else roster.everyone()
+    agents = list({agent.name: agent for agent in (*cast, *map(roster.named, config.agents))}.values())
+    for agent in agents:
+        roles: list[str] = [role for role in ROLES if agent in cast and agent in roster.ladder(role)]
+        what = agent.config.model if agent.config.kind == "api" else agent.program
+        part = f"as {some(roles, 4) or 'a fallback'}" if agent in cast else "with no role"
         problem = problem_with(agent)
-        detail = problem or f"{agent.program}, as {', '.join(roles) or 'a fallback'}; its login was not tried"
-        yield Diagnosis(subject=f"agent {agent.name}", state="problem" if problem else "ok", detail=detail)
-    require_confinement(
-        site, [agent.name for agent in roster.everyone() if not agent.backend.confines_itself()]
-    )
+        yield Diagnosis(
+            subject=f"agent {agent.name}",
+            state="ok" if not problem else "problem" if agent in cast or live else "warning",
+            detail=problem or f"{what}, {part}" + ("" if live else "; `--live` tries a call"),
+        )
+    tried = [agent for agent in agents if live and not problem_with(agent)]
+    unconfined = (agent.name for agent in (*cast, *tried) if not agent.backend.confines_itself())
+    require_confinement(site, list(dict.fromkeys(unconfined)))
+    for agent in tried:
+        yield from try_out(site, agent)
 
 
 def _suite(home: Home, site: Site) -> Diagnosis:

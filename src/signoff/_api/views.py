@@ -45,6 +45,8 @@ class AttemptDetail(Frozen):
 
 
 class CallDetail(Frozen):
+    id: str
+    """For `trace`."""
     role: str
     agent: str
     log: str
@@ -121,7 +123,12 @@ def detail(home: Home, id: str) -> TaskDetail:
             AttemptDetail(attempt=a, findings=tuple(journal.attempts.findings(a.id))) for a in attempts
         ),
         calls=tuple(
-            CallDetail(role=call.role, agent=call.agent, log=str(home.repo.state / "calls" / str(call.id)))
+            CallDetail(
+                id=f"call-{call.id}",
+                role=call.role,
+                agent=call.agent,
+                log=str(home.repo.state / "calls" / str(call.id)),
+            )
             for call in journal.calls.of(task.id)
         ),
         requests=tuple(journal.inbox.of(task.id)),

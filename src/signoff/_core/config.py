@@ -1,14 +1,16 @@
 """The settings of `signoff.toml`."""
 
 import tomllib
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
+    BeforeValidator,
     Field,
     PositiveFloat,
     PositiveInt,
     StringConstraints,
     ValidationError,
+    model_validator,
 )
 
 from signoff._core.contract import TreePath
@@ -37,6 +39,28 @@ Role = Literal[
 ]
 ROLES: tuple[Role, ...] = get_args(Role)
 
+_FOR_THE_BUILT_IN = set(
+    "instructions protocol mode steps context_tokens reply_tokens irreversible mcp".split()
+)
+_lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+class McpServer(Table):
+    """A program that speaks MCP on its standard input and output, or the address of a server."""
+
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    env: Names = ()
+    """The names of variables that the program gets."""
+    read_only: bool = False
+    """Offer only the tools that the server marks as read-only."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("needs either a command or a url")
+        return self
+
 
 class AgentConfig(Table):
     kind: Annotated[str, StringConstraints(to_lower=True)]
@@ -48,6 +72,20 @@ class AgentConfig(Table):
     env: Names = ()
     writable: Names = ()
     fallback: str | None = None
+    instructions: str = Field(default="", max_length=20_000)
+    protocol: Annotated[Literal["tools", "text"], _lowered] = "tools"
+    mode: Annotated[Literal["step", "plan"], _lowered] = "step"
+    steps: PositiveInt = 100
+    context_tokens: PositiveInt = 100_000
+    reply_tokens: PositiveInt | None = None
+    irreversible: Names = ()
+    mcp: dict[str, McpServer] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.kind != "api" and (misplaced := sorted(self.model_fields_set & _FOR_THE_BUILT_IN)):
+            raise ValueError(f'{misplaced[0]} is only for kind = "api"')
+        return self
 
 
 class Roles(Table):

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,34 +22,34 @@ def record(kind: type[Record], row: sqlite3.Row, **decoded: Any) -> Record:
     return kind.model_validate({name: row[name] for name in row.keys() & kind.model_fields.keys()} | decoded)
 
 
-class Database:
-    def __init__(self, path: Path | None) -> None:
-        """Open the journal at `path`, or an empty one in memory."""
-        self._db = sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)
-        self._db.row_factory = sqlite3.Row
+class Sqlite:
+    def __init__(self, path: Path | None, migrations: Sequence[str], name: str) -> None:
+        """Open the file at `path`, or an empty database in memory. `name` is what messages call it."""
         try:
-            self._migrate()
+            self._db = sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)
+            self._db.row_factory = sqlite3.Row
+            self._migrate(migrations, name)
         except sqlite3.DatabaseError as error:
-            raise SignoffError(f"cannot open the journal {path}: {error}") from error
+            raise SignoffError(f"cannot open {name} {path}: {error}") from error
         self._db.execute("PRAGMA foreign_keys = ON")
 
-    def _migrate(self) -> None:
+    def _migrate(self, migrations: Sequence[str], name: str) -> None:
         version = self.value("PRAGMA user_version")
-        if version > len(MIGRATIONS):
+        if version > len(migrations):
             self.close()
             raise SignoffError(
-                f"the journal has schema {version}, but this signoff knows only {len(MIGRATIONS)}. "
+                f"{name} has schema {version}, but this signoff knows only {len(migrations)}. "
                 "It was left untouched; upgrade signoff."
             )
-        if version == len(MIGRATIONS):
+        if version == len(migrations):
             return
         self._db.execute("PRAGMA journal_mode = WAL")
         with self.transaction():
-            for migration in MIGRATIONS[self.value("PRAGMA user_version") :]:
+            for migration in migrations[self.value("PRAGMA user_version") :]:
                 # executescript would commit, and leave a half-made schema to a crash.
                 for statement in migration.split(";\n"):
                     self._db.execute(statement)
-            self._db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            self._db.execute(f"PRAGMA user_version = {len(migrations)}")
 
     def close(self) -> None:
         self._db.close()
@@ -86,6 +86,11 @@ class Database:
     def update(self, table: str, id: str | int, **columns: Any) -> None:
         assignments = ", ".join(f'"{name}" = ?' for name in columns)
         self.run(f"UPDATE {table} SET {assignments} WHERE id = ?", *columns.values(), id)
+
+
+class Database(Sqlite):
+    def __init__(self, path: Path | None) -> None:
+        super().__init__(path, MIGRATIONS, "the journal")
 
     def recall(self, key: str) -> str | None:
         value: str | None = self.value("SELECT value FROM meta WHERE key = ?", key)

@@ -1,0 +1,87 @@
+"""The built-in agent, with a model behind an API. It runs confined, as any other agent does."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from signoff._agents.backend import Launch, Order, Transcript, describe, events_in
+from signoff._core.config import AgentConfig
+from signoff._core.trace import Step, usage_of
+from signoff._journal.calls import Fault
+
+# Isolated, so that no file of the clone can stand in for one of signoff's modules.
+_START = (
+    "import os, sys; sys.path[:] = os.environ.pop('SIGNOFF_IMPORT_PATH').split(os.pathsep); "
+    "from signoff._agents.react.worker import main; main()"
+)
+_NEED_A_KEY = ("ANTHROPIC", "OPENAI", "GOOGLE")
+
+
+def _provider(agent: AgentConfig) -> str:
+    return (agent.model or "").partition(":")[0].partition("-")[0].upper()
+
+
+def _usual_keys(agent: AgentConfig) -> list[str]:
+    if agent.base_url or agent.api_key_env:
+        return []
+    return [f"{_provider(agent)}_API_KEY", *(["GEMINI_API_KEY"] if _provider(agent) == "GOOGLE" else [])]
+
+
+def model_problem(agent: AgentConfig) -> str | None:
+    """What is plainly missing for a call, as far as that can be told without loading the model layer."""
+    if ":" not in (agent.model or ""):
+        return 'needs model = "PROVIDER:NAME", such as "anthropic:claude-sonnet-4-5" or "openai-chat:NAME"'
+    keys, provider = _usual_keys(agent), _provider(agent)
+    if keys and provider in _NEED_A_KEY and not any(map(os.environ.get, [*keys, f"{provider}_BASE_URL"])):
+        return f"needs the variable {keys[0]}, which is not set"
+    return None
+
+
+class Api:
+    streams_events = True
+    tested = None
+
+    def variables(self, agent: AgentConfig) -> list[str]:
+        for_servers = [name for server in agent.mcp.values() for name in server.env]
+        return [*_usual_keys(agent), f"{_provider(agent)}_BASE_URL", *for_servers]
+
+    def program(self, agent: AgentConfig) -> str:
+        return sys.executable
+
+    def confines_itself(self) -> bool:
+        return False
+
+    def logins(self) -> dict[str, Path]:
+        return {}
+
+    def launch(self, order: Order) -> Launch:
+        agent, pause = order.agent, min(order.limits.retry_seconds, 5)
+        facts = {
+            "agent": agent.model_dump(exclude_defaults=True),
+            "tools": order.tools,
+            "keys": [*self.variables(agent), agent.api_key_env],
+            "pauses": [pause, 2 * pause],
+            "seconds": order.limits.attempt_seconds,
+        }
+        words = [word for server in agent.mcp.values() for word in server.command if os.path.isabs(word)]
+        env = {
+            "SIGNOFF_ORDER": json.dumps(facts),
+            "SIGNOFF_IMPORT_PATH": os.pathsep.join(filter(os.path.isabs, sys.path)),
+        }
+        return Launch(["-I", "-c", _START], env, final=r'(?m)^\{"type": "end"', needs=words)
+
+    def read(self, output: str, transcript: Transcript) -> None:
+        for event in events_in(output):
+            match event:
+                case {"type": "step", "step": dict(fields)}:
+                    step = Step.model_validate(fields)
+                    transcript.steps.append(step)
+                    transcript.usage = usage_of(transcript.steps)
+                    transcript.activity = describe(step.tool or step.thought, step.arguments)
+                case {"type": "wait", "text": str(text)}:
+                    transcript.activity = text
+                case {"type": "end", "fault": fault}:
+                    transcript.finished, transcript.fault = True, fault and Fault.model_validate(fault)
+                    if transcript.steps and not fault:
+                        transcript.text = transcript.steps[-1].thought

@@ -1,0 +1,1 @@
+"""The built-in agent. `loop.py` is the place to start reading."""

@@ -1,0 +1,90 @@
+"""The ReAct loop: ask the model, run the tools that it calls, show it the results, and ask again.
+
+The next move follows from the stored run alone, so a run may be entered again after a pause or a kill.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from signoff._agents.react.memory import Entry, Run
+from signoff._agents.react.mind import Mind
+from signoff._agents.react.repeats import Repeats
+from signoff._agents.react.tool import Outcome, Tool
+from signoff._core.errors import Halt
+from signoff._core.table import nearest
+from signoff._core.text import line
+from signoff._core.trace import Step, action_of, usage_of
+
+_INTERRUPTED = "This call was interrupted. It may or may not have taken effect, and was not run again."
+_WARNING = (
+    "\n\nWarning: you did this before and got the same result. "
+    "Do something else or give your answer; another repeat ends the run."
+)
+
+
+@dataclass
+class Loop:
+    run: Run
+    mind: Mind
+    tools: Mapping[str, Tool]
+    execute: Callable[[Tool, Step], Outcome]
+    listener: Callable[[Step], None]
+    max_steps: int
+    max_usd: float | None
+    max_tokens: int | None
+    confirm: bool
+    """Every call waits for approval, and not only those of irreversible tools."""
+
+    def until_answered(self) -> str:
+        """The model's answer. Every other way to stop is a `Halt`."""
+        run, repeats = self.run, Repeats(entry.step for entry in self.run.entries if entry.state == "ended")
+        first = run.replies
+        while not (run.entries and run.entries[-1].state == "answer"):
+            for entry in run.open_entries():
+                self._conclude(entry, self._act(entry), repeats)
+            self._check_limits(run.replies - first)
+            entries = self.mind.think(run)
+            run.add(entries)
+            if entries[0].state in ("plan", "answer"):
+                self.listener(entries[0].step)
+        return run.entries[-1].step.thought
+
+    def _act(self, entry: Entry) -> Outcome:
+        step = entry.step
+        if entry.state == "started":
+            return Outcome(_INTERRUPTED, failed=True)
+        if entry.state == "rejected":
+            return Outcome(f"The user refused this call. {entry.objection}".strip(), failed=True)
+        if entry.objection or step.tool is None:
+            return Outcome(entry.objection, failed=True)
+        tool = self.tools.get(step.tool)
+        if tool is None:
+            hint = nearest(step.tool, list(self.tools)) if self.tools else "you have no tools"
+            return Outcome(f"There is no tool {step.tool!r}; {hint}", failed=True)
+        if problem := tool._problem_with(step.arguments):
+            return Outcome(problem, failed=True)
+        if tool.irreversible and (earlier := self.run.already_ran(step)):
+            return Outcome(f"This irreversible call ran in step {earlier}, and runs only once.", failed=True)
+        if (tool.irreversible or self.confirm) and entry.state != "approved":
+            self.run.update(entry, state="waiting")
+            raise Halt("waiting", f"it needs approval for {line(action_of(step))}")
+        self.run.update(entry, state="started", ran=True)
+        return self.execute(tool, step)
+
+    def _conclude(self, entry: Entry, outcome: Outcome, repeats: Repeats) -> None:
+        step = outcome.applied_to(entry.step)
+        verdict = repeats.judge(step)
+        self.run.update(entry, state="ended", step=step, warning=_WARNING if verdict != "fine" else "")
+        self.listener(step._with(result=f"{step.result}{_WARNING}") if verdict == "warn" else step)
+        if verdict == "stuck":
+            what = line(action_of(step)) if step.tool else "a reply that cannot be used"
+            raise Halt("stuck", f"after a warning, it repeated itself with the same result: {what}")
+
+    def _check_limits(self, steps: int) -> None:
+        used = usage_of([entry.step for entry in self.run.entries])
+        if steps >= self.max_steps:
+            raise Halt("limit", f"the steps are used up ({self.max_steps})")
+        if self.max_usd and (used.usd or 0) >= self.max_usd:
+            raise Halt("limit", f"the money is used up (${used.usd:.2f} of ${self.max_usd:.2f})")
+        if self.max_tokens and used.tokens_in + used.tokens_out >= self.max_tokens:
+            raise Halt("limit", f"the tokens are used up ({self.max_tokens:,})")

@@ -1,0 +1,70 @@
+"""The built-in agent as a program, which plays a role in a clone and prints its steps as JSON lines."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from signoff._agents.react.agent import Agent
+from signoff._agents.react.files import Files
+from signoff._agents.react.shell import shell_tool
+from signoff._agents.react.tool import Tool
+from signoff._core.config import AgentConfig
+from signoff._core.errors import UsageError
+from signoff._core.secrets import KEY_PATTERN
+from signoff._core.text import clip
+from signoff._core.trace import Step
+from signoff._host.jobs import Spec
+from signoff._journal.calls import Fault, FaultKind
+
+_LOGGED = 10_000
+
+
+def _emit(type: str, **fields: Any) -> None:
+    print(json.dumps({"type": type, **fields}), flush=True)
+
+
+def _tools(access: str, withheld: list[str]) -> list[Tool]:
+    folder = Path.cwd()
+
+    @contextmanager
+    def confine(argv: list[str], seconds: float) -> Iterator[Spec]:
+        """This process is in the sandbox already."""
+        env = {name: value for name, value in os.environ.items() if name not in withheld}
+        yield Spec(argv, str(folder), env, seconds, KEY_PATTERN, contained=False)
+
+    files = Files(folder).tools(writing=access == "edit")
+    shell = shell_tool(confine, undo_in=None if access == "edit" else folder)
+    return [*(Tool(function, name=name) for name, function in files.items()), shell]
+
+
+def _report(step: Step) -> None:
+    _emit("step", step=step._with(result=step.result and clip(step.result, _LOGGED)).model_dump())
+
+
+def main() -> None:
+    _emit("start")
+    order = json.loads(os.environ.pop("SIGNOFF_ORDER"))
+    config, access = AgentConfig.model_validate(order["agent"]), order["tools"]
+    servers = {
+        name: server._with(read_only=server.read_only or access == "inspect")
+        for name, server in config.mcp.items()
+        if access != "none"
+    }
+    agent = Agent._configured(
+        config._with(mcp=servers), [] if access == "none" else _tools(access, order["keys"])
+    )
+    agent._unattended, agent._pauses = True, order["pauses"]
+    agent._limits = agent._limits._with(idle_seconds=order["seconds"])
+    agent._on_wait = lambda text: _emit("wait", text=text)
+    try:
+        trace = agent.run(sys.stdin.buffer.read().decode(errors="replace"), listener=_report)
+    except UsageError as error:
+        _emit("end", fault=Fault(kind="refused", message=str(error)).model_dump())
+        return
+    kinds: dict[str | None, FaultKind] = {"stuck": "loop", "limit": "timeout"}
+    fault = agent._fault or Fault(kind=kinds.get(trace.stop, "failed"), message=trace.reason)
+    _emit("end", fault=None if trace.stop == "done" else fault.model_dump())

@@ -1,0 +1,59 @@
+"""The steps of any agent's call, read back from its log."""
+
+from pathlib import Path
+
+from signoff._agents import BACKENDS
+from signoff._agents.backend import Transcript
+from signoff._agents.react.memory import PREFIX, Memory, Run
+from signoff._api.home import Home
+from signoff._core.errors import Stop, UsageError
+from signoff._core.trace import Step, Trace
+from signoff._host.jobs import Job
+from signoff._host.repo import Repo
+from signoff._journal.calls import Call, FaultKind
+
+CALL = "call-"
+_STOPS: dict[FaultKind, Stop] = {"loop": "stuck", "timeout": "limit", "limit": "limit", "lost": "stopped"}
+
+
+def is_trace_id(id: str) -> bool:
+    return any(id.startswith(prefix) and id[len(prefix) :].isdecimal() for prefix in (CALL, PREFIX))
+
+
+def memory_file(repo: Repo) -> Path:
+    return repo.all_state / "agent.db"
+
+
+def stored_run(repo: Repo, id: str) -> Run:
+    memory = Memory(memory_file(repo) if memory_file(repo).exists() else None)
+    return Run(memory, memory.number_of(id))
+
+
+def trace(home: Home, id: str) -> Trace:
+    if id.startswith(PREFIX):
+        return stored_run(home.repo, id).trace()
+    journal = home.reading()
+    key = journal.value("SELECT key FROM calls WHERE ? || id = ?", CALL, id)
+    for call in journal.calls.tries(key or ""):
+        if f"{CALL}{call.id}" == id:
+            return _of_call(call, Job(home.repo.state / "calls" / str(call.id)))
+    raise UsageError(f"there is no call {id!r}; `signoff show TASK` lists a task's calls")
+
+
+def _of_call(call: Call, job: Job) -> Trace:
+    transcript, reply = Transcript(), call.reply
+    BACKENDS[call.kind].read(job.output(), transcript)
+    steps, usage = transcript.steps, reply.usage if reply else transcript.usage
+    if reply and reply.text and not (steps and steps[-1].tool is None):
+        steps.append(Step(number=len(steps) + 1, thought=reply.text))
+    fault = reply.fault if reply else None
+    return Trace(
+        id=f"{CALL}{call.id}",
+        goal=job.output("stdin"),
+        stop=None if reply is None else _STOPS.get(fault.kind, "error") if fault else "done",
+        reason=fault.message if fault else "" if job.began else "its log was removed",
+        answer=reply.text if reply else "",
+        steps=steps[-1].number if steps else 0,
+        trace=tuple(steps),
+        **usage.model_dump(),
+    )

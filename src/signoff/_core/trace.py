@@ -1,0 +1,61 @@
+"""What an agent did, step by step, in one shape for every back end."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from signoff._core.errors import Stop
+from signoff._core.model import Frozen
+from signoff._core.records import Usage
+
+
+class Step(Frozen):
+    """A thought, and the tool call that followed it, if any."""
+
+    number: int
+    """Of the model's reply. Calls made in one reply share it, and the first of them carries its usage."""
+    thought: str = ""
+    tool: str | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    result: str | None = None
+    """None while the call has not ended."""
+    failed: bool = False
+    tokens_in: int = 0
+    tokens_out: int = 0
+    usd: float | None = None
+
+
+class Trace(Frozen):
+    """One run of an agent, or one call of a role."""
+
+    id: str
+    goal: str
+    stop: Stop | None
+    """None while it is at work, or if it died."""
+    reason: str = ""
+    answer: str = ""
+    steps: int
+    """How many times the model replied, as far as the back end tells."""
+    trace: tuple[Step, ...]
+    pending: Step | None = None
+    """The call that waits for approval."""
+    tokens_in: int = 0
+    tokens_out: int = 0
+    usd: float | None = None
+    """None where the cost is unknown."""
+
+
+def action_of(step: Step) -> str:
+    """The call in full, as a person must see it to approve it."""
+    return f"{step.tool} {json.dumps(step.arguments, ensure_ascii=False)}"
+
+
+def usage_of(steps: Sequence[Step]) -> Usage:
+    costs = [step.usd for step in steps if step.tokens_in or step.tokens_out]
+    return Usage(
+        tokens_in=sum(step.tokens_in for step in steps),
+        tokens_out=sum(step.tokens_out for step in steps),
+        usd=None if not costs or None in costs else sum(filter(None, costs)),
+    )
