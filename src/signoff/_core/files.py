@@ -22,7 +22,7 @@ _TEST_MODULE = re.compile(
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|testdata)/|^(spec|testing)/")
 _RUNNER = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|\.coveragerc|(site|user)customize\.py"
-    r"|[^/]*\.pth|(GNU)?[Mm]akefile|[Jj]ustfile|\.npmrc|\.mocharc\.\w+|\.cargo/config(\.toml)?"
+    r"|[^/]*\.pth|(GNU)?[Mm]akefile|[Jj]ustfile|\.rspec|\.npmrc|\.mocharc\.\w+|\.cargo/config(\.toml)?"
     r"|(jest|vitest|playwright)\.(config|setup|workspace)\.\w+|[^/]*\.(dist|egg)-info/entry_points\.txt)$"
     r"|^(src/)?(_?pytest|unittest|pluggy)(\.py$|/)"
 )
@@ -31,7 +31,11 @@ _PAPERWORK = re.compile(
 )
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|requirements[^/]*(/[^/]*)?\.txt|Pipfile|package\.json"
-    r"|Cargo\.toml|go\.mod|Gemfile|composer\.json)$"
+    r"|Cargo\.toml|go\.mod|Gemfile|[^/]*\.gemspec|composer\.json|pom\.xml|build\.gradle(\.kts)?)$"
+)
+_INSTRUCTIONS = re.compile(
+    r"(?i)(^|/)((CLAUDE|AGENTS|GEMINI)(\.\w+)?\.md$|\.(claude|codex|gemini|opencode|cursor|agents)(/|$)|\.mcp\.json$"
+    r"|\.cursorrules$)"
 )
 _CHECK_NAME = re.compile(
     r"(?i)(?<![a-z])(checks?|(run)?tests?|verify|accept(ance)?|lint|smoke|repro|ci)(?![a-z])"
@@ -63,6 +67,11 @@ def is_test(path: str) -> bool:
 def is_runner(path: str) -> bool:
     """A file that decides which tests run, and how they are reported."""
     return bool(_RUNNER.search(path))
+
+
+def is_instruction(path: str) -> bool:
+    """A file that agents obey."""
+    return bool(_INSTRUCTIONS.search(path))
 
 
 def is_manifest(path: str) -> bool:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from signoff._core.files import is_manifest, is_test, name_of
 
 _SAMPLE = 20
+_CACHE = "${XDG_CACHE_HOME:-$HOME}"
+"""Where `setup` can leave downloads for checks, which have no network and a new home each."""
 
 
 class Stack(NamedTuple):
@@ -24,11 +26,44 @@ def detect_stack(paths: Collection[str], read: Callable[[str], str] = lambda pat
     if "go.mod" in paths:
         return Stack("Go", "go mod download", "go test ./...")
     python_tests = any(path.endswith(".py") and is_test(path) for path in paths)
+    if stack := _java(paths) or (None if python_tests else _ruby(paths)):
+        return stack
     if "package.json" in paths and not python_tests:
         return _node(paths)
     if python_tests or any(name in paths for name in ("pyproject.toml", "setup.py", "manage.py")):
         return _python(paths, read)
     return None
+
+
+def _java(paths: Collection[str]) -> Stack | None:
+    # Both tools fetch their test plugins only when tests run, so `setup` runs them once.
+    if "pom.xml" in paths:
+        maven = f'{"./mvnw" if "mvnw" in paths else "mvn"} -B -Dmaven.repo.local="{_CACHE}/.m2/repository"'
+        maven = f'MAVEN_USER_HOME="{_CACHE}/.m2" {maven}' if "mvnw" in paths else maven
+        return Stack("Java (Maven)", f"{maven} -q -Dmaven.test.failure.ignore test clean", f"{maven} -o test")
+    if any(f"{name}.gradle{suffix}" in paths for name in ("build", "settings") for suffix in ("", ".kts")):
+        gradle = f'{"./gradlew" if "gradlew" in paths else "gradle"} --no-daemon -g "{_CACHE}/.gradle"'
+        return Stack("Java (Gradle)", f"{gradle} test; {gradle} clean", f"{gradle} --offline test")
+    return None
+
+
+def _ruby(paths: Collection[str]) -> Stack | None:
+    tests = [path for path in paths if path.endswith(".rb") and is_test(path)]
+    is_gem = any(path.endswith(".gemspec") and "/" not in path for path in paths)
+    # A Gemfile alone may serve only the docs of a project in another language.
+    others = any(name in paths for name in ("package.json", "pyproject.toml", "setup.py"))
+    if not (tests or is_gem or ("Gemfile" in paths and not others)):
+        return None
+    if ".rspec" in paths or any(path.endswith("_spec.rb") for path in tests):
+        suite = "rspec"
+    elif "Rakefile" in paths:
+        suite = "rake test"
+    else:
+        suite = """ruby -Ilib -Itest -e 'Dir["test/**/*.rb"].each { |file| require "./#{file}" }'"""
+    if "Gemfile" not in paths:
+        return Stack("Ruby", None, suite)
+    bundle = f'BUNDLE_PATH="{_CACHE}/.bundle" bundle'
+    return Stack("Ruby", f"{bundle} install", f"{bundle} exec {suite}")
 
 
 def _node(paths: Collection[str]) -> Stack:

@@ -42,8 +42,8 @@ class Edit(NamedTuple):
 
 
 class Store:
-    def __init__(self, repo: Repo) -> None:
-        self.repo = repo
+    def __init__(self, repo: Repo, *, lends_history: bool = True) -> None:
+        self.repo, self.lends_history = repo, lends_history
         self.directory = repo.state / "store.git"
         self.git = Git(self.directory, env={**IDENTITY, **_FIXED_DATES})
         self._trees: OrderedDict[str, str] = OrderedDict()
@@ -215,6 +215,13 @@ class Store:
             "pack-objects", "--revs", "--local", "--stdout", "--quiet", stdin=revisions.encode()
         )
         to("unpack-objects", "-q", stdin=pack)
+
+    def send_whole(self, commit: str, *, to: Git) -> None:
+        """Copy a commit and all that it needs to a git directory that borrows no objects."""
+        pack = self.git.raw(
+            "pack-objects", "--revs", "--stdout", "--quiet", "--window=0", stdin=f"{commit}\n".encode()
+        )
+        to("index-pack", "--stdin", stdin=pack)
 
     def pins(self) -> list[str]:
         return self.git("for-each-ref", "--format=%(refname:lstrip=1)").split()

@@ -101,14 +101,21 @@ class Workspace:
 
     def _write_git_directory(self, commit: str) -> None:
         directory = self.tree / ".git"
-        for folder in ("objects/info", "refs/heads", "info"):
+        for folder in ("objects/info", "objects/pack", "refs/heads", "info"):
             (directory / folder).mkdir(parents=True)
         (directory / "config").write_text(_CONFIG.format(object_format=self.store.object_format))
         (directory / "HEAD").write_text("ref: refs/heads/work\n")
-        (directory / "refs/heads/work").write_text(f"{commit}\n")
-        shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
         shutil.copy(self.store.directory / "info/exclude", directory / "info")
         shutil.copy2(self.folder / "index", directory)
+        if self.store.lends_history:
+            self._lend_history(commit, directory)
+        else:
+            commit = self.store.commit(self.store.tree(commit), [])
+            self.store.send_whole(commit, to=Git(directory))
+        (directory / "refs/heads/work").write_text(f"{commit}\n")
+
+    def _lend_history(self, commit: str, directory: Path) -> None:
+        shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
         self.store.share_history(directory)
         tip = self.store.repo.tip()
         if commit != tip:

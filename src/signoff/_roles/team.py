@@ -1,6 +1,5 @@
 """Asking a role: a fresh context each time, and a reply that is validated or asked for again."""
 
-import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from signoff._agents.roster import Roster
 from signoff._core.config import Role
 from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
+from signoff._core.files import is_instruction
 from signoff._core.model import explain
 from signoff._core.records import Task
 from signoff._core.text import clip, digest, last_json_object, line
@@ -23,11 +23,6 @@ from signoff._roles.prompts import MAX_DOCS, MAX_INTENT, Prompts
 from signoff._roles.replies import Answer, Survey, schema_of
 
 TRIES = 3
-
-_INSTRUCTIONS = re.compile(
-    r"(?i)(^|/)((CLAUDE|AGENTS|GEMINI)(\.\w+)?\.md$|\.(claude|codex|gemini|opencode|cursor|agents)(/|$)|\.mcp\.json$"
-    r"|\.cursorrules$)"
-)
 
 Parsed = TypeVar("Parsed", bound=Answer)
 Accepted = TypeVar("Accepted")
@@ -100,16 +95,18 @@ class Team:
         accept: Callable[[Parsed, str], Accepted],
         commit: str | None = None,
         task: str | None = None,
+        optional: bool = False,
     ) -> Accepted:
         """Ask until `accept`, given the reply and its agent's name, does not raise. With `commit`, the role
-        may read and run in a copy of it; without, it has no tools and no files.
+        may read and run in a copy of it; without, it has no tools and no files. An `optional` question is
+        asked once, and no crash on it stops the run.
         """
         tools: Tools = "inspect" if commit else "none"
         commit = commit and self._without_instructions(commit)
         # A stored reply answers only the intent that it was given.
         turn = f"{self._journal.recall(f'turn {key}') or 0}:{digest(variables['intent'])[:12]}"
-        complaint = ""
-        for number in range(TRIES):
+        complaint, tries = "", 1 if optional else TRIES
+        for number in range(tries):
 
             def prompt(complaint: str = complaint) -> str:
                 again = (
@@ -121,16 +118,25 @@ class Team:
             agent = self.roster.at(role, number)
             reply = self.caller.call(
                 Question(
-                    f"{key}:{turn}:{number}", known_as, agent, prompt, tools, commit, _schema(answer), task
+                    f"{key}:{turn}:{number}",
+                    known_as,
+                    agent,
+                    prompt,
+                    tools,
+                    commit,
+                    _schema(answer),
+                    task,
+                    optional,
                 )
             )
             try:
-                return accept(self._read(reply, answer, commit), reply.agent)
+                # Red's word counts only once it is confirmed, so what it did to its copy does not matter.
+                return accept(self._read(reply, answer, None if role == "red" else commit), reply.agent)
             except (BadReply, UsageError, ValidationError) as error:
                 complaint = line(explain(error) if isinstance(error, ValidationError) else str(error), 800)
             self._journal.log("void", f"the {role}'s reply is void: {complaint}", task)
         self.close(key)
-        raise NoUsableReply(f"the {role} gave no usable reply in {TRIES} tries: {complaint}")
+        raise NoUsableReply(f"the {role} gave no usable reply in {tries} tries: {complaint}")
 
     def close(self, key: str) -> None:
         """Make the next question under this key a new call, and not a replay of the stored one."""
@@ -158,6 +164,4 @@ class Team:
 
     def _without_instructions(self, commit: str) -> str:
         """The commit without the files that agents obey, through which an executor could reach its judge."""
-        return self._store.vary(
-            commit, dict.fromkeys(filter(_INSTRUCTIONS.search, self._store.entries(commit)))
-        )
+        return self._store.vary(commit, dict.fromkeys(filter(is_instruction, self._store.entries(commit))))

@@ -36,28 +36,32 @@ def begin(shop: Workshop, task: Task) -> Attempt:
 
 
 def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
-    store, locked = shop.store, locked_files(contract)
+    store, recipe, locked = shop.store, shop.recipe, locked_files(contract)
     store.ignore_litter(attempt.base, wanted=contract_text(contract))
+
+    def variables() -> dict[str, Any]:
+        return ({} if recipe.blind else _brief(shop, task, contract, attempt)) | recipe.brief(task, attempt)
+
     reply = shop.team.execute(
-        shop.recipe.role,
+        recipe.role,
         f"executor:{attempt.id}",
         task.id,
         rung=shop.journal.board.standing(task.id).rung,
-        commit=store.with_files(attempt.start, locked),
-        variables=lambda: _brief(shop, task, contract, attempt) | shop.recipe.brief(task, attempt),
+        commit=(
+            store.vary(attempt.start, dict.fromkeys(locked))
+            if recipe.blind
+            else store.with_files(attempt.start, locked)
+        ),
+        variables=variables,
     )
     assert reply.tree
-    tree = (
-        store.tree(store.with_files(store.commit(reply.tree, [attempt.base]), locked))
-        if locked
-        else reply.tree
-    )
+    candidate = _candidate(shop, reply.tree, attempt.base, locked)
     claim = Claim.read(reply.text)
     with shop.journal.transaction():
         attempt = _with_candidate(
             shop,
             attempt,
-            store.commit(tree, [attempt.base]),
+            candidate,
             claim=clip(reply.text, _MAX_CLAIM),
             agent=reply.agent,
         )
@@ -70,6 +74,15 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
         if claim.blocked or claim.question:
             return setback.hand_back(shop, task, attempt, claim)
         return shop.journal.attempts.update(attempt, stage="proving")
+
+
+def _candidate(shop: Workshop, tree: str, base: str, locked: dict[str, str]) -> str:
+    """One commit on the base: what the recipe admits of the agent's files, and the locked tests."""
+    store, admits = shop.store, shop.recipe.admits
+    left = store.commit(tree, [base])
+    undone = {edit.path: edit.old for edit in store.edits(base, left) if not admits(edit)} if admits else {}
+    final = store.vary(left, undone | {path: store.write(text) for path, text in locked.items()})
+    return left if final == left else store.commit(store.tree(final), [base])
 
 
 def _with_candidate(shop: Workshop, attempt: Attempt, candidate: str, **columns: str) -> Attempt:

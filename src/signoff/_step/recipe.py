@@ -8,6 +8,7 @@ from signoff._checks import PROOF
 from signoff._checks.case import Check
 from signoff._core.config import Role
 from signoff._core.records import Attempt, Task
+from signoff._host.store import Edit
 
 WORTH_CONTINUING = frozenset(
     {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
@@ -25,3 +26,7 @@ class Recipe:
     audited: bool = True
     worth_continuing: frozenset[str] = WORTH_CONTINUING
     """A candidate that was refused by any other check is not a place to start from."""
+    blind: bool = False
+    """The agent is told nothing but `brief`, and its clone lacks the locked tests. They still ship."""
+    admits: Callable[[Edit], bool] | None = None
+    """Which of the agent's edits go into the candidate, if not all."""

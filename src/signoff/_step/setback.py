@@ -61,7 +61,7 @@ def fail(
             board.move(task.id, "todo" if len(failures) < limit else "blocked", cause(findings))
             return attempt
         stall = stall or ladder.find_stall(failures, limit)
-        rungs = shop.team.roster.ladder("executor")
+        rungs = shop.team.roster.ladder(shop.recipe.role)
         move = ladder.next_move(
             standing, failures=len(failures), stalled=bool(stall), limit=limit, rungs=len(rungs)
         )

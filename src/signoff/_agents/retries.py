@@ -1,0 +1,73 @@
+"""A provider's troubles: waiting, falling back to another agent, and giving up."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime
+
+from signoff._agents.roster import Agent, Roster
+from signoff._core.errors import Halt
+from signoff._journal import Journal
+from signoff._journal.calls import Reply
+from signoff._journal.pulse import Pulse
+
+MAX_RETRIES = 5
+_NOT_THE_AGENTS_FAULT = ("limit", "transient", "refused", "lost")
+_LONGEST_WAIT_IN_RETRIES = 180
+
+
+def is_final(reply: Reply) -> bool:
+    return not reply.breach and (reply.fault is None or reply.fault.kind not in _NOT_THE_AGENTS_FAULT)
+
+
+class Retries:
+    def __init__(
+        self, journal: Journal, roster: Roster, pulse: Pulse, *, seconds: float, each_beat: Callable[[], None]
+    ) -> None:
+        """`seconds` is the first pause. `each_beat` may end a wait by raising."""
+        self._journal, self._roster, self._pulse = journal, roster, pulse
+        self._seconds, self._each_beat = seconds, each_beat
+        self._crashes: Counter[str] = Counter()
+        self._limited_until: dict[str, float] = {}
+
+    def count_crash(self, reply: Reply) -> None:
+        """Stop the run if this agent does nothing but crash."""
+        agent, fault = reply.agent, reply.fault
+        self._crashes[agent] = self._crashes[agent] + 1 if fault and fault.kind == "failed" else 0
+        if fault and self._crashes[agent] > MAX_RETRIES:
+            raise Halt("error", f"{MAX_RETRIES + 1} calls of {agent} in a row failed: {fault.message}")
+
+    def recover(self, reply: Reply, troubles: Counter[str]) -> None:
+        """Get ready for another try. `troubles` counts the faults that this question has met."""
+        agent, fault = reply.agent, reply.fault
+        if fault is None or is_final(reply):
+            return
+        if fault.kind == "refused":
+            raise Halt("error", f"{agent} was refused: {fault.message}")
+        troubles[fault.kind] += 1
+        pause = self._seconds * min(2 ** (troubles[fault.kind] - 1), _LONGEST_WAIT_IN_RETRIES)
+        if fault.kind == "limit":
+            stated = fault.retry_at if fault.retry_at and fault.retry_at > time.time() else None
+            self._limited_until[agent] = stated or time.time() + pause
+        elif troubles[fault.kind] > MAX_RETRIES:
+            raise Halt("error", f"{agent} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
+        elif fault.kind == "transient":
+            self._wait(time.time() + pause, f"{agent} could not reach its model")
+
+    def available(self, agent: Agent) -> Agent:
+        """The agent or the first of its fallbacks that is under no usage limit, after waiting if all are."""
+        chain = self._roster.with_fallbacks(agent)
+        now = time.time()
+        free_at = [max(now, self._limited_until.get(link.name, 0)) for link in chain]
+        first = chain[free_at.index(min(free_at))]
+        if min(free_at) > now:
+            self._wait(min(free_at), f"{first.name} is at its usage limit")
+        elif first is not agent:
+            self._journal.log("fallback", f"{agent.name} is at its usage limit; {first.name} stands in")
+        return first
+
+    def _wait(self, until: float, why: str) -> None:
+        text = f"{why}; waiting until {datetime.fromtimestamp(until):%a %H:%M:%S}"
+        self._journal.log("wait", text, until=until)
+        self._pulse.stage(text)
+        self._pulse.sleep_until(until, self._each_beat)
