@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -31,6 +32,45 @@ def user_input() -> Iterator[None]:
         raise UsageError(explain(error)) from error
 
 
+def composed(
+    old: Contract | None,
+    *,
+    checks: Sequence[str] | None = None,
+    hidden_checks: Sequence[str] | None = None,
+    criteria: Sequence[str] | None = None,
+    **fields: Any,
+) -> Contract:
+    """The old contract, if any, with each kind of thing that is given in place of what it had."""
+
+    def given(values: Sequence[str] | None) -> list[str]:
+        return [value for value in values or () if value or not old]
+
+    changes = {k: given(v) if isinstance(v, list | tuple) else v for k, v in fields.items() if v is not None}
+    kinds = {"check": checks, "hidden": hidden_checks, "criterion": criteria}
+    new = [
+        *({"text": "The command passes", "command": command} for command in given(checks)),
+        *({"text": "The hidden command passes", "command": c, "hidden": True} for c in given(hidden_checks)),
+        *({"text": text} for text in given(criteria)),
+    ]
+    retitled = bool(changes.get("title"))
+    kept = [
+        c.model_dump()
+        for c in (_users_own(old, reworded=retitled or bool(changes.get("problem"))) if old else ())
+        if kinds["criterion" if c.examined or not c.command else "hidden" if c.hidden else "check"] is None
+        and not (old and c.text == old.title and not c.command and (new or retitled))
+    ]
+    with user_input():
+        return Contract.model_validate((old.model_dump() if old else {}) | changes | {"criteria": kept + new})
+
+
+def _users_own(contract: Contract, *, reworded: bool) -> list[Criterion]:
+    """The criteria, without the examiner's tests if those were written for other words."""
+    if not reworded:
+        return list(contract.criteria)
+    visible = (c for c in contract.criteria if not (c.examined and c.hidden))
+    return [Criterion(text=c.text) if c.examined else c for c in visible]
+
+
 def add(home: Home, contract: Contract, *, id: str | None, after: Sequence[str], lane: Lane) -> Task:
     try:
         TypeAdapter(TaskId | None).validate_python(id)
@@ -41,7 +81,7 @@ def add(home: Home, contract: Contract, *, id: str | None, after: Sequence[str],
     with journal.transaction():
         contract = _with_uncommitted_files(home.repo, journal, contract)
         task = journal.board.add(contract, author="user", id=id, after=list(dict.fromkeys(after)), lane=lane)
-        _keep_out_of_snapshots(home.repo, contract)
+        keep_out_of_snapshots(home.repo, contract)
         return task
 
 
@@ -53,17 +93,17 @@ def edit(
         task = _editable(journal, id)
         if contract is not None:
             contract = _with_uncommitted_files(home.repo, journal, contract)
-            journal.board.amend(id, contract, author="user", reason="edited")
+            journal.board.revise(task, contract, author="user", reason="edited")
         if after is not None:
             journal.board.set_after(id, after)
         if lane is not None:
             journal.board.set_lane(id, lane)
-        if contract is not None or task.status == "blocked":
+        if task.status == "blocked":
             journal.board.restart(id)
         elif after is not None and task.status == "in_progress":
             journal.board.move(id, "todo")
         if contract is not None:
-            _keep_out_of_snapshots(home.repo, contract)
+            keep_out_of_snapshots(home.repo, contract)
         return journal.board.get(id)
 
 
@@ -91,7 +131,7 @@ def _editable(journal: Journal, id: str) -> Task:
         raise UsageError(
             f"{id} is {task.status.replace('_', ' ')}, and stays as it is; add a new task instead"
         )
-    if any(shipment.receipt.task == id for shipment in journal.attempts.pending()):
+    if journal.attempts.is_shipping(id):
         raise UsageError(f"{id} is being shipped")
     return task
 
@@ -99,7 +139,8 @@ def _editable(journal: Journal, id: str) -> Task:
 def _with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract) -> Contract:
     """Clones hold only what is committed, so tests and docs that are not yet go into the journal."""
     for path in contract.docs:
-        journal.remember(f"doc {path}", clip(read_text(repo.root / path), MAX_DOCS))
+        if (repo.root / path).exists() or journal.recall(f"doc {path}") is None:
+            journal.remember(f"doc {path}", clip(read_text(repo.root / path), MAX_DOCS))
     for _, command in commanded(contract):
         if re.search(rf"\bcd [\"']?{re.escape(str(repo.root))}", command):
             raise UsageError(
@@ -151,7 +192,7 @@ def _withheld(repo: Repo, command: str, visible: set[str]) -> list[str]:
     return list(filter(is_own, unseen))
 
 
-def _keep_out_of_snapshots(repo: Repo, contract: Contract) -> None:
+def keep_out_of_snapshots(repo: Repo, contract: Contract) -> None:
     if repo.private:
         with (repo.git_dir / "info" / "exclude").open("a", encoding="utf-8") as excluded:
             excluded.writelines(f"/{path}\n" for c in contract.criteria if c.hidden for path in c.files)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from signoff._api import views
 from signoff._api.home import Home
@@ -15,9 +15,11 @@ from signoff._core.table import nearest
 from signoff._host.repo import WORK_BRANCH, Repo
 
 if TYPE_CHECKING:
+    from signoff._api.claiming import Claimed, Submitted
     from signoff._api.merging import Merged
     from signoff._api.setup import Diagnosis
     from signoff._api.upkeep import Pruned
+    from signoff._loops.intake import Imported
     from signoff._loops.verify import Verdict
 
 
@@ -99,6 +101,57 @@ class Project:
 
         editing.drop_goal(self._home, id)
 
+    def import_tasks(self, path: str | os.PathLike[str], *, dry_run: bool = False) -> "Imported":
+        """Add or update tasks from a list in any known format. Show its `commands` to the user."""
+        from signoff._api import exchange
+
+        return exchange.import_tasks(self._home, Path(path), dry_run=dry_run)
+
+    def export_tasks(self, format: Literal["markdown", "json"] = "markdown") -> str:
+        """The board's tasks, hidden checks included, in a form that `import_tasks` reads."""
+        from signoff._api import exchange
+
+        return exchange.export_tasks(self._home, format)
+
+    def claim(
+        self, id: str | None = None, *, holder: str = "someone", seconds: float = 7200
+    ) -> "Claimed | None":
+        """Take this task, or the next that is ready, with a clone to do it in. None if none is ready."""
+        from signoff._api import claiming
+
+        return claiming.claim(self._home, id, holder=holder, seconds=seconds)
+
+    def renew(self, lease: str | None = None) -> "Claimed":
+        """Start a lease's time anew. Here and below, a task's id may stand for its lease."""
+        from signoff._api import claiming
+
+        return claiming.renew(self._home, lease)
+
+    def release(self, lease: str | None = None) -> Task:
+        from signoff._api import claiming
+
+        return claiming.release(self._home, lease)
+
+    def submit(
+        self,
+        lease: str | None = None,
+        message: str = "",
+        *,
+        agent: str | None = None,
+        wait: float | None = None,
+        listener: Callable[[Event | Progress], None] | None = None,
+    ) -> "Submitted":
+        """Send the clone through the verified step: here, or with `wait`, in a process of its own."""
+        from signoff._api import claiming
+
+        return claiming.submit(self._home, lease, message, agent=agent, wait=wait, listener=listener)
+
+    def verdict(self, lease: str, *, wait: float = 0) -> "Submitted":
+        """What became of the last submission, after waiting up to so many seconds for it."""
+        from signoff._api import claiming
+
+        return claiming.verdict(self._home, lease, wait)
+
     def run(
         self,
         goal: str | None = None,
@@ -123,10 +176,13 @@ class Project:
         return self.status()
 
     def status(self) -> Status:
+        self._home.reading().leases.sweep()
         return views.status(self._home)
 
     def tasks(self) -> list[Task]:
-        return self._home.reading().board.all()
+        journal = self._home.reading()
+        journal.leases.sweep()
+        return journal.board.all()
 
     def show(self, id: str) -> TaskDetail:
         return views.detail(self._home, id)

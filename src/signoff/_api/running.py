@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -113,6 +114,7 @@ def conduct(
                 for task in journal.board.open():
                     if task.status == "in_progress":
                         journal.board.move(task.id, "todo")
+                journal.leases.sweep()
                 journal.runs.end(pulse.run, finish.stop, finish.reason)
             pulse.flush()
             return finish
@@ -163,33 +165,29 @@ def _awake() -> Iterator[None]:
         yield
 
 
+def spawn(home: Home, words: list[str], log: str, stdin: str = "") -> "subprocess.Popen[bytes]":
+    """Run one of signoff's commands in a process that outlives this one."""
+    with (home.repo.state / log).open("wb") as output, tempfile.TemporaryFile() as given:
+        given.write(stdin.encode())
+        given.seek(0)
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "signoff", *words],
+            cwd=home.repo.root,
+            stdin=given,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+
 def start(home: Home, goal: str | None, *, agent: str | None, rounds: int | None) -> None:
     """Start a run in the background, and return once it is past its baseline or has stopped."""
     _preflight(home, goal, agent, rounds)
     with home.alone():
         journal = home.writing()
     options = {"--from": None if goal is None else "-", "--agent": agent, "--rounds": rounds}
-    argv = [
-        sys.executable,
-        "-P",
-        "-m",
-        "signoff",
-        "run",
-        *(f"{name}={value}" for name, value in options.items() if value),
-    ]
-    log = home.repo.state / "run.log"
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            argv,
-            cwd=home.repo.root,
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    assert process.stdin
-    with process.stdin as pipe:
-        pipe.write((goal or "").encode())
+    words = [f"{name}={value}" for name, value in options.items() if value]
+    process, log = spawn(home, ["run", *words], "run.log", goal or ""), home.repo.state / "run.log"
     deadline = time.monotonic() + _START_SECONDS
     while True:
         ended, last = process.poll() is not None, journal.runs.last()

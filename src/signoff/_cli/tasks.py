@@ -1,15 +1,15 @@
-"""`task add`, `list`, `edit` and `drop`, and `goal drop`."""
+"""The `task` commands, and `goal drop`."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import signoff
+from signoff._cli import claiming, exchange
 from signoff._cli.output import Json, emit, open_project, say
 
 if TYPE_CHECKING:
-    from signoff import Contract, Criterion, Task
+    from signoff import Task
 
 app = typer.Typer(help="Fill and change the board by hand.", no_args_is_help=True)
 goals = typer.Typer(help="Give up a goal.", no_args_is_help=True)
@@ -66,18 +66,11 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a task."""
-    fields = {"title": title, "problem": problem, "keep_green": keep_green}
-    contract = _contract(
-        None,
-        check,
-        hidden_check,
-        criterion,
-        fields,
-        scope=scope,
-        may_change=may_change,
-        docs=doc,
-        process=process,
-    )
+    from signoff._api.editing import composed
+
+    criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
+    lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process}
+    contract = composed(None, title=title, problem=problem, keep_green=keep_green, **criteria, **lists)
     task = open_project().add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
     _print(task, as_json)
 
@@ -100,19 +93,13 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Replace parts of a task; "" empties a list. With no option, a blocked task is tried again."""
-    project, fields = open_project(), {"title": title, "problem": problem, "keep_green": keep_green}
+    from signoff._api.editing import composed
+
+    project = open_project()
     old = project.show(id).contract
-    new = _contract(
-        old,
-        check,
-        hidden_check,
-        criterion,
-        fields,
-        scope=scope,
-        may_change=may_change,
-        docs=doc,
-        process=process,
-    )
+    criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
+    lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process}
+    new = composed(old, title=title, problem=problem, keep_green=keep_green, **criteria, **lists)
     after = None if after is None else list(filter(None, after))
     _print(
         project.edit_task(id, None if new == old else new, after=after, lane=lane.value if lane else None),
@@ -141,6 +128,11 @@ def drop(id: str, as_json: Json = False) -> None:
         typer.echo(f"These come after {id}, and cannot run until edited: {', '.join(waiting)}", err=True)
 
 
+app.command("import")(exchange.import_)
+for command in (exchange.export, claiming.claim, claiming.submit, claiming.renew, claiming.release):
+    app.command()(command)
+
+
 @goals.command("drop")
 def drop_goal(number: int, as_json: Json = False) -> None:
     """Give up a goal and its open tasks. What was shipped for it stays."""
@@ -149,50 +141,6 @@ def drop_goal(number: int, as_json: Json = False) -> None:
         emit({"dropped": number})
     else:
         say(f"Goal {number} is dropped.")
-
-
-def _contract(
-    old: "Contract | None",
-    checks: list[str] | None,
-    hidden: list[str] | None,
-    criteria: list[str] | None,
-    fields: dict[str, Any],
-    **lists: list[str] | None,
-) -> "Contract":
-    """The old contract, if any, with each kind of thing that was given in place of what it had."""
-    from signoff._api.editing import user_input
-
-    def given(values: list[str]) -> list[str]:
-        return list(filter(None, values)) if old else values
-
-    merged = old.model_dump() if old else {}
-    merged |= {name: value for name, value in fields.items() if value is not None}
-    merged |= {name: given(values) for name, values in lists.items() if values is not None}
-    kinds = {"check": checks, "hidden": hidden, "criterion": criteria}
-    new = [
-        *({"text": "The command passes", "command": command} for command in given(checks or [])),
-        *(
-            {"text": "The hidden command passes", "command": command, "hidden": True}
-            for command in given(hidden or [])
-        ),
-        *({"text": text} for text in given(criteria or [])),
-    ]
-    kept = [
-        c.model_dump()
-        for c in (_users_own(old, reworded=bool(fields["title"] or fields["problem"])) if old else ())
-        if kinds["criterion" if c.examined or not c.command else "hidden" if c.hidden else "check"] is None
-        and not (old and c.text == old.title and not c.command and (new or fields["title"]))
-    ]
-    with user_input():
-        return signoff.Contract.model_validate(merged | {"criteria": kept + new})
-
-
-def _users_own(contract: "Contract", *, reworded: bool) -> "list[Criterion]":
-    """The criteria, without the examiner's tests if those were written for other words."""
-    if not reworded:
-        return list(contract.criteria)
-    visible = (c for c in contract.criteria if not (c.examined and c.hidden))
-    return [signoff.Criterion(text=c.text) if c.examined else c for c in visible]
 
 
 def _print(task: "Task", as_json: bool) -> None:

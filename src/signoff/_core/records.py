@@ -63,6 +63,8 @@ class Goal(Frozen):
     audits: int = 0
     failed_audits: int = 0
     reason: str = ""
+    planned: bool = False
+    """It came from `signoff plan`, so no phase starts before the earlier ones are finished."""
 
 
 class Finding(Frozen):

@@ -24,6 +24,9 @@ class Snapshot:
     requests: Sequence[Request] = ()
     unread: bool = False
     """A message from the user has not reached the manager yet."""
+    lent: frozenset[str] = frozenset()
+    """Tasks that an outside executor holds."""
+    submitted: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ class Work:
 
 
 @dataclass(frozen=True)
+class Confirm:
+    task: Task
+
+
+@dataclass(frozen=True)
 class AuditGoal:
     goal: Goal
     phase: int
@@ -60,13 +68,16 @@ class Finish:
     reason: str
 
 
-Action = Survey | Manage | Supervise | Work | AuditGoal | Finish
+Action = Survey | Manage | Supervise | Work | Confirm | AuditGoal | Finish
 
 
 def next_action(board: Snapshot) -> Action:
     """Finish what is in flight, then decide what needs deciding, then start new work."""
     for task in board.tasks:
-        if task.status == "in_progress":
+        if task.status == "in_progress" and task.id not in board.lent | board.submitted:
+            return Work(task)
+    for task in board.tasks:
+        if task.id in board.submitted:
             return Work(task)
     asked = {request.goal for request in board.requests if request.task is None}
     goals = [goal for goal in board.goals if goal.id not in asked]
@@ -83,8 +94,32 @@ def next_action(board: Snapshot) -> Action:
     for goal in goals:
         if audit := _audit_due(goal, board):
             return audit
-    ready = [task for task in board.tasks if task.status == "todo" and not _unmet(task, board)]
-    return Work(min(ready, key=lambda task: task.phase)) if ready else _finish(board)
+    for task in board.tasks:
+        if task.status == "unverified":
+            return Confirm(task)
+    return Work(tasks[0]) if (tasks := ready(board)) else _finish(board)
+
+
+def next_submission(board: Snapshot) -> Action:
+    """For a run that is only there to verify what outside executors have submitted."""
+    for task in board.tasks:
+        if task.id in board.submitted:
+            return Work(task)
+    action = next_action(board)
+    return action if isinstance(action, Finish) else Finish("stopped", "only submitted work was verified")
+
+
+def ready(board: Snapshot) -> list[Task]:
+    """The tasks that may start now, in the order in which they should."""
+    phases = {
+        goal.id: min((task.phase for task in board.tasks if task.goal == goal.id), default=1)
+        for goal in board.goals
+        if goal.planned
+    }
+    due = [task for task in board.tasks if task.phase <= phases.get(task.goal or 0, task.phase)]
+    wanted = {id for task in due if task.goal in phases for id in task.after} | {task.id for task in due}
+    free = (task for task in board.tasks if task.id in wanted and task.status == "todo")
+    return sorted((task for task in free if not _unmet(task, board)), key=lambda task: task.phase)
 
 
 def _unmet(task: Task, board: Snapshot) -> list[str]:
@@ -104,6 +139,8 @@ def _audit_due(goal: Goal, board: Snapshot) -> AuditGoal | None:
 def _finish(board: Snapshot) -> Finish:
     if board.requests:
         return Finish("waiting", f"a person must decide on {some([r.id for r in board.requests])}")
+    if board.lent:
+        return Finish("waiting", f"an outside executor holds {some(sorted(board.lent))}")
     if board.over_budget:
         return Finish("limit", f"the budget per task is used up for {some(sorted(board.over_budget))}")
     causes = [f"{task.id} is {task.status}" for task in board.tasks if task.status != "todo"]

@@ -7,7 +7,9 @@ from signoff._journal.board import Board
 from signoff._journal.calls import Calls
 from signoff._journal.database import Database
 from signoff._journal.goals import Goals
+from signoff._journal.imports import Imports
 from signoff._journal.inbox import Inbox
+from signoff._journal.leases import Leases
 from signoff._journal.lessons import Lessons
 from signoff._journal.runs import Runs
 
@@ -22,3 +24,5 @@ class Journal(Database):
         self.calls = Calls(self, self.runs)
         self.inbox = Inbox(self)
         self.lessons = Lessons(self)
+        self.leases = Leases(self, self.board)
+        self.imports = Imports(self)

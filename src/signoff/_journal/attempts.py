@@ -154,6 +154,9 @@ class Attempts:
     def pending(self) -> list[Shipment]:
         return self._shipments("NOT shipped")
 
+    def is_shipping(self, task: str) -> bool:
+        return any(shipment.receipt.task == task for shipment in self.pending())
+
     def shipment(self, task: str) -> Shipment | None:
         return next(iter(self._shipments('"commit" = (SELECT "commit" FROM tasks WHERE id = ?)', task)), None)
 

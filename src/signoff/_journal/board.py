@@ -121,6 +121,10 @@ class Board:
             self._db.update("tasks", id, after=json.dumps(after))
             self._db.log("task", f"now comes after {', '.join(after) or 'nothing'}", id)
 
+    def place(self, id: str, *, after: Sequence[str], phase: int) -> None:
+        """For many tasks at once, whose graph the caller checks as a whole."""
+        self._db.update("tasks", id, after=json.dumps(after), phase=phase)
+
     def set_lane(self, id: str, lane: Lane) -> None:
         with self._db.transaction():
             self._db.update("tasks", id, lane=lane)
@@ -160,10 +164,18 @@ class Board:
             self._db.log("amendment", f"contract version {version}, by the {author}: {reason}", id)
             return self.get(id)
 
+    def revise(self, task: Task, contract: Contract, *, author: str, reason: str) -> None:
+        """Amend, and start afresh. A task that came as finished still has to be confirmed."""
+        self.amend(task.id, contract, author=author, reason=reason)
+        if task.status != "unverified":
+            self.restart(task.id)
+
     def claim(self, id: str, run: int) -> bool:
         """Take a task atomically. A run's lease ends with the run, so a later run may take it over."""
         sql = """UPDATE tasks SET status = 'in_progress', lease = ?1, reason = '' WHERE id = ?2
-                 AND (status = 'todo' OR status = 'in_progress' AND lease <= ?1)"""
+                 AND (status = 'todo' OR status = 'in_progress' AND lease <= ?1)
+                 AND NOT EXISTS (SELECT 1 FROM leases WHERE task = ?2
+                                 AND state IN ('held', 'submitted') AND state = 'held')"""
         return self._db.run(sql, run, id).rowcount == 1
 
     def move(self, id: str, status: TaskStatus, reason: str = "", *, advice: Adviser | None = None) -> None:

@@ -20,7 +20,7 @@ CREATE TABLE goals (
     id INTEGER PRIMARY KEY, intent TEXT NOT NULL, status TEXT NOT NULL DEFAULT 'new',
     survey TEXT NOT NULL DEFAULT '', audited_phase INTEGER NOT NULL DEFAULT 0,
     audits INTEGER NOT NULL DEFAULT 0, failed_audits INTEGER NOT NULL DEFAULT 0,
-    reason TEXT NOT NULL DEFAULT '', after_message INTEGER NOT NULL
+    reason TEXT NOT NULL DEFAULT '', after_message INTEGER NOT NULL, planned INTEGER NOT NULL DEFAULT 0
 );
 CREATE TRIGGER intent_stays BEFORE UPDATE OF intent ON goals
 BEGIN SELECT RAISE(ABORT, 'the intent is append-only'); END;
@@ -100,6 +100,23 @@ CREATE TABLE requests (
 );
 
 CREATE TABLE lessons (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL, finding INTEGER, task TEXT);
+
+CREATE TABLE leases (
+    id TEXT NOT NULL UNIQUE, task TEXT NOT NULL REFERENCES tasks (id), holder TEXT NOT NULL,
+    base TEXT NOT NULL, seconds REAL NOT NULL, expires REAL NOT NULL, state TEXT NOT NULL DEFAULT 'held',
+    submissions INTEGER NOT NULL DEFAULT 0, claim TEXT NOT NULL DEFAULT '',
+    attempt INTEGER REFERENCES attempts
+);
+CREATE UNIQUE INDEX one_live_lease ON leases (task) WHERE state IN ('held', 'submitted');
+
+CREATE TABLE imports (
+    format TEXT NOT NULL, source TEXT NOT NULL, key TEXT NOT NULL, seen TEXT NOT NULL,
+    PRIMARY KEY (format, source, key)
+);
+
+CREATE TABLE plans (id INTEGER PRIMARY KEY, intent TEXT NOT NULL, plan TEXT NOT NULL);
+CREATE TRIGGER planned_intent_stays BEFORE UPDATE OF intent ON plans
+BEGIN SELECT RAISE(ABORT, 'the intent is append-only'); END;
 
 CREATE TABLE results (key TEXT PRIMARY KEY, result TEXT NOT NULL);
 """

@@ -1,10 +1,13 @@
 """The build loop: ask the journal what is next, do it, and go on until there is a reason to stop."""
 
+from collections.abc import Callable
+
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.records import Task
 from signoff._core.schedule import (
     Action,
     AuditGoal,
+    Confirm,
     Finish,
     Manage,
     Snapshot,
@@ -20,6 +23,7 @@ from signoff._loops.goals import audit_goal, survey
 from signoff._loops.manage import manage
 from signoff._loops.reports import Timebox
 from signoff._loops.supervise import supervise
+from signoff._step.confirm import confirm
 from signoff._step.ship import settle
 from signoff._step.step import verified_step
 from signoff._step.workshop import Workshop
@@ -28,7 +32,8 @@ from signoff._step.workshop import Workshop
 def snapshot(journal: Journal) -> Snapshot:
     board = journal.board
     with journal.transaction():
-        tasks = board.open()
+        journal.leases.sweep()
+        tasks, leases = board.open(), journal.leases.live()
         return Snapshot(
             tasks=tasks,
             statuses=board.statuses({other for task in tasks for other in task.after}),
@@ -38,10 +43,12 @@ def snapshot(journal: Journal) -> Snapshot:
             over_budget=board.over_budget(),
             requests=journal.inbox.open(),
             unread=journal.goals.last_unread() is not None,
+            lent=frozenset(lease.task for lease in leases if lease.state == "held"),
+            submitted=frozenset(lease.task for lease in leases if lease.state == "submitted"),
         )
 
 
-def build(shop: Workshop) -> Finish:
+def build(shop: Workshop, choose: Callable[[Snapshot], Action] = next_action) -> Finish:
     journal, timebox, ready = shop.journal, Timebox(shop), False
     at_hand: str | None = None
     settle(journal, shop.repo)
@@ -50,10 +57,10 @@ def build(shop: Workshop) -> Finish:
         journal.board.move(
             id, "todo"
         )  # The budget may have been raised; if not, it is held again at no cost.
-    if isinstance(next_action(snapshot(journal)), Finish) and has_unmerged_work(shop):
+    if isinstance(choose(snapshot(journal)), Finish) and has_unmerged_work(shop):
         bring_up_to_date(shop)
-    while not isinstance(action := next_action(snapshot(journal)), Finish):
-        task = action.task if isinstance(action, Work | Manage | Supervise) else None
+    while not isinstance(action := choose(snapshot(journal)), Finish):
+        task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
         moves_on = action != Manage() and (task is None or task.id != at_hand)
         at_hand = task.id if task else at_hand
         if moves_on and shop.pulse.run and journal.runs.stop_request(shop.pulse.run):
@@ -67,7 +74,7 @@ def build(shop: Workshop) -> Finish:
         _do(shop, action, task)
         timebox.report_if_due()
     reconcile_done_tasks(shop)
-    return last if isinstance(last := next_action(snapshot(journal)), Finish) else build(shop)
+    return last if isinstance(last := choose(snapshot(journal)), Finish) else build(shop, choose)
 
 
 def _do(shop: Workshop, action: Action, task: Task | None) -> None:
@@ -82,6 +89,8 @@ def _do(shop: Workshop, action: Action, task: Task | None) -> None:
                 supervise(shop, stalled)
             case Work(ready):
                 verified_step(shop, ready)
+            case Confirm(imported):
+                confirm(shop, imported)
             case AuditGoal():
                 audit_goal(shop, action)
     except TaskChanged:

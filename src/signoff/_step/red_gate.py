@@ -1,12 +1,11 @@
 """Nothing is dispatched unless one of its checks fails first."""
 
-from signoff._checks import chosen, prove, red
-from signoff._checks.audit import audit_by
+from signoff._checks import red
 from signoff._checks.case import Case
 from signoff._core.contract import Contract
 from signoff._core.records import Task
 from signoff._step import setback
-from signoff._step.ship import promises_of
+from signoff._step.confirm import finish_without_work, holds_already
 from signoff._step.workshop import Workshop
 
 
@@ -31,12 +30,9 @@ def red_gate(shop: Workshop, task: Task, contract: Contract) -> bool:
 
 
 def _confirm_already_done(shop: Workshop, task: Task, case: Case) -> bool:
-    audit = audit_by("auditor", shop.team, task, key=f"{task.id}:{task.version}:{case.base}", claim="")
-    if not prove(case, chosen("criteria", "absence") | {"audit": audit}):
+    if not holds_already(shop, task, case):
         return False
     with shop.journal.transaction():
         if shop.is_current(task):
-            shop.journal.attempts.report(case.findings, task=task.id)
-            shop.journal.attempts.keep(promises_of(task.id, case.contract, case.findings))
-            shop.journal.board.move(task.id, "already_done", "it needed no work, and the auditor agrees")
+            finish_without_work(shop, task, case, "it needed no work, and the auditor agrees")
     return True

@@ -7,8 +7,9 @@ from signoff._checks import prove
 from signoff._checks.audit import audit_by
 from signoff._core.contract import Contract
 from signoff._core.records import Attempt, Task
+from signoff._journal.leases import Lease
 from signoff._roles.replies import Claim
-from signoff._step import lanes, setback
+from signoff._step import lanes, outside, setback
 from signoff._step.delegate import begin, delegate
 from signoff._step.examine import examine
 from signoff._step.red_gate import red_gate
@@ -18,7 +19,16 @@ from signoff._step.workshop import Workshop
 
 def verified_step(shop: Workshop, task: Task) -> None:
     """Take one task through one round, or through what is left of it."""
+    lease = shop.journal.leases.submitted(task.id)
+    _round(shop, task, lease)
+    if lease:
+        outside.conclude(shop, lease)
+
+
+def _round(shop: Workshop, task: Task, lease: Lease | None) -> None:
     attempt = _attempt_in_flight(shop, task)
+    if attempt is None and lease and lease.attempt:
+        return  # This submission has had its round.
     if attempt is None:
         shop.require_round(task)
     assert shop.pulse.run
@@ -30,7 +40,7 @@ def verified_step(shop: Workshop, task: Task) -> None:
     if attempt is None:
         if not shop.is_current(task) or not red_gate(shop, task, contract):
             return
-        attempt = begin(shop, task)
+        attempt = outside.take_in(shop, task, contract, lease) if lease else begin(shop, task)
     if attempt.stage == "working":
         attempt = delegate(shop, task, contract, attempt)
     if attempt.stage == "proving" and shop.is_current(task):
@@ -60,5 +70,6 @@ def _prove(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> 
     if not prove(case, checks, lambda name: shop.pulse.stage(f"checking: {name}")):
         return setback.fail(shop, task, attempt, case.findings)
     with shop.journal.transaction():
+        case.findings += outside.caveats(attempt)
         shop.journal.attempts.report(case.findings, task=task.id, attempt=attempt.id)
         return shop.journal.attempts.update(attempt, stage="passed")

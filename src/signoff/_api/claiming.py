@@ -1,0 +1,278 @@
+"""Lending a task to an outside executor, and sending what comes back through the verified step."""
+
+import os
+import time
+from functools import partial
+from typing import Literal
+
+from signoff._api import running
+from signoff._api.home import Home
+from signoff._core.contract import locked_files
+from signoff._core.errors import SignoffError, UsageError
+from signoff._core.model import Frozen
+from signoff._core.records import FINISHED, Finding, Task
+from signoff._core.schedule import next_submission, ready
+from signoff._core.text import count, line
+from signoff._host import locks
+from signoff._host.repo import Repo
+from signoff._host.site import Site
+from signoff._host.store import Store
+from signoff._journal import Journal
+from signoff._journal.leases import Lease
+from signoff._journal.pulse import Listener
+from signoff._loops.build import build, snapshot
+from signoff._roles.prompts import Prompts, contract_text
+from signoff._step.outside import clone_of
+from signoff._step.workshop import settings_for
+
+MAX_SECONDS = 30 * 86400
+_MAX_CLAIM = 20_000
+_ORIGIN = "project"
+
+
+class Claimed(Frozen):
+    """A task that is lent out, with all that is needed to do it."""
+
+    id: str
+    title: str
+    lease: str
+    expires: float
+    """In seconds since 1970."""
+    clone: str
+    contract: str
+    """As every agent sees it: of a hidden check, only that it exists."""
+    brief: str
+    """The contract with its docs, the user's notes and the reason for the last refusal."""
+
+
+class Submitted(Frozen):
+    """What became of a submission."""
+
+    verdict: Literal["accepted", "refused", "waiting", "pending"]
+    """A person must decide on what is "waiting". What is "pending" is not verified yet."""
+    task: Task
+    findings: tuple[Finding, ...]
+    """What did not pass. Of a hidden check, only that it failed."""
+    lease: str | None
+    """Set while the clone may be mended and submitted again."""
+
+
+def claim(home: Home, id: str | None, *, holder: str, seconds: float) -> Claimed | None:
+    home.require_work_branch()
+    if not 0 < seconds <= MAX_SECONDS:
+        raise UsageError("a lease must last more than 0 seconds, and at most 30 days")
+    journal, site = home.reading(), Site(home.repo, home.config())
+    if _choose(journal, id) is None:
+        return None
+    running.require_confinement(site, ["the installer of the clone's dependencies"])
+    with journal.transaction():
+        if (task := _choose(journal, id)) is None:
+            return None
+        base = _base(home, site.store)
+        for attempt in journal.attempts.of(task.id)[-1:]:
+            if attempt.stage == "working":
+                journal.attempts.update(attempt, stage="abandoned")
+        lease = journal.leases.grant(task, holder=line(holder, 60) or "someone", base=base, seconds=seconds)
+    try:
+        clone = clone_of(site, lease)
+        site.prepare(clone, site.store.with_files(base, locked_files(journal.board.contract(task))))
+        (clone.folder / _ORIGIN).write_bytes(os.fsencode(home.repo.root))
+    except BaseException:
+        journal.leases.end(lease, "its clone could not be made")
+        raise
+    return renew(home, lease.id)
+
+
+def _choose(journal: Journal, id: str | None) -> Task | None:
+    """The first ready task that has no verified work on its way to the branch."""
+    board = snapshot(journal)
+    for task in ready(board):
+        last = journal.attempts.of(task.id)[-1:] if id in (None, task.id) else None
+        if last is not None and not any(
+            a.stage in ("proving", "passed") and a.version == task.version for a in last
+        ):
+            return task
+    if id is None:
+        return None
+    task = journal.board.get(id)
+    why = "it waits for earlier tasks, or for `signoff run` to finish it"
+    state = ", ".join(filter(None, (task.status.replace("_", " "), task.reason)))
+    raise UsageError(f"{id} cannot be claimed: " + (why if task.status == "todo" else f"it is {state}"))
+
+
+def _base(home: Home, store: Store) -> str:
+    """Where a run would start now. A live run looks after the store itself."""
+    repo = home.repo
+    while not (store.directory / "info" / "exclude").exists():
+        if (lock := locks.acquire(repo.state / "run.lock", patience=1)) is None:
+            raise SignoffError("a run is just starting on this board; try again")
+        try:
+            store.prepare()
+            store.ignore_litter(repo.head() or store.void)
+        finally:
+            os.close(lock)
+    tip = repo.tip()
+    head = None if tip and home.is_running() else repo.head()
+    return head if head and (tip is None or repo.git.contains(head, tip)) else tip or store.void
+
+
+def _origin(home: Home, name: str | None) -> tuple[Home, str]:
+    """Inside a clone, the project and the lease go without saying."""
+    folder = home.repo.root.parent.parent
+    if folder.name.startswith("lease-") and (folder / _ORIGIN).is_file():
+        root = home.repo.root / os.fsdecode((folder / _ORIGIN).read_bytes())
+        return Home(Repo.find(root)), name or folder.name
+    if name is None:
+        raise UsageError("name the task or its lease, or run this inside the clone")
+    return home, name
+
+
+def _live_lease(home: Home, name: str) -> Lease:
+    journal = home.reading()
+    journal.leases.sweep()
+    *earlier, lease = journal.leases.named(name) or (None,)
+    if lease is None:
+        raise UsageError(f"{name!r} is neither a lease nor a claimed task; `signoff task claim` comes first")
+    if lease.state in ("expired", "ended"):
+        clone = clone_of(Site(home.repo, home.config()), lease).tree
+        status = journal.board.get(lease.task).status.replace("_", " ")
+        raise UsageError(
+            f"the lease on {lease.task} has {'run out' if lease.state == 'expired' else 'ended'}, "
+            f"and the task is {status}. Your files stay in {clone} until `signoff gc`"
+        )
+    if any(other and other.state == "expired" and other.holder != lease.holder for other in earlier):
+        raise UsageError(f"{name} has had more than one holder; give the lease that `task claim` printed")
+    return lease
+
+
+def renew(home: Home, name: str | None) -> Claimed:
+    home, name = _origin(home, name)
+    journal, site = home.reading(), Site(home.repo, home.config())
+    with journal.transaction():
+        lease = _live_lease(home, name)
+        lease = journal.leases.hold(lease) if lease.state == "held" else lease
+    task = journal.board.get(lease.task)
+    contract, entries = journal.board.contract(task), site.store.entries(lease.base)
+    brief = Prompts(home.repo.root).render(
+        "outside",
+        task=task,
+        contract=contract,
+        locked=sorted(locked_files(contract)),
+        docs={path: journal.recall(f"doc {path}") or "" for path in contract.docs if path not in entries},
+        read=[path for path in contract.docs if path in entries],
+        lessons=journal.lessons.relevant(f"{contract.title} {contract.problem}", task.id),
+        notes=journal.goals.messages(task.goal, task.id),
+        findings=_failures(journal, task.id),
+        suite=settings_for(site, lease.base).suite,
+    )
+    return Claimed(
+        id=task.id,
+        title=task.title,
+        lease=lease.id,
+        expires=lease.expires,
+        clone=str(clone_of(site, lease).tree),
+        contract=contract_text(contract),
+        brief=brief,
+    )
+
+
+def release(home: Home, name: str | None) -> Task:
+    home, name = _origin(home, name)
+    journal = home.reading()
+    with journal.transaction():
+        lease = _live_lease(home, name)
+        if lease.state == "submitted" and home.is_running():
+            raise UsageError(f"{lease.task} is submitted, and waits for its verdict")
+        journal.leases.end(lease, f"given back by {lease.holder}")
+        return journal.board.get(lease.task)
+
+
+def submit(
+    home: Home,
+    name: str | None,
+    message: str,
+    *,
+    agent: str | None,
+    wait: float | None,
+    listener: Listener | None,
+) -> Submitted:
+    """A live run verifies the work after its task at hand. Without one, this call does."""
+    home, name = _origin(home, name)
+    if len(message) > _MAX_CLAIM:
+        raise UsageError(f"the message may have up to {count(_MAX_CLAIM, 'character')}")
+    journal, lease = home.reading(), _live_lease(home, name)
+    if not (clone := clone_of(Site(home.repo, home.config()), lease).tree).is_dir():
+        raise UsageError(f"the clone {clone} is gone; release the task, and claim it again")
+    if not home.is_running():
+        running.staff(home, agent)
+    with journal.transaction():
+        if (lease := _live_lease(home, lease.id)).state == "held":
+            journal.leases.submit(lease, message)
+    if wait is not None:
+        running.spawn(
+            home, ["task", "submit", lease.id, *([f"--agent={agent}"] if agent else [])], "submit.log"
+        )
+        return verdict(home, lease.id, wait)
+    while journal.leases.get(lease.id).state == "submitted":
+        if home.is_running():
+            time.sleep(0.1)
+        else:
+            _verify(home, lease, agent, listener)
+    return verdict(home, lease.id, 0)
+
+
+def _verify(home: Home, lease: Lease, agent: str | None, listener: Listener | None) -> None:
+    journal, staff = home.reading(), running.staff(home, agent)
+    # Whoever submits asks for this one round, so the limit on rounds does not hold it back.
+    left = (
+        max(journal.runs.granted_rounds() or 0, staff[0].config.limits.rounds) - journal.runs.spent().rounds
+    )
+    needed = len(journal.leases.live())
+    try:
+        finish = running.conduct(
+            home,
+            *staff,
+            partial(build, choose=next_submission),
+            rounds=needed if left < needed else None,
+            listener=listener,
+        )
+    except SignoffError:
+        return  # Another run has just begun, and takes the submission up.
+    with journal.transaction():
+        journal.leases.sweep()
+        stuck = journal.leases.get(lease.id).state == "submitted"
+    if stuck:
+        raise SignoffError(
+            f"{lease.task} is submitted, but not verified: {finish.reason}. Submit again to go on"
+        )
+
+
+def verdict(home: Home, name: str, wait: float) -> Submitted:
+    journal, deadline = home.reading(), time.monotonic() + wait
+    if not (leases := journal.leases.named(name)):
+        raise UsageError(f"there is no lease {name!r}")
+    while (lease := journal.leases.get(leases[-1].id)).state == "submitted" and time.monotonic() < deadline:
+        time.sleep(0.1)
+    task = journal.board.get(lease.task)
+    if lease.state == "submitted":
+        return Submitted(verdict="pending", task=task, findings=(), lease=lease.id)
+    if not (lease.submissions):
+        raise UsageError(f"nothing was submitted under {name}")
+    accepted = task.status in FINISHED
+    return Submitted(
+        verdict="accepted" if accepted else "waiting" if task.status == "waiting" else "refused",
+        task=task,
+        findings=() if accepted else tuple(_failures(journal, task.id)),
+        lease=lease.id if lease.state == "held" else None,
+    )
+
+
+def _failures(journal: Journal, task: str) -> list[Finding]:
+    return [sealed(f) for f in journal.attempts.latest_of_task(task) if f.outcome != "pass"]
+
+
+def sealed(finding: Finding) -> Finding:
+    """The finding as an agent may see it."""
+    if not finding.hidden:
+        return finding
+    return finding._with(summary="its details are not shown to any agent", command=None, output="", tests=())

@@ -1,0 +1,86 @@
+"""JSON objects as other tools and their users write them: any letter case, numbers for strings."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from signoff._core.errors import UsageError
+from signoff._core.text import line
+
+_TRUTH = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "").strip()
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n".join(map(as_text, value))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return (
+        ""
+        if value is None
+        else value.strip()
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+    )
+
+
+def has(value: Any, *names: str) -> bool:
+    """Whether the value is an object with any of these fields."""
+    return isinstance(value, dict) and not set(map(_folded, value)).isdisjoint(map(_folded, names))
+
+
+class Fields:
+    """One object. `unread` counts its fields until they are read, so that none is lost unnoticed."""
+
+    def __init__(self, value: Any, where: str, unread: Counter[str]) -> None:
+        if not isinstance(value, dict):
+            raise UsageError(f"{where} is not an object: {line(as_text(value), 60)}")
+        self.where, self._unread = where, unread
+        self._values = {_folded(name): item for name, item in value.items()}
+        self._left = {_folded(name): name for name, item in value.items() if item not in (None, "", [], {})}
+        unread.update(self._left.values())
+
+    def get(self, *names: str) -> Any:
+        """The first of these fields that holds anything."""
+        for name in map(_folded, names):
+            if self._values.get(name) not in (None, "", []):
+                if name in self._left:
+                    self._unread[self._left.pop(name)] -= 1
+                return self._values[name]
+        return None
+
+    def text(self, *names: str) -> str:
+        return as_text(self.get(*names))
+
+    def items(self, *names: str) -> list[Any]:
+        value = self.get(*names)
+        return [] if value is None else value if isinstance(value, list) else [value]
+
+    def texts(self, *names: str) -> list[str]:
+        return list(filter(None, map(as_text, self.items(*names))))
+
+    def objects(self, name: str) -> list["Fields"]:
+        return [
+            Fields(item, f"{self.where}, {name} item {number}", self._unread)
+            for number, item in enumerate(self.items(name), 1)
+        ]
+
+    def flag(self, name: str) -> bool:
+        if (word := self.text(name).lower()) not in _TRUTH:
+            raise UsageError(f"{self.where}: {name} must be true or false, not {line(word, 40)!r}")
+        return _TRUTH[word]
+
+    def rank(self) -> float:
+        """The priority, most urgent lowest."""
+        word = self.text("priority").lower().removeprefix("p")
+        named = {"critical": 0, "high": 1, "medium": 2, "": 2, "low": 3}
+        return named[word] if word in named else float(word) if word.lstrip("-").isdecimal() else 2
+
+    def sections(self, *names: str) -> str:
+        """These fields as prose, each under its name."""
+        found = ((name, self.text(name)) for name in names)
+        return "\n\n".join(f"{name.replace('_', ' ').capitalize()}: {text}" for name, text in found if text)

@@ -1,0 +1,34 @@
+"""Which task each entry of a file became, and what the file said of it last time."""
+
+import json
+from typing import NamedTuple
+
+from signoff._journal.database import Database
+
+
+class Seen(NamedTuple):
+    task: str
+    title: str
+    contract: str
+    """Its hash."""
+    status: str
+    after: list[str]
+    lane: str
+    phase: int
+
+
+class Imports:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def sources(self, format: str) -> list[str]:
+        rows = self._db.rows("SELECT DISTINCT source FROM imports WHERE format = ?", format)
+        return [row["source"] for row in rows]
+
+    def of(self, format: str, source: str) -> dict[str, Seen]:
+        rows = self._db.rows("SELECT key, seen FROM imports WHERE format = ? AND source = ?", format, source)
+        return {row["key"]: Seen(**json.loads(row["seen"])) for row in rows}
+
+    def record(self, format: str, source: str, key: str, seen: Seen) -> None:
+        sql = "INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)"
+        self._db.run(sql, format, source, key, json.dumps(seen._asdict()))

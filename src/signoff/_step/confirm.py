@@ -1,0 +1,40 @@
+"""A task that came as finished: its checks and the auditor confirm it, or it goes back to work."""
+
+from signoff._checks import chosen, prove
+from signoff._checks.audit import audit_by
+from signoff._checks.case import Case
+from signoff._core.records import Task
+from signoff._step.setback import cause
+from signoff._step.ship import promises_of
+from signoff._step.workshop import Workshop
+
+
+def holds_already(shop: Workshop, task: Task, case: Case) -> bool:
+    audit = audit_by("auditor", shop.team, task, key=f"{task.id}:{task.version}:{case.base}", claim="")
+    return prove(case, chosen("criteria", "absence") | {"audit": audit})
+
+
+def finish_without_work(shop: Workshop, task: Task, case: Case, reason: str) -> None:
+    shop.journal.attempts.report(case.findings, task=task.id)
+    shop.journal.attempts.keep(promises_of(task.id, case.contract, case.findings))
+    shop.journal.board.move(task.id, "already_done", reason)
+
+
+def confirm(shop: Workshop, task: Task) -> None:
+    """It costs a round, so that a long list cannot spend without end."""
+    shop.require_round(task)
+    shop.pulse.stage("confirming")
+    journal, base = shop.journal, shop.store.tip()
+    case = shop.case(journal.board.contract(task), base, base)
+    holds = holds_already(shop, task, case) and prove(case, chosen("hidden"))
+    with journal.transaction():
+        if journal.board.get(task.id) != task:
+            return
+        journal.runs.charge_round(task.id)
+        if holds:
+            finish_without_work(shop, task, case, "it was imported as finished, and the auditor agrees")
+            return
+        reason = f"it was imported as finished, but that was not confirmed: {cause(case.findings)}"
+        journal.attempts.report(case.findings, task=task.id)
+        journal.board.move(task.id, "todo", reason)
+        journal.log("note", reason, task.id)

@@ -1,0 +1,87 @@
+"""Outside executors: leases, and submissions through the verified step."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+import signoff
+from tests.kit import CHECK, FIXED, TOUCH, held, until
+
+
+def test_a_submission_meets_every_check_and_may_be_mended(calc):
+    calc.script()
+    secret = "python3 -c 'import calc; assert calc.add(40, 2) == 42'"
+    calc("task", "add", "Fix add", "--id", "fix", "--check", CHECK, "--hidden-check", secret)
+    calc("task", "add", "Later", "--id", "later", "--after", "fix")
+    before = calc.checkout_state()
+    claimed = calc.json("task", "claim", "--as", "me")
+    assert (claimed["id"], CHECK in claimed["contract"], "40, 2" in calc.out) == ("fix", True, False)
+    assert calc.json("task", "claim", code=5) is None
+    assert "claimed by me" in calc("task", "claim", "fix", code=2)
+    assert "an outside executor holds fix" in calc("run", code=4)
+    assert calc.statuses()["fix"] == "in_progress"
+
+    clone = Path(claimed["clone"])
+    (clone / "calc.py").write_text(FIXED.replace("a + b", "5"))
+    refused = calc.json("task", "submit", "fix", "-m", "All tests pass", code=1)
+    assert [finding["check"] for finding in refused["findings"]] == ["hidden"]
+    assert refused["lease"] == claimed["lease"]
+    assert "40, 2" not in calc.out
+    assert calc.roles() == []
+
+    (clone / "calc.py").write_text(FIXED)
+    assert "Accepted: fix is done" in calc("task", "submit", "-m", "Fix add", cwd=clone)
+    assert (calc.roles(), calc.shipped()) == (["auditor"], ["fix: Fix add"])
+    receipt = calc.json("show", "fix")["receipt"]
+    assert receipt["executor"] == "outside:me"
+    assert any("outside signoff's sandbox" in caveat for caveat in receipt["caveats"])
+    assert calc.statuses() == {"fix": "done", "later": "todo"}
+    assert "has ended" in calc("task", "submit", "fix", code=2)
+    assert calc.checkout_state() == before
+
+
+def test_a_live_run_leaves_a_claimed_task_alone_and_verifies_its_submission(lab):
+    lab.script(executor=[held(lab, TOUCH)])
+    lab.simple("mine", options=("--lane", "human"))
+    lab.simple("runs")
+    claimed = lab.json("task", "claim")
+    (Path(claimed["clone"]) / "mine.txt").write_text("done\n")
+    with lab.start("run") as run:
+        until((lab.shared / "held").exists)
+        with lab.start("task", "submit", claimed["lease"], "--json") as submit:
+            until(lambda: lab.sql("SELECT 1 FROM leases WHERE state = 'submitted'"))
+            (lab.shared / "go").touch()
+            assert json.loads(submit.communicate()[0])["verdict"] == "waiting"
+        run.communicate()
+    assert (submit.returncode, run.returncode, lab.sql("SELECT count(*) FROM runs")) == (4, 4, [(1,)])
+    lab("approve", "mine")
+    assert "cannot be claimed" in lab("task", "claim", "mine", code=2)
+    lab("run")
+    assert lab.shipped() == ["runs: Write runs.txt", "mine: Write mine.txt"]
+    assert lab.roles() == ["executor", "auditor", "auditor"]
+
+
+def test_eight_clients_never_share_a_task_and_a_dead_one_loses_its_own(lab):
+    lab.script(executor=[TOUCH])
+    lab.write({"list.md": "".join(f"- [ ] Task {number}\n" for number in range(7))})
+    lab("task", "import", "list.md")
+    clients = [lab.start("task", "claim", "--json", "--as", f"client {n}") for n in range(8)]
+    answers = [json.loads(client.communicate()[0]) for client in clients]
+    claims = [answer for answer in answers if answer]
+    assert sorted(client.returncode for client in clients) == [0] * 7 + [5]
+    assert len({claim["id"] for claim in claims}) == len({claim["clone"] for claim in claims}) == 7
+
+    id = claims[0]["id"]
+    lab("task", "release", claims[0]["lease"])
+    dead = lab.json("task", "claim", "--seconds", "0.2", "--as", "dead")
+    time.sleep(max(0, dead["expires"] - time.time()))
+    assert dead["id"] == lab.json("task", "claim", "--as", "heir")["id"] == id
+    assert "the lease of dead ran out" in lab.events("lease")
+    assert "has run out" in lab("task", "submit", dead["lease"], code=2)
+    assert "more than one holder" in lab("task", "submit", id, code=2)
+    with signoff.Project(lab.root) as project:
+        assert not project._home.reading().board.claim(id, run=99), "a run cannot take a task that is lent"
+        with pytest.raises(signoff.UsageError, match="nothing was submitted"):
+            project.verdict(id)
