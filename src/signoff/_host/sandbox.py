@@ -19,6 +19,7 @@ _SECRETS_IN_HOME = """
     .claude.json .claude/.credentials.json .claude/projects .claude/settings.json .claude/history.jsonl
     .codex/auth.json .codex/sessions .codex/history.jsonl .gemini .local/share/opencode
 """.split()
+_ACCELERATORS = ("nvidia*", "dri", "kfd", "dxg", "accel*")
 _BASE = """
     --ro-bind / / --dev /dev --proc /proc --unshare-pid --unshare-ipc --die-with-parent --new-session
     --cap-drop ALL
@@ -46,6 +47,7 @@ class Access:
     """Writable and empty, though inside a frozen folder."""
     unseal: bool = False
     """It is a hidden check, and may read the files of hidden checks."""
+    accelerators: bool = False
 
 
 class Sandbox:
@@ -62,17 +64,25 @@ class Sandbox:
         if not self.confines:
             return list(argv)
         flags = [*_BASE, *(() if access.network else ("--unshare-net",))]
+        if access.accelerators:
+            flags += _binds("--dev-bind", (p for name in _ACCELERATORS for p in Path("/dev").glob(name)))
         needs = [*needs, self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()]
         for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
             flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _tops(emptied, needs))]
-        for path in self._hidden(access):
-            flags += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
+        hidden = self.hidden(unseal=access.unseal)
+        flags += _masks(hidden)
         flags += _binds("--ro-bind", [self._repo.common_dir / "objects"] if self._repo.private else [])
         flags += _binds("--bind", access.writable) + _binds("--ro-bind", access.frozen)
+        granted = [*access.writable, *access.frozen]
+        flags += _masks(
+            path
+            for path in hidden
+            if any(g in path.parents for g in granted) and not any(g.is_relative_to(path) for g in granted)
+        )
         flags += [word for path in access.throwaway for word in ("--tmpfs", str(path))]
         return [shutil.which("bwrap") or "bwrap", *flags, "--chdir", str(cwd), "--", *argv]
 
-    def _hidden(self, access: Access) -> list[Path]:
+    def hidden(self, *, unseal: bool = False) -> list[Path]:
         """Resolved and existing, with none inside another."""
         repo, home = self._repo, Path.home()
         paths = [
@@ -80,7 +90,7 @@ class Sandbox:
             *(home / name for name in _SECRETS_IN_HOME),
             *(path for path in repo.root.glob(".env*") if path.is_file()),
             *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),
-            *(() if access.unseal else self.sealed()),
+            *(() if unseal else self.sealed()),
         ]
         found = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
         return sorted(path for path in found if found.isdisjoint(path.parents))
@@ -98,6 +108,11 @@ def _tops(folder: Path, paths: Iterable[Path]) -> list[Path]:
     both = (form for path in paths for form in (Path(os.path.normpath(path)), Path(os.path.realpath(path))))
     tops = {folder / path.relative_to(folder).parts[0] for path in both if folder in path.parents}
     return sorted(filter(os.path.exists, tops))
+
+
+def _masks(paths: Iterable[Path]) -> list[str]:
+    flags = (["--tmpfs", str(p)] if p.is_dir() else ["--ro-bind", "/dev/null", str(p)] for p in paths)
+    return [word for flag in flags for word in flag]
 
 
 def _binds(flag: str, paths: Iterable[Path]) -> list[str]:
