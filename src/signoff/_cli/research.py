@@ -1,5 +1,164 @@
 """`research`."""
 
+import contextlib
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
 import typer
 
+from signoff._cli.output import Chosen, Json, emit, say
+from signoff._core.errors import EXIT_CODES, UsageError
+from signoff._core.text import count, line
+
+if TYPE_CHECKING:
+    from signoff._api.research import Research
+    from signoff._api.research_views import Results
+
 app = typer.Typer()
+group = typer.Typer(help="Run experiments on a number, and keep only the real gains.", no_args_is_help=True)
+app.add_typer(group, name="research")
+
+Tag = Annotated[str | None, typer.Option(help="The branch is autoresearch/TAG. Default: the last one run.")]
+_MOST_KEPT = 30
+
+
+def _open(tag: str | None) -> "Research":
+    from signoff._api.research import Research
+    from signoff._core.study import BRANCH_PREFIX
+
+    if Chosen.branch and not Chosen.branch.startswith(BRANCH_PREFIX):
+        raise UsageError(f"research works on {BRANCH_PREFIX}TAG, and not on {Chosen.branch}")
+    return Research(tag=Chosen.branch if tag is None else tag)
+
+
+@group.command()
+def init(
+    measure: Annotated[str | None, typer.Option(help="A command that prints `METRIC: NUMBER`.")] = None,
+    metric: Annotated[str | None, typer.Option(help="The number's name. Default: seconds.")] = None,
+    goal: Annotated[str, typer.Option(metavar="min|max")] = "min",
+    edit: Annotated[
+        list[str] | None, typer.Option(help="A path that may change. Repeat it for more.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Scaffold a job: its settings, a program.md and, without --measure, a script that times it."""
+    written = _open(None).init(measure=measure, metric=metric, goal=cast(Any, goal), edit=edit or ())
+    if as_json:
+        emit({"written": written})
+    elif written:
+        say(f"Wrote {', '.join(written)}.\nNext: fill in program.md, commit, then signoff research run")
+    else:
+        say("This is laid out like autoresearch, and needs no settings.\nNext: signoff research run")
+
+
+@group.command()
+def run(
+    tag: Tag = None,
+    experiments: Annotated[
+        int | None, typer.Option(help="End once the tag has this many in all. Default: go on until stopped.")
+    ] = None,
+    population: Annotated[int | None, typer.Option(help="How many lines to keep. Default: 1.")] = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="confirmed|greedy", help="greedy keeps any better number.")
+    ] = None,
+    agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure the baseline, then try one idea after another. The same command resumes."""
+    from signoff._cli.live import watching
+
+    research = _open(tag)
+    with contextlib.nullcontext() if as_json else watching() as listener:
+        results = research.run(
+            experiments=experiments,
+            population=population,
+            keep=cast(Any, keep),
+            agent=agent,
+            listener=listener,
+        )
+    if as_json:
+        emit(results)
+    else:
+        _print_account(results, research.tag)
+    sys.exit(EXIT_CODES[results.stop] if results.stop else 0)
+
+
+@group.command()
+def results(tag: Tag = None, as_json: Json = False) -> None:
+    """Print every experiment, in the format of autoresearch's results.tsv."""
+    found = _open(tag).results()
+    if as_json:
+        emit(found)
+    else:
+        print(found.tsv(), end="")
+
+
+@group.command()
+def plot(
+    file: Annotated[Path | None, typer.Argument(help="A results.tsv to draw instead of a tag.")] = None,
+    tag: Tag = None,
+    out: Annotated[Path | None, typer.Option(help="A .png, .svg or .pdf. Default: NAME.png, here.")] = None,
+    noise: Annotated[float | None, typer.Option(help="One standard deviation, if none was measured.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Draw progress with its noise band, and the lineage."""
+    from signoff._api.research_views import Results
+
+    if file and tag:
+        raise UsageError("give a file or --tag, not both")
+    research = None if file else _open(tag)
+    if research and not (tag or research.tags()) and Path("results.tsv").is_file():
+        file = Path("results.tsv")
+    if file:
+        found, name = Results.from_tsv(file), file.stem
+    else:
+        assert research
+        found, name = research.results(), f"research-{research.tag.replace('/', '-')}"
+    out = out or Path(f"{name}.png")
+    found.plot(out, noise=noise)
+    if as_json:
+        emit({"picture": str(out), "results": found})
+    else:
+        say(f"Wrote {out}. {_progress(found)}")
+
+
+def _progress(results: "Results") -> str:
+    assert results.best is not None
+    first = next(e for e in results.experiments if e.best).value or 0
+    if not results.best:
+        return f"Nothing has beaten the baseline's {results.metric} of {first:.6g}."
+    last = results.experiments[results.best].value or 0
+    share = f" ({(last - first) / abs(first):+.2%})" if first else ""
+    return f"{results.metric} went from {first:.6g} to {last:.6g}{share}, at experiment {results.best}."
+
+
+def _print_account(results: "Results", tag: str) -> None:
+    from signoff._cli.account import usage
+
+    say()
+    for e in [e for e in results.experiments if e.best][-_MOST_KEPT:]:
+        say(
+            f"  {e.number:>4}  {e.commit[:7]}  {e.value:<11.6g} {line(e.description, 80)} ({e.reason})",
+            "done",
+        )
+    if results.best is not None:
+        say(f"\n{_progress(results)} {count(results.measurements, 'measurement')}, {usage(results.spent)}.")
+    if results.holdout:
+        say(f"Holdout: {results.holdout.summary}", "ok" if results.holdout.verdict == "holds" else "fail")
+    for warning in results.warnings:
+        say(f"Warning: {warning}", "warning")
+    if results.stop:
+        say(f"{results.stop.capitalize()}: {results.reason}", results.stop, bold=True)
+    if results.best is None:
+        return
+    own, board = f"--tag {shlex.quote(tag)}", f"signoff --branch {shlex.quote(results.branch or '')}"
+    more = " with a larger --experiments" if results.stop == "done" else ""
+    steps = [f"signoff research results {own}, or plot", f"signoff research run {own}{more}, to go on"]
+    if results.stop == "waiting":
+        id = f"e{len(results.experiments) - 1}"
+        steps.insert(0, f"{board} show {id}, then approve {id} (or reject)")
+    if results.best:
+        steps.append(f"{board} verify, or merge")
+    say("Next: " + "\n      ".join(steps))

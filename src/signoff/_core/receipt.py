@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from signoff._core.model import Frozen, explain
 from signoff._core.records import Strength
+from signoff._core.referee import Basis
 from signoff._core.text import digest, line
 
 _TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
@@ -32,6 +33,28 @@ class Proof(Frozen):
     """A hidden check's hash, in place of its text and command."""
 
 
+class Measured(Frozen):
+    """What `research` measured, and by which rule it kept the commit.
+
+    "confirmed": better in fresh `pairs`, beyond the noise. "exact": better in one measurement of a metric
+    that repeats. "simpler": no gain is claimed, only less code. "greedy": better in one measurement, with
+    no regard to noise.
+    """
+
+    command: str
+    metric: str
+    goal: Literal["min", "max"]
+    edit: tuple[str, ...]
+    seconds: float
+    basis: Basis
+    value: float
+    against: str
+    """The commit that it was compared with."""
+    against_value: float
+    pairs: int
+    noise: float
+
+
 class Receipt(Frozen):
     """The base, tree, contract, agents and outcomes behind one commit."""
 
@@ -51,6 +74,7 @@ class Receipt(Frozen):
     setup: str | None = None
     suite: str | None = None
     suite_result: str = ""
+    measured: Measured | None = None
     executor: str = ""
     auditor: str = ""
     gate: str = ""

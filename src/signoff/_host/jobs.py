@@ -42,6 +42,8 @@ class Ending:
     exit: int
     seconds: float
     detail: str = ""
+    peak: int = 0
+    """Resident memory, in bytes. It misses a `contained` process that ends before it is sampled."""
 
 
 class Job:

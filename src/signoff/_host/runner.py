@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import re
+import resource
 import select
 import signal
 import sys
@@ -62,6 +63,7 @@ class Family:
         self._child = child
         self._seen: set[Any] = set()
         self._cpu = 0.0
+        self._resident = 0
 
     def _descendants(self) -> list[Any]:
         import psutil
@@ -74,12 +76,19 @@ class Family:
     def is_busy(self, seconds: float) -> bool:
         import psutil
 
-        used = 0.0
+        used, resident = 0.0, 0
         for process in self._descendants():
             with contextlib.suppress(psutil.Error):
                 used += sum(process.cpu_times()[:4])
+                resident += process.memory_info().rss
+        self._resident = max(self._resident, resident)
         busy, self._cpu = abs(used - self._cpu) > _BUSY_SHARE * seconds, used
         return busy
+
+    def peak_bytes(self) -> int:
+        """The most that one ended process held, or that all held together when they were sampled."""
+        largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        return max(self._resident, largest * (1 if sys.platform == "darwin" else 1024))
 
     def end(self, *, contained: bool) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -192,13 +201,14 @@ def main() -> None:
     family = Family(child)
     try:
         why, code = _watch(job, child, streams, family)
+        seconds = time.monotonic() - started
     finally:
         family.end(contained=job["contained"])
     for stream, capture in streams.items():
         while select.select([stream], [], [], 1)[0] and (chunk := os.read(stream, 1 << 20)):
             capture.add(chunk)
         capture.close()
-    _write(folder, "result", {"why": why, "exit": code, "seconds": time.monotonic() - started})
+    _write(folder, "result", {"why": why, "exit": code, "seconds": seconds, "peak": family.peak_bytes()})
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from signoff._core.text import digest, plain
 from signoff._host import dependencies
 from signoff._host.environment import for_network, inherited, new_environment, reachable
 from signoff._host.folders import is_direct, remove
-from signoff._host.jobs import Job, Spec
+from signoff._host.jobs import Ending, Job, Spec
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
 from signoff._host.store import Store
@@ -137,6 +137,9 @@ class Site:
         unseal: bool,
     ) -> Result:
         """Run a command that may read the installed dependencies, but not change them."""
+        return self._run(workspace, command, env, self.check_access(workspace, unseal=unseal), seconds)
+
+    def check_access(self, workspace: Workspace, *, unseal: bool) -> Access:
         frozen = [
             path
             for path in (workspace.tree / kept for kept in workspace.note("kept"))
@@ -148,8 +151,27 @@ class Site:
         for cache in caches:
             remove(cache)
             cache.mkdir()
-        access = Access(workspace.writable, self.config.checks.network, frozen, caches, unseal)
-        return self._run(workspace, command, env, access, seconds)
+        return Access(workspace.writable, self.config.checks.network, frozen, caches, unseal)
+
+    def watch(self, workspace: Workspace, command: str, spec: Spec) -> tuple[Ending, str]:
+        """Run a command to its end, and return that with its raw output."""
+        job = Job(workspace.folder / "job")
+        job.start(spec)
+        try:
+            ending = job.wait(self.each_beat)
+        finally:
+            job.stop()
+        if ending is None:
+            raise SignoffError(f"the process that watched `{command}` died; is the disk full?")
+        return ending, job.output().replace(f"{workspace.tree}{os.sep}", "")
+
+    def confined(
+        self, workspace: Workspace, command: str, env: Mapping[str, str], access: Access, seconds: float
+    ) -> Spec:
+        argv = self.sandbox.wrap(
+            [_shell(), "-c", command], workspace.tree, access, reachable(env, words_of(command))
+        )
+        return Spec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.confines)
 
     def _run(
         self,
@@ -160,25 +182,15 @@ class Site:
         seconds: float | None = None,
     ) -> Result:
         seconds = seconds or self.config.limits.check_seconds
-        argv = self.sandbox.wrap(
-            [_shell(), "-c", command], workspace.tree, access, reachable(env, words_of(command))
-        )
-        job = Job(workspace.folder / "job")
-        job.start(Spec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.confines))
-        try:
-            ending = job.wait(self.each_beat)
-        finally:
-            job.stop()
-        if ending is None:
-            raise SignoffError(f"the process that watched `{command}` died; is the disk full?")
-        output = plain(job.output()).replace(f"{workspace.tree}{os.sep}", "")
+        spec = self.confined(workspace, command, env, access, seconds)
+        ending, output = self.watch(workspace, command, spec)
         trouble = {
             "deadline": f"the command timed out after {seconds:g} s",
             "unstartable": f"the command never ran: {ending.detail}",
         }.get(ending.why, "")
         if ending.exit in (126, 127) and not trouble:
             trouble = f"the command never ran (exit code {ending.exit})"
-        return Result(exit=ending.exit, output=output, seconds=ending.seconds, trouble=trouble)
+        return Result(exit=ending.exit, output=plain(output), seconds=ending.seconds, trouble=trouble)
 
 
 def _shell() -> str:

@@ -15,6 +15,7 @@ from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._loops.branch import users_contract
+from signoff._loops.research.recheck import measure_again
 from signoff._step.setback import cause
 from signoff._step.ship import START
 
@@ -99,6 +100,8 @@ def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) ->
     store = bench.store
     base = receipt.parent or store.void
     settings = bench.site.config.checks._with(suite=receipt.suite, quick=None)
+    if receipt.measured:
+        return measure_again(Case(bench, _contract(store, journal, receipt), base, commit, settings), receipt)
     if receipt.merged:
         if store.merge(base, receipt.merged) != (receipt.tree, []):
             raise ValueError("it holds more than the merge of its parents")

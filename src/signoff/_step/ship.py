@@ -12,6 +12,7 @@ from signoff._host.git import GitError
 from signoff._host.repo import Repo
 from signoff._journal import Journal
 from signoff._journal.attempts import Promise, Shipment
+from signoff._journal.research import Notebook
 from signoff._roles.replies import Claim
 from signoff._step import setback
 from signoff._step.workshop import Workshop
@@ -126,6 +127,7 @@ def _receipt(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, g
         setup=settings.setup,
         suite=settings.suite or None,
         suite_result="".join(suite),
+        measured=Notebook(shop.journal).measured(attempt.id),
         executor=attempt.agent,
         auditor="".join(f.agent or "" for f in findings if f.check == "audit"),
         gate=gate,

@@ -1,0 +1,90 @@
+"""What research came to, from a journal or from a `results.tsv`."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from signoff._api import views
+from signoff._api.home import Home, read_text
+from signoff._core.errors import Stop, UsageError
+from signoff._core.model import Frozen
+from signoff._core.records import Spent
+from signoff._core.referee import Keep
+from signoff._core.research_config import Direction
+from signoff._core.results_tsv import direction_of, read_tsv, write_tsv
+from signoff._core.study import Experiment, Holdout, Study
+from signoff._journal.research import Notebook
+
+_MAX_BYTES = 20_000_000
+
+
+class Results(Frozen):
+    """The experiments of one branch or file. Each stands at the index of its number."""
+
+    stop: Stop | None = None
+    reason: str = ""
+    alive: bool = False
+    branch: str | None = None
+    metric: str
+    goal: Direction
+    keep: Keep | None = None
+    population: int = 1
+    best: int | None = None
+    """The number of the experiment to beat."""
+    experiments: tuple[Experiment, ...] = ()
+    measurements: int = 0
+    holdout: Holdout | None = None
+    warnings: tuple[str, ...] = ()
+    spent: Spent = Spent()
+
+    @classmethod
+    def from_tsv(cls, path: str | os.PathLike[str], *, goal: Direction | None = None) -> Self:
+        """Read a `results.tsv`. With no `goal`, its keeps show which way is better."""
+        file = Path(path)
+        if file.is_file() and file.stat().st_size > _MAX_BYTES:
+            raise UsageError(f"{file} is larger than {_MAX_BYTES // 10**6} MB")
+        text = read_text(file)
+        try:
+            metric, experiments = read_tsv(text)
+        except UsageError as error:
+            raise UsageError(f"{file}: {error}") from error
+        return cls(
+            metric=metric,
+            goal=goal or direction_of(experiments),
+            best=max(e.number for e in experiments if e.best),
+            experiments=tuple(experiments),
+        )
+
+    def tsv(self) -> str:
+        """In the format of autoresearch's `results.tsv`."""
+        return write_tsv(self.metric, self.experiments)
+
+    def plot(self, path: str | os.PathLike[str], *, noise: float | None = None) -> None:
+        """Draw progress and lineage into a picture. `noise` stands in where none was measured."""
+        try:
+            from signoff._api.research_plot import draw
+        except ModuleNotFoundError as error:
+            raise UsageError("plotting needs matplotlib: pip install 'signoff[lab]'") from error
+        draw(self, Path(path), noise)
+
+
+def results(home: Home, study: Study | None) -> Results:
+    status, notebook = views.status(home), Notebook(home.reading())
+    experiments, holdout = notebook.experiments(), notebook.holdout()
+    best = max((e.number for e in experiments if e.best), default=None)
+    return Results(
+        stop=status.stop,
+        reason=status.reason,
+        alive=status.alive,
+        branch=status.branch,
+        metric=study.metric if study else "metric",
+        goal=study.goal if study else "min",
+        keep=study.keep if study else None,
+        population=study.population if study else 1,
+        best=best,
+        experiments=tuple(experiments),
+        measurements=notebook.measurements(),
+        holdout=holdout if holdout and holdout.winner == best else None,
+        warnings=tuple(notebook.warnings()),
+        spent=status.spent,
+    )

@@ -1,0 +1,30 @@
+"""Reading the number off a measurement's output."""
+
+import contextlib
+import math
+import re
+
+from signoff._core.text import line, plain
+
+_LARGEST = 1e150
+
+
+def read_metric(output: str, name: str) -> float:
+    """The value of `name: 1.23` or `METRIC name=1.23`. Raises ValueError with the reason if there is none."""
+    pattern = re.compile(rf"(?:{re.escape(name)}\s*:|METRIC\s+{re.escape(name)}\s*=)(.*)")
+    rows = (plain(row).strip("\ufeff \t") for row in output.splitlines() if name in row)
+    values = list(dict.fromkeys(_number(name, found[1]) for row in rows if (found := pattern.match(row))))
+    if not values:
+        raise ValueError(f"it printed no line `{name}: NUMBER` or `METRIC {name}=NUMBER`")
+    if len(values) > 1:
+        raise ValueError(f"it printed {name} twice, as {values[0]!r} and {values[1]!r}")
+    return values[0]
+
+
+def _number(name: str, text: str) -> float:
+    value = math.nan
+    with contextlib.suppress(ValueError):
+        value = float(text)
+    if not abs(value) < _LARGEST:
+        raise ValueError(f"its {name} is {line(text, 40)!r}, which is not a plain, finite number")
+    return value

@@ -1,0 +1,90 @@
+"""What a research branch is about, and what became of its experiments."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from signoff._core.contract import matches
+from signoff._core.files import is_runner, is_test, scripts_run
+from signoff._core.model import Frozen
+from signoff._core.referee import Basis, Keep
+from signoff._core.research_config import Direction
+
+BRANCH_PREFIX = "autoresearch/"
+SEED = "SIGNOFF_SEED"
+_WIDTH = 120
+
+Fate = Literal["keep", "discard", "crash"]
+
+
+class Study(Frozen):
+    """What cannot change on one branch, since its numbers would no longer compare."""
+
+    measure: str
+    metric: str
+    goal: Direction
+    edit: tuple[str, ...]
+    keep: Keep
+    population: int
+
+
+class Experiment(Frozen):
+    """One idea and its fate. Number 0 is the baseline, and the task of number 7 is `e7`."""
+
+    number: int
+    status: Fate | None = None
+    """None while it is under way."""
+    description: str = ""
+    reason: str = ""
+    value: float | None = None
+    """None if it gave no number, or was refused before it was measured."""
+    memory_gb: float = 0.0
+    commit: str = ""
+    line: int = 1
+    parent: int | None = None
+    mate: int | None = None
+    basis: Basis | None = None
+    best: bool = False
+    """It was the best of all lines when it was kept, and so is on the branch."""
+    lines: int = 0
+    measurements: int = 0
+    noise: float | None = None
+    """The standard deviation of one measurement, as known at the time."""
+
+
+class Holdout(Frozen):
+    """How the baseline and the winner score on what no agent has seen."""
+
+    command: str
+    winner: int
+    baseline: float
+    value: float | None
+    verdict: Literal["holds", "overfit", "unclear"]
+    summary: str
+
+
+def task_of(number: int) -> str:
+    return f"e{number}"
+
+
+def is_editable(path: str, edit: Sequence[str], commands: Collection[str]) -> bool:
+    """A pattern never frees a test, or a script that the commands run. Only the file's own path does."""
+    if path in edit or f"/{path}" in edit:
+        return True
+    named = path.rpartition("/")[2] in edit
+    judges = is_test(path) or is_runner(path) or any(path in programs_of(command) for command in commands)
+    return matches(edit, path) and not judges and not named
+
+
+def programs_of(command: str) -> frozenset[str]:
+    modules = (name.replace(".", "/") for name in re.findall(r"python[\d.]* -m ([\w.]+)", command))
+    return scripts_run(command) | {module + end for module in modules for end in (".py", "/__main__.py")}
+
+
+def size_of(text: str) -> int:
+    """Lines that are not blank. A long one counts as several, so that joining lines gains little."""
+    return sum(-(-len(row.strip()) // _WIDTH) for row in text.splitlines())
+
+
+def number_text(value: float) -> str:
+    return f"{value:.6f}" if abs(value) >= 0.001 or not value else f"{value:.5e}"

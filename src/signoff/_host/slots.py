@@ -1,0 +1,39 @@
+"""Slots for measurements. They are locks that all of one user's runs share, whatever their project."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from signoff._core.text import digest
+from signoff._host import locks
+from signoff._host.repo import cache_root
+
+
+@contextmanager
+def slot(devices: Sequence[str], waiting: Callable[[], None]) -> Iterator[str | None]:
+    """Hold the first free device or, if none is named, the whole machine."""
+    while (taken := _take(devices)) is None:
+        waiting()
+        time.sleep(0.05)
+    device, descriptors = taken
+    try:
+        yield device
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _take(devices: Sequence[str]) -> tuple[str | None, list[int]] | None:
+    folder = cache_root() / "slots"
+    folder.mkdir(parents=True, exist_ok=True)
+    machine = locks.acquire(folder / "machine", shared=bool(devices))
+    if machine is None:
+        return None
+    if not devices:
+        return None, [machine]
+    for device in devices:
+        if (own := locks.acquire(folder / digest(device)[:16])) is not None:
+            return device, [own, machine]
+    os.close(machine)
+    return None

@@ -1,0 +1,1 @@
+"""The research loop: hypothesis, edit, measure, and keep or discard."""

@@ -1,0 +1,147 @@
+"""One experiment: a task on the verified step, with one more attempt if the first crashes."""
+
+from dataclasses import replace
+from functools import partial
+
+from signoff._core.errors import TaskChanged, TaskOverBudget
+from signoff._core.files import is_code, is_runner
+from signoff._core.population import PLATEAU
+from signoff._core.records import CLOSED, Attempt, Standing, Task
+from signoff._core.referee import BASELINE, crown
+from signoff._core.study import Experiment, task_of
+from signoff._core.text import line
+from signoff._loops.research.brief import brief, dry_spell
+from signoff._loops.research.lab import Lab
+from signoff._loops.research.lines import choose_turn, commit_on_line, point_lines
+from signoff._loops.research.proof import checks_for, contract_for
+from signoff._roles.replies import Claim
+from signoff._step.delegate import delegate
+from signoff._step.recipe import Recipe
+from signoff._step.step import verified_step
+from signoff._step.workshop import Workshop
+
+_IN_FLIGHT = ("working", "proving", "passed")
+
+
+def propose(lab: Lab, past: list[Experiment]) -> Experiment:
+    journal, turn = lab.shop.journal, choose_turn(lab, past)
+    experiment = Experiment(number=len(past), line=turn.line, parent=turn.parent, mate=turn.mate)
+    with journal.transaction():
+        task = journal.board.add(contract_for(lab, len(past)), author="research loop", id=task_of(len(past)))
+        journal.board.set_standing(task.id, Standing(rung=dry_spell(past, turn.line) // PLATEAU))
+        lab.notebook.write(experiment)
+    return experiment
+
+
+def carry_out(lab: Lab, experiment: Experiment) -> bool:
+    """Go on from wherever the journal says it stands. False if it waits for an approval."""
+    journal, id, trouble = lab.shop.journal, task_of(experiment.number), ""
+    lab.shop.pulse.task(id)
+    try:
+        while (task := journal.board.get(id)).status not in CLOSED:
+            attempt = _attempt(lab, experiment, task)
+            if attempt is None:
+                break
+            if task.status == "waiting":
+                return False
+            _step(lab, experiment, attempt)
+    except (TaskChanged, TaskOverBudget) as error:
+        trouble = str(error) or "the user changed its task"
+    _conclude(lab, experiment, trouble)
+    return True
+
+
+def _attempt(lab: Lab, experiment: Experiment, task: Task) -> Attempt | None:
+    """The attempt in flight, or a new one if one is due."""
+    shop, attempts = lab.shop, lab.shop.journal.attempts.of(task.id)
+    if attempts and attempts[-1].stage in _IN_FLIGHT:
+        return attempts[-1] if attempts[-1].version == task.version else None
+    start = lab.kept_commits()[experiment.parent or BASELINE]
+    if attempts:
+        trial = lab.notebook.trial(attempts[0].id)
+        if len(attempts) > 1 or not trial or trial.experiment.status != "crash":
+            return None
+        start = trial.experiment.commit
+    shop.team.caller.check_budget(task.id)
+    with shop.journal.transaction():
+        shop.journal.runs.charge_round(task.id)
+        shop.journal.board.move(task.id, "todo")
+        return shop.journal.attempts.begin(task, base=shop.store.tip(), start=start)
+
+
+def _step(lab: Lab, experiment: Experiment, attempt: Attempt) -> None:
+    checks, board = checks_for(lab, experiment, attempt.id), lab.shop.journal.board
+    recipe = Recipe("researcher", partial(brief, lab, experiment), checks, audited=False)
+    shop = replace(lab.shop, recipe=recipe)
+    assert shop.pulse.run
+    if not board.claim(attempt.task, shop.pulse.run):
+        raise TaskChanged
+    if attempt.stage == "working":
+        task = board.get(attempt.task)
+        attempt = delegate(shop, task, board.contract(task), attempt)
+    if title := _description(shop, attempt.task):
+        shop.journal.update("tasks", attempt.task, title=title)
+    if attempt.stage == "proving":
+        _drop_leavings(lab, attempt)
+    if attempt.stage in _IN_FLIGHT:
+        verified_step(shop, board.get(attempt.task))
+
+
+def _description(shop: Workshop, task: str) -> str:
+    """The idea, as the first attempt put it. A repair only mends it."""
+    claims = [Claim.read(attempt.claim) for attempt in shop.journal.attempts.of(task)[:1]]
+    return "".join(line(claim.blocked or claim.question or claim.description) for claim in claims)
+
+
+def _drop_leavings(lab: Lab, attempt: Attempt) -> None:
+    """A log or a checkpoint that the researcher left behind is no part of its idea."""
+    assert attempt.candidate
+    store = lab.shop.store
+    added = [edit.path for edit in store.edits(attempt.base, attempt.candidate) if edit.old is None]
+    if leavings := [p for p in added if not (lab.may_edit(p) or is_code(p) or is_runner(p))]:
+        tree = store.tree(store.vary(attempt.candidate, dict.fromkeys(leavings)))
+        candidate = store.commit(tree, [attempt.base])
+        patch = store.patch_hash(attempt.base, candidate)
+        store.pin(f"tidied/{attempt.id}", candidate)
+        lab.shop.journal.attempts.update(attempt, candidate=candidate, patch=patch)
+
+
+def _conclude(lab: Lab, experiment: Experiment, trouble: str) -> None:
+    journal, notebook = lab.shop.journal, lab.notebook
+    task, result = journal.board.get(task_of(experiment.number)), _result(lab, experiment, trouble)
+    if task.commit:
+        result = result._with(commit=task.commit, best=True)
+    elif result.status == "keep":
+        result = result._with(commit=commit_on_line(lab, result))
+    value = "" if result.value is None else f"{lab.study.metric} {result.value:.6g}, "
+    words = f"{result.status}: {value}{result.reason}"
+    with journal.transaction():
+        if result.best:
+            known = notebook.knowledge()
+            crown(known, lab.rule, result.number)
+            notebook.learn(known)
+        notebook.write(result)
+        journal.board.move(task.id, "dropped", words)
+        journal.log("experiment", f"{words}: {result.description}", task.id, status=result.status)
+    point_lines(lab)
+
+
+def _result(lab: Lab, experiment: Experiment, trouble: str) -> Experiment:
+    journal, id = lab.shop.journal, task_of(experiment.number)
+    attempts = journal.attempts.of(id)
+    trials = [trial for attempt in attempts if (trial := lab.notebook.trial(attempt.id))]
+    refusals = (
+        f for a in attempts[-1:] for f in journal.attempts.latest_of_attempt(a.id) if f.outcome != "pass"
+    )
+    refusal = trouble or next((f.summary for f in refusals), "the user dropped its task")
+    if not trials:
+        commit = "".join(attempt.candidate or "" for attempt in attempts[-1:])
+        result = experiment._with(status="discard", reason=refusal, commit=commit)
+    elif trials[-1].measured and not journal.board.get(id).commit:
+        result = trials[-1].experiment._with(status="discard", reason=refusal, basis=None)
+    else:
+        result = trials[-1].experiment
+    return result._with(
+        description=_description(lab.shop, id) or "(no description)",
+        measurements=sum(trial.experiment.measurements for trial in trials),
+    )

@@ -1,0 +1,88 @@
+"""Everything that one research run works with."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from signoff._core.referee import Rule
+from signoff._core.research_config import ResearchConfig
+from signoff._core.study import Study, is_editable, size_of
+from signoff._host.slots import slot
+from signoff._journal.research import Notebook
+from signoff._loops.research.instrument import Instrument
+from signoff._loops.research.scales import JournalledScales
+from signoff._step.workshop import Workshop
+
+BASELINE_SECONDS = "research baseline seconds"
+_LONGEST = 600
+_SLACK, _GRACE = 1.25, 5
+
+
+@dataclass(frozen=True)
+class Lab:
+    shop: Workshop
+    study: Study
+    settings: ResearchConfig
+    self_timed: bool
+    """The job stops itself when its time is up, as autoresearch's does, so the baseline shows its budget."""
+
+    @cached_property
+    def notebook(self) -> Notebook:
+        return Notebook(self.shop.journal)
+
+    @cached_property
+    def rule(self) -> Rule:
+        study, given = self.study, self.settings
+        return Rule(study.goal, study.keep, given.repeats, given.min_gain, given.line_cost, given.max_loss)
+
+    @property
+    def seconds(self) -> float:
+        longest = self.shop.config.limits.check_seconds
+        if self.settings.seconds or not self.self_timed:
+            return self.settings.seconds or longest
+        taken = self.shop.journal.recall(BASELINE_SECONDS)
+        return min(longest, _LONGEST, round(float(taken) * _SLACK + _GRACE) if taken else _LONGEST)
+
+    @property
+    def instrument(self) -> Instrument:
+        study, site = self.study, self.shop.bench.site
+        return Instrument(site, "measure", study.measure, study.metric, self.seconds, self.settings.data)
+
+    @property
+    def holdout(self) -> Instrument:
+        given = self.settings
+        assert given.holdout
+        return replace(
+            self.instrument,
+            workspace="holdout",
+            command=given.holdout,
+            seconds=max(self.seconds, self.shop.config.limits.check_seconds),
+            data=(*given.data, *given.sealed),
+            sealed=True,
+        )
+
+    @contextmanager
+    def scales(
+        self, series: str, commits: Mapping[int, str], instrument: Instrument | None = None
+    ) -> Iterator[JournalledScales]:
+        """All of one series is measured on one device, which nothing else uses meanwhile."""
+        devices = list(map(str, self.settings.devices))
+        with slot(devices, lambda: self.shop.pulse.stage("waiting for another run's measurement")) as device:
+            yield JournalledScales(self.shop, instrument or self.instrument, series, commits, device)
+
+    def may_edit(self, path: str) -> bool:
+        commands = filter(None, (self.study.measure, self.settings.holdout, *self.settings.guard))
+        return is_editable(path, self.study.edit, list(commands))
+
+    def editable_files(self, commit: str) -> dict[str, str]:
+        store = self.shop.store
+        return {
+            path: store.text(entry) for path, entry in store.entries(commit).items() if self.may_edit(path)
+        }
+
+    def lines(self, commit: str) -> int:
+        return sum(map(size_of, self.editable_files(commit).values()))
+
+    def kept_commits(self) -> dict[int, str]:
+        return {e.number: e.commit for e in self.notebook.experiments() if e.status == "keep"}
