@@ -3,12 +3,14 @@
 import re
 import time
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal
 
 from signoff._checks.case import Case, Transition, caveat, only_looks
 from signoff._checks.red import new_test_text
 from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_code, is_manifest
+from signoff._core.gaps import removed_statements
 from signoff._core.knockouts import Knockout, emptied_bodies, swapped_operators, undone_hunks
 from signoff._core.records import Finding
 from signoff._core.results import Result
@@ -39,7 +41,7 @@ def _of_the_change(case: Case) -> Iterator[Finding]:
         if time.monotonic() > deadline:
             complete = False
             break
-        effects.append((path, knockout, _effect(case, case.transitions, path, entry)))
+        effects.append((path, knockout, effect_of(case, case.transitions, path, entry)))
     if not effects:
         return
     noticed = [(knockout, effect) for _, knockout, effect in effects if effect != "survived"]
@@ -90,13 +92,18 @@ def _planned(case: Case) -> Iterator[tuple[str, Entry | None, Knockout]]:
         yield edit.path, edit.old, Knockout(1, "hunk", "")
 
 
-def _effect(case: Case, transitions: list[Transition], path: str, entry: Entry | None) -> Effect:
+def patience(usual: Result) -> float:
+    """How long a run may take before the knock-out counts as an endless loop."""
+    return max(_LEAST_SECONDS, 5 * usual.seconds)
+
+
+def effect_of(case: Case, transitions: list[Transition], path: str, entry: Entry | None) -> Effect:
     effect: Effect = "survived"
     for transition in transitions:
         store = case.bench.store
         commit = store.vary(case.subject(transition), {path: entry})
         known = store.tree(commit) in (store.tree(case.base), store.tree(case.change.red))
-        seconds = max(_LEAST_SECONDS, 5 * transition.green.seconds)
+        seconds = patience(transition.green)
         result = (
             transition.red if known and not transition.red.passed else case.trial(transition, commit, seconds)
         )
@@ -111,14 +118,14 @@ def _effect(case: Case, transitions: list[Transition], path: str, entry: Entry |
 def _of_the_tested_code(case: Case) -> Iterator[Finding]:
     """A task that only adds tests: they must notice when the code that they test is broken."""
     store, deadline = case.bench.store, time.monotonic() + case.settings.knockout_seconds
-    transitions, tried = _new_tests(case), 0
+    transitions, tried = new_tests(case), 0
     for path, knockout in _targets(case) if transitions else ():
         if time.monotonic() > deadline:
             break
         tried += 1
         entry = store.write(knockout.text, store.entries(case.candidate)[path].mode)
         for transition in transitions:
-            if _effect(case, [transition], path, entry) == "failed":
+            if effect_of(case, [transition], path, entry) == "failed":
                 case.transitions = [transition]
                 summary = f"the new tests fail when {knockout.what} at {path}:{knockout.line} is knocked out"
                 criterion = transition.criterion and transition.criterion.id
@@ -134,7 +141,7 @@ def _of_the_tested_code(case: Case) -> Iterator[Finding]:
     yield Finding(check="knock-out", outcome="fail", summary=f"{summary}, so it proves nothing")
 
 
-def _new_tests(case: Case) -> list[Transition]:
+def new_tests(case: Case) -> list[Transition]:
     suite = case.settings.quick or case.settings.suite
     known = case.bench.run(case.base, suite).tests if suite else None
     commands: list[tuple[Criterion | None, str]] = [*commanded(case.contract, hidden=False)]
@@ -171,5 +178,5 @@ def _targets(case: Case) -> Iterator[tuple[str, Knockout]]:
             )
             yield from ((path, knockout) for knockout in knockouts)
         product = sources[path].partition("#[cfg(test)]")
-        for knockout in swapped_operators(product[0]):
+        for knockout in chain(swapped_operators(product[0]), removed_statements(path, product[0])):
             yield path, knockout._replace(text=knockout.text + product[1] + product[2])

@@ -1,7 +1,70 @@
-"""The settings under `[harden]`."""
+"""The settings under `[harden]`, and the same ones as `.autoresearch.yml` spells them."""
 
-from signoff._core.table import Table
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, PositiveInt, ValidationError
+
+from signoff._core.contract import matches
+from signoff._core.errors import UsageError
+from signoff._core.model import explain
+from signoff._core.table import Globs, Table, nearest
+from signoff._core.text import line
+
+BRANCH = "autoresearch/improve"
+YAML_NAME = ".autoresearch.yml"
+MAX_YAML = 100_000
+
+_RENAMED = {"include": "include", "exclude": "exclude", "max_cycles": "cycles"}
+_UNUSED = ("mode", "parallel")
+_KEYS = [*_RENAMED, "test_command", "teams", *_UNUSED]
 
 
 class HardenConfig(Table):
-    pass
+    include: Globs = ()
+    exclude: Globs = ()
+    cycles: PositiveInt | None = None
+    refactor: bool = True
+    max_fix_lines: PositiveInt = 200
+    min_speedup: Annotated[float, Field(gt=1)] = 1.25
+
+
+def covers(settings: HardenConfig, path: str) -> bool:
+    return (not settings.include or matches(settings.include, path)) and not matches(settings.exclude, path)
+
+
+class Imported(NamedTuple):
+    settings: HardenConfig
+    suite: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def parse_yaml(text: str) -> Imported:
+    import yaml
+
+    try:
+        data = yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UsageError(f"{YAML_NAME} is not valid YAML: {line(str(error), 400)}") from error
+    if not isinstance(data, dict | None):
+        raise UsageError(f"{YAML_NAME} must hold lines such as `max_cycles: 3`")
+    given = {str(k).lower().replace("-", "_"): v for k, v in (data or {}).items() if v is not None}
+    for key in sorted(given.keys() - _KEYS):
+        raise UsageError(f"{YAML_NAME}: unknown key {line(key)!r}; {nearest(key, _KEYS)}")
+    notes = [f"{YAML_NAME}: {key} has no effect here" for key in _UNUSED if key in given]
+    fields = {name: given[key] for key, name in _RENAMED.items() if key in given}
+    if "teams" in given:
+        if (teams := _names(given["teams"])) - {"refactor"} == {"red", "green"}:
+            fields["refactor"] = "refactor" in teams
+        else:
+            notes.append(f"{YAML_NAME}: teams must be red, green and perhaps refactor; all three will work")
+    if not isinstance(suite := given.get("test_command"), str | None):
+        raise UsageError(f"{YAML_NAME}: test_command must be one command, as text")
+    try:
+        return Imported(HardenConfig.model_validate(fields), (suite or "").strip() or None, tuple(notes))
+    except ValidationError as error:
+        raise UsageError(f"{YAML_NAME}: {explain(error).replace('cycles:', 'max_cycles:')}") from error
+
+
+def _names(value: Any) -> set[str]:
+    items = value if isinstance(value, list) else value.split(",") if isinstance(value, str) else []
+    return {item.strip().lower() if isinstance(item, str) else "" for item in items}

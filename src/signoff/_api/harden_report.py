@@ -1,0 +1,131 @@
+"""What `harden` has found and done, as data and as Markdown."""
+
+import re
+from contextlib import closing
+
+from signoff._api import views
+from signoff._api.home import Home
+from signoff._api.report import _text as text
+from signoff._core.errors import Stop
+from signoff._core.flaws import Counts, Cycle, Flaw, counts_in_words, tally
+from signoff._core.harden_config import BRANCH
+from signoff._core.model import Frozen
+from signoff._core.records import Spent, Task
+from signoff._core.text import line
+from signoff._host.repo import WORK_BRANCH, Repo
+from signoff._journal import Journal
+from signoff._journal.harden import Ledger
+
+_REMOTE = re.compile(
+    r"(?:(https?)://(?:[^/]*@)?([\w.:-]+)/|(?:ssh://)?\w+@([\w.-]+)(?::\d+/|[:/]))([\w./~-]+?)(?:\.git)?/?"
+)
+
+
+class Improvement(Frozen):
+    """One commit of `harden`. A fix has its finding's id as `task`."""
+
+    task: str
+    commit: str
+    url: str | None
+    """Its page on the host of `origin`, which exists once the branch is pushed."""
+    description: str
+    proof: str
+
+
+class Hardening(Frozen):
+    """All cycles so far, and how the last run ended."""
+
+    stop: Stop | None
+    reason: str
+    branch: str
+    counts: Counts
+    findings: tuple[Flaw, ...]
+    commits: tuple[Improvement, ...]
+    cycles: tuple[Cycle, ...]
+    tasks: tuple[Task, ...]
+    spent: Spent
+
+
+def is_meant(home: Home) -> bool:
+    """Whether a report on this board is one on `harden`: it is that board, or the only one that was used."""
+    boards = [board.branch for board in home.repo.boards()]
+    return home.repo.branch == BRANCH or (home.repo.branch == WORK_BRANCH and boards == [BRANCH])
+
+
+def read(repo: Repo) -> Hardening:
+    with closing(Home(repo.on(BRANCH))) as home:
+        return _hardening(home)
+
+
+def _hardening(home: Home) -> Hardening:
+    journal, status = home.reading(), views.status(home)
+    ledger = Ledger(journal)
+    flaws, site = ledger.flaws(), _commit_pages(home)
+    return Hardening(
+        stop=status.stop,
+        reason=status.reason,
+        branch=status.branch,
+        counts=tally(flaws),
+        findings=tuple(flaws),
+        commits=tuple(
+            _improvement(journal, task.id, task.commit, site) for task in status.tasks if task.commit
+        ),
+        cycles=tuple(ledger.cycles()),
+        tasks=status.tasks,
+        spent=status.spent,
+    )
+
+
+def _commit_pages(home: Home) -> str | None:
+    """The start of a commit's address, without any login that the remote's address holds."""
+    remote = home.repo.git_dir.exists() and home.repo.git.ask("config", "remote.origin.url")
+    if not (found := _REMOTE.fullmatch(remote or "")):
+        return None
+    host = found[2] or found[3]
+    return f"{found[1] or 'https'}://{host}/{found[4]}/{'commits' if 'bitbucket' in host else 'commit'}/"
+
+
+def _improvement(journal: Journal, task: str, commit: str, site: str | None) -> Improvement:
+    attempt = journal.attempts.of(task)[-1]
+    proofs = [
+        f for f in journal.attempts.latest_of_attempt(attempt.id) if f.check in ("red", "speed", "simpler")
+    ]
+    return Improvement(
+        task=task,
+        commit=commit,
+        url=site and site + commit,
+        description=line(attempt.claim.strip().partition("\n")[0]),
+        proof="; ".join(finding.summary for finding in proofs),
+    )
+
+
+def markdown(report: Hardening) -> str:
+    def link(made: Improvement) -> str:
+        return f"[{made.commit[:10]}]({made.url})" if made.url else made.commit
+
+    commits = {made.task: made for made in report.commits}
+    findings = []
+    for flaw in report.findings:
+        made = commits.pop(flaw.id, None)
+        outcome = f"{link(made)}: {text(made.proof)}" if made else text(flaw.reason or flaw.evidence)
+        cells = (flaw.id, f"{flaw.kind}, {flaw.severity}", text(f"{flaw.path}:{flaw.line}"), text(flaw.what))
+        findings.append(f"| {' | '.join((*cells, flaw.state, outcome))} |")
+    table = ["| Id | Kind | Where | What | State | Commit or reason |", "| --- " * 6 + "|"]
+    sections = {
+        "Findings": findings and table + findings,
+        "Simplifications": [
+            f"- {link(m)}: {text(m.description)} ({text(m.proof)})" for m in commits.values()
+        ],
+        "Cycles": [
+            f"{c.number}. {text(c.summary or f'at the stage {c.stage}', 1000)}" for c in report.cycles
+        ],
+    }
+    blocks = [
+        f"# Hardening on `{report.branch}`",
+        f"**{report.stop or 'not finished'}**: {text(report.reason)}".removesuffix(": "),
+        f"Findings: {counts_in_words(report.counts)}.",
+    ]
+    if report.cycles and report.cycles[-1].tests_first:
+        blocks.append("This project has few or no tests, so tests came first.")
+    blocks += ["\n".join([f"## {heading}", "", *rows]) for heading, rows in sections.items() if rows]
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,33 @@
+"""A refactor leaves the tests alone, and the code measurably smaller or simpler."""
+
+from collections.abc import Iterator
+
+from signoff._checks.case import Case
+from signoff._core.files import is_code
+from signoff._core.records import Finding
+from signoff._core.size import Size, is_simpler, size_of_code
+from signoff._core.text import some
+
+
+def check(case: Case) -> Iterator[Finding]:
+    edits = case.change.edits
+    if tests := [edit.path for edit in edits if case.change.judges(edit.path)]:
+        yield Finding(
+            check="simpler", outcome="fail", summary=f"a refactor may not change tests: {some(tests)}"
+        )
+        return
+    before = after = Size(0, 0)
+    for edit in edits:
+        old, new = (size_of_code(edit.path, text) for text in case.change.product_part(edit))
+        if not is_code(edit.path):
+            # Code that is moved into another kind of file is not gone, and prose that is cut is no gain.
+            old, new = Size(0, 0), Size(max(0, new.tokens - old.tokens), 0)
+        before = Size(before.tokens + old.tokens, before.branches + old.branches)
+        after = Size(after.tokens + new.tokens, after.branches + new.branches)
+    summary = f"{before.tokens} to {after.tokens} tokens, {before.branches} to {after.branches} branches"
+    simpler = is_simpler(before, after)
+    yield Finding(
+        check="simpler",
+        outcome="pass" if simpler else "fail",
+        summary=summary if simpler else f"the code is no smaller or simpler: {summary}",
+    )

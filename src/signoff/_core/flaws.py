@@ -1,0 +1,143 @@
+"""What red reports, and the rules for it: what repeats, what comes first, and where to look next."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, get_args
+
+from signoff._core.model import Frozen
+
+Kind = Literal["security", "bug", "speed", "test"]
+Severity = Literal["high", "medium", "low"]
+Stage = Literal["red", "confirm", "coordinate", "green", "refactor", "suite", "ended"]
+
+AREA_FILES = 40
+AREA_BYTES = 200_000
+_SIMILAR = 0.5
+
+
+class Reproducer(Frozen):
+    """A new file, and the command that runs it."""
+
+    path: str
+    content: str
+    command: str
+
+
+class Flaw(Frozen):
+    """One of red's findings. Its method and its suggested fix are never stored."""
+
+    id: str
+    cycle: int
+    kind: Kind
+    severity: Severity
+    path: str
+    line: int
+    """In the commit at which its cycle began."""
+    what: str
+    impact: str
+    reproducer: Reproducer | None = None
+    fingerprint: str = ""
+    """A hash of the reproducer as red gave it."""
+    state: Literal["reported", "unconfirmed", "confirmed", "fixed", "skipped"] = "reported"
+    """Only a confirmed one can become fixed or skipped."""
+    evidence: str = ""
+    """What confirmed it."""
+    reason: str = ""
+    """Why it is unconfirmed or skipped."""
+
+
+class Cycle(Frozen):
+    """One turn of red, green and refactor."""
+
+    number: int
+    base: str
+    area: tuple[str, ...]
+    """The files that red was asked to start with."""
+    tests_first: bool = False
+    suite_passed: bool = False
+    failing: tuple[str, ...] = ()
+    """How the suite did at `base`."""
+    stage: Stage = "red"
+    duplicates: int = 0
+    undoing: str | None = None
+    """The last commit that it was decided to roll back."""
+    rolled_back: tuple[str, ...] = ()
+    """Task ids, in the order of their rollback."""
+    summary: str = ""
+
+
+class Counts(Frozen):
+    """found = confirmed + unconfirmed and confirmed = fixed + skipped, once no work is left."""
+
+    found: int
+    confirmed: int
+    unconfirmed: int
+    fixed: int
+    skipped: int
+
+
+def tally(flaws: Sequence[Flaw]) -> Counts:
+    states = Counter(flaw.state for flaw in flaws)
+    return Counts(
+        found=len(flaws),
+        confirmed=states["confirmed"] + states["fixed"] + states["skipped"],
+        unconfirmed=states["unconfirmed"],
+        fixed=states["fixed"],
+        skipped=states["skipped"],
+    )
+
+
+def counts_in_words(counts: Counts) -> str:
+    return (
+        f"{counts.found} found, {counts.confirmed} confirmed, {counts.fixed} fixed, {counts.skipped} skipped"
+    )
+
+
+def repeats(new: Flaw, old: Flaw) -> bool:
+    """Whether `new` adds nothing to `old`. Both lines must be those of one commit."""
+    same_proof = new.fingerprint == old.fingerprint
+    same_place = (new.path, new.line, new.kind) == (old.path, old.line, old.kind)
+    if old.state == "unconfirmed":
+        return same_place and same_proof
+    if same_proof and new.fingerprint:
+        return True
+    # After a fix, another reproducer that fails there shows another bug.
+    return same_place and old.state != "fixed" and (old.state == "skipped" or _similar(new.what, old.what))
+
+
+def _similar(one: str, other: str) -> bool:
+    first, second = (set(re.findall(r"\w+", text.lower())) for text in (one, other))
+    return len(first & second) >= _SIMILAR * len(first | second)
+
+
+def moved_line(old: str, new: str, line: int) -> int:
+    """Where a line of a file is in a later version of it."""
+    after = new.split("\n")
+    opcodes = difflib.SequenceMatcher(None, old.split("\n"), after).get_opcodes() if old != new else []
+    for _, i, j, k, m in opcodes:
+        if i < line <= j:
+            return min(k + line - i, max(m, 1))
+    return line
+
+
+def ranked(flaws: Sequence[Flaw], *, tests_first: bool) -> list[Flaw]:
+    def rank(flaw: Flaw) -> tuple[bool, int, int]:
+        later = tests_first and flaw.kind != "test"
+        return later, get_args(Severity).index(flaw.severity), get_args(Kind).index(flaw.kind)
+
+    return sorted(flaws, key=rank)
+
+
+def next_area(sizes: Mapping[str, int], earlier: Sequence[Collection[str]]) -> tuple[str, ...]:
+    """As many files as one reader can study, starting with those that had the fewest turns."""
+    turns = Counter(path for area in earlier for path in area)
+    area: list[str] = []
+    room = AREA_BYTES
+    for path in sorted(sizes, key=lambda path: (turns[path], path))[:AREA_FILES]:
+        room -= sizes[path]
+        if area and room < 0:
+            break
+        area.append(path)
+    return tuple(area)

@@ -1,0 +1,48 @@
+"""How much code a file holds. Comments, layout and the length of names do not count."""
+
+import ast
+import re
+from typing import NamedTuple
+
+_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`"""
+_SLASHES = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|&&|\|\||[^\s;,])", re.S)
+_HASHES = re.compile(rf"#[^\n]*|({_STRING}|\w+|&&|\|\||[^\s;,])", re.S)
+_HASH_COMMENTS = (".py", ".rb", ".sh", ".bash", ".pl", ".R", ".jl", ".ex", ".exs")
+_BRANCHES = frozenset(
+    "if elif elsif unless for while until case when catch except rescue and or && || ?".split()
+)
+
+
+class Size(NamedTuple):
+    tokens: int
+    branches: int
+
+
+def tokens_of(path: str, source: str) -> list[str]:
+    pattern = _HASHES if path.endswith(_HASH_COMMENTS) else _SLASHES
+    return list(
+        filter(None, pattern.findall(_without_docstrings(source) if path.endswith(".py") else source))
+    )
+
+
+def size_of_code(path: str, source: str) -> Size:
+    tokens = tokens_of(path, source)
+    return Size(len(tokens), sum(token in _BRANCHES for token in tokens))
+
+
+def is_simpler(before: Size, after: Size) -> bool:
+    """Smaller on one measure, and no larger on the other."""
+    return after != before and after.tokens <= before.tokens and after.branches <= before.branches
+
+
+def _without_docstrings(source: str) -> str:
+    try:
+        module = ast.parse(source.removeprefix("\ufeff"))
+        for node in ast.walk(module):
+            if isinstance(body := getattr(node, "body", None), list):
+                body[:] = [
+                    s for s in body if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
+                ]
+        return ast.unparse(module)
+    except (SyntaxError, ValueError, RecursionError):
+        return source

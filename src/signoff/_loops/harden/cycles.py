@@ -1,0 +1,107 @@
+"""The loop: begin a cycle, take it through its stages, and know when to stop."""
+
+from collections.abc import Callable
+
+from signoff._core.flaws import Cycle, Stage, next_area, tally
+from signoff._core.schedule import Finish
+from signoff._core.text import count
+from signoff._journal import Journal
+from signoff._journal.harden import Ledger
+from signoff._loops.baseline import require_baseline
+from signoff._loops.branch import bring_up_to_date, reconcile_done_tasks
+from signoff._loops.harden import closing, confirming, coordinator, green, red, refactor, terrain
+from signoff._loops.harden.work import obey_stop
+from signoff._loops.reports import Timebox
+from signoff._step.ship import settle
+from signoff._step.workshop import Workshop
+
+QUIET_CYCLES = 2
+_BEFORE_SERIES = "cycles before this series"
+_STAGES: dict[Stage, Callable[[Workshop, Cycle], object]] = {
+    "red": red.search,
+    "confirm": confirming.confirm,
+    "coordinate": coordinator.strip,
+    "green": green.mend,
+    "refactor": refactor.simplify,
+    "suite": closing.close,
+}
+"""Each records the next stage when it is through."""
+
+
+def enter(journal: Journal) -> bool:
+    """After a run that ended `done`, cycles are counted anew. After any other, the count goes on."""
+    last = journal.runs.last()
+    if last and last.stop == "done":
+        journal.remember(_BEFORE_SERIES, str(len(Ledger(journal).cycles())))
+    return False
+
+
+def harden(shop: Workshop) -> Finish:
+    ledger, timebox = Ledger(shop.journal), Timebox(shop)
+    _recover(shop)
+    while True:
+        series = ledger.cycles()[int(shop.journal.recall(_BEFORE_SERIES) or 0) :]
+        if series and series[-1].stage != "ended":
+            obey_stop(shop)
+            _STAGES[series[-1].stage](shop, series[-1])
+            shop.pulse.task(None)
+            timebox.report_if_due()
+        elif reason := _reason_to_stop(shop, series):
+            return Finish("done", reason)
+        else:
+            _begin(shop)
+
+
+def _recover(shop: Workshop) -> None:
+    """Bring the journal in line with git, whatever a kill or the user has done to the branch."""
+    journal, ledger = shop.journal, Ledger(shop.journal)
+    unfinished = [cycle for cycle in ledger.cycles() if cycle.stage != "ended"]
+    settle(journal, shop.repo)
+    for cycle in unfinished:
+        closing.finish_rollback(shop, cycle)
+    reconcile_done_tasks(shop)
+    tip = shop.repo.tip()
+    with journal.transaction():
+        for cycle in unfinished:
+            if not (tip and shop.repo.git.contains(tip, cycle.base)):
+                closing.abandon(shop, cycle)
+        for flaw in ledger.flaws():
+            task = journal.board.find(flaw.id) if flaw.state in ("fixed", "skipped") else None
+            if task and (task.status == "done") != (flaw.state == "fixed"):
+                ledger.put(green.concluded(flaw, task))
+    shop.store.ignore_litter(shop.store.tip())
+
+
+def _reason_to_stop(shop: Workshop, series: list[Cycle]) -> str | None:
+    wanted, ledger = shop.config.harden.cycles, Ledger(shop.journal)
+    if wanted and len(series) >= wanted:
+        return f"{count(len(series), 'cycle')} complete"
+    recent = [tally(ledger.flaws(cycle.number)).confirmed for cycle in series[-QUIET_CYCLES:]]
+    return "two cycles found nothing new" if recent == [0] * QUIET_CYCLES else None
+
+
+def _begin(shop: Workshop) -> None:
+    journal, ledger = shop.journal, Ledger(shop.journal)
+    bring_up_to_date(shop)
+    base, earlier = shop.store.tip(), ledger.cycles()
+    shop.store.ignore_litter(base)
+    files = terrain.product_files(shop, base)
+    require_baseline(shop)
+    suite = shop.settings(base).suite
+    result = shop.bench.run(base, suite) if suite else None
+    shortage = terrain.shortage_of_tests(files, result)
+    cycle = Cycle(
+        number=len(earlier) + 1,
+        base=base,
+        area=next_area(files, [cycle.area for cycle in earlier]),
+        tests_first=bool(shortage),
+        suite_passed=bool(result and result.passed),
+        failing=tuple(sorted(result.failing)) if result else (),
+    )
+    with journal.transaction():
+        ledger.put_cycle(cycle)
+        journal.log(
+            "cycle", f"cycle {cycle.number}: red reads {len(cycle.area)} of {count(len(files), 'file')}"
+        )
+        if shortage:
+            journal.log("note", f"{shortage}, so tests come first")

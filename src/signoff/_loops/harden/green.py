@@ -1,0 +1,136 @@
+"""Green mends one finding at a time. It learns what, where and the impact, and never sees the reproducer."""
+
+from dataclasses import replace
+from typing import Any
+
+from signoff._checks import PROOF, bounds, chosen, gap, prove, speed
+from signoff._checks.bench import Bench
+from signoff._checks.case import Check
+from signoff._core.contract import Contract, Criterion, locked_files
+from signoff._core.flaws import Cycle, Flaw, ranked
+from signoff._core.records import Attempt, Finding, Task
+from signoff._core.text import line
+from signoff._journal.harden import Ledger
+from signoff._loops.harden.confirming import Unconfirmed, evidence_for
+from signoff._loops.harden.terrain import bounds_in_words, line_now, suite_for
+from signoff._loops.harden.work import AUTHOR, carry_out, is_the_work, obey_stop, suite_criterion
+from signoff._roles.replies import Claim
+from signoff._step.recipe import Recipe
+from signoff._step.workshop import Workshop
+
+_VERBS = {"bug": "Fix", "security": "Secure", "speed": "Speed up", "test": "Test"}
+_RUN_TESTS = ("old tests", "claims", "quick", "suite", "earlier")
+_RUN_NOTHING = ("change", "scope", "bounds", "executor", "approval", "rebase")
+
+
+def mend(shop: Workshop, cycle: Cycle) -> None:
+    ledger = Ledger(shop.journal)
+    confirmed = [flaw for flaw in ledger.flaws(cycle.number) if flaw.state == "confirmed"]
+    for flaw in ranked(confirmed, tests_first=cycle.tests_first):
+        obey_stop(shop)
+        tip = shop.store.tip()
+        here = flaw._with(line=line_now(shop, flaw, then=cycle.base, now=tip))
+        if not shop.journal.board.find(flaw.id):
+            try:
+                _require_still_there(shop, here, cycle, tip)
+            except Unconfirmed as reason:
+                ledger.put(flaw._with(state="skipped", reason=f"after the earlier fixes, {reason}"))
+                continue
+            shop.journal.board.add(_contract(shop, here, tip), author=AUTHOR, id=flaw.id)
+        task = carry_out(shop, flaw.id, _recipe(shop, here))
+        ledger.put(concluded(flaw, task))
+    ledger.put_cycle(cycle._with(stage="refactor"))
+
+
+def concluded(flaw: Flaw, task: Task) -> Flaw:
+    return flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason)
+
+
+def _require_still_there(shop: Workshop, flaw: Flaw, cycle: Cycle, tip: str) -> None:
+    if flaw.reproducer and flaw.reproducer.path in shop.store.entries(tip):
+        raise Unconfirmed("another file has its reproducer's name")
+    if tip != cycle.base:
+        evidence_for(shop, flaw, tip)
+
+
+def _told(flaw: Flaw) -> str:
+    """All that passes from red to green."""
+    return f"Where: {flaw.path}:{flaw.line}\nWhat: {flaw.what}\nImpact: {flaw.impact or 'not stated'}"
+
+
+def _contract(shop: Workshop, flaw: Flaw, tip: str) -> Contract:
+    if reproducer := flaw.reproducer:
+        criterion = Criterion(
+            text="The workload gives the same results"
+            if flaw.kind == "speed"
+            else "The regression test passes",
+            command=reproducer.command,
+            files={reproducer.path: reproducer.content},
+        )
+    else:
+        criterion = suite_criterion(
+            shop, suite_for(shop, tip, flaw.path), "New tests watch this code, and pass"
+        )
+    return Contract(
+        title=line(f"{_VERBS[flaw.kind]} {flaw.path}: {flaw.what}", 100),
+        problem=_told(flaw),
+        criteria=(criterion,),
+        non_goals=(
+            "Any change that this finding does not need",
+            "A test that asserts behaviour which the project's docs, names and callers do not call for",
+        ),
+        keep_green=flaw.kind in ("speed", "test"),
+    )
+
+
+def _checks(shop: Workshop, flaw: Flaw) -> dict[str, Check]:
+    settings = shop.config.harden
+    checks = chosen("change", "scope") | {"bounds": bounds.within(settings, minimal=True)} | PROOF
+    # The reproducer is hidden by the recipe, and not by the contract, so that its receipt can name it.
+    del checks["hidden"]
+    if flaw.kind == "speed":
+        checks["speed"] = speed.faster_by(settings.min_speedup)
+    if flaw.kind == "test":
+        del checks["flaky"]
+        checks |= {"gap": gap.closed_at(flaw.path, flaw.line), "flaky": PROOF["flaky"]}
+    return checks
+
+
+def _recipe(shop: Workshop, flaw: Flaw) -> Recipe:
+    def brief(task: Task, attempt: Attempt) -> dict[str, Any]:
+        return {
+            "finding": _told(flaw),
+            "kind": flaw.kind,
+            "settings": shop.config.harden,
+            "bounds": bounds_in_words(shop.config.harden),
+            "suite": suite_for(shop, attempt.base, flaw.path),
+            "findings": _feedback(shop, task),
+        }
+
+    return Recipe(
+        "green", brief, _checks(shop, flaw), worth_continuing=frozenset(), blind=True, admits=is_the_work
+    )
+
+
+def _feedback(shop: Workshop, task: Task) -> list[Finding]:
+    """Why the last attempt failed, from nothing that has been near the reproducer."""
+    journal, contract = shop.journal, shop.journal.board.contract(task)
+    for last in [attempt for attempt in journal.attempts.of(task.id) if attempt.stage == "failed"][-1:]:
+        failed = [f for f in journal.attempts.latest_of_attempt(last.id) if f.outcome != "pass"]
+        if not locked_files(contract) or all(f.check in _RUN_NOTHING for f in failed):
+            return failed
+        if failed[0].check in _RUN_TESTS and (shown := _without_reproducer(shop, contract, last)):
+            return shown
+        return [Finding(check=failed[0].check, outcome="fail", summary="", hidden=True)]
+    return []
+
+
+def _without_reproducer(shop: Workshop, contract: Contract, attempt: Attempt) -> list[Finding]:
+    """Fail the attempt again without the reproducer, in a checkout and a cache that never held one."""
+    assert attempt.candidate
+    bare = shop.store.vary(attempt.candidate, dict.fromkeys(locked_files(contract)))
+    apart = replace(shop, bench=Bench(shop.bench.site, shop.journal, "feedback"))
+    case = apart.case(contract._with(criteria=()), attempt.base, bare)
+    case.claimed = Claim.read(attempt.claim).commands
+    prove(case, chosen(*_RUN_TESTS))
+    return [finding for finding in case.findings if finding.outcome != "pass"]

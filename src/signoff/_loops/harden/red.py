@@ -1,0 +1,110 @@
+"""Red looks for flaws. Its method and its suggested fix end here."""
+
+from signoff._core.errors import Halt
+from signoff._core.flaws import Cycle, Flaw, Reproducer, repeats
+from signoff._core.gaps import first_function
+from signoff._core.scrub import MAX_PROSE, Scrubber
+from signoff._core.text import digest, line
+from signoff._journal.harden import Ledger
+from signoff._loops.harden.terrain import bounds_in_words, line_now
+from signoff._roles.harden_replies import Report, Reports
+from signoff._roles.team import NoUsableReply
+from signoff._step.workshop import Workshop
+
+_MOST_KNOWN = 60
+_FIRST_TESTS = 3
+
+
+def search(shop: Workshop, cycle: Cycle) -> None:
+    ledger = Ledger(shop.journal)
+    bases = {earlier.number: earlier.base for earlier in ledger.cycles()}
+    known = ledger.flaws()
+    reports = _ask(shop, cycle, known)
+    if cycle.tests_first and not any(report.kind == "test" for report in reports):
+        reports += _first_tests(shop, cycle)
+    new: list[Flaw] = []
+    named = {_in_the_project(shop, report.path) for report in reports}
+    known_now = [
+        flaw._with(line=line_now(shop, flaw, then=bases[flaw.cycle], now=cycle.base))
+        if flaw.path in named
+        else flaw
+        for flaw in known
+    ]
+    for report in reports:
+        flaw = _flaw(shop, cycle, report, f"f{ledger.next_number() + len(new)}")
+        # Two new reports are compared only once the first is confirmed: it may turn out to be wrong.
+        if not any(repeats(flaw, old) for old in known_now):
+            new.append(flaw)
+    with shop.journal.transaction():
+        for flaw in new:
+            ledger.put(flaw)
+        ledger.put_cycle(cycle._with(stage="confirm", duplicates=len(reports) - len(new)))
+
+
+def _ask(shop: Workshop, cycle: Cycle, known: list[Flaw]) -> list[Report]:
+    variables = {
+        "intent": "",
+        "area": cycle.area,
+        "bounds": bounds_in_words(shop.config.harden),
+        "tests_first": cycle.tests_first,
+        "suite": shop.settings(cycle.base).suite,
+        "known": sorted(known, key=lambda flaw: flaw.path in cycle.area)[-_MOST_KNOWN:],
+    }
+    try:
+        return shop.team.ask(
+            "red",
+            "red",
+            f"red:{cycle.number}",
+            variables=variables,
+            answer=Reports,
+            accept=lambda reports, _: list(reports.findings),
+            commit=cycle.base,
+        )
+    except NoUsableReply as error:
+        raise Halt("error", str(error)) from error
+
+
+def _first_tests(shop: Workshop, cycle: Cycle) -> list[Report]:
+    """Where there is no test at all, that much is missing whatever red says."""
+    store, suite = shop.store, shop.settings(cycle.base).suite
+    if suite and shop.bench.run(cycle.base, suite).passing:
+        return []
+    reports = []
+    for path in cycle.area:
+        source = store.text(store.entries(cycle.base)[path])
+        if place := first_function(path, source):
+            what = "No test runs this code."
+            reports.append(
+                Report(kind="test", path=path, line=place, what=what, impact="It can break unnoticed.")
+            )
+        if len(reports) == _FIRST_TESTS:
+            break
+    return reports
+
+
+def _in_the_project(shop: Workshop, path: str) -> str:
+    return path.strip().removeprefix(f"{shop.bench.site.workspace('red').tree}/").removeprefix("./")
+
+
+def _flaw(shop: Workshop, cycle: Cycle, report: Report, id: str) -> Flaw:
+    path, given = _in_the_project(shop, report.path), report.reproducer if report.kind != "test" else None
+    source = shop.store.text(shop.store.entries(cycle.base).get(path))
+    private = "\n".join(text[: MAX_PROSE * 10] for text in (report.method, report.fix))
+    scrubber = Scrubber(private, f"{path}\n{source}")
+    return Flaw(
+        id=id,
+        cycle=cycle.number,
+        kind=report.kind,
+        severity=report.severity,
+        path=path if source else line(path, 300),
+        line=report.line,
+        what=scrubber.prose(report.what[: MAX_PROSE * 10]) or "The code is wrong at this place.",
+        impact=scrubber.prose(report.impact[: MAX_PROSE * 10]),
+        reproducer=given
+        and Reproducer(
+            path=_in_the_project(shop, given.path),
+            content=scrubber.code(given.content),
+            command=given.command,
+        ),
+        fingerprint=digest(f"{given.command}\n{given.content}") if given else "",
+    )

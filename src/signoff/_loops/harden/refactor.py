@@ -1,0 +1,74 @@
+"""Refactor gets the present code, and nothing of what red or green said."""
+
+from typing import Any
+
+from signoff._checks import PROOF, bounds, chosen, simpler
+from signoff._core.contract import Contract
+from signoff._core.flaws import Cycle
+from signoff._core.records import Attempt, Task
+from signoff._journal.harden import Ledger
+from signoff._loops.harden.terrain import bounds_in_words
+from signoff._loops.harden.work import AUTHOR, carry_out, is_the_work, obey_stop, suite_criterion
+from signoff._roles.replies import Claim
+from signoff._step.recipe import Recipe
+from signoff._step.workshop import Workshop
+
+FEWEST_STEPS, MOST_STEPS = 3, 5
+PREFIX = "simplify-"
+_MOST_REFUSED = 10
+
+
+def simplify(shop: Workshop, cycle: Cycle) -> None:
+    if shop.config.harden.refactor and (suite := _guarding_suite(shop)):
+        for step in range(1, MOST_STEPS + 1):
+            obey_stop(shop)
+            id = f"{PREFIX}{cycle.number}.{step}"
+            if not shop.journal.board.find(id):
+                shop.journal.board.add(_contract(shop, suite), author=AUTHOR, id=id)
+            task = carry_out(shop, id, _recipe(shop, step, suite), attempts=1)
+            if task.status != "done" and (step >= FEWEST_STEPS or not _tried(shop, task)):
+                break
+    Ledger(shop.journal).put_cycle(cycle._with(stage="suite"))
+
+
+def _guarding_suite(shop: Workshop) -> str | None:
+    tip = shop.store.tip()
+    if (suite := shop.settings(tip).suite) and (
+        (result := shop.bench.run(tip, suite)).passed or result.passing
+    ):
+        return suite
+    shop.journal.log("note", "no test guards the code yet, so nothing is refactored")
+    return None
+
+
+def _tried(shop: Workshop, task: Task) -> list[str]:
+    """How the agent described the change that it offered, if it offered one."""
+    claims = (Claim.read(attempt.claim) for attempt in shop.journal.attempts.of(task.id) if attempt.patch)
+    return [claim.description for claim in claims if not claim.blocked]
+
+
+def _contract(shop: Workshop, suite: str) -> Contract:
+    return Contract(
+        title="Simplify the code",
+        problem="One simplification, of the agent's own choosing, that makes the code easier to read.",
+        criteria=(suite_criterion(shop, suite, "The code behaves as before"),),
+        non_goals=(
+            "Any change to behaviour or to the public interface, tested or not",
+            "Code that is only denser",
+        ),
+        keep_green=True,
+    )
+
+
+def _recipe(shop: Workshop, step: int, suite: str) -> Recipe:
+    settings = shop.config.harden
+
+    def brief(task: Task, attempt: Attempt) -> dict[str, Any]:
+        dropped = (t for t in shop.journal.board.all() if t.id.startswith(PREFIX) and t.status == "dropped")
+        refused = [text for other in dropped for text in _tried(shop, other)][-_MOST_REFUSED:]
+        return {"step": step, "suite": suite, "bounds": bounds_in_words(settings), "refused": refused}
+
+    own = {"bounds": bounds.within(settings, minimal=False), "simpler": simpler.check}
+    checks = chosen("change", "scope") | own | PROOF
+    del checks["hidden"]
+    return Recipe("refactor", brief, checks, worth_continuing=frozenset(), blind=True, admits=is_the_work)
