@@ -28,6 +28,7 @@ from signoff._step.workshop import settings_for
 MAX_SECONDS = 30 * 86400
 _MAX_CLAIM = 20_000
 _ORIGIN = "project"
+_LOG = "submit.log"
 
 
 class Claimed(Frozen):
@@ -209,9 +210,7 @@ def submit(
         if (lease := _live_lease(home, lease.id)).state == "held":
             journal.leases.submit(lease, message)
     if wait is not None:
-        running.spawn(
-            home, ["task", "submit", lease.id, *([f"--agent={agent}"] if agent else [])], "submit.log"
-        )
+        running.spawn(home, ["task", "submit", lease.id, *([f"--agent={agent}"] if agent else [])], _LOG)
         return verdict(home, lease.id, wait)
     while journal.leases.get(lease.id).state == "submitted":
         if home.is_running():
@@ -247,14 +246,23 @@ def _verify(home: Home, lease: Lease, agent: str | None, listener: Listener | No
         )
 
 
+def _is_in_hand(home: Home) -> bool:
+    return home.is_running() or running.outlasts(home, _LOG, 0)
+
+
 def verdict(home: Home, name: str, wait: float) -> Submitted:
     journal, deadline = home.reading(), time.monotonic() + wait
     if not (leases := journal.leases.named(name)):
         raise UsageError(f"there is no lease {name!r}")
-    while (lease := journal.leases.get(leases[-1].id)).state == "submitted" and time.monotonic() < deadline:
+    while journal.leases.get(leases[-1].id).state == "submitted":
+        if time.monotonic() >= deadline or not _is_in_hand(home):
+            break
         time.sleep(0.1)
+    lease = journal.leases.get(leases[-1].id)
     task = journal.board.get(lease.task)
     if lease.state == "submitted":
+        if not _is_in_hand(home):
+            running.raise_logged(home, _LOG)
         return Submitted(verdict="pending", task=task, findings=(), lease=lease.id)
     if not (lease.submissions):
         raise UsageError(f"nothing was submitted under {name}")

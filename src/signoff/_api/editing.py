@@ -71,7 +71,9 @@ def _users_own(contract: Contract, *, reworded: bool) -> list[Criterion]:
     return [Criterion(text=c.text) if c.examined else c for c in visible]
 
 
-def add(home: Home, contract: Contract, *, id: str | None, after: Sequence[str], lane: Lane) -> Task:
+def add(
+    home: Home, contract: Contract, *, id: str | None, after: Sequence[str], lane: Lane, author: str = "user"
+) -> Task:
     try:
         TypeAdapter(TaskId | None).validate_python(id)
     except ValidationError as error:
@@ -80,7 +82,7 @@ def add(home: Home, contract: Contract, *, id: str | None, after: Sequence[str],
     journal = home.writing()
     with journal.transaction():
         contract = _with_uncommitted_files(home.repo, journal, contract)
-        task = journal.board.add(contract, author="user", id=id, after=list(dict.fromkeys(after)), lane=lane)
+        task = journal.board.add(contract, author=author, id=id, after=list(dict.fromkeys(after)), lane=lane)
         keep_out_of_snapshots(home.repo, contract)
         return task
 

@@ -1,7 +1,7 @@
 """`Project`: the one door to everything that signoff does."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -16,9 +16,11 @@ from signoff._host.repo import WORK_BRANCH, Repo
 
 if TYPE_CHECKING:
     from signoff._api.claiming import Claimed, Submitted
+    from signoff._api.diagnosis import Diagnosis
     from signoff._api.merging import Merged
-    from signoff._api.setup import Diagnosis
+    from signoff._api.planning import Planned
     from signoff._api.upkeep import Pruned
+    from signoff._core.trace import Trace
     from signoff._loops.intake import Imported
     from signoff._loops.verify import Verdict
 
@@ -64,18 +66,26 @@ class Project:
 
         setup.allow_unconfined(self._home)
 
-    def doctor(self) -> Iterator["Diagnosis"]:
-        """Check git, the settings, the sandbox, the agents and the suite. No agent is called."""
+    def doctor(self, *, live: bool = False) -> Iterator["Diagnosis"]:
+        """Check git, the settings, the sandbox, the agents and the suite. Only `live` calls each agent."""
         from signoff._api import setup
 
-        return setup.doctor(self._home)
+        return setup.doctor(self._home, live=live)
 
     def add_task(
-        self, contract: Contract, *, id: str | None = None, after: Sequence[str] = (), lane: Lane = "auto"
+        self,
+        contract: Contract,
+        *,
+        id: str | None = None,
+        after: Sequence[str] = (),
+        lane: Lane = "auto",
+        by_agent: bool = False,
     ) -> Task:
+        """A task that is added `by_agent` cannot free protected files."""
         from signoff._api import editing
 
-        return editing.add(self._home, contract, id=id, after=after, lane=_lane(lane))
+        author = "user's agent" if by_agent else "user"
+        return editing.add(self._home, contract, id=id, after=after, lane=_lane(lane), author=author)
 
     def edit_task(
         self,
@@ -100,6 +110,62 @@ class Project:
         from signoff._api import editing
 
         editing.drop_goal(self._home, id)
+
+    def plan(
+        self,
+        intent: str | None = None,
+        *,
+        attach: Sequence[str | os.PathLike[str]] = (),
+        yes: bool = False,
+        agent: str | None = None,
+        wait: float | None = None,
+        listener: Callable[[Event | Progress], None] | None = None,
+    ) -> "Planned":
+        """Start a plan or go on with the latest, until it has questions or is on the board.
+
+        `yes` assumes the suggested answers. With `wait`, the work goes on in a process of its own.
+        """
+        from signoff._api import planning
+
+        files = [Path(path) for path in attach]
+        return planning.carry_on(
+            self._home, intent, attach=files, yes=yes, agent=agent, wait=wait, listener=listener
+        )
+
+    def answer_plan(self, answers: Mapping[str, str]) -> None:
+        """Store answers by question id. `plan` goes on from them."""
+        from signoff._api import planning
+
+        planning.answer(self._home, answers)
+
+    def load_plan(
+        self,
+        markdown: str,
+        *,
+        yes: bool = False,
+        agent: str | None = None,
+        listener: Callable[[Event | Progress], None] | None = None,
+    ) -> "Planned":
+        """Take back what `plan_markdown` gave, with the user's answers or edits, and go on."""
+        from signoff._api import planning
+
+        finish = planning.load(self._home, markdown, agent=agent, listener=listener)
+        return (
+            planning.view(self._home, finish)
+            if finish
+            else self.plan(yes=yes, agent=agent, listener=listener)
+        )
+
+    def planned(self) -> "Planned":
+        from signoff._api import planning
+
+        return planning.view(self._home)
+
+    def plan_markdown(self) -> str:
+        """The latest plan's open questions, or else the plan itself."""
+        from signoff._api import planning
+
+        return planning.markdown(self._home)
 
     def import_tasks(self, path: str | os.PathLike[str], *, dry_run: bool = False) -> "Imported":
         """Add or update tasks from a list in any known format. Show its `commands` to the user."""
@@ -179,6 +245,9 @@ class Project:
         self._home.reading().leases.sweep()
         return views.status(self._home)
 
+    def is_running(self) -> bool:
+        return self._home.is_running()
+
     def tasks(self) -> list[Task]:
         journal = self._home.reading()
         journal.leases.sweep()
@@ -186,6 +255,12 @@ class Project:
 
     def show(self, id: str) -> TaskDetail:
         return views.detail(self._home, id)
+
+    def trace(self, id: str) -> "Trace":
+        """The steps of a role's call ("call-7") or of a run of `signoff agent` ("agent-2")."""
+        from signoff._api import traces
+
+        return traces.trace(self._home, id)
 
     def log(self, *, task: str | None = None, after: int = 0, last: int | None = None) -> list[Event]:
         """Events, oldest first: of one task, after a sequence number, or only the last few."""

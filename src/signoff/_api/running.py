@@ -1,6 +1,9 @@
 """One run, from its lock to its stop."""
 
 import contextlib
+import fcntl
+import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -19,6 +22,7 @@ from signoff._checks.bench import Bench
 from signoff._core.config import Config
 from signoff._core.errors import Halt, SignoffError, UsageError
 from signoff._core.schedule import Finish
+from signoff._host import locks
 from signoff._host.site import Site
 from signoff._journal import Journal
 from signoff._journal.pulse import Listener, Pulse
@@ -68,6 +72,8 @@ def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | No
     site, roster = staff(home, agent)
     journal = home.reading()
     if goal is None and not (journal.board.tally() or journal.goals.all() or journal.goals.last_unread()):
+        if journal.plans.latest():
+            raise UsageError("the plan is not on the board yet; `signoff plan` goes on with it")
         raise UsageError(
             'the board is empty; give a goal (`signoff run "..."`) or add a task (`signoff task add`)'
         )
@@ -170,6 +176,7 @@ def spawn(home: Home, words: list[str], log: str, stdin: str = "") -> "subproces
     with (home.repo.state / log).open("wb") as output, tempfile.TemporaryFile() as given:
         given.write(stdin.encode())
         given.seek(0)
+        fcntl.flock(output, fcntl.LOCK_SH)  # The process inherits the lock, and holds it while it lives.
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "signoff", *words],
             cwd=home.repo.root,
@@ -178,6 +185,20 @@ def spawn(home: Home, words: list[str], log: str, stdin: str = "") -> "subproces
             stderr=output,
             start_new_session=True,
         )
+
+
+def outlasts(home: Home, log: str, seconds: float) -> bool:
+    """Whether a spawned process is still alive after a wait of up to so many seconds."""
+    lock = locks.acquire(home.repo.state / log, patience=seconds)
+    if lock is not None:
+        os.close(lock)
+    return lock is None
+
+
+def raise_logged(home: Home, log: str) -> None:
+    """Pass on the error with which a spawned process ended, if any."""
+    if error := re.search(r"(?ms)^signoff: (.*)", (home.repo.state / log).read_text(errors="replace")):
+        raise SignoffError(error[1].strip())
 
 
 def start(home: Home, goal: str | None, *, agent: str | None, rounds: int | None) -> None:

@@ -1,5 +1,40 @@
-"""`mcp`."""
+"""`mcp` and `install`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+import signoff
+from signoff._cli.output import Chosen, Json, emit, say
+
 app = typer.Typer()
+
+
+class Host(StrEnum):
+    claude = "claude"
+    codex = "codex"
+
+
+@app.command()
+def mcp(
+    project: Annotated[Path, typer.Option(help="The project's folder.")] = Path(),
+    agent: Annotated[str | None, typer.Option(help="For runs, if signoff.toml names no agent.")] = None,
+) -> None:
+    """Serve the board to another agent, over MCP on stdin and stdout."""
+    from signoff._mcp.board import Board
+
+    Board(lambda: signoff.Project(project, branch=Chosen.branch), agent).serve()
+
+
+@app.command()
+def install(host: Annotated[Host, typer.Argument(case_sensitive=False)], as_json: Json = False) -> None:
+    """Make Claude Code or Codex your chief of staff: install signoff's plugin or skill for it."""
+    from signoff._mcp.install import for_claude, for_codex
+
+    written = [str(path) for path in (for_claude if host is Host.claude else for_codex)()]
+    if as_json:
+        emit({"written": written})
+    else:
+        say(f"Wrote {' and '.join(written)}.\nStart {host.value} in your project, and ask it to use signoff.")

@@ -1,5 +1,134 @@
 """`plan`."""
 
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from signoff._cli.output import Json, emit, indented, is_interactive, open_project, say
+from signoff._cli.running import read_source, with_consent
+from signoff._core.errors import EXIT_CODES, UsageError
+from signoff._core.text import count
+
+if TYPE_CHECKING:
+    from signoff import Project
+    from signoff._api.planning import Planned
+    from signoff._core.plan import Plan, Question
+
 app = typer.Typer()
+
+
+@app.command()
+def plan(
+    intent: Annotated[str | None, typer.Argument(help="What you want. Leave it out to carry on.")] = None,
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", help="The intent, your answers or an edited plan: a file, or - for stdin."),
+    ] = None,
+    attach: Annotated[
+        list[Path] | None, typer.Option(help="A data file to check assumptions against. May be repeated.")
+    ] = None,
+    answer: Annotated[
+        list[str] | None, typer.Option(metavar="Q1=TEXT", help="Answer a question. May be repeated.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Assume the suggested answers.")] = False,
+    show: Annotated[bool, typer.Option("--show", help="Only print the questions or the plan.")] = False,
+    agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
+    as_json: Json = False,
+) -> None:
+    """Turn loose thoughts into phases and contracts, through an interview."""
+    from signoff._cli.live import watching
+    from signoff._formats.outline import kind_of
+
+    project, can_ask = open_project(), is_interactive() and not as_json
+    if show:
+        emit(project.planned()) if as_json else sys.stdout.buffer.write(project.plan_markdown().encode())
+        return
+    if source and intent is not None:
+        raise UsageError("give the intent as text or with --from, not both")
+    if source or intent == "-":
+        intent = read_source(source or Path("-"))
+    elif intent is None and not answer and _is_piped():
+        intent = read_source(Path("-")) or None
+    if answer:
+        project.answer_plan(dict(pair.partition("=")[::2] for pair in answer))
+
+    def advance(chosen: str | None) -> "Planned":
+        nonlocal agent
+        agent = chosen
+        with contextlib.nullcontext() if as_json else watching() as listener:
+            if intent and kind_of(intent):
+                return project.load_plan(intent, yes=yes, agent=agent, listener=listener)
+            return project.plan(intent, attach=attach or (), yes=yes, agent=agent, listener=listener)
+
+    planned = with_consent(project, agent, advance, can_ask=can_ask)
+    if can_ask and planned.questions and _interview(project, planned):
+        intent, attach = None, None
+        planned = advance(agent)
+    planned = project.planned() if planned.questions else planned
+    (emit if as_json else _print)(planned)
+    sys.exit(EXIT_CODES[planned.stop or "error"])
+
+
+def _is_piped() -> bool:
+    """With a plan under way, an idle pipe that a script left open must not be waited for."""
+    import select
+
+    if sys.stdin.isatty():
+        return False
+    with contextlib.suppress(UsageError):
+        open_project().planned()
+        return bool(select.select([sys.stdin], [], [], 0.5)[0])
+    return True
+
+
+def _print_question(question: "Question", plan: "Plan") -> None:
+    say(f"\n{question.id}. {question.text}", bold=True)
+    for found in (assumption for assumption in plan.assumptions if assumption.id == question.about):
+        say(indented(f"{found.verdict}: {found.text}\n{found.evidence}"), "note")
+    say(indented(f"Suggested: {question.suggestion}"))
+
+
+def _interview(project: "Project", planned: "Planned") -> bool:
+    """Each answer is stored as it is given. Says whether all were."""
+    say(f"\n{count(len(planned.questions), 'question')}. Enter takes the suggestion; Ctrl-C leaves for now.")
+    for question in planned.questions:
+        _print_question(question, planned.plan)
+        try:
+            project.answer_plan({question.id: input("> ").strip() or question.suggestion})
+        except (EOFError, KeyboardInterrupt):
+            return False
+    return True
+
+
+def _print(planned: "Planned") -> None:
+    plan = planned.plan
+    if planned.questions:
+        for question in planned.questions:
+            _print_question(question, plan)
+        say(f"\nAnswer in {planned.file}, then: signoff plan", "waiting", bold=True)
+        say('Or: signoff plan --answer "Q1=...", or signoff plan --yes to assume the suggestions')
+    elif planned.stop == "done":
+        _print_plan(plan)
+        say(f"\nThe plan is on the board. To change it, edit {planned.file}, then: signoff plan", "done")
+        say("Next: signoff run")
+    else:
+        say(f"\n{(planned.stop or 'error').capitalize()}: {planned.reason}", planned.stop, bold=True)
+        say("Next: signoff plan, which goes on from the last finished stage")
+
+
+def _print_plan(plan: "Plan") -> None:
+    say(f"\nPlan {plan.id}: {count(len(plan.requirements), 'requirement')}, {count(len(plan.gaps), 'gap')}")
+    for phase in sorted({card.phase for card in plan.tasks}):
+        say(f"Phase {phase}: {plan.phases.get(phase, '')}", bold=True)
+        for card in (card for card in plan.tasks if card.phase == phase):
+            covers = ", ".join(dict.fromkeys(id for ids in card.covers.values() for id in ids))
+            say(f"  {card.id}: {card.contract.title}" + (f"  ({covers})" if covers else ""))
+    for non_goal in plan.non_goals:
+        say(" ".join(["Left out:", *non_goal.covers, non_goal.text]), "warning")
+    for question in (question for question in plan.questions if not question.answer):
+        say(f"Assumed: {question.text} {question.assumed}", "warning")
+    for note in plan.notes:
+        say(f"Note: {note}", "note")

@@ -2,8 +2,9 @@
 
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -13,6 +14,8 @@ from signoff._core.errors import EXIT_CODES, UsageError
 
 if TYPE_CHECKING:
     from signoff import Project, Status
+
+T = TypeVar("T")
 
 
 def run(
@@ -26,38 +29,38 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Work on a goal or the board, until done or there is a reason to stop."""
+    if source and goal is not None:
+        raise UsageError("give the goal as text or with --from, not both")
+    goal, project = read_source(source) if source else goal, open_project()
+
+    def work(agent: str | None) -> "Status":
+        if detach:
+            return project.start(goal, agent=agent, rounds=rounds)
+        return _watch(project, goal, agent, rounds, as_json)
+
+    _conclude(with_consent(project, agent, work, can_ask=is_interactive() and not as_json), as_json)
+
+
+def with_consent(
+    project: "Project", agent: str | None, work: Callable[[str | None], T], *, can_ask: bool
+) -> T:
+    """Do the work, after asking which agent may spend, or whether it may run unconfined, if that is open."""
     from signoff._agents.roster import NoAgentError
     from signoff._api.running import NoSandboxError
 
-    if source and goal is not None:
-        raise UsageError("give the goal as text or with --from, not both")
-    goal, project, can_ask = (
-        _read(source) if source else goal,
-        open_project(),
-        is_interactive() and not as_json,
-    )
     while True:
         try:
-            status = (
-                project.start(goal, agent=agent, rounds=rounds)
-                if detach
-                else _watch(project, goal, agent, rounds, as_json)
-            )
+            return work(agent)
         except NoAgentError as error:
             if not (can_ask and error.found):
                 raise
             say(f"No agent is chosen. Found: {', '.join(error.found)}. A run spends on that agent's account.")
             agent = input("Which one shall work? (Ctrl-C for none) ").strip()
         except NoSandboxError as error:
-            if not (
-                can_ask
-                and input(f"{error}.\nAgree, and write that down? [y/N] ").strip().lower() in ("y", "yes")
-            ):
+            question = f"{error}.\nAgree, and write that down? [y/N] "
+            if not (can_ask and input(question).strip().lower() in ("y", "yes")):
                 raise
             project.allow_unconfined()
-        else:
-            _conclude(status, as_json)
-            return
 
 
 def demo(
@@ -81,7 +84,7 @@ def demo(
     _conclude(status, as_json)
 
 
-def _read(source: Path) -> str:
+def read_source(source: Path) -> str:
     from signoff._api.home import read_text
 
     return read_text(Path("/dev/stdin") if str(source) == "-" else source)

@@ -11,6 +11,7 @@ from signoff._journal.imports import Imports
 from signoff._journal.inbox import Inbox
 from signoff._journal.leases import Leases
 from signoff._journal.lessons import Lessons
+from signoff._journal.plans import Plans
 from signoff._journal.runs import Runs
 
 
@@ -26,3 +27,4 @@ class Journal(Database):
         self.lessons = Lessons(self)
         self.leases = Leases(self, self.board)
         self.imports = Imports(self)
+        self.plans = Plans(self)

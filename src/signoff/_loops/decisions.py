@@ -141,7 +141,7 @@ class Desk:
 
     def _drop(self, task: Task, reason: str) -> None:
         board = self.journal.board
-        if board.versions(task.id)[0].author == "user":
+        if board.versions(task.id)[0].author in ("user", "user's agent"):
             raise UsageError(f"the user added {task.id}, so only the user can drop it")
         board.move(task.id, "dropped", f"by the {self.author}: {reason}")
         for other in board.open():

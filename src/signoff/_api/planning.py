@@ -1,0 +1,258 @@
+"""Starting a plan, answering its questions, and taking back the files that the user has edited."""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from signoff._api import running
+from signoff._api.channels import MAX_MESSAGE
+from signoff._api.editing import keep_out_of_snapshots
+from signoff._api.home import Home, read_text
+from signoff._core.errors import Stop, UsageError
+from signoff._core.model import Frozen
+from signoff._core.plan import Plan, Question, holes, misquotes, open_questions
+from signoff._core.schedule import Finish
+from signoff._core.text import digest, some
+from signoff._formats.outline import kind_of
+from signoff._formats.plans import plan_markdown, questions_markdown, read_answers, read_plan
+from signoff._journal import Journal
+from signoff._journal.pulse import Listener
+from signoff._loops.adopt import adopt, at_odds_with_today, refuse
+from signoff._loops.assumptions import plan_folder
+from signoff._loops.branch import bring_up_to_date
+from signoff._loops.plan import plan_loop
+from signoff._roles.prompts import MAX_INTENT
+from signoff._step.workshop import Workshop
+
+MAX_ATTACHED = 100_000_000
+TAKE_SUGGESTION = "+"
+_LOG = "plan.log"
+
+
+class Planned(Frozen):
+    """Where the latest plan stands."""
+
+    stop: Stop | None
+    """It is "done" once it is on the board, "waiting" for answers, and None while it is worked on."""
+    reason: str
+    questions: tuple[Question, ...]
+    """The open ones, most consequential first."""
+    file: str | None
+    """The questions or the finished plan, as Markdown to edit."""
+    plan: Plan
+
+
+def _latest(journal: Journal) -> Plan:
+    if plan := journal.plans.latest():
+        return plan
+    raise UsageError("there is no plan yet; give the intent as text, or with `--from FILE` (- for stdin)")
+
+
+def _file(home: Home, plan: Plan) -> Path | None:
+    name = "plan.md" if plan.stage == "ready" else "questions.md" if open_questions(plan) else None
+    return plan_folder(home.repo, plan) / name if name else None
+
+
+def _edited(home: Home, plan: Plan) -> str | None:
+    path = _file(home, plan)
+    text = read_text(path) if path and path.exists() else None
+    return None if text is None or digest(text) == home.reading().recall(f"wrote plan {plan.id}") else text
+
+
+def markdown(home: Home) -> str:
+    plan = _latest(home.reading())
+    return questions_markdown(plan) if open_questions(plan) else plan_markdown(plan)
+
+
+def _publish(home: Home, *, replace: bool = False) -> None:
+    """Write the file to edit, but never over edits that have not been read."""
+    plan, text = _latest(home.reading()), markdown(home)
+    if (path := _file(home, plan)) and (replace or _edited(home, plan) is None):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        home.writing().remember(f"wrote plan {plan.id}", digest(text))
+
+
+def view(home: Home, finish: Finish | None = None) -> Planned:
+    journal = home.reading()
+    plan, run = _latest(journal), journal.runs.last()
+    stop: Stop | None = None
+    reason, questions, path = f"it is at the stage {plan.stage!r}", open_questions(plan), _file(home, plan)
+    if finish and finish.stop not in ("done", "waiting"):
+        stop, reason = finish.stop, finish.reason
+    elif plan.stage == "ready":
+        stop, reason = "done", "the plan is on the board"
+    elif questions:
+        stop, reason = "waiting", f"open: {some([question.id for question in questions])}"
+    elif run and run.stop and journal.recall(f"run of plan {plan.id}") == str(run.id):
+        stop, reason = run.stop, run.reason
+    return Planned(
+        stop=stop, reason=reason, questions=tuple(questions), file=str(path) if path else None, plan=plan
+    )
+
+
+def _begin(home: Home, intent: str, attach: Sequence[Path]) -> None:
+    """The same words again resume their plan. Other words put an unfinished one aside."""
+    if not (intent.strip() and len(intent) <= MAX_INTENT):
+        raise UsageError(f"the intent must have 1 to {MAX_INTENT:,} characters, and has {len(intent):,}")
+    names = tuple(path.name for path in attach)
+    for path in attach:
+        if not path.is_file() or path.stat().st_size > MAX_ATTACHED or names.count(path.name) > 1:
+            raise UsageError(
+                f"cannot attach {path}: it must be a file of up to 100 MB, with a name of its own"
+            )
+    journal = home.writing()
+    with home.alone(), journal.transaction():
+        plan = journal.plans.latest()
+        goals = [
+            g for g in journal.goals.all() if g.status != "dropped" and g.intent.split() == intent.split()
+        ]
+        if plan and journal.plans.intent(plan).split() == intent.split():
+            under_way = plan.goal is None and set(names) <= set(plan.attached)
+            if under_way or plan.goal in [goal.id for goal in goals]:
+                return
+        if goals:
+            raise UsageError(f"these words are goal {goals[0].id} already; `signoff run` works on it")
+        folder = plan_folder(home.repo, journal.plans.begin(intent, names)) / "attached"
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in attach:
+            shutil.copyfile(path, folder / path.name)
+
+
+def answer(home: Home, answers: Mapping[str, str], *, assume_the_rest: bool = False) -> None:
+    journal = home.reading()
+    with journal.transaction():
+        plan = _latest(journal)
+        untouched = _edited(home, plan) is None
+        questions = {question.id: question for question in plan.questions}
+        for id, text in ((id.strip().upper(), text.strip()) for id, text in answers.items()):
+            if id not in questions:
+                raise UsageError(
+                    f"the plan has no question {id!r}; it has {some(list(questions), 80) or 'none'}"
+                )
+            if not 0 < len(text) <= MAX_MESSAGE:
+                raise UsageError(f"the answer to {id} must have 1 to {MAX_MESSAGE:,} characters")
+            text = questions[id].suggestion if text == TAKE_SUGGESTION else text
+            if text != questions[id].answer and not open_questions(plan):
+                raise UsageError(
+                    "the interview is over; change the answer in the finished plan, and load that"
+                )
+            questions[id] = questions[id]._with(answer=text)
+        for question in (
+            open_questions(plan._with(questions=tuple(questions.values()))) if assume_the_rest else ()
+        ):
+            questions[question.id] = question._with(assumed=question.suggestion)
+        if open_questions(plan):
+            journal.plans.save(plan._with(questions=tuple(questions.values())))
+            _publish(home, replace=untouched)
+
+
+def load(home: Home, text: str, *, agent: str | None, listener: Listener | None) -> Finish | None:
+    """Take answers or an edited plan. A plan must pass the same checks as the planner's."""
+    journal, kind = home.reading(), kind_of(text)
+    earlier = _latest(journal)
+    if kind not in ("plan", "questions"):
+        raise UsageError(
+            "this is neither a plan nor its questions; a task list goes to `signoff task import`"
+        )
+    if (named := re.search(r"(?im)^# (?:questions on )?plan (\d+)\s*$", text)) and named[1] != str(
+        earlier.id
+    ):
+        raise UsageError(f"the file belongs to plan {named[1]}, and the latest is plan {earlier.id}")
+    if kind == "questions":
+        answer(home, read_answers(text))
+        return None
+    if earlier.stage != "ready":
+        raise UsageError("the plan is not finished yet; `signoff plan` goes on with it")
+    refusals: list[UsageError] = []
+
+    def check_and_adopt(shop: Workshop) -> Finish:
+        bring_up_to_date(shop)
+        shop.store.ignore_litter(shop.store.tip())
+        try:
+            refuse(list(at_odds_with_today(shop, plan, earlier)))
+            adopt(shop, plan, earlier)
+        except UsageError as error:
+            refusals.append(error)
+            raise
+        return Finish("done", "the plan is on the board")
+
+    try:
+        plan = read_plan(text, earlier)
+        kept = {requirement.id for requirement in plan.requirements}
+        lost = [
+            f"{r.id} is gone; make it a non-goal instead" for r in earlier.requirements if r.id not in kept
+        ]
+        refuse([*lost, *misquotes(plan, journal.plans.intent(plan)), *holes(plan)])
+        for card in plan.tasks:
+            keep_out_of_snapshots(home.repo, card.contract)
+        finish = running.conduct(home, *running.staff(home, agent), check_and_adopt, listener=listener)
+        if refusals:
+            raise refusals[0]
+    except running.NoSandboxError:
+        raise
+    except UsageError as error:
+        raise UsageError(f"the plan is refused, and the board is as it was: {error}") from error
+    _publish(home, replace=finish.stop == "done" and _edited(home, earlier) == text)
+    return finish
+
+
+def carry_on(
+    home: Home,
+    intent: str | None,
+    *,
+    attach: Sequence[Path],
+    yes: bool,
+    agent: str | None,
+    wait: float | None,
+    listener: Listener | None,
+) -> Planned:
+    home.require_work_branch()
+    if attach and intent is None:
+        raise UsageError("files are attached together with the intent")
+    if intent is not None:
+        running.staff(home, agent)
+        _begin(home, intent, attach)
+    if wait is not None:
+        return _in_the_background(home, yes, agent, wait)
+    journal, finish = home.reading(), None
+    if (edited := _edited(home, _latest(journal))) is not None:
+        finish = load(home, edited, agent=agent, listener=listener)
+        _publish(home, replace=finish is None)
+    while True:
+        if yes:
+            answer(home, {}, assume_the_rest=True)
+        now = _latest(journal)
+        if now.stage == "ready" or open_questions(now):
+            break
+        finish = _advance(home, now, agent, listener)
+        if not (yes and open_questions(_latest(journal))):
+            break
+    _publish(home)
+    return view(home, finish)
+
+
+def _advance(home: Home, plan: Plan, agent: str | None, listener: Listener | None) -> Finish:
+    def loop(shop: Workshop) -> Finish:
+        shop.journal.remember(f"run of plan {plan.id}", str(shop.pulse.run))
+        return plan_loop(shop)
+
+    def is_new(journal: Journal) -> bool:
+        return journal.recall(f"run of plan {plan.id}") is None
+
+    return running.conduct(home, *running.staff(home, agent), loop, listener=listener, enter=is_new)
+
+
+def _in_the_background(home: Home, yes: bool, agent: str | None, wait: float) -> Planned:
+    """A failure that nobody has heard of yet is reported, and not paid for again."""
+    journal, unheard = home.writing(), f"unheard of plan {_latest(home.reading()).id}"
+    if not journal.recall(unheard) or (yes and not running.outlasts(home, _LOG, 0) and view(home).questions):
+        options = [*(["--yes"] if yes else []), *([f"--agent={agent}"] if agent else [])]
+        running.spawn(home, ["plan", *options], _LOG)
+        journal.remember(unheard, "yes")
+    if running.outlasts(home, _LOG, wait):
+        return view(home)._with(stop=None, reason="it is being worked on", questions=())
+    journal.remember(unheard, "")
+    running.raise_logged(home, _LOG)
+    return view(home)

@@ -1,0 +1,27 @@
+"""Plans, each with its intent as it was given."""
+
+from signoff._core.plan import Plan
+from signoff._core.text import line
+from signoff._journal.database import Database
+
+
+class Plans:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def begin(self, intent: str, attached: tuple[str, ...]) -> Plan:
+        with self._db.transaction():
+            id = self._db.insert("plans", intent=intent, plan="{}")
+            self._db.log("plan", f"plan {id}: {line(intent)}")
+            return self.save(Plan(id=id, attached=attached))
+
+    def save(self, plan: Plan) -> Plan:
+        self._db.update("plans", plan.id, plan=plan.model_dump_json())
+        return plan
+
+    def latest(self) -> Plan | None:
+        stored = self._db.value("SELECT plan FROM plans ORDER BY id DESC LIMIT 1")
+        return Plan.model_validate_json(stored) if stored else None
+
+    def intent(self, plan: Plan) -> str:
+        return str(self._db.value("SELECT intent FROM plans WHERE id = ?", plan.id))

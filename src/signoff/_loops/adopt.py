@@ -1,0 +1,65 @@
+"""A plan's last gate, and its way onto the board. The planner's draft and the user's edit both pass here."""
+
+from collections.abc import Iterator
+
+from signoff._checks import red
+from signoff._core.cards import Sheet
+from signoff._core.contract import commanded
+from signoff._core.errors import UsageError
+from signoff._core.plan import Plan, decisions
+from signoff._core.text import count, line, some
+from signoff._loops.intake import PLAN, Intake
+from signoff._step.workshop import Workshop
+
+_MOST_NAMED = 20
+
+
+def refuse(problems: list[str]) -> None:
+    if problems:
+        more = [f"and {len(problems) - _MOST_NAMED} more"] if len(problems) > _MOST_NAMED else []
+        raise UsageError("; ".join(problems[:_MOST_NAMED] + more))
+
+
+def at_odds_with_today(shop: Workshop, plan: Plan, earlier: Plan | None = None) -> Iterator[str]:
+    """Docs that are nowhere, and checks that could prove nothing. Contracts on the board have passed this."""
+    base = shop.store.tip()
+    passed = {card.id: card.contract for card in earlier.tasks} if earlier else {}
+    for card in plan.tasks:
+        for path in card.contract.docs:
+            if path not in plan.docs and path not in shop.store.entries(base):
+                yield f"{card.id} links {path}, which is neither a design doc nor a committed file"
+        if card.contract.keep_green or passed.get(card.id) == card.contract:
+            continue
+        shop.pulse.stage(f"are the checks of {card.id} red?")
+        found = list(red.gate(shop.case(card.contract, base, base)))
+        yield from (f"{card.id}, {f.criterion}: {f.summary}" for f in found if f.outcome == "error")
+        if found and all(finding.outcome == "fail" for finding in found):
+            commands = some([f"`{line(finding.command or '', 60)}`" for finding in found], 2)
+            yield f"{card.id} has no check that is red today: {commands} passes before any work"
+    for path in plan.docs:
+        if path in shop.store.entries(base) and not (earlier and path in earlier.docs):
+            yield f"the design doc {path} has the name of a committed file"
+
+
+def adopt(shop: Workshop, plan: Plan, earlier: Plan | None = None) -> Plan:
+    """Make the intent a goal and the contracts its tasks. With `earlier`, the user has edited that plan."""
+    journal, goals = shop.journal, shop.journal.goals
+    with journal.transaction():
+        if (goal := plan.goal) is None:
+            if not goals.add(journal.plans.intent(plan)):
+                raise UsageError("these words have become a goal meanwhile; `signoff goal drop` it first")
+            goal = goals.all()[-1].id
+        sheet = Sheet(format=PLAN, cards=plan.tasks, docs=plan.docs)
+        taken = Intake(journal, sheet, f"plan {plan.id}", "user" if earlier else "planner", goal).apply()
+        told, now = decisions(earlier) if earlier else [], decisions(plan)
+        for text in (*(f"This no longer holds: {t}" for t in told if t not in now), *now):
+            if text not in told:
+                goals.tell(text, goal=goal)
+        if taken.added or taken.updated or told != now:
+            goals.update(goal, status="open", planned=True, survey=plan.survey)
+        notes = [*(() if earlier else plan.notes), *taken.notes]
+        if unchecked := [card.id for card in plan.tasks if not commanded(card.contract)]:
+            notes.append(f"no command yet, so left to the examiner and the auditor: {some(unchecked, 20)}")
+        changes = f"{count(len(taken.added), 'task')} added, {len(taken.updated)} updated"
+        journal.log("plan", f"plan {plan.id} is on the board as goal {goal}: {changes}")
+        return journal.plans.save(plan._with(stage="ready", goal=goal, notes=tuple(notes)))

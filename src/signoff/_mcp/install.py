@@ -1,0 +1,48 @@
+"""Installing the Claude Code plugin and the Codex skill, for this user and this copy of signoff."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from signoff._api.home import read_text
+from signoff._core.errors import UsageError
+
+PLUGIN = Path(__file__).with_name("plugin")
+
+_SERVER = {"command": sys.executable, "args": ["-P", "-m", "signoff", "mcp"]}
+_CODEX_PASSES_ON = (
+    "ANTHROPIC_API_KEY OPENAI_API_KEY CLAUDE_CONFIG_DIR CODEX_HOME XDG_CACHE_HOME XDG_DATA_HOME"
+)
+
+
+def for_claude() -> list[Path]:
+    """Claude Code loads any plugin that lies in its folder of skills."""
+    target = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "skills" / "signoff"
+    shutil.copytree(PLUGIN, target, dirs_exist_ok=True)
+    manifest = target / ".claude-plugin" / "plugin.json"
+    manifest.write_text(
+        json.dumps(json.loads(read_text(manifest)) | {"mcpServers": {"signoff": _SERVER}}, indent=2)
+    )
+    return [target]
+
+
+def for_codex() -> list[Path]:
+    """The rest of the user's config stays as it is, and so do their own settings for this server."""
+    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    path, target = home / "config.toml", home / "skills" / "signoff"
+    try:
+        config = tomlkit.parse(read_text(path) if path.exists() else "")
+    except TOMLKitError as error:
+        raise UsageError(f"{path} is not valid TOML, and was left alone: {error}") from error
+    server = config.setdefault("mcp_servers", tomlkit.table(is_super_table=True)).setdefault("signoff", {})
+    server.update(_SERVER)
+    server.setdefault("env_vars", _CODEX_PASSES_ON.split())
+    server.setdefault("tool_timeout_sec", 660)
+    shutil.copytree(PLUGIN / "skills" / "chief-of-staff", target, dirs_exist_ok=True)
+    path.write_text(tomlkit.dumps(config), encoding="utf-8")
+    return [target, path]

@@ -1,0 +1,46 @@
+"""An MCP server on stdio."""
+
+import functools
+import inspect
+import json
+import sqlite3
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp_types import ToolAnnotations
+
+from signoff._core.errors import SignoffError
+
+Tool = Callable[..., Any]
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=lambda record: record.model_dump(mode="json"))
+
+
+def _explained(tool: Tool) -> Tool:
+    """The SDK hides the message of any error but its own."""
+
+    @functools.wraps(tool)
+    def call(**arguments: Any) -> Any:
+        try:
+            return tool(**arguments)
+        except (SignoffError, OSError, sqlite3.DatabaseError) as error:
+            raise ToolError(str(error)) from error
+
+    return call
+
+
+def serve(instructions: str, *, reading: Sequence[Tool], acting: Sequence[Tool]) -> None:
+    server = MCPServer("signoff", instructions=instructions, version=version("signoff"), log_level="WARNING")
+    for tool in (*reading, *acting):
+        server.add_tool(
+            _explained(tool),
+            description=inspect.getdoc(tool),
+            annotations=ToolAnnotations(read_only_hint=tool in reading),
+            structured_output=False,
+        )
+    server.run()

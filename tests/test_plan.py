@@ -1,0 +1,145 @@
+"""From a dictation to contracts. Every agent is scripted."""
+
+import os
+import pty
+import unicodedata
+from pathlib import Path
+
+import pytest
+
+from signoff._core.cards import Card
+from signoff._core.contract import Contract
+from signoff._core.plan import Plan, Requirement, Retraction, holes, misquotes
+from signoff._core.records import Goal, Task
+from signoff._core.schedule import Snapshot, ready
+from tests.dictation import (
+    CHECKED,
+    CZECH,
+    ENGLISH,
+    SALES,
+    TOTAL,
+    blueprint,
+    interview,
+    reading,
+    say,
+    task,
+    turns,
+)
+from tests.kit import APPROVE, TOUCH
+
+
+def dictate(lab, talk, **script):
+    lab.script(turns(talk) | {"auditor": [CHECKED, APPROVE], "executor": [TOUCH]} | script)
+    (lab.folder / "talk.txt").write_text(talk.transcript(), encoding="utf-8")
+    (lab.folder / "sales.csv").write_text(SALES)
+    return "--attach", "../sales.csv"
+
+
+def test_czech_dictation_is_interviewed_edited_and_run_phase_by_phase(lab):
+    attach, before = dictate(lab, CZECH), lab.checkout_state()
+    asked = lab.json("plan", "--from", "../talk.txt", *attach, code=4)
+    assert [a["verdict"] for a in asked["plan"]["assumptions"]] == ["refuted", "confirmed", "unknown"]
+    assert [q["text"] for q in asked["questions"]] == [CZECH.question, "Daily?", "Colour?"]
+    assert "not on the board yet" in lab("run", code=2)
+
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, "částka\n\x04".encode())
+    with lab.start("plan", stdin=terminal, stdout=terminal) as left_midway:
+        assert left_midway.wait(120) == 4
+    os.close(keyboard), os.close(terminal)
+    questions = Path(asked["file"])
+    assert "Q1" not in questions.read_text()
+    answered = questions.read_text().replace("- Answer:", "- answer: jednou týdně", 1)
+    questions.write_bytes(b"\xef\xbb\xbf" + answered.replace("\n", "\r\n").encode())
+    assert "Assumed: Colour? None" in lab("plan", "--yes")
+    assert lab.roles() == ["planner", "auditor", "planner", "planner", "critic", "planner"]
+    assert all(words in lab.prompts("planner")[-1] for words in ("částka", "jednou týdně", "sales.csv:1"))
+
+    file = questions.with_name("plan.md")
+    plan = file.read_text()
+    file.write_text(plan.replace("R3, G1", "R3"))
+    assert "G1 (There are no sales yet) maps to no criterion" in lab("plan", code=2)
+    (lab.folder / "green.md").write_text(plan.replace("grep -q done rows.txt", "test -f app.py"))
+    assert "rows has no check that is red today" in lab("plan", "--from", "../green.md", code=2)
+    file.write_text(plan.replace("Build rows", "Count the rows").replace("crowns", "euros"))
+    lab("plan")
+
+    assert lab.json("run")["goals"][0]["intent"] == CZECH.transcript()
+    assert lab.shipped() == ["total: Build total", "rows: Count the rows"]
+    assert lab.events("goal")[1:] == ["goal 1: the branch holds after phase 1", "goal 1: the branch meets it"]
+    assert "whole euros" in lab.prompts("executor")[0]
+    assert "No answer, so the plan assumes: None" in lab.prompts("auditor")[-1]
+    assert lab.checkout_state() == before
+
+
+def test_english_dictation_is_refused_until_the_planner_is_faithful(lab):
+    invented = reading(ENGLISH, "it must run on the blockchain")
+    mute = say(questions=[])
+    omits = blueprint(task("total"))
+    green = blueprint(TOTAL | {"criteria": [{"text": "x", "command": "true", "covers": ["R1"]}]})
+    planner = [
+        *[invented] * 3,
+        reading(ENGLISH),
+        mute,
+        interview(ENGLISH),
+        green,
+        omits,
+        omits,
+        blueprint(TOTAL),
+    ]
+    attach = dictate(lab, ENGLISH, planner=planner, critic=[{"say": "junk"}])
+    with (lab.folder / "talk.txt").open() as stdin:
+        said = lab("plan", "--yes", *attach, stdin=stdin, code=1)
+    assert "refused" in said
+    assert "R3 (it must run on the blockchain): its quote is not in the intent" in said
+    refused = lab.json("plan", "--yes", code=1)
+    assert "R1 (I WANT IT TO ADD UP WHAT WE SOLD) maps to no criterion" in refused["reason"]
+    assert f"A1 ({ENGLISH.premise}) is refuted, and has no question" in lab.events("void")[3]
+    assert "total has no check that is red today" in lab.events("void")[4]
+    assert lab.statuses() == {}
+    assert "nobody has attacked this plan" in lab("plan", "--from", "../talk.txt")
+    lab("run")
+    assert lab.shipped() == ["total: Build total"]
+
+
+@pytest.mark.parametrize(
+    ("quote", "problem"),
+    [
+        (unicodedata.normalize("NFD", f"„{CZECH.wish.capitalize()}.“"), ""),
+        (CZECH.retraction, ""),
+        (CZECH.wish.replace("č", "c"), "not in the intent"),
+        ("prostě", "too short"),
+        (CZECH.withdrawn[2:], "took back"),
+    ],
+)
+def test_quotes(quote, problem):
+    plan = Plan(
+        requirements=(Requirement(id="R1", text="x", quote=quote),),
+        retractions=(Retraction(text=CZECH.withdrawn, by=CZECH.retraction),),
+    )
+    found = " ".join(misquotes(plan, CZECH.transcript(600)))
+    assert problem in found
+    assert bool(found) == bool(problem)
+
+
+def test_the_graph_is_checked():
+    def card(id, *after, **more):
+        return Card(id=id, contract=Contract(title=id), after=after, **more)
+
+    tasks = (card("a", "b"), card("b", "a"), card("c", "d", "e", covers={"c1": ("R9",)}), card("d", phase=2))
+    assert list(holes(Plan(tasks=tasks))) == [
+        "R9 is said to be covered, but is no requirement or gap",
+        "c comes after d, which is in a later phase",
+        "c comes after e, which is not in the plan",
+        "dependency cycle: a -> b -> a",
+    ]
+
+
+@pytest.mark.parametrize(("planned", "ids"), [(True, []), (False, ["b"])])
+def test_a_planned_phase_waits_for_a_parked_one(planned, ids):
+    tasks = [
+        Task(id="a", title="a", status="blocked", goal=1),
+        Task(id="b", title="b", status="todo", goal=1, phase=2),
+    ]
+    board = Snapshot(tasks=tasks, goals=[Goal(id=1, intent="x", status="open", planned=planned)])
+    assert [task.id for task in ready(board)] == ids
