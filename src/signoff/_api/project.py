@@ -17,6 +17,7 @@ from signoff._host.repo import WORK_BRANCH, Repo
 if TYPE_CHECKING:
     from signoff._api.claiming import Claimed, Submitted
     from signoff._api.diagnosis import Diagnosis
+    from signoff._api.harden_report import Hardening
     from signoff._api.merging import Merged
     from signoff._api.planning import Planned
     from signoff._api.upkeep import Pruned
@@ -241,6 +242,28 @@ class Project:
         running.start(self._home, goal, agent=agent, rounds=rounds)
         return self.status()
 
+    def harden(
+        self,
+        *,
+        cycles: int | None = None,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        agent: str | None = None,
+        rounds: int | None = None,
+        listener: Callable[[Event | Progress], None] | None = None,
+    ) -> "Hardening":
+        """Run cycles of red, green and refactor on `autoresearch/improve`, or carry on with them."""
+        from signoff._api import hardening
+
+        options = hardening.Options(cycles, include, exclude, agent, rounds)
+        return hardening.run(self._home.repo, options, listener)
+
+    def hardening(self) -> "Hardening":
+        """What `harden` has found and done so far."""
+        from signoff._api import harden_report
+
+        return harden_report.read(self._home.repo)
+
     def status(self) -> Status:
         self._home.reading().leases.sweep()
         return views.status(self._home)
@@ -271,8 +294,10 @@ class Project:
 
     def report(self, *, handoff: bool = False) -> str:
         """The evidence as Markdown. A handoff adds what a newcomer needs to carry on."""
-        from signoff._api import report
+        from signoff._api import harden_report, report
 
+        if not handoff and harden_report.is_meant(self._home):
+            return harden_report.markdown(self.hardening())
         return report.markdown(self._home.reading(), self.status(), handoff=handoff)
 
     def verify(self, revision: str | None = None, *, since: str | None = None) -> Iterator["Verdict"]:

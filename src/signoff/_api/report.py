@@ -79,13 +79,17 @@ def _criterion(proof: Proof) -> str:
 
 def _receipt(receipt: Receipt) -> str:
     rows = [f"**{proof.proof}** {proof.id}: {_criterion(proof)}" for proof in receipt.criteria]
+    if claim := receipt.measured:
+        how = f"{claim.pairs} fresh pairs, noise {claim.noise:.2g}" if claim.pairs else "one measurement"
+        numbers = f"{claim.value:.6g} against {claim.against_value:.6g} at {claim.against[:10]}"
+        rows.append(_text(f"{claim.metric}: {numbers} ({claim.basis}; {how})"))
     if receipt.suite:
         rows.append(f"Suite {_code(receipt.suite)}: {_text(receipt.suite_result)}")
     if receipt.may_change:
         rows.append(f"Free to change: {', '.join(map(_code, receipt.may_change))}")
     rows.append(
         _text(
-            f"Executor {receipt.executor}, auditor {receipt.auditor}, sandbox {receipt.sandbox}. "
+            f"Executor {receipt.executor}, auditor {receipt.auditor or 'none'}, sandbox {receipt.sandbox}. "
             f"Gate {receipt.gate}"
         )
     )

@@ -64,6 +64,7 @@ def print_account(status: Status) -> None:
     total = sum(task.status != "dropped" for task in status.tasks)
     proofs = Counter(task.proof for task in finished)
     others = {
+        "kept by measurement": proofs["measured"],
         "held green": proofs["held"],
         "only audited": proofs["audited"],
         "not done": total - len(finished),

@@ -11,7 +11,7 @@ TaskStatus = Literal[
     "todo", "in_progress", "waiting", "blocked", "done", "already_done", "unverified", "dropped"
 ]
 Outcome = Literal["pass", "fail", "error"]
-Strength = Literal["proved", "held", "audited"]
+Strength = Literal["proved", "held", "audited", "measured"]
 Adviser = Literal["manager", "supervisor"]
 
 FINISHED: tuple[TaskStatus, ...] = ("done", "already_done")
@@ -34,7 +34,7 @@ class Task(Frozen):
     """Why the task has its status, where that needs saying."""
     proof: Strength | None = None
     """How well a finished task is shown: by commands that went from red to green, by commands that stayed
-    green, or in some part only by the auditor.
+    green, in some part only by the auditor, or by a measurement of `research`.
     """
 
 
