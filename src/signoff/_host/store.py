@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
@@ -17,12 +18,7 @@ from signoff._host.repo import LITTER, Repo
 FILE, LINK, SUBMODULE = "100644", "120000", "160000"
 
 _BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
-_SETTINGS = {
-    "core.autocrlf": "false",
-    "core.bare": "true",
-    "core.sparseCheckout": "false",
-    "core.splitIndex": "false",
-}
+_SETTINGS = "[core]\n\tautocrlf = false\n\tbare = true\n\tsparseCheckout = false\n\tsplitIndex = false\n"
 _FIXED_DATES = {"GIT_AUTHOR_DATE": "@946684800 +0000", "GIT_COMMITTER_DATE": "@946684800 +0000"}
 _PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv")
 _POSITIONS = re.compile(rb"^(index |@@ ).*\n", re.M)
@@ -49,6 +45,7 @@ class Store:
         self._trees: OrderedDict[str, str] = OrderedDict()
         self._last_tip: str | None = None
         self.entries = lru_cache(maxsize=4)(self._entries)
+        self.own_objects = lru_cache(maxsize=4)(self._own_objects)
         self.read = lru_cache(maxsize=256)(self._read)
 
     def prepare(self) -> None:
@@ -57,8 +54,8 @@ class Store:
             remove(self.directory)
             self.directory.mkdir()
             self.git("init", "--quiet", "--bare", "--template=", f"--object-format={self.object_format}")
-            for name, value in _SETTINGS.items():
-                self.git("config", name, value)
+            with (self.directory / "config").open("a", encoding="utf-8") as config:
+                config.write(_SETTINGS)
             (self.directory / "info").mkdir()
         (self.directory / "objects/info/alternates").write_bytes(
             os.fsencode(self.repo.common_dir / "objects")
@@ -216,12 +213,22 @@ class Store:
         )
         to("unpack-objects", "-q", stdin=pack)
 
-    def send_whole(self, commit: str, *, to: Git) -> None:
-        """Copy a commit and all that it needs to a git directory that borrows no objects."""
-        pack = self.git.raw(
-            "pack-objects", "--revs", "--stdout", "--quiet", "--window=0", stdin=f"{commit}\n".encode()
-        )
-        to("index-pack", "--stdin", stdin=pack)
+    def _own_objects(self, commit: str) -> dict[str, bytes]:
+        """What a clone that borrows the user's objects still lacks of a commit, as the files of a pack."""
+        shipped = self._last_tip or self.repo.tip()
+        if commit == shipped:
+            return {}
+        return self._pack([commit, *([f"^{shipped}"] if shipped else [])], "--local")
+
+    def all_objects(self, commit: str) -> dict[str, bytes]:
+        """The same, for a clone that borrows nothing."""
+        return self._pack([commit], "--window=0")
+
+    def _pack(self, revisions: Sequence[str], option: str) -> dict[str, bytes]:
+        listed = "".join(f"{revision}\n" for revision in revisions).encode()
+        with tempfile.TemporaryDirectory(dir=self.directory) as folder:
+            self.git("pack-objects", "--revs", "--quiet", option, f"{folder}/pack", stdin=listed)
+            return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
     def pins(self) -> list[str]:
         return self.git("for-each-ref", "--format=%(refname:lstrip=1)").split()

@@ -69,8 +69,9 @@ class Workspace:
         remove(self.tree / ".git")
         self._drop_nested_repositories()
         spared = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
-        submodules = _materialise(self._git, commit, spared)
-        self.set_note("submodules", submodules)
+        _materialise(self._git, commit, spared)
+        entries = self.store.entries(commit)
+        self.set_note("submodules", [path for path, entry in entries.items() if entry.mode == SUBMODULE])
         self._write_git_directory(commit)
         self.set_note("refs", [self._refs()])
 
@@ -96,8 +97,11 @@ class Workspace:
             return
         git = Git(Path(directory), fresh(target), self.folder / "submodule-index")
         remove(self.folder / "submodule-index")
-        for path in _materialise(git, commit, []):
-            self._fill(source / path, target / path, git("rev-parse", f"{commit}:{path}"))
+        _materialise(git, commit, [])
+        for row in git.fields("ls-tree", "-r", "-d", "-z", commit):
+            meta, _, path = row.partition("\t")
+            if meta.startswith(SUBMODULE):
+                self._fill(source / path, target / path, meta.rpartition(" ")[2])
 
     def _write_git_directory(self, commit: str) -> None:
         directory = self.tree / ".git"
@@ -108,18 +112,15 @@ class Workspace:
         shutil.copy(self.store.directory / "info/exclude", directory / "info")
         shutil.copy2(self.folder / "index", directory)
         if self.store.lends_history:
-            self._lend_history(commit, directory)
+            shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
+            self.store.share_history(directory)
+            pack = self.store.own_objects(commit)
         else:
             commit = self.store.commit(self.store.tree(commit), [])
-            self.store.send_whole(commit, to=Git(directory))
+            pack = self.store.all_objects(commit)
+        for name, data in pack.items():
+            (directory / "objects/pack" / name).write_bytes(data)
         (directory / "refs/heads/work").write_text(f"{commit}\n")
-
-    def _lend_history(self, commit: str, directory: Path) -> None:
-        shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
-        self.store.share_history(directory)
-        tip = self.store.repo.tip()
-        if commit != tip:
-            self.store.send(commit, known=[tip] if tip else [], to=Git(directory))
 
     def untracked(self) -> list[str]:
         """Files and whole folders that are not in the commit, ignored ones too."""
@@ -153,13 +154,11 @@ class Workspace:
         return digest(repr({name: content for name, content in contents.items() if content is not None}))
 
 
-def _materialise(git: Git, commit: str, spared: list[str]) -> list[str]:
-    """Reset a work tree to a commit, and return the paths of its submodules."""
+def _materialise(git: Git, commit: str, spared: list[str]) -> None:
+    """Reset a work tree to a commit."""
     clear_stale_lock(Path(f"{git.index}.lock"))
     git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
     git("clean", "-ffdxq", *spared)
-    folders = git.fields("ls-tree", "-r", "-d", "-z", commit)
-    return [row.partition("\t")[2] for row in folders if row.startswith(SUBMODULE)]
 
 
 def _escaped(path: str) -> str:
