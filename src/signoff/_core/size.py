@@ -11,6 +11,7 @@ _HASH_COMMENTS = (".py", ".rb", ".sh", ".bash", ".pl", ".R", ".jl", ".ex", ".exs
 _BRANCHES = frozenset(
     "if elif elsif unless for while until case when catch except rescue and or && || ?".split()
 )
+_PER_BRANCH = 10
 
 
 class Size(NamedTuple):
@@ -31,8 +32,9 @@ def size_of_code(path: str, source: str) -> Size:
 
 
 def is_simpler(before: Size, after: Size) -> bool:
-    """Smaller on one measure, and no larger on the other."""
-    return after != before and after.tokens <= before.tokens and after.branches <= before.branches
+    """Fewer tokens, or fewer branches at the price of a few more tokens."""
+    saved = before.branches - after.branches
+    return after.tokens < before.tokens or (saved > 0 and after.tokens - before.tokens <= _PER_BRANCH * saved)
 
 
 def _without_docstrings(source: str) -> str:

@@ -26,6 +26,8 @@ class Recipe:
     audited: bool = True
     worth_continuing: frozenset[str] = WORTH_CONTINUING
     """A candidate that was refused by any other check is not a place to start from."""
+    title: Callable[[Task, Attempt], str] = field(default=lambda task, attempt: task.title)
+    """What follows the task's id in the commit's subject."""
     blind: bool = False
     """The agent is told nothing but `brief`, and its clone lacks the locked tests. They still ship."""
     admits: Callable[[Edit], bool] | None = None

@@ -9,7 +9,15 @@ from pydantic import ValidationError
 
 from signoff._checks.gap import unwatched
 from signoff._core.contract import Criterion
-from signoff._core.files import is_code, is_instruction, is_manifest, is_runner, is_test, scripts_run
+from signoff._core.files import (
+    is_code,
+    is_instruction,
+    is_manifest,
+    is_runner,
+    is_test,
+    paths_named,
+    scripts_run,
+)
 from signoff._core.flaws import Cycle, Flaw, Reproducer, repeats
 from signoff._core.harden_config import covers
 from signoff._core.model import explain
@@ -73,6 +81,9 @@ def evidence_for(shop: Workshop, flaw: Flaw, commit: str) -> str:
     if flaw.kind == "speed":
         return _slowness(result)
     _require_failure(reproducer, result)
+    unnamed = result.tests is None and reproducer.path not in paths_named(reproducer.command)
+    if unnamed and not shop.bench.run(commit, reproducer.command).passed:
+        raise Unconfirmed("its command fails without the reproducer too")
     if flaw.state == "reported" and shop.bench.trial(armed, reproducer.command).passed:
         raise Unconfirmed("its reproducer failed once, and then passed")
     return f"its reproducer fails: {result.summary}"
@@ -125,7 +136,7 @@ def _require_failure(reproducer: Reproducer, result: Result) -> None:
     if result.tests is None:
         if _NEVER_LOADED.search(result.output):
             raise Unconfirmed("its reproducer does not load")
-    elif not any(test.outcome == "failed" and test.file in ("", reproducer.path) for test in result.tests):
+    elif not any(test.outcome == "failed" and reproducer.path.endswith(test.file) for test in result.tests):
         raise Unconfirmed(f"no test of its reproducer runs and fails: {result.summary}")
 
 

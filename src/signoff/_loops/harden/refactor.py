@@ -6,6 +6,7 @@ from signoff._checks import PROOF, bounds, chosen, simpler
 from signoff._core.contract import Contract
 from signoff._core.flaws import Cycle
 from signoff._core.records import Attempt, Task
+from signoff._core.text import line
 from signoff._journal.harden import Ledger
 from signoff._loops.harden.terrain import bounds_in_words
 from signoff._loops.harden.work import AUTHOR, carry_out, is_the_work, obey_stop, suite_criterion
@@ -71,4 +72,10 @@ def _recipe(shop: Workshop, step: int, suite: str) -> Recipe:
     own = {"bounds": bounds.within(settings, minimal=False), "simpler": simpler.check}
     checks = chosen("change", "scope") | own | PROOF
     del checks["hidden"]
-    return Recipe("refactor", brief, checks, worth_continuing=frozenset(), blind=True, admits=is_the_work)
+    return Recipe(
+        "refactor", brief, checks, worth_continuing=frozenset(), title=_title, blind=True, admits=is_the_work
+    )
+
+
+def _title(task: Task, attempt: Attempt) -> str:
+    return line(Claim.read(attempt.claim).description, 100) or task.title

@@ -1,0 +1,107 @@
+"""The rules of `harden` that need no repository."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from signoff import UsageError
+from signoff._core.flaws import AREA_BYTES, moved_line, next_area
+from signoff._core.gaps import knockouts_at
+from signoff._core.harden_config import parse_yaml
+from signoff._core.scrub import Scrubber
+from signoff._core.size import is_simpler, size_of_code
+from signoff._core.stacks import detect_stack
+
+
+@given(st.lists(st.integers(0, AREA_BYTES * 2), min_size=1, max_size=90))
+def test_cycles_cover_every_file_before_any_gets_a_third_turn(sizes):
+    files, areas = {f"m{number}.py": size for number, size in enumerate(sizes)}, []
+    while files.keys() - {path for area in areas for path in area}:
+        areas.append(next_area(files, areas))
+        assert len(areas[-1]) == 1 or sum(files[path] for path in areas[-1]) <= AREA_BYTES
+        assert len(areas) <= len(files)
+    earlier = [path for area in areas[:-1] for path in area]
+    assert len(earlier) == len(set(earlier))
+
+
+@pytest.mark.parametrize(
+    ("said", "passed_on"),
+    [
+        ("split('a,') should give two fields, not one.", "split('a,') should give two fields, not one."),
+        ("The method parse_header drops a field.", "The method parse_header drops a field."),
+        ("It crashes on []. I found it with a fuzzer. To fix, add a guard.", "It crashes on []."),
+        ("It crashes on [], which can be fixed by a guard.", "It crashes on [], which"),
+        ("It crashes.\n```python\nif not rows: return\n```\nSuggested fix: a guard", "It crashes."),
+        ("It crashes, so return early from the loop", "It crashes, so"),
+        ("It crashes without safe_split", "It crashes without"),
+    ],
+)
+def test_prose_keeps_the_symptom_and_loses_the_advice(said, passed_on):
+    private = "Stepped through parse_header.\nReturn early from the loop. Or call safe_split"
+    assert Scrubber(private, source="def parse_header(): ...").prose(said) == passed_on
+
+
+def test_a_reproducer_loses_only_the_comments_that_tell():
+    text = '"""Return early from the loop."""\n# It should not crash.\nassert f("#") # Fix: a guard\n'
+    assert (
+        Scrubber("Return early from the loop", "").code(text) == '\n# It should not crash.\nassert f("#")\n'
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "simpler"),
+    [
+        ("a.py", 'def f(long):\n    """Doc."""\n    return (long)  # why\n', "def f(x): return x\n", False),
+        ("a.js", "/* Doc */\nconst a = 1; // why\n", "const a=1", False),
+        ("a.js", "if (a) { return true } else { return false }", "return !!a", True),
+        ("a.py", "f(1, 9)\nf(2, 9)\nf(3, 9)\nf(4, 9)\n", "for n in range(4): f(n, 9)\n", True),
+        ("a.py", "x = a if a > b else b\n", "x = builtins.max([a, b][:])\n", True),
+    ],
+)
+def test_what_counts_as_simpler(path, before, after, simpler):
+    assert is_simpler(size_of_code(path, before), size_of_code(path, after)) == simpler
+
+
+def test_knock_outs_stay_in_the_block_and_out_of_comments():
+    source = "function f(a) {\n  // a + 1\n  return a * 2\n}\nfunction g(a) {\n  return a + 1\n}\n"
+    assert {knockout.line for knockout in knockouts_at("a.js", source, 1)} == {3}
+
+
+def test_a_line_is_followed_through_an_edit():
+    assert [moved_line("a\nb\nc", "new\na\nB\nc", line) for line in (1, 2, 3)] == [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("paths", "name", "suite"),
+    [
+        (["pyproject.toml", "Gemfile"], "Python", "pytest"),
+        (["package.json"], "Node", "npm test"),
+        (["go.mod"], "Go", "go test"),
+        (["Cargo.toml"], "Rust", "cargo test"),
+        (["Gemfile", "package.json", "spec/a_spec.rb"], "Ruby", "bundle exec rspec"),
+        (["Rakefile", "test/test_a.rb"], "Ruby", "rake test"),
+        (["pom.xml"], "Java (Maven)", "mvn"),
+        (["build.gradle.kts", "gradlew"], "Java (Gradle)", "./gradlew"),
+    ],
+)
+def test_stacks(paths, name, suite):
+    stack = detect_stack(paths)
+    assert stack.name == name and suite in stack.suite
+
+
+def test_autoresearch_yml():
+    settings, suite, notes = parse_yaml(
+        "Test-Command: make test\ninclude: src/\nmax_cycles: '2'\nteams: Red, green"
+    )
+    assert (suite, settings.include, settings.cycles, settings.refactor, notes) == (
+        "make test",
+        ("src/",),
+        2,
+        False,
+        (),
+    )
+    assert parse_yaml("# nothing set\n").settings.refactor
+    assert "all three" in parse_yaml("teams: [red]").notes[0]
+    for bad in ("- a list", "max_cycles: 0", "include: [1]", "test_command: [a]", "a: b: c"):
+        with pytest.raises(UsageError, match=r"\.autoresearch\.yml"):
+            parse_yaml(bad)
