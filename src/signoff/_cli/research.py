@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -15,6 +16,7 @@ from signoff._core.text import count, line
 if TYPE_CHECKING:
     from signoff._api.research import Research
     from signoff._api.research_views import Results
+    from signoff._core.records import Event, Progress
 
 app = typer.Typer()
 group = typer.Typer(help="Run experiments on a number, and keep only the real gains.", no_args_is_help=True)
@@ -22,6 +24,7 @@ app.add_typer(group, name="research")
 
 Tag = Annotated[str | None, typer.Option(help="The branch is autoresearch/TAG. Default: the last one run.")]
 _MOST_KEPT = 30
+_DETAIL = ("task", "attempt", "finding", "stall", "blocked", "dropped", "done", "waiting")
 
 
 def _open(tag: str | None) -> "Research":
@@ -31,6 +34,15 @@ def _open(tag: str | None) -> "Research":
     if Chosen.branch and not Chosen.branch.startswith(BRANCH_PREFIX):
         raise UsageError(f"research works on {BRANCH_PREFIX}TAG, and not on {Chosen.branch}")
     return Research(tag=Chosen.branch if tag is None else tag)
+
+
+@contextlib.contextmanager
+def _watching() -> Iterator[Callable[["Event | Progress"], None]]:
+    """One line for each experiment. `signoff --branch NAME log` has the rest."""
+    from signoff._cli.live import watching
+
+    with watching() as show:
+        yield lambda update: None if getattr(update, "kind", None) in _DETAIL else show(update)
 
 
 @group.command()
@@ -67,10 +79,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Measure the baseline, then try one idea after another. The same command resumes."""
-    from signoff._cli.live import watching
-
     research = _open(tag)
-    with contextlib.nullcontext() if as_json else watching() as listener:
+    with contextlib.nullcontext() if as_json else _watching() as listener:
         results = research.run(
             experiments=experiments,
             population=population,

@@ -26,6 +26,8 @@ _ONE_DRAW = 5
 """In standard deviations: the gain asked of a candidate that ignores its seed, and may have picked one."""
 _WILD = 4
 """A candidate with this many times its rival's variance is tested on its own."""
+_ERRATIC = 4
+"""With this many times its rival's standard deviation, it cannot be shown to be as good."""
 _STALE, _RECENT, _REMEMBERED = 10, 5, 40
 _SAME_SCALE = 0.1
 
@@ -123,12 +125,23 @@ class Referee:
         self._known.versions[BASELINE] = Version(lines, _mean(values), values, BASELINE)
         return self._known.versions[BASELINE]
 
-    def judge(self, number: int, lines: int, parent: int) -> tuple[Verdict, Verdict | None]:
-        """The verdict against its parent and, if that keeps it, the one against the champion."""
+    def judge(
+        self, number: int, lines: int, parent: int, *, may_vary: bool = False
+    ) -> tuple[Verdict, Verdict | None]:
+        """The verdict against its parent and, if that keeps it, the one against the champion.
+
+        `may_vary` says that the change could bring chance into a metric that had none.
+        """
         known = self._known
         entrant = _Entrant(number, lines, self._scales.one(number))
         leads = parent == known.champion
-        verdict = self._contest(entrant, parent, known.record if leads else known.versions[parent].anchor)
+        anchor = known.record if leads else known.versions[parent].anchor
+        verdict = self._contest(entrant, parent, anchor)
+        doubted = may_vary and known.exact and verdict.basis in ("exact", "simpler")
+        if doubted and self._scales.one(number) != entrant.first:
+            known.exact = False
+            verdict = self._contest(entrant, parent, anchor)
+            known.exact = not verdict.basis
         if not verdict.basis:
             return verdict, None
         known.versions[number] = self._heir(entrant, known.versions[parent], verdict)
@@ -202,6 +215,8 @@ class Referee:
             return verdict._replace(reason=f"it has less code, but is {-gain:.4g} worse than the best")
         if verdict.pairs and not self._shortfall(gain, 0) and self._doubt(verdict) <= self._next_chance():
             return _confirmed(verdict, gain)
+        if verdict.pairs and _own_noise(verdict) > _ERRATIC * best.noise:
+            return verdict._replace(reason="it has less code, but varies too much to be called as good")
         return verdict._replace(basis="simpler", reason="as good as the best, with less code")
 
     def _extended(self, entrant: _Entrant, verdict: Verdict) -> Verdict:
@@ -264,6 +279,10 @@ _LUCKY = "it gives one value whatever the seed, which may be a lucky draw"
 def _confirmed(verdict: Verdict, gain: float) -> Verdict:
     reason = f"better by {gain:.4g} in {len(verdict.pairs)} fresh pairs, with noise of {verdict.noise:.2g}"
     return verdict._replace(basis="confirmed", reason=reason)
+
+
+def _own_noise(verdict: Verdict) -> float:
+    return math.sqrt(squares([ours for ours, _ in verdict.pairs]) / (len(verdict.pairs) - 1))
 
 
 def _mean(values: list[float]) -> float:

@@ -13,6 +13,9 @@ from signoff._core.research_config import Direction
 BRANCH_PREFIX = "autoresearch/"
 SEED = "SIGNOFF_SEED"
 _WIDTH = 120
+_CHANCE = re.compile(
+    r"(?im)^\+.*(rand|seed|\brng\b|shuffle|uuid|\btime\b|clock|perf_counter|monotonic|thread)"
+)
 
 Fate = Literal["keep", "discard", "crash"]
 
@@ -79,6 +82,11 @@ def is_editable(path: str, edit: Sequence[str], commands: Collection[str]) -> bo
 def programs_of(command: str) -> frozenset[str]:
     modules = (name.replace(".", "/") for name in re.findall(r"python[\d.]* -m ([\w.]+)", command))
     return scripts_run(command) | {module + end for module in modules for end in (".py", "/__main__.py")}
+
+
+def brings_chance(diff: str) -> bool:
+    """Whether the added lines speak of randomness, clocks or threads."""
+    return bool(_CHANCE.search(diff))
 
 
 def size_of(text: str) -> int:

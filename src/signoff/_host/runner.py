@@ -94,7 +94,7 @@ class Family:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child, signal.SIGKILL)
         for _ in range(0 if contained else 50):
-            if not self._seen and not _has_children():
+            if not _has_children() and not self._seen:
                 return
             for process in self._descendants():
                 with contextlib.suppress(Exception):

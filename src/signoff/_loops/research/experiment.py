@@ -9,17 +9,16 @@ from signoff._core.population import PLATEAU
 from signoff._core.records import CLOSED, Attempt, Standing, Task
 from signoff._core.referee import BASELINE, crown
 from signoff._core.study import Experiment, task_of
-from signoff._core.text import line
+from signoff._host.store import Edit
 from signoff._loops.research.brief import brief, dry_spell
 from signoff._loops.research.lab import Lab
 from signoff._loops.research.lines import choose_turn, commit_on_line, point_lines
 from signoff._loops.research.proof import checks_for, contract_for
-from signoff._roles.replies import Claim
-from signoff._step.delegate import delegate
 from signoff._step.recipe import Recipe
+from signoff._step.ship import idea_of
 from signoff._step.step import verified_step
-from signoff._step.workshop import Workshop
 
+_MOODS = {"keep": "ok", "discard": "discard", "crash": "error"}
 _IN_FLIGHT = ("working", "proving", "passed")
 
 
@@ -42,9 +41,9 @@ def carry_out(lab: Lab, experiment: Experiment) -> bool:
             attempt = _attempt(lab, experiment, task)
             if attempt is None:
                 break
-            if task.status == "waiting":
+            if (task := journal.board.get(id)).status == "waiting":
                 return False
-            _step(lab, experiment, attempt)
+            verified_step(replace(lab.shop, recipe=_recipe(lab, experiment, attempt)), task)
     except (TaskChanged, TaskOverBudget) as error:
         trouble = str(error) or "the user changed its task"
     _conclude(lab, experiment, trouble)
@@ -55,7 +54,7 @@ def _attempt(lab: Lab, experiment: Experiment, task: Task) -> Attempt | None:
     """The attempt in flight, or a new one if one is due."""
     shop, attempts = lab.shop, lab.shop.journal.attempts.of(task.id)
     if attempts and attempts[-1].stage in _IN_FLIGHT:
-        return attempts[-1] if attempts[-1].version == task.version else None
+        return attempts[-1] if attempts[-1].version == task.version and task.status != "blocked" else None
     start = lab.kept_commits()[experiment.parent or BASELINE]
     if attempts:
         trial = lab.notebook.trial(attempts[0].id)
@@ -69,41 +68,13 @@ def _attempt(lab: Lab, experiment: Experiment, task: Task) -> Attempt | None:
         return shop.journal.attempts.begin(task, base=shop.store.tip(), start=start)
 
 
-def _step(lab: Lab, experiment: Experiment, attempt: Attempt) -> None:
-    checks, board = checks_for(lab, experiment, attempt.id), lab.shop.journal.board
-    recipe = Recipe("researcher", partial(brief, lab, experiment), checks, audited=False)
-    shop = replace(lab.shop, recipe=recipe)
-    assert shop.pulse.run
-    if not board.claim(attempt.task, shop.pulse.run):
-        raise TaskChanged
-    if attempt.stage == "working":
-        task = board.get(attempt.task)
-        attempt = delegate(shop, task, board.contract(task), attempt)
-    if title := _description(shop, attempt.task):
-        shop.journal.update("tasks", attempt.task, title=title)
-    if attempt.stage == "proving":
-        _drop_leavings(lab, attempt)
-    if attempt.stage in _IN_FLIGHT:
-        verified_step(shop, board.get(attempt.task))
+def _recipe(lab: Lab, experiment: Experiment, attempt: Attempt) -> Recipe:
+    def admits(edit: Edit) -> bool:
+        """A log or a checkpoint that the researcher left behind is no part of its idea."""
+        return bool(edit.old) or lab.may_edit(edit.path) or is_code(edit.path) or is_runner(edit.path)
 
-
-def _description(shop: Workshop, task: str) -> str:
-    """The idea, as the first attempt put it. A repair only mends it."""
-    claims = [Claim.read(attempt.claim) for attempt in shop.journal.attempts.of(task)[:1]]
-    return "".join(line(claim.blocked or claim.question or claim.description) for claim in claims)
-
-
-def _drop_leavings(lab: Lab, attempt: Attempt) -> None:
-    """A log or a checkpoint that the researcher left behind is no part of its idea."""
-    assert attempt.candidate
-    store = lab.shop.store
-    added = [edit.path for edit in store.edits(attempt.base, attempt.candidate) if edit.old is None]
-    if leavings := [p for p in added if not (lab.may_edit(p) or is_code(p) or is_runner(p))]:
-        tree = store.tree(store.vary(attempt.candidate, dict.fromkeys(leavings)))
-        candidate = store.commit(tree, [attempt.base])
-        patch = store.patch_hash(attempt.base, candidate)
-        store.pin(f"tidied/{attempt.id}", candidate)
-        lab.shop.journal.attempts.update(attempt, candidate=candidate, patch=patch)
+    checks = checks_for(lab, experiment, attempt.id)
+    return Recipe("researcher", partial(brief, lab, experiment), checks, audited=False, admits=admits)
 
 
 def _conclude(lab: Lab, experiment: Experiment, trouble: str) -> None:
@@ -121,8 +92,11 @@ def _conclude(lab: Lab, experiment: Experiment, trouble: str) -> None:
             crown(known, lab.rule, result.number)
             notebook.learn(known)
         notebook.write(result)
+        journal.update("tasks", task.id, title=result.description)
         journal.board.move(task.id, "dropped", words)
-        journal.log("experiment", f"{words}: {result.description}", task.id, status=result.status)
+        journal.log(
+            "experiment", f"{words}: {result.description}", task.id, outcome=_MOODS[str(result.status)]
+        )
     point_lines(lab)
 
 
@@ -142,6 +116,6 @@ def _result(lab: Lab, experiment: Experiment, trouble: str) -> Experiment:
     else:
         result = trials[-1].experiment
     return result._with(
-        description=_description(lab.shop, id) or "(no description)",
+        description=idea_of(journal, id),
         measurements=sum(trial.experiment.measurements for trial in trials),
     )

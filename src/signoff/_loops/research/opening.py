@@ -24,7 +24,7 @@ def open_study(lab: Lab) -> None:
     if len(notebook.experiments()) <= 1:
         _start_branch(lab)
     shop.store.ignore_litter(shop.store.tip())
-    if not shop.journal.board.open():
+    if all(experiment.status for experiment in notebook.experiments()):
         require_champion(lab)
         require_baseline(shop)
         _require_guards(lab)

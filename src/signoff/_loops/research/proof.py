@@ -10,7 +10,7 @@ from signoff._core.contract import Contract, Criterion
 from signoff._core.receipt import Measured
 from signoff._core.records import Finding
 from signoff._core.referee import BASELINE, Referee, Verdict
-from signoff._core.study import Experiment, task_of
+from signoff._core.study import Experiment, brings_chance, task_of
 from signoff._core.text import some
 from signoff._journal.research import Trial
 from signoff._loops.research.lab import Lab
@@ -96,10 +96,12 @@ def _try(lab: Lab, experiment: Experiment, attempt: int, candidate: str) -> Tria
     commits = lab.kept_commits() | {number: candidate}
     experiment = experiment._with(commit=candidate, lines=lab.lines(candidate))
     identity = _identity(lab, experiment, candidate)
+    parent = experiment.parent or BASELINE
+    may_vary = brings_chance(lab.shop.store.diff(commits[parent], candidate))
     with lab.scales(f"attempt {attempt}", commits) as scales:
         try:
             verdict, final = Referee(lab.rule, known, scales).judge(
-                number, experiment.lines, experiment.parent or BASELINE
+                number, experiment.lines, parent, may_vary=may_vary
             )
         except Crash as crash:
             outcome, output, measured = (
