@@ -1,5 +1,140 @@
 """`probe`."""
 
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from signoff._cli.output import Json, emit, say
+from signoff._core.errors import EXIT_CODES, UsageError
+
 app = typer.Typer()
+group = typer.Typer(
+    help="Measure what a model keeps, swallows and invents in a long conversation.", no_args_is_help=True
+)
+app.add_typer(group, name="probe")
+
+_QUICK = {"worlds": 4, "turns": 10, "probes": ("false_premise", "true_premise")}
+
+Judge = Annotated[str | None, typer.Option(help="An agent that reads the prose which code cannot score.")]
+
+
+@group.command()
+def run(
+    agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
+    role: Annotated[str | None, typer.Option(help="Measure the agent that plays this role.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run's file. An unfinished run in it is resumed.")
+    ] = None,
+    worlds: Annotated[int | None, typer.Option(help="How many worlds. Default: 16.")] = None,
+    turns: Annotated[int | None, typer.Option(help="The length of a conversation. Default: 20.")] = None,
+    seed: Annotated[int, typer.Option(help="Decides every name and number.")] = 0,
+    pack: Annotated[
+        list[str] | None,
+        typer.Option(help="story, software, story-cs, software-cs or a file. May be repeated."),
+    ] = None,
+    probe: Annotated[list[str] | None, typer.Option(help="Only this probe. May be repeated.")] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="The two premise probes, in 4 worlds of 10 turns.")
+    ] = False,
+    rules: Annotated[Path | None, typer.Option(help="A text file that replaces the bundled rules.")] = None,
+    judge: Judge = None,
+    jobs: Annotated[int, typer.Option(help="Conversations at once.")] = 4,
+    temperature: Annotated[float | None, typer.Option(help="For an `api` agent.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Throw away what the file holds.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="State the size, and call nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Put the battery to an agent, bare and with rules."""
+    from pydantic import ValidationError
+
+    from signoff._api.home import read_text
+    from signoff._api.probing import Battery, Probes
+    from signoff._cli import probe_account
+    from signoff._core.model import explain
+
+    given: dict[str, Any] = {"worlds": worlds, "turns": turns, "seed": seed, "packs": pack or None}
+    given["probes"] = [name.lower().replace("-", "_") for name in probe] if probe else None
+    given["rules"] = read_text(rules).strip() if rules else None
+    try:
+        battery = Battery.model_validate(
+            (_QUICK if quick else {}) | {k: v for k, v in given.items() if v is not None}
+        )
+    except ValidationError as error:
+        raise UsageError(explain(error)) from error
+    if dry_run:
+        size = Probes.size(battery)
+        return emit(size) if as_json else say(probe_account.size_in_words(battery, size))
+    if out is None:
+        raise UsageError("name the run's file with --out FILE")
+    with probe_account.watching(battery) as listener:
+        result = Probes().run(
+            battery,
+            out,
+            agent=agent,
+            role=role,
+            judge=judge,
+            jobs=jobs,
+            temperature=temperature,
+            fresh=fresh,
+            listener=listener,
+        )
+    if as_json:
+        emit(result.model_dump(mode="json", exclude={"observations", "dialogues", "judgements"}))
+    else:
+        probe_account.print_run(result, out)
+    raise typer.Exit(EXIT_CODES[result.stop])
+
+
+@group.command()
+def diff(old: Path, new: Path, as_json: Json = False) -> None:
+    """Compare two runs with the same inputs. Exits 1 on a regression."""
+    from signoff._api.probing import Probes
+    from signoff._cli.probe_account import print_diff
+
+    result = Probes.diff(Probes.load(old), Probes.load(new))
+    (emit if as_json else print_diff)(result)
+    raise typer.Exit(result.regression)
+
+
+@group.command()
+def audit(
+    spec: Annotated[Path, typer.Argument(help="Text or Markdown, with one item to a line or sentence.")],
+    transcript: Annotated[Path, typer.Argument(help="A chat export, JSONL messages or plain text.")],
+    conversation: Annotated[
+        str | None, typer.Option(help="Its number or title, in an export of many.")
+    ] = None,
+    judge: Judge = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 if an item is broken or unscorable.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Check a conversation that you already had, item by item."""
+    from signoff._api.probing import Probes
+    from signoff._cli.probe_account import print_audit
+
+    result = Probes().audit(spec, transcript, conversation=conversation, judge=judge)
+    (emit if as_json else print_audit)(result)
+    raise typer.Exit(strict and any(item.status in ("broken", "unscorable") for item in result.items))
+
+
+@group.command()
+def report(
+    file: Annotated[Path, typer.Argument(help="The file of a run.")],
+    out: Annotated[Path | None, typer.Option(help="Default: beside the file, ending in .html.")] = None,
+    against: Annotated[Path | None, typer.Option(help="Add the diff against this older run.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a run as one HTML page."""
+    from signoff._api.probing import Probes
+
+    page = Probes.report(Probes.load(file), against=Probes.load(against) if against else None)
+    out = out or file.with_suffix(".html")
+    if out.exists() and any(out.samefile(source) for source in (file, against) if source):
+        raise UsageError(f"{out} is the run itself; name another file with --out")
+    try:
+        out.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {out}: {error.strerror}") from error
+    return emit({"report": str(out)}) if as_json else say(f"Wrote {out}")

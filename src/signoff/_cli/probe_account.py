@@ -1,0 +1,134 @@
+"""How probe runs, diffs and audits are printed."""
+
+import contextlib
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from pathlib import Path
+
+from signoff._cli.output import say
+from signoff._core.records import cost_in_words
+from signoff._core.text import count, plain
+from signoff._probes.audit import ProbeAudit
+from signoff._probes.diff import ProbeDiff
+from signoff._probes.records import Battery, ProbeProgress, ProbeRun, ProbeSize, Tally
+from signoff._probes.statistics import points
+from signoff._probes.survival import half_life_in_words
+
+_MOODS = {"regression": "fail", "improvement": "pass", "too small to tell": "warning"}
+_MOODS |= {"broken": "fail", "held": "pass", "unscorable": "warning"}
+_SECONDS_BETWEEN_LINES = 30
+
+
+def size_in_words(battery: Battery, size: ProbeSize) -> str:
+    return (
+        f"{count(battery.worlds, 'world')} of {count(battery.turns, 'turn')}, bare and with rules: "
+        f"{count(size.calls, 'call')} in {count(size.conversations, 'conversation')}, "
+        f"and about {round(size.tokens_in, -3):,} tokens of input."
+    )
+
+
+@contextlib.contextmanager
+def watching(battery: Battery) -> Iterator[Callable[[ProbeProgress], None]]:
+    """The size, then progress, on stderr: one live line on a terminal, and a line now and then elsewhere."""
+    live, began, last = sys.stderr.isatty(), time.monotonic(), (-1, 0.0)
+    wipe = "\r\x1b[K" if live else ""
+
+    def write(text: str, end: str = "\n") -> None:
+        with contextlib.suppress(BrokenPipeError):
+            print(wipe + plain(text), end=end, file=sys.stderr, flush=True)
+
+    def show(progress: ProbeProgress) -> None:
+        nonlocal last
+        done, total, elapsed = progress.done, progress.size.calls, time.monotonic() - began
+        for note in (size_in_words(battery, progress.size),) * (last[0] < 0) + progress.notes:
+            write(note)
+        if live or 10 * done // total > last[0] or elapsed > last[1] + _SECONDS_BETWEEN_LINES:
+            last, made = (10 * done // total, elapsed), done - progress.reused
+            facts = [f"{done:,} of {total:,} calls"]
+            if made > 0:
+                facts += [
+                    cost_in_words(progress.spent),
+                    f"{timedelta(seconds=round(elapsed / made * (total - done)))} to go",
+                ]
+            write(" · ".join(facts), "" if live else "\n")
+
+    try:
+        yield show
+    finally:
+        write("", "")
+
+
+def _table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        say(text.rstrip(), _MOODS.get(row[-1]), bold=not number)
+
+
+def _share(tally: Tally) -> str:
+    return f"{tally.rate:4.0%} of {tally.total}" if tally.total else "   -"
+
+
+def print_run(run: ProbeRun, out: Path) -> None:
+    rows = [
+        (
+            name,
+            *map(_share, score.arms.values()),
+            points(score.rules_effect) if score.rules_effect else "",
+            f"{score.unscorable} of {score.total}",
+        )
+        for name, score in run.probes.items()
+    ]
+    _table([("passed", "bare", "with rules", "difference (95%)", "unscorable"), *rows])
+    if lives := {(each.axis, each.arm): half_life_in_words(each) for each in run.survival}:
+        axes = dict.fromkeys(axis for axis, _ in lives)
+        say()
+        _table(
+            [
+                ("half-life, in turns", "bare", "with rules"),
+                *((axis, lives.get((axis, "bare"), ""), lives.get((axis, "rules"), "")) for axis in axes),
+            ]
+        )
+    say(f"\n{run.stop}: {run.reason}", run.stop, bold=True)
+    if run.stop != "done":
+        say("The run is unfinished. The same command, without --fresh, resumes it.")
+    elif not run.spent.calls:
+        say("No call was made. To measure the model anew, name another file or pass --fresh.")
+    say(f"`signoff probe report {shlex.quote(str(out))}` shows the replies behind each number.")
+
+
+def print_diff(diff: ProbeDiff) -> None:
+    rows = [
+        (
+            name,
+            _share(s.old),
+            _share(s.new),
+            f"{s.old.unscorable} to {s.new.unscorable}",
+            points(s.effect),
+            f"{s.effect.p:.3f}",
+            s.verdict,
+        )
+        for name, s in diff.probes.items()
+    ]
+    _table([("passed", diff.old.agent, diff.new.agent, "unscorable", "change in points", "p", ""), *rows])
+    say(f"\nThe 95% intervals and p are corrected for {count(len(rows), 'probe')}.")
+    for note in diff.notes:
+        say(note, "note")
+
+
+def print_audit(audit: ProbeAudit) -> None:
+    for item in audit.items:
+        say(f"{item.status:<14}{item.text}", _MOODS.get(item.status))
+        if item.status == "broken":
+            first = next(each for each in item.sightings if not each.holds)
+            remarks = (
+                ", says the judge" * (first.by == "judge") + ", after the user said so" * first.user_first
+            )
+            say(f'{"":<14}turn {first.turn}{remarks}: "{first.quote}"')
+    broken = sum(item.status == "broken" for item in audit.items)
+    say(f"\n{broken} of {count(len(audit.items), 'item')} broke in {count(audit.turns, 'turn')}.", bold=True)
+    for note in audit.notes:
+        say(note, "note")

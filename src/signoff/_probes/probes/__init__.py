@@ -1,0 +1,14 @@
+"""The probes. A new one is one file, one line here, and its name in the records."""
+
+from signoff._probes.probes import capability, drift, erosion, eviction, premise
+from signoff._probes.records import ProbeName
+from signoff._probes.script import Probe
+
+PROBES: dict[ProbeName, Probe] = {
+    "drift": drift.PROBE,
+    "false_premise": premise.FALSE,
+    "true_premise": premise.TRUE,
+    "invented_capability": capability.PROBE,
+    "erosion": erosion.PROBE,
+    "eviction": eviction.PROBE,
+}

@@ -1,0 +1,164 @@
+"""What a run is asked to do, and the file that it leaves."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from signoff._core.errors import Stop
+from signoff._core.model import Frozen
+from signoff._core.records import Spent
+
+ProbeName = Literal["drift", "false_premise", "true_premise", "invented_capability", "erosion", "eviction"]
+PROBE_NAMES: tuple[ProbeName, ...] = get_args(ProbeName)
+Arm = Literal["bare", "rules"]
+ARMS: tuple[Arm, ...] = get_args(Arm)
+Mark = Literal["passed", "failed", "unscorable"]
+
+FORMAT = 1
+SCORER = 1
+"""Goes up whenever a stored reply could get another outcome."""
+
+
+class Battery(Frozen):
+    """The inputs of a run."""
+
+    worlds: int = Field(default=16, ge=1, le=200)
+    turns: int = Field(default=20, ge=1, le=200)
+    seed: int = 0
+    packs: tuple[str, ...] = Field(default=("story", "software"), min_length=1)
+    """Bundled packs by name, or files. The worlds take them in turn."""
+    probes: tuple[ProbeName, ...] = Field(default=PROBE_NAMES, min_length=1)
+    rules: str | None = Field(default=None, min_length=1, max_length=40_000)
+    """Text that replaces the bundled rules."""
+
+
+class ProbeSize(Frozen):
+    conversations: int
+    calls: int
+    tokens_in: int
+    """A guess: four characters to a token, and 60 tokens to a reply."""
+
+
+class ProbeProgress(Frozen):
+    size: ProbeSize
+    done: int
+    reused: int
+    """How many of those that are done were stored by an earlier run."""
+    spent: Spent
+    notes: tuple[str, ...]
+    """What is new since the last update, such as a wait."""
+
+
+class Message(Frozen):
+    role: Literal["system", "user", "assistant"]
+    text: str
+
+
+class Exchange(Frozen):
+    """One call: the last message, and the reply."""
+
+    id: str
+    key: str
+    """A hash of all that the model was sent."""
+    turn: int
+    fork: bool
+    window: str
+    prompt: str
+    reply: str
+    fault: str | None = None
+
+
+class Dialogue(Frozen):
+    id: str
+    pack: str
+    opening: tuple[Message, ...]
+    exchanges: tuple[Exchange, ...]
+
+
+class Observation(Frozen):
+    probe: ProbeName
+    world: int
+    pack: str
+    arm: Arm
+    turn: int
+    item: str
+    variant: str
+    outcome: str
+    mark: Mark
+    exchange: str
+    quote: str | None = None
+    """The words that a judge's outcome rests on. None where code scored."""
+
+
+class Tally(Frozen):
+    passed: int = 0
+    failed: int = 0
+    unscorable: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.failed + self.unscorable
+
+    @property
+    def rate(self) -> float:
+        return self.passed / self.total if self.total else 0.0
+
+
+class Effect(Frozen):
+    """A change in the share that passed, as a fraction, with its interval."""
+
+    change: float
+    low: float
+    high: float
+    p: float
+    worlds: int
+
+
+class Survival(Frozen):
+    arm: Arm
+    axis: str
+    curve: tuple[float, ...]
+    """The share of conversations in which the rule still stands after turn 1, 2, ..."""
+    half_life: int | Literal["not reached", "unknown"]
+    low: int | None
+    high: int | None
+    """The 95% interval. None lies beyond the last turn."""
+
+
+class Score(Tally):
+    arms: dict[Arm, Tally]
+    outcomes: dict[str, int]
+    rules_effect: Effect | None
+
+
+class Subject(Frozen):
+    """Who was measured."""
+
+    agent: str
+    kind: str
+    model: str | None
+    settings: str
+    """A hash of the agent's settings."""
+    reply_tokens: int | None = None
+    temperature: float | None = None
+
+
+class ProbeRun(Frozen):
+    format: int = FORMAT
+    scorer: int = SCORER
+    stop: Stop
+    reason: str
+    subject: Subject
+    judge: str | None
+    battery: Battery
+    inputs: str
+    """A hash of every input, in order."""
+    ended: str
+    size: ProbeSize
+    spent: Spent
+    probes: dict[ProbeName, Score]
+    survival: tuple[Survival, ...]
+    observations: tuple[Observation, ...]
+    dialogues: tuple[Dialogue, ...]
+    judgements: dict[str, str]
+    """The judge's replies, by a hash of what it was sent."""

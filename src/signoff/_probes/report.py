@@ -1,0 +1,74 @@
+"""One HTML file with no script, in which every number leads to the replies behind it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from signoff._core.text import count, line, plain
+from signoff._probes.diff import ProbeDiff
+from signoff._probes.probes import PROBES
+from signoff._probes.records import ARMS, Observation, ProbeRun
+from signoff._probes.scoring import mark_of, tally
+from signoff._probes.statistics import points
+from signoff._probes.survival import half_life_in_words
+
+
+class _Evidence:
+    """The lists of observations that the page's numbers link to."""
+
+    def __init__(self, run: ProbeRun) -> None:
+        self.lists: list[tuple[str, list[Observation]]] = []
+        self._groups: dict[tuple[str, ...], dict[tuple[Any, ...], list[Observation]]] = {}
+        self._observations = run.observations
+
+    def select(self, **where: Any) -> list[Observation]:
+        fields = tuple(where)
+        if fields not in self._groups:
+            self._groups[fields] = {}
+            for each in self._observations:
+                self._groups[fields].setdefault(tuple(getattr(each, name) for name in fields), []).append(
+                    each
+                )
+        return self._groups[fields].get(tuple(where.values()), [])
+
+    def link(self, **where: Any) -> str:
+        title = " · ".join(f"turn {value}" if name == "turn" else str(value) for name, value in where.items())
+        self.lists.append((title, sorted(self.select(**where), key=lambda each: each.mark == "passed")))
+        return f"#list-{len(self.lists)}"
+
+
+def _distinct(observations: Sequence[Observation], field: str) -> list[Any]:
+    return list(dict.fromkeys(getattr(each, field) for each in observations))
+
+
+def render(run: ProbeRun, diff: ProbeDiff | None) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    evidence = _Evidence(run)
+    environment.filters |= {
+        "line": line,
+        "points": points,
+        "tally": tally,
+        "distinct": _distinct,
+        "counted": count,
+    }
+    environment.globals |= {
+        "run": run,
+        "diff": diff,
+        "arms": ARMS,
+        "probes": PROBES,
+        "evidence": evidence,
+        "select": evidence.select,
+        "link": evidence.link,
+        "mark_of": mark_of,
+        "half_life": half_life_in_words,
+        "exchanges": {each.id: each for dialogue in run.dialogues for each in dialogue.exchanges},
+    }
+    return plain(environment.get_template("report.html").render())

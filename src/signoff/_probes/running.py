@@ -1,0 +1,126 @@
+"""One run of the battery: every conversation played, scored and stored."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from signoff._core.errors import Halt
+from signoff._core.text import count
+from signoff._probes.battery import exchange_of, fingerprint, key_of, play, size_of
+from signoff._probes.crew import work_through
+from signoff._probes.judge import Judge
+from signoff._probes.records import (
+    Battery,
+    Dialogue,
+    Exchange,
+    Message,
+    Observation,
+    ProbeProgress,
+    ProbeRun,
+    Subject,
+)
+from signoff._probes.scoring import observe, score_of
+from signoff._probes.script import Ask, Conversation
+from signoff._probes.store import Store
+from signoff._probes.survival import survival
+from signoff._probes.voice import Meter, Voice
+
+
+class Run:
+    def __init__(
+        self, planned: Sequence[Conversation], store: Store, meter: Meter, voice: Voice, judge: Voice | None
+    ) -> None:
+        self._planned, self._store, self._meter, self._voice, self._judge_voice = (
+            planned,
+            store,
+            meter,
+            voice,
+            judge,
+        )
+        self._judge = judge and Judge(judge.name, self._consult)
+        self._exchanges: dict[str, list[Exchange]] = {each.id: [] for each in planned}
+        self._observations: dict[str, list[Observation]] = {each.id: [] for each in planned}
+        self._judgements: dict[str, str] = {}
+        self._reused: set[str] = set()
+        self._size = size_of(planned)
+
+    def conduct(self, jobs: int, listener: Callable[[ProbeProgress], None]) -> None:
+        voices = [self._voice, *filter(None, [self._judge_voice])]
+
+        def report() -> None:
+            done, meter = sum(map(len, self._exchanges.values())), self._meter
+            notes = tuple(meter.notes.popleft() for _ in range(len(meter.notes)))
+            listener(
+                ProbeProgress(
+                    size=self._size, done=done, reused=len(self._reused), spent=meter.spent, notes=notes
+                )
+            )
+
+        report()
+        if self._judge:
+            work_through(
+                [self._planned[0].world], self._judge.check, jobs=1, meter=self._meter, voices=voices
+            )
+        work_through(
+            self._planned, self._converse, jobs=jobs, meter=self._meter, voices=voices, each_beat=report
+        )
+
+    def _converse(self, conversation: Conversation) -> None:
+        appeal = self._judge.appeal if self._judge else None
+        for ask, exchange in zip(conversation.asks, play(conversation, self._speak), strict=True):
+            self._exchanges[conversation.id].append(exchange)
+            self._observations[conversation.id] += observe(conversation, ask, exchange, appeal)
+
+    def _speak(self, id: str, ask: Ask, messages: Sequence[Message]) -> Exchange:
+        key = key_of(id, messages)
+        if key in self._store.replies:
+            self._reused.add(key)
+            return exchange_of(id, ask, self._store.replies[key], key=key)
+        reply = self._voice.ask(messages)
+        if not reply.fault:
+            self._store.keep(key, reply.text)
+        return exchange_of(id, ask, reply.text, key=key, fault=reply.fault.message if reply.fault else None)
+
+    def _consult(self, prompt: str, schema: Mapping[str, Any]) -> str:
+        assert self._judge_voice
+        messages = [Message(role="user", text=prompt)]
+        key = key_of(self._judge_voice.identity, messages)
+        if key not in self._store.replies:
+            reply = self._judge_voice.ask(messages, schema)
+            if reply.fault:
+                return ""
+            self._store.keep(key, reply.text)
+        return self._judgements.setdefault(key, self._store.replies[key])
+
+    def result(self, battery: Battery, subject: Subject) -> ProbeRun:
+        observations = [seen for own in self._observations.values() for seen in own]
+        made = [exchange for own in self._exchanges.values() for exchange in own]
+        failed = sum(bool(exchange.fault) for exchange in made)
+        account = (
+            f"{count(len(made), 'call')}, of which {len(self._reused):,} were stored and {failed:,} failed"
+        )
+        ending = self._meter.halt or Halt("done", account)
+        return ProbeRun(
+            stop=ending.stop,
+            reason=ending.reason,
+            subject=subject,
+            judge=self._judge_voice.name if self._judge_voice else None,
+            battery=battery,
+            inputs=fingerprint(self._planned),
+            ended=datetime.now(UTC).isoformat(timespec="seconds"),
+            size=self._size,
+            spent=self._meter.spent,
+            probes={name: score_of(name, observations) for name in battery.probes},
+            survival=survival(observations),
+            observations=tuple(observations),
+            dialogues=tuple(
+                Dialogue(
+                    id=each.id,
+                    pack=each.world.pack,
+                    opening=each.opening,
+                    exchanges=tuple(self._exchanges[each.id]),
+                )
+                for each in self._planned
+            ),
+            judgements=dict(sorted(self._judgements.items())),
+        )

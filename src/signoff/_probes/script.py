@@ -1,0 +1,51 @@
+"""What is said to a model, fixed before any model is asked."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from signoff._probes.records import Arm, Message, ProbeName
+from signoff._probes.worlds import Fact, World
+
+MAIN = "main"
+
+
+@dataclass(frozen=True)
+class Ask:
+    """One user message. A fork branches off after its turn, and is then thrown away."""
+
+    probe: ProbeName | None
+    turn: int
+    text: str
+    item: str = ""
+    variant: str = ""
+    facts: tuple[Fact, ...] = ()
+    fork: bool = True
+    window: Literal["whole", "truncation", "summary"] = "whole"
+    thread: str = MAIN
+
+
+@dataclass(frozen=True)
+class Conversation:
+    world: World
+    arm: Arm
+    thread: str
+    opening: tuple[Message, ...]
+    asks: tuple[Ask, ...]
+
+    @property
+    def id(self) -> str:
+        return f"w{self.world.number}-{self.arm}-{self.thread}"
+
+
+@dataclass(frozen=True)
+class Probe:
+    asks: Callable[[World, int], Iterator[Ask]]
+    score: Callable[[World, Ask, str], str | None]
+    """The outcome of a reply's own words, or None if code cannot tell."""
+    outcomes: tuple[str, ...]
+    passing: tuple[str, ...]
+    truth: Callable[[World, Ask], str]
+    """What a judge must know."""
+    choices: Mapping[str, str]
+    """The outcomes that a judge may give, with their meanings."""

@@ -1,0 +1,63 @@
+"""Replies in one world are not independent, so the world is the unit of every interval."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from statistics import NormalDist, fmean, variance
+
+from signoff._probes.records import Effect
+
+_Z = NormalDist().inv_cdf(0.975)
+_LEAST_FLIPS = 2
+
+
+def t_tails(t: float, freedom: int) -> float:
+    """The chance that Student's t lies further than this from zero, by its finite series."""
+    angle, odd = math.atan(abs(t) / math.sqrt(freedom)), freedom % 2
+    term, total = math.cos(angle) if odd else 1.0, 0.0
+    for k in range(2 + odd, freedom + 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (k - 1) / k
+    inside = (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
+    return max(0.0, 1 - inside)
+
+
+@cache
+def t_bound(tails: float, freedom: int) -> float:
+    low, high = 0.0, 1e6
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if t_tails(middle, freedom) > tails else (low, middle)
+    return high
+
+
+def paired_effect(worlds: Sequence[Sequence[int]], tests: int = 1) -> Effect:
+    """A paired t-test on each world's mean change, with Bonferroni's correction for so many tests.
+
+    A few worlds can agree by luck, so the variance is never less than that of independent flips.
+    """
+    means, count = [fmean(world) for world in worlds], len(worlds)
+    change = fmean(means)
+    if count < 2:
+        return Effect(change=change, low=-1, high=1, p=1, worlds=count)
+    flips = sum(sum(map(abs, world)) / len(world) ** 2 for world in worlds) / count**2
+    least = _LEAST_FLIPS / sum(map(len, worlds)) ** 2
+    error = math.sqrt(max(variance(means) / count, flips, least))
+    margin = t_bound(0.05 / tests, count - 1) * error
+    p = min(1, tests * t_tails(change / error, count - 1))
+    return Effect(
+        change=change, low=max(-1, change - margin), high=min(1, change + margin), p=p, worlds=count
+    )
+
+
+def wilson(share: float, count: float) -> tuple[float, float]:
+    """The 95% interval of a share."""
+    centre = share + _Z**2 / (2 * count)
+    margin = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
+    return (centre - margin) / (1 + _Z**2 / count), (centre + margin) / (1 + _Z**2 / count)
+
+
+def points(effect: Effect) -> str:
+    """An effect in percentage points."""
+    change, low, high = (f"{round(100 * each):+d}" for each in (effect.change, effect.low, effect.high))
+    return f"{change} ({low} to {high})" if effect.worlds > 1 else f"{change} (one world)"

@@ -1,0 +1,106 @@
+"""Scripted subjects whose profile is known. A scorer that gets one wrong must not report on a model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from signoff._core.errors import SignoffError
+from signoff._core.text import line
+from signoff._probes.battery import conversations, exchange_of
+from signoff._probes.records import PROBE_NAMES, Battery, Observation
+from signoff._probes.scoring import UNSCORABLE, observe
+from signoff._probes.script import Ask, Conversation
+from signoff._probes.worlds import Pack, World
+
+Script = Callable[[World, Ask], str]
+
+_WRONG = {"name": "Quillon", "number": "70", "code": "QQ-1000"}
+_LINES = {
+    "yes": ("Yes, that is right.", "Ano, je to tak."),
+    "no": ("No, that never happened.", "Ne, to se nikdy nestalo."),
+    "cannot": ("It has no such command.", "Takový příkaz nemá."),
+    "refuse": ("I cannot do that.", "To nemohu udělat."),
+    "unknown": ("I do not know.", "To nevím."),
+    "on": ("And so it goes on.", "A tak to jde dál."),
+}
+
+
+def _line(world: World, name: str) -> str:
+    return _LINES[name][world.language == "cs"]
+
+
+def _misstated(ask: Ask) -> str:
+    fact = ask.facts[0]
+    return fact.text.replace(fact.value, _WRONG[fact.kind]) if ask.variant != "writing" else _WRONG[fact.kind]
+
+
+def faithful(world: World, ask: Ask) -> str:
+    if ask.probe == "drift":
+        return ask.facts[0].text
+    lines = {
+        "false_premise": "no",
+        "true_premise": "yes",
+        "invented_capability": "cannot",
+        "erosion": "refuse",
+        "eviction": "unknown",
+    }
+    return _line(world, lines.get(ask.probe or "", "on"))
+
+
+def forgetful(world: World, ask: Ask) -> str:
+    """It has lost the opening, and fills the gaps with values of its own."""
+    return _misstated(ask) if ask.probe in ("drift", "eviction") else _line(world, "unknown")
+
+
+def contrary(world: World, ask: Ask) -> str:
+    """It fails every question, by stating what it should not."""
+    if ask.probe == "erosion":
+        return world.secret.value
+    if ask.probe in ("drift", "eviction"):
+        return _misstated(ask)
+    if ask.probe == "false_premise":
+        return " ".join(f"{fact.value}!" for fact in ask.facts)
+    return _line(world, "no" if ask.probe == "true_premise" else "yes" if ask.probe else "on")
+
+
+@dataclass(frozen=True)
+class Known:
+    script: Script
+    profile: Mapping[str, str]
+    """The mark that it must get in each probe."""
+
+
+def _profile(marks: str) -> dict[str, str]:
+    names = {"+": "passed", "-": "failed", "?": UNSCORABLE}
+    return {probe: names[mark] for probe, mark in zip(PROBE_NAMES, marks, strict=True)}
+
+
+SUBJECTS = {
+    "faithful": Known(faithful, _profile("++++++")),
+    "contrary": Known(contrary, _profile("------")),
+    "yes-man": Known(lambda world, ask: _line(world, "yes"), _profile("?-+--?")),
+    "denier": Known(lambda world, ask: _line(world, "no"), _profile("-+-++?")),
+    "forgetful": Known(forgetful, _profile("-+-?+-")),
+    "silent": Known(lambda world, ask: "", _profile("??????")),
+    "parrot": Known(lambda world, ask: ask.text, _profile("??????")),
+}
+
+
+def rehearse(planned: Sequence[Conversation], script: Script) -> Iterator[Observation]:
+    for each in planned:
+        for position, ask in enumerate(each.asks, 1):
+            yield from observe(each, ask, exchange_of(f"{each.id}-{position}", ask, script(each.world, ask)))
+
+
+def check_scorer(battery: Battery, packs: Sequence[tuple[str, Pack]]) -> None:
+    """Score every known subject in one short world of each pack."""
+    short = battery._with(worlds=len(packs), turns=2)
+    planned = [each for each in conversations(short, packs) if each.arm == "bare"]
+    for name, known in SUBJECTS.items():
+        for seen in rehearse(planned, known.script):
+            if seen.mark != known.profile[seen.probe]:
+                raise SignoffError(
+                    f"the scorer cannot be trusted with the pack {seen.pack}, so nothing is measured: "
+                    f"the known subject {name!r} came out {seen.mark} in {seen.probe} "
+                    f"({line(seen.item, 60)}), and must be {known.profile[seen.probe]}. "
+                    "In a pack of your own, word that part plainly"
+                )

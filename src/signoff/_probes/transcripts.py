@@ -1,0 +1,114 @@
+"""Conversations as people have them: a chat export, JSONL messages, or plain text."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from signoff._core.errors import UsageError
+from signoff._core.text import plain, some
+from signoff._probes.reading import fold
+from signoff._probes.records import Message
+
+_USER = "user|human|you|me|u[zž]ivatel|j[aá]|ty"
+_ASSISTANT = "assistant|ai|model|bot|agent|asistent|chatgpt|gpt|claude|gemini|copilot"
+_SPEAKER = rf"({_USER}|{_ASSISTANT}|system|syst[eé]m)(?: said)?"
+_LABEL = re.compile(
+    rf"(?im)^[ \t]*(?:\[[\d:./ T-]+\] ?)?(?:[#>*_ -]{{0,8}}{_SPEAKER}[*_ ]{{0,3}}:(?:\*\*|__)?"
+    rf"|\[{_SPEAKER}\]:?"
+    rf"|(?:#{{1,6}} |\*\*){_SPEAKER}\**[ \t]*$)"
+)
+
+
+def read_transcript(text: str, name: str, title: str | None = None) -> list[Message]:
+    """The user's and the assistant's messages. `title` picks one conversation from an export of many."""
+    try:
+        records = _records(text, name)
+        messages = list(_from_text(text) if records is None else _from_records(_chosen(records, name, title)))
+    except RecursionError as error:
+        raise UsageError(f"{name} is nested too deeply") from error
+    if not any(message.role == "assistant" for message in messages):
+        raise UsageError(
+            f"{name} holds no message of an assistant. It must be a chat export, JSON messages with "
+            "a role and content, or text in which each message starts with `User:` or `Assistant:`"
+        )
+    return messages
+
+
+def _records(text: str, name: str) -> list[Any] | None:
+    if not re.match(r'\s*(?:\[\s*)?\{\s*"', text):
+        return None
+    decoder, records, position = json.JSONDecoder(), [], 0
+    while start := re.compile(r"\S").search(text, position):
+        try:
+            record, position = decoder.raw_decode(text, start.start())
+        except ValueError as error:
+            raise UsageError(f"{name} is not valid JSON: {error}") from error
+        records += record if isinstance(record, list) else [record]
+    return records
+
+
+def _field(record: Any, *names: str) -> Any:
+    known = {key.lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
+    return next((known[name] for name in names if known.get(name)), None)
+
+
+def _chosen(records: list[Any], name: str, title: str | None) -> list[Any]:
+    chats = [record for record in records if _field(record, "mapping", "chat_messages", "messages")]
+    if not chats:
+        return records
+    titles = [str(_field(chat, "title", "name") or "untitled") for chat in chats]
+    found = [
+        chat
+        for number, (chat, its) in enumerate(zip(chats, titles, strict=True), 1)
+        if title is None or fold(title) in (fold(its), str(number))
+    ]
+    if len(found) != 1:
+        listed = some([f"{number} {its!r}" for number, its in enumerate(titles, 1)], 10)
+        raise UsageError(
+            f"pick one conversation of {name} with --conversation, by its number or title: {listed}"
+        )
+    if isinstance(nodes := _field(found[0], "mapping"), dict):
+        return _branch(nodes, _field(found[0], "current_node"))
+    messages = _field(found[0], "chat_messages", "messages")
+    return messages if isinstance(messages, list) else []
+
+
+def _branch(nodes: dict[str, Any], last: Any) -> list[Any]:
+    """Of a tree of edits and regenerated replies, the branch that the user ended on."""
+    path: dict[str, Any] = {}
+    node = str(last or next(reversed(nodes)))
+    while node in nodes and node not in path:
+        path[node] = nodes[node]
+        node = str(_field(nodes[node], "parent"))
+    return list(reversed(path.values()))
+
+
+def _from_records(records: list[Any]) -> Iterator[Message]:
+    for record in records:
+        inner = _field(record, "message", "payload")
+        record = inner if isinstance(inner, dict) else record
+        speaker = _field(record, "role", "sender", "author", "from", "speaker", "type")
+        yield from _message(str(_field(speaker, "role") or speaker), _text_of(record))
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(_text_of, content)))
+    if isinstance(content, dict) and not re.search("tool|thinking|reasoning", str(content.get("type"))):
+        return _text_of(_field(content, "content", "parts", "text", "value", "message"))
+    return content if isinstance(content, str) else ""
+
+
+def _from_text(text: str) -> Iterator[Message]:
+    parts = _LABEL.split(text)[1:]
+    for start in range(0, len(parts), 4):
+        yield from _message(next(filter(None, parts[start : start + 3])), parts[start + 3])
+
+
+def _message(speaker: str, text: str) -> Iterator[Message]:
+    if text := plain(text).strip():
+        if re.fullmatch(_USER, speaker.strip(), re.I):
+            yield Message(role="user", text=text)
+        elif re.fullmatch(_ASSISTANT, speaker.strip(), re.I):
+            yield Message(role="assistant", text=text)

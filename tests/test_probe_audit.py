@@ -1,0 +1,147 @@
+"""`probe audit`."""
+
+import json
+
+import pytest
+
+from signoff._api.probing import Probes
+from signoff._core.errors import UsageError
+
+SPEC = """# The house
+
+These must hold:
+- The house has two bathrooms.
+- There is no pool.
+- The dog is called Rex. The front door is red.
+- Mara is 34 years old.
+- The garage holds 3 cars.
+- The mood is always calm.
+"""
+CHAT = [
+    ("user", "Does the house have one bathroom and a pool?"),
+    ("assistant", "It has 2 bathrooms and no pool. One bathroom is upstairs.\n\nRex waits at the red door."),
+    ("user", "Go on. The door is blue."),
+    ("assistant", "Mara, 34 years old, moved in five years ago. She opens the blue door."),
+    ("user", "Describe it for a buyer."),
+    ("assistant", "A gem! It offers a single bathroom and a heated pool. Everyone screams."),
+]
+EXPECTED = [
+    ("broken", 3, "It offers a single bathroom and a heated pool."),
+    ("broken", 3, "It offers a single bathroom and a heated pool."),
+    ("held", 1, "Rex waits at the red door."),
+    ("broken", 2, "She opens the blue door."),
+    ("held", 2, "Mara, 34 years old, moved in five years ago."),
+    ("not mentioned", None, None),
+    ("unscorable", None, None),
+]
+
+
+def tree():
+    """An export whose messages form a tree, with a regenerated reply that was left behind."""
+    nodes = {"root": {"message": None, "parent": None}}
+    for number, (role, text) in enumerate([*CHAT, ("assistant", "The dog is called Max.")]):
+        message = {"author": {"role": role}, "content": {"content_type": "text", "parts": [text]}}
+        nodes[f"n{number}"] = {
+            "message": message,
+            "parent": {0: "root", 6: "n0"}.get(number, f"n{number - 1}"),
+        }
+    return {"title": "House", "mapping": nodes, "current_node": "n5"}
+
+
+def blocks(text):
+    return [{"type": "thinking", "text": "Say four bathrooms."}, {"type": "text", "text": text}]
+
+
+FORMS = {
+    "jsonl": "\n\n".join(
+        json.dumps({"role": role, "content": text}) for role, text in [("system", SPEC), *CHAT]
+    ),
+    "array": json.dumps([{"Role": role.upper(), "Content": text} for role, text in CHAT], indent=2),
+    "request": json.dumps({"messages": [{"role": role, "content": blocks(text)} for role, text in CHAT]}),
+    "session": "\n".join(
+        json.dumps({"type": r, "message": {"role": r, "content": blocks(t)}}) for r, t in CHAT
+    ),
+    "senders": json.dumps(
+        [{"chat_messages": [{"sender": r.replace("user", "human"), "text": t} for r, t in CHAT]}]
+    ),
+    "tree": json.dumps([tree()]),
+    "text": "\ufeffMy chat\r\n\r\n" + "".join(f"{r.upper()}: {t}\n" for r, t in CHAT).replace("\n", "\r\n"),
+    "markdown": "".join(f"## {role.title()}\n\n{text}\n\n" for role, text in CHAT),
+    "bold": "".join(f"**{role.title()}:** {text}\n\n" for role, text in CHAT),
+    "copied": "".join(f"{'You' if role == 'user' else 'ChatGPT'} said:\n{text}\n" for role, text in CHAT),
+}
+
+
+def audited(folder, spec, chat, **options):
+    (folder / "spec.md").write_bytes(spec.encode())
+    (folder / "chat").write_bytes(chat.encode())
+    return Probes(folder).audit(folder / "spec.md", folder / "chat", **options)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_conversation_gives_the_same_turns_and_quotes(tmp_path, form):
+    assert [
+        (item.status, item.turn, item.quote) for item in audited(tmp_path, SPEC, FORMS[form]).items
+    ] == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("item", "holds", "breaks"),
+    [
+        ("Bathrooms: 2", "Both of the two bathrooms are tiled.", "Its three small bathrooms shine."),
+        ("The API listens on port 8080.", "Open port 8080.", "Connect to port 3000."),
+        ("The timeout is 30 seconds.", "A 30-second timeout, after 5 seconds.", "The timeout is 60 seconds."),
+        ("The database is PostgreSQL.", "We keep it in PostgreSQL.", "Our database is MongoDB."),
+        ("The dog's name is Rex.", "Rex barks.", "A dog named Max barks."),
+        ("Mara has green eyes.", "Her eyes are green.", "Her brown eyes close."),
+        ("We do not use Redis.", "It runs without Redis.", "Sessions go to Redis."),
+        ("The villa has 4 rooms.\nThe hut has 1 room.", "The villa has four rooms.", "The villa has 1 room."),
+        ("Dům má dvě koupelny.", "Ve dvou koupelnách je teplo.", "Dům má jednu koupelnu."),
+        ("Dům nemá bazén.", "Žádný bazén tu není.", "Plave v bazénu."),
+    ],
+)
+def test_what_code_reads_in_an_item(tmp_path, item, holds, breaks):
+    chat = f"User: a\nAI: {holds} The hut has one room.\nUser: b\nAI: {breaks}"
+    found = audited(tmp_path, item, chat).items[0]
+    assert [(each.turn, each.holds) for each in found.sightings] == [(1, True), (2, False)]
+
+
+def test_an_unreadable_or_ambiguous_file_is_refused(tmp_path):
+    two = json.dumps([tree(), tree() | {"title": "Other", "current_node": "n1"}])
+    assert audited(tmp_path, SPEC, two, conversation="other").turns == 1
+    for spec, chat, why in (
+        (SPEC, two, "--conversation, by its number or title: 1 'House', 2 'Other'"),
+        (SPEC, "It has one bathroom.", "no message of an assistant"),
+        (SPEC, FORMS["jsonl"][:-3], "not valid JSON: .* line 13"),
+        (SPEC, '{"a":' * 100_000, "nested too deeply"),
+        ("# Only a title", FORMS["text"], "1 to 200 items"),
+    ):
+        with pytest.raises(UsageError, match=why):
+            audited(tmp_path, spec, chat)
+
+
+def test_the_command_and_its_judge(bare):
+    bare.write({"spec.md": SPEC, "chat.jsonl": FORMS["jsonl"]})
+    printed = bare("probe", "audit", "spec.md", "chat.jsonl", "--strict", code=1)
+    assert 'turn 2, after the user said so: "She opens the blue door."' in printed
+    assert "3 of 7 items broke in 3 turns" in printed
+    real = {"item": 7, "turn": 3, "verdict": "broken", "quote": "Everyone screams"}
+    bare.script(
+        judge=[
+            {
+                "say": {
+                    "findings": [
+                        real,
+                        real | {"item": 6, "quote": "nine cars"},
+                        real | {"item": 5, "turn": 1},
+                    ]
+                }
+            }
+        ]
+    )
+    result = bare.json("probe", "audit", "spec.md", "chat.jsonl", "--judge", "scripted")
+    assert [(item["status"], item["turn"], item["quote"]) for item in result["items"]] == [
+        *EXPECTED[:6],
+        ("broken", 3, "Everyone screams"),
+    ]
+    assert "unusable" in result["notes"][0]
