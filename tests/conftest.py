@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.kit import CALC, Lab
+from tests.mock.puppet import Puppet
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,6 +27,15 @@ def calc(bare):
     bare.commit(CALC)
     bare.configure(checks={"suite": "python3 -m unittest"})
     return bare
+
+
+@pytest.fixture
+def puppet(tmp_path_factory):
+    """A scripted model behind a real API on loopback."""
+    puppet = Puppet(tmp_path_factory.mktemp("puppet"))
+    yield puppet
+    puppet.server.shutdown()
+    puppet.server.server_close()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -16,6 +16,9 @@ def emit(**event):
 
 
 def main():
+    if "--version" in sys.argv:
+        print("0.0.1 (a stand-in)")
+        return
     agent, script = sys.argv[1:3]
     with open(script) as file:
         by_role = json.load(file)

@@ -7,52 +7,91 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from signoff._agents.react.agent import Agent
+    from signoff._agents.react.tool import Tool
+    from signoff._api.alone import workspace_tools
+    from signoff._api.claiming import Claimed, Submitted
+    from signoff._api.diagnosis import Diagnosis
+    from signoff._api.planning import Planned
     from signoff._api.project import Project
-    from signoff._api.setup import Diagnosis
+    from signoff._api.research import Research
+    from signoff._api.research_views import Results
     from signoff._api.upkeep import Pruned
     from signoff._api.views import Status, TaskDetail
+    from signoff._core.config import McpServer
     from signoff._core.contract import Contract, Criterion
     from signoff._core.errors import SignoffError, UsageError
+    from signoff._core.plan import Plan
     from signoff._core.receipt import Receipt
     from signoff._core.records import Event, Finding, Lesson, Progress, Request, Task
+    from signoff._core.study import Experiment, Holdout
+    from signoff._core.trace import Step, Trace
+    from signoff._loops.intake import Imported
     from signoff._loops.verify import Verdict
 
 __all__ = [
+    "Agent",
+    "Claimed",
     "Contract",
     "Criterion",
     "Diagnosis",
     "Event",
+    "Experiment",
     "Finding",
+    "Holdout",
+    "Imported",
     "Lesson",
+    "McpServer",
+    "Plan",
+    "Planned",
     "Progress",
     "Project",
     "Pruned",
     "Receipt",
     "Request",
+    "Research",
+    "Results",
     "SignoffError",
     "Status",
+    "Step",
+    "Submitted",
     "Task",
     "TaskDetail",
+    "Tool",
+    "Trace",
     "UsageError",
     "Verdict",
+    "workspace_tools",
 ]
 
-_MODULES = (
-    "_core.errors",
-    "_core.contract",
-    "_core.records",
-    "_core.receipt",
-    "_api.views",
-    "_api.project",
-    "_api.setup",
-    "_api.upkeep",
-    "_loops.verify",
-)
+_MODULES = {
+    "_agents.react.agent": "Agent",
+    "_agents.react.tool": "Tool",
+    "_api.alone": "workspace_tools",
+    "_api.claiming": "Claimed Submitted",
+    "_api.diagnosis": "Diagnosis",
+    "_api.planning": "Planned",
+    "_api.project": "Project",
+    "_api.research": "Research",
+    "_api.research_views": "Results",
+    "_api.upkeep": "Pruned",
+    "_api.views": "Status TaskDetail",
+    "_core.config": "McpServer",
+    "_core.contract": "Contract Criterion",
+    "_core.errors": "SignoffError UsageError",
+    "_core.plan": "Plan",
+    "_core.receipt": "Receipt",
+    "_core.records": "Event Finding Lesson Progress Request Task",
+    "_core.study": "Experiment Holdout",
+    "_core.trace": "Step Trace",
+    "_loops.intake": "Imported",
+    "_loops.verify": "Verdict",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import a public name on first use, so that `signoff --help` starts quickly."""
-    for module in _MODULES if name in __all__ else ():
-        if found := getattr(import_module(f"signoff.{module}"), name, None):
-            return found
+    for module, names in _MODULES.items():
+        if name in names.split():
+            return getattr(import_module(f"signoff.{module}"), name)
     raise AttributeError(f"module 'signoff' has no attribute {name!r}")

@@ -9,7 +9,6 @@ import os
 import socket
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import psutil
@@ -28,12 +27,16 @@ def _survivors():
             yield process.cmdline()
 
 
+def _process_at(port):
+    return next((c.pid for c in psutil.net_connections() if c.laddr.port == port and c.pid), None)
+
+
 def main(folder, command):
-    from mock_model import Model
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    from tests.mock.server import Model
 
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
-    model = Model(json.loads((folder / "script.json").read_text()), folder / "requests.jsonl")
-    threading.Thread(target=model.serve_forever, daemon=True).start()
+    Model(json.loads((folder / "script.json").read_text()), folder / "requests.jsonl", session=_process_at)
     code = subprocess.run(command).returncode
     (folder / "survivors.json").write_text(json.dumps(list(_survivors())))
     return code

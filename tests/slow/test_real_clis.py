@@ -1,10 +1,8 @@
-"""The real Claude Code and Codex against a mock model. SIGNOFF_TEST_CLIS names the folder that holds both."""
+"""What is particular to the real Claude Code and Codex, against a mock model."""
 
 import base64
 import json
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import tomlkit
@@ -14,73 +12,15 @@ from signoff._agents.backend import Order, Transcript
 from signoff._agents.session import MAX_REPEATS
 from signoff._core.config import AgentConfig
 from signoff._roles import replies
-from tests.kit import APPROVE, Lab, act, cite
+from tests.kit import APPROVE, act, cite
+from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT
+from tests.mock.server import REFRESHED, URL
 from tests.slow import offline
-from tests.slow.mock_model import REFRESHED, TOKENS_CACHED, TOKENS_IN, TOKENS_OUT, URL
+from tests.slow.clis import AUDITOR, EXECUTOR, MANAGER, WORK, Offline
 
-EXECUTOR, AUDITOR, MANAGER = "You are the executor", "You are the auditor of task", "You are the manager"
-SURVEY, FINAL_AUDIT = "Survey this repository", "You are the auditor of the whole branch"
-WORK = [{"write": {"a.txt": "done\n"}}, {"say": "Write a.txt"}]
 OTHER = {"claude": "codex", "codex": "claude"}
-LEAST_TOOLS = {
-    "claude": {"StructuredOutput"},
-    "codex": {"exec", "wait", "sleep", "request_user_input_async", "send_message_to_user_async"},
-}
 
 each_cli = pytest.mark.parametrize("cli", ["claude", "codex"])
-
-
-class Offline(Lab):
-    """A lab with both programs, whose `run` has no network but the mock. Other roles are scripted."""
-
-    def __init__(self, folder):
-        super().__init__(folder)
-        clis = Path(os.environ["SIGNOFF_TEST_CLIS"])
-        for name in OTHER:
-            (self.bin / name).symlink_to((clis / name).resolve(strict=True))
-        self.offer("node")
-        self.env |= {"ANTHROPIC_API_KEY": "dummy-anthropic-key", "OPENAI_API_KEY": "dummy-openai-key"}
-        self.commit({"README.md": "A project.\n"})
-        self.script()
-        self.configure(limits={"retry_seconds": 0.1}, sandbox={"allow_unconfined": False})
-        self.agent("claude", base_url=URL)
-        self.agent("codex", base_url=f"{URL}/v1")
-
-    def agent(self, cli, **settings):
-        self.configure(agents={cli: self.settings["agents"].get(cli, {"kind": cli}) | settings})
-
-    def cast(self, **roles):
-        self.configure(roles={"default": "scripted", "auditor": "scripted"} | roles)
-
-    def run(self, script, *args, code=0):
-        (self.folder / "script.json").write_text(json.dumps(script))
-        plain, self.program = self.program, offline.wrapped(self.folder, self.program)
-        try:
-            account = self("run", *args, code=code, timeout=180)
-        finally:
-            self.program = plain
-        assert json.loads((self.folder / "survivors.json").read_text()) == []
-        return account
-
-    def execute(self, cli, *calls, code=0):
-        self.cast(executor=cli)
-        self.simple("a")
-        return self.run({EXECUTOR: calls}, "--rounds", "1", code=code)
-
-    def requests(self, words):
-        rows = map(json.loads, (self.folder / "requests.jsonl").read_text().splitlines())
-        return [row for row in rows if row["words"] == words]
-
-    def heard(self, words):
-        """All that the model was told in its last request."""
-        return json.dumps(self.requests(words)[-1]["body"])
-
-    def replies(self, role):
-        rows = self.sql("SELECT reply FROM calls WHERE role = ? ORDER BY id", role)
-        return [json.loads(reply) for (reply,) in rows]
-
-    def faults(self):
-        return [reply["fault"] and reply["fault"]["kind"] for reply in self.replies("executor")]
 
 
 @pytest.fixture
@@ -111,48 +51,6 @@ def test_codex_is_priced_from_its_tokens_when_its_model_is_named(lab):
     assert lab.sql("SELECT usd FROM calls") == [(pytest.approx(price),)]
 
 
-def tools_in(node):
-    """Codex lists its tools in groups, among its input."""
-    members = [*node.get("tools", []), *(item for item in node.get("input", []) if "tools" in item)]
-    return {
-        name for m in members for name in (tools_in(m) if "tools" in m else [m.get("name", m.get("type"))])
-    }
-
-
-@each_cli
-def test_a_goal_is_surveyed_planned_without_tools_and_audited(lab, cli):
-    lab.script(executor=[{"write": {"a.txt": "done\n"}}])
-    lab.cast(manager=cli, auditor=cli)
-    criteria = [{"text": "a.txt says done", "command": "grep -q done a.txt"}]
-    plan = act({"action": "add", "id": "a", "title": "Write a.txt", "criteria": criteria})
-    script = {
-        SURVEY: [[{"say": {"notes": "SURVEY-NOTES"}}]],
-        MANAGER: [[{"run": "echo ran | tr a-z A-Z | sed s/^/IT-/"}, {"write": {"b.txt": "b"}}, plan]],
-        AUDITOR: [[APPROVE]],
-        FINAL_AUDIT: [[APPROVE]],
-    }
-    lab.run(script, "Write a")
-    assert lab.roles() == ["auditor", "manager", "executor", "auditor", "auditor"]
-    assert lab.shipped() == ["a: Write a.txt"]
-    assert "SURVEY-NOTES" in lab.heard(MANAGER)
-    assert "IT-RAN" not in lab.heard(MANAGER)
-    assert not list(lab.home.rglob("b.txt"))
-    assert tools_in(lab.requests(MANAGER)[0]["body"]) == LEAST_TOOLS[cli]
-
-
-@each_cli
-def test_a_rate_limit_and_a_server_error_wait_and_cost_no_round(lab, cli):
-    account = lab.execute(cli, [{"status": 429}], [{"status": 500}], WORK)
-    assert lab.faults() == ["limit", "transient", None]
-    assert f"{cli} could not reach its model; waiting until" in account
-
-
-@each_cli
-def test_a_refused_key_stops_the_run_at_once(lab, cli):
-    assert f"{cli} was refused" in lab.execute(cli, [{"status": 401}], WORK, code=1)
-    assert lab.faults() == ["refused"]
-
-
 def test_a_rate_limit_inside_a_stream_of_codex_costs_no_round(lab):
     lab.execute("codex", [{"breaks": "rate_limit_exceeded"}], WORK)
     assert lab.faults() == ["limit", None]
@@ -166,10 +64,9 @@ def test_the_words_rate_limit_in_a_reply_do_nothing(lab, cli):
 
 
 @each_cli
-@pytest.mark.parametrize(("where", "bubblewrap"), [("headers", True), ("stream", False)])
-def test_a_silent_model_ends_the_call_and_its_processes(lab, cli, where, bubblewrap):
-    lab.configure(limits={"idle_seconds": 5}, sandbox={"bubblewrap": bubblewrap, "allow_unconfined": True})
-    lab.execute(cli, [{"run": "setsid sleep 600 > /dev/null 2>&1 &"}, {"hang": where}], code=3)
+def test_a_stream_that_stalls_ends_the_call_and_its_processes_without_a_sandbox(lab, cli):
+    lab.configure(limits={"idle_seconds": 5}, sandbox={"bubblewrap": False, "allow_unconfined": True})
+    lab.execute(cli, [{"run": "setsid sleep 600 > /dev/null 2>&1 &"}, {"hang": "stream"}], code=3)
     assert "silent and idle" in lab.replies("executor")[0]["fault"]["message"]
     assert len(lab.requests(EXECUTOR)) >= 2
 

@@ -1,11 +1,14 @@
 """The built-in agent, with a model behind an API. It runs confined, as any other agent does."""
 
+import compileall
+import importlib.util
 import json
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
-from signoff._agents.backend import Launch, Order, Transcript, describe, events_in
+from signoff._agents.backend import Backend, Launch, Order, Transcript, describe, events_in
 from signoff._core.config import AgentConfig
 from signoff._core.trace import Step, usage_of
 from signoff._journal.calls import Fault
@@ -15,7 +18,7 @@ _START = (
     "import os, sys; sys.path[:] = os.environ.pop('SIGNOFF_IMPORT_PATH').split(os.pathsep); "
     "from signoff._agents.react.worker import main; main()"
 )
-_NEED_A_KEY = ("ANTHROPIC", "OPENAI", "GOOGLE")
+_CLIENTS = {"ANTHROPIC": "anthropic", "OPENAI": "openai", "GOOGLE": "google.genai"}
 
 
 def _provider(agent: AgentConfig) -> str:
@@ -31,16 +34,23 @@ def _usual_keys(agent: AgentConfig) -> list[str]:
 def model_problem(agent: AgentConfig) -> str | None:
     """What is plainly missing for a call, as far as that can be told without loading the model layer."""
     if ":" not in (agent.model or ""):
-        return 'needs model = "PROVIDER:NAME", such as "anthropic:claude-sonnet-4-5" or "openai-chat:NAME"'
+        return 'needs model = "PROVIDER:NAME", such as "anthropic:claude-sonnet-5-5" or "openai-chat:NAME"'
     keys, provider = _usual_keys(agent), _provider(agent)
-    if keys and provider in _NEED_A_KEY and not any(map(os.environ.get, [*keys, f"{provider}_BASE_URL"])):
+    if keys and provider in _CLIENTS and not any(map(os.environ.get, [*keys, f"{provider}_BASE_URL"])):
         return f"needs the variable {keys[0]}, which is not set"
     return None
 
 
-class Api:
+@cache
+def _compile(package: str) -> None:
+    """Some installers leave no bytecode, and the sandbox cannot write any: each call would take 10 s more."""
+    found = importlib.util.find_spec(package)
+    if found and found.origin and found.cached and not os.path.exists(found.cached):
+        compileall.compile_dir(os.path.dirname(found.origin), quiet=2)
+
+
+class Api(Backend):
     streams_events = True
-    tested = None
 
     def variables(self, agent: AgentConfig) -> list[str]:
         for_servers = [name for server in agent.mcp.values() for name in server.env]
@@ -57,6 +67,8 @@ class Api:
 
     def launch(self, order: Order) -> Launch:
         agent, pause = order.agent, min(order.limits.retry_seconds, 5)
+        for package in ("pydantic_ai", _CLIENTS.get(_provider(agent), "openai"), "httpx2", "genai_prices"):
+            _compile(package)
         facts = {
             "agent": agent.model_dump(exclude_defaults=True),
             "tools": order.tools,

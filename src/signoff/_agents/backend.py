@@ -83,13 +83,15 @@ class Transcript:
 
 class Backend(Protocol):
     streams_events: bool
-
-    @property
-    def tested(self) -> str | None:
-        """The version of its program that the conformance suite runs."""
+    tested: str | None = None
+    """The version of its program that the conformance suite runs."""
 
     def variables(self, agent: AgentConfig) -> list[str]:
         """Passed on from the user's environment."""
+
+    def fault_for_exit(self, code: int) -> FaultKind:
+        """What an exit code means, where no event has said what went wrong."""
+        return "failed"
 
     def program(self, agent: AgentConfig) -> str: ...
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backend import Launch, Order, Transcript, describe, events_in, fault_for_status
+from signoff._agents.backend import Backend, Launch, Order, Transcript, describe, events_in, fault_for_status
 from signoff._core.config import AgentConfig
 from signoff._core.records import Usage
 from signoff._core.text import line
@@ -26,7 +26,7 @@ _OWN_SANDBOX = {"sandbox": {"enabled": True, "allowUnsandboxedCommands": False}}
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
-class Claude:
+class Claude(Backend):
     streams_events = True
     tested = "2.1.358"
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backend import Launch, Order, Transcript, describe, events_in, fault_for_status
+from signoff._agents.backend import Backend, Launch, Order, Transcript, describe, events_in, fault_for_status
 from signoff._core.config import AgentConfig
 from signoff._core.records import Usage
 from signoff._core.text import line
@@ -33,7 +33,7 @@ _LOGIN = ".codex/auth.json"
 _RESET = re.compile(r"try again at (?:(\w{3}) (\d+)\w*, (\d{4}) )?(\d+:\d+ [AP]M)", re.I)
 
 
-class Codex:
+class Codex(Backend):
     streams_events = True
     tested = "0.177.3"
 

@@ -1,17 +1,26 @@
 """Any program as an agent: the prompt on its standard input, the reply on its standard output."""
 
+import os
 from pathlib import Path
 
-from signoff._agents.backend import Launch, Order, Transcript
+from signoff._agents.backend import Backend, Launch, Order, Transcript
 from signoff._core.config import AgentConfig
+from signoff._journal.calls import FaultKind
 
 
-class Command:
+class Command(Backend):
     streams_events = False
-    tested = None
 
     def variables(self, agent: AgentConfig) -> list[str]:
         return []
+
+    def fault_for_exit(self, code: int) -> FaultKind:
+        kinds: dict[int, FaultKind] = {
+            os.EX_TEMPFAIL: "limit",
+            os.EX_UNAVAILABLE: "transient",
+            os.EX_NOPERM: "refused",
+        }
+        return kinds.get(code, "failed")
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0]

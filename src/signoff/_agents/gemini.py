@@ -6,31 +6,35 @@ import re
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backend import Launch, Order, Transcript, describe, events_in, fault_for_status
+from signoff._agents.backend import Backend, Launch, Order, Transcript, describe, events_in, fault_for_status
 from signoff._core.config import AgentConfig
 from signoff._core.records import Usage
 from signoff._core.text import line
-from signoff._journal.calls import Fault
+from signoff._journal.calls import Fault, FaultKind
 
 _LOOKING = ["read_file", "glob", "grep_search", "list_directory", "run_shell_command"]
 _ALLOWED = {"none": [], "inspect": _LOOKING, "edit": [*_LOOKING, "write_file", "replace"]}
 _SETTINGS = {
     "general": {"maxAttempts": 2, "enableAutoUpdate": False},
-    # There is no switch for workspace instructions, so they are looked for under a name that nobody uses.
-    "context": {"fileName": "signoff-reads-no-instructions.md"},
     "skills": {"enabled": False},
     "advanced": {"ignoreLocalEnv": True},
     "privacy": {"usageStatisticsEnabled": False},
 }
+_SIGNED_OUT = 41
+_STATUSES = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 502, 503, 504)}
+"""It exits with the HTTP status that ended it."""
 _LOGIN = ".gemini/oauth_creds.json"
 
 
-class Gemini:
+class Gemini(Backend):
     streams_events = True
     tested = "0.72.0"
 
     def variables(self, agent: AgentConfig) -> list[str]:
         return ["GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_CLOUD_PROJECT"]
+
+    def fault_for_exit(self, code: int) -> FaultKind:
+        return "refused" if code == _SIGNED_OUT else fault_for_status(_STATUSES.get(code, 400))
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "gemini"
@@ -91,7 +95,10 @@ def _policy(allowed: list[str]) -> str:
 
 def _without_includes(prompt: str) -> str:
     """`@path` would paste a file into the prompt."""
-    return re.sub(r"(?<!\\)@", r"\\@", prompt)
+    escaped, changes = re.subn(r"(?<!\\)@", r"\\@", prompt)
+    return (
+        f"{escaped}\nAbove, a backslash before an at sign is not part of the text.\n" if changes else prompt
+    )
 
 
 def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
@@ -108,8 +115,6 @@ def _fault(message: str) -> Fault:
     shown = line(message, 400)
     if re.search(r"(?i)API key not valid|API_KEY_INVALID", message):
         return Fault(kind="refused", message=shown)
-    if status := re.search(r"""(?i)(?:code|status)\\?"?:? ?(\d{3})\b""", message):
-        return Fault(kind=fault_for_status(int(status[1])), message=shown)
     if re.search(r"(?i)quota|rate limit|RESOURCE_EXHAUSTED|exhausted your", message):
         return Fault(kind="limit", message=shown)
     dropped = re.search(r"(?i)fetch failed|ECONN|timed out|overloaded|unavailable", message)

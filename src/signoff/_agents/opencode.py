@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backend import Launch, Order, Transcript, events_in, fault_for_status
+from signoff._agents.backend import Backend, Launch, Order, Transcript, events_in, fault_for_status
 from signoff._core.config import AgentConfig
 from signoff._core.records import Usage
 from signoff._core.text import line
@@ -17,7 +17,7 @@ _LOOKING = ("read", "glob", "grep", "bash")
 _ALLOWED = {"none": (), "inspect": _LOOKING, "edit": (*_LOOKING, "edit")}
 
 
-class OpenCode:
+class OpenCode(Backend):
     streams_events = True
     tested = "1.19.5"
 

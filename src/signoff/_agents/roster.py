@@ -25,7 +25,7 @@ class NoAgentError(UsageError):
             f'Pass `--agent {found[0]}`, or set default = "{found[0]}" under [roles] in signoff.toml'
             if found
             else "no agent is configured, and no agent's CLI is on PATH. With an API key, pass "
-            "`--agent api:PROVIDER:MODEL`, such as api:anthropic:claude-sonnet-4-5; "
+            "`--agent api:PROVIDER:MODEL`, such as api:anthropic:claude-sonnet-5-5; "
             "or add an agent to signoff.toml"
         )
 

@@ -126,6 +126,8 @@ class Session:
             return Fault(kind="refused", message=f"it could not start: {ending.detail}")
         if ending.exit and (complaint := self.job.output("stderr")).startswith("bwrap: "):
             return Fault(kind="refused", message=f"it could not start: {line(complaint, 400)}")
+        if transcript.fault and transcript.fault.kind == "failed":
+            return transcript.fault._with(kind=self._backend.fault_for_exit(ending.exit))
         if transcript.fault:
             return transcript.fault
         if hang := {
@@ -137,7 +139,10 @@ class Session:
             return None if answered else Fault(kind="timeout", message=hang)
         if ending.why == "exit" and ending.exit:
             complaint = line(self.job.output("stderr")[-600:], 400)
-            return Fault(kind="failed", message=f"it exited with code {ending.exit}. {complaint}".strip())
+            return Fault(
+                kind=self._backend.fault_for_exit(ending.exit),
+                message=f"it exited with code {ending.exit}. {complaint}".strip(),
+            )
         if not transcript.finished or not transcript.text.strip():
             return Fault(kind="failed", message="it ended without a reply")
         return None

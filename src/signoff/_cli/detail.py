@@ -1,18 +1,22 @@
 """One task, in full, for the user's eyes: hidden checks are shown too."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from signoff._api.views import TaskDetail
 from signoff._cli.account import print_tasks, usage
 from signoff._cli.output import indented, say
+from signoff._cli.steps import print_trace
 from signoff._core.contract import Contract
 from signoff._core.records import Finding
 from signoff._core.text import clip, line
+from signoff._core.trace import Trace
 from signoff._roles.prompts import contract_text
 
+_TRACED_CALLS, _TRACED_STEPS = 4, 8
 
-def print_detail(detail: TaskDetail) -> None:
+
+def print_detail(detail: TaskDetail, trace_of: Callable[[str], Trace]) -> None:
     task = detail.task
     print_tasks([task])
     say(f"\nContract, version {task.version}, {task.lane} lane", bold=True)
@@ -35,7 +39,11 @@ def print_detail(detail: TaskDetail) -> None:
     if detail.calls:
         say(f"\nCalls: {usage(detail.spent)}", bold=True)
         for call in detail.calls:
-            say(f"  {call.role} ({call.agent}): {call.log if os.path.exists(call.log) else 'log removed'}")
+            log = call.log if os.path.exists(call.log) else "log removed"
+            say(f"  {call.id}, {call.role} ({call.agent}): {log}")
+            trace = trace_of(call.id) if call in detail.calls[-_TRACED_CALLS:] else None
+            if trace and any(step.tool for step in trace.trace):
+                print_trace(trace, last=_TRACED_STEPS, indent=4)
     if detail.diff:
         say("\nDiff", bold=True)
         for row in detail.diff.splitlines():

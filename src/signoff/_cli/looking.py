@@ -33,12 +33,21 @@ def log(
 
 
 def show(
-    id: Annotated[str, typer.Argument(help="A task, or a request about one.")], as_json: Json = False
+    id: Annotated[str, typer.Argument(help="A task, a request about one, a call-N or an agent-N.")],
+    as_json: Json = False,
 ) -> None:
-    """Show a task: its contract, attempts, findings, receipt and diff."""
+    """Show a task, with its contract, attempts, findings, receipt and diff; or an agent's steps."""
+    from signoff._api.traces import is_trace_id
     from signoff._cli.detail import print_detail
+    from signoff._cli.steps import print_trace
 
-    (emit if as_json else print_detail)(open_project().show(id))
+    project = open_project()
+    if is_trace_id(id) and all(task.id != id for task in project.tasks()):
+        (emit if as_json else print_trace)(project.trace(id))
+    elif as_json:
+        emit(project.show(id))
+    else:
+        print_detail(project.show(id), project.trace)
 
 
 def report(

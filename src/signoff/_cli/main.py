@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from signoff._cli import harden, looking, mcp, plan, probe, research, running, steering, tasks, upkeep
+from signoff._cli import agent, harden, looking, mcp, plan, probe, research, running, steering, tasks, upkeep
 from signoff._cli.output import Chosen
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import plain
@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(running.demo, upkeep.init, upkeep.doctor, running.run),
+    *(running.demo, upkeep.init, upkeep.doctor, running.run, agent.agent),
     *(looking.status, looking.log, looking.show, looking.report, upkeep.verify, upkeep.merge),
     *(steering.approve, steering.reject, steering.answer, steering.tell, steering.stop, upkeep.gc),
 ):

@@ -12,7 +12,7 @@ from signoff._core.text import plain
 Json = Annotated[bool, typer.Option("--json", help="Print JSON only.")]
 
 COLOURS = {
-    **dict.fromkeys(("done", "already_done", "proved", "pass", "ok"), "green"),
+    **dict.fromkeys(("done", "already_done", "proved", "measured", "pass", "ok"), "green"),
     **dict.fromkeys(
         ("audited", "held", "waiting", "limit", "stopped", "warning", "request", "wait", "note"), "yellow"
     ),

@@ -20,10 +20,13 @@ def init(
         say(f'Wrote {path}:\n\n{text}\nNext: signoff doctor, then signoff run "what you want"')
 
 
-def doctor(as_json: Json = False) -> None:
-    """Check git, the settings, the sandbox, the agents and the suite. No agent is called."""
+def doctor(
+    live: Annotated[bool, typer.Option("--live", help="Make one small call to each agent.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Check git, the settings, the sandbox, the agents and the suite."""
     found = []
-    for diagnosis in open_project().doctor():
+    for diagnosis in open_project().doctor(live=live):
         found.append(diagnosis)
         if not as_json:
             say(f"{diagnosis.state:<8} {diagnosis.subject}: {diagnosis.detail}", diagnosis.state)

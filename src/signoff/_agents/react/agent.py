@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ValidationError
 
+from signoff._agents.api import Api
 from signoff._agents.react.context import Context
 from signoff._agents.react.memory import Memory, Run
 from signoff._agents.react.recall import note_tools, notes_text, recall_tool
@@ -18,10 +19,11 @@ from signoff._agents.react.tool import Outcome, Tool
 from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.errors import Halt, UsageError
 from signoff._core.model import explain
-from signoff._core.secrets import pattern_for, secret_values
+from signoff._core.secrets import KEY_PATTERN, pattern_for, secret_values
 from signoff._core.table import nearest
 from signoff._core.text import some
 from signoff._core.trace import Step, Trace, usage_of
+from signoff._host.environment import inherited
 from signoff._journal.calls import Fault
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ class Agent:
         """Nobody can approve, so irreversible tools are not offered."""
         self._pauses: list[float] = [1, 2, 4, 8]
         self._on_wait: Callable[[str], None] = lambda text: None
-        self._secrets = pattern_for(secret_values(os.environ))
+        self._secrets = KEY_PATTERN
         self._fault: Fault | None = None
 
     @classmethod
@@ -220,7 +222,9 @@ class Agent:
         return {tool.name: tool for tool in found if not (tool.irreversible and self._unattended)}
 
     def _masked(self, text: str) -> str:
-        return re.sub(self._secrets, "[masked]", text).encode(errors="replace").decode()
+        keys = inherited(filter(None, (self._config.api_key_env, *Api().variables(self._config))))
+        secrets = f"{pattern_for(secret_values(keys))}|{self._secrets}"
+        return re.sub(secrets, "[masked]", text).encode(errors="replace").decode()
 
 
 def _is_irreversible(tool: Tool | McpServer) -> bool:

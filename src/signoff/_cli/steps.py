@@ -1,0 +1,65 @@
+"""An agent's steps, printed the same way for every back end."""
+
+import json
+
+from signoff._cli.output import indented, say
+from signoff._core.text import clip, count, line
+from signoff._core.trace import Step, Trace, action_of, usage_of
+
+_ROWS = 8
+
+
+class StepPrinter:
+    """Keeps the running cost. With `whole`, nothing is shortened."""
+
+    def __init__(self, earlier: tuple[Step, ...] = (), *, whole: bool = False, indent: int = 0) -> None:
+        self._steps, self._whole, self._indent = list(earlier), whole, indent
+
+    def __call__(self, step: Step) -> None:
+        is_new = not self._steps or self._steps[-1].number != step.number
+        self._steps.append(step)
+        if is_new:
+            usd = usage_of(self._steps).usd
+            tokens = f"  {step.tokens_in:,} tokens in, {step.tokens_out:,} out" if step.tokens_in else ""
+            cost = f", ${usd:.4f} so far" if usd is not None and tokens else ""
+            say(f"{'':<{self._indent}}Step {step.number}{tokens}{cost}", bold=True)
+        self._field("thought" if step.tool or step.result else "says", step.thought)
+        if step.tool:
+            brief = {k: line(v, 200) if isinstance(v, str) else v for k, v in step.arguments.items()}
+            self._field("action", action_of(step if self._whole else step._with(arguments=brief)), "running")
+        self._field("result", step.result or "", "warning" if step.failed else None)
+
+    def _field(self, name: str, text: str, mood: str | None = None) -> None:
+        rows = (text if self._whole or name == "says" else clip(text, 1200)).strip().splitlines()
+        if len(rows) > _ROWS + 1 and not self._whole and name != "says":
+            rows[_ROWS - 2 : -2] = [f"[{count(len(rows) - _ROWS, 'more line')}]"]
+        if rows:
+            body = indented("\n".join(rows), self._indent + 11).lstrip()
+            say(f"{'':<{self._indent}}  {name:<8} {body}", mood)
+
+
+def print_ending(trace: Trace, indent: int = 0) -> None:
+    tokens = trace.tokens_in + trace.tokens_out
+    cost = "cost unknown" if trace.usd is None else f"${trace.usd:.4f}"
+    facts = ", ".join(
+        [trace.id, count(trace.steps, "step"), *([count(tokens, "token")] if tokens else []), cost]
+    )
+    stop = ": ".join(filter(None, ((trace.stop or "not ended").capitalize(), trace.reason)))
+    say(f"{'':<{indent}}{stop} ({facts})", trace.stop, bold=True)
+
+
+def print_pending(step: Step) -> None:
+    """In full, since this is what a person approves."""
+    say(f"{step.thought}\nIt asks to run {step.tool} with:".strip(), "waiting")
+    say(indented(json.dumps(step.arguments, indent=2, ensure_ascii=False), 2))
+
+
+def print_trace(trace: Trace, *, last: int | None = None, indent: int = 0) -> None:
+    """All of a trace, or its `last` steps in short."""
+    skipped = trace.trace[:-last] if last else ()
+    if skipped:
+        say(f"{'':<{indent}}({len(skipped)} earlier steps; `signoff show {trace.id}` has all)")
+    printer = StepPrinter(skipped, whole=last is None, indent=indent)
+    for step in trace.trace[len(skipped) :]:
+        printer(step._with(thought=clip(step.thought, 600)) if last else step)
+    print_ending(trace, indent)

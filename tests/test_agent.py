@@ -1,0 +1,246 @@
+"""The built-in agent through its Python API, with real provider clients and a scripted model."""
+
+import itertools
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from signoff import Agent, McpServer, Tool, UsageError
+from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT, tools_in
+from tests.mock.puppet import call
+
+DONE = {"say": "All done"}
+SHOP = str(Path(__file__).parent / "mock" / "shop_server.py")
+
+
+def look_up(order: str) -> dict:
+    """Find an order."""
+    return {"1042": {"tracking": "ZX-81"}}[order]
+
+
+def page(number: int) -> str:
+    """Fetch a page."""
+    return f"PAGE-{number} " + "lorem ipsum " * 150
+
+
+def test_tools_answer_every_miss_in_words(puppet):
+    async def silent() -> None:
+        """Say nothing."""
+
+    broken = {"calls": [["look_up", "{not json"]]}
+    misses = [call("lookup"), call("look_up", id=1), call("look_up", order="7"), call("silent"), broken]
+    puppet.play(*misses, call("look_up", order="1042") | {"think": "Now the real one"}, DONE)
+    trace = Agent(**puppet.settings, tools=[look_up, silent], instructions="Be brief.").run("Find 1042")
+    assert (trace.stop, trace.steps, trace.answer, trace.usd) == ("done", 7, "All done", None)
+    expected = [
+        "did you mean 'look_up'",
+        "look_up takes: order",
+        "KeyError",
+        "returned nothing",
+        "no JSON",
+        "ZX-81",
+    ]
+    for words, result in zip(expected, puppet.results(), strict=True):
+        assert words in result
+    assert trace.trace[5].thought == "Now the real one"
+    assert all("Be brief." in request["messages"][0]["content"] for request in puppet.requests())
+
+
+@pytest.mark.parametrize(
+    ("steps", "taken"),
+    [
+        ([call("look_up", order="1042")], 3),
+        ([call("look_up", order=words) for words in ("Order 7", "order  7 ", "order #7", "ORDER 7!")], 3),
+        ([call("look_up", order="1042"), call("page", number=1)] * 9, 5),
+        ([{"say": ""}], 3),
+    ],
+)
+def test_a_model_that_repeats_itself_is_warned_once_and_then_stuck(puppet, steps, taken):
+    puppet.play(*steps)
+    trace = Agent(**puppet.settings, tools=[look_up, page]).run("Go")
+    assert (trace.stop, trace.steps) == ("stuck", taken)
+    assert json.dumps(puppet.requests()[-1]).count("Warning: you did this before") == 1
+
+
+def test_trying_again_after_a_change_is_no_repeat(puppet):
+    tries = [step for n in range(6) for step in (call("look_up", order="7"), call("page", number=n))]
+    puppet.play(*tries, *(call("look_up", order=str(n)) for n in range(2001, 2006)), DONE)
+    assert Agent(**puppet.settings, tools=[look_up, page]).run("Go").stop == "done"
+    assert "Warning" not in json.dumps(puppet.requests()[-1])
+
+
+@pytest.mark.parametrize(("protocol", "bytes_a_token", "steps"), [("tools", 4, 200), ("text", 2, 40)])
+def test_a_long_run_stays_within_its_context_and_can_read_back_what_was_dropped(
+    puppet, protocol, bytes_a_token, steps
+):
+    budget, numbers = 4000, itertools.count(1)
+
+    def tokens(request):
+        return len(json.dumps([request["messages"], request.get("tools")])) // bytes_a_token
+
+    def model(request):
+        number = next(numbers)
+        name, given = ("page", {"number": number}) if number < steps - 1 else ("recall", {"step": 3})
+        step = (
+            call(name, **given)
+            if protocol == "tools"
+            else {"say": f"Action: {name}\nInput: {json.dumps(given)}"}
+        )
+        return (DONE if number == steps else step) | {"tokens_in": tokens(request)}
+
+    puppet.play(model)
+    settings = {"context_tokens": budget, "steps": steps, "protocol": protocol, "instructions": "THE-RULE"}
+    trace = Agent(**puppet.settings, tools=[page], **settings).run("THE-GOAL")
+    requests = puppet.requests()
+    heard = [json.dumps(request) for request in requests]
+    assert (trace.stop, trace.steps) == ("done", steps)
+    assert budget / 2 < max(map(tokens, requests)) <= budget
+    assert all("THE-GOAL" in text and "THE-RULE" in text for text in heard)
+    first_result, first_step = (
+        next(n for n, t in enumerate(heard) if m in t) for m in ("was dropped", "were dropped")
+    )
+    assert first_result < first_step
+    assert "`recall` with step=1 shows it again" in heard[first_result]
+    assert "PAGE-3 " not in heard[-2]
+    assert "PAGE-3 " in heard[-1]
+
+
+def test_a_result_or_a_goal_that_is_too_large_never_goes_out_whole(puppet):
+    puppet.play(call("flood"), {"status": 400, "code": "context_length_exceeded"}, DONE)
+    flood = Tool(lambda: "é" * 500_000, name="flood", description="Say a lot.")
+    agent = Agent(**puppet.settings, tools=[flood], context_tokens=8000)
+    assert agent.run("Go").stop == "done"
+    sizes = [len(json.dumps(request, ensure_ascii=False).encode()) for request in puppet.requests()]
+    assert sizes[2] < sizes[1] < 3 * 8000
+    assert re.search(r"`recall` with step=1 and offset=\d+", puppet.results()[0])
+    trace = agent.run("x" * 30_000)
+    assert (trace.stop, len(puppet.requests())) == ("error", 3)
+    assert "context_tokens" in trace.reason
+
+
+def test_an_irreversible_call_waits_survives_a_restart_and_runs_at_most_once(puppet, tmp_path):
+    sent = []
+
+    def send(to: str) -> str:
+        """Send the mail."""
+        sent.append(to)
+        if to == "cut":
+            raise SystemExit
+        return "sent"
+
+    def restarted():
+        return Agent(**puppet.settings, tools=[Tool(send, irreversible=True)], memory=tmp_path / "memory.db")
+
+    puppet.play(*(call("send", to=to) for to in ("ann", "ann", "bob", "cut", "cut")), DONE)
+    first = restarted().run("Mail them")
+    assert (first.stop, first.pending.arguments, sent) == ("waiting", {"to": "ann"}, [])
+    assert restarted().run("Mail them") == restarted().resume(first.id) == first
+    assert restarted().approve(first.id).pending.arguments == {"to": "bob"}
+    assert restarted().reject(first.id, "Not Bob").pending.arguments == {"to": "cut"}
+    with pytest.raises(SystemExit):
+        restarted().approve(first.id)
+    with pytest.raises(UsageError, match="waits for no approval"):
+        restarted().approve(first.id)
+    assert restarted().resume(first.id).stop == "done"
+    assert sent == ["ann", "cut"]
+    for words, result in zip(
+        ["sent", "only once", "Not Bob", "interrupted", "only once"], puppet.results(), strict=True
+    ):
+        assert words in result
+
+
+def test_notes_are_there_on_the_next_run(puppet, tmp_path):
+    notes = [
+        call("remember", text="Tabs, never spaces"),
+        call("remember", text="WRONG"),
+        call("forget", note=2),
+    ]
+    puppet.play(*notes, DONE)
+    Agent(**puppet.settings, memory=tmp_path / "memory.db").run("Learn")
+    puppet.play(DONE)
+    Agent(**puppet.settings, memory=tmp_path / "memory.db").run("Work")
+    assert "1. Tabs, never spaces" in json.dumps(puppet.requests()[0])
+    assert "WRONG" not in json.dumps(puppet.requests()[0])
+
+
+def test_a_plan_comes_first_and_stays_pinned(puppet):
+    puppet.play({"say": "1. THE-PLAN"}, call("page", number=1), DONE)
+    trace = Agent(**puppet.settings, tools=[page], mode="plan").run("Go")
+    first, *later = puppet.requests()
+    assert (trace.answer, tools_in(first)) == ("All done", set())
+    assert all("THE-PLAN" in request["messages"][1]["content"] for request in later)
+
+
+def test_the_text_protocol_forgives_what_small_models_write(puppet):
+    replies = [
+        'Thought: look\nAction: look_up\nInput: {"order": "1042"}\nResult: INVENTED\nAnswer: INVENTED',
+        '**Action:** `page`\n**Action Input:**\n```json\n{"number": 2}\n```',
+        "Action: page\nInput: 3",
+        "Action: page\nInput: {number: 4}",
+        "Thought: hmm",
+        "Thought: enough\nFinal Answer: ZX-81\nAction: none",
+    ]
+    puppet.play(*({"say": reply} for reply in replies))
+    trace = Agent(**puppet.settings, tools=[look_up, page], protocol="text").run("Go")
+    for words, step in zip(
+        ["ZX-81", "PAGE-2", "PAGE-3", "not valid JSON", "no Action"], trace.trace, strict=False
+    ):
+        assert words in step.result
+    assert (trace.stop, trace.steps, trace.answer) == ("done", 6, "ZX-81\nAction: none")
+    assert "tools" not in puppet.requests()[-1]
+    assert "INVENTED" not in json.dumps(puppet.requests()[-1])
+
+
+@pytest.mark.filterwarnings("ignore:Model .* is deprecated")
+def test_limits_and_errors_are_never_done(puppet):
+    numbers = itertools.count()
+    puppet.play(lambda request: call("page", number=next(numbers)))
+    priced = puppet.settings | {"model": "openai-chat:gpt-5"}
+    one = ((TOKENS_IN - TOKENS_CACHED) * 1.25 + TOKENS_CACHED * 0.125 + TOKENS_OUT * 10) / 1e6
+    trace = Agent(**priced, tools=[page], usd=2.5 * one).run("Go")
+    assert (trace.stop, trace.steps, trace.usd) == ("limit", 3, pytest.approx(3 * one))
+    agent = Agent(**puppet.settings, tools=[page], steps=2)
+    assert (agent.run("Go").stop, agent.resume("agent-1").steps) == ("limit", 4)
+    puppet.play(
+        {"say": "Half an ans", "finish": "length"}, {"status": 400, "say": "m does not support tools"}
+    )
+    trace = agent.run("Go on")
+    assert (trace.stop, trace.answer) == ("error", "")
+    assert 'protocol = "text"' in trace.reason
+
+
+def test_another_agent_is_a_tool_and_its_cost_counts(puppet):
+    clerk = Agent(**puppet.settings, tools=[look_up], instructions="CLERK")
+    puppet.play(
+        call("clerk", goal="Find 1042"), DONE, CLERK=[call("look_up", order="1042"), {"say": "It is ZX-81"}]
+    )
+    trace = Agent(**puppet.settings, tools=[clerk.as_tool("clerk", "Finds orders.")]).run("Go")
+    assert (puppet.results(), trace.tokens_out) == (["It is ZX-81"], 4 * TOKENS_OUT)
+    with pytest.raises(UsageError, match="approval"):
+        Agent("", tools=[Tool(look_up, irreversible=True)]).as_tool("clerk", "Finds orders.")
+
+
+def test_an_mcp_server_gives_tools_and_its_destructive_one_waits(puppet, tmp_path):
+    puppet.play(call("stock", item="nut"), call("stock"), call("scrap", item="nut"), DONE)
+    agent = Agent(**puppet.settings, tools=[McpServer(command=[sys.executable, SHOP, str(tmp_path / "bin")])])
+    trace = agent.run("Go")
+    assert (trace.stop, (tmp_path / "bin").exists()) == ("waiting", False)
+    assert [(step.failed, "3333 of nut" in step.result) for step in trace.trace[:2]] == [
+        (False, True),
+        (True, False),
+    ]
+    assert (agent.approve(trace.id).stop, (tmp_path / "bin").read_text()) == ("done", "nut")
+    broken = Agent(
+        **puppet.settings, tools=[McpServer(command=[sys.executable, "-c", "exit('NO-DATABASE')"])]
+    )
+    assert "NO-DATABASE" in broken.run("Go").reason
+
+
+def test_anthropic_is_asked_to_cache_the_prompt(puppet):
+    puppet.play(call("page", number=1), DONE)
+    trace = Agent("anthropic:claude-sonnet-5-5", base_url=puppet.server.url, tools=[page]).run("Go")
+    assert trace.usd > 0
+    assert all("cache_control" in json.dumps(request) for request in puppet.requests())
