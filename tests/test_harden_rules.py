@@ -33,6 +33,7 @@ def test_cycles_cover_every_file_before_any_gets_a_third_turn(sizes):
         ("It crashes on [], which can be fixed by a guard.", "It crashes on [], which"),
         ("It crashes.\n```python\nif not rows: return\n```\nSuggested fix: a guard", "It crashes."),
         ("It crashes, so return early from the loop", "It crashes, so"),
+        ("The request method: GET is lost. Method: fuzzing", "The request method: GET is lost."),
         ("It crashes without safe_split", "It crashes without"),
     ],
 )

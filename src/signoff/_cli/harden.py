@@ -1,5 +1,86 @@
 """`harden`."""
 
+import contextlib
+import sys
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from signoff._cli.output import Json, emit, open_project, say
+from signoff._core.errors import EXIT_CODES
+from signoff._core.text import count, line
+
+if TYPE_CHECKING:
+    from signoff._api.harden_report import Hardening
+
 app = typer.Typer()
+
+_MOODS = {"fixed": "done", "skipped": "note"}
+
+
+@app.command()
+def harden(
+    cycles: Annotated[
+        int | None, typer.Option(help="Stop after this many. Default: when two find nothing new.")
+    ] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Work only on these paths.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave these paths alone.")
+    ] = None,
+    agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
+    rounds: Annotated[int | None, typer.Option(help="Grant this many more rounds.")] = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="Run nothing; print the report as Markdown.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Find and fix bugs, then simplify, on the branch autoresearch/improve."""
+    from signoff._api.harden_report import markdown
+    from signoff._cli.live import watching
+
+    project = open_project()
+    if report:
+        result = project.hardening()
+    else:
+        with contextlib.nullcontext() if as_json else watching() as listener:
+            result = project.harden(
+                cycles=cycles,
+                include=include or (),
+                exclude=exclude or (),
+                agent=agent,
+                rounds=rounds,
+                listener=listener,
+            )
+    if as_json:
+        emit(result)
+    elif report:
+        say(markdown(result).rstrip())
+    else:
+        _print(result)
+    sys.exit(EXIT_CODES[result.stop] if result.stop and not report else 0)
+
+
+def _print(result: "Hardening") -> None:
+    from signoff._core.flaws import counts_in_words
+    from signoff._core.records import cost_in_words
+
+    commits = {made.task: made for made in result.commits}
+    say()
+    for flaw in result.findings:
+        say(
+            f"{flaw.state:<12} {flaw.id}  {flaw.path}:{flaw.line}  {line(flaw.what, 80)}",
+            _MOODS.get(flaw.state),
+        )
+        made = commits.pop(flaw.id, None)
+        if detail := (made.url or made.commit[:10]) if made else line(flaw.reason):
+            say(f"{'':<13}{detail}")
+    for made in commits.values():
+        say(f"{'simplified':<12} {line(made.description, 80)} ({made.proof})", "done")
+        say(f"{'':<13}{made.url or made.commit[:10]}")
+    spent = f"{count(result.spent.calls, 'call')}, {cost_in_words(result.spent)}"
+    say(f"Findings: {counts_in_words(result.counts)}. {count(len(commits), 'simplification')}. {spent}.")
+    say(f"{result.stop}: {result.reason}", result.stop, bold=True)
+    if result.commits:
+        say(f"Next: `signoff harden --report`, then `signoff --branch {result.branch} merge`.")

@@ -46,6 +46,8 @@ class Flaw(Frozen):
     """What confirmed it."""
     reason: str = ""
     """Why it is unconfirmed or skipped."""
+    discarded: bool = False
+    """The user threw away the branch that it was to be fixed on, so it may be found again."""
 
 
 class Cycle(Frozen):

@@ -9,10 +9,11 @@ _SHORTEST_ECHO = 8
 _CLAUSE_END = re.compile(r"(?<=[.!?;])\s+|\n+")
 _CODE_BLOCK = re.compile(r"```.*?(```|\Z)", re.S)
 _LABEL = (
-    r"\b(fix|solution|remedy|remediation|mitigation|method|approach|suggestion|recommendation|design)\s*:"
+    r"(^\W*(method|approach|design)|\b((suggested|proposed|possible) )?"
+    r"(fix|solution|remedy|remediation|mitigation|suggestion|recommendation))\s*:"
 )
 _ADVICE = re.compile(
-    rf"(?i)((suggested|proposed|possible) )?{_LABEL}"
+    rf"(?i){_LABEL}"
     r"|\b(to fix|fix (it|this|by)|(the|a|one) (\w+ )?fix (is|would)|consider \w+ing|it would be better"
     r"|(can|could|should) be (fixed|replaced|changed|rewritten|refactored)"
     r"|(I|we) (found|ran|noticed|traced|tried|read|suggest|recommend)|(found|discovered) (this|it) by)\b"
@@ -44,7 +45,7 @@ class Scrubber:
         """A reproducer without the comments that tell the method or the fix."""
 
         def kept(comment: re.Match[str]) -> str:
-            tells = self._echo.search(comment[0]) or re.search(_LABEL, comment[0], re.I)
+            tells = self._echo.search(comment[0]) or re.match(rf"\W*{_LABEL}", comment[0], re.I)
             return "" if tells else comment[0]
 
         return _COMMENT.sub(kept, text)

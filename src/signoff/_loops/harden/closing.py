@@ -78,17 +78,15 @@ def finish_rollback(shop: Workshop, cycle: Cycle) -> None:
 
 
 def abandon(shop: Workshop, cycle: Cycle) -> None:
-    """End a cycle whose branch was deleted or rewritten. What it had not tried may be found again."""
+    """End a cycle whose branch was deleted or rewritten."""
     ledger, board = Ledger(shop.journal), shop.journal.board
     reason = f"{shop.repo.branch} was deleted or rewritten"
     for task in board.open():
         board.move(task.id, "dropped", reason)
     for flaw in ledger.flaws(cycle.number):
         if flaw.state in ("reported", "confirmed"):
-            if board.find(flaw.id):
-                ledger.put(flaw._with(state="skipped", reason=reason))
-            else:
-                ledger.forget(flaw)
+            state = "skipped" if flaw.state == "confirmed" else "unconfirmed"
+            ledger.put(flaw._with(state=state, reason=reason, discarded=True))
     _end(shop, cycle, f"not run, since {reason}")
 
 

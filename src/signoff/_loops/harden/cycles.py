@@ -65,10 +65,11 @@ def _recover(shop: Workshop) -> None:
         for cycle in unfinished:
             if not (tip and shop.repo.git.contains(tip, cycle.base)):
                 closing.abandon(shop, cycle)
-        for flaw in ledger.flaws():
-            task = journal.board.find(flaw.id) if flaw.state in ("fixed", "skipped") else None
-            if task and (task.status == "done") != (flaw.state == "fixed"):
-                ledger.put(green.concluded(flaw, task))
+        for shipment in journal.attempts.withdrawn():
+            task = journal.board.get(shipment.receipt.task or "")
+            journal.board.move(task.id, "dropped", task.reason)
+            for flaw in (flaw for flaw in ledger.flaws() if flaw.id == task.id):
+                ledger.put(flaw._with(state="skipped", reason=task.reason, discarded=True))
     shop.store.ignore_litter(shop.store.tip())
 
 

@@ -38,12 +38,8 @@ def mend(shop: Workshop, cycle: Cycle) -> None:
                 continue
             shop.journal.board.add(_contract(shop, here, tip), author=AUTHOR, id=flaw.id)
         task = carry_out(shop, flaw.id, _recipe(shop, here))
-        ledger.put(concluded(flaw, task))
+        ledger.put(flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason))
     ledger.put_cycle(cycle._with(stage="refactor"))
-
-
-def concluded(flaw: Flaw, task: Task) -> Flaw:
-    return flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason)
 
 
 def _require_still_there(shop: Workshop, flaw: Flaw, cycle: Cycle, tip: str) -> None:

@@ -18,7 +18,7 @@ _FIRST_TESTS = 3
 def search(shop: Workshop, cycle: Cycle) -> None:
     ledger = Ledger(shop.journal)
     bases = {earlier.number: earlier.base for earlier in ledger.cycles()}
-    known = ledger.flaws()
+    known = [flaw for flaw in ledger.flaws() if not flaw.discarded]
     reports = _ask(shop, cycle, known)
     if cycle.tests_first and not any(report.kind == "test" for report in reports):
         reports += _first_tests(shop, cycle)
