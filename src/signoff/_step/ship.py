@@ -29,7 +29,7 @@ def ship(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, gate:
             continue
         shop.pulse.stage("shipping")
         receipt = _receipt(shop, task, contract, attempt, gate)
-        title = idea_of(shop.journal, task.id) if receipt.measured else task.title
+        title = shop.recipe.title(task, attempt)
         commit = make_commit(shop, f"{task.id}: {title}", Claim.read(attempt.claim).description, receipt)
         shipment = Shipment(commit, attempt.id, receipt)
         with shop.journal.transaction():
@@ -38,12 +38,6 @@ def ship(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, gate:
             shop.journal.attempts.intend(shipment)
         shop.repo.move_branch(commit, expected=receipt.parent)
         settle(shop.journal, shop.repo)
-
-
-def idea_of(journal: Journal, task: str) -> str:
-    """An experiment has no title until its first attempt names the idea. A repair only mends that."""
-    claims = [Claim.read(attempt.claim) for attempt in journal.attempts.of(task)[:1]]
-    return "".join(line(c.blocked or c.question or c.description) for c in claims) or "(no description)"
 
 
 def settle(journal: Journal, repo: Repo) -> None:

@@ -9,13 +9,14 @@ from signoff._core.population import PLATEAU
 from signoff._core.records import CLOSED, Attempt, Standing, Task
 from signoff._core.referee import BASELINE, crown
 from signoff._core.study import Experiment, task_of
+from signoff._core.text import line
 from signoff._host.store import Edit
 from signoff._loops.research.brief import brief, dry_spell
 from signoff._loops.research.lab import Lab
 from signoff._loops.research.lines import choose_turn, commit_on_line, point_lines
 from signoff._loops.research.proof import checks_for, contract_for
+from signoff._roles.replies import Claim
 from signoff._step.recipe import Recipe
-from signoff._step.ship import idea_of
 from signoff._step.step import verified_step
 
 _MOODS = {"keep": "ok", "discard": "discard", "crash": "error"}
@@ -73,8 +74,20 @@ def _recipe(lab: Lab, experiment: Experiment, attempt: Attempt) -> Recipe:
         """A log or a checkpoint that the researcher left behind is no part of its idea."""
         return bool(edit.old) or lab.may_edit(edit.path) or is_code(edit.path) or is_runner(edit.path)
 
-    checks = checks_for(lab, experiment, attempt.id)
-    return Recipe("researcher", partial(brief, lab, experiment), checks, audited=False, admits=admits)
+    return Recipe(
+        role="researcher",
+        brief=partial(brief, lab, experiment),
+        checks=checks_for(lab, experiment, attempt.id),
+        audited=False,
+        admits=admits,
+        title=lambda task, attempt: _idea(lab, task.id),
+    )
+
+
+def _idea(lab: Lab, task: str) -> str:
+    """An experiment has no title until its first attempt names the idea. A repair only mends that."""
+    claims = [Claim.read(attempt.claim) for attempt in lab.shop.journal.attempts.of(task)[:1]]
+    return "".join(line(c.blocked or c.question or c.description) for c in claims) or "(no description)"
 
 
 def _conclude(lab: Lab, experiment: Experiment, trouble: str) -> None:
@@ -116,6 +129,6 @@ def _result(lab: Lab, experiment: Experiment, trouble: str) -> Experiment:
     else:
         result = trials[-1].experiment
     return result._with(
-        description=idea_of(journal, id),
+        description=_idea(lab, id),
         measurements=sum(trial.experiment.measurements for trial in trials),
     )
