@@ -42,7 +42,7 @@ def parse_yaml(text: str) -> Imported:
     import yaml
 
     try:
-        data = yaml.safe_load(text)
+        data = yaml.safe_load(text.replace("\N{NO-BREAK SPACE}", " "))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UsageError(f"{YAML_NAME} is not valid YAML: {line(str(error), 400)}") from error
     if not isinstance(data, dict | None):
