@@ -172,6 +172,7 @@ def test_importing_again_applies_only_what_the_file_changed(project):
     [
         ("", "is empty"),
         ("Just prose.\n", "no task in a known format"),
+        ("// A comment\n" + bead("a"), "stands before its JSON"),
         ("[1, 2]", "no task in a known format"),
         (bead("a") + "{broken\n", "line 2 is not valid JSON"),
         (bead("a", ("blocks", "b")) + bead("b", ("blocks", "a")), "dependency cycle: a -> b -> a"),

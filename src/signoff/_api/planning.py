@@ -168,6 +168,7 @@ def load(home: Home, text: str, *, agent: str | None, listener: Listener | None)
     refusals: list[UsageError] = []
 
     def check_and_adopt(shop: Workshop) -> Finish:
+        shop.team.caller.end_open_calls()
         bring_up_to_date(shop)
         shop.store.ignore_litter(shop.store.tip())
         try:

@@ -116,7 +116,7 @@ def _next_steps(status: Status) -> list[str]:
             "signoff run --rounds 20" if by_rounds else "raise the limit in signoff.toml, then signoff run"
         )
     elif status.stop != "done" and not status.alive:
-        steps.append("signoff run")
+        steps.append("signoff plan" if status.reason.startswith("the plan ") else "signoff run")
     if status.alive:
         steps.append("signoff status or signoff log to follow it, signoff stop to end it")
     if status.unmerged:

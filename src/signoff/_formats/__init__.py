@@ -1,6 +1,7 @@
 """Task lists, recognised by their content. A new format is one file, and one line here."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +41,8 @@ def read_sheet(text: str) -> Sheet:
         sheets = (read(rows) for read in MARKDOWN)
     if sheet := next(filter(None, sheets), None):
         return sheet
+    if not start.startswith(("{", "[")) and re.search(r'(?m)^\[?\s{0,9}\{\s{0,9}"', text[:2000]):
+        raise UsageError("something stands before its JSON, such as a comment or a code fence; take that out")
     raise UsageError(f"it holds no task in a known format: {_KNOWN}")
 
 

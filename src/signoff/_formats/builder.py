@@ -1,6 +1,7 @@
 """Turns another tool's tasks into cards that fit a contract's limits, and notes what does not carry over."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -80,7 +81,7 @@ class Builder:
         """A task with no id gets one from its words, so that it is found again wherever it moves."""
         ids, seen = [], Counter[str]()
         for number, item in enumerate(self.items, 1):
-            words = " ".join(plain(item.title).casefold().split())
+            words = " ".join(unicodedata.normalize("NFKC", plain(item.title)).casefold().split())
             if not words:
                 raise UsageError(f"task {item.key or number} has no title")
             id = re.sub(r"[^\w.-]+", "-", item.key).strip("-.") or f"t-{digest(words)[:8]}"

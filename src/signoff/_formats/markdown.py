@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from signoff._formats.builder import Builder, step
 
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _BULLET = re.compile(r"\s*(?:[-*+•–]|\d+[.)])\s")  # noqa: RUF001
 _BOX = re.compile(r"(\s*)(?:[-*+•–]|\d+[.)])\s*\[\s?([ xX✓✔~/>-]?)\s?\](?![(\[]\S*[)\]]\s|\()\s*(.*)")  # noqa: RUF001
+_LONGEST_TITLE = 4000
 _CODE_SPAN = re.compile(r"`[^`]*`")
 
 
@@ -82,6 +83,7 @@ def boxes_of(rows: Sequence[Row]) -> tuple[list[Box], list[Row]]:
         if (
             box
             and not box.below
+            and len(box.words) < _LONGEST_TITLE
             and wraps
             and not row.text.lstrip().startswith(("<!--", "---", "**", ">", "|"))
         ):

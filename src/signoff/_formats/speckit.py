@@ -10,8 +10,8 @@ _ID = r"T\d+[a-z]?"
 _TASK = re.compile(rf"(?i)[*`\[]*({_ID})\b[*`\]:.]*\s+(.+)")
 _TAGS = re.compile(r"(?i)(?:\**\[(?:P|US\d+)\]\**\s*)*")
 _RANGE = re.compile(rf"(?i)\b({_ID})\b(?:\s*(?:[–—-]|\.\.|to|through)\s*({_ID})\b)?")  # noqa: RUF001
-_LIST = rf"(?:[*`]*{_ID}\b[*`]*(?:[\s,&+/–—-]|\.\.|and\b|to\b|through\b)*)+"  # noqa: RUF001
-_DEPENDS = re.compile(rf"(?i)\b(?:depends? on|blocked by|requires)\b[:*\s]*({_LIST})")
+_LIST = rf"(?:[*`]*+{_ID}\b[*`]*+(?:[\s,&+/–—-]|\.\.|and\b|to\b|through\b)*+)++"  # noqa: RUF001
+_DEPENDS = re.compile(rf"(?i)\b(?:depends? on|blocked by|requires)\b[:*\s]*+({_LIST})")
 _STATED = re.compile(
     rf"(?i)\s*(?:[-*+]\s+)?({_LIST})[:(\s]*(depends? on|requires?|blocks?|before)\s+({_LIST})"
 )

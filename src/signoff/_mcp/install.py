@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import tomlkit
@@ -26,7 +27,11 @@ def for_claude() -> list[Path]:
     shutil.copytree(PLUGIN, target, dirs_exist_ok=True)
     manifest = target / ".claude-plugin" / "plugin.json"
     manifest.write_text(
-        json.dumps(json.loads(read_text(manifest)) | {"mcpServers": {"signoff": _SERVER}}, indent=2)
+        json.dumps(
+            json.loads(read_text(manifest))
+            | {"version": version("signoff"), "mcpServers": {"signoff": _SERVER}},
+            indent=2,
+        )
     )
     return [target]
 
@@ -42,7 +47,11 @@ def for_codex() -> list[Path]:
     server = config.setdefault("mcp_servers", tomlkit.table(is_super_table=True)).setdefault("signoff", {})
     server.update(_SERVER)
     server.setdefault("env_vars", _CODEX_PASSES_ON.split())
+    server.setdefault("startup_timeout_sec", 30)
     server.setdefault("tool_timeout_sec", 660)
     shutil.copytree(PLUGIN / "skills" / "chief-of-staff", target, dirs_exist_ok=True)
+    # Codex may list a skill by its name alone, with no plugin's name before it.
+    skill = target / "SKILL.md"
+    skill.write_text(read_text(skill).replace("name: chief-of-staff", "name: signoff", 1), encoding="utf-8")
     path.write_text(tomlkit.dumps(config), encoding="utf-8")
     return [target, path]
