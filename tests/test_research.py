@@ -67,6 +67,7 @@ def test_the_branch_holds_only_the_keeps_and_the_checkout_is_untouched(night):
     assert night.checkout_state() == night.before
     assert (night.results["stop"], night.results["best"], night.results["measurements"]) == ("done", 10, 12)
     assert "the seed has no effect" in night.results["warnings"][0]
+    assert sql(night, "SELECT DISTINCT proof FROM tasks WHERE status = 'done'") == [("measured",)]
     claim = measured(night)
     assert (claim["basis"], claim["value"], claim["against_value"]) == ("simpler", 80.03, 80)
     assert not sql(night, "SELECT 1 FROM requests WHERE state = 'open'")

@@ -1,5 +1,6 @@
 """`research` in bubblewrap, under kills, beside another run, and on the examples. Agents are scripted."""
 
+import random
 import tomllib
 from itertools import pairwise
 from pathlib import Path
@@ -109,3 +110,21 @@ def test_two_runs_never_share_a_slot(tmp_path, devices):
     assert len(rows) == 12 and {device for device, _ in rows} <= set(map(str, devices or [""]))
     for device in {device for device, _ in rows}:
         assert all(one != other for one, other in pairwise(word for whose, word in rows if whose == device))
+
+
+def test_a_lucky_seed_is_not_kept(bare):
+    def draw(seed):
+        return random.Random(f"{seed} a").gauss(0, 1)
+
+    lucky = min(range(100), key=draw)
+    job(bare, [idea("Pick a seed", 100, draw=lucky)], noise=1, repeats=20)
+    experiment = run(bare, 1)["experiments"][1]
+    assert draw(lucky) < -2 and experiment["value"] == 100 + draw(lucky)
+    assert experiment["status"] == "discard"
+
+
+def test_a_job_that_times_itself_may_not_train_much_longer_than_its_baseline(bare):
+    bare.commit({"prepare.py": "", "train.py": "print('val_bpb: 1.0')\n"})
+    longer = {"write": {"train.py": "import time\ntime.sleep(60)\nprint('val_bpb: 0.5')\n"}}
+    script(bare, [[longer, {}]])
+    assert "over the time budget" in run(bare, 1, "--keep", "greedy")["experiments"][1]["reason"]

@@ -20,7 +20,8 @@ class Proof(Frozen):
     """How one criterion was shown.
 
     "proved": its command went from red to green. "held": its command was green and stayed so.
-    "audited": only the auditor's judgement stands behind it.
+    "audited": only the auditor's judgement stands behind it. "measured": its command gave the number
+    in the receipt's `measured`.
     """
 
     id: str
@@ -84,6 +85,8 @@ class Receipt(Frozen):
 
 def strength(receipt: Receipt) -> Strength:
     """A task is "proved" only if a command stands behind every criterion, and one of them was red."""
+    if receipt.measured:
+        return "measured"
     proofs = {criterion.proof for criterion in receipt.criteria}
     return "audited" if "audited" in proofs else "proved" if "proved" in proofs else "held"
 

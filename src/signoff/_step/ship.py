@@ -115,6 +115,10 @@ def _receipt(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, g
     assert attempt.candidate
     findings, settings = shop.journal.attempts.latest_of_attempt(attempt.id), shop.settings(attempt.base)
     suite = [f.summary for f in findings if f.check == "suite" and not f.caveat]
+    measured = Notebook(shop.journal).measured(attempt.id)
+    proofs = [_proof(criterion, findings) for criterion in contract.criteria]
+    if measured:
+        proofs[0] = proofs[0]._with(proof="measured")
     return Receipt(
         task=task.id,
         parent=shop.store.real(attempt.base),
@@ -123,12 +127,12 @@ def _receipt(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, g
         contract=hash_of(contract),
         version=task.version,
         keep_green=contract.keep_green,
-        criteria=tuple(_proof(criterion, findings) for criterion in contract.criteria),
+        criteria=tuple(proofs),
         may_change=contract.may_change,
         setup=settings.setup,
         suite=settings.suite or None,
         suite_result="".join(suite),
-        measured=Notebook(shop.journal).measured(attempt.id),
+        measured=measured,
         executor=attempt.agent,
         auditor="".join(f.agent or "" for f in findings if f.check == "audit"),
         gate=gate,
