@@ -192,6 +192,7 @@ def test_a_holdout_flags_overfitting_and_an_approval_is_waited_for(bare):
     assert run(bare, 1, code=4)["best"] == 0
     bare("--branch", BRANCH, "approve", "e1")
     results = run(bare, 1)
+    assert not any("is committed" in warning for warning in results["warnings"])
     holdout = results["holdout"]
     assert (holdout["baseline"], holdout["value"], holdout["verdict"]) == (200, 201, "overfit")
     assert results["measurements"] == 4 and "holdout" not in prompts(bare, "e1")[0]
@@ -208,9 +209,13 @@ def test_init_scaffolds_a_job_that_runs_and_bad_input_is_refused(lab):
         "solution.py",
     ]
     assert "commit the files first" in lab("research", "run", code=2)
-    lab.commit({})
+    lab.commit({"late.py": "print('seconds: 1')\n"})
+    with (lab.root / "signoff.toml").open("a") as settings:
+        settings.write('holdout = "python late.py"\n')
     assert "population" in lab("research", "run", "--population", "0", code=2)
     assert not (lab.root / ".git/signoff").exists()
-    baseline = run(lab, 0, "--keep", "greedy")["experiments"][0]
+    results = run(lab, 0, "--keep", "greedy")
+    baseline = results["experiments"][0]
+    assert "the holdout's late.py is committed" in results["warnings"][1]
     assert 0 < baseline["value"] < 60 and baseline["memory_gb"] > 0.003
     assert json.loads(lab("--branch", BRANCH, "status", "--json"))["stop"] == "done"

@@ -34,7 +34,7 @@ class Instrument:
             return Reading(
                 None, f"`setup` failed: {failure.summary}", clip(failure.output, _MAX_OUTPUT), 0, 0
             )
-        variables = {SEED: str(seed), "SIGNOFF_SECONDS": f"{self.seconds:g}"}
+        variables = {SEED: str(seed)}
         if device is not None:
             variables |= {"SIGNOFF_DEVICE": device, "CUDA_VISIBLE_DEVICES": device}
         ending, output = run_measure(

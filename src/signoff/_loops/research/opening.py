@@ -121,4 +121,7 @@ def _warnings(lab: Lab) -> list[str]:
         warnings.append(f"{some(own)} may be edited and prints the metric itself, so read the diffs")
     if lab.settings.holdout and not lab.shop.bench.site.sandbox.confines:
         warnings.append("the holdout is unsealed: without bubblewrap, an agent can read it")
+    private = programs_of(lab.settings.holdout or "") - programs_of(study.measure)
+    if seen := sorted(private.intersection(store.entries(start))):
+        warnings.append(f"the holdout's {some(seen)} is committed, so every agent can read it")
     return warnings
