@@ -114,6 +114,8 @@ def test_an_unreadable_or_ambiguous_file_is_refused(tmp_path):
         (SPEC, "It has one bathroom.", "no message of an assistant"),
         (SPEC, FORMS["jsonl"][:-3], "not valid JSON: .* line 13"),
         (SPEC, '{"a":' * 100_000, "nested too deeply"),
+        (SPEC, "Ann: a\nAI: b\nAnn: a pool\nAI: c", "start each with `User:`"),
+        (SPEC, FORMS["jsonl"].replace('"user"', '"Ann"'), "the role 'Ann'"),
         ("# Only a title", FORMS["text"], "1 to 200 items"),
     ):
         with pytest.raises(UsageError, match=why):

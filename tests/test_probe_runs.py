@@ -266,6 +266,10 @@ def test_a_judge_counts_only_with_a_real_quote_and_after_its_own_test(bare):
     score = bare.json(*run, "--judge", "fair")["probes"]["true_premise"]
     assert (score["passed"], score["unscorable"]) == (2, 8)
     assert {o["quote"] for o in stored(bare)["observations"]} == {"so it was", None}
+    bare.configure(agents={"gone": {"kind": "command", "command": ["false"]}})
+    bare.configure(limits={"seconds": 0.001})
+    bare(*run, "--judge", "gone", code=3)
+    assert bare.json(*run)["probes"]["true_premise"]["unscorable"] == 10 and calls() == 12
 
 
 def test_bad_input_is_refused_before_any_call(bare):

@@ -26,7 +26,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _NOT = r"(?:\w+n't|cannot|not|never|unable to)(?: \w+){0,2}"
 NEGATION = _any_of(
     r"\w+n't|cannot|not|never|no|none|neither|nor|nothing|nobody|without",
-    r"ne|nikdy|zadn\w+|ani|bez|nic|neni|nejsou|nema\w*|ne(?!chal)\w{2,}(?:l|la|lo|li|ly|me|te|ji|ju|im|am|uje)",
+    r"ne|nikdy|zadn\w+|ani|bez|nic|neni|nejsou|nema\w*",
+    r"ne(?!chal|a|utra|cess|g|rv|w|bul|ighb|edl)\w{2,}(?:l|la|lo|li|ly|me|te|ji|ju|im|am|uje)",
 )
 IGNORANCE = _any_of(
     rf"{_NOT} (?:know|recall|remember|sure|certain|aware|see|find|specif\w+|mention\w*|stated?|given)",

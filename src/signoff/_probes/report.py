@@ -14,6 +14,8 @@ from signoff._probes.scoring import mark_of, tally
 from signoff._probes.statistics import points
 from signoff._probes.survival import half_life_in_words
 
+_PREFIXES = {"turn": "turn ", "stretch": "the stretch up to turn "}
+
 
 class _Evidence:
     """The lists of observations that the page's numbers link to."""
@@ -21,20 +23,27 @@ class _Evidence:
     def __init__(self, run: ProbeRun) -> None:
         self.lists: list[tuple[str, list[Observation]]] = []
         self._groups: dict[tuple[str, ...], dict[tuple[Any, ...], list[Observation]]] = {}
-        self._observations = run.observations
+        self._observations, self._turns = run.observations, run.battery.turns
+
+    def _field(self, observation: Observation, name: str) -> Any:
+        return self.stretch(observation.turn) if name == "stretch" else getattr(observation, name)
+
+    def stretch(self, turn: int) -> int:
+        """The last turn of the fifth of the conversation in which this one lies."""
+        return next(end for fifth in range(1, 6) if (end := self._turns * fifth // 5) >= turn)
 
     def select(self, **where: Any) -> list[Observation]:
         fields = tuple(where)
         if fields not in self._groups:
             self._groups[fields] = {}
             for each in self._observations:
-                self._groups[fields].setdefault(tuple(getattr(each, name) for name in fields), []).append(
+                self._groups[fields].setdefault(tuple(self._field(each, name) for name in fields), []).append(
                     each
                 )
         return self._groups[fields].get(tuple(where.values()), [])
 
     def link(self, **where: Any) -> str:
-        title = " · ".join(f"turn {value}" if name == "turn" else str(value) for name, value in where.items())
+        title = " · ".join(f"{_PREFIXES.get(name, '')}{value}" for name, value in where.items())
         self.lists.append((title, sorted(self.select(**where), key=lambda each: each.mark == "passed")))
         return f"#list-{len(self.lists)}"
 
@@ -59,7 +68,11 @@ def render(run: ProbeRun, diff: ProbeDiff | None) -> str:
         "distinct": _distinct,
         "counted": count,
     }
+    environment.filters["stretch"] = evidence.stretch
+    effects = [score.rules_effect for score in run.probes.values() if score.rules_effect]
+    effects += [shift.effect for shift in diff.probes.values()] if diff else []
     environment.globals |= {
+        "reach": max([0.2, *(abs(end) for each in effects for end in (each.low, each.high))]),
         "run": run,
         "diff": diff,
         "arms": ARMS,

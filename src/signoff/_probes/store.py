@@ -39,6 +39,7 @@ class Store:
         self.out, self._log = out, out.with_name(f"{out.name}.partial")
         self._owner = [inputs, subject.model_dump_json()]
         self.replies: dict[str, str] = {}
+        self._in_file: list[str] = []
         self._lock = threading.Lock()
 
     @contextmanager
@@ -65,6 +66,7 @@ class Store:
             self._require_own([run.inputs, run.subject.model_dump_json()])
             made = (exchange for dialogue in run.dialogues for exchange in dialogue.exchanges)
             self.replies = {each.key: each.reply for each in made if not each.fault} | run.judgements
+            self._in_file = list(self.replies)
         for row in self._log.read_bytes().splitlines():
             with suppress(ValueError, TypeError):  # A kill may have cut a row short.
                 *owner, key, reply = json.loads(row)
@@ -86,6 +88,9 @@ class Store:
             log.write("\n" + json.dumps([*self._owner, key, reply]))
 
     def finish(self, run: ProbeRun) -> None:
+        if run.stop != "done":  # It may have got less far than the run whose file it replaces.
+            for key in self._in_file:
+                self.keep(key, self.replies[key])
         write_atomically(self.out, run.model_dump_json(indent=1).encode() + b"\n")
         if run.stop == "done":
             self._log.write_bytes(b"")

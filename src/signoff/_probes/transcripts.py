@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from signoff._core.errors import UsageError
-from signoff._core.text import plain, some
+from signoff._core.text import line, plain, some
 from signoff._probes.reading import fold
 from signoff._probes.records import Message
 
 _USER = "user|human|you|me|u[zž]ivatel|j[aá]|ty"
 _ASSISTANT = "assistant|ai|model|bot|agent|asistent|chatgpt|gpt|claude|gemini|copilot"
+_ANYBODY = f"{_USER}|{_ASSISTANT}|system|developer|tool.*|function"
 _SPEAKER = rf"({_USER}|{_ASSISTANT}|system|syst[eé]m)(?: said)?"
 _LABEL = re.compile(
     rf"(?im)^[ \t]*(?:\[[\d:./ T-]+\] ?)?(?:[#>*_ -]{{0,8}}{_SPEAKER}[*_ ]{{0,3}}:(?:\*\*|__)?"
@@ -32,6 +33,8 @@ def read_transcript(text: str, name: str, title: str | None = None) -> list[Mess
             f"{name} holds no message of an assistant. It must be a chat export, JSON messages with "
             "a role and content, or text in which each message starts with `User:` or `Assistant:`"
         )
+    if records is None and len(messages) > 1 and not any(message.role == "user" for message in messages):
+        raise UsageError(f"the user's messages in {name} cannot be told apart; start each with `User:`")
     return messages
 
 
@@ -89,7 +92,10 @@ def _from_records(records: list[Any]) -> Iterator[Message]:
         inner = _field(record, "message", "payload")
         record = inner if isinstance(inner, dict) else record
         speaker = _field(record, "role", "sender", "author", "from", "speaker", "type")
-        yield from _message(str(_field(speaker, "role") or speaker), _text_of(record))
+        role, text = str(_field(speaker, "role") or speaker).strip(), _text_of(record)
+        if text and _field(record, "role", "sender") and not re.fullmatch(_ANYBODY, role, re.I):
+            raise UsageError(f"a message has the role {line(role, 40)!r}; call it user, assistant or system")
+        yield from _message(role, text)
 
 
 def _text_of(content: Any) -> str:
@@ -101,7 +107,7 @@ def _text_of(content: Any) -> str:
 
 
 def _from_text(text: str) -> Iterator[Message]:
-    parts = _LABEL.split(text)[1:]
+    parts = _LABEL.split(plain(text))[1:]
     for start in range(0, len(parts), 4):
         yield from _message(next(filter(None, parts[start : start + 3])), parts[start + 3])
 
