@@ -201,9 +201,10 @@ def test_what_came_as_finished_is_confirmed_or_goes_back_to_work(lab):
         "executor:false": [{"write": {"LICENCE": "Free\n"}}],
         "executor:red": [{"write": {"notes.txt": "done\n"}}],
     }
+    turns["auditor:red"] = [cite("app.py", 1, "NAME")]
     lab.script(turns)
     assert "3 marked finished" in lab("task", "import", "prd.json")
-    lab("task", "edit", "red", "--check", "grep -q done notes.txt")
+    lab("task", "edit", "red", "--hidden-check", "grep -q done notes.txt")
     assert set(lab.statuses().values()) == {"unverified"}
     lab("run", "--rounds", "3", code=3)
     assert lab.statuses() == {"real": "already_done", "false": "todo", "red": "todo"}
@@ -230,6 +231,7 @@ def test_an_export_imports_without_loss_and_its_commands_are_shown(lab, project,
     shown = lab("task", "import", str(tmp_path / name), cwd=tmp_path / "other")
     assert '"echo `date`\\rtrue"' in shown
     assert "grep -q 42 answer" in shown
+    assert "checks will run (1): test_a.py" in shown
     with signoff.Project(tmp_path / "other") as other:
         assert other.export_tasks("json") == project.export_tasks("json")
         assert other.show("own").contract == project.show("own").contract

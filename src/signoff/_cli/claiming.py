@@ -57,7 +57,9 @@ def submit(
         state = ", ".join(
             filter(None, (task.status.replace("_", " "), task.commit and task.commit[:10], task.reason))
         )
-        say(f"{result.verdict.capitalize()}: {task.id} is {state}", task.status, bold=True)
+        state = "still yours" if result.lease else state
+        mood = "fail" if result.verdict == "refused" else task.status
+        say(f"{result.verdict.capitalize()}: {task.id} is {state}", mood, bold=True)
         for finding in result.findings:
             say(f"  {finding.check}: {finding.summary}", "fail")
             say(indented(finding.output[-2000:]))

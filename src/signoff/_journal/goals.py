@@ -55,12 +55,12 @@ class Goals:
         sql = "SELECT 1 FROM tasks WHERE goal = ? AND status IN ('done', 'already_done') LIMIT 1"
         return bool(self._db.value(sql, id))
 
-    def tell(self, text: str, *, goal: int | None = None, task: str | None = None) -> None:
+    def tell(self, text: str, *, goal: int | None = None, task: str | None = None, by: str = "user") -> None:
         """Add to the intent of one goal or task, or else of all that are open."""
         with self._db.transaction():
             self._db.insert("messages", text=text, goal=goal, task=task, read=bool(goal or task))
             self._db.run("UPDATE goals SET status = 'failed', failed_audits = 0 WHERE status = 'stuck'")
-            self._db.log("message", f"the user says: {line(text)}", task)
+            self._db.log("message", f"the {by} says: {line(text)}", task)
 
     def messages(self, goal: int | None, task: str | None) -> list[str]:
         sql = """SELECT text FROM messages WHERE goal = ?1 OR task = ?2 OR goal IS NULL AND task IS NULL

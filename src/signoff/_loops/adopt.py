@@ -50,16 +50,22 @@ def adopt(shop: Workshop, plan: Plan, earlier: Plan | None = None) -> Plan:
                 raise UsageError("these words have become a goal meanwhile; `signoff goal drop` it first")
             goal = goals.all()[-1].id
         sheet = Sheet(format=PLAN, cards=plan.tasks, docs=plan.docs)
-        taken = Intake(journal, sheet, f"plan {plan.id}", "user" if earlier else "planner", goal).apply()
+        intake = Intake(journal, sheet, f"plan {plan.id}", "user" if earlier else "planner", goal)
+        taken = intake.apply()
         told, now = decisions(earlier) if earlier else [], decisions(plan)
         for text in (*(f"This no longer holds: {t}" for t in told if t not in now), *now):
             if text not in told:
-                goals.tell(text, goal=goal)
+                goals.tell(text, goal=goal, by="plan")
         if taken.added or taken.updated or told != now:
             goals.update(goal, status="open", planned=True, survey=plan.survey)
         notes = [*(() if earlier else plan.notes), *taken.notes]
         if unchecked := [card.id for card in plan.tasks if not commanded(card.contract)]:
             notes.append(f"no command yet, so left to the examiner and the auditor: {some(unchecked, 20)}")
+        statuses = journal.board.statuses(set(intake.ids.values()))
+        if dropped := [id for id, status in statuses.items() if status == "dropped"]:
+            notes.append(
+                f"dropped earlier, and so covering nothing until given a new id: {some(dropped, 20)}"
+            )
         changes = f"{count(len(taken.added), 'task')} added, {len(taken.updated)} updated"
         journal.log("plan", f"plan {plan.id} is on the board as goal {goal}: {changes}")
         return journal.plans.save(plan._with(stage="ready", goal=goal, notes=tuple(notes)))

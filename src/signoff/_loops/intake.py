@@ -67,6 +67,7 @@ class Intake:
                         updated.append(now.task)
                 except UsageError as error:
                     raise UsageError(f"{card.id}: {error}") from error
+                self._note_powers(card)
                 journal.imports.record(sheet.format, source, card.id, now)
             updated += self._missing([before[seen.task] for id, seen in known.items() if id not in self.ids])
             if cycle := find_cycle({task.id: task.after for task in journal.board.open()}):
@@ -88,6 +89,12 @@ class Intake:
 
     def _note(self, what: str, which: str) -> None:
         self._notes.setdefault(what, []).append(which)
+
+    def _note_powers(self, card: Card) -> None:
+        if self.sheet.format == FORMAT and card.contract.may_change:
+            self._note("tasks that may change existing tests or protected files", card.id)
+        for path in (path for criterion in card.contract.criteria for path in criterion.files):
+            self._note("test files that come with their tasks, and that the checks will run", path)
 
     def _known(self, board: dict[str, Task]) -> tuple[str, dict[str, Seen]]:
         """The name under which this list came before, even if its file has moved, and what it held then."""

@@ -3,6 +3,7 @@
 from signoff._checks import chosen, prove
 from signoff._checks.audit import audit_by
 from signoff._checks.case import Case
+from signoff._core.contract import commanded
 from signoff._core.records import Task
 from signoff._step.setback import cause
 from signoff._step.ship import promises_of
@@ -26,7 +27,8 @@ def confirm(shop: Workshop, task: Task) -> None:
     shop.pulse.stage("confirming")
     journal, base = shop.journal, shop.store.tip()
     case = shop.case(journal.board.contract(task), base, base)
-    holds = holds_already(shop, task, case) and prove(case, chosen("hidden"))
+    hidden_pass = not commanded(case.contract, hidden=True) or prove(case, chosen("hidden"))
+    holds = hidden_pass and holds_already(shop, task, case)
     with journal.transaction():
         if journal.board.get(task.id) != task:
             return
