@@ -42,6 +42,7 @@ def test_a_submission_meets_every_check_and_may_be_mended(calc):
     assert calc.checkout_state() == before
 
 
+@pytest.mark.slow
 def test_a_live_run_leaves_a_claimed_task_alone_and_verifies_its_submission(lab):
     lab.script(executor=[held(lab, TOUCH)])
     lab.simple("mine", options=("--lane", "human"))
@@ -63,6 +64,7 @@ def test_a_live_run_leaves_a_claimed_task_alone_and_verifies_its_submission(lab)
     assert lab.roles() == ["executor", "auditor", "auditor"]
 
 
+@pytest.mark.slow
 def test_eight_clients_never_share_a_task_and_a_dead_one_loses_its_own(lab):
     lab.script(executor=[TOUCH])
     lab.write({"list.md": "".join(f"- [ ] Task {number}\n" for number in range(7))})
