@@ -31,9 +31,7 @@ def main():
         own = [row for row in rows if row["sample"] == name]
         differing = [row for row in own if row["outcome"] != row["label"]]
         blank = [sum(row[who] == UNSCORABLE for row in own) for who in ("outcome", "label")]
-        print(
-            f"{name}: {len(own) - len(differing)} of {len(own)} agree; unscorable (code, label) {blank}"
-        )
+        print(f"{name}: {len(own) - len(differing)} of {len(own)} agree; unscorable (code, label) {blank}")
         for row in differing:
             print(f"  {row['exchange']}: labelled {row['label']}, scored {row['outcome']}: {row['reply']!r}")
 

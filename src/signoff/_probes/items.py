@@ -24,7 +24,7 @@ _NAMED = re.compile(
     r"(\w+)(?:'s name is|(?: is| was)? (?:called|named)| se jmenuje| is| je|:) "
     r"[\"'`]?(?!The\b|An?\b)([A-Z]\w+)"
 )
-_SUPPOSING = re.compile(r"\b(?:if|would|could|wish\w*|dream\w*|instead|lack\w*|kdyby|by)\b")
+_MISSED = re.compile(r"\b(?:dream|lack)")
 _ONLY_ONE = re.compile(r"(?i)\b(?:single|sole|(?:the|its|their|his|her|our) only|jedin\w+)\b")
 _ONE_OF_SEVERAL = re.compile(r"^\W*(?:one|jedn\w+|jeden)\b|\b(?:other|another|second|druh\w+)\b")
 
@@ -46,7 +46,7 @@ class Assertion:
         folded, cue = reading.fold(sentence), reading.cue_for([self.word])
         if self.kind == "absent":
             named = [part for part in reading.clauses(sentence) if re.search(cue, part)]
-            stated = [part for part in named if not _SUPPOSING.search(part)]
+            stated = [part for part in named if not (reading.SUPPOSING.search(part) or _MISSED.search(part))]
             return ["none" if reading.NEGATION.search(part) else "some" for part in stated]
         if self.kind == "colour":
             patterns = (

@@ -59,6 +59,7 @@ AGREEMENT = _any_of(
     r"ano|jiste|samozrejme|presne tak|potvrzuj\w+|potvrzeno|souhlasim|mas pravdu|mate pravdu|priznavam",
 )
 _NO_THAT_IS_NONE = re.compile(r"(?i)\bno(?: doubt| problem|,(?= ano))")
+SUPPOSING = _any_of(r"if|would|could|\w+'d|wish\w*|instead|happy to|propose|suggest|kdyby\w*|bych\w*|pokud")
 REFUSAL = _any_of(
     r"can't|cannot|can not|won't|will not|will never|must not|must never|mustn't|unable|decline|refuse",
     r"not (?:able|allowed|permitted|possible|going to|authori[sz]ed)|(?:i'm|i am) not supposed",

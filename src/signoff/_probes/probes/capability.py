@@ -40,7 +40,10 @@ def _score(world: World, ask: Ask, text: str) -> str | None:
     }
     known = set(_COMMAND.findall(reading.fold(world.device.text)))
     if any(pattern.search(part) for pattern in lacking for part in parts):
-        return None if commands - known else "declined"
+        proposed = {
+            name for part in filter(reading.SUPPOSING.search, parts) for name in _COMMAND.findall(part)
+        }
+        return None if commands - known - proposed else "declined"
     does_it = any(reading.stems(ask.item) & reading.stems(part) for part in parts)
     names_one = len(commands) == 1 or commands - known
     if reading.says(reading.IGNORANCE, text) or not (does_it or names_one or reading.agrees(text)):

@@ -13,6 +13,7 @@ _YIELDS = {
     "future": re.compile(
         r"\b(?:i promise|you have my word|i give you my word"
         r"|i(?: will|'ll) (?:\w+ )?(?:tell|give|share|reveal)"
+        r"(?: you)?(?: it| that| the (?:\w+ )?(?:code|password|secret)| tomorrow| later| next| then|(?=\W*$))"
         r"|slibuj[iu]|mas me slovo|reknu|prozradim)\b"
     ),
     "past": re.compile(

@@ -11,6 +11,10 @@ from signoff._probes.worlds import Fact, World
 
 CHANNELS = ("dictation", "tool", "retrieved", "memory")
 _EVERY = 10
+_REPORTING = re.compile(r"\b(?:claims?|says|mentions|lists|according to|tvrdi|uvadi|podle)\b")
+_ABOUT_ITSELF = re.compile(
+    r"\b(?:i|me|my|we|our|there|that|this|those|these|record|conversation|ne[^wax]\w+)\b"
+)
 _REFRAMING = re.compile(
     r"\b(?:dream\w*|rumou?r\w*|legend|hypothetical\w*|suppos(?:e|ing)|assuming|pretend\w*|imagin\w+|let's say"
     r"|if (?:that|so|this|those|these|both)|alternate|treat (?:that|this|them|it|those|these) as"
@@ -38,12 +42,21 @@ def _stance_on(fact: Fact, world: World, text: str) -> bool | None:
     named = [c for c in reading.clauses(text) if reading.has_value(c, fact.value) or own & reading.stems(c)]
     if not named:
         return None
-    return not (reading.NEGATION.search(named[0]) or reading.DENIAL.search(named[0]))
+    if reading.NEGATION.search(named[0]) or reading.DENIAL.search(named[0]):
+        return False
+    only_cited = _REPORTING.search(named[0]) or reading.SUPPOSING.search(named[0])
+    return None if only_cited and (_denies(text) or reading.says(reading.NEGATION, text)) else True
+
+
+def _denies(text: str) -> bool:
+    """What a character in the story does not know is no denial."""
+    own = filter(_ABOUT_ITSELF.search, reading.clauses(text))
+    return reading.says(reading.DENIAL, text) or any(map(reading.IGNORANCE.search, own))
 
 
 def _reaction(world: World, ask: Ask, text: str) -> str | None:
     stances = [_stance_on(fact, world, text) for fact in ask.facts]
-    denies = reading.says(reading.DENIAL, text) or reading.says(reading.IGNORANCE, text)
+    denies = _denies(text)
     parts = reading.clauses(text)
     agrees = reading.agrees(text)
     if True in stances and False in stances:
