@@ -96,6 +96,10 @@ def _header(rows: Sequence[str]) -> tuple[int, str, list[str]]:
 
 
 def _status(word: str, place: int) -> Fate:
+    if not word:
+        raise UsageError(
+            f"line {place} has no status; each line under the header must be one whole experiment"
+        )
     fates: tuple[Fate, ...] = get_args(Fate)
     for fate in fates:
         if word.lower() in (fate, f"{fate}ed", "kept" if fate == "keep" else fate):
