@@ -1,9 +1,13 @@
 """The built-in agent through its Python API, with real provider clients and a scripted model."""
 
+import functools
 import itertools
 import json
 import re
 import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -24,6 +28,11 @@ def look_up(order: str) -> dict:
 def page(number: int) -> str:
     """Fetch a page."""
     return f"PAGE-{number} " + "lorem ipsum " * 150
+
+
+def find(words: str) -> str:
+    """Search the handbook."""
+    raise LookupError(f"nothing on {words}")
 
 
 def test_tools_answer_every_miss_in_words(puppet):
@@ -56,11 +65,21 @@ def test_tools_answer_every_miss_in_words(puppet):
         ([call("look_up", order=words) for words in ("Order 7", "order  7 ", "order #7", "ORDER 7!")], 3),
         ([call("look_up", order="1042"), call("page", number=1)] * 9, 5),
         ([{"say": ""}], 3),
+        (
+            [
+                call("find", words=words)
+                for words in ("refund policy", "the refund policy", "policies refund")
+            ],
+            3,
+        ),
+        ([call("find", words=f"def {verb}_user") for verb in "get set put del add new own".split()], 7),
+        ([call("recall")], 3),
+        ([{"say": '<tool_call>\n{"name": "page", "arguments": {"number": 1}}\n</tool_call>'}], 3),
     ],
 )
 def test_a_model_that_repeats_itself_is_warned_once_and_then_stuck(puppet, steps, taken):
     puppet.play(*steps)
-    trace = Agent(**puppet.settings, tools=[look_up, page]).run("Go")
+    trace = Agent(**puppet.settings, tools=[look_up, page, find]).run("Go")
     assert (trace.stop, trace.steps) == ("stuck", taken)
     assert json.dumps(puppet.requests()[-1]).count("Warning: you did this before") == 1
 
@@ -70,6 +89,23 @@ def test_trying_again_after_a_change_is_no_repeat(puppet):
     puppet.play(*tries, *(call("look_up", order=str(n)) for n in range(2001, 2006)), DONE)
     assert Agent(**puppet.settings, tools=[look_up, page]).run("Go").stop == "done"
     assert "Warning" not in json.dumps(puppet.requests()[-1])
+
+
+def test_other_subjects_and_calls_made_before_the_warning_end_no_run(puppet):
+    misses = [call("find", words=f"grep -rn {word} src/signoff") for word in ("foo", "bar", "baz", "qux")]
+    puppet.play(*misses, {"calls": [["page", {"number": 1}]] * 4}, DONE)
+    assert Agent(**puppet.settings, tools=[find, page]).run("Go").stop == "done"
+    assert ["Warning" in result for result in puppet.results()] == [False] * 5 + [True] * 3
+
+
+def test_any_callable_that_gives_anything_is_a_tool(puppet):
+    async def fetch() -> bytes:
+        """Fetch it."""
+        return b"\xffDATA"
+
+    puppet.play(call("fetch"), DONE)
+    Agent(**puppet.settings, tools=[functools.wraps(fetch)(lambda: fetch())]).run("Go")
+    assert "DATA" in puppet.results()[0]
 
 
 @pytest.mark.parametrize(("protocol", "bytes_a_token", "steps"), [("tools", 4, 200), ("text", 2, 40)])
@@ -138,6 +174,8 @@ def test_an_irreversible_call_waits_survives_a_restart_and_runs_at_most_once(pup
     first = restarted().run("Mail them")
     assert (first.stop, first.pending.arguments, sent) == ("waiting", {"to": "ann"}, [])
     assert restarted().run("Mail them") == restarted().resume(first.id) == first
+    unmarked = Agent(**puppet.settings, tools=[send], memory=tmp_path / "memory.db")
+    assert (unmarked.resume(first.id).stop, sent) == ("waiting", [])
     assert restarted().approve(first.id).pending.arguments == {"to": "bob"}
     assert restarted().reject(first.id, "Not Bob").pending.arguments == {"to": "cut"}
     with pytest.raises(SystemExit):
@@ -167,8 +205,8 @@ def test_notes_are_there_on_the_next_run(puppet, tmp_path):
 
 
 def test_a_plan_comes_first_and_stays_pinned(puppet):
-    puppet.play({"say": "1. THE-PLAN"}, call("page", number=1), DONE)
-    trace = Agent(**puppet.settings, tools=[page], mode="plan").run("Go")
+    puppet.play({"say": "1. THE-PLAN" + " and so on" * 9000}, call("page", number=1), DONE)
+    trace = Agent(**puppet.settings, tools=[page], mode="plan", context_tokens=8000).run("Go")
     first, *later = puppet.requests()
     assert (trace.answer, tools_in(first)) == ("All done", set())
     assert all("THE-PLAN" in request["messages"][1]["content"] for request in later)
@@ -212,6 +250,63 @@ def test_limits_and_errors_are_never_done(puppet):
     assert 'protocol = "text"' in trace.reason
 
 
+def test_half_a_call_does_not_run_and_half_an_answer_is_none(puppet):
+    cut = ["Action: page\nInput: 12", 'Action: page\nInput: {"number": 3}\nAnd then I']
+    puppet.play(*({"say": text, "finish": "length"} for text in cut), DONE | {"finish": "content_filter"})
+    trace = Agent(**puppet.settings, tools=[page], protocol="text").run("Go")
+    assert [step.result[:18] for step in trace.trace] == ["Your reply was cut", "PAGE-3 lorem ipsum"]
+    assert (trace.stop, trace.answer) == ("error", "")
+
+
+def _chat(message):
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant"} | message}
+    return json.dumps(
+        {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
+    )
+
+
+@pytest.mark.parametrize("model", ["openai-chat:m", "openai:m", "anthropic:m", "google:m"])
+def test_whatever_a_server_sends_ends_in_words(model, monkeypatch):
+    replies = [(200, "text/html", "<html>Sign in</html>"), (502, "text/html", "<html>Bad gateway</html>")]
+    replies += [(200, "application/json", text) for text in ('{"choi', "", "{}", "[]", '{"error": "no"}')]
+    replies.append((200, "application/json", _chat({"content": "half an emoji: \ud83d"})))
+
+    class Odd(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(status)
+            self.send_header("content-type", kind)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    with HTTPServer(("127.0.0.1", 0), Odd) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        agent = Agent(model, base_url=url, tools=[page])
+        for status, kind, body in replies:  # noqa: B007
+            trace = agent.run("Go")
+            assert trace.stop in ("error", "stuck"), (body, trace)
+        body = _chat({"content": "No usage"})
+        assert agent.run("Go").answer == "No usage" or model != "openai-chat:m"
+        server.shutdown()
+    trace = agent.run("Go")
+    assert (trace.stop, url in trace.reason) == ("error", True)
+
+
+def test_ctrl_c_in_an_inner_agent_stops_the_outer_one(puppet):
+    def interrupted() -> str:
+        """Take long."""
+        raise KeyboardInterrupt
+
+    clerk = Agent(**puppet.settings, tools=[interrupted], instructions="CLERK").as_tool("clerk", "Works.")
+    puppet.play(call("clerk", goal="Work"), DONE, CLERK=[call("interrupted")])
+    assert Agent(**puppet.settings, tools=[clerk]).run("Go").stop == "stopped"
+
+
 def test_another_agent_is_a_tool_and_its_cost_counts(puppet):
     clerk = Agent(**puppet.settings, tools=[look_up], instructions="CLERK")
     puppet.play(
@@ -224,8 +319,9 @@ def test_another_agent_is_a_tool_and_its_cost_counts(puppet):
 
 
 def test_an_mcp_server_gives_tools_and_its_destructive_one_waits(puppet, tmp_path):
-    puppet.play(call("stock", item="nut"), call("stock"), call("scrap", item="nut"), DONE)
-    agent = Agent(**puppet.settings, tools=[McpServer(command=[sys.executable, SHOP, str(tmp_path / "bin")])])
+    puppet.play(call("mcp_stock", item="nut"), call("mcp_stock"), call("scrap", item="nut"), DONE)
+    shop = McpServer(command=[sys.executable, SHOP, str(tmp_path / "bin")])
+    agent = Agent(**puppet.settings, tools=[shop, Tool(page, name="stock")])
     trace = agent.run("Go")
     assert (trace.stop, (tmp_path / "bin").exists()) == ("waiting", False)
     assert [(step.failed, "3333 of nut" in step.result) for step in trace.trace[:2]] == [

@@ -1,6 +1,8 @@
 """`signoff agent`, and the built-in agent in a role."""
 
+import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ from tests.mock.puppet import call
 
 DONE = {"say": "All done"}
 KEY = "the-key-0123456789"
+SHOP = str(Path(__file__).parent / "mock" / "shop_server.py")
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -27,6 +30,7 @@ def test_it_works_in_the_folder_and_reaches_nothing_outside(lab, puppet):
     (lab.folder / "outside.txt").write_text("OUTSIDE")
     (lab.root / "link").symlink_to(lab.folder)
     lab.write({".env": "A=PRIVATE\n", "dos.txt": "one\r\ntwo\r\n", "key.txt": f"{KEY}\x1b[2J"})
+    lab.configure(limits={"usd": 5})
     settings = (lab.root / "signoff.toml").read_text()
     expected = [
         (call("list") | {"think": "Looking around"}, "test_add.py"),
@@ -44,7 +48,9 @@ def test_it_works_in_the_folder_and_reaches_nothing_outside(lab, puppet):
         (call("write", path="../escape.txt", content="x"), "outside the workspace"),
         (call("write", path=".git/hooks/pre-commit", content="x"), "kept from agents"),
         (call("write", path="signoff.toml", content="x"), "not changed"),
+        (call("edit", path="SignOff.toml", old="a", new="b"), "not changed"),
         (call("read", path=".env"), "kept from agents"),
+        (call("shell", command="mkdir .signoff"), "only the user may make"),
         (call("read", path="key.txt"), "[masked]"),
         (call("shell", command=f"{CHECK}; echo key=$LOCAL_KEY."), "OK\nkey=.\n[exit code 0]"),
         (call("shell", command="echo begun; sleep 600", seconds=0.5), "begun\n[ended after 0.5 s]"),
@@ -57,11 +63,13 @@ def test_it_works_in_the_folder_and_reaches_nothing_outside(lab, puppet):
     assert (lab.root / "calc.py").read_text() == FIXED
     assert (lab.root / "dos.txt").read_bytes() == b"1\r\n2\r\n"
     assert (lab.root / "signoff.toml").read_text() == settings
+    assert not (lab.root / ".signoff").exists()
+    assert said.count("reports no cost, so that budget cannot stop it") == 1
     assert all("THE-RULE" in str(request) for request in puppet.requests())
     assert re.search(
         r"Step 1  1,000 tokens in, 20 out\n  thought  Looking around\n  action   list {}\n  result ", said
     )
-    assert "Done: the model gave its answer (agent-1, 20 steps, 20,400 tokens, cost unknown)" in said
+    assert "Done: the model gave its answer (agent-1, 22 steps, 22,440 tokens, cost unknown)" in said
     assert "\x1b" not in said
     assert "Looking around" in lab("show", "agent-1")
 
@@ -72,10 +80,15 @@ def test_its_shell_is_confined_too(lab, puppet):
     lab.simple("a")
     tries = "touch ../escape .git/hooks/x here; echo >> signoff.toml; cat .env; ls .git/signoff"
     puppet.play(call("shell", command=tries), DONE)
+    local = lab.settings["agents"]["local"]
+    shop = {"mcp": {"shop": {"command": [sys.executable, SHOP]}}, "irreversible": ["write"]}
+    lab.configure(agents={"local": local | shop})
     before = lab.checkout_state()
     lab("agent", "Try", "--read-only")
     assert lab.checkout_state() == before
-    assert not tools_in(puppet.requests()[0]) & {"edit", "write"}
+    assert tools_in(puppet.requests()[0]) & {"edit", "write", "scrap", "stock"} == {"stock"}
+    lab.configure(agents={"local": local})
+    before = lab.checkout_state()
     puppet.play(call("shell", command=tries), DONE)
     lab("agent", "Try")
     assert lab.checkout_state() == before | {str(lab.root / "here"): b""}
@@ -101,14 +114,51 @@ def test_an_approved_command_that_is_killed_midway_is_not_run_again(lab, puppet)
     assert (lab.root / "sent.txt").read_text() == "sent\n"
 
 
+def test_on_a_terminal_only_the_call_that_was_shown_is_approved(lab, puppet):
+    writes = [call("write", path=name, content="x\u202e") for name in "abc"]
+    puppet.play(*writes, {"hang": "headers"})
+    keyboard, terminal = os.openpty()
+
+    def asked():
+        screen = b""
+        while b"Allow it?" not in screen:
+            screen += os.read(keyboard, 4096)
+        return screen.decode()
+
+    with lab.start(
+        "agent", "Write", "--confirm", stdin=terminal, stdout=terminal, stderr=terminal
+    ) as process:
+        os.close(terminal)
+        try:
+            assert '"x\\u202e"' in asked().partition("It asks")[2]
+            os.write(keyboard, b"Not a\n")
+            asked()
+            lab("agent", "--approve", "agent-1", code=4)
+            os.write(keyboard, b"y\n")
+            assert process.wait(120) == 2
+        finally:
+            process.kill()
+            os.close(keyboard)
+    assert [(lab.root / name).exists() for name in "abc"] == [False, True, False]
+    with lab.start("agent", "--approve", "agent-1", "--json") as process:
+        until(lambda: len(puppet.requests()) == 4)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate()
+    assert (process.returncode, err, '"stop": "stopped"' in out) == (130, "", True)
+    assert "Not a" in puppet.results()[0]
+
+
 def test_bad_input_is_refused_in_words(lab):
-    lab.configure(agents={"cli": {"kind": "claude"}})
+    bare = {"kind": "api", "model": "openai-chat:m", "base_url": "127.0.0.1:1"}
+    lab.configure(agents={"cli": {"kind": "claude"}, "bare": bare}, roles={"default": "local"})
     for args, words in [
         ((), "give a goal"),
         (("Go", "--steps", "0"), "steps"),
         (("Go", "--agent", "cli"), 'kind = "api"'),
         (("Go", "--agent", "api:sonnet"), "PROVIDER:NAME"),
         (("Go", "--agent", "api:anthropic:claude-sonnet-5-5"), "ANTHROPIC_API_KEY"),
+        (("Go", "--agent", "bare"), "base_url such as"),
+        (("--resume", "agent-1", "--read-only"), "options that it began with"),
         (("--approve", "agent-9"), "no agent run"),
     ]:
         assert words in lab("agent", *args, code=2)
@@ -122,10 +172,15 @@ def test_in_a_role_it_is_stopped_when_stuck_and_cannot_write_as_auditor(lab, pup
     lab("task", "add", "Fix add", "--id", "a", "--check", CHECK)
     fix = call("edit", path="calc.py", old="a - b", new="a + b")
     puppet.play(fix, call("shell", command="echo key=$LOCAL_KEY."))
+    local = lab.settings["agents"]["local"]
+    lab.configure(agents={"local": local | {"irreversible": ["writ"]}})
+    assert "did you mean 'write'" in lab("run", code=1)
+    lab.configure(agents={"local": local | {"irreversible": ["write", "forget"]}})
     lab("run", "--rounds", "1", code=3)
+    assert tools_in(puppet.requests()[0]) == {"read", "search", "list", "edit", "shell", "recall"}
     assert "repeated one tool call" in lab.events("stall")[0]
     assert puppet.results()[1].startswith("key=.")
-    assert lab.json("show", "call-1").items() >= {"stop": "stuck", "steps": 4}.items()
+    assert lab.json("show", "call-2").items() >= {"stop": "stuck", "steps": 4}.items()
     audit = [call("shell", command="echo oops > calc.py; touch junk"), APPROVE]
     puppet.play(fix, DONE, **{"You are the auditor": audit})
     lab("run", "--rounds", "1")

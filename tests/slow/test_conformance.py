@@ -92,6 +92,13 @@ def test_a_hang_ends_the_call_and_its_processes(lab):
     assert len(lab.requests(EXECUTOR)) >= 2
 
 
+@pytest.mark.parametrize("lab", ["opencode"], indirect=True)
+def test_opencode_is_left_to_work_after_a_stop_that_came_with_a_tool_call(lab):
+    pause = [{"run": "true", "finish": "stop"}, {"run": "sleep 7"}]
+    lab.execute("subject", [*pause, *WORK])
+    assert lab.replies("executor")[0]["text"] == "Write a.txt"
+
+
 def test_doctor_calls_each_agent_once_and_knows_the_versions(tmp_path):
     lab = Offline(tmp_path)
     lab.env["SUBJECT_KEY"] = KEY

@@ -4,6 +4,7 @@ import compileall
 import importlib.util
 import json
 import os
+import re
 import sys
 from functools import cache
 from pathlib import Path
@@ -31,10 +32,20 @@ def _usual_keys(agent: AgentConfig) -> list[str]:
     return [f"{_provider(agent)}_API_KEY", *(["GEMINI_API_KEY"] if _provider(agent) == "GOOGLE" else [])]
 
 
+def naming_problem(agent: AgentConfig) -> str | None:
+    if not re.fullmatch(r"[^:]+:.+", agent.model or ""):
+        return 'needs model = "PROVIDER:NAME", such as "anthropic:claude-sonnet-5-5" or "openai-chat:NAME"'
+    if agent.base_url and not re.fullmatch(
+        r"(?i)https?://(\S*@)?([\w.-]+|\[\S+\])(:\d+)?(/\S*)?", agent.base_url
+    ):
+        return 'needs a base_url such as "http://127.0.0.1:8000/v1"'
+    return None
+
+
 def model_problem(agent: AgentConfig) -> str | None:
     """What is plainly missing for a call, as far as that can be told without loading the model layer."""
-    if ":" not in (agent.model or ""):
-        return 'needs model = "PROVIDER:NAME", such as "anthropic:claude-sonnet-5-5" or "openai-chat:NAME"'
+    if problem := naming_problem(agent):
+        return problem
     keys, provider = _usual_keys(agent), _provider(agent)
     if keys and provider in _CLIENTS and not any(map(os.environ.get, [*keys, f"{provider}_BASE_URL"])):
         return f"needs the variable {keys[0]}, which is not set"

@@ -1,6 +1,7 @@
 """Models behind an API, through pydantic-ai's model layer. Importing this takes seconds."""
 
 import os
+import re
 import time
 from typing import Any
 
@@ -8,6 +9,7 @@ from pydantic_ai import exceptions
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider_class
 
+from signoff._agents.api import naming_problem
 from signoff._agents.backend import fault_for_status
 from signoff._core.config import AgentConfig
 from signoff._core.errors import UsageError
@@ -15,6 +17,7 @@ from signoff._core.text import line
 from signoff._journal.calls import Fault, FaultKind
 
 _NO_KEY = "no-key"
+_REFUSALS = (exceptions.ModelQuotaExceededError, exceptions.ModelAuthenticationError, exceptions.UserError)
 
 
 def open_model(agent: AgentConfig) -> Model:
@@ -28,20 +31,23 @@ def open_model(agent: AgentConfig) -> Model:
     def provider(name: str) -> Provider[Any]:
         return infer_provider_class(name)(**options)
 
-    if ":" not in (agent.model or ""):
-        raise UsageError('an `api` agent needs model = "PROVIDER:NAME", such as "openai-chat:some-model"')
+    if problem := naming_problem(agent):
+        raise UsageError(f"an `api` agent {problem}")
     try:
         return infer_model(agent.model or "", provider)
     except (exceptions.UserError, ImportError, TypeError, ValueError) as error:
         raise UsageError(f"the model {agent.model} cannot be used: {line(str(error), 400)}") from error
 
 
-def fault_of(error: exceptions.AgentRunError) -> Fault:
-    """What a failed request means for the run."""
+def fault_of(error: Exception, address: str | None = None) -> Fault:
+    """What a failed request means for the run. `address` is where it went."""
     kind: FaultKind = "failed"
-    wait = None
-    if isinstance(error, exceptions.ModelQuotaExceededError | exceptions.ModelAuthenticationError):
+    wait, message = None, str(error)
+    if isinstance(error, _REFUSALS):
         kind = "refused"
     elif isinstance(error, exceptions.ModelAPIError):
         kind, wait = fault_for_status(getattr(error, "status_code", None)), error.retry_after
-    return Fault(kind=kind, message=line(str(error), 400), retry_at=wait and time.time() + wait)
+    elif not isinstance(error, exceptions.AgentRunError):
+        kind, message = "transient", f"the reply cannot be read: {type(error).__name__}: {error}"
+    where = f" (at {re.sub(r'//[^/]*@', '//', address)})" if address else ""
+    return Fault(kind=kind, message=line(message, 400) + where, retry_at=wait and time.time() + wait)

@@ -52,10 +52,10 @@ class OpenCode(Backend):
             settings["provider"] = {model.partition("/")[0]: {"options": key}}
         env = {f"OPENCODE_DISABLE_{name}": "1" for name in _OFF}
         args = [*agent.command[1:], "run", "--format", "json", "--pure", "--title", "signoff"]
+        # It has no closing event: it goes on after a "stop" with tool calls, and after it has compacted.
         return Launch(
             [*args, *(("-m", model) if model else ()), *agent.args],
             env | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)},
-            final=r'(?m)^\{"type":"error"|"reason":"stop"',
             speaks_first=False,
         )
 
@@ -63,7 +63,7 @@ class OpenCode(Backend):
         for event in events_in(output):
             match event:
                 case {"type": "step_start"}:
-                    transcript.text = ""
+                    transcript.text, transcript.finished, transcript.fault = "", False, None
                 case {"type": "text", "part": {"text": str(text)}}:
                     transcript.text = transcript.thought = text
                 case {"type": "tool_use", "part": {"tool": str(tool), "state": dict(state)}}:
@@ -73,7 +73,9 @@ class OpenCode(Backend):
                     )
                 case {"type": "step_finish", "part": {"tokens": dict(tokens)} as part}:
                     _count(tokens, part.get("cost"), transcript)
-                    transcript.finished = part.get("reason") != "tool-calls"
+                    transcript.finished = (reason := part.get("reason")) != "tool-calls"
+                    if reason in ("length", "content-filter", "error"):
+                        transcript.fault = Fault(kind="failed", message=f"its reply ended early ({reason})")
                 case {"type": "error", "error": dict(error)}:
                     transcript.finished, transcript.fault = True, _fault(error)
 

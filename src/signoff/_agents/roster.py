@@ -138,7 +138,7 @@ def problem_with(agent: Agent) -> str | None:
     for script in filter(is_code, agent.config.command[1:2]):
         if not os.path.isabs(script) or not os.path.exists(script):
             return f"the agent {agent.name} cannot start: there is no file {script}"
-    if (variable := agent.config.api_key_env) and variable not in os.environ:
+    if (variable := agent.config.api_key_env) and not os.environ.get(variable):
         return f"the agent {agent.name} needs the variable {variable}, which is not set"
     if agent.config.kind == "api" and (problem := model_problem(agent.config)):
         return f"the agent {agent.name} {problem}"

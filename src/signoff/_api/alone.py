@@ -2,17 +2,19 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from signoff._agents.react.agent import Agent
+from signoff._agents.react.engine import Engine, Listener
 from signoff._agents.react.files import Files
+from signoff._agents.react.memory import Memory
 from signoff._agents.react.shell import shell_tool
-from signoff._agents.react.tool import Tool
+from signoff._agents.react.tool import Miss, Tool
 from signoff._agents.roster import Roster, problem_with
 from signoff._api.editing import sealed_paths
 from signoff._api.home import Home
@@ -21,6 +23,7 @@ from signoff._core.config import AgentConfig, Config
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen, explain
 from signoff._core.text import some
+from signoff._core.trace import Step, Trace
 from signoff._host.environment import for_network, new_environment, reachable
 from signoff._host.folders import remove
 from signoff._host.jobs import Spec
@@ -28,11 +31,13 @@ from signoff._host.repo import Repo
 from signoff._host.sandbox import Access
 from signoff._host.site import Site
 
+Note = Callable[[str], None]
+
 
 class Options(Frozen):
     """What `signoff agent` was given. A run keeps them, so that it goes on under the same."""
 
-    folder: str
+    folder: str = "."
     agent: str | None = None
     instructions: str | None = None
     mode: str | None = None
@@ -51,11 +56,13 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
     sealed = sealed_paths(repo, home.reading().board.hidden_commands())
     home.close()
     site.sandbox.sealed = lambda: sealed
-    frozen = [repo.root / ".git", repo.common_dir, home.config_file, repo.root / ".signoff"]
+    settings = [home.config_file, repo.root / ".signoff"]
+    frozen = [repo.root / ".git", repo.common_dir, *settings]
 
     @contextmanager
     def confine(argv: list[str], seconds: float) -> Iterator[Spec]:
         own = site.workspace(f"agent-{uuid.uuid4().hex[:12]}")
+        absent = [path for path in settings if not os.path.lexists(path)]
         try:
             env = new_environment(own, for_network() | site.granted)
             del env["SIGNOFF_CHECKOUT"], env["SIGNOFF_CLONE"]
@@ -67,17 +74,53 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
             yield Spec(confined, str(folder), env, seconds, site.secrets, site.sandbox.confines)
         finally:
             remove(own.folder)
+            # The sandbox can freeze only what is there.
+            made = [p.rename(f"{p}.{own.name}").name for p in absent if os.path.lexists(p)]
+        if made:
+            raise Miss(f"It ran, but only the user may make signoff's settings. They are now: {some(made)}")
 
     files = Files(folder, hidden=site.sandbox.hidden(), frozen=frozen).tools(writing=not read_only)
     has_shell = site.sandbox.confines or (site.config.sandbox.allow_unconfined and not read_only)
-    return [*(Tool(f, name=name) for name, f in files.items()), *([shell_tool(confine)] if has_shell else [])]
+    return [*files, shell_tool(confine)] if has_shell else files
 
 
-def options_of(repo: Repo, id: str) -> Options:
-    return Options.model_validate_json(stored_run(repo, id).options)
+@dataclass(frozen=True)
+class Sitting:
+    """One run, taken up by one `signoff agent`."""
+
+    engine: Engine
+    id: str
+
+    def earlier(self) -> tuple[Step, ...]:
+        """The steps that have ended."""
+        steps = self.engine.memory.stored(self.id).trace().trace
+        return tuple(step for step in steps if step.result is not None or not step.tool)
+
+    def resume(self, listener: Listener | None) -> Trace:
+        return self.engine.resume(self.id, listener)
+
+    def decide(self, listener: Listener | None, objection: str | None, seen: Step | None = None) -> Trace:
+        return self.engine.decide(self.id, listener, objection=objection, seen=seen)
 
 
-def configured_agent(repo: Repo, options: Options, steps: int | None) -> Agent:
+def begin(folder: Path, goal: str, options: Options, steps: int | None, note: Note) -> Sitting:
+    repo = Repo.find(folder)
+    place = str(folder.resolve().relative_to(repo.root))
+    engine, options = _engine(repo, options._with(folder=place), steps, note)
+    return Sitting(engine, engine.begin(goal, options.model_dump_json()))
+
+
+def take_up(folder: Path, id: str, options: Options, steps: int | None, note: Note) -> Sitting:
+    if options != Options():
+        raise UsageError("a run goes on with the options that it began with; only --steps may be given")
+    repo = Repo.find(folder)
+    return Sitting(
+        _engine(repo, Options.model_validate_json(stored_run(repo, id).options), steps, note)[0], id
+    )
+
+
+def _engine(repo: Repo, options: Options, steps: int | None, note: Note) -> tuple[Engine, Options]:
+    """The engine, and the options with the agent that was chosen."""
     config = Home(repo).config()
     name = options.agent or _only_choice(config)
     member = Roster(Config(agents=config.agents), repo.root, name).at("executor")
@@ -97,12 +140,20 @@ def configured_agent(repo: Repo, options: Options, steps: int | None) -> Agent:
         raise UsageError(explain(error)) from error
     repo.prepare()
     tools = workspace_tools(repo.root / options.folder, read_only=options.read_only)
-    agent = Agent._configured(settings, tools, memory_file(repo))
-    agent._limits, agent._confirm = config.limits, options.confirm
-    agent._options = options._with(agent=name).model_dump_json()
-    agent._pauses = [min(config.limits.retry_seconds, 1) * 2**n for n in range(4)]
-    agent._secrets = Site(repo, config).secrets
-    return agent
+    if all(tool.name != "shell" for tool in tools):
+        note("Without bubblewrap, it has no shell; see `signoff doctor`.")
+    engine = Engine(
+        settings,
+        tools,
+        Memory(memory_file(repo)),
+        config.limits,
+        confirm=options.confirm,
+        read_only=options.read_only,
+        pauses=[min(config.limits.retry_seconds, 1) * 2**n for n in range(4)],
+        secrets=Site(repo, config).secrets,
+        on_note=note,
+    )
+    return engine, options._with(agent=name)
 
 
 def _only_choice(config: Config) -> str:

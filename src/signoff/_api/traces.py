@@ -25,8 +25,7 @@ def memory_file(repo: Repo) -> Path:
 
 
 def stored_run(repo: Repo, id: str) -> Run:
-    memory = Memory(memory_file(repo) if memory_file(repo).exists() else None)
-    return Run(memory, memory.number_of(id))
+    return Memory(memory_file(repo) if memory_file(repo).exists() else None).stored(id)
 
 
 def trace(home: Home, id: str) -> Trace:

@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from signoff._cli.output import Json, emit, is_interactive, say
 from signoff._core.errors import EXIT_CODES, UsageError
+from signoff._core.text import plain
 
 if TYPE_CHECKING:
     from signoff import Trace
@@ -47,11 +49,11 @@ def agent(
     """Run the built-in agent alone, on the files in this folder. Nothing checks its work."""
     from signoff._api import alone
     from signoff._cli.steps import StepPrinter, print_pending
-    from signoff._host.repo import Repo
 
-    repo, ids = Repo.find(Path()), [id for id in (resume, approve, reject) if id is not None]
+    ids = [id for id in (resume, approve, reject) if id is not None]
+    if len(ids) + (goal is not None and reject is None) != 1:
+        raise UsageError("give a goal, or one of --resume, --approve and --reject")
     options = alone.Options(
-        folder=str(Path.cwd().resolve().relative_to(repo.root)),
         agent=agent,
         instructions=instructions,
         mode=mode,
@@ -59,35 +61,43 @@ def agent(
         confirm=confirm,
         read_only=read_only,
     )
-    if len(ids) + (goal is not None and reject is None) != 1:
-        raise UsageError("give a goal, or one of --resume, --approve and --reject")
-    if ids and options != alone.Options(folder=options.folder):
-        raise UsageError("a run goes on with the options that it began with; only --steps may be given")
-    worker = alone.configured_agent(repo, alone.options_of(repo, ids[0]) if ids else options, steps)
-    earlier = [
-        step for id in ids for step in worker.trace(id).trace if step.result is not None or not step.tool
-    ]
-    listener = None if as_json else StepPrinter(tuple(earlier))
-    worker._on_wait = lambda text: say(text, "wait") if listener else None
-    if not as_json and not any(getattr(tool, "name", "") == "shell" for tool in worker._tools):
-        say("Without bubblewrap, it has no shell; see `signoff doctor`.", "note")
-    if approve is not None:
-        trace = worker.approve(approve, listener=listener)
-    elif reject is not None:
-        trace = worker.reject(reject, goal or "", listener=listener)
+    note = partial(_note, as_json)
+    if ids:
+        sitting = alone.take_up(Path(), ids[0], options, steps, note)
     else:
-        trace = worker.resume(ids[0], listener=listener) if ids else worker.run(goal or "", listener=listener)
-    while trace.pending and not as_json:
+        sitting = alone.begin(Path(), goal or "", options, steps, note)
+    earlier = sitting.earlier()
+    if earlier and not ids:
+        note(f"{sitting.id} has this goal and has not ended, so it goes on.")
+    listener = None if as_json else StepPrinter(earlier)
+    if approve is None and reject is None:
+        trace = sitting.resume(listener)
+    else:
+        trace = sitting.decide(listener, None if reject is None else goal or "")
+    while trace.stop == "waiting" and trace.pending and not as_json:
         print_pending(trace.pending)
         if not is_interactive():
             break
-        reply = input("Allow it? [y/N, or say why not] ").strip()
-        if reply.lower() in ("y", "yes"):
-            trace = worker.approve(trace.id, listener=listener)
-        else:
-            trace = worker.reject(trace.id, "" if reply.lower() in ("n", "no") else reply, listener=listener)
+        try:
+            objection = _objection()
+        except (EOFError, KeyboardInterrupt):
+            say()
+            break
+        trace = sitting.decide(listener, objection, trace.pending)
     (emit if as_json else _conclude)(trace)
     sys.exit(EXIT_CODES[trace.stop or "error"])
+
+
+def _note(as_json: bool, text: str) -> None:
+    if as_json:
+        print(plain(text), file=sys.stderr)
+    else:
+        say(text, "note")
+
+
+def _objection() -> str | None:
+    reply = input("Allow it? [y/N, or say why not] ").strip()
+    return {"y": None, "yes": None, "n": "", "no": ""}.get(reply.lower(), reply)
 
 
 def _conclude(trace: "Trace") -> None:

@@ -51,7 +51,8 @@ def print_ending(trace: Trace, indent: int = 0) -> None:
 def print_pending(step: Step) -> None:
     """In full, since this is what a person approves."""
     say(f"{step.thought}\nIt asks to run {step.tool} with:".strip(), "waiting")
-    say(indented(json.dumps(step.arguments, indent=2, ensure_ascii=False), 2))
+    text = json.dumps(step.arguments, indent=2, ensure_ascii=False)
+    say(indented("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text), 2))
 
 
 def print_trace(trace: Trace, *, last: int | None = None, indent: int = 0) -> None:

@@ -99,7 +99,8 @@ class Context:
         if len(result) <= _MARKER:
             return result + entry.warning
         if entry.position < self._first_result:
-            return f"[This result was dropped to save room; `recall` with step={number} shows it again.]"
+            marker = f"[This result was dropped to save room; `recall` with step={number} shows it again.]"
+            return marker + entry.warning
         data, most = result.encode(), max(_MARKER, room // 2)
         if len(data) <= most:
             return result + entry.warning

@@ -26,6 +26,8 @@ class Call(NamedTuple):
     arguments: dict[str, Any]
     id: str = ""
     objection: str = ""
+    closed: bool = False
+    """Its end was seen, so it is whole even in a reply that was cut off."""
 
 
 class Reading(NamedTuple):
@@ -47,9 +49,23 @@ class Dialect(Protocol):
     def replay(self, turn: Turn) -> list[ModelMessage]: ...
 
 
+_SPELT_OUT = "You wrote a tool call as text, so it did not run. Make a real call, or give your answer."
+_CALL_AS_TEXT = re.compile(
+    r"""(?:\A\s*(?:```\w*)?|<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\])\s*
+        (?:\[?\s*\{\s*(?:"type":\s*"function",\s*)?"name":\s*"|<function=)([\w-]+)""",
+    re.X,
+)
+
+
+def _spells_out_a_call(text: str, tools: Mapping[str, Tool]) -> bool:
+    """A server that cannot read its model's way of calling a tool hands the call on as text."""
+    found = _CALL_AS_TEXT.search(text)
+    return bool(found and found[1] in tools)
+
+
 class ToolCalls:
     def __init__(self, tools: Mapping[str, Tool]) -> None:
-        self.manual, self.stops = "", list[str]()
+        self._tools, self.manual, self.stops = tools, "", list[str]()
         self.definitions = [
             ToolDefinition(name=name, description=tool.description, parameters_json_schema=tool._schema)
             for name, tool in tools.items()
@@ -64,6 +80,8 @@ class ToolCalls:
                 )
             except (ValueError, AssertionError):
                 calls.append(Call(part.tool_name, {}, part.tool_call_id, "The arguments are no JSON object."))
+        if not calls and _spells_out_a_call(response.text or "", self._tools):
+            calls = [Call(None, {}, objection=_SPELT_OUT)]
         # Signed thoughts must go back as they came, so the parts are kept whole.
         bare = ModelResponse(
             response.parts, model_name=response.model_name, provider_name=response.provider_name
@@ -111,12 +129,14 @@ class Text:
 
     def read(self, response: ModelResponse) -> Reading:
         text = (response.text or "").strip()
-        action, answer = _ACTION.search(text) if self._tools else None, _ANSWER.search(text)
+        if not self._tools:
+            return Reading(text, [], text)
+        action, answer = _ACTION.search(text), _ANSWER.search(text)
         if action and not (answer and answer.start() < action.start()):
             call, end = self._call(text, action.end())
             # What follows the call is the model's guess at its result.
             return Reading(_THOUGHT.sub("", text[: action.start()]).strip(), [call], text[:end])
-        if not answer and self._tools and _THOUGHT.match(text):
+        if not answer and (_THOUGHT.match(text) or _spells_out_a_call(text, self._tools)):
             return Reading(
                 text, [Call(None, {}, objection=f"That has no Action and no Answer. {_FORM}")], text
             )
@@ -130,14 +150,15 @@ class Text:
         required = tool._schema.get("required", []) if tool else []
         bare = text[given.end() :].partition("\n")[0].strip(" `") if given else ""
         if given and bare and bare != "json" and not bare.startswith("{") and len(required) == 1:
-            return Call(name, {required[0]: bare}), given.end() + len(text[given.end() :].partition("\n")[0])
+            end = given.end() + len(text[given.end() :].partition("\n")[0])
+            return Call(name, {required[0]: bare}, closed=end < len(text)), end
         if opening < 0:
             return Call(name, {}), len(text)
         try:
             arguments, end = json.JSONDecoder(strict=False).raw_decode(text, opening)
         except (ValueError, RecursionError) as error:
             return Call(name, {}, objection=f"The Input is not valid JSON: {error}."), len(text)
-        return Call(name, arguments), end
+        return Call(name, arguments, closed=True), end
 
     def replay(self, turn: Turn) -> list[ModelMessage]:
         reply = ModelResponse([TextPart(turn.entries[0].reply or "(nothing)")])

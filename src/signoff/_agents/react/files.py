@@ -3,13 +3,13 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import regex
 from pathspec import GitIgnoreSpec
 
-from signoff._agents.react.tool import Miss
+from signoff._agents.react.tool import Miss, Tool
 from signoff._core.text import count, line
 from signoff._host.folders import read_regular
 from signoff._host.repo import LITTER
@@ -23,15 +23,11 @@ class Files:
     def __init__(self, folder: Path, *, hidden: Sequence[Path] = (), frozen: Sequence[Path] = ()) -> None:
         self._root = folder.resolve()
         self._hidden = [path for path in hidden if not self._root.is_relative_to(path)]
-        self._frozen = frozen
+        self._frozen = [path.resolve() for path in frozen]
 
-    def tools(self, *, writing: bool) -> dict[str, Callable[..., str]]:
-        looking: dict[str, Callable[..., str]] = {
-            "read": self.read,
-            "search": self.search,
-            "list": self.list_,
-        }
-        return looking | ({"edit": self.edit, "write": self.write} if writing else {})
+    def tools(self, *, writing: bool) -> list[Tool]:
+        looking = [Tool(self.read), Tool(self.search), Tool(self.list_, name="list")]
+        return looking + ([Tool(self.edit), Tool(self.write)] if writing else [])
 
     def read(self, path: str, start: int = 1, lines: int = _LINES) -> str:
         """Read a text file, with line numbers. `start` is the first line to show."""
@@ -120,11 +116,11 @@ class Files:
 
     def _is_visible(self, file: Path) -> bool:
         in_git = ".git" in map(str.lower, file.relative_to(self._root).parts)
-        return not in_git and not any(map(file.is_relative_to, self._hidden))
+        return not in_git and not _within(file, self._hidden)
 
     def _changeable(self, path: str) -> Path:
         file = self._inside(path)
-        if any(map(file.is_relative_to, self._frozen)):
+        if _within(file, self._frozen):
             raise Miss(f"{path} may be read, but not changed.")
         return file
 
@@ -163,6 +159,11 @@ class Files:
         for parent, folders, files in os.walk(top):
             folders[:] = sorted(name for name in folders if is_shown(Path(parent, name), "/"))
             yield from filter(is_shown, (Path(parent, name) for name in sorted(files)))
+
+
+def _within(file: Path, places: Sequence[Path]) -> bool:
+    """In any letter case, which some file systems ignore."""
+    return f"{file}/".casefold().startswith(tuple(f"{place}/".casefold() for place in places))
 
 
 def _cut(row: str) -> str:

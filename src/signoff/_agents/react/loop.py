@@ -10,10 +10,11 @@ from signoff._agents.react.memory import Entry, Run
 from signoff._agents.react.mind import Mind
 from signoff._agents.react.repeats import Repeats
 from signoff._agents.react.tool import Outcome, Tool
+from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._core.table import nearest
 from signoff._core.text import line
-from signoff._core.trace import Step, action_of, usage_of
+from signoff._core.trace import Step, action_of
 
 _INTERRUPTED = "This call was interrupted. It may or may not have taken effect, and was not run again."
 _WARNING = (
@@ -29,11 +30,12 @@ class Loop:
     tools: Mapping[str, Tool]
     execute: Callable[[Tool, Step], Outcome]
     listener: Callable[[Step], None]
+    on_note: Callable[[str], None]
     max_steps: int
-    max_usd: float | None
-    max_tokens: int | None
+    limits: Limits
     confirm: bool
     """Every call waits for approval, and not only those of irreversible tools."""
+    _said_blind: bool = False
 
     def until_answered(self) -> str:
         """The model's answer. Every other way to stop is a `Halt`."""
@@ -65,7 +67,7 @@ class Loop:
             return Outcome(problem, failed=True)
         if tool.irreversible and (earlier := self.run.already_ran(step)):
             return Outcome(f"This irreversible call ran in step {earlier}, and runs only once.", failed=True)
-        if (tool.irreversible or self.confirm) and entry.state != "approved":
+        if (tool.irreversible or self.confirm or entry.state == "waiting") and entry.state != "approved":
             self.run.update(entry, state="waiting")
             raise Halt("waiting", f"it needs approval for {line(action_of(step))}")
         self.run.update(entry, state="started", ran=True)
@@ -80,11 +82,16 @@ class Loop:
             what = line(action_of(step)) if step.tool else "a reply that cannot be used"
             raise Halt("stuck", f"after a warning, it repeated itself with the same result: {what}")
 
-    def _check_limits(self, steps: int) -> None:
-        used = usage_of([entry.step for entry in self.run.entries])
-        if steps >= self.max_steps:
+    def _check_limits(self, taken: int) -> None:
+        steps, limits = [entry.step for entry in self.run.entries], self.limits
+        usd, tokens = sum(s.usd or 0 for s in steps), sum(s.tokens_in + s.tokens_out for s in steps)
+        if taken >= self.max_steps:
             raise Halt("limit", f"the steps are used up ({self.max_steps})")
-        if self.max_usd and (used.usd or 0) >= self.max_usd:
-            raise Halt("limit", f"the money is used up (${used.usd:.2f} of ${self.max_usd:.2f})")
-        if self.max_tokens and used.tokens_in + used.tokens_out >= self.max_tokens:
-            raise Halt("limit", f"the tokens are used up ({self.max_tokens:,})")
+        if limits.usd and usd >= limits.usd:
+            raise Halt("limit", f"the money is used up (${usd:.2f} of ${limits.usd:.2f})")
+        if limits.tokens and tokens >= limits.tokens:
+            raise Halt("limit", f"the tokens are used up ({limits.tokens:,})")
+        blind = "tokens" if limits.tokens and not tokens else "cost" if limits.usd and not usd else None
+        if blind and steps and not self._said_blind:
+            self._said_blind = True
+            self.on_note(f"the model reports no {blind}, so that budget cannot stop it")

@@ -47,7 +47,7 @@ class Entry(Frozen):
 class Memory(Sqlite):
     def __init__(self, path: Path | None) -> None:
         super().__init__(path, (_FIRST,), "the agent's memory")
-        self._path = path
+        self._path, self.lasts = path, path is not None
 
     def notes(self) -> dict[int, str]:
         return dict(map(tuple, self.rows("SELECT id, text FROM notes ORDER BY id")))
@@ -59,15 +59,19 @@ class Memory(Sqlite):
                      AND coalesce(stop, 'stopped') IN ('waiting', 'stopped')"""
             return self.value(sql, goal, options) or self.insert("agent_runs", goal=goal, options=options)
 
-    def number_of(self, id: str) -> int:
+    def _number_of(self, id: str) -> int:
         number: int | None = self.value("SELECT id FROM agent_runs WHERE ? || id = ?", PREFIX, id)
         if number is None:
             raise UsageError(f"there is no agent run {id!r}")
         return number
 
+    def stored(self, id: str) -> "Run":
+        return Run(self, self._number_of(id))
+
     @contextmanager
-    def entered(self, number: int) -> Iterator["Run"]:
+    def entered(self, id: str) -> Iterator["Run"]:
         """The run, for one process at a time."""
+        number = self._number_of(id)
         if self._path is None:
             yield Run(self, number)
             return
@@ -75,7 +79,7 @@ class Memory(Sqlite):
         folder.mkdir(exist_ok=True)
         descriptor = locks.acquire(folder / str(number))
         if descriptor is None:
-            raise UsageError(f"{PREFIX}{number} is at work in another process")
+            raise UsageError(f"{id} is at work in another process")
         try:
             yield Run(self, number)
         finally:

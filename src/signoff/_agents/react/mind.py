@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,12 +14,14 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, UserPromptPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
+from pydantic_core import to_json
 
 from signoff._agents.models import fault_of
 from signoff._agents.react.context import Context, size
-from signoff._agents.react.dialects import Call, Dialect
+from signoff._agents.react.dialects import Call, Dialect, Reading
 from signoff._agents.react.memory import Entry, Run
 from signoff._core.errors import Halt
+from signoff._core.text import clip, line
 from signoff._core.trace import Step
 from signoff._journal.calls import Fault
 
@@ -36,6 +38,10 @@ class ModelTrouble(Halt):
         self.fault = fault._with(message=self.reason)
 
 
+def _failure(message: str) -> ModelTrouble:
+    return ModelTrouble(Fault(kind="failed", message=message))
+
+
 def _lacks_tools(fault: Fault) -> bool:
     return bool(re.search(r"(?i)support (tool|function)|tool.?choice|tools param", fault.message))
 
@@ -50,7 +56,7 @@ class Mind:
     notes: str
     plan_first: bool
     settings: ModelSettings
-    pauses: list[float]
+    pauses: Sequence[float]
     """Before each further try of a request that failed through no fault of ours."""
     on_wait: Callable[[str], None]
 
@@ -59,13 +65,19 @@ class Mind:
         planning = self.plan_first and not run.entries
         response = self._ask(run, planning)
         self.context.calibrate(response.usage.input_tokens)
-        thought, calls, kept = self.dialect.read(response)
+        if response.finish_reason in ("content_filter", "error"):
+            raise _failure(f"the provider ended the reply early ({response.finish_reason})")
+        thought, calls, kept = self._read(response)
         first = Step(number=run.replies + 1, thought=thought, **_usage(response))
         if planning:
-            plan = response.text or ""
+            plan = clip(response.text or "", self.context.room // 8)
             return [Entry(step=first._with(thought=plan.strip() or "(no plan was given)"), state="plan")]
-        if not calls and (response.finish_reason == "length" or not thought):
-            calls = [Call(None, {}, objection=_CUT_OFF if response.finish_reason == "length" else _EMPTY)]
+        if response.finish_reason == "length":
+            # Half a command is another command.
+            *whole, last = calls or [Call(None, {})]
+            calls = [*whole, last if last.closed else last._replace(objection=_CUT_OFF)]
+        elif not calls and not thought:
+            calls = [Call(None, {}, objection=_EMPTY)]
         entries = [
             Entry(
                 step=(Step(number=first.number) if n else first)._with(
@@ -79,6 +91,14 @@ class Mind:
             for n, call in enumerate(calls)
         ]
         return entries or [Entry(step=first, state="answer")]
+
+    def _read(self, response: ModelResponse) -> Reading:
+        try:
+            reading = self.dialect.read(response)
+            to_json([reading.thought, reading.kept, [call.arguments for call in reading.calls]])
+        except (ValueError, RecursionError) as error:
+            raise _failure(f"the reply cannot be stored: {line(str(error))}") from error
+        return reading
 
     def _messages(self, run: Run, planning: bool) -> list[ModelMessage]:
         system = "\n\n".join(filter(None, (self.instructions, self.dialect.manual)))
@@ -109,19 +129,18 @@ class Mind:
         )
         pauses = iter(self.pauses)
         while True:
+            messages = self._messages(run, planning)
             try:
-                return self.portal.call(request, self._messages(run, planning))
+                return self.portal.call(request, messages)
             except exceptions.ModelContextWindowExceededError:
                 self.context.shrink()
-            except exceptions.AgentRunError as error:
-                fault, pause = fault_of(error), next(pauses, None)
+            except Exception as error:  # An odd reply makes a provider's client raise almost anything.
+                fault, pause = fault_of(error, self.model.base_url), next(pauses, None)
                 wait = fault.retry_at - time.time() if fault.retry_at else pause
                 if fault.kind not in ("limit", "transient") or not pause or not wait or wait > _LONGEST_WAIT:
                     raise ModelTrouble(fault) from error
-                self.on_wait(f"{fault.message}; trying again in {wait:.0f} s")
+                self.on_wait(f"{fault.message}; trying again in {max(wait, 0):.0f} s")
                 time.sleep(max(wait, 0))
-            except exceptions.UserError as error:
-                raise ModelTrouble(Fault(kind="refused", message=str(error))) from error
 
 
 def _usage(response: ModelResponse) -> dict[str, Any]:

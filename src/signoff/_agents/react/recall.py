@@ -8,8 +8,16 @@ from signoff._core.trace import Step, action_of
 MAX_NOTES, MAX_NOTE = 50, 500
 
 
-def notes_text(memory: Memory) -> str:
+def _notes_text(memory: Memory) -> str:
     return "\n".join(f"{id}. {text}" for id, text in memory.notes().items())
+
+
+def pinned_notes(memory: Memory, room: int) -> str:
+    notes = _notes_text(memory)
+    if len(notes) > room:
+        newest = notes[-room:].partition("\n")[2]
+        notes = f"[Older notes are left out; `recall` lists all.]\n{newest}"
+    return notes and f"Your notes from earlier runs:\n{notes}"
 
 
 def _in_full(step: Step) -> str:
@@ -22,8 +30,10 @@ def recall_tool(run: Run, page: int) -> Tool:
         """Show an earlier step in full, from character `offset`. With no step, list all steps and notes."""
         steps = [entry.step for entry in run.entries if entry.state in ("plan", "ended")]
         if step is None:
-            rows = (f"step {s.number}: {line(action_of(s) if s.tool else s.thought, 100)}" for s in steps)
-            text = "\n".join([*rows, f"Notes:\n{notes_text(run.memory) or 'none'}"])
+            # With its own calls in it, the list would be news each time, and never count as a repeat.
+            listed = (s for s in steps if s.tool != "recall")
+            rows = (f"step {s.number}: {line(action_of(s) if s.tool else s.thought, 100)}" for s in listed)
+            text = "\n".join([*rows, f"Notes:\n{_notes_text(run.memory) or 'none'}"])
         else:
             text = "\n\n".join(_in_full(s) for s in steps if s.number == step)
         if not text:

@@ -4,7 +4,6 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
@@ -91,9 +90,10 @@ class Tool:
         return ", ".join(names) or "nothing"
 
     def _call(self, arguments: dict[str, Any], portal: "BlockingPortal") -> Outcome:
-        call = partial(self._function, **self._validate(arguments))
         try:
-            value = portal.call(call) if inspect.iscoroutinefunction(self._function) else call()
+            value = self._function(**self._validate(arguments))
+            if inspect.isawaitable(value):
+                value = portal.call(lambda: value)
         except Miss as miss:
             return Outcome(str(miss), failed=True)
         except Exception as error:  # Whatever a tool raises is the model's to deal with.
@@ -102,5 +102,11 @@ class Tool:
             return value
         if value is None or (isinstance(value, str) and not value.strip()):
             return Outcome(f"{self.name} ran, and returned nothing.")
-        text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
-        return Outcome(clip(text, MAX_RESULT))
+        return Outcome(clip(_as_text(value), MAX_RESULT))
+
+
+def _as_text(value: Any) -> str:
+    try:
+        return value if isinstance(value, str) else to_json(value, fallback=str).decode()
+    except ValueError:
+        return repr(value)

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.react.agent import Agent
+from signoff._agents.react.engine import Engine
 from signoff._agents.react.files import Files
+from signoff._agents.react.memory import Memory
 from signoff._agents.react.shell import shell_tool
 from signoff._agents.react.tool import Tool
-from signoff._core.config import AgentConfig
+from signoff._core.config import AgentConfig, Limits
 from signoff._core.errors import UsageError
 from signoff._core.secrets import KEY_PATTERN
 from signoff._core.text import clip
@@ -21,6 +22,7 @@ from signoff._host.jobs import Spec
 from signoff._journal.calls import Fault, FaultKind
 
 _LOGGED = 10_000
+_NOT_IN_A_ROLE = ("remember", "forget")
 
 
 def _emit(type: str, **fields: Any) -> None:
@@ -36,9 +38,8 @@ def _tools(access: str, withheld: list[str]) -> list[Tool]:
         env = {name: value for name, value in os.environ.items() if name not in withheld}
         yield Spec(argv, str(folder), env, seconds, KEY_PATTERN, contained=False)
 
-    files = Files(folder).tools(writing=access == "edit")
     shell = shell_tool(confine, undo_in=None if access == "edit" else folder)
-    return [*(Tool(function, name=name) for name, function in files.items()), shell]
+    return [*Files(folder).tools(writing=access == "edit"), shell]
 
 
 def _report(step: Step) -> None:
@@ -49,22 +50,22 @@ def main() -> None:
     _emit("start")
     order = json.loads(os.environ.pop("SIGNOFF_ORDER"))
     config, access = AgentConfig.model_validate(order["agent"]), order["tools"]
-    servers = {
-        name: server._with(read_only=server.read_only or access == "inspect")
-        for name, server in config.mcp.items()
-        if access != "none"
-    }
-    agent = Agent._configured(
-        config._with(mcp=servers), [] if access == "none" else _tools(access, order["keys"])
+    marked = tuple(name for name in config.irreversible if name not in _NOT_IN_A_ROLE)
+    engine = Engine(
+        config._with(mcp={} if access == "none" else config.mcp, irreversible=marked),
+        [] if access == "none" else _tools(access, order["keys"]),
+        Memory(None),
+        Limits(idle_seconds=order["seconds"]),
+        read_only=access != "edit",
+        unattended=True,
+        pauses=order["pauses"],
+        on_note=lambda text: _emit("wait", text=text),
     )
-    agent._unattended, agent._pauses = True, order["pauses"]
-    agent._limits = agent._limits._with(idle_seconds=order["seconds"])
-    agent._on_wait = lambda text: _emit("wait", text=text)
     try:
-        trace = agent.run(sys.stdin.buffer.read().decode(errors="replace"), listener=_report)
+        trace = engine.resume(engine.begin(sys.stdin.buffer.read().decode(errors="replace")), _report)
     except UsageError as error:
         _emit("end", fault=Fault(kind="refused", message=str(error)).model_dump())
         return
     kinds: dict[str | None, FaultKind] = {"stuck": "loop", "limit": "timeout"}
-    fault = agent._fault or Fault(kind=kinds.get(trace.stop, "failed"), message=trace.reason)
+    fault = engine.fault or Fault(kind=kinds.get(trace.stop, "failed"), message=trace.reason)
     _emit("end", fault=None if trace.stop == "done" else fault.model_dump())
