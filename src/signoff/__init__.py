@@ -12,7 +12,18 @@ if TYPE_CHECKING:
     from signoff._api.alone import workspace_tools
     from signoff._api.claiming import Claimed, Submitted
     from signoff._api.diagnosis import Diagnosis
+    from signoff._api.harden_report import Hardening, Improvement
+    from signoff._api.overview import Overview
     from signoff._api.planning import Planned
+    from signoff._api.probing import (
+        Battery,
+        ProbeAudit,
+        ProbeDiff,
+        ProbeProgress,
+        ProbeRun,
+        Probes,
+        ProbeSize,
+    )
     from signoff._api.project import Project
     from signoff._api.research import Research
     from signoff._api.research_views import Results
@@ -21,6 +32,7 @@ if TYPE_CHECKING:
     from signoff._core.config import McpServer
     from signoff._core.contract import Contract, Criterion
     from signoff._core.errors import SignoffError, UsageError
+    from signoff._core.flaws import Flaw
     from signoff._core.plan import Plan
     from signoff._core.receipt import Receipt
     from signoff._core.records import Event, Finding, Lesson, Progress, Request, Task
@@ -31,6 +43,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "Battery",
     "Claimed",
     "Contract",
     "Criterion",
@@ -38,12 +51,22 @@ __all__ = [
     "Event",
     "Experiment",
     "Finding",
+    "Flaw",
+    "Hardening",
     "Holdout",
     "Imported",
+    "Improvement",
     "Lesson",
     "McpServer",
+    "Overview",
     "Plan",
     "Planned",
+    "ProbeAudit",
+    "ProbeDiff",
+    "ProbeProgress",
+    "ProbeRun",
+    "ProbeSize",
+    "Probes",
     "Progress",
     "Project",
     "Pruned",
@@ -70,7 +93,10 @@ _MODULES = {
     "_api.alone": "workspace_tools",
     "_api.claiming": "Claimed Submitted",
     "_api.diagnosis": "Diagnosis",
+    "_api.harden_report": "Hardening Improvement",
+    "_api.overview": "Overview",
     "_api.planning": "Planned",
+    "_api.probing": "Battery ProbeAudit ProbeDiff ProbeProgress ProbeRun Probes ProbeSize",
     "_api.project": "Project",
     "_api.research": "Research",
     "_api.research_views": "Results",
@@ -79,6 +105,7 @@ _MODULES = {
     "_core.config": "McpServer",
     "_core.contract": "Contract Criterion",
     "_core.errors": "SignoffError UsageError",
+    "_core.flaws": "Flaw",
     "_core.plan": "Plan",
     "_core.receipt": "Receipt",
     "_core.records": "Event Finding Lesson Progress Request Task",

@@ -10,15 +10,17 @@ from signoff._api.home import Home
 from signoff._api.views import Status, TaskDetail
 from signoff._core.contract import LANES, Contract, Lane
 from signoff._core.errors import UsageError
-from signoff._core.records import Event, Lesson, Progress, Request, Task
+from signoff._core.records import Event, Lesson, Progress, Request, Task, TaskStatus
 from signoff._core.table import nearest
 from signoff._host.repo import WORK_BRANCH, Repo
 
 if TYPE_CHECKING:
     from signoff._api.claiming import Claimed, Submitted
     from signoff._api.diagnosis import Diagnosis
+    from signoff._api.evidence import Stream
     from signoff._api.harden_report import Hardening
     from signoff._api.merging import Merged
+    from signoff._api.overview import Overview
     from signoff._api.planning import Planned
     from signoff._api.upkeep import Pruned
     from signoff._core.trace import Trace
@@ -271,10 +273,26 @@ class Project:
     def is_running(self) -> bool:
         return self._home.is_running()
 
-    def tasks(self) -> list[Task]:
+    def overview(self) -> "Overview":
+        """The state at a glance, which costs the same on any size of board."""
+        from signoff._api import overview
+
+        return overview.overview(self._home)
+
+    def progress(self) -> Progress | None:
+        """What the live run is doing, if there is one."""
+        run = self._home.reading().runs.last() if self.is_running() else None
+        return run.progress if run and run.stop is None else None
+
+    def tasks(
+        self, status: TaskStatus | None = None, *, limit: int | None = None, offset: int = 0
+    ) -> list[Task]:
+        """In the board's order: all, or those with one status."""
         journal = self._home.reading()
         journal.leases.sweep()
-        return journal.board.all()
+        if status:
+            return journal.board.with_status(status, -1 if limit is None else limit, offset)
+        return journal.board.all()[offset:][:limit]
 
     def show(self, id: str) -> TaskDetail:
         return views.detail(self._home, id)
@@ -285,12 +303,31 @@ class Project:
 
         return traces.trace(self._home, id)
 
-    def log(self, *, task: str | None = None, after: int = 0, last: int | None = None) -> list[Event]:
-        """Events, oldest first: of one task, after a sequence number, or only the last few."""
+    def diff(self, id: str, attempt: int | None = None) -> str:
+        """Of a task's attempt, counted from 1, or else of its last."""
+        from signoff._api import evidence
+
+        return evidence.diff(self._home, id, attempt)
+
+    def file(self, commit: str, path: str) -> str:
+        """A file's text in a commit or a candidate, named by its full id."""
+        from signoff._api import evidence
+
+        return evidence.file(self._home, commit, path)
+
+    def call_log(self, id: str, stream: "Stream") -> str:
+        """A call's prompt ("stdin") or what it printed."""
+        from signoff._api import evidence
+
+        return evidence.call_log(self._home, id, stream)
+
+    def log(
+        self, *, task: str | None = None, after: int = 0, last: int | None = None, first: int | None = None
+    ) -> list[Event]:
+        """Events, oldest first: of one task, after a sequence number, or only the first or last few."""
         journal = self._home.reading()
-        return journal.events(
-            task=task and journal.board.get(task).id, after=after, last=-1 if last is None else last
-        )
+        task = task and journal.board.get(task).id
+        return journal.events(task=task, after=after, last=-1 if last is None else last, first=first)
 
     def report(self, *, handoff: bool = False) -> str:
         """The evidence as Markdown. A handoff adds what a newcomer needs to carry on."""

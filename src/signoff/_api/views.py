@@ -5,7 +5,7 @@ from signoff._core.contract import Contract
 from signoff._core.errors import Stop
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
-from signoff._core.records import Amendment, Attempt, Finding, Goal, Progress, Request, Spent, Task
+from signoff._core.records import CLOSED, Amendment, Attempt, Finding, Goal, Progress, Request, Spent, Task
 from signoff._host.store import Store
 from signoff._journal import Journal
 
@@ -19,8 +19,8 @@ class OtherBoard(Frozen):
     reason: str
 
 
-class Status(Frozen):
-    """The state of the board, and of the last run."""
+class RunState(Frozen):
+    """Whether a run is alive, why the last one stopped, and what it used."""
 
     stop: Stop | None
     """None while a run is alive, if it died, before the first, or if work was added after it ended `done`."""
@@ -32,11 +32,16 @@ class Status(Frozen):
     unguarded: int
     """How many tasks shipped with no working suite to guard the rest of the project."""
     progress: Progress | None
+    spent: Spent
+    others: tuple[OtherBoard, ...]
+
+
+class Status(RunState):
+    """The state of the board, and of the last run."""
+
     tasks: tuple[Task, ...]
     goals: tuple[Goal, ...]
     requests: tuple[Request, ...]
-    spent: Spent
-    others: tuple[OtherBoard, ...]
 
 
 class AttemptDetail(Frozen):
@@ -77,26 +82,33 @@ def _last_run(home: Home) -> OtherBoard:
     return OtherBoard(branch=home.repo.branch, alive=alive, stop=stop, reason=reason)
 
 
-def status(home: Home) -> Status:
+def run_state(home: Home) -> RunState:
     journal, last, repo = home.reading(), _last_run(home), home.repo
-    run, tasks, goals = journal.runs.last(), journal.board.all(), journal.goals.all()
-    alive, stop, reason = last.alive, last.stop, last.reason
-    if stop == "done" and (journal.board.open() or journal.goals.open() or journal.goals.last_unread()):
+    run, counts, stop, reason = journal.runs.last(), journal.board.tally(), last.stop, last.reason
+    has_work = counts.keys() - set(CLOSED) or journal.goals.open() or journal.goals.last_unread()
+    if stop == "done" and has_work:
         stop, reason = None, "work was added after the last run"
-    shipped = any(task.commit for task in tasks) and repo.tip()
-    return Status(
+    shipped = "done" in counts and repo.tip()
+    return RunState(
         stop=stop,
         reason=reason,
-        alive=alive,
+        alive=last.alive,
         branch=repo.branch,
         unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
         unguarded=journal.attempts.unguarded(),
-        progress=run.progress if run and alive and run.stop is None else None,
-        tasks=tuple(tasks),
-        goals=tuple(goals),
-        requests=tuple(journal.inbox.open()),
+        progress=run.progress if run and last.alive and run.stop is None else None,
         spent=journal.runs.spent(),
         others=tuple(map(_last_run, home.others())),
+    )
+
+
+def status(home: Home) -> Status:
+    journal = home.reading()
+    return Status(
+        **dict(run_state(home)),
+        tasks=tuple(journal.board.all()),
+        goals=tuple(journal.goals.all()),
+        requests=tuple(journal.inbox.open()),
     )
 
 
@@ -105,15 +117,18 @@ def task_id(journal: Journal, id: str) -> str:
     return next((request.task for request in journal.inbox.open() if request.id == id and request.task), id)
 
 
+def diff_of(home: Home, task: Task, attempt: Attempt) -> str:
+    """Empty once `gc` has removed a candidate that did not ship."""
+    store, shown = Store(home.repo), (attempt.stage == "shipped" and task.commit) or attempt.candidate
+    if not (shown and store.directory.exists() and store.git.resolve(shown)):
+        return ""
+    return store.diff(attempt.base if store.git.resolve(attempt.base) else store.void, shown)
+
+
 def detail(home: Home, id: str) -> TaskDetail:
     journal = home.reading()
     task = journal.board.get(task_id(journal, id))
     attempts, shipment = journal.attempts.of(task.id), journal.attempts.shipment(task.id)
-    store, diff = Store(home.repo), ""
-    for attempt in attempts[-1:]:
-        shown = task.commit or attempt.candidate
-        if shown and store.directory.exists() and store.git.resolve(shown):
-            diff = store.diff(attempt.base if store.git.resolve(attempt.base) else store.void, shown)
     return TaskDetail(
         task=task,
         contract=journal.board.contract(task),
@@ -133,6 +148,6 @@ def detail(home: Home, id: str) -> TaskDetail:
         ),
         requests=tuple(journal.inbox.of(task.id)),
         receipt=shipment.receipt if shipment else None,
-        diff=diff,
+        diff=diff_of(home, task, attempts[-1]) if attempts else "",
         spent=journal.runs.spent_on(task.id),
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from signoff._checks.bench import Bench
 from signoff._checks.case import Case, Check
 from signoff._core.config import Role
-from signoff._core.records import Finding, Outcome, Task
+from signoff._core.records import Citation, Finding, Outcome, Task
 from signoff._core.text import clip, line
 from signoff._roles.prompts import MAX_DIFF
 from signoff._roles.replies import Audit, Evidence, Judgement, Requirement
@@ -70,7 +70,7 @@ def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) 
         raise BadReply(f"it cites more than {MAX_COMMANDS} commands")
     findings = []
     for item in (item for item in items if item.verdict != "later"):
-        evidence = "\n".join(_read_back(item.evidence, bench, commit, supports=item.verdict == "pass"))
+        evidence = list(_read_back(item.evidence, bench, commit, supports=item.verdict == "pass"))
         criterion, text = (item.id[:20], item.notes) if isinstance(item, Judgement) else (None, item.text)
         summary = line(text, 600) or f"judged {item.verdict}"
         findings.append(
@@ -79,7 +79,10 @@ def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) 
                 outcome=_OUTCOMES[item.verdict],
                 summary=summary,
                 criterion=criterion,
-                output=evidence,
+                output="\n".join(
+                    e if isinstance(e, str) else f"{line(e.path)}:{e.line}: {e.text}" for e in evidence
+                ),
+                citations=tuple(e for e in evidence if isinstance(e, Citation)),
             )
         )
     if audit.process:
@@ -93,7 +96,9 @@ def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) 
     return [*findings, Finding(check=name, outcome=_OUTCOMES[audit.verdict], summary=summary, agent=agent)]
 
 
-def _read_back(citations: Sequence[Evidence], bench: Bench, commit: str, *, supports: bool) -> Iterator[str]:
+def _read_back(
+    citations: Sequence[Evidence], bench: Bench, commit: str, *, supports: bool
+) -> Iterator[str | Citation]:
     for evidence in citations:
         if evidence.command:
             result = bench.run(commit, evidence.command)
@@ -106,7 +111,7 @@ def _read_back(citations: Sequence[Evidence], bench: Bench, commit: str, *, supp
             yield _cited_line(evidence, bench, commit)
 
 
-def _cited_line(evidence: Evidence, bench: Bench, commit: str) -> str:
+def _cited_line(evidence: Evidence, bench: Bench, commit: str) -> Citation:
     tree = f"{bench.site.workspace('review').tree}/"
     path, number = (evidence.path or "").removeprefix(tree).removeprefix("./"), evidence.line or 0
     entry = bench.store.entries(commit).get(path)
@@ -117,4 +122,4 @@ def _cited_line(evidence: Evidence, bench: Bench, commit: str) -> str:
     cited = "\n".join(lines[number - 1 : number + quote.count("\n")])
     if not 1 <= number <= len(lines) or " ".join(quote.split()) not in " ".join(cited.split()):
         raise BadReply(f"line {number} of {line(path)} does not hold the quoted text")
-    return f"{line(path)}:{number}: {line(cited, 300)}"
+    return Citation(commit=commit, path=path, line=number, text=line(cited, 300))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from signoff._cli.output import Json, emit, open_project, say
+from signoff._core.errors import UsageError
 
 
 def status(as_json: Json = False) -> None:
@@ -54,14 +55,24 @@ def report(
     handoff: Annotated[
         bool, typer.Option("--handoff", help="Add what a newcomer needs to carry on.")
     ] = False,
+    html: Annotated[
+        bool, typer.Option("--html", help="One web page to share, in place of Markdown.")
+    ] = False,
     out: Annotated[Path | None, typer.Option(help="Write to this file.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Write the evidence as Markdown, fit for a pull request."""
-    text = open_project().report(handoff=handoff)
+    """Write the evidence as Markdown, fit for a pull request, or as a web page."""
+    if html and handoff:
+        raise UsageError("a handoff is Markdown; give --html or --handoff, not both")
+    if html:
+        from signoff._web.static_report import html_report
+
+        text = html_report(open_project())
+    else:
+        text = open_project().report(handoff=handoff)
     if out:
         out.write_text(text, encoding="utf-8")
     if as_json:
-        emit({"markdown": text})
+        emit({"html" if html else "markdown": text})
     elif not out:
         say(text.rstrip())

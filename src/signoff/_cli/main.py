@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from signoff._cli import agent, harden, looking, mcp, plan, probe, research, running, steering, tasks, upkeep
+from signoff._cli import (
+    agent,
+    harden,
+    looking,
+    mcp,
+    plan,
+    probe,
+    research,
+    running,
+    serve,
+    steering,
+    tasks,
+    upkeep,
+)
 from signoff._cli.output import Chosen
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import plain
@@ -23,7 +36,7 @@ app = typer.Typer(
 )
 for command in (
     *(running.demo, upkeep.init, upkeep.doctor, running.run, agent.agent),
-    *(looking.status, looking.log, looking.show, looking.report, upkeep.verify, upkeep.merge),
+    *(looking.status, looking.log, looking.show, looking.report, serve.serve, upkeep.verify, upkeep.merge),
     *(steering.approve, steering.reject, steering.answer, steering.tell, steering.stop, upkeep.gc),
 ):
     app.command()(command)

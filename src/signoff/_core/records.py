@@ -67,6 +67,15 @@ class Goal(Frozen):
     """It came from `signoff plan`, so no phase starts before the earlier ones are finished."""
 
 
+class Citation(Frozen):
+    """A line that an auditor cited, as signoff read it back."""
+
+    commit: str
+    path: str
+    line: int
+    text: str
+
+
 class Finding(Frozen):
     """One check's outcome, with its evidence. Only "pass" passes; "error" means that it could not tell."""
 
@@ -84,6 +93,7 @@ class Finding(Frozen):
     """The tests that a criterion's command passed."""
     agent: str | None = None
     """Whose verdict it is, for an audit."""
+    citations: tuple[Citation, ...] = ()
     id: int = 0
 
 

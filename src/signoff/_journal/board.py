@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from signoff._core.contract import MAX_CONTRACT, MAX_CRITERIA, Contract, Lane, commanded, settled, size_of
 from signoff._core.errors import UsageError
-from signoff._core.records import CLOSED, Adviser, Amendment, Standing, Task, TaskStatus
+from signoff._core.records import CLOSED, Adviser, Amendment, Standing, Strength, Task, TaskStatus
 from signoff._core.schedule import find_cycle
 from signoff._core.table import nearest
 from signoff._journal.database import Database, record
@@ -52,6 +52,18 @@ class Board:
     def recently_closed(self, limit: int) -> list[Task]:
         sql = f"SELECT * FROM tasks WHERE NOT {_OPEN} ORDER BY position DESC LIMIT ?"
         return [_task(row) for row in reversed(self._db.rows(sql, limit))]
+
+    def with_status(
+        self, status: TaskStatus, limit: int, offset: int = 0, *, newest_first: bool = False
+    ) -> list[Task]:
+        sql = (
+            f"SELECT * FROM tasks WHERE status = ? ORDER BY position {'DESC' * newest_first} LIMIT ? OFFSET ?"
+        )
+        return [_task(row) for row in self._db.rows(sql, status, limit, offset)]
+
+    def proofs(self) -> dict[Strength, int]:
+        sql = "SELECT proof, count(*) FROM tasks WHERE proof IS NOT NULL GROUP BY proof"
+        return dict(map(tuple, self._db.rows(sql)))
 
     def tally(self) -> dict[TaskStatus, int]:
         return dict(map(tuple, self._db.rows("SELECT status, count(*) FROM tasks GROUP BY status")))

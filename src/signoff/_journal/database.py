@@ -107,7 +107,10 @@ class Database(Sqlite):
     def last_seq(self) -> int:
         return int(self.value("SELECT coalesce(max(seq), 0) FROM events"))
 
-    def events(self, *, after: int = 0, task: str | None = None, last: int = -1) -> list[Event]:
+    def events(
+        self, *, after: int = 0, task: str | None = None, last: int = -1, first: int | None = None
+    ) -> list[Event]:
         where, values = ("task = ? AND seq > ?", (task, after)) if task else ("seq > ?", (after,))
-        rows = self.rows(f"SELECT * FROM events WHERE {where} ORDER BY seq DESC LIMIT ?", *values, last)
-        return [record(Event, row, data=json.loads(row["data"])) for row in reversed(rows)]
+        order, limit = ("DESC", last) if first is None else ("", first)
+        rows = self.rows(f"SELECT * FROM events WHERE {where} ORDER BY seq {order} LIMIT ?", *values, limit)
+        return [record(Event, row, data=json.loads(row["data"])) for row in (rows[::-1] if order else rows)]

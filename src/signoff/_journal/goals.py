@@ -22,6 +22,9 @@ class Goals:
     def all(self) -> list[Goal]:
         return self._select("1")
 
+    def latest(self, limit: int) -> list[Goal]:
+        return self._select("status != 'dropped' ORDER BY id DESC LIMIT ?", limit)
+
     def open(self) -> list[Goal]:
         return self._select("status NOT IN ('done', 'dropped')")
 

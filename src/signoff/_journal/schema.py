@@ -38,6 +38,7 @@ CREATE TABLE tasks (
     seconds REAL NOT NULL DEFAULT 0, after_message INTEGER NOT NULL
 );
 CREATE INDEX tasks_by_status ON tasks (status);
+CREATE INDEX tasks_by_proof ON tasks (proof);
 CREATE INDEX tasks_by_goal ON tasks (goal, phase);
 
 CREATE TABLE contracts (
@@ -67,6 +68,8 @@ CREATE TABLE receipts (
     shipped INTEGER NOT NULL DEFAULT 0, receipt TEXT NOT NULL
 );
 CREATE INDEX receipts_by_task ON receipts (task);
+CREATE INDEX receipts_unguarded ON receipts (shipped)
+WHERE shipped AND task IS NOT NULL AND json_extract(receipt, '$.suite_result') = '';
 CREATE INDEX receipts_pending ON receipts (shipped) WHERE NOT shipped;
 
 CREATE TABLE promises (
@@ -98,6 +101,8 @@ CREATE TABLE requests (
     goal INTEGER, subject TEXT NOT NULL, version INTEGER NOT NULL, state TEXT NOT NULL DEFAULT 'open',
     answer TEXT NOT NULL DEFAULT ''
 );
+CREATE INDEX requests_by_state ON requests (state);
+CREATE INDEX requests_by_task ON requests (task);
 
 CREATE TABLE lessons (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL, finding INTEGER, task TEXT);
 

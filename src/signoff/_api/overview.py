@@ -1,0 +1,59 @@
+"""The state at a glance. Its cost does not grow with the board."""
+
+from signoff._api.home import Home
+from signoff._api.views import RunState, run_state
+from signoff._core.errors import UsageError
+from signoff._core.model import Frozen
+from signoff._core.records import Event, Goal, Request, Strength, Task, TaskStatus
+
+_TASKS, _EVENTS, _GOALS = 6, 12, 3
+
+
+class Budget(Frozen):
+    """What the run may use. None is no limit."""
+
+    rounds: int | None = None
+    usd: float | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+
+
+class Overview(RunState):
+    """`Status` with counts and a few tasks in place of all."""
+
+    counts: dict[TaskStatus, int]
+    proofs: dict[Strength, int]
+    budget: Budget
+    goals: tuple[Goal, ...]
+    requests: tuple[Request, ...]
+    at_work: tuple[Task, ...]
+    blocked: tuple[Task, ...]
+    finished: tuple[Task, ...]
+    """The last on the board, newest first."""
+    events: tuple[Event, ...]
+    settings_problem: str = ""
+
+
+def overview(home: Home) -> Overview:
+    journal, budget, problem = home.reading(), Budget(), ""
+    board = journal.board
+    journal.leases.sweep()
+    try:
+        limits = home.config().limits
+        rounds = journal.runs.granted_rounds() or max(limits.rounds, journal.runs.spent().rounds)
+        budget = Budget(rounds=rounds, usd=limits.usd, tokens=limits.tokens, seconds=limits.seconds)
+    except UsageError as error:
+        problem = str(error)
+    return Overview(
+        **dict(run_state(home)),
+        counts=board.tally(),
+        proofs=board.proofs(),
+        budget=budget,
+        goals=tuple(journal.goals.latest(_GOALS)),
+        requests=tuple(journal.inbox.open()),
+        at_work=tuple(board.with_status("in_progress", _TASKS)),
+        blocked=tuple(board.with_status("blocked", _TASKS)),
+        finished=tuple(board.with_status("done", _TASKS, newest_first=True)),
+        events=tuple(journal.events(last=_EVENTS)),
+        settings_problem=problem,
+    )

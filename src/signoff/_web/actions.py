@@ -1,0 +1,151 @@
+"""The routes that act. None of them marks a task done."""
+
+import contextlib
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from signoff._api.editing import composed
+from signoff._api.overview import Overview
+from signoff._api.planning import Planned
+from signoff._core.contract import Lane
+from signoff._core.errors import SignoffError
+from signoff._core.records import Request, Task
+from signoff._web.visit import Here
+
+router = APIRouter(tags=["acting"])
+
+_PLAN_SECONDS = 2
+
+
+class _Body(BaseModel):
+    # A limit makes pydantic refuse text that is not valid Unicode.
+    model_config = ConfigDict(extra="forbid", str_max_length=1_000_000)
+
+
+class Start(_Body):
+    goal: str | None = Field(default=None, description="Leave it out to carry on with the board.")
+    agent: str | None = None
+    rounds: int | None = None
+
+
+class Halting(_Body):
+    after_task: bool = False
+
+
+class Words(_Body):
+    text: str
+
+
+class Approval(_Body):
+    patch: str | None = Field(default=None, description="Only if this is the patch that waits.")
+
+
+class Rejection(_Body):
+    reason: str = ""
+
+
+class Intent(_Body):
+    intent: str | None = Field(default=None, description="Leave it out to go on with the latest plan.")
+    answers: dict[str, str] = Field(default_factory=dict, description="By the question's id.")
+    yes: bool = Field(default=False, description="Assume the suggested answer to every other question.")
+    agent: str | None = None
+
+
+class TaskFields(_Body):
+    """The options of `task add` and `task edit`. What is left out stays as it is."""
+
+    title: str | None = None
+    problem: str | None = None
+    checks: list[str] | None = None
+    hidden_checks: list[str] | None = None
+    criteria: list[str] | None = None
+    scope: list[str] | None = None
+    may_change: list[str] | None = None
+    docs: list[str] | None = None
+    process: list[str] | None = None
+    keep_green: bool | None = None
+    after: list[str] | None = None
+    lane: Lane | None = None
+
+    def terms(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"id", "after", "lane"})
+
+
+class NewTask(TaskFields):
+    id: str | None = None
+
+
+@router.post("/run")
+def start(here: Here, body: Start) -> Overview:
+    """Start a run in a process of its own, which outlives the server."""
+    with here.project() as project:
+        project.start(body.goal, agent=body.agent, rounds=body.rounds)
+        return project.overview()
+
+
+@router.post("/stop")
+def stop(here: Here, body: Halting) -> dict[str, bool]:
+    with here.project() as project:
+        return {"asked": project.stop(after_task=body.after_task)}
+
+
+@router.post("/tell")
+def tell(here: Here, body: Words) -> dict[str, str]:
+    with here.project() as project:
+        project.tell(body.text)
+    return {"told": body.text}
+
+
+@router.post("/requests/{id}/approve")
+def approve(here: Here, id: str, body: Approval) -> Request:
+    with here.project() as project:
+        return project.approve(id, patch=body.patch)
+
+
+@router.post("/requests/{id}/reject")
+def reject(here: Here, id: str, body: Rejection) -> Request:
+    with here.project() as project:
+        return project.reject(id, body.reason)
+
+
+@router.post("/requests/{id}/answer")
+def answer(here: Here, id: str, body: Words) -> Request:
+    with here.project() as project:
+        return project.answer(id, body.text)
+
+
+@router.post("/tasks")
+def add_task(here: Here, body: NewTask) -> Task:
+    with here.project() as project:
+        contract = composed(None, **body.terms())
+        return project.add_task(contract, id=body.id, after=body.after or (), lane=body.lane or "auto")
+
+
+@router.patch("/tasks/{id}")
+def edit_task(here: Here, id: str, body: TaskFields) -> Task:
+    """Any edit, even an empty one, puts a blocked task back to work."""
+    with here.project() as project:
+        old = project.show(id).contract
+        new = composed(old, **body.terms())
+        return project.edit_task(id, None if new == old else new, after=body.after, lane=body.lane)
+
+
+@router.delete("/tasks/{id}")
+def drop_task(here: Here, id: str) -> Task:
+    with here.project() as project:
+        return project.drop_task(id)
+
+
+@router.post("/plan")
+def plan(here: Here, body: Intent) -> Planned:
+    """Start a plan or answer its questions. The planning goes on in a process of its own."""
+    with here.project() as project:
+        if body.intent is None:
+            # The first call only collects how the last such process ended, if nobody has yet.
+            with contextlib.suppress(SignoffError):
+                project.plan(agent=body.agent, wait=0)
+        if body.answers:
+            project.answer_plan(body.answers)
+        return project.plan(body.intent, yes=body.yes, agent=body.agent, wait=_PLAN_SECONDS)

@@ -1,0 +1,126 @@
+"""Diffs and files as rows of coloured words. The templates escape them; nothing here is markup."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from pygments.lexers import get_lexer_for_filename
+from pygments.token import Comment, Keyword, Name, Number, String
+from pygments.util import ClassNotFound
+
+MOST_ROWS = 4000
+_MOST_COLOURED, _WIDEST_COLOURED = 60_000, 400
+_CLASSES = (
+    (Comment, "c"),
+    (String, "s"),
+    (Number, "n"),
+    (Keyword, "k"),
+    (Name.Function, "f"),
+    (Name.Class, "f"),
+)
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ufeff]")
+
+Words = list[tuple[str, str]]
+
+
+@dataclass
+class Row:
+    kind: str
+    old: int | None
+    new: int | None
+    text: str
+    words: Words = field(default_factory=list)
+
+
+@dataclass
+class Patch:
+    """The change to one file."""
+
+    path: str
+    notes: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    added: int = 0
+    removed: int = 0
+    left_out: int = 0
+
+
+def visible(text: str) -> str:
+    """Whoever approves code must see the characters that would hide or reorder it."""
+    return _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text.removesuffix("\r"))
+
+
+@lru_cache(maxsize=256)
+def _class_of(token: object) -> str:
+    return next((name for kind, name in _CLASSES if token in kind), "")  # type: ignore[operator]
+
+
+def _colour(path: str, rows: Sequence[Row]) -> None:
+    """Within bounds, since some lexers are slow on odd text."""
+    text = "\n".join(row.text for row in rows)
+    try:
+        lexer = get_lexer_for_filename(path, stripnl=False)
+    except ClassNotFound:
+        lexer = None
+    lines: list[Words] = [[]]
+    if lexer and len(text) <= _MOST_COLOURED and all(len(row.text) <= _WIDEST_COLOURED for row in rows):
+        for token, value in lexer.get_tokens(text):
+            first, *others = value.split("\n")
+            lines[-1].append((_class_of(token), first))
+            lines += [[(_class_of(token), other)] for other in others]
+    for number, row in enumerate(rows):
+        words = lines[number] if number < len(lines) else []
+        row.words = words if "".join(word for _, word in words) == row.text else [("", row.text)]
+
+
+def read_file(path: str, text: str, around: int, reach: int = MOST_ROWS // 2) -> tuple[list[Row], int]:
+    """The rows near a line, and how many the file has."""
+    lines, first = text.removesuffix("\n").split("\n"), max(around - reach, 1)
+    shown = enumerate(lines[first - 1 : around + reach], first)
+    rows = [
+        Row("cited" if number == around else "same", None, number, visible(text)) for number, text in shown
+    ]
+    _colour(path, rows)
+    return rows, len(lines)
+
+
+def read_diff(diff: str) -> list[Patch]:
+    patches, room = [], MOST_ROWS
+    for part in re.split(r"(?m)^diff --git ", diff)[1:]:
+        header, *hunks = re.split(r"(?m)^(?=@@ )", part)
+        patch = _header(header)
+        for hunk in hunks:
+            _read_hunk(hunk, patch)
+        patch.rows, patch.left_out = patch.rows[:room], max(len(patch.rows) - room, 0)
+        room -= len(patch.rows)
+        for other_side in ("added", "removed") if patch.rows else ():
+            _colour(patch.path, [row for row in patch.rows if row.kind not in (other_side, "hunk")])
+        patches.append(patch)
+    return patches
+
+
+def _header(header: str) -> Patch:
+    names, *lines = header.removesuffix("\n").split("\n")
+    renamed = [text.removeprefix("rename to ") for text in lines if text.startswith("rename to ")]
+    path = renamed[0] if renamed else names[: len(names) // 2].replace("a/", "", 1)
+    notes = [
+        text for text in lines if not text.startswith(("index ", "--- ", "+++ ", "similar", "rename to"))
+    ]
+    return Patch(visible(path), [visible(note.replace(" mode 100644", "")) for note in notes])
+
+
+def _read_hunk(hunk: str, patch: Patch) -> None:
+    title, *lines = hunk.removesuffix("\n").split("\n")
+    start = _HUNK.match(title)
+    old, new = (int(start[1]), int(start[2])) if start else (0, 0)
+    patch.rows.append(Row("hunk", None, None, title, [("", visible(title))]))
+    for text in lines:
+        in_old, in_new = text[:1] in "- ", text[:1] in "+ "
+        if not (in_old or in_new):
+            patch.rows.append(Row("hunk", None, None, text, [("", visible(text))]))
+            continue
+        kind = "same" if in_old and in_new else "removed" if in_old else "added"
+        patch.rows.append(Row(kind, old if in_old else None, new if in_new else None, visible(text[1:])))
+        old, new = old + in_old, new + in_new
+        patch.added, patch.removed = patch.added + (not in_old), patch.removed + (not in_new)

@@ -1,0 +1,43 @@
+"""An attempt's findings, in the order in which a reader asks: what failed first, what passes, who judged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from signoff._core.records import Finding
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One command, without the change and with it."""
+
+    criterion: str
+    red: Finding | None
+    green: Finding
+
+
+@dataclass(frozen=True)
+class Evidence:
+    pairs: list[Pair]
+    audit: list[Finding]
+    objections: list[Finding]
+    routine: list[Finding]
+
+
+def sorted_out(findings: Sequence[Finding], gate: Sequence[Finding]) -> Evidence:
+    """An attempt that was proved again after a rebase has two sets of findings; the later one counts."""
+    reds = {f.criterion: f for f in gate if f.check == "red gate" and f.outcome == "pass"}
+    reds |= {f.criterion: f for f in findings if f.check == "red" and f.outcome == "pass" and not f.caveat}
+    greens = {f.criterion: f for f in findings if f.check in ("criteria", "hidden") and f.criterion}
+    latest = {(f.check, f.criterion, f.summary): f for f in findings}.values()
+    audit = [f for f in latest if f.check in ("audit", "review")]
+    rest = [
+        f
+        for f in latest
+        if f not in audit and not (f.criterion in greens and f.check in ("criteria", "hidden", "red"))
+    ]
+    return Evidence(
+        pairs=[Pair(id or "", reds.get(id), green) for id, green in greens.items()],
+        audit=sorted(audit, key=lambda finding: finding.agent is None),
+        objections=[f for f in rest if f.outcome != "pass"],
+        routine=[f for f in rest if f.outcome == "pass"],
+    )

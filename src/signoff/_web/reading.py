@@ -1,0 +1,92 @@
+"""The routes that read. Each returns what the method of `Project` that it is named for returns."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import PlainTextResponse
+
+from signoff._api.evidence import Stream
+from signoff._api.harden_report import Hardening
+from signoff._api.overview import Overview
+from signoff._api.planning import Planned
+from signoff._api.research import Research
+from signoff._api.research_views import Results
+from signoff._api.views import Status, TaskDetail
+from signoff._core.records import Event, Task, TaskStatus
+from signoff._core.trace import Trace
+from signoff._web.pages import Position
+from signoff._web.visit import Here
+
+router = APIRouter(tags=["reading"])
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+
+
+@router.get("/status")
+def status(here: Here) -> Status:
+    """What `signoff status --json` prints."""
+    with here.project() as project:
+        return project.status()
+
+
+@router.get("/overview")
+def overview(here: Here) -> Overview:
+    """The state with counts in place of all tasks."""
+    with here.project() as project:
+        return project.overview()
+
+
+@router.get("/tasks")
+def tasks(
+    here: Here, status: TaskStatus | None = None, limit: Limit | None = None, offset: Position = 0
+) -> list[Task]:
+    with here.project() as project:
+        return project.tasks(status, limit=limit, offset=offset)
+
+
+@router.get("/tasks/{id}")
+def show(here: Here, id: str) -> TaskDetail:
+    with here.project() as project:
+        return project.show(id)
+
+
+@router.get("/tasks/{id}/diff", response_class=PlainTextResponse)
+def diff(here: Here, id: str, attempt: int | None = None) -> PlainTextResponse:
+    with here.project() as project:
+        return PlainTextResponse(project.diff(id, attempt))
+
+
+@router.get("/calls/{id}")
+def trace(here: Here, id: str) -> Trace:
+    with here.project() as project:
+        return project.trace(id)
+
+
+@router.get("/calls/{id}/{stream}", response_class=PlainTextResponse)
+def call_log(here: Here, id: str, stream: Stream) -> PlainTextResponse:
+    with here.project() as project:
+        return PlainTextResponse(project.call_log(id, stream))
+
+
+@router.get("/log")
+def log(here: Here, task: str | None = None, after: Position = 0, limit: Limit = 1000) -> list[Event]:
+    """The first events after a sequence number."""
+    with here.project() as project:
+        return project.log(task=task, after=after, first=limit)
+
+
+@router.get("/plan")
+def planned(here: Here) -> Planned:
+    with here.project() as project:
+        return project.planned()
+
+
+@router.get("/research")
+def research(here: Here, tag: str | None = None) -> Results:
+    with Research(here.site.root, tag=tag) as study:
+        return study.results()
+
+
+@router.get("/harden")
+def hardening(here: Here) -> Hardening:
+    with here.project() as project:
+        return project.hardening()

@@ -1,0 +1,163 @@
+// The server draws every page. This keeps one fresh, and sends its forms to the JSON API.
+
+const { token, events } = document.body.dataset;
+const byId = (id) => document.getElementById(id);
+
+// Changes only what differs, so that focus, typing, scrolling and open sections stay as they are.
+function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || name === "aria-busy" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  const key = (node) => `${node.nodeName} ${node.id ?? ""}`;
+  const wanted = [...fresh.childNodes];
+  const ids = new Set(wanted.map((node) => node.id));
+  for (const node of [...old.children]) if (node.id && !ids.has(node.id)) node.remove();
+  let next = old.firstChild;
+  for (const node of wanted) {
+    const match = node.id ? [...old.children].find((other) => key(other) === key(node)) : next;
+    if (!match || key(match) !== key(node)) {
+      old.insertBefore(node, next);
+      continue;
+    }
+    while (node.id && next !== match && !next.id) next = drop(next);
+    if (next === match) next = match.nextSibling;
+    else old.insertBefore(match, next);
+    morph(match, node);
+  }
+  while (next) next = drop(next);
+}
+
+function drop(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+let loading = false;
+let stale = false;
+
+async function refresh() {
+  stale = true;
+  if (loading) return;
+  loading = true;
+  while (stale) {
+    stale = false;
+    const began = performance.now();
+    try {
+      const response = await fetch(location.href);
+      const page = new DOMParser().parseFromString(await response.text(), "text/html");
+      if (page.getElementById("main")) {
+        morph(byId("main"), page.getElementById("main"));
+        document.title = page.title;
+      }
+    } catch {
+      // The event stream reports a lost connection, and asks again when it is back.
+    }
+    await new Promise((resume) => setTimeout(resume, Math.max(300, 3 * (performance.now() - began))));
+  }
+  loading = false;
+}
+
+let source;
+
+function listen() {
+  source?.close();
+  // A browser allows a host few connections, so a hidden tab gives up its own.
+  if (!events || document.hidden) return;
+  source = new EventSource(events);
+  source.addEventListener("event", refresh);
+  source.addEventListener("progress", refresh);
+  source.onopen = () => (byId("connection").textContent = "");
+  source.onerror = () => {
+    byId("connection").textContent =
+      source.readyState === EventSource.CLOSED
+        ? "The server no longer accepts this page. Open the address that signoff serve prints."
+        : "The server is out of reach, so this page may be out of date. Any run goes on. Reconnecting…";
+  };
+}
+
+const isEdited = (field) =>
+  field.type === "checkbox"
+    ? field.checked !== field.defaultChecked
+    : field.options
+      ? !field.selectedOptions[0].defaultSelected
+      : field.value !== field.defaultValue;
+
+// "a[]" gathers a list and "a.b" an object. A PATCH holds only what was edited.
+function bodyOf(form, submitter) {
+  const isPatch = form.dataset.method === "PATCH";
+  const fields = [...form.elements].filter((f) => f.name && (f.nodeName !== "BUTTON" || f === submitter));
+  const edited = new Set(isPatch ? fields.filter(isEdited).map((field) => field.name) : []);
+  const body = {};
+  for (const { name, value, type, checked } of fields.filter((f) => !isPatch || edited.has(f.name))) {
+    const [outer, ...inner] = name.split(".");
+    if (name.endsWith("[]")) (body[name.slice(0, -2)] ??= []).push(...(value.trim() ? [value.trim()] : []));
+    else if (type === "checkbox") body[name] = checked;
+    else if (!value.trim() && !isPatch) continue;
+    else if (inner.length) (body[outer] ??= {})[inner.join(".")] = value;
+    else body[name] = value;
+  }
+  return body;
+}
+
+let fading;
+
+function tell(id, text) {
+  clearTimeout(fading);
+  byId("problem").textContent = byId("result").textContent = "";
+  byId(id).textContent = text.charAt(0).toUpperCase() + text.slice(1);
+  if (id === "result") fading = setTimeout(() => (byId(id).textContent = ""), 5000);
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  const { api, method = "POST", done = "", then, confirm: question } = form.dataset;
+  event.preventDefault();
+  if (form.ariaBusy || (question && !confirm(question))) return;
+  form.ariaBusy = "true";
+  try {
+    const response = await fetch(api, {
+      method,
+      headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
+      body: JSON.stringify(bodyOf(form, event.submitter)),
+    });
+    if (!response.ok) return tell("problem", (await response.json()).detail);
+    if (then) return location.assign(then);
+    form.reset();
+    tell("result", done);
+    refresh();
+  } catch {
+    tell("problem", "The server did not answer, so this may not have been done. What you typed is still here.");
+  } finally {
+    form.ariaBusy = null;
+  }
+});
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-fill]");
+  if (button) button.form.elements[button.dataset.fill].value = button.value;
+  if (target.id === "problem") target.textContent = "";
+});
+
+document.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
+  if (key === "Enter" && (ctrlKey || metaKey)) target.form?.requestSubmit();
+  if (key === "Escape") byId("problem").textContent = "";
+});
+
+// A list always ends in an empty field.
+document.addEventListener("input", ({ target }) => {
+  if (!target.name?.endsWith("[]") || target.nextElementSibling || !target.value) return;
+  const blank = target.cloneNode();
+  blank.value = "";
+  target.after(blank);
+});
+
+document.addEventListener("visibilitychange", listen);
+listen();

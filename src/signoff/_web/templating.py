@@ -1,0 +1,67 @@
+"""Templates, in which every value is escaped, and the words that they share."""
+
+import textwrap
+from datetime import datetime, timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from signoff._core.contract import Contract
+from signoff._core.records import Task, cost_in_words
+from signoff._core.text import clip, count, line, plain
+from signoff._core.trace import action_of
+from signoff._web import code, evidence
+
+_MOODS = {
+    "good": "done already_done proved measured pass shipped passed keep fixed confirmed approved holds",
+    "fair": "held audited note unverified unconfirmed unknown unclear",
+    "ask": "waiting limit stopped request wait open skipped",
+    "bad": "blocked stuck fail failed error fault stall void crash rejected refuted overfit",
+    "busy": "in_progress running working proving attempt reported",
+}
+_MOOD_OF = {word: mood for mood, words in _MOODS.items() for word in words.split()}
+
+
+def _inert(value: Any) -> Any:
+    return value if isinstance(value, Markup) else "" if value is None else plain(str(value))
+
+
+def standing(task: Task) -> str:
+    return task.proof if task.status == "done" and task.proof else task.status
+
+
+@cache
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([Path(__file__).with_name(name) for name in ("templates", "static")]),
+        autoescape=True,
+        finalize=_inert,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "mood": lambda word: _MOOD_OF.get(word, "calm"),
+        "words": lambda word: "to do" if word == "todo" else word.replace("_", " "),
+        "sentence": lambda text: text[:1].upper() + text[1:],
+        "standing": standing,
+        "line": line,
+        "clip": clip,
+        "wrapped": lambda text, width: textwrap.wrap(line(text), width, max_lines=2, placeholder="…"),
+        "counted": count,
+        "cost": cost_in_words,
+        "number": "{:.6g}".format,
+        "action": action_of,
+        "grouped": "{:,}".format,
+        "duration": lambda seconds: str(timedelta(seconds=round(seconds))),
+        "clock": lambda at: datetime.fromtimestamp(at).strftime("%H:%M:%S"),
+        "dated": lambda at: datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S"),
+        "as_contract": Contract.model_validate_json,
+        "as_diff": code.read_diff,
+        "visible": code.visible,
+        "sorted_out": evidence.sorted_out,
+    }
+    return environment

@@ -1,0 +1,49 @@
+"""One request: the board that it is about, and the links and pages that answer it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Depends, Query, Request
+from fastapi.responses import HTMLResponse
+
+from signoff._api.project import Project
+from signoff._web.templating import templates
+
+
+@dataclass(frozen=True)
+class Site:
+    root: Path
+    token: str
+    closing: Callable[[], bool]
+
+
+class Visit:
+    def __init__(
+        self,
+        request: Request,
+        branch: Annotated[str | None, Query(description="The board of a research or harden branch.")] = None,
+    ) -> None:
+        self.site: Site = request.app.state.site
+        self.branch = branch or None
+
+    def project(self) -> Project:
+        """To be opened and closed within one handler, since a journal belongs to one thread."""
+        return Project(self.site.root, branch=self.branch)
+
+    def link(self, *parts: str, at: str = "", **query: str | int | None) -> str:
+        given = {"branch": self.branch} | query | {"token": self.site.token}
+        encoded = urlencode(
+            {name: value for name, value in given.items() if value is not None}, errors="replace"
+        )
+        return f"/{'/'.join(quote(part, safe='') for part in parts)}?{encoded}{at and '#'}{quote(at)}"
+
+    def page(self, template: str, /, *, status_code: int = 200, **variables: Any) -> HTMLResponse:
+        facts = {"link": self.link, "project": self.site.root.name, "token": self.site.token}
+        text = templates().get_template(f"{template}.html").render(facts, branch=self.branch, **variables)
+        return HTMLResponse(text, status_code)
+
+
+Here = Annotated[Visit, Depends()]

@@ -1,0 +1,165 @@
+"""The dashboard in real Chromium. SIGNOFF_TEST_JS names the folder that holds axe-core."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests import dictation
+from tests.kit import APPROVE, TOUCH, act, cite, held, until
+from tests.served import Served
+from tests.slow.browser import NARROW, WIDE, chromium
+from tests.slow.showcase import PAGES, showcase
+
+TAG = "<script>alert(1)</script><img src=x onerror=alert(2)>"
+
+
+@pytest.fixture
+def page():
+    """Any dialog, script error or breach of the content security policy fails the test."""
+    with chromium() as browser:
+        page, troubles = browser.new_page(viewport=WIDE), []
+        page.set_default_timeout(120_000)
+        page.on("pageerror", troubles.append)
+        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda note: "Content Security" in note.text and troubles.append(note.text))
+        yield page
+        assert troubles == []
+
+
+def flaws(page):
+    """What axe-core finds serious, and anything that makes the page scroll sideways."""
+    page.evaluate(Path(os.environ["SIGNOFF_TEST_JS"], "axe/node_modules/axe-core/axe.min.js").read_text())
+    found = page.evaluate("axe.run({preload: false, resultTypes: ['violations']})")["violations"]
+    serious = [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")]
+    return serious + ["too wide"] * page.evaluate("+(document.documentElement.scrollWidth > innerWidth)")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).first.click()
+
+
+def test_a_goal_is_started_watched_steered_approved_and_traced_to_its_line(lab, page):
+    lines = "".join(f"line {number}\n" for number in range(1, 300)) + f"done {TAG}\n"
+    criteria = [{"text": "It says done", "command": "grep done a.txt"}]
+    plan = act({"action": "add", "id": "a", "title": f"Write {TAG}", "criteria": criteria, "lane": "human"})
+    turns = {
+        "auditor:": [{"say": "A survey"}, APPROVE],
+        "manager:": [plan, act()],
+        "auditor:a": [cite("a.txt", 300, "done")],
+    }
+    lab.script(turns, executor=[held(lab, {"write": {"a.txt": lines}, "say": TAG})])
+    with Served(lab) as served:
+        page.goto(served.url)
+        headline = page.get_by_role("heading", level=1)
+        expect(headline).to_have_text("Nothing has run yet")
+        assert flaws(page) == []
+        page.get_by_label("What do you want?").fill("Write a.txt")
+        page.get_by_label("Agent").fill("nobody")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("no agent 'nobody'")
+        page.get_by_label("Agent").fill("")
+        page.keyboard.press("Enter")
+        expect(page.locator("#state")).to_contain_text("a: executor (scripted)")
+        expect(page.locator("#in_progress")).to_contain_text(f"Write {TAG}")
+
+        page.get_by_label("Steer the work").fill("Half a thou")
+        served.end(kill=True)
+        expect(page.locator("#connection")).to_contain_text("Reconnecting")
+        (lab.shared / "go").touch()
+        until(lambda: lab.sql("SELECT stop FROM runs") == [("waiting",)])
+        expect(headline).to_have_text("Running")
+        served.start()
+        expect(headline).to_have_text("Waiting for you")
+        expect(page.locator("#connection")).to_be_empty()
+        page.keyboard.type("ght")
+        page.keyboard.press("Control+Enter")
+        until(lambda: lab.sql("SELECT text FROM messages") == [("Half a thought",)])
+
+        page.get_by_role("link", name="Review").click()
+        expect(page.locator(".side.bad")).to_contain_text("No such file")
+        expect(page.locator(".side.good")).to_contain_text(f"done {TAG}")
+        page.get_by_role("link", name="a.txt:300").click()
+        expect(page.locator("tr.cited")).to_have_text(f"300done {TAG}")
+        expect(page.locator("tr.cited")).to_be_in_viewport()
+        page.go_back()
+        expect(page.locator("#decide tr.added").last).to_contain_text(TAG)
+        press(page, "Approve patch")
+        press(page, "Carry on")
+        expect(page.locator("#title .badge")).to_have_text("proved")
+        page.get_by_role("link", name="Overview").click()
+        expect(headline).to_have_text("Done")
+        expect(page.locator("#tiles")).to_contain_text("1 of 1 task")
+    assert lab.shipped() == [f"a: Write {TAG}"]
+
+
+def test_a_plan_is_interviewed_and_its_task_is_edited_answered_and_stopped(lab, page):
+    talk = dictation.ENGLISH
+    checked = dictation.say(verdict="pass", criteria=[dictation.verdict("A2", "pass", {"command": "true"})])
+    executor = [{"say": {"question": "Which colour?"}}, held(lab, TOUCH)]
+    lab.script(
+        dictation.turns(talk)
+        | {"auditor": [checked], "executor": executor}
+    )
+    with Served(lab) as served:
+        page.goto(served.at("/plan"))
+        page.get_by_label("What do you have in mind?").fill(talk.transcript(words=300))
+        press(page, "Start planning")
+        page.get_by_label(talk.question).fill("The sum")
+        assert flaws(page) == []
+        press(page, "Send my answers")
+        expect(page.locator("#assumptions")).to_contain_text("The sum")
+        press(page, "Assume the suggestions")
+        page.get_by_role("link", name="Build total").click()
+        page.get_by_role("link", name="Edit").click()
+        page.get_by_label("Title").fill("Add it all up")
+        page.get_by_label("Scope").last.fill("*.txt")
+        before = lab.json("show", "total")["contract"]
+        press(page, "Save")
+        expect(page.get_by_text("Version 2, by the user")).to_be_visible()
+        assert lab.json("show", "total")["contract"] == before | {
+            "title": "Add it all up",
+            "scope": ["*.txt"],
+        }
+        page.get_by_role("link", name="Plan").click()
+        expect(page.locator("#phase-2")).to_contain_text("R3, G1")
+        assert flaws(page) == []
+        press(page, "Run the plan")
+        page.get_by_label("Your answer").fill("Teal")
+        press(page, "Answer")
+        press(page, "Carry on")
+        until((lab.shared / "held").exists)
+        press(page, "Stop now")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Stopped")
+    assert "Teal" in lab.prompts("executor")[-1]
+    assert "The sum" in lab.prompts("planner")[-1]
+
+
+def test_every_page_is_accessible_wide_and_light_and_narrow_and_dark(tmp_path, page):
+    lab = showcase(tmp_path)
+    lab("report", "--html", "--out", "../report.html")
+    words = {
+        "research": "Best cost",
+        "harden": "discount(200, 10) gives 190",
+        "probes": "True premise",
+        "steps": "click",
+    }
+    with Served(lab) as served:
+        addresses = {name: served.at(path) for name, path in PAGES.items()}
+        for name, address in (addresses | {"report": (lab.folder / "report.html").as_uri()}).items():
+            page.goto(address)
+            expect(page.locator("main")).to_contain_text(words.get(name, ""))
+            for size, scheme in ((WIDE, "light"), (NARROW, "dark")):
+                page.set_viewport_size(size)
+                page.emulate_media(color_scheme=scheme)
+                assert flaws(page) == [], (name, scheme)
+        for start, link, words in [
+            ("research", re.compile(r"^3\. Scale"), "Measured"),
+            ("harden", "shop.py:9", "price - percent"),
+            ("probes", "Open the report", "Probes of yes-man"),
+        ]:
+            page.goto(addresses[start])
+            page.get_by_role("link", name=link).first.click()
+            expect(page.locator("main")).to_contain_text(words)

@@ -1,0 +1,203 @@
+"""The dashboard's server, over HTTP. The pages in a browser are in `slow/test_dashboard.py`."""
+
+import json
+import re
+from html.parser import HTMLParser
+
+import pytest
+
+from signoff._web.code import read_diff
+from tests.kit import TOUCH, Lab, cite, held, until
+from tests.served import Served
+
+TAG = "<script>alert(1)</script>"
+PAGES = (
+    "/ /board /board?status=waiting /graph /tasks/a /edit?task=a /log /plan /research /harden /probes".split()
+)
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """One task that waits for approval, with a script tag wherever a user or an agent can put one."""
+    lab = Lab(tmp_path_factory.mktemp("served"))
+    lab.commit({"README.md": "A project.\n"})
+    written = {"a.txt": f"done {TAG}\u202e\n", "<img src=x onerror=alert(1)>.html": TAG}
+    audit = cite("a.txt", 1, TAG)
+    audit["say"]["notes"] = TAG
+    lab.script(executor=[{"write": written, "say": TAG}], auditor=[audit])
+    options = ("--check", "cat a.txt", "--hidden-check", "grep -q done a.txt # SEALED", "--lane", "human")
+    lab(
+        "task",
+        "add",
+        f'{TAG}" autofocus onfocus="alert(1)',
+        "--id",
+        "a",
+        "--problem",
+        f"</textarea>{TAG}",
+        *options,
+    )
+    lab("run", code=4)
+    with Served(lab) as served:
+        yield served
+
+
+class Markup(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def links(self, start):
+        found = (attributes["href"] for _, attributes in self.tags if "href" in attributes)
+        return [href for href in found if href.startswith(start)]
+
+    def require_inert(self):
+        for tag, attributes in self.tags:
+            assert tag != "img"
+            assert tag != "script" or attributes.get("src", "").startswith("/static/app.js")
+            assert not [name for name in attributes if name.startswith(("on", "style", "autofocus"))]
+
+
+def test_every_route_needs_the_token_a_loopback_host_and_no_foreign_origin(served):
+    paths = served("/openapi.json")["paths"]
+    routes = [(m.upper(), re.sub(r"\{\w+\}", "a", path)) for path, methods in paths.items() for m in methods]
+    assert {("POST", "/api/requests/a/approve"), ("GET", "/api/events")} <= set(routes)
+    for method, path in [*routes, *(("GET", path) for path in (*PAGES, "/static/app.js", "/openapi.json"))]:
+        body = None if method == "GET" else {}
+        served(path, body, method, authorization=None, code=401)
+        served(path, body, method, authorization=f"Bearer {served.token[:-1]}é", code=401)
+        served(path, body, method, host=f"127.0.0.1.example.invalid:{served.port}", code=403)
+        for origin in ("http://example.invalid", "http://127.0.0.1:1", "null"):
+            served(path, body, method, origin=origin, code=403)
+    served(f"/api/requests/a/approve?token={served.token}", {}, authorization=None, code=401)
+    served(f"/?token={served.token}", authorization=None, origin=f"http://127.0.0.1:{served.port}")
+    served("/api/tell", {}, content_length="3000000", code=413)
+    assert served("/api/status") == served.lab.json("status")
+    assert served.lab.statuses() == {"a": "waiting"}
+    assert (served.lab.root / ".git/signoff/serve.token").stat().st_mode & 0o077 == 0
+
+
+def test_no_path_climbs_out_of_the_logs_the_assets_or_a_commit(served):
+    commit = served.lab.git("rev-parse", "HEAD")
+    (served.lab.folder / "outside.json").write_text('{"scorer": "OUTSIDE"}')
+    (served.lab.root / ".git/signoff/stdout").write_text("OUTSIDE")
+    assert "You are the executor" in served("/api/calls/call-1/stdin")
+    for path in [
+        "/api/calls/call-1/../../serve.token",
+        "/api/calls/call-1/..%2F..%2Fserve.token",
+        "/api/calls/%2E%2E/stdout",
+        "/api/calls/call-1%2F..%2F../stdout",
+        "/static/../server.py",
+        "/static/%2e%2e%2fserver.py",
+        f"/file?commit={commit}&path=../outside.json",
+        f"/file?commit={commit}&path=/etc/passwd",
+        "/file?commit=HEAD&path=README.md",
+        "/probes/report?file=../outside.json",
+        "/api/status?branch=../..",
+        "/research?tag=../../x",
+    ]:
+        assert "OUTSIDE" not in str(served(path, code=404))
+    served("/api/calls/call-1/lock", code=422)
+
+
+def test_text_from_users_and_agents_stays_text_on_every_page(served):
+    task = Markup(served("/tasks/a"))
+    (citation,) = task.links("/file")
+    for path in [*PAGES, citation.partition("#")[0], "/calls/call-1"]:
+        with served.open(path) as response:
+            page = Markup(response.read().decode())
+        page.require_inert()
+        assert (
+            "default-src 'none'; script-src 'self'; style-src 'self'"
+            in response.headers["content-security-policy"]
+        )
+        assert TAG in page.text or path in ("/plan", "/research", "/harden", "/probes"), path
+    assert f"done {TAG}<U+202E>" in task.text
+    assert TAG in Markup(served(f"/tasks/x?attempt={TAG}", code=422) + served("/log")).text
+    with served.open("/api/calls/call-1/stdout") as log:
+        assert (log.headers["content-type"][:10], log.headers["x-content-type-options"]) == (
+            "text/plain",
+            "nosniff",
+        )
+
+
+def test_the_static_report_stands_alone_and_keeps_hidden_checks(served):
+    served.lab("report", "--html", "--out", "../report.html")
+    text = (served.lab.folder / "report.html").read_text()
+    page = Markup(text)
+    page.require_inert()
+    assert "SEALED" in served("/tasks/a")
+    assert not re.search(f"SEALED|{served.token}|{served.lab.folder}|<script|<link", text)
+    assert all(
+        words in page.text for words in (f"done {TAG}", "Without the change", "a.txt:1", "A hidden check")
+    )
+    ids = {f"#{attributes.get('id')}" for _, attributes in page.tags}
+    assert set(page.links("")) <= ids
+
+
+def listen(served, count, path="/api/events", **headers):
+    """The ids of the next journal events."""
+    ids = []
+    with served.open(path, **headers) as stream:
+        for row in stream:
+            if row.startswith(b'data: {"seq"'):
+                ids.append(json.loads(row[6:])["seq"])
+            if len(ids) == count:
+                break
+    return ids
+
+
+def test_a_run_outlives_the_server_and_events_resume_where_they_broke_off(lab):
+    lab.script(executor=[held(lab, TOUCH)])
+    with Served(lab) as served:
+        assert "the board is empty" in served("/api/run", {}, code=400)["detail"]
+        assert "title" in served("/api/tasks", {"title": " "}, code=400)["detail"]
+        served("/api/tell", {"text": "\ud800"}, code=422)
+        served("/api/tasks", {"id": "a", "title": "Write", "checks": ["grep -q done a.txt"], "lane": "human"})
+        assert served("/api/tasks/a", {"title": "Write a.txt"}, "PATCH")["version"] == 2
+        assert served("/api/run", {})["alive"]
+        until((lab.shared / "held").exists)
+        assert "another run" in served("/api/run", {}, code=409)["detail"]
+        assert "cannot listen" in lab("serve", "--port", str(served.port), code=1)
+        seen, token = listen(served, 3, "/api/events?after=0"), served.token
+        served.end(kill=True)
+        (lab.shared / "go").touch()
+        until(lambda: lab.sql("SELECT stop FROM runs") == [("waiting",)])
+        served.start()
+        everything = [seq for (seq,) in lab.sql("SELECT seq FROM events ORDER BY seq")]
+        assert seen + listen(served, len(everything) - 3, last_event_id=str(seen[-1])) == everything
+        assert "is not" in served("/api/requests/a/approve", {"patch": "0" * 64}, code=400)["detail"]
+        assert served("/api/requests/a/reject", {"reason": "No"})["state"] == "rejected"
+        assert (served("/api/tasks/a", method="DELETE")["status"], served.token) == ("dropped", token)
+        served.end()
+        served.start("--new-token")
+        served("/api/status", authorization=f"Bearer {token}", code=401)
+
+
+def test_a_diff_is_numbered_and_no_content_passes_for_its_header():
+    diff = (
+        "diff --git a/x y.py b/x y.py\nindex 1..2 100644\n--- a/x y.py\n+++ b/x y.py\n"
+        "@@ -7,2 +7,2 @@ def f():\n"
+        " keep = 1\n--- old\n+++ diff --git a/z b/z\n\\ No newline at end of file\n"
+        "diff --git a/run b/run\nold mode 100644\nnew mode 100755\n"
+    )
+    first, second = read_diff(diff)
+    rows = [(row.kind, row.old, row.new, "".join(word for _, word in row.words)) for row in first.rows[1:4]]
+    assert rows == [
+        ("same", 7, 7, "keep = 1"),
+        ("removed", 8, None, "-- old"),
+        ("added", None, 8, "++ diff --git a/z b/z"),
+    ]
+    assert (first.path, first.added, first.removed, ("n", "1") in first.rows[1].words) == (
+        "x y.py",
+        1,
+        1,
+        True,
+    )
+    assert (second.path, second.notes[-1]) == ("run", "new mode 100755")
