@@ -99,10 +99,7 @@ def test_a_plan_is_interviewed_and_its_task_is_edited_answered_and_stopped(lab, 
     talk = dictation.ENGLISH
     checked = dictation.say(verdict="pass", criteria=[dictation.verdict("A2", "pass", {"command": "true"})])
     executor = [{"say": {"question": "Which colour?"}}, held(lab, TOUCH)]
-    lab.script(
-        dictation.turns(talk)
-        | {"auditor": [checked], "executor": executor}
-    )
+    lab.script(dictation.turns(talk) | {"auditor": [checked], "executor": executor})
     with Served(lab) as served:
         page.goto(served.at("/plan"))
         page.get_by_label("What do you have in mind?").fill(talk.transcript(words=300))

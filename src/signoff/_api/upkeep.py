@@ -53,7 +53,9 @@ def gc(home: Home, days: float) -> Pruned:
     with home.alone(), home.alone("verify"):
         journal.leases.sweep()
         if leases := journal.leases.live():
-            raise UsageError(f"{leases[0].task} is claimed, and its work is in a clone; submit or release it first")
+            raise UsageError(
+                f"{leases[0].task} is claimed, and its work is in a clone; submit or release it first"
+            )
         if journal.calls.unfinished() or journal.board.tally().get("in_progress"):
             raise UsageError(
                 "the last run was cut short, and its work is still in a clone; `signoff run` first"
