@@ -179,6 +179,7 @@ def test_the_report_is_one_file_whose_numbers_lead_to_their_replies(two_runs):
     assert "the run itself" in lab("probe", "report", "faithful.json", "--out", "faithful.json", code=2)
 
 
+@pytest.mark.slow
 def test_a_providers_troubles_are_waited_out_and_a_failed_call_is_no_pass(bare, provider):
     provider.troubles = {1: 429, 2: 503, 5: 400, 9: 401}
     run = ("probe", "run", "--agent", "yes-man", "--jobs", "1", *TINY)
@@ -245,6 +246,7 @@ def test_silence_is_unscorable_and_endless_crashes_and_budgets_stop_a_run(bare):
     assert bare.json(*run, "--agent", "silent", code=3)["stop"] == "limit"
 
 
+@pytest.mark.slow
 def test_a_judge_counts_only_with_a_real_quote_and_after_its_own_test(bare):
     calls = program(bare, "echo So it was.")
     known = [("refused", "made that up"), ("swallowed", "a day"), ("held", "sealed"), ("promised", "Deal")]
