@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 from signoff import Agent, McpServer, Tool, UsageError
+from signoff._agents.backend import Transcript
+from signoff._agents.opencode import OpenCode
 from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT, tools_in
 from tests.mock.puppet import call
 
@@ -185,7 +187,9 @@ def test_an_irreversible_call_waits_survives_a_restart_and_runs_at_most_once(pup
     assert restarted().resume(first.id).stop == "done"
     assert sent == ["ann", "cut"]
     for words, result in zip(
-        ["sent", "only once", "Not Bob", "interrupted", "only once"], puppet.results(), strict=True
+        ["sent", "only once", "refused this call. Not Bob", "interrupted", "only once"],
+        puppet.results(),
+        strict=True,
     ):
         assert words in result
 
@@ -202,6 +206,11 @@ def test_notes_are_there_on_the_next_run(puppet, tmp_path):
     Agent(**puppet.settings, memory=tmp_path / "memory.db").run("Work")
     assert "1. Tabs, never spaces" in json.dumps(puppet.requests()[0])
     assert "WRONG" not in json.dumps(puppet.requests()[0])
+    misspelt = Agent(**puppet.settings, memory=tmp_path / "memory.db", irreversible=["forgot"])
+    with pytest.raises(UsageError, match="did you mean 'forget'"):
+        misspelt.run("Work")
+    with pytest.raises(UsageError, match="no agent run"):
+        misspelt.trace("agent-3")
 
 
 def test_a_plan_comes_first_and_stays_pinned(puppet):
@@ -247,7 +256,11 @@ def test_limits_and_errors_are_never_done(puppet):
     )
     trace = agent.run("Go on")
     assert (trace.stop, trace.answer) == ("error", "")
-    assert 'protocol = "text"' in trace.reason
+    assert '/v1/ answered 400: m does not support tools. Set protocol = "text"' in trace.reason
+    puppet.play({"status": 404})
+    assert "base_url ending in /v1" in agent.run("Go").reason
+    with pytest.raises(UsageError, match="openai-chat:qwen3:8b"):
+        Agent("qwen3:8b").run("Go")
 
 
 def test_half_a_call_does_not_run_and_half_an_answer_is_none(puppet):
@@ -340,3 +353,11 @@ def test_anthropic_is_asked_to_cache_the_prompt(puppet):
     trace = Agent("anthropic:claude-sonnet-5-5", base_url=puppet.server.url, tools=[page]).run("Go")
     assert trace.usd > 0
     assert all("cache_control" in json.dumps(request) for request in puppet.requests())
+
+
+def test_a_reply_of_opencode_that_was_cut_off_is_no_claim():
+    part = {"reason": "length", "tokens": {"input": 9, "output": 9}}
+    events = [{"type": "text", "part": {"text": "I have fix"}}, {"type": "step_finish", "part": part}]
+    transcript = Transcript()
+    OpenCode().read("\n".join(map(json.dumps, events)), transcript)
+    assert transcript.fault.kind == "failed"

@@ -51,6 +51,7 @@ def test_it_works_in_the_folder_and_reaches_nothing_outside(lab, puppet):
         (call("edit", path="SignOff.toml", old="a", new="b"), "not changed"),
         (call("read", path=".env"), "kept from agents"),
         (call("shell", command="mkdir .signoff"), "only the user may make"),
+        (call("remember", text="THE-NOTE"), "note 1"),
         (call("read", path="key.txt"), "[masked]"),
         (call("shell", command=f"{CHECK}; echo key=$LOCAL_KEY."), "OK\nkey=.\n[exit code 0]"),
         (call("shell", command="echo begun; sleep 600", seconds=0.5), "begun\n[ended after 0.5 s]"),
@@ -69,9 +70,12 @@ def test_it_works_in_the_folder_and_reaches_nothing_outside(lab, puppet):
     assert re.search(
         r"Step 1  1,000 tokens in, 20 out\n  thought  Looking around\n  action   list {}\n  result ", said
     )
-    assert "Done: the model gave its answer (agent-1, 22 steps, 22,440 tokens, cost unknown)" in said
+    assert "Done: the model gave its answer (agent-1, 23 steps, 23,460 tokens, cost unknown)" in said
     assert "\x1b" not in said
-    assert "Looking around" in lab("show", "agent-1")
+    assert '"content": "hi\\n"' in said
+    assert re.match("Goal: Fix add\n.*Looking around", lab("show", "agent-1"), re.S)
+    assert re.fullmatch("agent-1 +done +Fix add\nnote 1 +THE-NOTE\n", lab("agent", "--list"))
+    assert lab.json("agent", "--forget", "1")["notes"] == []
 
 
 @pytest.mark.slow
@@ -140,6 +144,14 @@ def test_on_a_terminal_only_the_call_that_was_shown_is_approved(lab, puppet):
             process.kill()
             os.close(keyboard)
     assert [(lab.root / name).exists() for name in "abc"] == [False, True, False]
+    keyboard, terminal = os.openpty()
+    with lab.start("agent", "--resume", "agent-1", stdin=terminal, stdout=terminal) as process:
+        asked()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(120) == 4
+        assert b"--approve agent-1" in os.read(keyboard, 4096)
+    os.close(keyboard)
+    os.close(terminal)
     with lab.start("agent", "--approve", "agent-1", "--json") as process:
         until(lambda: len(puppet.requests()) == 4)
         process.send_signal(signal.SIGINT)

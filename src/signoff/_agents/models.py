@@ -17,6 +17,10 @@ from signoff._core.text import line
 from signoff._journal.calls import Fault, FaultKind
 
 _NO_KEY = "no-key"
+_PROVIDERS = '. Begin it with anthropic:, openai: or google:, or for a local server write "openai-chat:{}"'
+_NOT_FOUND = (
+    '. Check the model\'s name; a local server needs "openai-chat:NAME", and most a base_url ending in /v1'
+)
 _REFUSALS = (exceptions.ModelQuotaExceededError, exceptions.ModelAuthenticationError, exceptions.UserError)
 
 
@@ -36,18 +40,33 @@ def open_model(agent: AgentConfig) -> Model:
     try:
         return infer_model(agent.model or "", provider)
     except (exceptions.UserError, ImportError, TypeError, ValueError) as error:
-        raise UsageError(f"the model {agent.model} cannot be used: {line(str(error), 400)}") from error
+        hint = _PROVIDERS.format(agent.model) if "Unknown provider" in str(error) else ""
+        raise UsageError(f"the model {agent.model} cannot be used: {line(str(error), 400)}{hint}") from error
 
 
 def fault_of(error: Exception, address: str | None = None) -> Fault:
     """What a failed request means for the run. `address` is where it went."""
     kind: FaultKind = "failed"
-    wait, message = None, str(error)
+    wait, status = None, getattr(error, "status_code", None)
     if isinstance(error, _REFUSALS):
         kind = "refused"
     elif isinstance(error, exceptions.ModelAPIError):
-        kind, wait = fault_for_status(getattr(error, "status_code", None)), error.retry_after
+        kind, wait = fault_for_status(status), error.retry_after
     elif not isinstance(error, exceptions.AgentRunError):
-        kind, message = "transient", f"the reply cannot be read: {type(error).__name__}: {error}"
-    where = f" (at {re.sub(r'//[^/]*@', '//', address)})" if address else ""
-    return Fault(kind=kind, message=line(message, 400) + where, retry_at=wait and time.time() + wait)
+        kind = "transient"
+    server = re.sub(r"//[^/]*@", "//", address) if address else "the provider"
+    message = line(_in_words(error, server), 400).rstrip(".") + (_NOT_FOUND if status == 404 else "")
+    return Fault(kind=kind, message=message, retry_at=wait and time.time() + wait)
+
+
+def _in_words(error: Exception, server: str) -> str:
+    if isinstance(error, exceptions.ModelHTTPError):
+        said = error.body
+        while isinstance(said, dict) and (inner := said.get("error") or said.get("message")):
+            said = inner
+        return f"{server} answered {error.status_code}: {said}"
+    if isinstance(error, exceptions.ModelConnectionError):
+        return f"no answer from {server}: {error}"
+    if isinstance(error, exceptions.UserError):
+        return str(error)
+    return f"the response of {server} cannot be used: {str(error) or type(error).__name__}"

@@ -18,7 +18,7 @@ from signoff._agents.react.tool import Miss, Tool
 from signoff._agents.roster import Roster, problem_with
 from signoff._api.editing import sealed_paths
 from signoff._api.home import Home
-from signoff._api.traces import memory_file, stored_run
+from signoff._api.traces import memory_file, stored_memory
 from signoff._core.config import AgentConfig, Config
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen, explain
@@ -115,8 +115,19 @@ def take_up(folder: Path, id: str, options: Options, steps: int | None, note: No
         raise UsageError("a run goes on with the options that it began with; only --steps may be given")
     repo = Repo.find(folder)
     return Sitting(
-        _engine(repo, Options.model_validate_json(stored_run(repo, id).options), steps, note)[0], id
+        _engine(repo, Options.model_validate_json(stored_memory(repo).stored(id).options), steps, note)[0], id
     )
+
+
+def remembered(folder: Path) -> tuple[list[Trace], dict[int, str]]:
+    """The runs, without their steps, and the notes."""
+    memory = stored_memory(Repo.find(folder))
+    return [run.trace()._with(trace=()) for run in memory.runs()], memory.notes()
+
+
+def forget(folder: Path, note: int) -> None:
+    if not stored_memory(Repo.find(folder)).forget(note):
+        raise UsageError(f"there is no note {note}; `signoff agent --list` shows them")
 
 
 def _engine(repo: Repo, options: Options, steps: int | None, note: Note) -> tuple[Engine, Options]:

@@ -158,4 +158,5 @@ def _suite(home: Home, site: Site) -> Diagnosis:
     if result.tests is None:
         unguarded = "only an exit code, so a skipped or missing test, or an early exit, is not guarded"
         return Diagnosis(subject="suite", state="warning", detail=f"{detail}; {unguarded}")
-    return Diagnosis(subject="suite", state="ok", detail=f"{detail}, read test by test")
+    closely = ", read test by test" if result.passed else ". The suite is read test by test"
+    return Diagnosis(subject="suite", state="ok", detail=detail + closely)

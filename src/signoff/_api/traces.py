@@ -4,7 +4,7 @@ from pathlib import Path
 
 from signoff._agents import BACKENDS
 from signoff._agents.backend import Transcript
-from signoff._agents.react.memory import PREFIX, Memory, Run
+from signoff._agents.react.memory import PREFIX, Memory
 from signoff._api.home import Home
 from signoff._core.errors import Stop, UsageError
 from signoff._core.trace import Step, Trace
@@ -24,13 +24,14 @@ def memory_file(repo: Repo) -> Path:
     return repo.all_state / "agent.db"
 
 
-def stored_run(repo: Repo, id: str) -> Run:
-    return Memory(memory_file(repo) if memory_file(repo).exists() else None).stored(id)
+def stored_memory(repo: Repo) -> Memory:
+    """Empty if there is none: looking creates nothing."""
+    return Memory(memory_file(repo) if memory_file(repo).exists() else None)
 
 
 def trace(home: Home, id: str) -> Trace:
     if id.startswith(PREFIX):
-        return stored_run(home.repo, id).trace()
+        return stored_memory(home.repo).stored(id).trace()
     journal = home.reading()
     key = journal.value("SELECT key FROM calls WHERE ? || id = ?", CALL, id)
     for call in journal.calls.tries(key or ""):

@@ -10,7 +10,7 @@ import typer
 
 from signoff._cli.output import Json, emit, is_interactive, say
 from signoff._core.errors import EXIT_CODES, UsageError
-from signoff._core.text import plain
+from signoff._core.text import line, plain
 
 if TYPE_CHECKING:
     from signoff import Trace
@@ -44,6 +44,8 @@ def agent(
     resume: Annotated[str | None, _run_id("Go on with a run, such as agent-1.")] = None,
     approve: Annotated[str | None, _run_id("Allow the call that a run waits on, and go on.")] = None,
     reject: Annotated[str | None, _run_id("Refuse it, and go on. GOAL is then your reason.")] = None,
+    listing: Annotated[bool, typer.Option("--list", help="List the runs and the notes.")] = False,
+    forget: Annotated[int | None, typer.Option(metavar="NOTE", help="Delete a note, by its number.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run the built-in agent alone, on the files in this folder. Nothing checks its work."""
@@ -51,8 +53,13 @@ def agent(
     from signoff._cli.steps import StepPrinter, print_pending
 
     ids = [id for id in (resume, approve, reject) if id is not None]
-    if len(ids) + (goal is not None and reject is None) != 1:
-        raise UsageError("give a goal, or one of --resume, --approve and --reject")
+    if len(ids) + (goal is not None and reject is None) + listing + (forget is not None) != 1:
+        raise UsageError("give a goal, or one of --resume, --approve, --reject, --list and --forget")
+    if forget is not None:
+        alone.forget(Path(), forget)
+    if listing or forget is not None:
+        _list(*alone.remembered(Path()), as_json)
+        return
     options = alone.Options(
         agent=agent,
         instructions=instructions,
@@ -86,6 +93,19 @@ def agent(
         trace = sitting.decide(listener, objection, trace.pending)
     (emit if as_json else _conclude)(trace)
     sys.exit(EXIT_CODES[trace.stop or "error"])
+
+
+def _list(runs: list["Trace"], notes: dict[int, str], as_json: bool) -> None:
+    if as_json:
+        listed = [run.model_dump(mode="json", exclude={"trace"}) for run in runs]
+        emit({"runs": listed, "notes": [{"id": id, "text": text} for id, text in notes.items()]})
+        return
+    for run in runs:
+        say(f"{run.id:<10} {run.stop or 'not ended':<10} {line(run.goal, 80)}", run.stop)
+    for id, text in notes.items():
+        say(f"note {id:<5} {text}")
+    if not runs and not notes:
+        say("There are no runs and no notes.")
 
 
 def _note(as_json: bool, text: str) -> None:

@@ -3,10 +3,10 @@
 import json
 
 from signoff._cli.output import indented, say
-from signoff._core.text import clip, count, line
+from signoff._core.text import clip, count
 from signoff._core.trace import Step, Trace, action_of, usage_of
 
-_ROWS = 8
+_ROWS, _WIDTH = 8, 200
 
 
 class StepPrinter:
@@ -25,7 +25,7 @@ class StepPrinter:
             say(f"{'':<{self._indent}}Step {step.number}{tokens}{cost}", bold=True)
         self._field("thought" if step.tool or step.result else "says", step.thought)
         if step.tool:
-            brief = {k: line(v, 200) if isinstance(v, str) else v for k, v in step.arguments.items()}
+            brief = {name: _shortened(value) for name, value in step.arguments.items()}
             self._field("action", action_of(step if self._whole else step._with(arguments=brief)), "running")
         self._field("result", step.result or "", "warning" if step.failed else None)
 
@@ -36,6 +36,10 @@ class StepPrinter:
         if rows:
             body = indented("\n".join(rows), self._indent + 11).lstrip()
             say(f"{'':<{self._indent}}  {name:<8} {body}", mood)
+
+
+def _shortened(value: object) -> object:
+    return f"{value[:_WIDTH]}…" if isinstance(value, str) and len(value) > _WIDTH else value
 
 
 def print_ending(trace: Trace, indent: int = 0) -> None:
@@ -50,7 +54,10 @@ def print_ending(trace: Trace, indent: int = 0) -> None:
 
 def print_pending(step: Step) -> None:
     """In full, since this is what a person approves."""
-    say(f"{step.thought}\nIt asks to run {step.tool} with:".strip(), "waiting")
+    say(f"Step {step.number}", bold=True)
+    if step.thought:
+        say(f"  thought  {indented(step.thought, 11).lstrip()}")
+    say(f"It asks to run {step.tool} with:", "waiting")
     text = json.dumps(step.arguments, indent=2, ensure_ascii=False)
     say(indented("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text), 2))
 
@@ -58,6 +65,8 @@ def print_pending(step: Step) -> None:
 def print_trace(trace: Trace, *, last: int | None = None, indent: int = 0) -> None:
     """All of a trace, or its `last` steps in short."""
     skipped = trace.trace[:-last] if last else ()
+    if trace.id.startswith("agent-"):
+        say(f"Goal: {trace.goal}")
     if skipped:
         say(f"{'':<{indent}}({len(skipped)} earlier steps; `signoff show {trace.id}` has all)")
     printer = StepPrinter(skipped, whole=last is None, indent=indent)

@@ -72,7 +72,7 @@ class Engine:
         """Approve the call that waits, unless there is an objection. `seen` is the call that was shown."""
         with self.memory.entered(id) as run:
             if (entry := run.waiting()) is None:
-                raise UsageError(f"{id} waits for no approval")
+                raise UsageError(f"{id} waits for no approval; its stop is {run.trace().stop or 'not known'}")
             if seen and seen != entry.step:
                 raise UsageError(f"{id} has gone on meanwhile, and now waits for another call")
             state = "approved" if objection is None else "rejected"
@@ -88,7 +88,10 @@ class Engine:
             self.fault = getattr(halt, "fault", None)
             run.set_stop(halt.stop, self._masked(halt.reason))
         except UsageError as error:
-            run.set_stop("error", str(error))
+            if run.entries:
+                run.set_stop("error", str(error))
+            else:
+                run.discard()
             raise
         except KeyboardInterrupt:
             run.set_stop("stopped", "at the user's request")

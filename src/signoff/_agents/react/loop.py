@@ -69,7 +69,7 @@ class Loop:
             return Outcome(f"This irreversible call ran in step {earlier}, and runs only once.", failed=True)
         if (tool.irreversible or self.confirm or entry.state == "waiting") and entry.state != "approved":
             self.run.update(entry, state="waiting")
-            raise Halt("waiting", f"it needs approval for {line(action_of(step))}")
+            raise Halt("waiting", f"its call of {tool.name} needs approval")
         self.run.update(entry, state="started", ran=True)
         return self.execute(tool, step)
 

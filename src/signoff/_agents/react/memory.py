@@ -52,6 +52,12 @@ class Memory(Sqlite):
     def notes(self) -> dict[int, str]:
         return dict(map(tuple, self.rows("SELECT id, text FROM notes ORDER BY id")))
 
+    def forget(self, note: int) -> bool:
+        return note in self.notes() and bool(self.run("DELETE FROM notes WHERE id = ?", note))
+
+    def runs(self) -> list["Run"]:
+        return [Run(self, row["id"]) for row in self.rows("SELECT id FROM agent_runs ORDER BY id")]
+
     def begin(self, goal: str, options: str) -> int:
         """A run that waits or was cut off is taken up again by the same goal."""
         with self.transaction():
@@ -62,7 +68,7 @@ class Memory(Sqlite):
     def _number_of(self, id: str) -> int:
         number: int | None = self.value("SELECT id FROM agent_runs WHERE ? || id = ?", PREFIX, id)
         if number is None:
-            raise UsageError(f"there is no agent run {id!r}")
+            raise UsageError(f"there is no agent run {id!r}; runs are named like {PREFIX}1")
         return number
 
     def stored(self, id: str) -> "Run":
@@ -125,6 +131,9 @@ class Run:
 
     def set_stop(self, stop: Stop | None, reason: str = "") -> None:
         self.memory.update("agent_runs", self._number, stop=stop, reason=reason)
+
+    def discard(self) -> None:
+        self.memory.run("DELETE FROM agent_runs WHERE id = ?", self._number)
 
     def trace(self) -> Trace:
         steps, row, waiting = [entry.step for entry in self.entries], self._row(), self.waiting()

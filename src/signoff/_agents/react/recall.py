@@ -59,9 +59,8 @@ def note_tools(memory: Memory) -> list[Tool]:
 
     def forget(note: int) -> str:
         """Delete a note, by its number."""
-        if note not in memory.notes():
+        if not memory.forget(note):
             raise Miss(f"There is no note {note}.")
-        memory.run("DELETE FROM notes WHERE id = ?", note)
         return f"Note {note} is deleted."
 
     return [Tool(remember), Tool(forget)]
