@@ -145,7 +145,9 @@ def test_on_a_terminal_only_the_call_that_was_shown_is_approved(lab, puppet):
             os.close(keyboard)
     assert [(lab.root / name).exists() for name in "abc"] == [False, True, False]
     keyboard, terminal = os.openpty()
-    with lab.start("agent", "--resume", "agent-1", stdin=terminal, stdout=terminal) as process:
+    with lab.start(
+        "agent", "--resume", "agent-1", stdin=terminal, stdout=terminal, stderr=terminal
+    ) as process:
         asked()
         process.send_signal(signal.SIGINT)
         assert process.wait(120) == 4
