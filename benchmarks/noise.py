@@ -30,6 +30,7 @@ NOISES: dict[str, Noise] = {
     "heavy-tailed": heavy,
     "drift towards better": lambda rng, time: rng.gauss(0, 1) - 0.03 * time,
     "drift towards worse": lambda rng, time: rng.gauss(0, 1) + 0.03 * time,
+    "stalls": lambda rng, _: rng.gauss(0, 1) + 50 * (rng.random() < 0.02),
     "waves": lambda rng, time: rng.gauss(0, 1) + 2 * math.sin(time / 10),
 }
 

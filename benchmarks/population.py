@@ -13,7 +13,7 @@ from statistics import fmean, stdev
 from signoff._core.population import PLATEAU, Step, Turn, distance, next_turn
 from signoff._core.referee import Knowledge, Referee, Rule, crown
 
-EXAMPLE = Path(__file__).parents[1] / "examples/research/circles"
+EXAMPLE = Path(__file__).parents[1] / "src/signoff/_examples/circles"
 PACKING, SCORE = (runpy.run_path(str(EXAMPLE / name)) for name in ("packing.py", "score.py"))
 SEEDS, SIZES, BUDGETS = range(10), (1, 2, 4, 8), (100, 400, 1600)
 

@@ -1,12 +1,13 @@
 """`signoff research` through the CLI. The researcher is scripted; all else is real."""
 
 import json
+import shutil
 
 import pytest
 
 from signoff._core.receipt import commit_message, read_receipt
 from tests.kit import Lab, until
-from tests.research_kit import BRANCH, idea, job, measured, padding, prompts, run, script, solver, sql
+from tests.research_kit import BRANCH, idea, job, measured, padding, prompts, run, script, solver, sql, state
 
 NIGHT = {
     "gain": idea("Lower the cost", 90, padding(8)) | {"run": "echo scribbles > run.log"},
@@ -106,7 +107,10 @@ def test_verify_measures_again_and_sees_through_a_forged_number(night):
 def test_a_finished_tag_costs_nothing_more_and_keeps_its_terms(night):
     assert run(night, len(NIGHT))["measurements"] == 12
     assert "began with keep = 'confirmed'" in night("research", "run", "--keep", "greedy", code=2)
+    shutil.copytree(state(night), state(night).with_name("autoresearch%2Fimprove"))
     assert "did you mean 't'" in night("research", "results", "--tag", "tt", code=2)
+    assert "known: t\n" in night("research", "results", "--tag", "zzz", code=2)
+    assert "signoff harden" in night("research", "run", "--tag", "improve", code=2)
 
 
 def test_noise_is_confirmed_in_pairs_and_a_kill_gives_no_second_draw(bare):
@@ -198,10 +202,44 @@ def test_a_holdout_flags_overfitting_and_an_approval_is_waited_for(bare):
     assert results["measurements"] == 4 and "holdout" not in prompts(bare, "e1")[0]
 
 
+def test_fewer_comments_a_fallen_rival_and_a_refusal_keep_nothing(bare):
+    fails_sixth = f"echo >> {bare.shared}/calls; [ $(wc -l < {bare.shared}/calls) != 6 ] || exit 3"
+    bench = "import time, solver\nbegan = time.time()\nprint('cost:', solver.COST)\n"
+    ideas = [idea("Drop the comment", 100), *[idea("One step", 99)] * 2, {}]
+    start, measure = solver(100, "# Why it is so.\n"), f"{fails_sixth}; python3 -S bench.py"
+    job(bare, ideas, start=start, files={"bench.py": bench}, measure=measure)
+    bare.configure(sandbox={"bubblewrap": False}, lanes={"human": ["solver.py"]})
+    run(bare, 4, code=4)
+    bare("--branch", BRANCH, "reject", "e3")
+    _, comment, fallen, refused, idle = run(bare, 4)["experiments"]
+    assert {e["status"] for e in (comment, fallen, refused, idle)} == {"discard"}
+    assert (comment["reason"], comment["measurements"], idle["reason"]) == (
+        "no better",
+        1,
+        "it changes nothing",
+    )
+    assert "its rival e0 could not be measured" in fallen["reason"]
+    assert "rejected" in refused["reason"] and refused["measurements"] == 7
+    assert bare.git("rev-parse", BRANCH) == bare.git("rev-parse", "main")
+
+
+def test_an_endless_run_climbs_its_ladder_and_ends_when_nothing_gives_a_number(bare):
+    job(bare, [[idea("Break it", "1 / 0"), {}]])
+    bare.script(name="stronger")
+    bare.configure(roles={"default": "scripted", "researcher": ["scripted", "stronger"]})
+    sooner = "from signoff._loops.research import loop; loop._BARREN = 6"
+    bare.program[1:] = ["-c", f"{sooner}; from signoff._cli.main import main; main()"]
+    assert "6 experiments in a row gave no number" in bare("research", "run", "--tag", "t", code=5)
+    assert sql(bare, "SELECT task FROM calls WHERE agent = 'stronger'") == [("e6",)]
+
+
 def test_init_scaffolds_a_job_that_runs_and_bad_input_is_refused(lab):
     script(lab, [])
     assert "research init" in lab("research", "run", code=2)
     assert "goal" in lab("research", "init", "--goal", "sideways", code=2)
+    assert "did you mean 'circles'" in lab("research", "init", "--example", "circle", code=2)
+    lab.write({"score.py": "Mine.\n"})
+    assert "would overwrite score.py" in lab("research", "init", "--example", "circles", code=2)
     assert lab.json("research", "init")["written"] == [
         "measure.py",
         "program.md",

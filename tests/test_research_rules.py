@@ -9,11 +9,12 @@ from signoff._core.digest import digest_of
 from signoff._core.errors import UsageError
 from signoff._core.metric import read_metric
 from signoff._core.overfit import judge_holdout
+from signoff._core.pairs import Pairs, one_step_apart
 from signoff._core.population import Step, Turn, next_turn
 from signoff._core.referee import Knowledge, Referee, Rule, crown
 from signoff._core.results_tsv import direction_of, read_tsv, write_tsv
 from signoff._core.student import tail
-from signoff._core.study import Experiment, brings_chance, is_editable, size_of
+from signoff._core.study import Experiment, brings_chance, is_editable, reads_clock, size_of
 
 
 def test_noise_is_rarely_kept_and_a_real_gain_mostly_is():
@@ -55,6 +56,58 @@ def test_a_lucky_seed_is_not_kept_but_a_large_exact_gain_is():
     assert bases(lambda rng: 997.5).count(None) >= 195
     assert bases(lambda rng: 997.5, lines=99).count(None) >= 195
     assert set(bases(lambda rng: 980)) == {"confirmed"}
+
+
+class Scripted(Simulated):
+    """`draw` gets the generator, the version, and the number of the measurement."""
+
+    def __init__(self, seed, draw):
+        super().__init__(seed)
+        self.draw = draw
+
+    def one(self, version):
+        self.count += 1
+        return self.draw(self.rng, version, self.count)
+
+
+def kept(draw, *, lines=100, tries=1, timed=False):
+    """In how many of 100 runs anything is kept."""
+
+    def night(seed):
+        referee = Referee(Rule(timed=timed), Knowledge(), Scripted(seed, draw))
+        referee.baseline(100)
+        return any(referee.judge(number, lines, 0)[0].basis for number in range(1, tries + 1))
+
+    return sum(map(night, range(100)))
+
+
+@pytest.mark.parametrize("lines", [100, 99])
+def test_the_best_of_a_thousand_seeds_is_not_kept_on_a_few_repeats(lines):
+    assert kept(lambda rng, new, _: 996.8 if new else rng.gauss(1000, 1), lines=lines) <= 5
+
+
+def test_one_stalled_measurement_hides_neither_a_gain_nor_a_loss():
+    def cold_start(seconds):
+        return lambda rng, new, place: rng.gauss(1, 0.03) * (seconds if new else 5 if place == 1 else 1)
+
+    assert kept(cold_start(0.5)) == 100
+    assert kept(cold_start(1), tries=20) <= 2
+    assert kept(cold_start(1.5), lines=99) == 0
+
+
+def test_pairs_that_are_apart_count_by_rank_unless_the_candidate_is_a_gamble():
+    theirs, spread = [0, 1, 2], (1000.0, 10)
+    assert Pairs([3, 4, 5], theirs, spread).doubt == 1 / 20
+    assert Pairs([2, 4, 5], theirs, spread).doubt > 0.2 < Pairs([3, 4, 500], theirs, spread).doubt
+
+
+def test_a_rounded_time_is_neither_exact_nor_a_lucky_seed():
+    assert kept(lambda rng, *_: round(rng.gauss(0.1, 0.003), 2), tries=50, timed=True) <= 1
+    assert kept(lambda rng, new, _: 0.09 if new else 0.1, timed=True) == 100
+    assert kept(lambda rng, new, _: 0.0 if new else rng.lognormvariate(0, 0.3), timed=True) >= 98
+    assert one_step_apart(0.1, 0.09) and one_step_apart(100, 99) and not one_step_apart(100, 90)
+    assert reads_clock("/usr/bin/time -f %e ./job") and reads_clock("began = time.time()")
+    assert not reads_clock("import time\ntime.sleep(1)  # some time later")
 
 
 def test_a_gamble_is_not_kept():
@@ -143,6 +196,7 @@ def test_only_its_own_path_frees_an_evaluator_or_a_test():
     paths = ("solver.py", "bench.py", "tools/check.py", "test_solver.py", "conftest.py", "old/solver.py")
     assert [p for p in paths if is_editable(p, ["*.py"], commands)] == ["solver.py", "old/solver.py"]
     assert [p for p in paths if is_editable(p, ["solver.py", "bench.py"], commands)] == list(paths[:2])
+    assert not is_editable("tools/bench.py", ["*.py"], ["uv run --frozen ./tools/bench.py solver.py"])
     assert size_of("a\n\n  \n" + "b;" * 150) == 4
 
 
@@ -177,6 +231,7 @@ TSV = (
         "Tuesday's run\n\n"
         + TSV.replace("\n", "\r\n\r\n").replace("keep", "Keep").replace("status", "Status"),
         TSV.replace("\t", ","),
+        "".join(f"{number}\t{row}\tnote\n" for number, row in enumerate(TSV.splitlines())),
         TSV.replace("\t", ";").replace(".", ","),
     ],
 )
@@ -192,6 +247,7 @@ def test_a_results_file_is_read_as_people_save_it(text):
         ("", "no header"),
         (TSV.replace("crash", "oops"), "line 3: the status is 'oops'"),
         (TSV.replace("0.750000", "1,750"), "line 4: '1,750'"),
+        ("commit\tsteps\tloss\tstatus\na\t10\t0.5\tkeep\n", "may be any of steps, loss"),
         (TSV.replace("keep", "discard"), "no row with the status keep"),
     ],
 )

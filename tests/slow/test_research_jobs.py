@@ -1,16 +1,13 @@
 """`research` in bubblewrap, under kills, beside another run, and on the examples. Agents are scripted."""
 
 import random
-import tomllib
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
 from tests.kit import Lab
 from tests.research_kit import BRANCH, idea, job, run, script, sql
 
-EXAMPLES = Path(__file__).parents[2] / "examples/research"
 BIT_PARALLEL = """def edit_distance(one, other):
     masks, top, score = {}, 1 << len(one), len(one)
     for place, letter in enumerate(one):
@@ -40,10 +37,12 @@ IDEAS = {
     [("speed", ["discard", "keep"]), ("circles", ["crash", "keep"]), ("bytelm", ["crash"])],
 )
 def test_an_example_refuses_a_wrong_answer_and_keeps_a_gain(bare, name, statuses):
-    files = {path.name: path.read_text() for path in (EXAMPLES / name).iterdir() if path.is_file()}
-    bare.commit(files)
-    bare.configure(**tomllib.loads(files.get("signoff.toml", "")))
+    bare.git("init", "-q", "-b", "main")
     script(bare, [[turn, {}] for turn in IDEAS[name]])
+    bare.configure(checks={"serial": True})
+    bare("research", "init", "--example", name)
+    bare.commit({})
+    assert ("unittest" in (bare.root / "signoff.toml").read_text()) == (name == "speed")
     # Greedy, so that no verdict here hangs on how busy the machine is.
     results = run(bare, len(statuses), "--keep", "greedy")
     assert [e["status"] for e in results["experiments"]] == ["keep", *statuses]

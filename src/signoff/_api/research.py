@@ -10,6 +10,7 @@ from signoff._api import research_views
 from signoff._api.home import Home
 from signoff._api.research_views import Results
 from signoff._core.errors import UsageError
+from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
 from signoff._core.records import Event, Progress
 from signoff._core.referee import Keep
 from signoff._core.research_config import Direction
@@ -30,6 +31,8 @@ class Research:
         if tag is None:
             tag = next(reversed(self.tags()), f"{_MONTHS[today.month - 1]}{today.day}")
         self.tag = tag.removeprefix(BRANCH_PREFIX)
+        if BRANCH_PREFIX + self.tag == HARDEN_BRANCH:
+            raise UsageError(f"{HARDEN_BRANCH} is the branch of `signoff harden`; choose another tag")
         self._home = Home(self._repo.on(BRANCH_PREFIX + self.tag))
 
     def __enter__(self) -> Self:
@@ -43,8 +46,8 @@ class Research:
 
     def tags(self) -> list[str]:
         """Every tag of this repository, with the one that ran last at the end."""
-        started = {}
-        for home in (Home(repo) for repo in self._repo.boards() if repo.branch.startswith(BRANCH_PREFIX)):
+        started, boards = {}, [repo for repo in self._repo.boards() if repo.branch != HARDEN_BRANCH]
+        for home in (Home(repo) for repo in boards if repo.branch.startswith(BRANCH_PREFIX)):
             run = home.reading().runs.last()
             started[home.repo.branch.removeprefix(BRANCH_PREFIX)] = run.started if run else 0
             home.close()
@@ -57,10 +60,15 @@ class Research:
         metric: str | None = None,
         goal: Direction = "min",
         edit: Sequence[str] = (),
+        example: str | None = None,
     ) -> list[str]:
-        """Scaffold a job in the checkout, and return the files written. None is overwritten."""
+        """Scaffold a job or copy an example into the checkout, and return the files written."""
         from signoff._api import research_init
 
+        if example is not None:
+            if measure or metric or edit:
+                raise UsageError("an example brings its own measure, metric and edit")
+            return research_init.copy_example(self._home, example)
         return research_init.scaffold(self._home, measure=measure, metric=metric, goal=goal, edit=edit)
 
     def run(

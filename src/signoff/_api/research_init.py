@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 import tomlkit
 
@@ -9,8 +10,11 @@ from signoff._api.home import Home, read_text
 from signoff._core.config import FILE_NAME, parse_config
 from signoff._core.errors import UsageError
 from signoff._core.layout import is_autoresearch
+from signoff._core.table import nearest
+from signoff._core.text import some
 from signoff._step.workshop import runnable
 
+_EXAMPLES = Path(__file__).parents[1] / "_examples"
 _PROGRAM = """# Program
 
 Make `{metric}` as {way} as you can. `{measure}` measures it.
@@ -50,10 +54,8 @@ _OPTIONAL = (
 def scaffold(
     home: Home, *, measure: str | None, metric: str | None, goal: str, edit: Sequence[str]
 ) -> list[str]:
-    root, settings = home.repo.root, home.config().research
-    if settings.model_fields_set:
-        raise UsageError(f"{FILE_NAME} has [research] already; edit it there")
-    if not (measure or metric or edit) and is_autoresearch(settings, home.repo.files()):
+    root, document = home.repo.root, _settings(home)
+    if not (measure or metric or edit) and is_autoresearch(home.config().research, home.repo.files()):
         return []
     if measure and not (metric and edit):
         raise UsageError("with --measure, say what it prints with --metric, and what may change with --edit")
@@ -64,7 +66,6 @@ def scaffold(
             raise UsageError("give --measure: a command that prints a line such as `seconds: 1.23`")
         measure = runnable(shlex.join(["python", "measure.py"]), root)
         files["measure.py"] = _MEASURE.format(target=edit[0], metric=metric)
-    document = tomlkit.parse(read_text(home.config_file) if home.config_file.exists() else "")
     table = tomlkit.table()
     table.update({"measure": measure, "metric": metric, "goal": goal, "edit": edit})
     for example in _OPTIONAL:
@@ -74,6 +75,35 @@ def scaffold(
     way = "low" if parse_config(text).research.goal == "min" else "high"
     files["program.md"] = _PROGRAM.format(metric=metric, way=way, measure=measure)
     new = {name: content for name, content in files.items() if not (root / name).exists()} | {FILE_NAME: text}
-    for name, content in new.items():
+    return _write(root, new)
+
+
+def copy_example(home: Home, name: str) -> list[str]:
+    names = sorted(folder.name for folder in _EXAMPLES.iterdir())
+    if name not in names:
+        raise UsageError(f"there is no example {name!r}; {nearest(name, names)}")
+    root, document = home.repo.root, _settings(home)
+    files = {path.name: read_text(path) for path in (_EXAMPLES / name).iterdir() if path.is_file()}
+    tables = tomlkit.parse(files.pop(FILE_NAME, ""))
+    if taken := sorted(file for file in files if (root / file).exists()):
+        raise UsageError(f"the example would overwrite {some(taken)}; start from a new repository")
+    for key, table in tables.items():
+        own = document.setdefault(key, table)
+        own.update({setting: value for setting, value in table.items() if setting not in own})
+        files[FILE_NAME] = tomlkit.dumps(document)
+    return _write(root, files)
+
+
+def _settings(home: Home) -> tomlkit.TOMLDocument:
+    """The user's file, with no job in it yet."""
+    if home.config().research.model_fields_set:
+        raise UsageError(f"{FILE_NAME} has [research] already; edit it there")
+    document = tomlkit.parse(read_text(home.config_file) if home.config_file.exists() else "")
+    document.pop("research", None)
+    return document
+
+
+def _write(root: Path, files: dict[str, str]) -> list[str]:
+    for name, content in files.items():
         (root / name).write_text(content, encoding="utf-8")
-    return sorted(new)
+    return sorted(files)

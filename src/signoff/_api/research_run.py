@@ -101,7 +101,12 @@ def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> Rese
             raise UsageError(
                 f"research.sealed covers {some(sorted(seen))}, which every agent sees: it is committed"
             )
-    return settings._with(measure=runnable(settings.measure, repo.root), sealed=sealed)
+    return settings._with(
+        measure=runnable(settings.measure, repo.root),
+        guard=tuple(runnable(command, repo.root) for command in settings.guard),
+        holdout=settings.holdout and runnable(settings.holdout, repo.root),
+        sealed=sealed,
+    )
 
 
 def _holdout_files(repo: Repo, settings: ResearchConfig, paths: Collection[str]) -> list[str]:
@@ -119,10 +124,10 @@ def _holdout_files(repo: Repo, settings: ResearchConfig, paths: Collection[str])
 
 
 def _sealed(repo: Repo, settings: ResearchConfig) -> set[Path]:
-    if not settings.holdout:
-        return set()
-    public = sealed_paths(repo, [settings.measure or "", *settings.guard])
     named = {repo.root / os.path.expanduser(name) for name in settings.sealed}
+    if not settings.holdout:
+        return named
+    public = sealed_paths(repo, [settings.measure or "", *settings.guard])
     return (sealed_paths(repo, [settings.holdout]) - public) | named | {repo.root / FILE_NAME}
 
 

@@ -53,14 +53,20 @@ def init(
     edit: Annotated[
         list[str] | None, typer.Option(help="A path that may change. Repeat it for more.")
     ] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="bytelm|circles|speed", help="Copy a ready job instead.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Scaffold a job: its settings, a program.md and, without --measure, a script that times it."""
-    written = _open(None).init(measure=measure, metric=metric, goal=cast(Any, goal), edit=edit or ())
+    written = _open(None).init(
+        measure=measure, metric=metric, goal=cast(Any, goal), edit=edit or (), example=example
+    )
     if as_json:
         emit({"written": written})
     elif written:
-        say(f"Wrote {', '.join(written)}.\nNext: fill in program.md, commit, then signoff research run")
+        first = "commit" if example else "fill in program.md, commit"
+        say(f"Wrote {', '.join(written)}.\nNext: {first}, then signoff research run")
     else:
         say("This is laid out like autoresearch, and needs no settings.\nNext: signoff research run")
 

@@ -7,10 +7,11 @@ being good. The tests of one run share one chance of a false keep, however many 
 
 import math
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, median
 from typing import Literal, NamedTuple, Protocol
 
-from signoff._core.student import squares, tail
+from signoff._core.pairs import Pairs, one_step_apart
+from signoff._core.student import squares
 
 FALSE_KEEPS = 0.05
 """The chance that a run keeps any gain that is not there."""
@@ -24,8 +25,9 @@ _HOPE = 0.9
 _FEWEST_PAIRS, _MOST_PAIRS, _SIMPLER_PAIRS = 3, 12, 4
 _ONE_DRAW = 5
 """In standard deviations: the gain asked of a candidate that ignores its seed, and may have picked one."""
-_WILD = 4
-"""A candidate with this many times its rival's variance is tested on its own."""
+_LOOKS = _MOST_PAIRS - _FEWEST_PAIRS + 2
+"""A t-test after each pair, and one test by ranks: if more pairs pass that, fewer were apart too."""
+_STANDS_OUT = 3
 _ERRATIC = 4
 """With this many times its rival's standard deviation, it cannot be shown to be as good."""
 _STALE, _RECENT, _REMEMBERED = 10, 5, 40
@@ -52,6 +54,8 @@ class Rule:
     min_gain: float = 0.0
     line_cost: float = 0.0
     max_loss: float = 0.0
+    timed: bool = False
+    """The job reads a clock, so a value that never varies may only be rounded."""
 
     def gain(self, new: float, old: float) -> float:
         return old - new if self.goal == "min" else new - old
@@ -73,6 +77,8 @@ class Version:
     """What is known of a version that was kept."""
 
     lines: int
+    tokens: int
+    """Unlike lines, these leave out comments and layout."""
     value: float
     values: list[float]
     """Its latest measurements, oldest first."""
@@ -98,6 +104,7 @@ class Version:
 class _Entrant(NamedTuple):
     number: int
     lines: int
+    tokens: int
     first: float
 
 
@@ -118,30 +125,33 @@ class Referee:
     def __init__(self, rule: Rule, known: Knowledge, scales: Scales) -> None:
         self._rule, self._known, self._scales = rule, known, scales
 
-    def baseline(self, lines: int) -> Version:
+    def baseline(self, lines: int, tokens: int | None = None) -> Version:
         repeats = 1 if self._rule.keep == "greedy" else self._rule.repeats
         values = [self._scales.one(BASELINE) for _ in range(repeats)]
         self._known.exact = len(set(values)) == 1
-        self._known.versions[BASELINE] = Version(lines, _mean(values), values, BASELINE)
+        self._known.versions[BASELINE] = Version(
+            lines, lines if tokens is None else tokens, _mean(values), values, BASELINE
+        )
         return self._known.versions[BASELINE]
 
     def judge(
-        self, number: int, lines: int, parent: int, *, may_vary: bool = False
+        self, number: int, lines: int, parent: int, *, tokens: int | None = None, may_vary: bool = False
     ) -> tuple[Verdict, Verdict | None]:
         """The verdict against its parent and, if that keeps it, the one against the champion.
 
         `may_vary` says that the change could bring chance into a metric that had none.
         """
         known = self._known
-        entrant = _Entrant(number, lines, self._scales.one(number))
+        entrant = _Entrant(number, lines, lines if tokens is None else tokens, self._scales.one(number))
         leads = parent == known.champion
         anchor = known.record if leads else known.versions[parent].anchor
         verdict = self._contest(entrant, parent, anchor)
-        doubted = may_vary and known.exact and verdict.basis in ("exact", "simpler")
-        if doubted and self._scales.one(number) != entrant.first:
+        if known.exact and self._hides_noise(entrant, verdict, may_vary):
             known.exact = False
             verdict = self._contest(entrant, parent, anchor)
-            known.exact = not verdict.basis
+            varies = any(ours != entrant.first for ours, _ in verdict.pairs)
+            # Chance that a candidate brought along is discarded with it.
+            known.exact = not (verdict.noise or (varies and (verdict.basis or not may_vary)))
         if not verdict.basis:
             return verdict, None
         known.versions[number] = self._heir(entrant, known.versions[parent], verdict)
@@ -149,15 +159,27 @@ class Referee:
             return verdict, verdict
         return verdict, self._contest(entrant._replace(first=verdict.value), known.champion, known.record)
 
+    def _hides_noise(self, entrant: _Entrant, verdict: Verdict, may_vary: bool) -> bool:
+        """Whether one measurement is too little for this keep, though the baseline never varied."""
+        if (
+            verdict.basis == "exact"
+            and self._rule.timed
+            and one_step_apart(verdict.value, verdict.rival_value)
+        ):
+            return True
+        doubted = may_vary and verdict.basis in ("exact", "simpler")
+        return doubted and self._scales.one(entrant.number) != entrant.first
+
     def _contest(self, entrant: _Entrant, rival: int, anchor: int) -> Verdict:
         rule, other = self._rule, self._known.versions[rival]
         added = entrant.lines - other.lines
+        smaller = added < 0 and entrant.tokens < other.tokens
         price = 0.0 if rule.keep == "greedy" else max(added, 0) * rule.line_cost * abs(other.value)
         if not self._known.exact:
-            return self._simpler(entrant, anchor) if added < 0 else self._gainful(entrant, rival, price)
+            return self._simpler(entrant, anchor) if smaller else self._gainful(entrant, rival, price)
         gain = rule.gain(entrant.first, other.value)
         if short := self._shortfall(gain, price):
-            if added < 0 and rule.keep != "greedy":
+            if smaller and rule.keep != "greedy":
                 return self._simpler(entrant, anchor)
             return Verdict(None, short, rival, entrant.first, other.value)
         basis: Basis = "greedy" if rule.keep == "greedy" else "exact"
@@ -181,20 +203,24 @@ class Referee:
     def _gainful(self, entrant: _Entrant, rival: int, price: float) -> Verdict:
         other, level = self._known.versions[rival], self._level(rival)
         gain, bar = self._rule.gain(entrant.first, level), max(price, self._rule.min_gain)
-        if gain <= max(_SCREEN * other.noise, bar - other.noise):
+        promising = gain > _SCREEN * other.noise or self._stands_out(entrant.first, other.values)
+        if not promising or gain <= bar - other.noise:
             reason = self._shortfall(gain, price) or f"its gain of {gain:.4g} is within the noise"
             return Verdict(None, reason, rival, entrant.first, level, noise=other.noise)
         chance, verdict = self._next_chance(), Verdict(None, "", rival, entrant.first, level)
         while len(verdict.pairs) < _MOST_PAIRS:
             verdict = self._extended(entrant, verdict)
             gain, pairs = self._rule.gain(verdict.value, verdict.rival_value), len(verdict.pairs)
-            if gain * pairs <= _HOPE * other.noise * (pairs - 1.5):
+            fading = gain * pairs <= _HOPE * other.noise * (pairs - 1.5)
+            if fading and not (pairs > 1 and self._pairs(verdict).is_apart):
                 break
             if pairs < _FEWEST_PAIRS:
                 continue
-            if self._is_one_draw(entrant, verdict):
+            verdict = self._weighed_for_luck(entrant, verdict)
+            if self._is_one_draw(entrant, verdict, _ONE_DRAW):
                 return verdict._replace(reason=_LUCKY)
-            if self._doubt(verdict) <= chance:
+            if self._pairs(verdict).doubt <= chance:
+                gain = self._rule.gain(verdict.value, verdict.rival_value)
                 short = self._shortfall(gain, price)
                 return verdict._replace(reason=short) if short else _confirmed(verdict, gain)
         return verdict._replace(reason="its gain did not hold up in fresh measurements")
@@ -208,14 +234,22 @@ class Referee:
         if not exact and rule.gain(entrant.first, level) >= -allowed - 2 * best.noise:
             for _ in range(_SIMPLER_PAIRS):
                 verdict = self._extended(entrant, verdict)
-            if self._is_one_draw(entrant, verdict):
+            verdict = self._weighed_for_luck(entrant, verdict)
+            if self._is_one_draw(entrant, verdict, _ONE_DRAW):
                 return verdict._replace(reason=_LUCKY)
         gain = rule.gain(verdict.value, verdict.rival_value)
-        if gain < -allowed - best.noise:
+        always_worse = verdict.pairs and all(
+            rule.gain(ours, theirs) < -allowed for ours, _ in verdict.pairs for _, theirs in verdict.pairs
+        )
+        if gain < -allowed - best.noise or always_worse:
             return verdict._replace(reason=f"it has less code, but is {-gain:.4g} worse than the best")
-        if verdict.pairs and not self._shortfall(gain, 0) and self._doubt(verdict) <= self._next_chance():
+        if (
+            verdict.pairs
+            and not self._shortfall(gain, 0)
+            and self._pairs(verdict).doubt <= self._next_chance()
+        ):
             return _confirmed(verdict, gain)
-        if verdict.pairs and _own_noise(verdict) > _ERRATIC * best.noise:
+        if verdict.pairs and math.sqrt(self._pairs(verdict).own_variance) > _ERRATIC * best.noise:
             return verdict._replace(reason="it has less code, but varies too much to be called as good")
         return verdict._replace(basis="simpler", reason="as good as the best, with less code")
 
@@ -235,24 +269,36 @@ class Referee:
         """What one look of the next test may risk. The shares of all tests add up to one."""
         self._known.tests += 1
         place = self._known.tests + _SHARES
-        return FALSE_KEEPS * _SHARES / (place * (place - 1)) / (_MOST_PAIRS - _FEWEST_PAIRS + 1)
+        return FALSE_KEEPS * _SHARES / (place * (place - 1)) / _LOOKS
 
-    def _doubt(self, verdict: Verdict) -> float:
-        """The chance of pairs as good as these, were there no gain."""
-        gains = [self._rule.gain(*pair) for pair in verdict.pairs]
-        own, fresh = squares([ours for ours, _ in verdict.pairs]), len(gains) - 1
-        total, degrees = self._known.versions[verdict.rival].spread
-        variance = max(2 * (total + own) / (degrees + fresh), squares(gains) / fresh)
-        if not variance:
-            return float(gains[0] <= 0)
-        wild = own / fresh > _WILD * total / degrees
-        return tail(fmean(gains) / math.sqrt(variance / len(gains)), fresh if wild else degrees + fresh)
+    def _pairs(self, verdict: Verdict) -> Pairs:
+        sides = zip(*verdict.pairs, strict=True)
+        ours, theirs = ([self._rule.gain(value, 0) for value in side] for side in sides)
+        return Pairs(ours, theirs, self._known.versions[verdict.rival].spread)
 
-    def _is_one_draw(self, entrant: _Entrant, verdict: Verdict) -> bool:
-        """Whether it gives one value for every seed, where its rival varies, and luck could explain that."""
+    def _stands_out(self, value: float, others: list[float]) -> bool:
+        """Whether it is far beyond the best of them. One stalled measurement among those changes nothing."""
+        merits = [self._rule.gain(other, 0) for other in others]
+        return self._rule.gain(value, 0) - max(merits) > _STANDS_OUT * (max(merits) - median(merits))
+
+    def _is_one_draw(self, entrant: _Entrant, verdict: Verdict, luck: float) -> bool:
+        """Whether it gives one value for every seed, where its rival varies, and gains under `luck` sd."""
         ours, theirs = map(set, zip(*verdict.pairs, strict=True))
-        modest = self._rule.gain(verdict.value, verdict.rival_value) < _ONE_DRAW * verdict.noise
+        rounded = self._rule.timed and float(f"{entrant.first:.2g}") == entrant.first
+        if rounded and 0 <= entrant.first < verdict.rival_value / 2:
+            return False  # It is too fast for the digits that are printed.
+        modest = self._rule.gain(verdict.value, verdict.rival_value) < luck * verdict.noise
         return ours == {entrant.first} and len(theirs) > 1 and modest
+
+    def _weighed_for_luck(self, entrant: _Entrant, verdict: Verdict) -> Verdict:
+        """With more pairs while a single draw is near its bar: a few may show only half of the noise."""
+        while (
+            len(verdict.pairs) < _MOST_PAIRS
+            and self._is_one_draw(entrant, verdict, _ONE_DRAW * 3)
+            and not self._is_one_draw(entrant, verdict, _ONE_DRAW * 0.7)
+        ):
+            verdict = self._extended(entrant, verdict)
+        return verdict
 
     def _heir(self, entrant: _Entrant, parent: Version, verdict: Verdict) -> Version:
         """Noise often grows with the value, so the parent's is not handed down across a large gain."""
@@ -261,9 +307,10 @@ class Referee:
         anchor = entrant.number if better else parent.anchor
         total, degrees = parent.spread
         if not degrees or abs(verdict.value - parent.value) > _SAME_SCALE * abs(parent.value):
-            return Version(entrant.lines, verdict.value, values, anchor)
+            return Version(entrant.lines, entrant.tokens, verdict.value, values, anchor)
         weight = min(degrees, _REMEMBERED // 2)
-        return Version(entrant.lines, verdict.value, values, anchor, (total * weight / degrees, weight))
+        inherited = (total * weight / degrees, weight)
+        return Version(entrant.lines, entrant.tokens, verdict.value, values, anchor, inherited)
 
 
 def crown(known: Knowledge, rule: Rule, number: int) -> None:
@@ -279,10 +326,6 @@ _LUCKY = "it gives one value whatever the seed, which may be a lucky draw"
 def _confirmed(verdict: Verdict, gain: float) -> Verdict:
     reason = f"better by {gain:.4g} in {len(verdict.pairs)} fresh pairs, with noise of {verdict.noise:.2g}"
     return verdict._replace(basis="confirmed", reason=reason)
-
-
-def _own_noise(verdict: Verdict) -> float:
-    return math.sqrt(squares([ours for ours, _ in verdict.pairs]) / (len(verdict.pairs) - 1))
 
 
 def _mean(values: list[float]) -> float:

@@ -11,7 +11,7 @@ from typing import get_args
 from signoff._core.errors import UsageError
 from signoff._core.research_config import Direction
 from signoff._core.study import Experiment, Fate, number_text
-from signoff._core.text import line
+from signoff._core.text import line, some
 
 MAX_ROWS = 20_000
 _FIXED = ("commit", "memory_gb", "status", "description")
@@ -36,10 +36,7 @@ def read_tsv(text: str) -> tuple[str, list[Experiment]]:
     if len(rows) - start > MAX_ROWS:
         raise UsageError(f"it has more than {MAX_ROWS:,} rows")
     names = [re.sub(r"[\s-]+", "_", name.lower()) for name in header]
-    others = [place for place, name in enumerate(names) if name and name not in _FIXED]
-    column = next((place for place in others if place > names.index("commit")), next(iter(others), None))
-    if column is None:
-        raise UsageError("it has no column for the metric")
+    column = _metric_column(names)
     experiments: list[Experiment] = []
     parent = None
     for place, row in enumerate(rows[start + 1 :], start + 2):
@@ -76,6 +73,22 @@ def direction_of(experiments: Sequence[Experiment]) -> Direction:
     rises = sum((new > old) - (new < old) for old, new in pairwise(kept))
     lost = [e.value for e in experiments if e.status == "discard" and e.value is not None]
     return "max" if (rises or sum((kept[0] > value) - (kept[0] < value) for value in lost)) > 0 else "min"
+
+
+def _metric_column(names: list[str]) -> int:
+    """Other columns may stand before the commit or after the metric's place, but not in that place too."""
+    others = [place for place, name in enumerate(names) if name and name not in _FIXED]
+    end = names.index("memory_gb" if "memory_gb" in names else "status")
+    places = [place for place in others if names.index("commit") < place < end] or others
+    if "val_bpb" in names:
+        return names.index("val_bpb")
+    if not places:
+        raise UsageError("it has no column for the metric")
+    if len(places) > 1:
+        raise UsageError(
+            f"the metric may be any of {some([names[p] for p in places])}; leave only its column"
+        )
+    return places[0]
 
 
 def _cells(row: str, separator: str) -> list[str]:

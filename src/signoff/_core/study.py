@@ -16,6 +16,14 @@ _WIDTH = 120
 _CHANCE = re.compile(
     r"(?im)^\+.*(rand|seed|\brng\b|shuffle|uuid|\btime\b|clock|perf_counter|monotonic|thread)"
 )
+_CLOCK = re.compile(
+    r"perf_counter|monotonic|process_time|timeit|hyperfine"
+    r"|\b(time|clock|now|hrtime)(_ns)?\(|(^|/|[;&(] ?)time |\bdate \+"
+)
+_LAUNCHED = re.compile(
+    r"\b(?:(?:uv|pdm|poetry|go|deno|bun) run|Rscript|julia|lua|php|torchrun)"
+    r"(?: -\S+)* (?:\./)?([\w./-]+\.\w+)"
+)
 
 Fate = Literal["keep", "discard", "crash"]
 
@@ -81,12 +89,17 @@ def is_editable(path: str, edit: Sequence[str], commands: Collection[str]) -> bo
 
 def programs_of(command: str) -> frozenset[str]:
     modules = (name.replace(".", "/") for name in re.findall(r"python[\d.]* -m ([\w.]+)", command))
-    return scripts_run(command) | {module + end for module in modules for end in (".py", "/__main__.py")}
+    files = {module + end for module in modules for end in (".py", "/__main__.py")}
+    return scripts_run(command) | files | set(_LAUNCHED.findall(command))
 
 
 def brings_chance(diff: str) -> bool:
     """Whether the added lines speak of randomness, clocks or threads."""
     return bool(_CHANCE.search(diff))
+
+
+def reads_clock(text: str) -> bool:
+    return bool(_CLOCK.search(text))
 
 
 def size_of(text: str) -> int:

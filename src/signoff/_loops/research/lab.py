@@ -7,7 +7,8 @@ from functools import cached_property
 
 from signoff._core.referee import Rule
 from signoff._core.research_config import ResearchConfig
-from signoff._core.study import Study, is_editable, size_of
+from signoff._core.size import tokens_of
+from signoff._core.study import Study, is_editable, programs_of, reads_clock, size_of
 from signoff._host.slots import slot
 from signoff._journal.research import Notebook
 from signoff._loops.research.instrument import Instrument
@@ -33,8 +34,12 @@ class Lab:
 
     @cached_property
     def rule(self) -> Rule:
-        study, given = self.study, self.settings
-        return Rule(study.goal, study.keep, given.repeats, given.min_gain, given.line_cost, given.max_loss)
+        study, given, store = self.study, self.settings, self.shop.store
+        scripts = map(store.entries(store.tip()).get, programs_of(study.measure))
+        timed = any(map(reads_clock, (study.measure, *map(store.text, scripts))))
+        return Rule(
+            study.goal, study.keep, given.repeats, given.min_gain, given.line_cost, given.max_loss, timed
+        )
 
     @property
     def seconds(self) -> float:
@@ -81,8 +86,10 @@ class Lab:
             path: store.text(entry) for path, entry in store.entries(commit).items() if self.may_edit(path)
         }
 
-    def lines(self, commit: str) -> int:
-        return sum(map(size_of, self.editable_files(commit).values()))
+    def size(self, commit: str) -> tuple[int, int]:
+        """The lines and the tokens of all that may be edited."""
+        files = self.editable_files(commit)
+        return sum(map(size_of, files.values())), sum(len(tokens_of(*file)) for file in files.items())
 
     def kept_commits(self) -> dict[int, str]:
         return {e.number: e.commit for e in self.notebook.experiments() if e.status == "keep"}

@@ -14,7 +14,7 @@ from signoff._loops.research.opening import open_study, require_champion
 from signoff._step.ship import settle
 
 _BARREN = 20
-"""An endless run ends after this many experiments in a row that gave nothing to measure."""
+"""An endless run ends after this many experiments in a row that gave no number."""
 
 
 def research(lab: Lab, experiments: int | None) -> Finish:
@@ -44,10 +44,8 @@ def _experiment(lab: Lab, wanted: int | None) -> Finish:
             if shop.pulse.run and shop.journal.runs.stop_request(shop.pulse.run):
                 return Finish("stopped", "at the user's request")
             latest = past[first:][-_BARREN:]
-            if wanted is None and len(latest) == _BARREN and not any(e.measurements for e in latest):
-                text = (
-                    f"{_BARREN} experiments in a row gave nothing to measure; the last: {experiment.reason}"
-                )
+            if wanted is None and len(latest) == _BARREN and all(e.value is None for e in latest):
+                text = f"{_BARREN} experiments in a row gave no number; the last: {experiment.reason}"
                 return Finish("stuck", text)
             require_champion(lab)
             shop.team.caller.check_budget(None)

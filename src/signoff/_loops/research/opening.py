@@ -74,7 +74,7 @@ def _measure_baseline(lab: Lab) -> None:
     journal, commit, known = lab.shop.journal, lab.shop.store.tip(), Knowledge()
     with lab.scales("baseline", {BASELINE: commit}) as scales:
         try:
-            version = Referee(lab.rule, known, scales).baseline(lab.lines(commit))
+            version = Referee(lab.rule, known, scales).baseline(*lab.size(commit))
         except Crash as crash:
             scales.forget()
             text = f"the baseline cannot be measured with `{lab.study.measure}`: {crash}. {_HINT}"

@@ -94,28 +94,24 @@ def _measure(lab: Lab, experiment: Experiment, attempt: int, case: Case) -> Iter
 def _try(lab: Lab, experiment: Experiment, attempt: int, candidate: str) -> Trial:
     number, known = experiment.number, lab.notebook.knowledge()
     commits = lab.kept_commits() | {number: candidate}
-    experiment = experiment._with(commit=candidate, lines=lab.lines(candidate))
+    lines, tokens = lab.size(candidate)
+    experiment = experiment._with(commit=candidate, lines=lines)
     identity = _identity(lab, experiment, candidate)
     parent = experiment.parent or BASELINE
     may_vary = brings_chance(lab.shop.store.diff(commits[parent], candidate))
     with lab.scales(f"attempt {attempt}", commits) as scales:
         try:
             verdict, final = Referee(lab.rule, known, scales).judge(
-                number, experiment.lines, parent, may_vary=may_vary
+                number, lines, parent, tokens=tokens, may_vary=may_vary
             )
         except Crash as crash:
-            outcome, output, measured = (
-                experiment._with(status="crash", reason=str(crash)),
-                crash.output,
-                None,
-            )
+            outcome = experiment._with(status="crash", reason=str(crash))
+            output, measured = crash.output, None
             if crash.version != number:
                 # That says nothing of the candidate, which may be tried again.
                 reason = f"its rival {task_of(crash.version)} could not be measured: {crash}"
-                outcome, identity = (
-                    experiment._with(status="discard", reason=reason),
-                    {"tree": "", "patch": ""},
-                )
+                outcome = experiment._with(status="discard", reason=reason)
+                identity = dict.fromkeys(identity, "")
         else:
             measured = _measured(lab, final, commits[final.rival]) if final else None
             outcome, output = _outcome(lab, experiment, verdict, final), ""
