@@ -22,6 +22,7 @@ from tests.harden_kit import (
     roles,
     shipped,
     shop_with,
+    sql,
     unit,
 )
 from tests.kit import until
@@ -75,6 +76,7 @@ def test_only_what_is_confirmed_and_proved_ships(bare):
 
     assert (report["stop"], report["reason"]) == ("done", "two cycles found nothing new")
     assert [cycle["duplicates"] for cycle in report["cycles"]] == [1, 3, 0]
+    assert "undoing" not in report["cycles"][0] and "fingerprint" not in report["findings"][0]
     assert report["counts"] == {"found": 9, "confirmed": 2, "unconfirmed": 7, "fixed": 1, "skipped": 1}
     expected = {
         "f1": "skipped: the agent gave up: I cannot reproduce it.",
@@ -101,6 +103,51 @@ def test_only_what_is_confirmed_and_proved_ships(bare):
     text, fix = lab("report"), report["commits"][0]["commit"]
     assert "9 found, 2 confirmed, 1 fixed, 1 skipped" in text
     assert f"](https://example.invalid/us/shop/commit/{fix})" in text and "token@" not in text
+
+
+def script(line, path, code, command="python3 {}"):
+    reproducer = {"path": path, "content": f"import shop\n{code}\n", "command": command.format(path)}
+    return finding(line, f"See {path}.", reproducer=reproducer)
+
+
+def test_plain_scripts_under_a_suite_that_gives_only_an_exit_code(bare):
+    lab = bare
+    lab.commit({"shop.py": SHOP, "gen/a.py": "", "test_old.py": "import shop\nassert shop.total([1]) == 1\n"})
+    free = ("5 if weight < 10 else 9", "min(weight, 5)")
+    mended, simplified = shop_with(MEND)["write"], shop_with(MEND, free, SIMPLIFY)["write"]
+    lab.script(
+        {
+            "green:f1": [
+                shop_with(MEND, ("result = 0", "result = 1")),
+                {"write": {"shop.py": mended["shop.py"] + "X = 1\n" * 3, "gen/a.py": "X = 1\n"}},
+                {"write": mended | {"tests/bug.py": "# Green's own\n"}},
+            ],
+            "green:f2": [shop_with(MEND, free)],
+            "refactor:simplify-1.1": [{"write": {"bug_2.py": "import shop\n"}}],
+            "refactor:simplify-1.2": [{"write": simplified | {"test_new.py": "assert 1 + 2 + 3\n" * 9}}],
+        },
+        red=[
+            reports(
+                script(9, "test_discount.py", "assert shop.discount(200, 10) == 180"),
+                script(13, "bug.py", "raise SystemExit(shop.shipping(0))"),
+                script(2, "test_slip.py", "assert shop.totl([1]) == 1"),
+                script(3, "test_lost.py", "assert shop.total([1]) == 2", "cd nowhere && python3 {}"),
+            )
+        ],
+        refactor=[BLOCKED],
+    )
+    lab.configure(
+        checks={"suite": "for t in test_*.py; do python3 $t || exit 1; done"},
+        harden={"exclude": ["gen/"], "max_fix_lines": 3},
+    )
+    ends = outcomes(lab.json("harden", "--cycles", "1"))
+    assert "a mistake of its own: AttributeError" in ends["f3"]
+    assert "its command fails without the reproducer too" in ends["f4"]
+    _, after_the_break, after_the_sprawl, _ = prompts(lab, "green")
+    assert "- suite: fail" in after_the_break, "the failing reproducer does not blind the suite"
+    assert "leave out: gen/a.py" in after_the_sprawl and "max_fix_lines is 3" in after_the_sprawl
+    assert "the regression test of an earlier fix: bug_2.py" in ends["simplify-1.1"]
+    assert shipped(lab) == ["f1", "f2", "simplify-1.2"]
 
 
 def test_with_no_tests_tests_come_first_and_are_proved_by_knock_out(bare):
@@ -177,7 +224,7 @@ def test_a_kill_at_each_stage_loses_nothing_and_the_rollback_takes_refactor_firs
             process.kill()
     assert shipped(lab) == ["f1", "f2"]
     # A kill between the decision to roll back and the move of the branch leaves this state.
-    lab.git("branch", "--force", BRANCH, lab.json("harden", "--report")["cycles"][0]["undoing"])
+    lab.git("branch", "--force", BRANCH, json.loads(sql(lab, "SELECT cycle FROM cycles")[0][0])["undoing"])
     (lab.shared / "hold").write_text("")
     report = lab.json("harden", "--cycles", "1")
 
@@ -209,6 +256,26 @@ def test_a_fix_waits_for_its_lane_and_is_made_again_if_the_branch_is_deleted(bar
     lab.configure(lanes={"human": []})
     assert lab.json("harden")["stop"] == "done"
     assert shipped(lab) == ["f2"]
+
+
+@pytest.mark.slow
+def test_a_cycle_that_is_cut_short_does_not_count(bare):
+    lab = bare
+    lab.commit(PROJECT)
+    lab.script(
+        {"green:f1": [{"say": "Nothing"}]},
+        red=[reports(DISCOUNT)],
+        green=[shop_with(MEND)],
+        refactor=[BLOCKED | {"run": f"test $SIGNOFF_TASK = simplify-2.1 && touch {lab.shared}/down"}],
+    )
+    suite = f"test ! -e {lab.shared}/down && python3 -m unittest"
+    lab.configure(checks={"suite": suite}, harden={"cycles": 1})
+    lab("harden", "--rounds", "1", code=3)
+    lab.git("branch", "-D", BRANCH)
+    assert "the suite fails with all of the cycle's work rolled back" in lab("harden", code=1)
+    (lab.shared / "down").unlink()
+    assert [flaw["state"] for flaw in lab.json("harden")["findings"]] == ["skipped", "skipped", "fixed"]
+    assert shipped(lab) == ["f3"]
 
 
 @pytest.mark.slow

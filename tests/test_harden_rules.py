@@ -5,10 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff import UsageError
-from signoff._core.flaws import AREA_BYTES, moved_line, next_area
+from signoff._core.flaws import AREA_BYTES, Reproducer, moved_line, next_area
 from signoff._core.gaps import knockouts_at
 from signoff._core.harden_config import parse_yaml
-from signoff._core.scrub import Scrubber
+from signoff._core.reproducers import Unconfirmed, fitted, require_failure
+from signoff._core.results import Result
+from signoff._core.scrub import Scrubber, without_comments
 from signoff._core.size import is_simpler, size_of_code
 from signoff._core.stacks import detect_stack
 
@@ -43,10 +45,52 @@ def test_prose_keeps_the_symptom_and_loses_the_advice(said, passed_on):
 
 
 def test_a_reproducer_loses_only_the_comments_that_tell():
-    text = '"""Return early from the loop."""\n# It should not crash.\nassert f("#") # Fix: a guard\n'
-    assert (
-        Scrubber("Return early from the loop", "").code(text) == '\n# It should not crash.\nassert f("#")\n'
-    )
+    code = 'TEXT = """\nx\n"""\nassert f("a # safe_split") // safe_split'
+    text = f'"""Return early from the loop."""\n# It should not crash.\n{code} # Fix: a guard\n'
+    scrubber = Scrubber("Return early from the loop. Call safe_split", "")
+    assert scrubber.code("a.py", text) == f"\n# It should not crash.\n{code}\n"
+    assert scrubber.code("a.js", "f('a // safe_split') // safe_split") == "f('a // safe_split')"
+
+
+def test_an_input_of_the_reproducer_stays_in_the_prose():
+    inputs = without_comments("a.py", "assert parse('ISO-8859-1')  # my_fuzzer")
+    scrubber = Scrubber("my_fuzzer tried ISO-8859-1", "", inputs)
+    assert scrubber.prose("It loses ISO-8859-1 my_fuzzer") == "It loses ISO-8859-1"
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        'Traceback:\n  File "{}", line 3, in <module>\n    g()\n    ^\nNameError: g',
+        "{}:3: in test_a\n    shop.g()\nE   AttributeError: module 'shop' has no attribute 'g'",
+        ">   import g\nE   ModuleNotFoundError: g\n\n{}:3: ModuleNotFoundError",
+        "  ReferenceError [Error]: g is not defined\n      at Test.<anonymous> (file://{}:3:1)",
+        "  name: 'ReferenceError'\n  stack: |-\n    Test.<anonymous> ({}:3:1)",
+    ],
+)
+def test_a_wrong_name_counts_in_the_product_and_not_in_the_reproducer(output):
+    reproducer = Reproducer(path="tests/a.py", content="-", command="-")
+    require_failure(reproducer, Result(exit=1, output=output.format("shop/data.py")))
+    with pytest.raises(Unconfirmed, match="a mistake of its own"):
+        require_failure(reproducer, Result(exit=1, output=output.format("tests/a.py")))
+
+
+@pytest.mark.parametrize(
+    ("path", "command", "taken", "fit"),
+    [
+        ("bug.py", "pytest bug.py", "a.py", "pytest bug.py"),
+        (
+            "tests/test_a.py",
+            "pytest tests/test_a.py::test_a",
+            "test_a.py",
+            "pytest tests/test_a_2.py::test_a",
+        ),
+        ("test.js", "npm test -- test.js", "test.js", "npm test -- test_2.js"),
+        ("tests/a.rs", "cargo test --test a", "tests/a.rs", "cargo test --test a_2"),
+    ],
+)
+def test_a_reproducer_gets_a_free_name(path, command, taken, fit):
+    assert fitted(Reproducer(path=path, content="-", command=command), [taken]).command == fit
 
 
 @pytest.mark.parametrize(
@@ -77,6 +121,7 @@ def test_a_line_is_followed_through_an_edit():
     [
         (["pyproject.toml", "Gemfile"], "Python", "pytest"),
         (["package.json"], "Node", "npm test"),
+        (["a.js", "a.test.js"], "Node", "node --test"),
         (["go.mod"], "Go", "go test"),
         (["Cargo.toml"], "Rust", "cargo test"),
         (["Gemfile", "package.json", "spec/a_spec.rb"], "Ruby", "bundle exec rspec"),
@@ -86,7 +131,7 @@ def test_a_line_is_followed_through_an_edit():
     ],
 )
 def test_stacks(paths, name, suite):
-    stack = detect_stack(paths)
+    stack = detect_stack(paths, lambda path: "require('node:test')")
     assert stack.name == name and suite in stack.suite
 
 
@@ -102,6 +147,8 @@ def test_autoresearch_yml():
         (),
     )
     assert parse_yaml("# nothing set\n").settings.refactor
+    for typed in ("exclude: gen/, src\\old", "exclude:\n- ./gen/\n-\n- src/old"):
+        assert parse_yaml(typed).settings.exclude == ("gen/", "src/old")
     assert "all three" in parse_yaml("teams: [red]").notes[0]
     for bad in ("- a list", "max_cycles: 0", "include: [1]", "test_command: [a]", "a: b: c"):
         with pytest.raises(UsageError, match=r"\.autoresearch\.yml"):

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing
+from typing import TypeVar
 
 from signoff._api import views
 from signoff._api.home import Home
@@ -16,6 +17,7 @@ from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._journal import Journal
 from signoff._journal.harden import Ledger
 
+_Shape = TypeVar("_Shape", bound=Frozen)
 _REMOTE = re.compile(
     r"(?:(https?)://(?:[^/]*@)?([\w.:-]+)/|(?:ssh://)?\w+@([\w.-]+)(?::\d+/|[:/]))([\w./~-]+?)(?:\.git)?/?"
 )
@@ -66,14 +68,19 @@ def _hardening(home: Home) -> Hardening:
         reason=status.reason,
         branch=status.branch,
         counts=tally(flaws),
-        findings=tuple(flaws),
+        findings=tuple(_public(Flaw, flaw) for flaw in flaws),
         commits=tuple(
             _improvement(journal, task.id, task.commit, site) for task in status.tasks if task.commit
         ),
-        cycles=tuple(ledger.cycles()),
+        cycles=tuple(_public(Cycle, cycle) for cycle in ledger.cycles()),
         tasks=status.tasks,
         spent=status.spent,
     )
+
+
+def _public(shape: type[_Shape], record: _Shape) -> _Shape:
+    """A record without the loop's own bookkeeping."""
+    return shape.model_validate(record.model_dump(include=set(shape.model_fields)))
 
 
 def _commit_pages(home: Home) -> str | None:

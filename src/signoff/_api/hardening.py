@@ -19,8 +19,9 @@ from signoff._journal import Journal
 from signoff._journal.pulse import Listener
 from signoff._loops.harden import cycles as loop
 
-_INSTALLS_INTO_A_CACHE = ("Go", "Rust", "Ruby", "Java")
-"""The user's checkout has no dependencies to lend for these, so their usual `setup` is needed."""
+_FETCHES_FOR_ANY_SUITE = ("Go", "Rust")
+_FETCHES_FOR_ITS_OWN_SUITE = ("Ruby", "Java")
+"""The user's checkout has no dependencies to lend for these four, so their usual `setup` is needed."""
 
 
 class Options(NamedTuple):
@@ -83,12 +84,8 @@ def _config(home: Home, imported: Imported, given: HardenConfig) -> Config:
     if checks.suite is None:
         checks = checks._with(suite=imported.suite)
     stack = detect_stack(set(home.repo.files()))
-    if (
-        checks.setup is None
-        and checks.suite is None
-        and stack
-        and stack.name.startswith(_INSTALLS_INTO_A_CACHE)
-    ):
+    fetching = _FETCHES_FOR_ANY_SUITE + (() if checks.suite else _FETCHES_FOR_ITS_OWN_SUITE)
+    if checks.setup is None and stack and stack.name.startswith(fetching):
         checks = checks._with(setup=stack.setup)
     limits = (
         config.limits

@@ -1,7 +1,7 @@
 """What `harden` may touch, and how much of it."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from signoff._checks.case import Case, Check, caveat
 from signoff._core.harden_config import HardenConfig, covers
@@ -9,10 +9,15 @@ from signoff._core.records import Finding
 from signoff._core.text import some
 
 
-def within(settings: HardenConfig, *, minimal: bool) -> Check:
+def within(settings: HardenConfig, reproducers: Collection[str], *, minimal: bool) -> Check:
+    """`reproducers` have shipped, and must not pass for product code by their names."""
+
     def check(case: Case) -> Iterator[Finding]:
         change = case.change
-        edits = [edit for edit in change.product_edits if edit.path not in change.locked]
+        edits = change.product_edits
+        if tests := [edit.path for edit in edits if edit.path in reproducers]:
+            summary = f"changed the regression test of an earlier fix: {some(tests)}"
+            yield Finding(check="bounds", outcome="fail", summary=summary)
         if outside := [edit.path for edit in edits if not covers(settings, edit.path)]:
             summary = f"changed what `include` and `exclude` leave out: {some(outside)}"
             yield Finding(check="bounds", outcome="fail", summary=summary)

@@ -51,7 +51,7 @@ class Change:
 
     def judges(self, path: str) -> bool:
         """Whether the file is there to judge the product: a test, a runner's file or a check's script."""
-        return files.is_test(path) or files.is_runner(path) or path in self._scripts
+        return files.is_test(path) or files.is_runner(path) or path in self.locked or path in self._scripts
 
     def is_freed(self, path: str) -> bool:
         return self.founding or matches(self._contract.may_change, path) or path in self._followers

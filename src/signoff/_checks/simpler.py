@@ -1,24 +1,25 @@
-"""A refactor leaves the tests alone, and the code measurably smaller or simpler."""
+"""A refactor leaves the existing tests alone, and the code measurably smaller or simpler."""
 
 from collections.abc import Iterator
 
 from signoff._checks.case import Case
-from signoff._core.files import is_code
+from signoff._core.files import is_code, is_runner
 from signoff._core.records import Finding
 from signoff._core.size import Size, is_simpler, size_of_code
 from signoff._core.text import some
 
 
 def check(case: Case) -> Iterator[Finding]:
-    edits = case.change.edits
-    if tests := [edit.path for edit in edits if case.change.judges(edit.path)]:
+    change = case.change
+    judging = {edit.path for edit in change.edits if change.judges(edit.path)}
+    if tests := sorted(path for path in judging if path not in change.added or is_runner(path)):
         yield Finding(
             check="simpler", outcome="fail", summary=f"a refactor may not change tests: {some(tests)}"
         )
         return
     before = after = Size(0, 0)
-    for edit in edits:
-        old, new = (size_of_code(edit.path, text) for text in case.change.product_part(edit))
+    for edit in (edit for edit in change.edits if edit.path not in judging):
+        old, new = (size_of_code(edit.path, text) for text in change.product_part(edit))
         if not is_code(edit.path):
             # Code that is moved into another kind of file is not gone, and prose that is cut is no gain.
             old, new = Size(0, 0), Size(max(0, new.tokens - old.tokens), 0)

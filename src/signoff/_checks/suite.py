@@ -37,10 +37,7 @@ def full(case: Case) -> Iterator[Finding]:
 
 def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
     bench, old = case.bench, case.change.old()
-    start = bench.store.with_files(case.base, locked_files(case.contract))
-    base = bench.run(start, command)
-    if base.trouble:
-        base = bench.rerun(start, command)
+    start, base = _base(case, command)
     if gone := base.failing - {test.id for test in bench.run(case.candidate, command).tests or ()}:
         unstable = case.unstable(start, command, gone)
         base = base.without(unstable) if unstable else base
@@ -67,6 +64,20 @@ def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
     yield Finding(
         check=name, outcome="pass", summary=f"no worse than the base: {result.summary}", command=command
     )
+
+
+def _base(case: Case, command: str) -> tuple[str, Result]:
+    """The base with the locked tests, unless their failure hides that other tests pass there."""
+    bench = case.bench
+    start = bench.store.with_files(case.base, locked_files(case.contract))
+    result = bench.run(start, command)
+    if result.trouble:
+        result = bench.rerun(start, command)
+    if start != case.base and not result.passed:
+        plain = bench.run(case.base, command)
+        if (plain.passed and not result.passing) or result.lacks(plain.passing):
+            return case.base, plain
+    return start, result
 
 
 def _not_the_users(case: Case, command: str, problems: Problems) -> Problems:

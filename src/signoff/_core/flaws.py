@@ -38,16 +38,19 @@ class Flaw(Frozen):
     what: str
     impact: str
     reproducer: Reproducer | None = None
-    fingerprint: str = ""
-    """A hash of the reproducer as red gave it."""
     state: Literal["reported", "unconfirmed", "confirmed", "fixed", "skipped"] = "reported"
     """Only a confirmed one can become fixed or skipped."""
     evidence: str = ""
     """What confirmed it."""
     reason: str = ""
     """Why it is unconfirmed or skipped."""
+
+
+class FlawRecord(Flaw):
+    fingerprint: str = ""
+    """A hash of the reproducer as red gave it."""
     discarded: bool = False
-    """The user threw away the branch that it was to be fixed on, so it may be found again."""
+    """Its fix was thrown away through no fault of its own, so it may be found again."""
 
 
 class Cycle(Frozen):
@@ -58,16 +61,21 @@ class Cycle(Frozen):
     area: tuple[str, ...]
     """The files that red was asked to start with."""
     tests_first: bool = False
-    suite_passed: bool = False
-    failing: tuple[str, ...] = ()
-    """How the suite did at `base`."""
     stage: Stage = "red"
     duplicates: int = 0
-    undoing: str | None = None
-    """The last commit that it was decided to roll back."""
     rolled_back: tuple[str, ...] = ()
     """Task ids, in the order of their rollback."""
     summary: str = ""
+
+
+class CycleRecord(Cycle):
+    suite_passed: bool = False
+    failing: tuple[str, ...] = ()
+    """How the suite did at `base`."""
+    undoing: str | None = None
+    """The last commit that it was decided to roll back."""
+    cut_short: bool = False
+    """It ended badly, and does not count towards `--cycles`."""
 
 
 class Counts(Frozen):
@@ -97,7 +105,7 @@ def counts_in_words(counts: Counts) -> str:
     )
 
 
-def repeats(new: Flaw, old: Flaw) -> bool:
+def repeats(new: FlawRecord, old: FlawRecord) -> bool:
     """Whether `new` adds nothing to `old`. Both lines must be those of one commit."""
     same_proof = new.fingerprint == old.fingerprint
     same_place = (new.path, new.line, new.kind) == (old.path, old.line, old.kind)
@@ -124,7 +132,7 @@ def moved_line(old: str, new: str, line: int) -> int:
     return line
 
 
-def ranked(flaws: Sequence[Flaw], *, tests_first: bool) -> list[Flaw]:
+def ranked(flaws: Sequence[FlawRecord], *, tests_first: bool) -> list[FlawRecord]:
     def rank(flaw: Flaw) -> tuple[bool, int, int]:
         later = tests_first and flaw.kind != "test"
         return later, get_args(Severity).index(flaw.severity), get_args(Kind).index(flaw.kind)

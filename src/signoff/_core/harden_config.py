@@ -1,5 +1,6 @@
 """The settings under `[harden]`, and the same ones as `.autoresearch.yml` spells them."""
 
+import re
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, PositiveInt, ValidationError
@@ -14,6 +15,7 @@ BRANCH = "autoresearch/improve"
 YAML_NAME = ".autoresearch.yml"
 MAX_YAML = 100_000
 
+_FOREIGN = ("vendor/", "third_party/", "node_modules/", "/dist/", "*.min.js")
 _RENAMED = {"include": "include", "exclude": "exclude", "max_cycles": "cycles"}
 _UNUSED = ("mode", "parallel")
 _KEYS = [*_RENAMED, "test_command", "teams", *_UNUSED]
@@ -29,7 +31,8 @@ class HardenConfig(Table):
 
 
 def covers(settings: HardenConfig, path: str) -> bool:
-    return (not settings.include or matches(settings.include, path)) and not matches(settings.exclude, path)
+    included = matches(settings.include, path) if settings.include else not matches(_FOREIGN, path)
+    return included and not matches(settings.exclude, path)
 
 
 class Imported(NamedTuple):
@@ -44,7 +47,8 @@ def parse_yaml(text: str) -> Imported:
     try:
         data = yaml.safe_load(text.replace("\N{NO-BREAK SPACE}", " "))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise UsageError(f"{YAML_NAME} is not valid YAML: {line(str(error), 400)}") from error
+        hint = "; put a pattern that starts with * in quotes" if "alias" in str(error) else ""
+        raise UsageError(f"{YAML_NAME} is not valid YAML: {line(str(error), 400)}{hint}") from error
     if not isinstance(data, dict | None):
         raise UsageError(f"{YAML_NAME} must hold lines such as `max_cycles: 3`")
     given = {str(k).lower().replace("-", "_"): v for k, v in (data or {}).items() if v is not None}
@@ -52,6 +56,7 @@ def parse_yaml(text: str) -> Imported:
         raise UsageError(f"{YAML_NAME}: unknown key {line(key)!r}; {nearest(key, _KEYS)}")
     notes = [f"{YAML_NAME}: {key} has no effect here" for key in _UNUSED if key in given]
     fields = {name: given[key] for key, name in _RENAMED.items() if key in given}
+    fields |= {key: _patterns(fields[key]) for key in ("include", "exclude") if key in fields}
     if "teams" in given:
         if (teams := _names(given["teams"])) - {"refactor"} == {"red", "green"}:
             fields["refactor"] = "refactor" in teams
@@ -63,6 +68,15 @@ def parse_yaml(text: str) -> Imported:
         return Imported(HardenConfig.model_validate(fields), (suite or "").strip() or None, tuple(notes))
     except ValidationError as error:
         raise UsageError(f"{YAML_NAME}: {explain(error).replace('cycles:', 'max_cycles:')}") from error
+
+
+def _patterns(value: Any) -> Any:
+    """Patterns as people type them: on one line, with empty items, or with the backslashes of Windows."""
+    items = re.split(r"[,;\n]", value) if isinstance(value, str) else value
+    if not isinstance(items, list):
+        return items
+    kept = (item for item in items if (item.strip() if isinstance(item, str) else item is not None))
+    return [item.replace("\\", "/") if isinstance(item, str) else item for item in kept]
 
 
 def _names(value: Any) -> set[str]:

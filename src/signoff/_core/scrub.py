@@ -2,6 +2,7 @@
 
 import re
 
+from signoff._core.size import BACKTICKED, HASH_COMMENTS, QUOTED
 from signoff._core.text import line
 
 MAX_PROSE = 1000
@@ -20,17 +21,22 @@ _ADVICE = re.compile(
     r"|^(found|discovered) (by|with)\b"
     r"|^(replace|change|rewrite|refactor|switch|use) (the|it|this|`)"
 )
+_NAME = re.compile(r"\w[\w-]*\w")
 _COINED = re.compile(r"_|[A-Za-z]-?\d|\d[A-Za-z]|[A-Z][A-Z-]{5}")
-_COMMENT = re.compile(
-    r'(?:^|[ \t])(?:#|//)[^\n]*|^[ \t]*/\*(?s:.*?)(?:\*/|\Z)|^[ \t]*"""(?s:.*?)(?:"""|\Z)', re.M
-)
+_TRIPLE = r'"{3}(?s:.*?)(?:"{3}|\Z)' r"|'{3}(?s:.*?)(?:'{3}|\Z)"
+_DOCSTRING = rf"(?:^|(?<=:\n)[ \t]+)(?:{_TRIPLE})"
+_HASHES = re.compile(rf"({_DOCSTRING}|(?:^|[ \t])#[^\n]*)|{_TRIPLE}|{QUOTED}", re.M)
+_SLASHES = re.compile(rf"((?:^|[ \t])(?://[^\n]*|/\*(?s:.*?)(?:\*/|\Z)))|{QUOTED}|{BACKTICKED}", re.M)
+"""Each captures a comment, and passes over strings."""
 
 
 class Scrubber:
-    def __init__(self, private: str, source: str) -> None:
-        """`private` is the method and the fix. `source` is the cited file, whose own words stay usable."""
+    def __init__(self, private: str, source: str, inputs: str = "") -> None:
+        """`private` is the method and the fix. The words of the cited file, `source`, stay usable, and so do
+        the names in the reproducer's code, `inputs`.
+        """
         clauses = (" ".join(clause.split()).rstrip(".!?;") for clause in _CLAUSE_END.split(private))
-        names = (word for word in re.findall(r"\w[\w-]*\w", private) if _COINED.search(word))
+        names = {word for word in _NAME.findall(private) if _COINED.search(word)} - set(_NAME.findall(inputs))
         echoes = {text for text in (*clauses, *names) if len(text) >= _SHORTEST_ECHO and text not in source}
         longest_first = (r"\s+".join(map(re.escape, text.split())) for text in sorted(echoes, key=len)[::-1])
         self._echo = re.compile(rf"(?<![^\W_])({'|'.join(longest_first) or '(?!)'})(?![^\W_])", re.I)
@@ -41,14 +47,23 @@ class Scrubber:
         heads = (_before_advice(clause.strip()) for clause in clauses)
         return line(" ".join(head for head in heads if re.search(r"\w", head)), MAX_PROSE)
 
-    def code(self, text: str) -> str:
+    def code(self, path: str, text: str) -> str:
         """A reproducer without the comments that tell the method or the fix."""
 
-        def kept(comment: re.Match[str]) -> str:
-            tells = self._echo.search(comment[0]) or re.match(rf"\W*{_LABEL}", comment[0], re.I)
-            return "" if tells else comment[0]
+        def kept(found: re.Match[str]) -> str:
+            comment = found[1] or ""
+            tells = self._echo.search(comment) or re.match(rf"\W*{_LABEL}", comment, re.I)
+            return "" if tells else found[0]
 
-        return _COMMENT.sub(kept, text)
+        return _comments(path).sub(kept, text)
+
+
+def _comments(path: str) -> re.Pattern[str]:
+    return _HASHES if path.endswith(HASH_COMMENTS) else _SLASHES
+
+
+def without_comments(path: str, text: str) -> str:
+    return _comments(path).sub(lambda found: "" if found[1] else found[0], text)
 
 
 def _before_advice(clause: str) -> str:

@@ -4,10 +4,12 @@ import ast
 import re
 from typing import NamedTuple
 
-_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`"""
+QUOTED = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+BACKTICKED = r"`(?:\\.|[^`\\])*`"
+_STRING = f"{QUOTED}|{BACKTICKED}"
 _SLASHES = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|&&|\|\||[^\s;,])", re.S)
 _HASHES = re.compile(rf"#[^\n]*|({_STRING}|\w+|&&|\|\||[^\s;,])", re.S)
-_HASH_COMMENTS = (".py", ".rb", ".sh", ".bash", ".pl", ".R", ".jl", ".ex", ".exs")
+HASH_COMMENTS = (".py", ".rb", ".sh", ".bash", ".pl", ".R", ".jl", ".ex", ".exs")
 _BRANCHES = frozenset(
     "if elif elsif unless for while until case when catch except rescue and or && || ?".split()
 )
@@ -20,7 +22,7 @@ class Size(NamedTuple):
 
 
 def tokens_of(path: str, source: str) -> list[str]:
-    pattern = _HASHES if path.endswith(_HASH_COMMENTS) else _SLASHES
+    pattern = _HASHES if path.endswith(HASH_COMMENTS) else _SLASHES
     return list(
         filter(None, pattern.findall(_without_docstrings(source) if path.endswith(".py") else source))
     )

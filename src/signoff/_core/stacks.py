@@ -32,6 +32,9 @@ def detect_stack(paths: Collection[str], read: Callable[[str], str] = lambda pat
         return _node(paths)
     if python_tests or any(name in paths for name in ("pyproject.toml", "setup.py", "manage.py")):
         return _python(paths, read)
+    scripts = sorted(path for path in paths if is_test(path) and path.endswith((".js", ".mjs", ".cjs")))
+    if any("node:test" in read(path) for path in scripts[:_SAMPLE]):
+        return Stack("Node", None, "node --test")
     return None
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from signoff._core.flaws import Cycle, Flaw
+from signoff._core.flaws import CycleRecord, FlawRecord
 
 if TYPE_CHECKING:
     from signoff._journal.database import Database
@@ -18,25 +18,25 @@ class Ledger:
     def __init__(self, db: "Database") -> None:
         self._db = db
 
-    def cycles(self) -> list[Cycle]:
+    def cycles(self) -> list[CycleRecord]:
         rows = self._db.rows("SELECT cycle FROM cycles ORDER BY number")
-        return [Cycle.model_validate_json(row["cycle"]) for row in rows]
+        return [CycleRecord.model_validate_json(row["cycle"]) for row in rows]
 
-    def flaws(self, cycle: int | None = None) -> list[Flaw]:
+    def flaws(self, cycle: int | None = None) -> list[FlawRecord]:
         rows = self._db.rows("SELECT flaw FROM flaws WHERE cycle = coalesce(?, cycle) ORDER BY rowid", cycle)
-        return [Flaw.model_validate_json(row["flaw"]) for row in rows]
+        return [FlawRecord.model_validate_json(row["flaw"]) for row in rows]
 
-    def put_cycle(self, cycle: Cycle) -> Cycle:
+    def put_cycle(self, cycle: CycleRecord) -> CycleRecord:
         sql = "INSERT INTO cycles VALUES (?1, ?2) ON CONFLICT (number) DO UPDATE SET cycle = ?2"
         self._db.run(sql, cycle.number, cycle.model_dump_json())
         return cycle
 
-    def put(self, flaw: Flaw) -> Flaw:
+    def put(self, flaw: FlawRecord) -> FlawRecord:
         sql = "INSERT INTO flaws VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET flaw = ?3"
         self._db.run(sql, flaw.id, flaw.cycle, flaw.model_dump_json())
         return flaw
 
-    def forget(self, flaw: Flaw) -> None:
+    def forget(self, flaw: FlawRecord) -> None:
         self._db.run("DELETE FROM flaws WHERE id = ?", flaw.id)
 
     def next_number(self) -> int:

@@ -1,7 +1,7 @@
 """The end of a cycle: the full suite once more, a rollback if it fails, and a summary."""
 
 from signoff._core.errors import Halt
-from signoff._core.flaws import Cycle, counts_in_words, tally
+from signoff._core.flaws import CycleRecord, counts_in_words, tally
 from signoff._core.records import Task
 from signoff._core.results import Result
 from signoff._core.text import count
@@ -11,24 +11,30 @@ from signoff._step.ship import wait_for_branch
 from signoff._step.workshop import Workshop
 
 
-def close(shop: Workshop, cycle: Cycle) -> None:
+def close(shop: Workshop, cycle: CycleRecord) -> None:
     """Commits go newest first, so refactor's go before green's, and every receipt stays true."""
     while (result := _suite(shop, cycle)) and _is_worse(cycle, result):
         tip = shop.store.tip()
         newest = next((task for task in _shipped(shop, cycle) if task.commit == tip), None)
         if newest is None:
-            _end(shop, cycle, result.summary)
-            cause = (
-                "with all of the cycle's work rolled back"
-                if tip == cycle.base
-                else "on a commit that is not signoff's"
-            )
-            raise Halt("error", f"the suite fails {cause}: {result.summary}")
+            raise _give_up(shop, cycle, result)
         cycle = _roll_back(shop, cycle, newest, result)
     _end(shop, cycle, result.summary if result else "there is none")
 
 
-def _suite(shop: Workshop, cycle: Cycle) -> Result | None:
+def _give_up(shop: Workshop, cycle: CycleRecord, result: Result) -> Halt:
+    """The rollback did not help, so what it took is not to blame, and may be found and fixed again."""
+    ledger, at_base = Ledger(shop.journal), shop.store.tip() == cycle.base
+    with shop.journal.transaction():
+        for flaw in ledger.flaws(cycle.number):
+            if flaw.id in cycle.rolled_back:
+                ledger.put(flaw._with(discarded=True))
+        _end(shop, cycle._with(cut_short=True), result.summary)
+    cause = "with all of the cycle's work rolled back" if at_base else "on a commit that is not signoff's"
+    return Halt("error", f"the suite fails {cause}: {result.summary}")
+
+
+def _suite(shop: Workshop, cycle: CycleRecord) -> Result | None:
     """An uncached run. A failure counts only if it comes twice."""
     shop.pulse.stage("the full suite")
     tip = shop.store.tip()
@@ -38,7 +44,7 @@ def _suite(shop: Workshop, cycle: Cycle) -> Result | None:
     return shop.bench.rerun(tip, suite) if _is_worse(cycle, result) else result
 
 
-def _is_worse(cycle: Cycle, result: Result) -> bool:
+def _is_worse(cycle: CycleRecord, result: Result) -> bool:
     if cycle.suite_passed:
         return not result.passed
     known = {test.partition("[")[0] for test in cycle.failing}
@@ -47,13 +53,13 @@ def _is_worse(cycle: Cycle, result: Result) -> bool:
     )
 
 
-def _shipped(shop: Workshop, cycle: Cycle) -> list[Task]:
+def _shipped(shop: Workshop, cycle: CycleRecord) -> list[Task]:
     fixes = {flaw.id for flaw in Ledger(shop.journal).flaws(cycle.number)}
     done = (task for task in shop.journal.board.all() if task.status == "done")
     return [task for task in done if task.id in fixes or task.id.startswith(f"{PREFIX}{cycle.number}.")]
 
 
-def _roll_back(shop: Workshop, cycle: Cycle, task: Task, result: Result) -> Cycle:
+def _roll_back(shop: Workshop, cycle: CycleRecord, task: Task, result: Result) -> CycleRecord:
     """Journal the decision, then move the branch."""
     assert task.commit
     journal, ledger = shop.journal, Ledger(shop.journal)
@@ -71,13 +77,13 @@ def _roll_back(shop: Workshop, cycle: Cycle, task: Task, result: Result) -> Cycl
     return cycle
 
 
-def finish_rollback(shop: Workshop, cycle: Cycle) -> None:
+def finish_rollback(shop: Workshop, cycle: CycleRecord) -> None:
     if cycle.undoing and shop.repo.tip() == cycle.undoing:
         wait_for_branch(shop)
         shop.repo.move_branch(shop.repo.git("rev-parse", f"{cycle.undoing}^"), expected=cycle.undoing)
 
 
-def abandon(shop: Workshop, cycle: Cycle) -> None:
+def abandon(shop: Workshop, cycle: CycleRecord) -> None:
     """End a cycle whose branch was deleted or rewritten."""
     ledger, board = Ledger(shop.journal), shop.journal.board
     reason = f"{shop.repo.branch} was deleted or rewritten"
@@ -87,10 +93,10 @@ def abandon(shop: Workshop, cycle: Cycle) -> None:
         if flaw.state in ("reported", "confirmed"):
             state = "skipped" if flaw.state == "confirmed" else "unconfirmed"
             ledger.put(flaw._with(state=state, reason=reason, discarded=True))
-    _end(shop, cycle, f"not run, since {reason}")
+    _end(shop, cycle._with(cut_short=True), f"not run, since {reason}")
 
 
-def _end(shop: Workshop, cycle: Cycle, suite: str) -> None:
+def _end(shop: Workshop, cycle: CycleRecord, suite: str) -> None:
     ledger = Ledger(shop.journal)
     simplified = sum(task.id.startswith(PREFIX) for task in _shipped(shop, cycle))
     parts = [counts_in_words(tally(ledger.flaws(cycle.number))), count(simplified, "simplification")]

@@ -2,7 +2,7 @@
 
 import json
 
-from signoff._core.flaws import Cycle, Flaw
+from signoff._core.flaws import CycleRecord, FlawRecord
 from signoff._core.scrub import MAX_PROSE, only_deletes
 from signoff._core.text import line, some
 from signoff._journal.harden import Ledger
@@ -11,7 +11,7 @@ from signoff._roles.team import NoUsableReply
 from signoff._step.workshop import Workshop
 
 
-def strip(shop: Workshop, cycle: Cycle) -> None:
+def strip(shop: Workshop, cycle: CycleRecord) -> None:
     ledger = Ledger(shop.journal)
     flaws = [flaw for flaw in ledger.flaws(cycle.number) if flaw.state == "confirmed"]
     replies = _ask(shop, cycle, flaws) if flaws else {}
@@ -29,12 +29,12 @@ def strip(shop: Workshop, cycle: Cycle) -> None:
         ledger.put_cycle(cycle._with(stage="green"))
 
 
-def _is_shortened(flaw: Flaw, reply: Stripped) -> bool:
+def _is_shortened(flaw: FlawRecord, reply: Stripped) -> bool:
     says_something = any(map(str.isalnum, reply.what))
     return says_something and only_deletes(flaw.what, reply.what) and only_deletes(flaw.impact, reply.impact)
 
 
-def _ask(shop: Workshop, cycle: Cycle, flaws: list[Flaw]) -> dict[str, Stripped]:
+def _ask(shop: Workshop, cycle: CycleRecord, flaws: list[FlawRecord]) -> dict[str, Stripped]:
     texts = [flaw.model_dump(include={"id", "what", "impact"}) for flaw in flaws]
     try:
         return shop.team.ask(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from signoff._core.flaws import Cycle, Stage, next_area, tally
+from signoff._core.flaws import CycleRecord, Stage, next_area, tally
 from signoff._core.schedule import Finish
 from signoff._core.text import count
 from signoff._journal import Journal
@@ -17,7 +17,7 @@ from signoff._step.workshop import Workshop
 
 QUIET_CYCLES = 2
 _BEFORE_SERIES = "cycles before this series"
-_STAGES: dict[Stage, Callable[[Workshop, Cycle], object]] = {
+_STAGES: dict[Stage, Callable[[Workshop, CycleRecord], object]] = {
     "red": red.search,
     "confirm": confirming.confirm,
     "coordinate": coordinator.strip,
@@ -40,7 +40,8 @@ def harden(shop: Workshop) -> Finish:
     ledger, timebox = Ledger(shop.journal), Timebox(shop)
     _recover(shop)
     while True:
-        series = ledger.cycles()[int(shop.journal.recall(_BEFORE_SERIES) or 0) :]
+        since = ledger.cycles()[int(shop.journal.recall(_BEFORE_SERIES) or 0) :]
+        series = [cycle for cycle in since if not cycle.cut_short]
         if series and series[-1].stage != "ended":
             obey_stop(shop)
             _STAGES[series[-1].stage](shop, series[-1])
@@ -73,7 +74,7 @@ def _recover(shop: Workshop) -> None:
     shop.store.ignore_litter(shop.store.tip())
 
 
-def _reason_to_stop(shop: Workshop, series: list[Cycle]) -> str | None:
+def _reason_to_stop(shop: Workshop, series: list[CycleRecord]) -> str | None:
     wanted, ledger = shop.config.harden.cycles, Ledger(shop.journal)
     if wanted and len(series) >= wanted:
         return f"{count(len(series), 'cycle')} complete"
@@ -91,7 +92,7 @@ def _begin(shop: Workshop) -> None:
     suite = shop.settings(base).suite
     result = shop.bench.run(base, suite) if suite else None
     shortage = terrain.shortage_of_tests(files, result)
-    cycle = Cycle(
+    cycle = CycleRecord(
         number=len(earlier) + 1,
         base=base,
         area=next_area(files, [cycle.area for cycle in earlier]),

@@ -3,17 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
-from signoff._checks import PROOF, bounds, chosen, gap, prove, speed
+from signoff._checks import PROOF, chosen, gap, prove, speed
 from signoff._checks.bench import Bench
 from signoff._checks.case import Check
 from signoff._core.contract import Contract, Criterion, locked_files
-from signoff._core.flaws import Cycle, Flaw, ranked
+from signoff._core.flaws import CycleRecord, FlawRecord, Reproducer, ranked
 from signoff._core.records import Attempt, Finding, Task
+from signoff._core.reproducers import Unconfirmed, fitted
 from signoff._core.text import line
 from signoff._journal.harden import Ledger
-from signoff._loops.harden.confirming import Unconfirmed, evidence_for
+from signoff._loops.harden.confirming import evidence_for
 from signoff._loops.harden.terrain import bounds_in_words, line_now, suite_for
-from signoff._loops.harden.work import AUTHOR, carry_out, is_the_work, obey_stop, suite_criterion
+from signoff._loops.harden.work import (
+    AUTHOR,
+    carry_out,
+    is_the_work,
+    obey_stop,
+    suite_criterion,
+    within_bounds,
+)
 from signoff._roles.replies import Claim
 from signoff._step.recipe import Recipe
 from signoff._step.workshop import Workshop
@@ -23,7 +31,7 @@ _RUN_TESTS = ("old tests", "claims", "quick", "suite", "earlier")
 _RUN_NOTHING = ("change", "scope", "bounds", "executor", "approval", "rebase")
 
 
-def mend(shop: Workshop, cycle: Cycle) -> None:
+def mend(shop: Workshop, cycle: CycleRecord) -> None:
     ledger = Ledger(shop.journal)
     confirmed = [flaw for flaw in ledger.flaws(cycle.number) if flaw.state == "confirmed"]
     for flaw in ranked(confirmed, tests_first=cycle.tests_first):
@@ -32,29 +40,33 @@ def mend(shop: Workshop, cycle: Cycle) -> None:
         here = flaw._with(line=line_now(shop, flaw, then=cycle.base, now=tip))
         if not shop.journal.board.find(flaw.id):
             try:
-                _require_still_there(shop, here, cycle, tip)
+                flaw = flaw._with(reproducer=_named_freely(shop, flaw, tip))
+                here = here._with(reproducer=flaw.reproducer)
+                if tip != cycle.base:
+                    evidence_for(shop, here, tip)
             except Unconfirmed as reason:
                 ledger.put(flaw._with(state="skipped", reason=f"after the earlier fixes, {reason}"))
                 continue
-            shop.journal.board.add(_contract(shop, here, tip), author=AUTHOR, id=flaw.id)
+            contract = _contract(shop, here, tip)
+            with shop.journal.transaction():
+                ledger.put(flaw)
+                shop.journal.board.add(contract, author=AUTHOR, id=flaw.id)
         task = carry_out(shop, flaw.id, _recipe(shop, here))
         ledger.put(flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason))
     ledger.put_cycle(cycle._with(stage="refactor"))
 
 
-def _require_still_there(shop: Workshop, flaw: Flaw, cycle: Cycle, tip: str) -> None:
-    if flaw.reproducer and flaw.reproducer.path in shop.store.entries(tip):
-        raise Unconfirmed("another file has its reproducer's name")
-    if tip != cycle.base:
-        evidence_for(shop, flaw, tip)
+def _named_freely(shop: Workshop, flaw: FlawRecord, tip: str) -> Reproducer | None:
+    """The reproducer, under another name if an earlier fix has taken its own."""
+    return flaw.reproducer and fitted(flaw.reproducer, shop.store.entries(tip))
 
 
-def _told(flaw: Flaw) -> str:
+def _told(flaw: FlawRecord) -> str:
     """All that passes from red to green."""
     return f"Where: {flaw.path}:{flaw.line}\nWhat: {flaw.what}\nImpact: {flaw.impact or 'not stated'}"
 
 
-def _contract(shop: Workshop, flaw: Flaw, tip: str) -> Contract:
+def _contract(shop: Workshop, flaw: FlawRecord, tip: str) -> Contract:
     if reproducer := flaw.reproducer:
         criterion = Criterion(
             text="The workload gives the same results"
@@ -79,9 +91,9 @@ def _contract(shop: Workshop, flaw: Flaw, tip: str) -> Contract:
     )
 
 
-def _checks(shop: Workshop, flaw: Flaw) -> dict[str, Check]:
+def _checks(shop: Workshop, flaw: FlawRecord) -> dict[str, Check]:
     settings = shop.config.harden
-    checks = chosen("change", "scope") | {"bounds": bounds.within(settings, minimal=True)} | PROOF
+    checks = chosen("change", "scope") | {"bounds": within_bounds(shop, minimal=True)} | PROOF
     # The reproducer is hidden by the recipe, and not by the contract, so that its receipt can name it.
     del checks["hidden"]
     if flaw.kind == "speed":
@@ -92,7 +104,7 @@ def _checks(shop: Workshop, flaw: Flaw) -> dict[str, Check]:
     return checks
 
 
-def _recipe(shop: Workshop, flaw: Flaw) -> Recipe:
+def _recipe(shop: Workshop, flaw: FlawRecord) -> Recipe:
     def brief(task: Task, attempt: Attempt) -> dict[str, Any]:
         return {
             "finding": _told(flaw),

@@ -1,13 +1,13 @@
 """Red looks for flaws. Its method and its suggested fix end here."""
 
 from signoff._core.errors import Halt
-from signoff._core.flaws import Cycle, Flaw, Reproducer, repeats
+from signoff._core.flaws import CycleRecord, FlawRecord, Reproducer, repeats
 from signoff._core.gaps import first_function
-from signoff._core.scrub import MAX_PROSE, Scrubber
+from signoff._core.scrub import MAX_PROSE, Scrubber, without_comments
 from signoff._core.text import digest, line
 from signoff._journal.harden import Ledger
 from signoff._loops.harden.terrain import bounds_in_words, line_now
-from signoff._roles.harden_replies import Report, Reports
+from signoff._roles.harden_replies import Report, Reports, Script
 from signoff._roles.team import NoUsableReply
 from signoff._step.workshop import Workshop
 
@@ -15,14 +15,14 @@ _MOST_KNOWN = 60
 _FIRST_TESTS = 3
 
 
-def search(shop: Workshop, cycle: Cycle) -> None:
+def search(shop: Workshop, cycle: CycleRecord) -> None:
     ledger = Ledger(shop.journal)
     bases = {earlier.number: earlier.base for earlier in ledger.cycles()}
     known = [flaw for flaw in ledger.flaws() if not flaw.discarded]
     reports = _ask(shop, cycle, known)
     if cycle.tests_first and not any(report.kind == "test" for report in reports):
         reports += _first_tests(shop, cycle)
-    new: list[Flaw] = []
+    new: list[FlawRecord] = []
     named = {_in_the_project(shop, report.path) for report in reports}
     known_now = [
         flaw._with(line=line_now(shop, flaw, then=bases[flaw.cycle], now=cycle.base))
@@ -41,7 +41,7 @@ def search(shop: Workshop, cycle: Cycle) -> None:
         ledger.put_cycle(cycle._with(stage="confirm", duplicates=len(reports) - len(new)))
 
 
-def _ask(shop: Workshop, cycle: Cycle, known: list[Flaw]) -> list[Report]:
+def _ask(shop: Workshop, cycle: CycleRecord, known: list[FlawRecord]) -> list[Report]:
     variables = {
         "intent": "",
         "area": cycle.area,
@@ -64,7 +64,7 @@ def _ask(shop: Workshop, cycle: Cycle, known: list[Flaw]) -> list[Report]:
         raise Halt("error", str(error)) from error
 
 
-def _first_tests(shop: Workshop, cycle: Cycle) -> list[Report]:
+def _first_tests(shop: Workshop, cycle: CycleRecord) -> list[Report]:
     """Where there is no test at all, that much is missing whatever red says."""
     store, suite = shop.store, shop.settings(cycle.base).suite
     if suite and shop.bench.run(cycle.base, suite).passing:
@@ -86,12 +86,22 @@ def _in_the_project(shop: Workshop, path: str) -> str:
     return path.strip().removeprefix(f"{shop.bench.site.workspace('red').tree}/").removeprefix("./")
 
 
-def _flaw(shop: Workshop, cycle: Cycle, report: Report, id: str) -> Flaw:
-    path, given = _in_the_project(shop, report.path), report.reproducer if report.kind != "test" else None
+def _anywhere(shop: Workshop, script: Script) -> Reproducer:
+    """The reproducer without the address of red's copy, where it will not be run."""
+    copy = str(shop.bench.site.workspace("red").tree)
+    content, command = (text.replace(copy, ".") for text in (script.content, script.command))
+    return Reproducer(path=_in_the_project(shop, script.path), content=content, command=command)
+
+
+def _flaw(shop: Workshop, cycle: CycleRecord, report: Report, id: str) -> FlawRecord:
+    path = _in_the_project(shop, report.path)
+    given = _anywhere(shop, report.reproducer) if report.reproducer and report.kind != "test" else None
     source = shop.store.text(shop.store.entries(cycle.base).get(path))
     private = "\n".join(text[: MAX_PROSE * 10] for text in (report.method, report.fix))
-    scrubber = Scrubber(private, f"{path}\n{source}")
-    return Flaw(
+    scrubber = Scrubber(
+        private, f"{path}\n{source}", without_comments(given.path, given.content) if given else ""
+    )
+    return FlawRecord(
         id=id,
         cycle=cycle.number,
         kind=report.kind,
@@ -101,10 +111,8 @@ def _flaw(shop: Workshop, cycle: Cycle, report: Report, id: str) -> Flaw:
         what=scrubber.prose(report.what[: MAX_PROSE * 10]) or "The code is wrong at this place.",
         impact=scrubber.prose(report.impact[: MAX_PROSE * 10]),
         reproducer=given
-        and Reproducer(
-            path=_in_the_project(shop, given.path),
-            content=scrubber.code(given.content),
-            command=given.command,
+        and given._with(
+            content=scrubber.code(given.path, given.content), command=scrubber.code(".sh", given.command)
         ),
         fingerprint=digest(f"{given.command}\n{given.content}") if given else "",
     )

@@ -2,14 +2,21 @@
 
 from typing import Any
 
-from signoff._checks import PROOF, bounds, chosen, simpler
+from signoff._checks import PROOF, chosen, simpler
 from signoff._core.contract import Contract
-from signoff._core.flaws import Cycle
+from signoff._core.flaws import CycleRecord
 from signoff._core.records import Attempt, Task
 from signoff._core.text import line
 from signoff._journal.harden import Ledger
 from signoff._loops.harden.terrain import bounds_in_words
-from signoff._loops.harden.work import AUTHOR, carry_out, is_the_work, obey_stop, suite_criterion
+from signoff._loops.harden.work import (
+    AUTHOR,
+    carry_out,
+    is_the_work,
+    obey_stop,
+    suite_criterion,
+    within_bounds,
+)
 from signoff._roles.replies import Claim
 from signoff._step.recipe import Recipe
 from signoff._step.workshop import Workshop
@@ -19,7 +26,7 @@ PREFIX = "simplify-"
 _MOST_REFUSED = 10
 
 
-def simplify(shop: Workshop, cycle: Cycle) -> None:
+def simplify(shop: Workshop, cycle: CycleRecord) -> None:
     if shop.config.harden.refactor and (suite := _guarding_suite(shop)):
         for step in range(1, MOST_STEPS + 1):
             obey_stop(shop)
@@ -69,7 +76,7 @@ def _recipe(shop: Workshop, step: int, suite: str) -> Recipe:
         refused = [text for other in dropped for text in _tried(shop, other)][-_MOST_REFUSED:]
         return {"step": step, "suite": suite, "bounds": bounds_in_words(settings), "refused": refused}
 
-    own = {"bounds": bounds.within(settings, minimal=False), "simpler": simpler.check}
+    own = {"bounds": within_bounds(shop, minimal=False), "simpler": simpler.check}
     checks = chosen("change", "scope") | own | PROOF
     del checks["hidden"]
     return Recipe(

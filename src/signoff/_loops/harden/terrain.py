@@ -1,19 +1,17 @@
 """What there is to harden: the product's files, and how well they are tested."""
 
-import re
 import shutil
 from collections.abc import Mapping
 
 from signoff._core.errors import Halt
 from signoff._core.files import is_code, is_runner, is_test
-from signoff._core.flaws import Flaw, moved_line
+from signoff._core.flaws import FlawRecord, moved_line
 from signoff._core.harden_config import HardenConfig, covers
 from signoff._core.results import Result
 from signoff._core.text import count
 from signoff._host.store import FILE
 from signoff._step.workshop import Workshop, runnable
 
-_FOREIGN = re.compile(r"(^|/)(vendor|third_party|node_modules|dist)/|\.min\.js$|\.(pyc|so)$")
 _FEWEST_TESTS = 3
 _BYTES_PER_TEST = 8000
 
@@ -25,7 +23,7 @@ def product_files(shop: Workshop, commit: str) -> dict[str, int]:
         path: entry.blob
         for path, entry in shop.store.entries(commit).items()
         if is_code(path) and entry.mode[:3] == FILE[:3] and not (is_test(path) or is_runner(path))
-        if covers(settings, path) and (settings.include or not _FOREIGN.search(path))
+        if covers(settings, path) and not path.endswith((".pyc", ".so"))
     }
     if not blobs:
         raise Halt("error", "there is no committed code to harden; check `include` and `exclude`")
@@ -51,7 +49,7 @@ def suite_for(shop: Workshop, commit: str, path: str) -> str | None:
     return "node --test" if path.endswith((".js", ".mjs", ".cjs")) else None
 
 
-def line_now(shop: Workshop, flaw: Flaw, *, then: str, now: str) -> int:
+def line_now(shop: Workshop, flaw: FlawRecord, *, then: str, now: str) -> int:
     store = shop.store
     if then == now or not store.git.resolve(then):
         return flaw.line

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+from signoff._checks import bounds
+from signoff._checks.case import Check
 from signoff._core.contract import Criterion
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.files import LOCK_FILES, is_instruction, is_manifest, is_paperwork, name_of
 from signoff._core.records import CLOSED, Task
 from signoff._core.text import line
 from signoff._host.store import Edit
+from signoff._journal.harden import Ledger
 from signoff._step.recipe import Recipe
 from signoff._step.setback import cause
 from signoff._step.step import verified_step
@@ -21,6 +24,12 @@ def is_the_work(edit: Edit) -> bool:
     path = edit.path
     aside = (is_paperwork(path) and not is_manifest(path)) or name_of(path) in LOCK_FILES
     return not is_instruction(path) and not (aside and edit.old is None)
+
+
+def within_bounds(shop: Workshop, *, minimal: bool) -> Check:
+    fixed = (flaw for flaw in Ledger(shop.journal).flaws() if flaw.state == "fixed")
+    shipped = {flaw.reproducer.path for flaw in fixed if flaw.reproducer}
+    return bounds.within(shop.config.harden, shipped, minimal=minimal)
 
 
 def suite_criterion(shop: Workshop, suite: str | None, text: str) -> Criterion:
