@@ -1,13 +1,15 @@
 """Outside executors: leases, and submissions through the verified step."""
 
 import json
+import os
+import signal
 import time
 from pathlib import Path
 
 import pytest
 
 import signoff
-from tests.kit import CHECK, FIXED, TOUCH, held, until
+from tests.kit import APPROVE, CALC, CHECK, FIXED, TOUCH, held, until
 
 
 def test_a_submission_meets_every_check_and_may_be_mended(calc):
@@ -40,6 +42,53 @@ def test_a_submission_meets_every_check_and_may_be_mended(calc):
     assert calc.statuses() == {"fix": "done", "later": "todo"}
     assert "has ended" in calc("task", "submit", "fix", code=2)
     assert calc.checkout_state() == before
+
+
+def test_the_examiners_tests_reach_the_clone_and_a_killed_submission_goes_on(calc):
+    test = {"criterion": "c1", "path": "test_exam.py", "content": CALC["test_add.py"]}
+    exam = {"say": {"tests": [test | {"command": "python3 -m unittest test_exam"}]}}
+    calc.script(examiner=[exam], auditor=[held(calc, APPROVE)])
+    with signoff.Project(calc.root) as project:
+        project.add_task(signoff.Contract(title="Fix add"), id="fix")
+    claimed = calc.json("task", "claim")
+    clone = Path(claimed["clone"])
+    (clone / "calc.py").write_text(FIXED.replace("a + b", "0"))
+    calc("task", "submit", "fix", code=1)
+    assert (clone / "test_exam.py").read_text() == CALC["test_add.py"]
+    calc("task", "see-through", claimed["lease"])
+    assert calc.sql("SELECT state, submissions FROM leases") == [("held", 1)], "a late helper submits nothing"
+
+    (clone / "calc.py").write_text(FIXED)
+    with calc.start("task", "submit", "fix", start_new_session=True) as submit:
+        until((calc.shared / "held").exists)
+        os.killpg(submit.pid, signal.SIGKILL)
+    assert calc.statuses() == {"fix": "in_progress"}
+    (calc.shared / "go").touch()
+    assert calc.json("task", "submit", "fix")["verdict"] == "accepted"
+    assert (calc.roles(), calc.shipped()) == (["examiner", "auditor"], ["fix: Fix add"])
+    assert calc.sql("SELECT stage FROM attempts") == [("failed",), ("shipped",)]
+
+
+@pytest.mark.parametrize(
+    ("check", "by_agent", "taken"),
+    [
+        ("pytest tests", False, ["tests/test_open.py"]),
+        ("pytest tests/test_secret.py", True, []),
+        ("pytest tests/test_secret.py", False, ["tests/test_secret.py"]),
+    ],
+)
+def test_only_the_user_can_put_a_hidden_checks_file_into_a_clone(lab, check, by_agent, taken):
+    lab.write({"tests/test_secret.py": "assert 4711", "tests/test_open.py": "assert 1"})
+    hidden = signoff.Criterion(text="Secret", command="pytest tests/test_secret.py", hidden=True)
+    visible = signoff.Criterion(text="Open", command=check)
+    with signoff.Project(lab.root) as project:
+        project.add_task(signoff.Contract(title="First", criteria=(hidden,)))
+        project.add_task(signoff.Contract(title="Next", criteria=(visible,)), by_agent=by_agent)
+        assert list(project.show("t2").contract.criteria[0].files) == taken
+        (lab.root / "board.json").write_text(project.export_tasks("json"))
+        for name in ("tests/test_secret.py", "board.json", ".git/signoff/journal.db"):
+            with pytest.raises(signoff.UsageError, match="may hold hidden checks"):
+                project.plan(lab.root / name)
 
 
 @pytest.mark.slow

@@ -167,6 +167,37 @@ def test_importing_again_applies_only_what_the_file_changed(project):
     assert (other.added, project.tasks()[-1].after) == (("pond-T001", "pond-T002"), ("pond-T001",))
 
 
+def test_a_reworded_task_keeps_its_own_criteria_and_stays_skipped(project):
+    load(project, SPECKIT)
+    contract = project.show("T004").contract
+    project.edit_task("T004", contract._with(criteria=(*contract.criteria, Criterion(text="No drips"))))
+    again = load(project, SPECKIT.replace("Tidy up", "Sweep up").replace("a ladder", "two ladders"))
+    assert [c.text for c in project.show("T004").contract.criteria] == ["No drips", "Sweep up"]
+    assert project.show("T002a").task.status == "blocked"
+    assert "T004 (was: Tidy up)" in again.notes[0]
+
+
+def test_plans_from_one_template_are_kept_apart(project):
+    def plan(name):
+        return f"# {name}\n### Task 1: Build the {name}\n### Task 2: Verify\n### Task 3: Update the docs\n"
+
+    load(project, plan("shed"), "shed.md")
+    (project.root / "completed").mkdir()
+    pond = load(project, plan("pond"), "completed/pond.md")
+    assert (len(pond.added), pond.updated, "in completed/" in pond.notes[-1]) == (3, (), True)
+
+
+def test_odd_boxes_and_links_are_named_and_make_no_false_cycle():
+    assert "line 2, line 3, line 4" in read_sheet("- [ ] a\n- [?] b\n> - [ ] c\n[ ] d\n- [P] e").notes[0]
+    tasks = [
+        {"id": 1, "title": "A", "dependencies": ["2.1", "7.1"], "priority": "--1"},
+        {"id": 2, "title": "B", "dependencies": [1]},
+    ]
+    sheet = read_sheet(json.dumps({"tasks": tasks}))
+    assert [card.after for card in sheet.cards] == [(), ("1",)]
+    assert ("1 -> 7" in sheet.notes[0], "form a cycle" in sheet.notes[1]) == (True, True)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -235,6 +266,10 @@ def test_an_export_imports_without_loss_and_its_commands_are_shown(lab, project,
     with signoff.Project(tmp_path / "other") as other:
         assert other.export_tasks("json") == project.export_tasks("json")
         assert other.show("own").contract == project.show("own").contract
+    project.edit_task("own", contract._with(problem="Another"))
+    (tmp_path / name).write_text(project.export_tasks("json" if "json" in name else "markdown"))
+    assert (project.import_tasks(tmp_path / name).updated, project.show("own").task.version) == ((), 2)
+    assert "left alone" in lab("task", "export", "list", code=2)
     (tmp_path / name).write_text((tmp_path / name).read_text().replace("42", "43"))
     with project._home.alone(), pytest.raises(signoff.UsageError, match="before you had seen them"):
         project.import_tasks(tmp_path / name)

@@ -42,7 +42,10 @@ async def converse(lab):
 
         while (await call("status"))["alive"]:
             await anyio.sleep(0.1)
-        asked = await call("plan", intent=ENGLISH.transcript(300), attach=["../sales.csv"], wait=300)
+        journal = ".git/signoff/journal.db"
+        assert "hidden checks" in await call("plan", intent="Read it", attach=[journal], fails=True)
+        (lab.folder / "talk.txt").write_text(ENGLISH.transcript(300))
+        asked = await call("plan", intent_file="../talk.txt", attach=["../sales.csv"], wait=300)
         assert (asked["stop"], asked["questions"][0]["text"]) == ("waiting", ENGLISH.question)
         planned = await call("plan", answers={"q1": "amount"}, assume_suggestions=True, wait=0)
         while planned["stop"] is None:

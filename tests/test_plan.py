@@ -2,6 +2,7 @@
 
 import os
 import pty
+import signal
 import unicodedata
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from tests.dictation import (
     task,
     turns,
 )
-from tests.kit import APPROVE, TOUCH
+from tests.kit import APPROVE, TOUCH, held, until
 
 
 def dictate(lab, talk, **script):
@@ -35,9 +36,14 @@ def dictate(lab, talk, **script):
     return "--attach", "../sales.csv"
 
 
-def test_czech_dictation_is_interviewed_edited_and_run_phase_by_phase(lab):
-    attach, before = dictate(lab, CZECH), lab.checkout_state()
-    asked = lab.json("plan", "--from", "../talk.txt", *attach, code=4)
+def test_czech_dictation_is_killed_interviewed_edited_and_run_phase_by_phase(lab):
+    attach, before = dictate(lab, CZECH, auditor=[held(lab, CHECKED), APPROVE]), lab.checkout_state()
+    with lab.start("plan", "--from", "../talk.txt", *attach, start_new_session=True) as killed:
+        until((lab.shared / "held").exists)
+        os.killpg(killed.pid, signal.SIGKILL)
+    (lab.shared / "go").touch()
+    asked = lab.json("plan", code=4)
+    assert lab.roles() == ["planner", "auditor", "planner"], "nothing is paid for twice"
     assert [a["verdict"] for a in asked["plan"]["assumptions"]] == ["refuted", "confirmed", "unknown"]
     assert [q["text"] for q in asked["questions"]] == [CZECH.question, "Daily?", "Colour?"]
     assert "not on the board yet" in lab("run", code=2)

@@ -61,7 +61,7 @@ def test_codex_finds_the_skill_and_reads_the_board(lab):
     provider = f'{{name="mock",base_url="{URL}/v1",env_key="OPENAI_API_KEY",wire_api="responses"}}'
     config = lab.home / ".codex/config.toml"
     config.write_text(f'model_provider = "mock"\nmodel_providers.mock = {provider}\n{config.read_text()}')
-    steps = [{"run": "cat ~/.codex/skills/signoff/SKILL.md; sleep 9"}, {"tool": "mcp__signoff__status"}]
+    steps = [{"run": "cat ~/.codex/skills/signoff/SKILL.md"}, {"tool": "mcp__signoff__status"}]
     converse(lab, steps, "codex", "exec", "--json", "-")
     assert "- signoff: " in lab.heard(ASK)
     assert "Write a.txt" in lab.heard(ASK), lab.heard(ASK)[-3000:]

@@ -1,8 +1,6 @@
-"""Lending a task to an outside executor, and sending what comes back through the verified step."""
+"""Lending a task to an outside executor, under a lease."""
 
 import os
-import time
-from functools import partial
 from typing import Literal
 
 from signoff._api import running
@@ -10,25 +8,22 @@ from signoff._api.home import Home
 from signoff._core.contract import locked_files
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.model import Frozen
-from signoff._core.records import FINISHED, Finding, Task
-from signoff._core.schedule import next_submission, ready
-from signoff._core.text import count, line
+from signoff._core.records import Finding, Task, for_agents
+from signoff._core.schedule import ready
+from signoff._core.text import line
 from signoff._host import locks
 from signoff._host.repo import Repo
 from signoff._host.site import Site
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.leases import Lease
-from signoff._journal.pulse import Listener
-from signoff._loops.build import build, snapshot
+from signoff._loops.build import snapshot
 from signoff._roles.prompts import Prompts, contract_text
 from signoff._step.outside import clone_of
 from signoff._step.workshop import settings_for
 
-MAX_SECONDS = 30 * 86400
-_MAX_CLAIM = 20_000
+_MAX_SECONDS = 30 * 86400
 _ORIGIN = "project"
-_LOG = "submit.log"
 
 
 class Claimed(Frozen):
@@ -60,7 +55,7 @@ class Submitted(Frozen):
 
 def claim(home: Home, id: str | None, *, holder: str, seconds: float) -> Claimed | None:
     home.require_work_branch()
-    if not 0 < seconds <= MAX_SECONDS:
+    if not 0 < seconds <= _MAX_SECONDS:
         raise UsageError("a lease must last more than 0 seconds, and at most 30 days")
     journal, site = home.reading(), Site(home.repo, home.config())
     if _choose(journal, id) is None:
@@ -117,7 +112,7 @@ def _base(home: Home, store: Store) -> str:
     return head if head and (tip is None or repo.git.contains(head, tip)) else tip or store.void
 
 
-def _origin(home: Home, name: str | None) -> tuple[Home, str]:
+def origin(home: Home, name: str | None) -> tuple[Home, str]:
     """Inside a clone, the project and the lease go without saying."""
     folder = home.repo.root.parent.parent
     if folder.name.startswith("lease-") and (folder / _ORIGIN).is_file():
@@ -128,7 +123,7 @@ def _origin(home: Home, name: str | None) -> tuple[Home, str]:
     return home, name
 
 
-def _live_lease(home: Home, name: str) -> Lease:
+def live_lease(home: Home, name: str) -> Lease:
     journal = home.reading()
     journal.leases.sweep()
     *earlier, lease = journal.leases.named(name) or (None,)
@@ -147,10 +142,10 @@ def _live_lease(home: Home, name: str) -> Lease:
 
 
 def renew(home: Home, name: str | None) -> Claimed:
-    home, name = _origin(home, name)
+    home, name = origin(home, name)
     journal, site = home.reading(), Site(home.repo, home.config())
     with journal.transaction():
-        lease = _live_lease(home, name)
+        lease = live_lease(home, name)
         lease = journal.leases.hold(lease) if lease.state == "held" else lease
     task = journal.board.get(lease.task)
     contract, entries = journal.board.contract(task), site.store.entries(lease.base)
@@ -163,7 +158,7 @@ def renew(home: Home, name: str | None) -> Claimed:
         read=[path for path in contract.docs if path in entries],
         lessons=journal.lessons.relevant(f"{contract.title} {contract.problem}", task.id),
         notes=journal.goals.messages(task.goal, task.id),
-        findings=_failures(journal, task.id),
+        findings=failures(journal, task.id),
         suite=settings_for(site, lease.base).suite,
     )
     return Claimed(
@@ -178,109 +173,15 @@ def renew(home: Home, name: str | None) -> Claimed:
 
 
 def release(home: Home, name: str | None) -> Task:
-    home, name = _origin(home, name)
+    home, name = origin(home, name)
     journal = home.reading()
     with journal.transaction():
-        lease = _live_lease(home, name)
+        lease = live_lease(home, name)
         if lease.state == "submitted" and home.is_running():
             raise UsageError(f"{lease.task} is submitted, and waits for its verdict")
         journal.leases.end(lease, f"given back by {lease.holder}")
         return journal.board.get(lease.task)
 
 
-def submit(
-    home: Home,
-    name: str | None,
-    message: str,
-    *,
-    agent: str | None,
-    wait: float | None,
-    listener: Listener | None,
-) -> Submitted:
-    """A live run verifies the work after its task at hand. Without one, this call does."""
-    home, name = _origin(home, name)
-    if len(message) > _MAX_CLAIM:
-        raise UsageError(f"the message may have up to {count(_MAX_CLAIM, 'character')}")
-    journal, lease = home.reading(), _live_lease(home, name)
-    if not (clone := clone_of(Site(home.repo, home.config()), lease).tree).is_dir():
-        raise UsageError(f"the clone {clone} is gone; release the task, and claim it again")
-    if not home.is_running():
-        running.staff(home, agent)
-    with journal.transaction():
-        if (lease := _live_lease(home, lease.id)).state == "held":
-            journal.leases.submit(lease, message)
-    if wait is not None:
-        running.spawn(home, ["task", "submit", lease.id, *([f"--agent={agent}"] if agent else [])], _LOG)
-        return verdict(home, lease.id, wait)
-    while journal.leases.get(lease.id).state == "submitted":
-        if home.is_running():
-            time.sleep(0.1)
-        else:
-            _verify(home, lease, agent, listener)
-    return verdict(home, lease.id, 0)
-
-
-def _verify(home: Home, lease: Lease, agent: str | None, listener: Listener | None) -> None:
-    journal, staff = home.reading(), running.staff(home, agent)
-    # Whoever submits asks for this one round, so the limit on rounds does not hold it back.
-    left = (
-        max(journal.runs.granted_rounds() or 0, staff[0].config.limits.rounds) - journal.runs.spent().rounds
-    )
-    needed = len(journal.leases.live())
-    try:
-        finish = running.conduct(
-            home,
-            *staff,
-            partial(build, choose=next_submission),
-            rounds=needed if left < needed else None,
-            listener=listener,
-        )
-    except SignoffError:
-        return  # Another run has just begun, and takes the submission up.
-    with journal.transaction():
-        journal.leases.sweep()
-        stuck = journal.leases.get(lease.id).state == "submitted"
-    if stuck:
-        raise SignoffError(
-            f"{lease.task} is submitted, but not verified: {finish.reason}. Submit again to go on"
-        )
-
-
-def _is_in_hand(home: Home) -> bool:
-    return home.is_running() or running.outlasts(home, _LOG, 0)
-
-
-def verdict(home: Home, name: str, wait: float) -> Submitted:
-    journal, deadline = home.reading(), time.monotonic() + wait
-    if not (leases := journal.leases.named(name)):
-        raise UsageError(f"there is no lease {name!r}")
-    while journal.leases.get(leases[-1].id).state == "submitted":
-        if time.monotonic() >= deadline or not _is_in_hand(home):
-            break
-        time.sleep(0.1)
-    lease = journal.leases.get(leases[-1].id)
-    task = journal.board.get(lease.task)
-    if lease.state == "submitted":
-        if not _is_in_hand(home):
-            running.raise_logged(home, _LOG)
-        return Submitted(verdict="pending", task=task, findings=(), lease=lease.id)
-    if not (lease.submissions):
-        raise UsageError(f"nothing was submitted under {name}")
-    accepted = task.status in FINISHED
-    return Submitted(
-        verdict="accepted" if accepted else "waiting" if task.status == "waiting" else "refused",
-        task=task,
-        findings=() if accepted else tuple(_failures(journal, task.id)),
-        lease=lease.id if lease.state == "held" else None,
-    )
-
-
-def _failures(journal: Journal, task: str) -> list[Finding]:
-    return [sealed(f) for f in journal.attempts.latest_of_task(task) if f.outcome != "pass"]
-
-
-def sealed(finding: Finding) -> Finding:
-    """The finding as an agent may see it."""
-    if not finding.hidden:
-        return finding
-    return finding._with(summary="its details are not shown to any agent", command=None, output="", tests=())
+def failures(journal: Journal, task: str) -> list[Finding]:
+    return [for_agents(f) for f in journal.attempts.latest_of_task(task) if f.outcome != "pass"]

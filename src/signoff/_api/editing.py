@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -81,7 +81,7 @@ def add(
     home.require_work_branch()
     journal = home.writing()
     with journal.transaction():
-        contract = _with_uncommitted_files(home.repo, journal, contract)
+        contract = _with_uncommitted_files(home.repo, journal, contract, by_user=author == "user")
         task = journal.board.add(contract, author=author, id=id, after=list(dict.fromkeys(after)), lane=lane)
         keep_out_of_snapshots(home.repo, contract)
         return task
@@ -94,7 +94,7 @@ def edit(
     with journal.transaction():
         task = _editable(journal, id)
         if contract is not None:
-            contract = _with_uncommitted_files(home.repo, journal, contract)
+            contract = _with_uncommitted_files(home.repo, journal, contract, by_user=True)
             journal.board.revise(task, contract, author="user", reason="edited")
         if after is not None:
             journal.board.set_after(id, after)
@@ -138,7 +138,7 @@ def _editable(journal: Journal, id: str) -> Task:
     return task
 
 
-def _with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract) -> Contract:
+def _with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract, *, by_user: bool) -> Contract:
     """Clones hold only what is committed, so tests and docs that are not yet go into the journal."""
     for path in contract.docs:
         if (repo.root / path).exists() or journal.recall(f"doc {path}") is None:
@@ -153,17 +153,31 @@ def _with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract) ->
         for name in ("scope", "may_change")
     }
     visible = {path for _, command in commanded(contract, hidden=False) for path in paths_named(command)}
-    return contract._with(criteria=tuple(_with_files(repo, c, visible) for c in contract.criteria), **globs)
+    commands = [*journal.board.hidden_commands(), *(c for _, c in commanded(contract, hidden=True))]
+    hidden = {path for command in commands for path in paths_named(command)}
+
+    def is_secret(path: str) -> bool:
+        """A hidden check's file, unless the user names it at least as closely in a visible one."""
+        return _closeness(hidden, path) > (_closeness(visible, path) if by_user else 0)
+
+    criteria = tuple(_with_files(repo, c, visible, is_secret) for c in contract.criteria)
+    return contract._with(criteria=criteria, **globs)
 
 
-def _with_files(repo: Repo, criterion: Criterion, visible: set[str]) -> Criterion:
+def _closeness(names: set[str], path: str) -> int:
+    return max((len(name) for name in names if f"{path}/".startswith(f"{name}/")), default=0)
+
+
+def _with_files(
+    repo: Repo, criterion: Criterion, visible: set[str], is_secret: Callable[[str], bool]
+) -> Criterion:
     files, command = dict(criterion.files), criterion.command or ""
     if repo.private:
         paths = _withheld(repo, command, visible) if criterion.hidden else []
     else:
         paths = _uncommitted(repo, paths_named(command), hidden=criterion.hidden)
     for path in paths:
-        if criterion.hidden or (is_test(path) and is_code(path)):
+        if criterion.hidden or (is_test(path) and is_code(path) and not is_secret(path)):
             if (repo.root / path).stat().st_size > _LARGEST_TEST:
                 raise UsageError(f"{path} is not committed, and is too large to keep with the task")
             files[path] = read_text(repo.root / path)

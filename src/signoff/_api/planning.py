@@ -1,19 +1,22 @@
 """Starting a plan, answering its questions, and taking back the files that the user has edited."""
 
+import os
 import re
 import shutil
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from signoff._api import running
 from signoff._api.channels import MAX_MESSAGE
-from signoff._api.editing import keep_out_of_snapshots
+from signoff._api.editing import keep_out_of_snapshots, sealed_paths
 from signoff._api.home import Home, read_text
 from signoff._core.errors import Stop, UsageError
 from signoff._core.model import Frozen
 from signoff._core.plan import Plan, Question, holes, misquotes, open_questions
 from signoff._core.schedule import Finish
 from signoff._core.text import digest, some
+from signoff._formats.native import is_own
 from signoff._formats.outline import kind_of
 from signoff._formats.plans import plan_markdown, questions_markdown, read_answers, read_plan
 from signoff._journal import Journal
@@ -25,8 +28,8 @@ from signoff._loops.plan import plan_loop
 from signoff._roles.prompts import MAX_INTENT
 from signoff._step.workshop import Workshop
 
-MAX_ATTACHED = 100_000_000
-TAKE_SUGGESTION = "+"
+_MAX_ATTACHED = 100_000_000
+_TAKE_SUGGESTION = "+"
 _LOG = "plan.log"
 
 
@@ -57,7 +60,8 @@ def _file(home: Home, plan: Plan) -> Path | None:
 def _edited(home: Home, plan: Plan) -> str | None:
     path = _file(home, plan)
     text = read_text(path) if path and path.exists() else None
-    return None if text is None or digest(text) == home.reading().recall(f"wrote plan {plan.id}") else text
+    ours = (home.reading().recall(f"wrote plan {plan.id}"), digest(markdown(home)))
+    return None if text is None or digest(text) in ours else text
 
 
 def markdown(home: Home) -> str:
@@ -70,7 +74,9 @@ def _publish(home: Home, *, replace: bool = False) -> None:
     plan, text = _latest(home.reading()), markdown(home)
     if (path := _file(home, plan)) and (replace or _edited(home, plan) is None):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        # Half a file, left by a crash, would be taken for the user's edit.
+        (whole := path.with_suffix(f".{os.getpid()}")).write_text(text, encoding="utf-8")
+        whole.replace(path)
         home.writing().remember(f"wrote plan {plan.id}", digest(text))
 
 
@@ -92,16 +98,34 @@ def view(home: Home, finish: Finish | None = None) -> Planned:
     )
 
 
+def _require_unsealed(home: Home, path: Path) -> None:
+    """What goes into a plan is shown to agents."""
+    repo = home.repo
+    sealed = {repo.all_state, *sealed_paths(repo, home.reading().board.hidden_commands())}
+    with path.open("rb") as file:
+        start = file.read(2000).decode(errors="replace")
+    if any(path.resolve().is_relative_to(other.resolve()) for other in sealed) or is_own(start):
+        raise UsageError(f"{path} may hold hidden checks, so no agent is shown it")
+
+
+def intent_in(home: Home, path: Path) -> str:
+    if not path.is_file() or path.stat().st_size > 4 * MAX_INTENT:
+        raise UsageError(f"{path} must be a file of up to {MAX_INTENT:,} characters")
+    _require_unsealed(home, path)
+    return read_text(path)
+
+
 def _begin(home: Home, intent: str, attach: Sequence[Path]) -> None:
     """The same words again resume their plan. Other words put an unfinished one aside."""
     if not (intent.strip() and len(intent) <= MAX_INTENT):
         raise UsageError(f"the intent must have 1 to {MAX_INTENT:,} characters, and has {len(intent):,}")
     names = tuple(path.name for path in attach)
     for path in attach:
-        if not path.is_file() or path.stat().st_size > MAX_ATTACHED or names.count(path.name) > 1:
+        if not path.is_file() or path.stat().st_size > _MAX_ATTACHED or names.count(path.name) > 1:
             raise UsageError(
                 f"cannot attach {path}: it must be a file of up to 100 MB, with a name of its own"
             )
+        _require_unsealed(home, path)
     journal = home.writing()
     with home.alone(), journal.transaction():
         plan = journal.plans.latest()
@@ -133,7 +157,7 @@ def answer(home: Home, answers: Mapping[str, str], *, assume_the_rest: bool = Fa
                 )
             if not 0 < len(text) <= MAX_MESSAGE:
                 raise UsageError(f"the answer to {id} must have 1 to {MAX_MESSAGE:,} characters")
-            text = questions[id].suggestion if text == TAKE_SUGGESTION else text
+            text = questions[id].suggestion if text == _TAKE_SUGGESTION else text
             if text != questions[id].answer and not open_questions(plan):
                 raise UsageError(
                     "the interview is over; change the answer in the finished plan, and load that"
@@ -246,14 +270,24 @@ def _advance(home: Home, plan: Plan, agent: str | None, listener: Listener | Non
 
 
 def _in_the_background(home: Home, yes: bool, agent: str | None, wait: float) -> Planned:
-    """A failure that nobody has heard of yet is reported, and not paid for again."""
-    journal, unheard = home.writing(), f"unheard of plan {_latest(home.reading()).id}"
-    if not journal.recall(unheard) or (yes and not running.outlasts(home, _LOG, 0) and view(home).questions):
-        options = [*(["--yes"] if yes else []), *([f"--agent={agent}"] if agent else [])]
-        running.spawn(home, ["plan", *options], _LOG)
-        journal.remember(unheard, "yes")
+    deadline = time.monotonic() + wait
+    # A process that has just asked its questions may take a moment to end, and knows of no answers.
+    if running.outlasts(home, _LOG, 0) and (now := awaited(home, max(wait, 2))).stop != "waiting":
+        return now
+    plan = _latest(home.reading())
+    at_rest = plan.stage == "ready" or (open_questions(plan) and not yes)
+    if at_rest and _edited(home, plan) is None:
+        _publish(home)
+        return view(home)
+    options = [*(["--yes"] if yes else []), *([f"--agent={agent}"] if agent else [])]
+    running.spawn(home, ["plan", *options], _LOG)
+    return awaited(home, deadline - time.monotonic())
+
+
+def awaited(home: Home, wait: float) -> Planned:
     if running.outlasts(home, _LOG, wait):
         return view(home)._with(stop=None, reason="it is being worked on", questions=())
-    journal.remember(unheard, "")
     running.raise_logged(home, _LOG)
-    return view(home)
+    if (now := view(home)).stop is None and not home.is_running():
+        return now._with(stop="error", reason=f"nothing works on the plan; {now.reason}")
+    return now

@@ -116,7 +116,7 @@ class Project:
 
     def plan(
         self,
-        intent: str | None = None,
+        intent: str | os.PathLike[str] | None = None,
         *,
         attach: Sequence[str | os.PathLike[str]] = (),
         yes: bool = False,
@@ -126,11 +126,14 @@ class Project:
     ) -> "Planned":
         """Start a plan or go on with the latest, until it has questions or is on the board.
 
-        `yes` assumes the suggested answers. With `wait`, the work goes on in a process of its own.
+        The intent is text, or the `Path` of a file. `yes` assumes the suggested answers. With `wait`, the
+        work goes on in a process of its own, and `planned` tells how it ends.
         """
         from signoff._api import planning
 
         files = [Path(path) for path in attach]
+        if isinstance(intent, os.PathLike):
+            intent = planning.intent_in(self._home, Path(intent))
         return planning.carry_on(
             self._home, intent, attach=files, yes=yes, agent=agent, wait=wait, listener=listener
         )
@@ -159,10 +162,11 @@ class Project:
             else self.plan(yes=yes, agent=agent, listener=listener)
         )
 
-    def planned(self) -> "Planned":
+    def planned(self, *, wait: float | None = None) -> "Planned":
+        """Where the latest plan stands; with `wait`, once its own process has ended. It starts nothing."""
         from signoff._api import planning
 
-        return planning.view(self._home)
+        return planning.view(self._home) if wait is None else planning.awaited(self._home, wait)
 
     def plan_markdown(self) -> str:
         """The latest plan's open questions, or else the plan itself."""
@@ -211,15 +215,15 @@ class Project:
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> "Submitted":
         """Send the clone through the verified step: here, or with `wait`, in a process of its own."""
-        from signoff._api import claiming
+        from signoff._api import submitting
 
-        return claiming.submit(self._home, lease, message, agent=agent, wait=wait, listener=listener)
+        return submitting.submit(self._home, lease, message, agent=agent, wait=wait, listener=listener)
 
     def verdict(self, lease: str, *, wait: float = 0) -> "Submitted":
         """What became of the last submission, after waiting up to so many seconds for it."""
-        from signoff._api import claiming
+        from signoff._api import submitting
 
-        return claiming.verdict(self._home, lease, wait)
+        return submitting.verdict(self._home, lease, wait)
 
     def run(
         self,

@@ -13,6 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from signoff._agents.caller import Caller
 from signoff._agents.roster import Roster, problem_with
@@ -171,7 +172,7 @@ def _awake() -> Iterator[None]:
         yield
 
 
-def spawn(home: Home, words: list[str], log: str, stdin: str = "") -> "subprocess.Popen[bytes]":
+def spawn(home: Home, words: list[str], log: str | Path, stdin: str = "") -> "subprocess.Popen[bytes]":
     """Run one of signoff's commands in a process that outlives this one."""
     with (home.repo.state / log).open("wb") as output, tempfile.TemporaryFile() as given:
         given.write(stdin.encode())
@@ -187,17 +188,20 @@ def spawn(home: Home, words: list[str], log: str, stdin: str = "") -> "subproces
         )
 
 
-def outlasts(home: Home, log: str, seconds: float) -> bool:
+def outlasts(home: Home, log: str | Path, seconds: float) -> bool:
     """Whether a spawned process is still alive after a wait of up to so many seconds."""
+    if not (home.repo.state / log).exists():
+        return False
     lock = locks.acquire(home.repo.state / log, patience=seconds)
     if lock is not None:
         os.close(lock)
     return lock is None
 
 
-def raise_logged(home: Home, log: str) -> None:
+def raise_logged(home: Home, log: str | Path) -> None:
     """Pass on the error with which a spawned process ended, if any."""
-    if error := re.search(r"(?ms)^signoff: (.*)", (home.repo.state / log).read_text(errors="replace")):
+    path = home.repo.state / log
+    if path.exists() and (error := re.search(r"(?ms)^signoff: (.*)", path.read_text(errors="replace"))):
         raise SignoffError(error[1].strip())
 
 

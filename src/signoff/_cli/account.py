@@ -8,7 +8,9 @@ from datetime import datetime, timedelta
 
 from signoff._api.views import Status
 from signoff._cli.output import say
+from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
 from signoff._core.records import Event, Spent, Task, cost_in_words, goal_in_words
+from signoff._core.study import BRANCH_PREFIX
 from signoff._core.text import count, line
 from signoff._host.repo import WORK_BRANCH
 
@@ -40,6 +42,15 @@ def event_line(event: Event, *, dated: bool = False) -> tuple[str, str]:
         f"{when}  {f'{event.task}: ' if event.task else ''}{line(event.text, 400)}",
         "" if mood == "pass" else mood,
     )
+
+
+def run_command(branch: str) -> str:
+    """What to type to carry on with the board of this branch."""
+    if branch == WORK_BRANCH:
+        return "signoff run"
+    if branch == HARDEN_BRANCH:
+        return "signoff harden"
+    return f"signoff research run --tag {shlex.quote(branch.removeprefix(BRANCH_PREFIX))}"
 
 
 def print_account(status: Status) -> None:
@@ -89,6 +100,7 @@ def print_account(status: Status) -> None:
     if status.branch != WORK_BRANCH:
         own = f"signoff --branch {shlex.quote(status.branch)} "
         steps = [step.replace("signoff ", own) for step in steps if not re.search("signoff (run|task)", step)]
+        steps += [run_command(status.branch)] if status.stop != "done" and not status.alive else []
     if steps:
         say("Next: " + "\n      ".join(steps))
 

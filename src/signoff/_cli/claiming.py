@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -66,6 +67,15 @@ def submit(
         if result.lease:
             say(f"Mend the clone, then: signoff task submit {result.lease}")
     sys.exit({"accepted": 0, "waiting": EXIT_CODES["waiting"]}.get(result.verdict, 1))
+
+
+def see_through(lease: str, agent: str | None = None) -> None:
+    """The process behind a submission that is not waited for. It never submits anything itself."""
+    from signoff._api import submitting
+    from signoff._api.home import Home
+    from signoff._host.repo import Repo
+
+    submitting.see_through(Home(Repo.find(Path())), lease, agent, None)
 
 
 def renew(lease: Lease = None, as_json: Json = False) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from signoff._cli.output import Json, emit, open_project, say
+from signoff._core.errors import UsageError
 from signoff._core.text import count
 
 
@@ -50,6 +51,10 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="JSON, not Markdown.")] = False,
 ) -> None:
     """Write the tasks as Markdown or JSON that `task import` reads back. Hidden checks are included."""
+    from signoff._formats.native import is_own
+
+    if file and file.is_file() and (old := file.read_text(errors="replace")).strip() and not is_own(old):
+        raise UsageError(f"{file} is not an earlier export, and was left alone; choose another name")
     as_json = as_json or bool(file and file.suffix.lower() == ".json")
     text = open_project().export_tasks("json" if as_json else "markdown")
     if file and str(file) != "-":

@@ -18,8 +18,13 @@ def _recorded(what: str, value: Any, as_json: bool) -> None:
     if as_json:
         emit(value)
     else:
-        alive = open_project().status().alive
-        say(f"{what}. " + ("The run will take it up." if alive else "Next: signoff run"))
+        from signoff._cli.account import run_command
+
+        status = open_project().status()
+        say(
+            f"{what}. "
+            + ("The run will take it up." if status.alive else f"Next: {run_command(status.branch)}")
+        )
 
 
 def approve(

@@ -129,6 +129,7 @@ def drop(id: str, as_json: Json = False) -> None:
 
 
 app.command("import")(exchange.import_)
+app.command(hidden=True)(claiming.see_through)
 for command in (exchange.export, claiming.claim, claiming.submit, claiming.renew, claiming.release):
     app.command()(command)
 

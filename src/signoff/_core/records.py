@@ -187,6 +187,13 @@ class Progress(Frozen):
     spent: Spent = Spent()
 
 
+def for_agents(finding: Finding) -> Finding:
+    """Of a hidden check, only its criterion and its outcome."""
+    if not finding.hidden:
+        return finding
+    return finding._with(summary="its details are not shown to any agent", command=None, output="", tests=())
+
+
 def goal_in_words(goal: Goal) -> str:
     return f"Goal {goal.id}, " + {"done": "met", "dropped": "dropped"}.get(goal.status, "not met yet")
 

@@ -96,14 +96,16 @@ class Builder:
     def _edges(self, ids: list[str]) -> dict[str, list[str]]:
         items = dict(zip(ids, self.items, strict=True))
         by_key = {item.key: id for id, item in reversed(items.items())}
-        stated: dict[str, list[str]] = {id: [] for id in ids}
         for id, item in items.items():
-            for key in dict.fromkeys(item.after):
-                if key in by_key:
-                    stated[id].append(by_key[key])
-                else:
+            for key in dict.fromkeys((*item.after, *item.implied)):
+                if key not in by_key:
                     self.note("dependencies left out, since the file has no such task", f"{id} -> {key}")
-        implied = {id: [by_key[k] for k in item.implied if k in by_key] for id, item in items.items()}
+
+        def found(keys: Sequence[str]) -> list[str]:
+            return [by_key[key] for key in dict.fromkeys(keys) if key in by_key]
+
+        stated = {id: found(item.after) for id, item in items.items()}
+        implied = {id: found(item.implied) for id, item in items.items()}
         both = {id: list(dict.fromkeys([*stated[id], *implied[id]])) for id in ids}
         if not find_cycle(both):
             return both

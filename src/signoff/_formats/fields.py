@@ -1,6 +1,7 @@
 """JSON objects as other tools and their users write them: any letter case, numbers for strings."""
 
 import json
+import re
 from collections import Counter
 from typing import Any
 
@@ -78,7 +79,7 @@ class Fields:
         """The priority, most urgent lowest."""
         word = self.text("priority").lower().removeprefix("p")
         named = {"critical": 0, "high": 1, "medium": 2, "": 2, "low": 3}
-        return named[word] if word in named else float(word) if word.lstrip("-").isdecimal() else 2
+        return named[word] if word in named else float(word) if re.fullmatch(r"-?\d+(\.\d+)?", word) else 2
 
     def sections(self, *names: str) -> str:
         """These fields as prose, each under its name."""

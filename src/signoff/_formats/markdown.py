@@ -11,6 +11,7 @@ _FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _BULLET = re.compile(r"\s*(?:[-*+•–]|\d+[.)])\s")  # noqa: RUF001
 _BOX = re.compile(r"(\s*)(?:[-*+•–]|\d+[.)])\s*\[\s?([ xX✓✔~/>-]?)\s?\](?![(\[]\S*[)\]]\s|\()\s*(.*)")  # noqa: RUF001
+_NEARLY_A_BOX = re.compile(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+\[[^\]P\d]\](?!\()|\[[ xX]\]\s)")
 _LONGEST_TITLE = 4000
 _CODE_SPAN = re.compile(r"`[^`]*`")
 
@@ -98,6 +99,10 @@ def boxes_of(rows: Sequence[Row]) -> tuple[list[Box], list[Row]]:
     return boxes, rest
 
 
+def title_of(rows: Sequence[Row]) -> str:
+    return next((row.words for row in rows if row.level == 1), "")
+
+
 def prose(rows: Sequence[Row]) -> str:
     return textwrap.dedent("\n".join(row.text for row in rows)).strip()
 
@@ -120,4 +125,9 @@ def finish(builder: Builder, rows: Sequence[Row], outside: Sequence[Row]) -> Non
         if row.mark is None and _BOX.match(row.text.replace("<!--", "")):
             builder.note(
                 "boxes that are empty, in code or in a comment, and so no tasks", f"line {row.number}"
+            )
+        elif row.mark is None and _NEARLY_A_BOX.match(row.text):
+            builder.note(
+                "boxes that are quoted, have no bullet or an unknown mark, kept only as text",
+                f"line {row.number}",
             )

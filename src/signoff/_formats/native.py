@@ -1,6 +1,7 @@
 """signoff's own task files, in JSON and in Markdown. Both are read back without loss."""
 
 import json
+import re
 from typing import Any
 
 from pydantic import ValidationError
@@ -24,6 +25,11 @@ _LISTS = {
 }
 _AS_CODE = ("scope", "may-change", "doc")
 _ADVICE = "Edit it freely, and load it with `signoff task import`. A task is known by its id."
+
+
+def is_own(text: str) -> bool:
+    """Whether signoff wrote the file that starts with this."""
+    return bool(outline.kind_of(text) or re.match(r'\W{0,9}"signoff":', text))
 
 
 def to_json(sheet: Sheet) -> str:

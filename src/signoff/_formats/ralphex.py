@@ -4,7 +4,7 @@ import re
 
 from signoff._core.cards import Sheet
 from signoff._formats.builder import Builder, Item
-from signoff._formats.markdown import Row, finish, steps_of
+from signoff._formats.markdown import Row, finish, steps_of, title_of
 
 _TASK = re.compile(r"(?i)\**(task|iteration)\s+(\d[\w.]*?)\**\s*[:.–—-]\**\s+(.+)")  # noqa: RUF001
 _COMMAND = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:[^`]*`([^`]+)`.*|(.+))")
@@ -25,7 +25,7 @@ def read(rows: list[Row]) -> Sheet | None:
         current.append(row)
     if not sections:
         return None
-    builder = Builder("ralphex-plan", commands=validation(rows))
+    builder = Builder("ralphex-plan", title_of(rows), commands=validation(rows))
     for task, body in sections:
         steps, problem = steps_of(body)
         boxes = [r for r in body if r.mark and (r.status == "done" or not _QUOTED_BOX.search(r.words))]

@@ -4,7 +4,7 @@ import re
 
 from signoff._core.cards import Sheet
 from signoff._formats.builder import Builder, Item
-from signoff._formats.markdown import Box, Row, boxes_of, finish, steps_of
+from signoff._formats.markdown import Box, Row, boxes_of, finish, steps_of, title_of
 
 _ID = r"T\d+[a-z]?"
 _TASK = re.compile(rf"(?i)[*`\[]*({_ID})\b[*`\]:.]*\s+(.+)")
@@ -30,7 +30,7 @@ def read(rows: list[Row]) -> Sheet | None:
     for row in rows:
         phase += row.level == 2 and row.words.lower().lstrip("*").startswith("phase")
         phases[row.number] = max(phase, 1)
-    builder = Builder("spec-kit")
+    builder = Builder("spec-kit", title_of(rows))
     builder.items = [_item(box, phases[box.row.number]) for box in boxes]
     _link(builder, rest)
     finish(builder, rows, rest)

@@ -36,6 +36,7 @@ def _item(task: Fields, prefix: str) -> Item:
         return [prefix + parent for parent in parents if parent != id]
 
     title, strategy = task.text("title", "description"), task.text("testStrategy")
+    own, theirs = task.texts("dependencies"), [d for s in subtasks for d in s.texts("dependencies")]
     return Item(
         title=title,
         key=id and prefix + id,
@@ -43,10 +44,8 @@ def _item(task: Fields, prefix: str) -> Item:
         steps=[_step(id, subtask) for subtask in subtasks],
         criteria=[title, f"Test strategy: {strategy}"] if strategy else [],
         status=task.text("status"),
-        after=others(task.texts("dependencies")),
-        implied=others(
-            [d for subtask in subtasks for d in subtask.texts("dependencies") if d not in siblings]
-        ),
+        after=others([d for d in own if "." not in d]),
+        implied=others([*(d for d in own if "." in d), *(d for d in theirs if d not in siblings)]),
         rank=task.rank(),
     )
 

@@ -183,11 +183,10 @@ class Board:
             self.restart(task.id)
 
     def claim(self, id: str, run: int) -> bool:
-        """Take a task atomically. A run's lease ends with the run, so a later run may take it over."""
+        """Take a task atomically, unless it is lent out. A later run may take over from an earlier one."""
         sql = """UPDATE tasks SET status = 'in_progress', lease = ?1, reason = '' WHERE id = ?2
                  AND (status = 'todo' OR status = 'in_progress' AND lease <= ?1)
-                 AND NOT EXISTS (SELECT 1 FROM leases WHERE task = ?2
-                                 AND state IN ('held', 'submitted') AND state = 'held')"""
+                 AND NOT EXISTS (SELECT 1 FROM leases WHERE task = ?2 AND state = 'held')"""
         return self._db.run(sql, run, id).rowcount == 1
 
     def move(self, id: str, status: TaskStatus, reason: str = "", *, advice: Adviser | None = None) -> None:

@@ -112,6 +112,7 @@ CREATE TABLE leases (
     submissions INTEGER NOT NULL DEFAULT 0, claim TEXT NOT NULL DEFAULT '',
     attempt INTEGER REFERENCES attempts
 );
+CREATE INDEX leases_by_task ON leases (task);
 CREATE UNIQUE INDEX one_live_lease ON leases (task) WHERE state IN ('held', 'submitted');
 
 CREATE TABLE imports (

@@ -7,6 +7,7 @@ from signoff._core.cards import Sheet
 from signoff._core.contract import commanded
 from signoff._core.errors import UsageError
 from signoff._core.plan import Plan, decisions
+from signoff._core.records import for_agents
 from signoff._core.text import count, line, some
 from signoff._loops.intake import PLAN, Intake
 from signoff._step.workshop import Workshop
@@ -31,10 +32,10 @@ def at_odds_with_today(shop: Workshop, plan: Plan, earlier: Plan | None = None) 
         if card.contract.keep_green or passed.get(card.id) == card.contract:
             continue
         shop.pulse.stage(f"are the checks of {card.id} red?")
-        found = list(red.gate(shop.case(card.contract, base, base)))
+        found = list(map(for_agents, red.gate(shop.case(card.contract, base, base))))
         yield from (f"{card.id}, {f.criterion}: {f.summary}" for f in found if f.outcome == "error")
         if found and all(finding.outcome == "fail" for finding in found):
-            commands = some([f"`{line(finding.command or '', 60)}`" for finding in found], 2)
+            commands = some([f"`{line(f.command, 60)}`" if f.command else "a hidden check" for f in found], 2)
             yield f"{card.id} has no check that is red today: {commands} passes before any work"
     for path in plan.docs:
         if path in shop.store.entries(base) and not (earlier and path in earlier.docs):

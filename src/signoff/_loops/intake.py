@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from signoff._core.cards import Card, Sheet, arrival
-from signoff._core.contract import Contract, commanded, hash_of, settled
+from signoff._core.contract import Contract, Criterion, commanded, hash_of, settled
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.records import CLOSED, Task
@@ -16,6 +16,7 @@ from signoff._journal import Journal
 from signoff._journal.imports import Seen
 
 PLAN = "plan"
+_FROM = "from "
 
 
 class Imported(Frozen):
@@ -33,6 +34,10 @@ class Imported(Frozen):
     mentioned: tuple[str, ...]
     """Commands that the file lists for all its tasks. Agents see them; signoff does not run them."""
     notes: tuple[str, ...]
+
+
+def _mark(criterion: Criterion) -> str:
+    return criterion.text if criterion.examined else criterion.command or criterion.text
 
 
 @dataclass
@@ -68,7 +73,13 @@ class Intake:
                 except UsageError as error:
                     raise UsageError(f"{card.id}: {error}") from error
                 self._note_powers(card)
-                journal.imports.record(sheet.format, source, card.id, now)
+                if now != known.get(card.id) or sheet.format == FORMAT:
+                    journal.imports.record(sheet.format, source, card.id, now)
+            if "completed" in PurePath(self.source).parts[-2:-1]:
+                for card in (card for card in cards if card.status == "todo"):
+                    self._note(
+                        "not ticked, and so to do, though the file is in completed/", self.ids[card.id]
+                    )
             updated += self._missing([before[seen.task] for id, seen in known.items() if id not in self.ids])
             if cycle := find_cycle({task.id: task.after for task in journal.board.open()}):
                 raise UsageError(f"dependency cycle: {' -> '.join(cycle[:50])}")
@@ -109,9 +120,11 @@ class Intake:
         for other in imports.sources(sheet.format):
             known = imports.of(sheet.format, other)
             same = sum(c.id in known and known[c.id].title == c.contract.title for c in sheet.cards)
-            if 2 * same > min(len(known), len(sheet.cards)) or (
-                same and 2 * same == len(known) == len(sheet.cards)
-            ):
+            sizes = (len(known), len(sheet.cards))
+            alike = same and (2 * same > min(sizes) or (2 * same,) * 2 == sizes)
+            # Plans from one template share tasks, so under another path and title all must be the same.
+            akin = other.startswith(f"{self.source}#") or other.endswith(f"#{sheet.name}")
+            if alike and (akin or same == max(sizes)):
                 return other, known
         return source, {}
 
@@ -119,13 +132,16 @@ class Intake:
         """The task as it stands, unless it shares nothing but its id with the exported one."""
 
         def marks(contract: Contract) -> set[str]:
-            return {contract.title, *(c.command or c.text for c in contract.criteria)}
+            return {contract.title, *map(_mark, contract.criteria)}
 
         versions = [version.contract for version in self.journal.board.versions(task.id)]
         if all(marks(version).isdisjoint(marks(card.contract)) for version in versions):
             return None
-        status, after = arrival(task.status), list(task.after)
-        return Seen(task.id, task.title, hash_of(versions[-1]), status, after, task.lane, task.phase)
+        return self._as_it_stands(task)
+
+    def _as_it_stands(self, task: Task) -> Seen:
+        contract, status = hash_of(self.journal.board.contract(task)), arrival(task.status)
+        return Seen(task.id, task.title, contract, status, list(task.after), task.lane, task.phase)
 
     def _name(self, known: dict[str, Seen], taken: set[str]) -> None:
         prefix = re.sub(r"\W+", "-", PurePath(self.source).stem).strip("-")[:20] or "file"
@@ -171,35 +187,53 @@ class Intake:
         board = self.journal.board
         if now == old or (task.status in CLOSED and now == old._replace(status=arrival(task.status))):
             return False
+        if task.status in CLOSED and now == self._as_it_stands(task):
+            return False
         if task.status in CLOSED or self.journal.attempts.is_shipping(task.id):
             self._note("changed in the file, but finished or dropped here, and so left alone", task.id)
             return False
-        if now.contract != old.contract:
-            board.revise(task, self._merged(card, task), author=self.author, reason=f"from {self.source}")
+        if now.contract != old.contract and (merged := settled(self._merged(card, task))) != board.contract(
+            task
+        ):
+            board.revise(task, merged, author=self.author, reason=f"{_FROM}{self.source}")
+            if self.sheet.format != PLAN and merged.title != task.title:
+                self._note("given another title", f"{task.id} (was: {task.title})")
+            if task.status == now.status == "blocked":
+                self._move(card, task.id)
         if (now.after, now.phase) != (old.after, old.phase):
             removed = set(old.after) - set(now.after)
             after = [other for other in dict.fromkeys((*now.after, *task.after)) if other not in removed]
             board.place(task.id, after=after, phase=now.phase)
-        if now.lane != old.lane:
+        if now.lane not in (old.lane, task.lane):
             board.set_lane(task.id, card.lane)
-        if now.status != old.status:
+        if now.status not in (old.status, arrival(task.status)):
             self._move(card, task.id)
-        return True
+        return board.get(task.id) != task
 
     def _merged(self, card: Card, task: Task) -> Contract:
-        """Another tool's file knows nothing of checks and bounds, so those that were set here stay."""
-        if self.sheet.format in (FORMAT, PLAN):
-            return card.contract
+        """Only an export knows of what was added to a task here, so from any other file that stays."""
         held, new = self.journal.board.contract(task), card.contract
-        checks = (c for c, _ in commanded(held) if not c.examined)
+        if self.sheet.format == FORMAT:
+            return new
+        criteria = (
+            *(c for c in self._added_here(task) if _mark(c) not in map(_mark, new.criteria)),
+            *new.criteria,
+        )
+        if self.sheet.format == PLAN:
+            return new._with(criteria=criteria)
         docs = (path for path in held.docs if not path.startswith(".signoff/imported/"))
         return held._with(
-            title=new.title,
-            problem=new.problem,
-            steps=new.steps,
-            criteria=(*checks, *new.criteria),
-            docs=(*new.docs, *docs),
+            title=new.title, problem=new.problem, steps=new.steps, criteria=criteria, docs=(*new.docs, *docs)
         )
+
+    def _added_here(self, task: Task) -> list[Criterion]:
+        """The criteria that no file brought. The examiner's tests were written for the old words."""
+        versions, filed = self.journal.board.versions(task.id), dict[str, bool]()
+        for version in versions:
+            for criterion in version.contract.criteria:
+                filed.setdefault(_mark(criterion), version.version == 1 or version.reason.startswith(_FROM))
+        held = (c for c in versions[-1].contract.criteria if not (c.examined and c.hidden))
+        return [Criterion(text=c.text) if c.examined else c for c in held if not filed[_mark(c)]]
 
     def _missing(self, tasks: list[Task]) -> list[str]:
         """A plan is the whole of its goal. Any other list may be a part, so its silence drops nothing."""

@@ -10,12 +10,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from signoff._api.claiming import sealed
 from signoff._api.editing import composed
 from signoff._api.project import Project
 from signoff._api.views import Status
 from signoff._core.contract import Lane
-from signoff._core.records import CLOSED, TaskStatus
+from signoff._core.records import CLOSED, TaskStatus, for_agents
 from signoff._core.text import clip, line
 from signoff._mcp.server import as_json, serve
 from signoff._roles.prompts import contract_text
@@ -52,6 +51,8 @@ class Board:
 
     def __init__(self, open: Callable[[], Project], agent: str | None) -> None:
         self._open, self._agent = open, agent
+        self._planning = False
+        """The client was told to call again. It must hear of a failure before that is paid for twice."""
 
     def serve(self) -> None:
         reading = (self.status, self.list_tasks, self.show_task, self.report, self.watch, self.verdict)
@@ -94,7 +95,7 @@ class Board:
                 "contract": contract_text(detail.contract),
                 "attempts": len(detail.attempts),
                 "findings": [
-                    sealed(f)._with(tests=(), output=clip(sealed(f).output, 1500)) for f in findings
+                    f._with(tests=(), output=clip(f.output, 1500)) for f in map(for_agents, findings)
                 ],
                 "receipt": detail.receipt,
                 "diff": clip(detail.diff, _MAX_DIFF),
@@ -156,15 +157,18 @@ class Board:
         If `stop` is "waiting", ask the user the questions and call again with `answers`: {"Q1": "..."}.
         If it is null, planning goes on: call again with no arguments.
         """
-        from signoff._api.home import read_text
-
+        polls, self._planning = self._planning and not (intent or intent_file or answers), False
         with self._open() as project:
             if answers:
                 project.answer_plan(answers)
-            words = read_text(project.root / intent_file) if intent_file else intent
+            words = project.root / intent_file if intent_file else intent
             files = [project.root / name for name in attach or ()]
-            planned = project.plan(words, attach=files, yes=assume_suggestions, agent=self._agent, wait=wait)
-        plan = planned.plan
+            planned = project.planned(wait=wait) if polls else None
+            if planned is None or (planned.questions and assume_suggestions):
+                planned = project.plan(
+                    words, attach=files, yes=assume_suggestions, agent=self._agent, wait=wait
+                )
+        plan, self._planning = planned.plan, planned.stop is None
         return as_json(
             planned.model_dump(mode="json", exclude={"plan"})
             | plan.model_dump(

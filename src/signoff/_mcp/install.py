@@ -47,6 +47,7 @@ def for_codex() -> list[Path]:
     server = config.setdefault("mcp_servers", tomlkit.table(is_super_table=True)).setdefault("signoff", {})
     server.update(_SERVER)
     server.setdefault("env_vars", _CODEX_PASSES_ON.split())
+    server.setdefault("required", True)  # Or else Codex takes its first turn before the tools are there.
     server.setdefault("startup_timeout_sec", 30)
     server.setdefault("tool_timeout_sec", 660)
     shutil.copytree(PLUGIN / "skills" / "chief-of-staff", target, dirs_exist_ok=True)

@@ -1,9 +1,12 @@
 """An outside executor's clone takes the place of the agent call. Every other stage is the same."""
 
+import contextlib
+
 from signoff._checks.case import caveat
 from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import some
+from signoff._host.folders import is_direct
 from signoff._host.site import Site
 from signoff._host.workspace import Workspace
 from signoff._journal.leases import Lease
@@ -72,6 +75,18 @@ def conclude(shop: Workshop, lease: Lease) -> None:
             and journal.board.get(lease.task).status in ("todo", "in_progress")
             and journal.board.advice().get(lease.task) != "supervisor"
         ):
+            _hand_over_tests(shop, lease)
             journal.leases.hold(lease)
         else:
             journal.leases.end(lease)
+
+
+def _hand_over_tests(shop: Workshop, lease: Lease) -> None:
+    """The examiner writes its tests after the clone was made, and the holder has to be able to run them."""
+    board, tree = shop.journal.board, clone_of(shop.bench.site, lease).tree
+    for name, text in locked_files(board.contract(board.get(lease.task))).items():
+        if is_direct(tree, path := tree / name):
+            with contextlib.suppress(OSError):  # What the holder has put in the way is theirs.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.unlink(missing_ok=True)
+                path.write_bytes(text.encode())
