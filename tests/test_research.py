@@ -88,7 +88,7 @@ def test_results_are_in_the_original_format_and_plot(night):
     assert rows[1] == [night.git("rev-parse", "main")[:7], "100.000000", "0.0", "keep", "baseline"]
     assert rows[3][1:] == ["95.000000", "0.0", "discard", "'=Raise it"]
     assert rows[6][1:] == ["0.000000", "0.0", "crash", "Report more"]
-    night("research", "plot", "--out", str(night.shared / "night.svg"))
+    night("research", "plot", str(night.shared / "night.svg"))
     assert (
         "cost from 100 to 80.03: 3 kept, 7 discarded, 2 crashed" in (night.shared / "night.svg").read_text()
     )
@@ -105,7 +105,9 @@ def test_verify_measures_again_and_sees_through_a_forged_number(night):
 
 
 def test_a_finished_tag_costs_nothing_more_and_keeps_its_terms(night):
-    assert run(night, len(NIGHT))["measurements"] == 12
+    said = night("research", "run", "--experiments", str(len(NIGHT)))
+    assert "Nothing new was tried" in said and "In all: 12 measurements, 15 rounds, 15 agent calls" in said
+    assert said.count("the seed has no effect") == 1
     assert "began with keep = 'confirmed'" in night("research", "run", "--keep", "greedy", code=2)
     shutil.copytree(state(night), state(night).with_name("autoresearch%2Fimprove"))
     assert "did you mean 't'" in night("research", "results", "--tag", "tt", code=2)
@@ -133,7 +135,7 @@ def test_noise_is_confirmed_in_pairs_and_a_kill_gives_no_second_draw(bare):
     assert len({row[2] for row in after[5:11]}) == 3 and after[3][2] not in {row[2] for row in after[5:]}
     assert len(prompts(bare, "e1")) == 1 and measured(bare)["pairs"] >= 3
     assert "(confirmed)" in bare("--branch", BRANCH, "verify")
-    bare("--branch", BRANCH, "merge")
+    bare("research", "merge")
     assert "COST = 50" in (bare.root / "solver.py").read_text()
 
 
@@ -230,7 +232,10 @@ def test_an_endless_run_climbs_its_ladder_and_ends_when_nothing_gives_a_number(b
     sooner = "from signoff._loops.research import loop; loop._BARREN = 6"
     bare.program[1:] = ["-c", f"{sooner}; from signoff._cli.main import main; main()"]
     assert "6 experiments in a row gave no number" in bare("research", "run", "--tag", "t", code=5)
+    assert "(it ended with exit code 1 after `ZeroDivisionError" in bare.out
     assert sql(bare, "SELECT task FROM calls WHERE agent = 'stronger'") == [("e6",)]
+    run(bare, 6)
+    assert run(bare, 7)["spent"]["calls"] == 8
 
 
 def test_init_scaffolds_a_job_that_runs_and_bad_input_is_refused(lab):

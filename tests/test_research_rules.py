@@ -191,6 +191,11 @@ def test_an_unsound_metric_is_refused(output):
         read_metric(output, "loss")
 
 
+def test_a_missing_metric_names_those_that_were_printed():
+    with pytest.raises(ValueError, match=r"only numbers named loss, steps$"):
+        read_metric("Note: none\nloss: 50.0\r\nMETRIC steps=3\n", "los")
+
+
 def test_only_its_own_path_frees_an_evaluator_or_a_test():
     commands = ["python bench.py", "python3 -m tools.check"]
     paths = ("solver.py", "bench.py", "tools/check.py", "test_solver.py", "conftest.py", "old/solver.py")

@@ -104,6 +104,7 @@ def _limits(needed: list[float], measured: list[float]) -> tuple[float, float]:
 def _label_largest_gains(axes: Axes, best: Sequence[Experiment]) -> None:
     """Numbers on the curve and the words beside it, where they cover nothing."""
     steps = sorted(range(1, len(best)), key=lambda n: -abs((best[n].value or 0) - (best[n - 1].value or 0)))
+    sizes = {best[n].number: (best[n].value or 0) - (best[n - 1].value or 0) for n in steps}
     largest = [best[n] for n in sorted(steps[:_LABELLED])]
     for e in largest:
         axes.annotate(
@@ -115,7 +116,10 @@ def _label_largest_gains(axes: Axes, best: Sequence[Experiment]) -> None:
             color=_GREEN,
         )
     if largest:
-        rows = ["Largest steps", *(f"{e.number}: {line(e.description, 42)}" for e in largest)]
+        rows = [
+            "Largest steps",
+            *(f"{e.number}: {sizes[e.number]:+.2g}  {line(e.description, 36)}" for e in largest),
+        ]
         axes.text(1.02, 0, "\n".join(rows), transform=axes.transAxes, va="bottom", size=8, linespacing=1.6)
 
 
@@ -134,7 +138,7 @@ def _lineage(axes: Axes, results: "Results", past: Sequence[Experiment]) -> None
         if path:
             axes.plot(*zip(*path, strict=True), style, color=colour, lw=width, label=label)
     marks = (
-        ([e for e in past if e.status == "discard"], ".", _GREY, None),
+        ([e for e in past if e.status == "discard"], ".", _GREY, "discard"),
         ([e for e in past if e.status == "crash"], "x", _RED, "crash"),
         ([e for e in past if e.status == "keep" and not e.best], "o", _BLUE, None),
         ([e for e in past if e.best], "o", _GREEN, None),
@@ -144,8 +148,12 @@ def _lineage(axes: Axes, results: "Results", past: Sequence[Experiment]) -> None
             axes.plot(
                 *zip(*(place[e.number] for e in group), strict=True), marker, color=colour, ms=5, label=label
             )
-    axes.set(xlabel="experiment", ylabel="lineage, by line", ylim=(results.population + 0.6, 0.6))
-    axes.set_yticks(range(1, results.population + 1))
+    axes.set(
+        xlabel="experiment",
+        ylabel="lineage, by line" if results.population > 1 else "lineage",
+        ylim=(results.population + 0.6, 0.6),
+    )
+    axes.set_yticks(range(1, results.population + 1) if results.population > 1 else [])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)

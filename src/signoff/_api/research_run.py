@@ -145,9 +145,7 @@ def _study(
     )
     if stored and begun and study != stored:
         was = [f"{name} = {value!r}" for name, value in stored if value != getattr(study, name)]
-        raise UsageError(
-            f"this tag began with {' and '.join(was)}, and that cannot change; choose a new --tag"
-        )
+        raise UsageError(f"this tag began with {' and '.join(was)}; put that back, or choose a new --tag")
     return study
 
 

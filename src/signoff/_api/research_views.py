@@ -36,6 +36,7 @@ class Results(Frozen):
     holdout: Holdout | None = None
     warnings: tuple[str, ...] = ()
     spent: Spent = Spent()
+    """By all runs of the tag."""
 
     @classmethod
     def from_tsv(cls, path: str | os.PathLike[str], *, goal: Direction | None = None) -> Self:
@@ -86,5 +87,5 @@ def results(home: Home, study: Study | None) -> Results:
         measurements=notebook.measurements(),
         holdout=holdout if holdout and holdout.winner == best else None,
         warnings=tuple(notebook.warnings()),
-        spent=status.spent,
+        spent=notebook.spent(),
     )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from signoff._cli import upkeep
 from signoff._cli.output import Chosen, Json, emit, say
 from signoff._core.errors import EXIT_CODES, UsageError
 from signoff._core.text import count, line
@@ -24,6 +25,8 @@ app.add_typer(group, name="research")
 
 Tag = Annotated[str | None, typer.Option(help="The branch is autoresearch/TAG. Default: the last one run.")]
 _MOST_KEPT = 30
+_SCREENFUL = 10
+"""After this many experiments, the warnings at the start of a run have scrolled away."""
 _DETAIL = ("task", "attempt", "finding", "stall", "blocked", "dropped", "done", "waiting")
 
 
@@ -85,7 +88,9 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Measure the baseline, then try one idea after another. The same command resumes."""
-    research = _open(tag)
+    research, before = _open(tag), 0
+    with contextlib.suppress(UsageError):  # The tag is new.
+        before = _ended(research.results())
     with contextlib.nullcontext() if as_json else _watching() as listener:
         results = research.run(
             experiments=experiments,
@@ -97,7 +102,7 @@ def run(
     if as_json:
         emit(results)
     else:
-        _print_account(results, research.tag)
+        _print_account(results, research.tag, new=_ended(results) - before)
     sys.exit(EXIT_CODES[results.stop] if results.stop else 0)
 
 
@@ -122,6 +127,8 @@ def plot(
     """Draw progress with its noise band, and the lineage."""
     from signoff._api.research_views import Results
 
+    if file and not out and file.suffix.lower() in (".png", ".svg", ".pdf"):
+        file, out = None, file
     if file and tag:
         raise UsageError("give a file or --tag, not both")
     research = None if file else _open(tag)
@@ -140,6 +147,17 @@ def plot(
         say(f"Wrote {out}. {_progress(found)}")
 
 
+@group.command()
+def merge(tag: Tag = None, as_json: Json = False) -> None:
+    """Bring what was kept into your branch and files."""
+    Chosen.branch = _open(tag).results().branch
+    upkeep.merge(as_json=as_json)
+
+
+def _ended(results: "Results") -> int:
+    return sum(bool(experiment.status) for experiment in results.experiments)
+
+
 def _progress(results: "Results") -> str:
     assert results.best is not None
     first = next(e for e in results.experiments if e.best).value or 0
@@ -150,20 +168,25 @@ def _progress(results: "Results") -> str:
     return f"{results.metric} went from {first:.6g} to {last:.6g}{share}, at experiment {results.best}."
 
 
-def _print_account(results: "Results", tag: str) -> None:
+def _print_account(results: "Results", tag: str, *, new: int) -> None:
     from signoff._cli.account import usage
 
     say()
+    if results.stop == "done" and not new:
+        say("Nothing new was tried: --experiments counts all that the tag has had.\n", "note")
+    if results.best is not None:
+        say(f"  kept  commit   {results.metric:<11} idea")
     for e in [e for e in results.experiments if e.best][-_MOST_KEPT:]:
         say(
             f"  {e.number:>4}  {e.commit[:7]}  {e.value:<11.6g} {line(e.description, 80)} ({e.reason})",
             "done",
         )
     if results.best is not None:
-        say(f"\n{_progress(results)} {count(results.measurements, 'measurement')}, {usage(results.spent)}.")
+        say(f"\n{_progress(results)}")
+        say(f"In all: {count(results.measurements, 'measurement')}, {usage(results.spent)}.")
     if results.holdout:
         say(f"Holdout: {results.holdout.summary}", "ok" if results.holdout.verdict == "holds" else "fail")
-    for warning in results.warnings:
+    for warning in results.warnings if new > _SCREENFUL else ():
         say(f"Warning: {warning}", "warning")
     if results.stop:
         say(f"{results.stop.capitalize()}: {results.reason}", results.stop, bold=True)
@@ -176,5 +199,5 @@ def _print_account(results: "Results", tag: str) -> None:
         id = f"e{len(results.experiments) - 1}"
         steps.insert(0, f"{board} show {id}, then approve {id} (or reject)")
     if results.best:
-        steps.append(f"{board} verify, or merge")
+        steps += [f"{board} verify", f"signoff research merge {own}"]
     say("Next: " + "\n      ".join(steps))

@@ -4,9 +4,10 @@ import contextlib
 import math
 import re
 
-from signoff._core.text import line, plain
+from signoff._core.text import line, plain, some
 
 _LARGEST = 1e150
+_ANY = re.compile(r"(?m)^(?:METRIC )?(\w[\w./%@-]{0,63}) ?[:=] *-?[\d.]+(?:e[-+]?\d+)?\r?$")
 
 
 def read_metric(output: str, name: str) -> float:
@@ -15,7 +16,9 @@ def read_metric(output: str, name: str) -> float:
     rows = (plain(row).strip("\ufeff \t") for row in output.splitlines() if name in row)
     values = list(dict.fromkeys(_number(name, found[1]) for row in rows if (found := pattern.match(row))))
     if not values:
-        raise ValueError(f"it printed no line `{name}: NUMBER` or `METRIC {name}=NUMBER`")
+        others = [other for other in dict.fromkeys(_ANY.findall(output[-10_000:])) if other != name]
+        instead = f", only numbers named {some(others)}" if others else ""
+        raise ValueError(f"it printed no line `{name}: NUMBER` or `METRIC {name}=NUMBER`{instead}")
     if len(values) > 1:
         raise ValueError(f"it printed {name} twice, as {values[0]!r} and {values[1]!r}")
     return values[0]

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from signoff._core.model import Frozen
 from signoff._core.receipt import Measured
+from signoff._core.records import Spent
 from signoff._core.referee import Knowledge
 from signoff._core.study import Experiment, Holdout, Study
 
@@ -127,6 +128,11 @@ class Notebook:
     def set_aside(self, series: str, place: int) -> None:
         """Keep a measurement on record, but let it decide nothing."""
         self._db.run("UPDATE measurements SET place = NULL WHERE series = ? AND place = ?", series, place)
+
+    def spent(self) -> Spent:
+        """By all runs of the tag."""
+        totals = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in Spent.model_fields)
+        return Spent(**self._db.rows(f"SELECT {totals} FROM budgets")[0])
 
     def measurements(self) -> int:
         return int(self._db.value("SELECT count(*) FROM measurements WHERE series NOT LIKE 'holdout%'"))

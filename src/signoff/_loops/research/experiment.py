@@ -66,6 +66,8 @@ def _attempt(lab: Lab, experiment: Experiment, task: Task) -> Attempt | None:
     with shop.journal.transaction():
         shop.journal.runs.charge_round(task.id)
         shop.journal.board.move(task.id, "todo")
+        if attempts:
+            shop.journal.log("repair", "it crashed, and gets one attempt at a repair", task.id)
         return shop.journal.attempts.begin(task, base=shop.store.tip(), start=start)
 
 
@@ -99,6 +101,7 @@ def _conclude(lab: Lab, experiment: Experiment, trouble: str) -> None:
         result = result._with(commit=commit_on_line(lab, result))
     value = "" if result.value is None else f"{lab.study.metric} {result.value:.6g}, "
     words = f"{result.status}: {value}{result.reason}"
+    text = f"{result.status}: {result.description} ({value}{result.reason})"
     with journal.transaction():
         if result.best:
             known = notebook.knowledge()
@@ -107,9 +110,7 @@ def _conclude(lab: Lab, experiment: Experiment, trouble: str) -> None:
         notebook.write(result)
         journal.update("tasks", task.id, title=result.description)
         journal.board.move(task.id, "dropped", words)
-        journal.log(
-            "experiment", f"{words}: {result.description}", task.id, outcome=_MOODS[str(result.status)]
-        )
+        journal.log("experiment", text, task.id, outcome=_MOODS[str(result.status)])
     point_lines(lab)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from signoff._core.files import is_code
 from signoff._core.metric import read_metric
 from signoff._core.study import SEED
-from signoff._core.text import clip, plain, some
+from signoff._core.text import clip, line, plain, some
 from signoff._host.gauge import rewritten, run_measure
 from signoff._host.jobs import Ending
 from signoff._host.site import Site
@@ -59,7 +59,8 @@ class Instrument:
         if ending.why == "deadline" or ending.seconds > self.seconds:
             raise ValueError(f"it ran over the time budget of {self.seconds:g} s")
         if ending.exit:
-            raise ValueError(f"it ended with exit code {ending.exit}")
+            last = line(output.rstrip().rpartition("\n")[2], 100)
+            raise ValueError(f"it ended with exit code {ending.exit}{f' after `{last}`' if last else ''}")
         if rewritten:
             raise ValueError(f"it rewrote {some(rewritten)} while it ran")
         if _CUT in output:

@@ -77,8 +77,10 @@ def _measure_baseline(lab: Lab) -> None:
             version = Referee(lab.rule, known, scales).baseline(*lab.size(commit))
         except Crash as crash:
             scales.forget()
-            text = f"the baseline cannot be measured with `{lab.study.measure}`: {crash}. {_HINT}"
-            raise Halt("error", f"{text}\n{clip(crash.output.strip(), 1500)}") from crash
+            hint = "Is research.metric the right name?" if str(crash).startswith("it printed no") else _HINT
+            text = f"the baseline cannot be measured with `{lab.study.measure}`: {crash}. {hint}"
+            output = clip(crash.output.strip(), 1500) or "(nothing)"
+            raise Halt("error", f"{text}\nIts output:\n{output}") from crash
     repeats = count(len(version.values), "measurement")
     noise = "the same every time" if known.exact else f"noise {version.noise:.2g}"
     baseline = Experiment(
@@ -103,14 +105,14 @@ def _measure_baseline(lab: Lab) -> None:
 
 def _warnings(lab: Lab) -> list[str]:
     study, store, start = lab.study, lab.shop.store, lab.kept_commits()[BASELINE]
-    floor = f"only research.min_gain ({lab.rule.min_gain:g}) keeps a lucky seed from counting as a gain"
+    floor = f"only research.min_gain ({lab.rule.min_gain:g}) stops a lucky seed"
     warnings = []
     if study.keep == "greedy":
         warnings.append("the greedy rule keeps any better number, and many of those are noise")
     elif lab.notebook.knowledge().exact:
         warnings.append(
-            f"the seed has no effect: every {SEED} gave the same {study.metric}, so each experiment is "
-            f"measured once. If the job fixes a seed of its own, that hides its noise, and {floor}"
+            f"the seed has no effect, so each experiment is measured once. That is right for an exact "
+            f"{study.metric}; if the job fixes a seed of its own, {floor}"
         )
     elif SEED not in study.measure and store.git.ask("grep", "-qF", SEED, start, "--", ":!*.md") is None:
         warnings.append(

@@ -27,7 +27,6 @@ def contract_for(lab: Lab, number: int) -> Contract:
             *(Criterion(text="A guard stays green", command=command) for command in lab.settings.guard),
         ),
         scope=study.edit,
-        keep_green=True,
     )
 
 
@@ -69,7 +68,8 @@ def _novelty(lab: Lab, experiment: Experiment, attempt: int, case: Case) -> Iter
     elif identity["tree"] == store.tree(kept[BASELINE]):
         summary = "it repeats the baseline, and is not measured again"
     elif earlier := lab.notebook.repeated(**identity):
-        summary = f"it repeats {task_of(earlier.number)}, and is not measured again"
+        what = "the version that crashed" if earlier.number == experiment.number else task_of(earlier.number)
+        summary = f"it repeats {what}, and is not measured again"
     else:
         return
     yield Finding(check="novelty", outcome="fail", summary=summary)
