@@ -102,7 +102,10 @@ def test_only_what_is_confirmed_and_proved_ships(bare):
     assert "mode has no effect" in lab("--branch", BRANCH, "log")
     text, fix = lab("report"), report["commits"][0]["commit"]
     assert "9 found, 2 confirmed, 1 fixed, 1 skipped" in text
-    assert f"](https://example.invalid/us/shop/commit/{fix})" in text and "token@" not in text
+    assert (
+        f"](https://example.invalid/us/shop/commit/{fix}): its test fails before it" in text
+        and "token@" not in text
+    )
 
 
 def script(line, path, code, command="python3 {}"):
@@ -110,6 +113,7 @@ def script(line, path, code, command="python3 {}"):
     return finding(line, f"See {path}.", reproducer=reproducer)
 
 
+@pytest.mark.slow
 def test_plain_scripts_under_a_suite_that_gives_only_an_exit_code(bare):
     lab = bare
     lab.commit({"shop.py": SHOP, "gen/a.py": "", "test_old.py": "import shop\nassert shop.total([1]) == 1\n"})
@@ -275,6 +279,22 @@ def test_a_cycle_that_is_cut_short_does_not_count(bare):
     assert "the suite fails with all of the cycle's work rolled back" in lab("harden", code=1)
     (lab.shared / "down").unlink()
     assert [flaw["state"] for flaw in lab.json("harden")["findings"]] == ["skipped", "skipped", "fixed"]
+    assert shipped(lab) == ["f3"]
+
+
+@pytest.mark.slow
+def test_a_skipped_finding_is_tried_again_on_request(bare):
+    lab = bare
+    lab.commit(PROJECT)
+    sloppy = finding(2, "total is wrong.", reproducer="assert False")
+    lab.script({"green:f1": [BLOCKED]}, red=[reports(DISCOUNT, sloppy)], green=[shop_with(MEND)])
+    lab.configure(harden={"cycles": 1, "refactor": False})
+    assert "Nothing has been hardened" in lab("harden", "--report")
+    text = lab("harden")
+    assert "set retry = true" in text and "an object with a path, a content and a command" in text
+    lab.configure(harden={"retry": True})
+    report = lab.json("harden")
+    assert report["counts"] == {"found": 2, "confirmed": 1, "unconfirmed": 1, "fixed": 1, "skipped": 0}
     assert shipped(lab) == ["f3"]
 
 

@@ -7,11 +7,12 @@ from typing import TypeVar
 from signoff._api import views
 from signoff._api.home import Home
 from signoff._api.report import _text as text
+from signoff._checks.red import RED
 from signoff._core.errors import Stop
 from signoff._core.flaws import Counts, Cycle, Flaw, counts_in_words, tally
 from signoff._core.harden_config import BRANCH
 from signoff._core.model import Frozen
-from signoff._core.records import Spent, Task
+from signoff._core.records import Finding, Spent, Task
 from signoff._core.text import line
 from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._journal import Journal
@@ -102,11 +103,18 @@ def _improvement(journal: Journal, task: str, commit: str, site: str | None) -> 
         commit=commit,
         url=site and site + commit,
         description=line(attempt.claim.strip().partition("\n")[0]),
-        proof="; ".join(finding.summary for finding in proofs),
+        proof="; ".join(map(_in_plain_words, proofs)),
     )
 
 
+def _in_plain_words(proof: Finding) -> str:
+    return "its test fails before it, and passes with it" if proof.summary.startswith(RED) else proof.summary
+
+
 def markdown(report: Hardening) -> str:
+    if not (report.cycles or report.stop):
+        return "Nothing has been hardened here yet; `signoff harden` starts.\n"
+
     def link(made: Improvement) -> str:
         return f"[{made.commit[:10]}]({made.url})" if made.url else made.commit
 

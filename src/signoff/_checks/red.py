@@ -9,6 +9,7 @@ from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_code, paths_named
 from signoff._core.records import Finding
 
+RED = "red without the change"
 _GREEN = (
     "it passes before any work, so it would prove nothing. Name a test that does not exist yet, "
     "or mark a refactor as keep-green"
@@ -52,7 +53,7 @@ def check(case: Case) -> Iterator[Finding]:
     if not commands:
         case.transitions = _by_the_suite(case)
     for transition in case.transitions:
-        summary = f"red without the change: {transition.red.summary}"
+        summary = f"{RED}: {transition.red.summary}"
         yield finding("red", transition.red, transition.criterion, summary)._with(
             outcome="pass", command=transition.command
         )

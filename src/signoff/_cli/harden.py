@@ -80,7 +80,20 @@ def _print(result: "Hardening") -> None:
         say(f"{'simplified':<12} {line(made.description, 80)} ({made.proof})", "done")
         say(f"{'':<13}{made.url or made.commit[:10]}")
     spent = f"{count(result.spent.calls, 'call')}, {cost_in_words(result.spent)}"
-    say(f"Findings: {counts_in_words(result.counts)}. {count(len(commits), 'simplification')}. {spent}.")
-    say(f"{result.stop}: {result.reason}", result.stop, bold=True)
+    if result.cycles:
+        totals = f"{counts_in_words(result.counts)}; {count(len(commits), 'simplification')}"
+        say(f"Findings of {count(len(result.cycles), 'cycle')}: {totals}. Spent: {spent}.")
+    say(f"{(result.stop or 'error').capitalize()}: {result.reason}", result.stop, bold=True)
+    if steps := _next_steps(result):
+        say("Next: " + "\n      ".join(steps))
+
+
+def _next_steps(result: "Hardening") -> list[str]:
+    steps = []
+    if result.stop in ("stopped", "limit"):
+        steps.append("the same command carries on; after a limit, raise that first")
     if result.commits:
-        say(f"Next: `signoff harden --report`, then `signoff --branch {result.branch} merge`.")
+        steps.append(f"signoff harden --report, then signoff --branch {result.branch} merge")
+    if result.stop == "done" and result.counts.skipped:
+        steps.append("to try the skipped findings again, set retry = true under [harden] in signoff.toml")
+    return steps

@@ -26,6 +26,7 @@ class HardenConfig(Table):
     exclude: Globs = ()
     cycles: PositiveInt | None = None
     refactor: bool = True
+    retry: bool = False
     max_fix_lines: PositiveInt = 200
     min_speedup: Annotated[float, Field(gt=1)] = 1.25
 

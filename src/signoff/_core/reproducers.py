@@ -47,6 +47,8 @@ class Unconfirmed(Exception):
 
 def fitted(reproducer: Reproducer, taken: Collection[str]) -> Reproducer:
     """The reproducer as a file that can ship: a test and nothing more, under a name that is free."""
+    if not all(text.strip() for text in (reproducer.path, reproducer.content, reproducer.command)):
+        raise Unconfirmed("its reproducer must be an object with a path, a content and a command")
     try:
         criterion = Criterion(
             text="-", command=reproducer.command, files={reproducer.path: reproducer.content}
@@ -54,8 +56,8 @@ def fitted(reproducer: Reproducer, taken: Collection[str]) -> Reproducer:
     except ValidationError as error:
         raise Unconfirmed(f"its reproducer cannot be used: {explain(error)}") from error
     (path,), command, content = criterion.files, criterion.command or "", reproducer.content
-    if not content.strip() or len(content) > _MAX_CHARACTERS:
-        raise Unconfirmed(f"its reproducer must have 1 to {_MAX_CHARACTERS:,} characters")
+    if len(content) > _MAX_CHARACTERS:
+        raise Unconfirmed(f"its reproducer has more than {_MAX_CHARACTERS:,} characters")
     steers = is_runner(path) or is_manifest(path) or is_instruction(path)
     is_run = path in scripts_run(command) or (is_code(path) and path in paths_named(command))
     if steers or not (is_test(path) or is_run or "repro" in path):

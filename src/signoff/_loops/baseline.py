@@ -45,7 +45,9 @@ def require_baseline(shop: Workshop) -> None:
             "note", "the suite was guessed and passes no test, so it guards nothing; set checks.suite"
         )
         return
-    if not cause and (result.exit == 127 or _NOT_INSTALLED.search(result.output)):
+    if not cause and result.exit == 127:
+        cause = "checks.suite is misspelt, or its dependencies are not installed; set checks.setup for those"
+    if not cause and _NOT_INSTALLED.search(result.output):
         cause = "its dependencies are not installed; set checks.setup to the command that installs them"
     cause = cause or "it needs something uncommitted; see checks.copy, checks.env and checks.network"
     raise Halt(

@@ -30,6 +30,11 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 
+def _script(value: Any) -> Any:
+    """Anything but an object stands as an incomplete one, so that the reason says what is missing."""
+    return value if isinstance(value, dict) else {} if value else None
+
+
 Text = Annotated[str, BeforeValidator(_text)]
 
 
@@ -48,7 +53,7 @@ class Report(Answer):
     impact: Text = ""
     method: Text = ""
     fix: Text = ""
-    reproducer: Annotated[Script | None, BeforeValidator(lambda v: v if isinstance(v, dict) else None)] = None
+    reproducer: Annotated[Script | None, BeforeValidator(_script)] = None
 
 
 class Reports(Answer):

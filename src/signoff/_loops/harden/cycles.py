@@ -10,13 +10,12 @@ from signoff._journal.harden import Ledger
 from signoff._loops.baseline import require_baseline
 from signoff._loops.branch import bring_up_to_date, reconcile_done_tasks
 from signoff._loops.harden import closing, confirming, coordinator, green, red, refactor, terrain
-from signoff._loops.harden.work import obey_stop
+from signoff._loops.harden.work import BEFORE_SERIES, cycles_before_series, obey_stop
 from signoff._loops.reports import Timebox
 from signoff._step.ship import settle
 from signoff._step.workshop import Workshop
 
 QUIET_CYCLES = 2
-_BEFORE_SERIES = "cycles before this series"
 _STAGES: dict[Stage, Callable[[Workshop, CycleRecord], object]] = {
     "red": red.search,
     "confirm": confirming.confirm,
@@ -32,7 +31,7 @@ def enter(journal: Journal) -> bool:
     """After a run that ended `done`, cycles are counted anew. After any other, the count goes on."""
     last = journal.runs.last()
     if last and last.stop == "done":
-        journal.remember(_BEFORE_SERIES, str(len(Ledger(journal).cycles())))
+        journal.remember(BEFORE_SERIES, str(len(Ledger(journal).cycles())))
     return False
 
 
@@ -40,7 +39,7 @@ def harden(shop: Workshop) -> Finish:
     ledger, timebox = Ledger(shop.journal), Timebox(shop)
     _recover(shop)
     while True:
-        since = ledger.cycles()[int(shop.journal.recall(_BEFORE_SERIES) or 0) :]
+        since = ledger.cycles()[cycles_before_series(shop) :]
         series = [cycle for cycle in since if not cycle.cut_short]
         if series and series[-1].stage != "ended":
             obey_stop(shop)

@@ -7,6 +7,7 @@ from signoff._core.scrub import MAX_PROSE, Scrubber, without_comments
 from signoff._core.text import digest, line
 from signoff._journal.harden import Ledger
 from signoff._loops.harden.terrain import bounds_in_words, line_now
+from signoff._loops.harden.work import cycles_before_series
 from signoff._roles.harden_replies import Report, Reports, Script
 from signoff._roles.team import NoUsableReply
 from signoff._step.workshop import Workshop
@@ -22,8 +23,19 @@ def search(shop: Workshop, cycle: CycleRecord) -> None:
     reports = _ask(shop, cycle, known)
     if cycle.tests_first and not any(report.kind == "test" for report in reports):
         reports += _first_tests(shop, cycle)
-    new: list[FlawRecord] = []
     named = {_in_the_project(shop, report.path) for report in reports}
+    retried = [flaw for flaw in known if _is_due_again(shop, flaw)]
+    new = [
+        flaw._with(
+            id=f"f{ledger.next_number() + index}",
+            cycle=cycle.number,
+            line=line_now(shop, flaw, then=bases[flaw.cycle], now=cycle.base),
+            state="reported",
+            evidence="",
+            reason="",
+        )
+        for index, flaw in enumerate(retried)
+    ]
     known_now = [
         flaw._with(line=line_now(shop, flaw, then=bases[flaw.cycle], now=cycle.base))
         if flaw.path in named
@@ -38,7 +50,13 @@ def search(shop: Workshop, cycle: CycleRecord) -> None:
     with shop.journal.transaction():
         for flaw in new:
             ledger.put(flaw)
-        ledger.put_cycle(cycle._with(stage="confirm", duplicates=len(reports) - len(new)))
+        for flaw in retried:
+            ledger.forget(flaw)
+        ledger.put_cycle(cycle._with(stage="confirm", duplicates=len(retried) + len(reports) - len(new)))
+
+
+def _is_due_again(shop: Workshop, flaw: FlawRecord) -> bool:
+    return shop.config.harden.retry and flaw.state == "skipped" and flaw.cycle <= cycles_before_series(shop)
 
 
 def _ask(shop: Workshop, cycle: CycleRecord, known: list[FlawRecord]) -> list[Report]:

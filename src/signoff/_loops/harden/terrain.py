@@ -26,7 +26,9 @@ def product_files(shop: Workshop, commit: str) -> dict[str, int]:
         if covers(settings, path) and not path.endswith((".pyc", ".so"))
     }
     if not blobs:
-        raise Halt("error", "there is no committed code to harden; check `include` and `exclude`")
+        given = {"include": settings.include, "exclude": settings.exclude}
+        patterns = (f"; `{name}` is {', '.join(globs)}" for name, globs in given.items() if globs)
+        raise Halt("error", f"there is no committed code to harden{''.join(patterns)}")
     return dict(zip(blobs, shop.store.sizes(blobs.values()), strict=True))
 
 

@@ -17,6 +17,12 @@ from signoff._step.step import verified_step
 from signoff._step.workshop import Workshop
 
 AUTHOR = "harden loop"
+BEFORE_SERIES = "cycles before this series"
+"""A series is the cycles since the last run that ended `done`."""
+
+
+def cycles_before_series(shop: Workshop) -> int:
+    return int(shop.journal.recall(BEFORE_SERIES) or 0)
 
 
 def is_the_work(edit: Edit) -> bool:
