@@ -26,6 +26,10 @@ def test_a_submission_meets_every_check_and_may_be_mended(calc):
     assert calc.statuses()["fix"] == "in_progress"
 
     clone = Path(claimed["clone"])
+    with signoff.Project(clone) as project:
+        assert project.root == calc.root
+        with pytest.raises(signoff.UsageError, match="it comes after fix"):
+            project.claim("later")
     (clone / "calc.py").write_text(FIXED.replace("a + b", "5"))
     refused = calc.json("task", "submit", "fix", "-m", "All tests pass", code=1)
     assert [finding["check"] for finding in refused["findings"]] == ["hidden"]

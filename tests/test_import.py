@@ -156,7 +156,7 @@ def test_importing_again_applies_only_what_the_file_changed(project):
     edited = SPECKIT.replace("Tidy up", "Sweep up").replace("[ ] T003", "[x] T003").replace("[X]", "[ ]")
     again = load(project, edited.replace("- [x] **T002** [P] Buy brushes\n", "- [ ] T005 Rest\n"))
     assert (again.added, again.updated) == (("T005",), ("T001", "T003", "T004"))
-    assert "still on the board (1): T002" in again.notes[-1]
+    assert "`signoff task drop ID` (1): T002 (Buy brushes)" in again.notes[-1]
     tasks = {task.id: task for task in project.tasks()}
     assert (tasks["T001"].status, tasks["T003"].status, tasks["T004"].lane) == ("todo", "unverified", "human")
     assert [c.command or c.text for c in project.show("T004").contract.criteria] == [

@@ -37,6 +37,7 @@ async def converse(lab):
         assert (await call("submit", lease=claimed["lease"], wait=0))["verdict"] == "pending"
         assert (await call("verdict", lease=claimed["lease"], wait=300))["verdict"] == "waiting"
         assert "needs `approve` or `reject`" in await call("answer", id="gate", text="approve", fails=True)
+        assert "'checks'" in await call("add_task", title="x", check="false", fails=True)
         await call("approve", id="gate", fails=True)
         assert "there is a task 'gate' already" in await call("add_task", title="x", id="gate", fails=True)
 

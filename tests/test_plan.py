@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+import signoff
+from signoff._api.editing import composed
 from signoff._core.cards import Card
-from signoff._core.contract import Contract
+from signoff._core.contract import Contract, Criterion, settled
 from signoff._core.plan import Plan, Requirement, Retraction, holes, misquotes
 from signoff._core.records import Goal, Task
-from signoff._core.schedule import Snapshot, ready
+from signoff._core.schedule import AuditGoal, Snapshot, claimable, next_submission, ready
 from tests.dictation import (
     CHECKED,
     CZECH,
@@ -149,3 +151,44 @@ def test_a_planned_phase_waits_for_a_parked_one(planned, ids):
     ]
     board = Snapshot(tasks=tasks, goals=[Goal(id=1, intent="x", status="open", planned=planned)])
     assert [task.id for task in ready(board)] == ids
+
+
+def test_nothing_of_a_phase_is_claimed_before_the_audit_of_the_last():
+    tasks = [Task(id="b", title="b", status="todo", goal=1, phase=2)]
+    goal = Goal(id=1, intent="x", status="open", planned=True)
+    board = Snapshot(tasks=tasks, goals=[goal])
+    assert (claimable(board), next_submission(board)) == ([], AuditGoal(goal, 1, final=False))
+    assert claimable(Snapshot(tasks=tasks, goals=[goal._with(audited_phase=1)])) == tasks
+
+
+def test_a_plan_that_was_put_aside_goes_on_and_one_call_starts_it(lab, monkeypatch):
+    read = say(language="English", requirements=[{"text": "Add up", "quote": ENGLISH.wish}])
+    lab.script(planner=[read, say(questions=[{"text": "Colour?", "suggestion": "None"}])])
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    for name, value in lab.env.items():
+        monkeypatch.setenv(name, value)
+    words = ENGLISH.transcript(300)
+    asked = lab.json("plan", words, code=4)
+    lab.script(planner=[{"say": "junk"}])
+    assert "plan 1 is put aside" in lab.json("plan", "No, leave it out", code=1)["plan"]["notes"][0]
+    calls = len(lab.roles())
+    with signoff.Project(lab.root) as project:
+        again = project.start_plan(words)
+        assert (again.stop, again.working, len(lab.roles())) == ("waiting", False, calls)
+        assert [question.model_dump() for question in again.questions] == asked["questions"]
+        lab.script(planner=[held(lab, {"say": "junk"})])
+        started = project.start_plan(yes=True)
+        assert (started.stop, started.working, started.questions) == (None, True, ())
+        (lab.shared / "go").touch()
+        ended = project.planned(wait=300)
+        assert (ended.stop, ended.working, ended.plan.stage) == ("error", False, "drafting")
+
+
+def test_a_criterion_that_is_given_again_stays_as_it_is():
+    examined = Criterion(text="It adds", command="pytest a", examined=True, files={"test_a.py": "x"})
+    twin = examined._with(text="c1 also holds for other inputs", hidden=True)
+    old = settled(Contract(title="Add", criteria=(examined, Criterion(text="Fast", command="bench"), twin)))
+    more = composed(old, checks=["lint", "bench"], criteria=["It adds"])
+    assert (more.criteria[:3], more.criteria[3].command) == (old.criteria, "lint")
+    assert [c.text for c in composed(old, criteria=["It sums"]).criteria] == ["Fast", "It sums"]

@@ -3,16 +3,15 @@
 import os
 from typing import Literal
 
-from signoff._api import running
+from signoff._api import lender, running
 from signoff._api.home import Home
 from signoff._core.contract import locked_files
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.model import Frozen
 from signoff._core.records import Finding, Task, for_agents
-from signoff._core.schedule import ready
-from signoff._core.text import line
+from signoff._core.schedule import Snapshot, claimable, unmet
+from signoff._core.text import line, some
 from signoff._host import locks
-from signoff._host.repo import Repo
 from signoff._host.site import Site
 from signoff._host.store import Store
 from signoff._journal import Journal
@@ -23,7 +22,6 @@ from signoff._step.outside import clone_of
 from signoff._step.workshop import settings_for
 
 _MAX_SECONDS = 30 * 86400
-_ORIGIN = "project"
 
 
 class Claimed(Frozen):
@@ -51,6 +49,7 @@ class Submitted(Frozen):
     """What did not pass. Of a hidden check, only that it failed."""
     lease: str | None
     """Set while the clone may be mended and submitted again."""
+    clone: str
 
 
 def claim(home: Home, id: str | None, *, holder: str, seconds: float) -> Claimed | None:
@@ -72,7 +71,7 @@ def claim(home: Home, id: str | None, *, holder: str, seconds: float) -> Claimed
     try:
         clone = clone_of(site, lease)
         site.prepare(clone, site.store.with_files(base, locked_files(journal.board.contract(task))))
-        (clone.folder / _ORIGIN).write_bytes(os.fsencode(home.repo.root))
+        lender.mark(clone.folder, home.repo)
     except BaseException:
         journal.leases.end(lease, "its clone could not be made")
         raise
@@ -82,7 +81,7 @@ def claim(home: Home, id: str | None, *, holder: str, seconds: float) -> Claimed
 def _choose(journal: Journal, id: str | None) -> Task | None:
     """The first ready task that has no verified work on its way to the branch."""
     board = snapshot(journal)
-    for task in ready(board):
+    for task in claimable(board):
         last = journal.attempts.of(task.id)[-1:] if id in (None, task.id) else None
         if last is not None and not any(
             a.stage in ("proving", "passed") and a.version == task.version for a in last
@@ -90,10 +89,19 @@ def _choose(journal: Journal, id: str | None) -> Task | None:
             return task
     if id is None:
         return None
-    task = journal.board.get(id)
-    why = "it waits for earlier tasks, or for `signoff run` to finish it"
-    state = ", ".join(filter(None, (task.status.replace("_", " "), task.reason)))
-    raise UsageError(f"{id} cannot be claimed: " + (why if task.status == "todo" else f"it is {state}"))
+    raise UsageError(f"{id} cannot be claimed: {_obstacle(journal.board.get(id), board)}")
+
+
+def _obstacle(task: Task, board: Snapshot) -> str:
+    if task.id in board.lent:
+        return f"it is {task.reason}; `signoff task renew {task.id}` shows its clone"
+    if task.status != "todo":
+        return "it is " + ", ".join(filter(None, (task.status.replace("_", " "), task.reason)))
+    if earlier := unmet(task, board):
+        return f"it comes after {some(earlier)}"
+    if task not in claimable(board):
+        return f"it is in phase {task.phase}, and the phase before must be finished and pass its audit"
+    return "its work is done, and `signoff run` takes that to the branch"
 
 
 def _base(home: Home, store: Store) -> str:
@@ -110,17 +118,6 @@ def _base(home: Home, store: Store) -> str:
     tip = repo.tip()
     head = None if tip and home.is_running() else repo.head()
     return head if head and (tip is None or repo.git.contains(head, tip)) else tip or store.void
-
-
-def origin(home: Home, name: str | None) -> tuple[Home, str]:
-    """Inside a clone, the project and the lease go without saying."""
-    folder = home.repo.root.parent.parent
-    if folder.name.startswith("lease-") and (folder / _ORIGIN).is_file():
-        root = home.repo.root / os.fsdecode((folder / _ORIGIN).read_bytes())
-        return Home(Repo.find(root)), name or folder.name
-    if name is None:
-        raise UsageError("name the task or its lease, or run this inside the clone")
-    return home, name
 
 
 def live_lease(home: Home, name: str) -> Lease:
@@ -141,8 +138,7 @@ def live_lease(home: Home, name: str) -> Lease:
     return lease
 
 
-def renew(home: Home, name: str | None) -> Claimed:
-    home, name = origin(home, name)
+def renew(home: Home, name: str) -> Claimed:
     journal, site = home.reading(), Site(home.repo, home.config())
     with journal.transaction():
         lease = live_lease(home, name)
@@ -172,8 +168,7 @@ def renew(home: Home, name: str | None) -> Claimed:
     )
 
 
-def release(home: Home, name: str | None) -> Task:
-    home, name = origin(home, name)
+def release(home: Home, name: str) -> Task:
     journal = home.reading()
     with journal.transaction():
         lease = live_lease(home, name)

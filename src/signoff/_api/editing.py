@@ -40,27 +40,49 @@ def composed(
     criteria: Sequence[str] | None = None,
     **fields: Any,
 ) -> Contract:
-    """The old contract, if any, with each kind of thing that is given in place of what it had."""
+    """The old contract, if any, with each kind of thing that is given in place of what it had.
+
+    A check or a criterion that is given again stays as it is, and where it is.
+    """
 
     def given(values: Sequence[str] | None) -> list[str]:
         return [value for value in values or () if value or not old]
 
     changes = {k: given(v) if isinstance(v, list | tuple) else v for k, v in fields.items() if v is not None}
     kinds = {"check": checks, "hidden": hidden_checks, "criterion": criteria}
-    new = [
-        *({"text": "The command passes", "command": command} for command in given(checks)),
-        *({"text": "The hidden command passes", "command": c, "hidden": True} for c in given(hidden_checks)),
-        *({"text": text} for text in given(criteria)),
-    ]
+    wanted = {kind: [value.strip() for value in given(values)] for kind, values in kinds.items()}
     retitled = bool(changes.get("title"))
-    kept = [
-        c.model_dump()
-        for c in (_users_own(old, reworded=retitled or bool(changes.get("problem"))) if old else ())
-        if kinds["criterion" if c.examined or not c.command else "hidden" if c.hidden else "check"] is None
-        and not (old and c.text == old.title and not c.command and (new or retitled))
+    held = _users_own(old, reworded=retitled or bool(changes.get("problem"))) if old else []
+
+    def stays(c: Criterion) -> bool:
+        kind, value = _kind(c)
+        if c.examined and c.hidden:
+            return any(
+                stays(other) for other in held if not other.hidden and c.text.startswith(f"{other.id} ")
+            )
+        is_placeholder = old and c.text == old.title and not c.command and (any(wanted.values()) or retitled)
+        return value in wanted[kind] or (kinds[kind] is None and not is_placeholder)
+
+    kept = list(filter(stays, held))
+    fresh = {
+        kind: [v for v in values if (kind, v) not in map(_kind, kept)] for kind, values in wanted.items()
+    }
+    new = [
+        *({"text": "The command passes", "command": command} for command in fresh["check"]),
+        *({"text": "The hidden command passes", "command": c, "hidden": True} for c in fresh["hidden"]),
+        *({"text": text} for text in fresh["criterion"]),
     ]
     with user_input():
-        return Contract.model_validate((old.model_dump() if old else {}) | changes | {"criteria": kept + new})
+        return Contract.model_validate(
+            (old.model_dump() if old else {}) | changes | {"criteria": [*kept, *new]}
+        )
+
+
+def _kind(criterion: Criterion) -> tuple[str, str]:
+    """Under which option the user gives it, and in which words."""
+    if criterion.examined or not criterion.command:
+        return "criterion", criterion.text
+    return "hidden" if criterion.hidden else "check", criterion.command
 
 
 def _users_own(contract: Contract, *, reworded: bool) -> list[Criterion]:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -31,6 +30,8 @@ from signoff._step.workshop import Workshop
 _MAX_ATTACHED = 100_000_000
 _TAKE_SUGGESTION = "+"
 _LOG = "plan.log"
+_A_GLANCE = 0.05
+"""Whoever else tests the log's lock holds it for less than this."""
 
 
 class Planned(Frozen):
@@ -39,6 +40,8 @@ class Planned(Frozen):
     stop: Stop | None
     """It is "done" once it is on the board, "waiting" for answers, and None while it is worked on."""
     reason: str
+    working: bool
+    """A planner is at work on it now."""
     questions: tuple[Question, ...]
     """The open ones, most consequential first."""
     file: str | None
@@ -80,8 +83,16 @@ def _publish(home: Home, *, replace: bool = False) -> None:
         home.writing().remember(f"wrote plan {plan.id}", digest(text))
 
 
+def _is_running(home: Home) -> bool:
+    """Whether the live run, if there is one, is the latest plan's."""
+    journal = home.reading()
+    run, ours = journal.runs.last(), journal.recall(f"run of plan {_latest(journal).id}")
+    return bool(run and not run.stop and ours == str(run.id) and home.is_running())
+
+
 def view(home: Home, finish: Finish | None = None) -> Planned:
     journal = home.reading()
+    working = _is_running(home) or running.outlasts(home, _LOG, _A_GLANCE)
     plan, run = _latest(journal), journal.runs.last()
     stop: Stop | None = None
     reason, questions, path = f"it is at the stage {plan.stage!r}", open_questions(plan), _file(home, plan)
@@ -91,10 +102,15 @@ def view(home: Home, finish: Finish | None = None) -> Planned:
         stop, reason = "done", "the plan is on the board"
     elif questions:
         stop, reason = "waiting", f"open: {some([question.id for question in questions])}"
-    elif run and run.stop and journal.recall(f"run of plan {plan.id}") == str(run.id):
+    elif not working and run and run.stop and journal.recall(f"run of plan {plan.id}") == str(run.id):
         stop, reason = run.stop, run.reason
     return Planned(
-        stop=stop, reason=reason, questions=tuple(questions), file=str(path) if path else None, plan=plan
+        stop=stop,
+        reason=reason,
+        working=working,
+        questions=tuple(questions),
+        file=str(path) if path else None,
+        plan=plan,
     )
 
 
@@ -116,7 +132,7 @@ def intent_in(home: Home, path: Path) -> str:
 
 
 def _begin(home: Home, intent: str, attach: Sequence[Path]) -> None:
-    """The same words again resume their plan. Other words put an unfinished one aside."""
+    """Other words put an unfinished plan aside, and its own words take it up again."""
     if not (intent.strip() and len(intent) <= MAX_INTENT):
         raise UsageError(f"the intent must have 1 to {MAX_INTENT:,} characters, and has {len(intent):,}")
     names = tuple(path.name for path in attach)
@@ -138,8 +154,15 @@ def _begin(home: Home, intent: str, attach: Sequence[Path]) -> None:
                 return
         if goals:
             raise UsageError(f"these words are goal {goals[0].id} already; `signoff run` works on it")
-        folder = plan_folder(home.repo, journal.plans.begin(intent, names)) / "attached"
+        aside = f"plan {plan.id} is put aside; give its words again to go on with it" if plan else ""
+        notes = (aside,) if plan and plan.goal is None else ()
+        earlier, begun = journal.plans.unfinished(intent), journal.plans.begin(intent, names)
+        folder = plan_folder(home.repo, begun) / "attached"
         folder.mkdir(parents=True, exist_ok=True)
+        if earlier and set(names) <= set(earlier.attached):
+            shutil.copytree(plan_folder(home.repo, earlier) / "attached", folder, dirs_exist_ok=True)
+            begun = earlier._with(id=begun.id)
+        journal.plans.save(begun._with(notes=notes))
         for path in attach:
             shutil.copyfile(path, folder / path.name)
 
@@ -223,6 +246,15 @@ def load(home: Home, text: str, *, agent: str | None, listener: Listener | None)
     return finish
 
 
+def _enter(home: Home, intent: str | None, attach: Sequence[Path], agent: str | None) -> None:
+    home.require_work_branch()
+    if attach and intent is None:
+        raise UsageError("files are attached together with the intent")
+    if intent is not None:
+        running.staff(home, agent)
+        _begin(home, intent, attach)
+
+
 def carry_on(
     home: Home,
     intent: str | None,
@@ -233,14 +265,9 @@ def carry_on(
     wait: float | None,
     listener: Listener | None,
 ) -> Planned:
-    home.require_work_branch()
-    if attach and intent is None:
-        raise UsageError("files are attached together with the intent")
-    if intent is not None:
-        running.staff(home, agent)
-        _begin(home, intent, attach)
+    _enter(home, intent, attach, agent)
     if wait is not None:
-        return _in_the_background(home, yes, agent, wait)
+        return awaited(home, wait) if _launch(home, yes, agent) else view(home)
     journal, finish = home.reading(), None
     if (edited := _edited(home, _latest(journal))) is not None:
         finish = load(home, edited, agent=agent, listener=listener)
@@ -269,19 +296,29 @@ def _advance(home: Home, plan: Plan, agent: str | None, listener: Listener | Non
     return running.conduct(home, *running.staff(home, agent), loop, listener=listener, enter=is_new)
 
 
-def _in_the_background(home: Home, yes: bool, agent: str | None, wait: float) -> Planned:
-    deadline = time.monotonic() + wait
-    # A process that has just asked its questions may take a moment to end, and knows of no answers.
-    if running.outlasts(home, _LOG, 0) and (now := awaited(home, max(wait, 2))).stop != "waiting":
-        return now
+def _launch(home: Home, yes: bool, agent: str | None) -> bool:
+    """Leave what there is to do to a process of its own. Says whether there is one."""
+    if yes and _edited(home, _latest(home.reading())) is None:
+        answer(home, {}, assume_the_rest=True)
+    # A process that has just asked its questions takes a moment to end, and knows of no answers.
+    if running.outlasts(home, _LOG, _A_GLANCE if _is_running(home) else 3):
+        return True
     plan = _latest(home.reading())
-    at_rest = plan.stage == "ready" or (open_questions(plan) and not yes)
-    if at_rest and _edited(home, plan) is None:
+    if (plan.stage == "ready" or open_questions(plan)) and _edited(home, plan) is None:
         _publish(home)
-        return view(home)
+        return False
     options = [*(["--yes"] if yes else []), *([f"--agent={agent}"] if agent else [])]
     running.spawn(home, ["plan", *options], _LOG)
-    return awaited(home, deadline - time.monotonic())
+    return True
+
+
+def start(home: Home, intent: str | None, *, yes: bool, agent: str | None) -> Planned:
+    _enter(home, intent, (), agent)
+    if not _launch(home, yes, agent):
+        return view(home)
+    while not _is_running(home) and running.outlasts(home, _LOG, 0.1):
+        pass
+    return awaited(home, _A_GLANCE)
 
 
 def awaited(home: Home, wait: float) -> Planned:

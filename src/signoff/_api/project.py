@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from signoff._api import views
+from signoff._api import lender, views
 from signoff._api.home import Home
 from signoff._api.views import Status, TaskDetail
 from signoff._core.contract import LANES, Contract, Lane
@@ -37,8 +38,11 @@ class Project:
     # Methods import what only they need, so that `status` does not pay for `run`.
 
     def __init__(self, path: str | os.PathLike[str] = ".", *, branch: str | None = None) -> None:
-        """`branch` opens the board that `research` or `harden` keeps, and not that of `signoff/work`."""
-        repo = Repo.find(Path(path))
+        """`branch` opens the board that `research` or `harden` keeps, and not that of `signoff/work`.
+
+        A path in a claimed clone stands for the project that lent it.
+        """
+        repo, self._lease = lender.behind(Repo.find(Path(path)))
         known = [WORK_BRANCH, *(board.branch for board in repo.boards())] if branch else []
         if branch and branch not in known:
             raise UsageError(f"signoff has no board for {branch!r}; {nearest(branch, known)}")
@@ -138,6 +142,14 @@ class Project:
             self._home, intent, attach=files, yes=yes, agent=agent, wait=wait, listener=listener
         )
 
+    def start_plan(
+        self, intent: str | None = None, *, yes: bool = False, agent: str | None = None
+    ) -> "Planned":
+        """Like `plan`, in a process of its own. Returns once that is at work, or has ended."""
+        from signoff._api import planning
+
+        return planning.start(self._home, intent, yes=yes, agent=agent)
+
     def answer_plan(self, answers: Mapping[str, str]) -> None:
         """Store answers by question id. `plan` goes on from them."""
         from signoff._api import planning
@@ -194,16 +206,21 @@ class Project:
 
         return claiming.claim(self._home, id, holder=holder, seconds=seconds)
 
+    def _named(self, lease: str | None) -> str:
+        if name := lease or self._lease:
+            return name
+        raise UsageError("name the task or its lease, or run this inside the clone")
+
     def renew(self, lease: str | None = None) -> "Claimed":
         """Start a lease's time anew. Here and below, a task's id may stand for its lease."""
         from signoff._api import claiming
 
-        return claiming.renew(self._home, lease)
+        return claiming.renew(self._home, self._named(lease))
 
     def release(self, lease: str | None = None) -> Task:
         from signoff._api import claiming
 
-        return claiming.release(self._home, lease)
+        return claiming.release(self._home, self._named(lease))
 
     def submit(
         self,
@@ -217,7 +234,9 @@ class Project:
         """Send the clone through the verified step: here, or with `wait`, in a process of its own."""
         from signoff._api import submitting
 
-        return submitting.submit(self._home, lease, message, agent=agent, wait=wait, listener=listener)
+        return submitting.submit(
+            self._home, self._named(lease), message, agent=agent, wait=wait, listener=listener
+        )
 
     def verdict(self, lease: str, *, wait: float = 0) -> "Submitted":
         """What became of the last submission, after waiting up to so many seconds for it."""
@@ -384,8 +403,10 @@ class Project:
         """Ask live runs to stop, or end the call that a killed one left. False if there is neither."""
         from signoff._api import channels
 
-        homes = [self._home, *(self._home.others() if self._home.repo.branch == WORK_BRANCH else ())]
-        stopped = [channels.stop(home, after_task=after_task) for home in homes]
+        stopped = [channels.stop(self._home, after_task=after_task)]
+        for other in self._home.others() if self._home.repo.branch == WORK_BRANCH else ():
+            with closing(other):
+                stopped.append(channels.stop(other, after_task=after_task))
         return any(stopped)
 
     def lessons(self) -> list[Lesson]:

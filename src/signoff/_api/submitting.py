@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from signoff._api import running
-from signoff._api.claiming import Submitted, failures, live_lease, origin
+from signoff._api.claiming import Submitted, failures, live_lease
 from signoff._api.home import Home
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.records import FINISHED
@@ -26,14 +26,13 @@ def _log(home: Home, lease: Lease) -> Path:
 
 def submit(
     home: Home,
-    name: str | None,
+    name: str,
     message: str,
     *,
     agent: str | None,
     wait: float | None,
     listener: Listener | None,
 ) -> Submitted:
-    home, name = origin(home, name)
     if len(message) > _MAX_CLAIM:
         raise UsageError(f"the message may have up to {count(_MAX_CLAIM, 'character')}")
     journal, lease = home.reading(), live_lease(home, name)
@@ -87,6 +86,7 @@ def verdict(home: Home, name: str, wait: float) -> Submitted:
         raise UsageError(f"there is no lease {name!r}")
     if not (lease := leases[-1]).submissions:
         raise UsageError(f"nothing was submitted under {name}")
+    clone = str(clone_of(Site(home.repo, home.config()), lease).tree)
     while True:
         in_hand = home.is_running() or running.outlasts(home, _log(home, lease), 0)
         if (lease := journal.leases.get(lease.id)).state != "submitted":
@@ -95,7 +95,11 @@ def verdict(home: Home, name: str, wait: float) -> Submitted:
             running.raise_logged(home, _log(home, lease))
         if not in_hand or time.monotonic() >= deadline:
             return Submitted(
-                verdict="pending", task=journal.board.get(lease.task), findings=(), lease=lease.id
+                verdict="pending",
+                task=journal.board.get(lease.task),
+                findings=(),
+                lease=lease.id,
+                clone=clone,
             )
         time.sleep(0.1)
     task = journal.board.get(lease.task)
@@ -107,4 +111,5 @@ def verdict(home: Home, name: str, wait: float) -> Submitted:
         task=task,
         findings=() if accepted else tuple(failures(journal, task.id)),
         lease=lease.id if lease.state == "held" else None,
+        clone=clone,
     )

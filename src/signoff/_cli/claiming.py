@@ -31,7 +31,7 @@ def claim(
         say(claimed.brief)
         _print_lease(claimed)
     else:
-        say("No task is ready to be claimed; `signoff status` says why.")
+        say("No task is ready to be claimed; `signoff task claim ID` says what one waits for.")
     sys.exit(0 if claimed else EXIT_CODES["stuck"])
 
 
@@ -65,7 +65,7 @@ def submit(
             say(f"  {finding.check}: {finding.summary}", "fail")
             say(indented(finding.output[-2000:]))
         if result.lease:
-            say(f"Mend the clone, then: signoff task submit {result.lease}")
+            say(f"Mend the clone, {result.clone}\nThen: signoff task submit {result.lease}")
     sys.exit({"accepted": 0, "waiting": EXIT_CODES["waiting"]}.get(result.verdict, 1))
 
 

@@ -58,7 +58,11 @@ def export(
     as_json = as_json or bool(file and file.suffix.lower() == ".json")
     text = open_project().export_tasks("json" if as_json else "markdown")
     if file and str(file) != "-":
-        file.write_text(text, encoding="utf-8")
+        try:
+            file.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"cannot write {file}: {error.strerror}") from error
+        typer.echo(f"Wrote {file}, as {'JSON' if as_json else 'Markdown'}.", err=True)
     else:
         sys.stdout.buffer.write(text.encode())
     if "\n  - Hidden: yes" in text or '"hidden": true' in text:

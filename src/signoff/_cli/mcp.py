@@ -19,7 +19,9 @@ class Host(StrEnum):
 
 @app.command()
 def mcp(
-    project: Annotated[Path, typer.Option(help="The project's folder.")] = Path(),
+    project: Annotated[
+        Path, typer.Option(exists=True, file_okay=False, help="The project's folder.")
+    ] = Path(),
     agent: Annotated[str | None, typer.Option(help="For runs, if signoff.toml names no agent.")] = None,
 ) -> None:
     """Serve the board to another agent, over MCP on stdin and stdout."""

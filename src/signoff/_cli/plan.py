@@ -44,6 +44,8 @@ def plan(
 
     project, can_ask = open_project(), is_interactive() and not as_json
     if show:
+        if not as_json and not ((now := project.planned()).questions or now.plan.tasks):
+            raise UsageError(f"plan {now.plan.id} is not drafted yet; `signoff plan` goes on with it")
         emit(project.planned()) if as_json else sys.stdout.buffer.write(project.plan_markdown().encode())
         return
     if source and intent is not None:
@@ -53,6 +55,8 @@ def plan(
     elif intent is None and not answer and _is_piped():
         intent = read_source(Path("-")) or None
     if answer:
+        if not all("=" in pair for pair in answer):
+            raise UsageError('name the question too: --answer "Q1=your answer"')
         project.answer_plan(dict(pair.partition("=")[::2] for pair in answer))
 
     def advance(chosen: str | None) -> "Planned":
@@ -108,6 +112,8 @@ def _print(planned: "Planned") -> None:
     if planned.questions:
         for question in planned.questions:
             _print_question(question, plan)
+        for note in plan.notes:
+            say(f"\nNote: {note}", "note")
         say(f"\nAnswer in {planned.file}, then: signoff plan", "waiting", bold=True)
         say('Or: signoff plan --answer "Q1=...", or signoff plan --yes to assume the suggestions')
     elif planned.stop == "done":

@@ -122,7 +122,9 @@ def misquotes(plan: Plan, intent: str) -> Iterator[str]:
         if folded(quote) not in said:
             return f"its quote is not in the intent: {line(quote, 80)!r}"
         short = len(folded(quote).encode()) < min(_SHORTEST_QUOTE, len(said.encode()))
-        return f"its quote is too short to show anything: {quote!r}" if short else None
+        return (
+            f"its quote {quote!r} is too short; give {_SHORTEST_QUOTE} characters or more" if short else None
+        )
 
     for retraction in plan.retractions:
         if problem := fault(retraction.text) or fault(retraction.by):

@@ -105,8 +105,11 @@ def next_submission(board: Snapshot) -> Action:
     for task in board.tasks:
         if task.id in board.submitted:
             return Work(task)
+    for goal in board.goals:
+        if goal.planned and (audit := _audit_due(goal, board)):
+            return audit
     action = next_action(board)
-    return action if isinstance(action, Finish) else Finish("stopped", "only submitted work was verified")
+    return action if isinstance(action, Finish) else Finish("stopped", "`task submit` starts no other work")
 
 
 def ready(board: Snapshot) -> list[Task]:
@@ -119,10 +122,16 @@ def ready(board: Snapshot) -> list[Task]:
     due = [task for task in board.tasks if task.phase <= phases.get(task.goal or 0, task.phase)]
     wanted = {id for task in due if task.goal in phases for id in task.after} | {task.id for task in due}
     free = (task for task in board.tasks if task.id in wanted and task.status == "todo")
-    return sorted((task for task in free if not _unmet(task, board)), key=lambda task: task.phase)
+    return sorted((task for task in free if not unmet(task, board)), key=lambda task: task.phase)
 
 
-def _unmet(task: Task, board: Snapshot) -> list[str]:
+def claimable(board: Snapshot) -> list[Task]:
+    """What is ready, but for a plan whose last phase has yet to pass its audit."""
+    held = {g.id for g in board.goals if g.planned and (g.status != "open" or _audit_due(g, board))}
+    return [task for task in ready(board) if task.goal not in held]
+
+
+def unmet(task: Task, board: Snapshot) -> list[str]:
     return [other for other in task.after if board.statuses.get(other) not in FINISHED]
 
 

@@ -43,6 +43,8 @@ def read_sheet(text: str) -> Sheet:
         return sheet
     if not start.startswith(("{", "[")) and re.search(r'(?m)^\[?\s{0,9}\{\s{0,9}"', text[:2000]):
         raise UsageError("something stands before its JSON, such as a comment or a code fence; take that out")
+    if re.search(r"(?m)^## Task \S+: ", text):
+        raise UsageError("a task list in signoff's own form must start with `<!-- signoff tasks 1 -->`")
     raise UsageError(f"it holds no task in a known format: {_KNOWN}")
 
 

@@ -120,6 +120,8 @@ def _criterion_node(criterion: Criterion, covers: tuple[str, ...]) -> Node:
 
 
 def read_card(node: Node) -> Card:
+    for check in node.all("check"):
+        raise check.error("a Check must be indented under a `- Criterion:`")
     node.allow(f"status reason phase lane after keep-green problem interface criterion {' '.join(_LISTS)}")
     for child in node.children:
         child.allow("check covers hidden examined file" if child.key == "criterion" else "")

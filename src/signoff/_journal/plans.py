@@ -23,5 +23,11 @@ class Plans:
         stored = self._db.value("SELECT plan FROM plans ORDER BY id DESC LIMIT 1")
         return Plan.model_validate_json(stored) if stored else None
 
+    def unfinished(self, intent: str) -> Plan | None:
+        """The last plan for these words, unless it reached the board."""
+        stored = self._db.value("SELECT plan FROM plans WHERE intent = ? ORDER BY id DESC LIMIT 1", intent)
+        plan = Plan.model_validate_json(stored) if stored else None
+        return plan if plan and plan.goal is None else None
+
     def intent(self, plan: Plan) -> str:
         return str(self._db.value("SELECT intent FROM plans WHERE id = ?", plan.id))

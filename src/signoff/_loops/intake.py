@@ -243,5 +243,6 @@ class Intake:
                 self.journal.board.move(id, "dropped", "taken out of the plan")
                 self._note("taken out of the plan, and so dropped", id)
             else:
-                self._note("no longer in the file, but still on the board", id)
+                what = "no longer in the file, but worked on until `signoff task drop ID`"
+                self._note(what, f"{id} ({self.journal.board.get(id).title})")
         return left if self.sheet.format == PLAN else []

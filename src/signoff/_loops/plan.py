@@ -45,7 +45,8 @@ def plan_loop(shop: Workshop) -> Finish:
     while plan.stage != "ready":
         if waiting := open_questions(plan):
             return Finish("waiting", f"the plan has {count(len(waiting), 'open question')}")
-        journal.log("plan", f"planning: {plan.stage}")
+        if plan.stage != "mending" or any(holes(plan)):
+            journal.log("plan", f"planning: {plan.stage}")
         try:
             plan = journal.plans.save(_STAGES[plan.stage](shop, plan))
         except NoUsableReply as error:
@@ -160,7 +161,7 @@ def _attack(shop: Workshop, plan: Plan) -> Plan:
     try:
         return _ask(shop, plan, "plan_attacking", Critique, accept, role="critic")
     except NoUsableReply as error:
-        return plan._with(stage="mending", notes=(f"nobody has attacked this plan: {error}",))
+        return plan._with(stage="mending", notes=(*plan.notes, f"nobody has attacked this plan: {error}"))
 
 
 def _mend(shop: Workshop, plan: Plan) -> Plan:

@@ -13,6 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import ToolAnnotations
 
 from signoff._core.errors import SignoffError
+from signoff._core.table import nearest
 
 Tool = Callable[..., Any]
 
@@ -34,8 +35,21 @@ def _explained(tool: Tool) -> Tool:
     return call
 
 
+class _Strict(MCPServer):
+    """The SDK drops an argument that it does not know, so a misspelt check would guard nothing."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in (tool for tool in await self.list_tools() if tool.name == name):
+            known = list(tool.input_schema.get("properties", ()))
+            for given in (given for given in arguments if given not in known):
+                raise ToolError(
+                    f"{name} takes no {given!r}" + (f"; {nearest(given, known)}" if known else "")
+                )
+        return await super().call_tool(name, arguments, context)
+
+
 def serve(instructions: str, *, reading: Sequence[Tool], acting: Sequence[Tool]) -> None:
-    server = MCPServer("signoff", instructions=instructions, version=version("signoff"), log_level="WARNING")
+    server = _Strict("signoff", instructions=instructions, version=version("signoff"), log_level="WARNING")
     for tool in (*reading, *acting):
         server.add_tool(
             _explained(tool),
