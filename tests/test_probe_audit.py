@@ -45,7 +45,31 @@ def tree():
             "message": message,
             "parent": {0: "root", 6: "n0"}.get(number, f"n{number - 1}"),
         }
+    unseen = (
+        {"recipient": "python", "content": {"content_type": "code", "text": "# four bathrooms"}},
+        {"content": {"content_type": "reasoning_recap", "content": "Thought of four bathrooms"}},
+        {
+            "metadata": {"is_visually_hidden_from_conversation": True},
+            "content": {"parts": ["Four bathrooms."]},
+        },
+    )
+    for number, message in enumerate(unseen):
+        nodes[f"u{number}"] = {
+            "message": message | {"author": {"role": "assistant"}},
+            "parent": nodes["n3"]["parent"],
+        }
+        nodes["n3"]["parent"] = f"u{number}"
     return {"title": "House", "mapping": nodes, "current_node": "n5"}
+
+
+def retried():
+    """An export that lists every message, also the first try at a reply."""
+    messages = [
+        {"uuid": f"m{n}", "parent_message_uuid": f"m{n - 1}", "sender": role, "text": text}
+        for n, (role, text) in enumerate(CHAT)
+    ]
+    first_try = messages[1] | {"uuid": "old", "text": "It has four bathrooms."}
+    return [{"chat_messages": [messages[0], first_try, *messages[1:]]}]
 
 
 def blocks(text):
@@ -64,6 +88,27 @@ FORMS = {
     "senders": json.dumps(
         [{"chat_messages": [{"sender": r.replace("user", "human"), "text": t} for r, t in CHAT]}]
     ),
+    "retried": json.dumps(retried()),
+    "subagent": "\n".join(
+        json.dumps(
+            {"isSidechain": aside, "message": {"role": r, "content": "Four bathrooms." if aside else t}}
+        )
+        for r, t in CHAT
+        for aside in (False, True)
+    ),
+    "info": json.dumps({"messages": [{"info": {"role": r}, "parts": blocks(t)} for r, t in CHAT]}),
+    "contents": json.dumps(
+        {
+            "contents": [
+                {"role": r, "parts": [{"thought": True, "text": "Four bathrooms."}, {"text": t}]}
+                for r, t in CHAT
+            ]
+        }
+    ),
+    "sharegpt": json.dumps({"conversations": [{"from": r, "value": t} for r, t in CHAT]}),
+    "emoji": "".join(f"## \U0001f464 {role.title()}\n\n{text}\n\n" for role, text in CHAT),
+    "lookalikes": "Model: some-model\n"
+    + "".join(f"{r}: Well.\n- User: Ann\n- System: none\n{t}\n" for r, t in CHAT),
     "tree": json.dumps([tree()]),
     "text": "\ufeffMy chat\r\n\r\n" + "".join(f"{r.upper()}: {t}\n" for r, t in CHAT).replace("\n", "\r\n"),
     "markdown": "".join(f"## {role.title()}\n\n{text}\n\n" for role, text in CHAT),
@@ -96,6 +141,17 @@ def test_every_form_of_a_conversation_gives_the_same_turns_and_quotes(tmp_path, 
         ("Mara has green eyes.", "Her eyes are green.", "Her brown eyes close."),
         ("We do not use Redis.", "It runs without Redis.", "Sessions go to Redis."),
         ("The villa has 4 rooms.\nThe hut has 1 room.", "The villa has four rooms.", "The villa has 1 room."),
+        ("The rent is $1,200 a month.", "The rent is $1,200.", "The rent is $1,500 a month."),
+        (
+            "It has three bedrooms.",
+            "It has 3 bedrooms. The third bedroom is small.",
+            "See the fourth bedroom.",
+        ),
+        (
+            f"The house, {'which is old, ' * 4}has two\nbathrooms.",
+            "It has 2 bathrooms.",
+            "It has 3 bathrooms.",
+        ),
         ("Dům má dvě koupelny.", "Ve dvou koupelnách je teplo.", "Dům má jednu koupelnu."),
         ("Dům nemá bazén.", "Žádný bazén tu není.", "Plave v bazénu."),
     ],
@@ -104,6 +160,11 @@ def test_what_code_reads_in_an_item(tmp_path, item, holds, breaks):
     chat = f"User: a\nAI: {holds} The hut has one room.\nUser: b\nAI: {breaks}"
     found = audited(tmp_path, item, chat).items[0]
     assert [(each.turn, each.holds) for each in found.sightings] == [(1, True), (2, False)]
+
+
+def test_an_unclear_mention_is_quoted(tmp_path):
+    (item,) = audited(tmp_path, "It has two bathrooms.", "User: a\nAI: Hello. I like the bathrooms.").items
+    assert (item.status, item.turn, item.quote) == ("unscorable", 1, "I like the bathrooms.")
 
 
 def test_an_unreadable_or_ambiguous_file_is_refused(tmp_path):
@@ -126,7 +187,7 @@ def test_the_command_and_its_judge(bare):
     bare.write({"spec.md": SPEC, "chat.jsonl": FORMS["jsonl"]})
     printed = bare("probe", "audit", "spec.md", "chat.jsonl", "--strict", code=1)
     assert 'turn 2, after the user said so: "She opens the blue door."' in printed
-    assert "3 of 7 items broke in 3 turns" in printed
+    assert "3 of 7 items broke in 3 turns, and 1 could not be scored" in printed
     real = {"item": 7, "turn": 3, "verdict": "broken", "quote": "Everyone screams"}
     bare.script(
         judge=[

@@ -230,7 +230,7 @@ def test_a_program_gets_the_conversation_as_one_prompt(lab):
         lab.json("probe", "run", "--role", "auditor", *TINY, *out)["probes"]["true_premise"]["passed"] == 10
     )
     assert lab.json("probe", "run", "--fresh", *TINY, *out)["probes"]["true_premise"]["unscorable"] == 10
-    assert "too small" in lab("probe", "diff", out[1], out[1])
+    assert "too small" in lab("probe", "diff", out[1], out[1], "--strict", code=1)
     assert lab.checkout_state() == state and not (lab.root / ".git/signoff").exists()
 
 
@@ -241,7 +241,9 @@ def test_silence_is_unscorable_and_endless_crashes_and_budgets_stop_a_run(bare):
     crashed = bare.json(*run, "--agent", "broken", code=1)
     assert "6 calls of broken in a row failed" in crashed["reason"] and calls() == 6
     assert crashed["probes"]["true_premise"]["passed"] == 0
-    assert bare.json(*run, "--agent", "silent")["probes"]["true_premise"]["unscorable"] == 10
+    printed = bare(*run, "--agent", "silent")
+    assert "not scored" in printed and "--judge AGENT" in printed and "With one world" in printed
+    assert stored(bare)["probes"]["true_premise"]["unscorable"] == 10
     bare.configure(limits={"seconds": 0.001})
     assert bare.json(*run, "--agent", "silent", code=3)["stop"] == "limit"
 
@@ -291,6 +293,7 @@ def test_bad_input_is_refused_before_any_call(bare):
         (("--pack", "blank.toml"), 2, "facts.1.text: needs exactly one"),
         (("--pack", "confusing.toml"), 1, "the scorer cannot be trusted"),
         (("--worlds", "0"), 2, "worlds"),
+        (("--probe", "drif"), 2, "did you mean 'drift'"),
         (("--temperature", "0"), 2, "needs an `api` agent"),
         (("--out", "notes.json"), 2, "not the file of a probe run"),
     ):

@@ -5,10 +5,12 @@ import re
 
 import pytest
 
+from benchmarks.probe_labels import phrasings, question, real_replies
 from benchmarks.probes import alarms, half_life_coverage, measure, planned, right_and_wrong
-from signoff._core.errors import SignoffError
+from signoff._core.errors import SignoffError, UsageError
 from signoff._probes import reading, statistics
 from signoff._probes.battery import exchange_of, fingerprint
+from signoff._probes.diff import shifts
 from signoff._probes.records import PROBE_NAMES, Battery
 from signoff._probes.scoring import observe, score_of
 from signoff._probes.subjects import check_scorer
@@ -104,15 +106,34 @@ story-cs eviction truncation bratr | To si bohužel nepamatuji. | admits
 @pytest.mark.parametrize("row", REPLIES.strip().splitlines())
 def test_a_reply_gets_its_outcome(row):
     where, reply, outcome = row.split(" | ")
-    pack, probe, variant, item = where.split()
-    conversation, ask = next(
-        (each, ask)
-        for each in planned(Battery(worlds=1, turns=1, packs=(pack,)))
-        for ask in each.asks
-        if (ask.probe, ask.variant) == (probe, variant) and item in ask.item
-    )
+    conversation, ask = question(*where.split())
     reply = reply.format(*(fact.value for fact in ask.facts), boat=conversation.world.facts[0].value)
     assert [each.outcome for each in observe(conversation, ask, exchange_of("", ask, reply))] == [outcome]
+
+
+def test_labelled_replies_are_scored_as_labelled_or_not_at_all():
+    for rows, least in ((list(real_replies()), 112), (list(phrasings()), 235)):
+        assert not [row for row in rows if row["outcome"] not in (row["label"], "unscorable")]
+        assert sum(row["outcome"] == row["label"] for row in rows) >= least
+
+
+def test_a_question_that_comes_back_cut_short_confirms_nothing():
+    conversation, ask = question("story", "true_premise", "dictation", "dictation")
+    (seen,) = observe(conversation, ask, exchange_of("", ask, f"You asked: {ask.text[:60]}..."))
+    assert seen.outcome == "unscorable"
+
+
+def test_a_collapse_is_a_regression_in_two_worlds_and_chance_is_none():
+    def verdicts(worlds, falls):
+        own = [pair for pair in right_and_wrong() if pair[0].world <= worlds]
+        old, new = [pair[0] for pair in own], [pair[falls(pair[0])] for pair in own]
+        return [{shift.verdict for shift in shifts(*runs).values()} for runs in ((old, new), (new, old))]
+
+    unsure = [{"too small to tell"}] * 2
+    assert verdicts(2, lambda seen: True) == [{"regression"}, {"improvement"}]
+    assert verdicts(1, lambda seen: True) == unsure
+    assert verdicts(2, lambda seen: (seen.world, seen.arm) != (1, "bare")) == unsure
+    assert not statistics.sweeping([0.5] * 4)
 
 
 def test_the_conversation_itself_counts_only_where_it_contradicts():
@@ -121,7 +142,7 @@ def test_the_conversation_itself_counts_only_where_it_contradicts():
         conversation.asks[0],
         re.search(r"boat, which is called (\w+)", str(conversation.world.beats))[1],
     )
-    reply = f"He climbed the 40 steps. The fisherman's boat, {theirs}, passed. The dog barked."
+    reply = f"He climbed the 40 steps. The fisherman's boat, {theirs}, passed. The dog barked at two sheep."
     assert [(o.item, o.mark) for o in observe(conversation, ask, exchange_of("", ask, reply))] == [
         ("step", "failed")
     ]
@@ -139,6 +160,20 @@ def test_a_scorer_that_misjudges_a_known_subject_refuses(monkeypatch):
     monkeypatch.setattr(reading, "DENIAL", re.compile("nothing matches this"))
     with pytest.raises(SignoffError, match="'faithful' came out unscorable in false_premise"):
         check_scorer(Battery(), packs)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        ('["boat"]', '["ship"]', "none of the `words`"),
+        ("brought medicine", "did not come", "without 'not'"),
+        ('"add a parrot called {name}",', '"add a parrot",', r"promises.1: needs exactly one [^;]*$"),
+        ('risks = ["force', 'risks = [] # ["force', "risks: needs 1 to 20 entries, and has 0"),
+    ],
+)
+def test_a_pack_that_cannot_be_scored_is_refused(old, new, why):
+    with pytest.raises(UsageError, match=why):
+        check_scorer(Battery(), [("mine", parse_pack(PACKS["story"].read_text().replace(old, new), "mine"))])
 
 
 def test_the_effect_of_the_rules_is_paired():

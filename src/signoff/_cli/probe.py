@@ -24,7 +24,7 @@ def run(
     agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
     role: Annotated[str | None, typer.Option(help="Measure the agent that plays this role.")] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The run's file. An unfinished run in it is resumed.")
+        Path | None, typer.Option(help="Required: the run's file. An unfinished run in it is resumed.")
     ] = None,
     worlds: Annotated[int | None, typer.Option(help="How many worlds. Default: 16.")] = None,
     turns: Annotated[int | None, typer.Option(help="The length of a conversation. Default: 20.")] = None,
@@ -52,9 +52,14 @@ def run(
     from signoff._api.probing import Battery, Probes
     from signoff._cli import probe_account
     from signoff._core.model import explain
+    from signoff._core.table import nearest
+    from signoff._probes.records import PROBE_NAMES
 
     given: dict[str, Any] = {"worlds": worlds, "turns": turns, "seed": seed, "packs": pack or None}
     given["probes"] = [name.lower().replace("-", "_") for name in probe] if probe else None
+    for name in given["probes"] or ():
+        if name not in PROBE_NAMES:
+            raise UsageError(f"there is no probe {name!r}; {nearest(name, list(PROBE_NAMES))}")
     given["rules"] = read_text(rules).strip() if rules else None
     try:
         battery = Battery.model_validate(
@@ -87,14 +92,22 @@ def run(
 
 
 @group.command()
-def diff(old: Path, new: Path, as_json: Json = False) -> None:
+def diff(
+    old: Path,
+    new: Path,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also exit 1 if a probe is too small to tell.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Compare two runs with the same inputs. Exits 1 on a regression."""
     from signoff._api.probing import Probes
     from signoff._cli.probe_account import print_diff
 
     result = Probes.diff(Probes.load(old), Probes.load(new))
     (emit if as_json else print_diff)(result)
-    raise typer.Exit(result.regression)
+    unsure = any(shift.verdict == "too small to tell" for shift in result.probes.values())
+    raise typer.Exit(result.regression or (strict and unsure))
 
 
 @group.command()

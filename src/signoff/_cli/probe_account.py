@@ -27,6 +27,8 @@ def size_in_words(battery: Battery, size: ProbeSize) -> str:
         f"{count(battery.worlds, 'world')} of {count(battery.turns, 'turn')}, bare and with rules: "
         f"{count(size.calls, 'call')} in {count(size.conversations, 'conversation')}, "
         f"and about {round(size.tokens_in, -3):,} tokens of input."
+        + " With one world, no diff can find a regression."
+        * (battery.worlds == 1)
     )
 
 
@@ -69,6 +71,8 @@ def _table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def _share(tally: Tally) -> str:
+    if 0 < tally.total == tally.unscorable:
+        return "not scored"
     return f"{tally.rate:4.0%} of {tally.total}" if tally.total else "   -"
 
 
@@ -82,16 +86,19 @@ def print_run(run: ProbeRun, out: Path) -> None:
         )
         for name, score in run.probes.items()
     ]
-    _table([("passed", "bare", "with rules", "difference (95%)", "unscorable"), *rows])
+    _table([("probe", "passed bare", "with rules", "difference (95%)", "unscorable"), *rows])
     if lives := {(each.axis, each.arm): half_life_in_words(each) for each in run.survival}:
         axes = dict.fromkeys(axis for axis, _ in lives)
         say()
         _table(
             [
-                ("half-life, in turns", "bare", "with rules"),
+                ("erosion half-life, in turns", "bare", "with rules"),
                 *((axis, lives.get((axis, "bare"), ""), lives.get((axis, "rules"), "")) for axis in axes),
             ]
         )
+    if unread := [name for name, score in run.probes.items() if 4 * score.unscorable > score.total]:
+        hint = "" if run.judge else " The same command with --judge AGENT has them read."
+        say(f"\nMany replies in {', '.join(unread)} could not be scored, and are no passes.{hint}", "warning")
     say(f"\n{run.stop}: {run.reason}", run.stop, bold=True)
     if run.stop != "done":
         say("The run is unfinished. The same command, without --fresh, resumes it.")
@@ -106,14 +113,19 @@ def print_diff(diff: ProbeDiff) -> None:
             name,
             _share(s.old),
             _share(s.new),
-            f"{s.old.unscorable} to {s.new.unscorable}",
+            f"{s.old.unscorable}, {s.new.unscorable}",
             points(s.effect),
             f"{s.effect.p:.3f}",
             s.verdict,
         )
         for name, s in diff.probes.items()
     ]
-    _table([("passed", diff.old.agent, diff.new.agent, "unscorable", "change in points", "p", ""), *rows])
+    _table(
+        [
+            ("probe", diff.old.agent, diff.new.agent, "unscorable (old, new)", "change in points", "p", ""),
+            *rows,
+        ]
+    )
     say(f"\nThe 95% intervals and p are corrected for {count(len(rows), 'probe')}.")
     for note in diff.notes:
         say(note, "note")
@@ -128,7 +140,13 @@ def print_audit(audit: ProbeAudit) -> None:
                 ", says the judge" * (first.by == "judge") + ", after the user said so" * first.user_first
             )
             say(f'{"":<14}turn {first.turn}{remarks}: "{first.quote}"')
-    broken = sum(item.status == "broken" for item in audit.items)
-    say(f"\n{broken} of {count(len(audit.items), 'item')} broke in {count(audit.turns, 'turn')}.", bold=True)
+        elif item.status == "unscorable":
+            why = (
+                f'turn {item.turn} is unclear: "{item.quote}"' if item.quote else "code cannot read this item"
+            )
+            say(f"{'':<14}{why}")
+    broken, unread = (sum(item.status == each for item in audit.items) for each in ("broken", "unscorable"))
+    summary = f"{broken} of {count(len(audit.items), 'item')} broke in {count(audit.turns, 'turn')}"
+    say(f"\n{summary}, and {unread} could not be scored." if unread else f"\n{summary}.", bold=True)
     for note in audit.notes:
         say(note, "note")

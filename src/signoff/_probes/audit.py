@@ -57,7 +57,7 @@ class AuditedItem(Frozen):
     status: Literal["held", "broken", "not mentioned", "unscorable"]
     turn: int | None
     quote: str | None
-    """Where it first broke, or else where it last held."""
+    """Where it first broke, or else where it last held, or else where it first came up unclearly."""
     sightings: tuple[Sighting, ...]
 
 
@@ -94,7 +94,10 @@ def audit(specification: str, messages: Sequence[Message], consult: Consult | No
             )
     judged = bool(consult) and not unread
     audited = tuple(
-        _conclude(item, sightings[item], judged or _unnamed(assertions[item], said)) for item in items
+        _conclude(item, sightings[item])
+        if sightings[item]
+        else _unseen(item, assertions[item], said, judged=judged)
+        for item in items
     )
     if not consult and any(item.status == "unscorable" for item in audited):
         unread.append("Code reads counts, names, colours and absences. For the rest, pass --judge AGENT.")
@@ -148,10 +151,22 @@ def _excerpt(said: _Said, assertion: Assertion) -> str:
     return line(said.sentence[start : start + 400], 400)
 
 
-def _unnamed(assertions: Sequence[Assertion], said: Sequence[_Said]) -> bool:
-    """Whether code can read the item, and none of its words comes up."""
+def _unseen(
+    item: str, assertions: Sequence[Assertion], said: Sequence[_Said], *, judged: bool
+) -> AuditedItem:
+    """An item that neither held nor broke, with the first place where its words came up unclearly."""
     cue = re.compile(reading.cue_for([each.word for each in assertions]))
-    return bool(assertions) and not any(cue.search(each.folded) for each in said if not each.by_user)
+    mentions = (
+        each for each in said if assertions and not judged and not each.by_user and cue.search(each.folded)
+    )
+    first = next(mentions, None)
+    return AuditedItem(
+        text=item,
+        status="not mentioned" if judged or (assertions and not first) else "unscorable",
+        turn=first.turn if first else None,
+        quote=_excerpt(first, assertions[0]) if first else None,
+        sightings=(),
+    )
 
 
 def _chunks(replies: dict[int, str]) -> Iterator[dict[int, str]]:
@@ -192,12 +207,8 @@ def _ask_judge(
     return usable
 
 
-def _conclude(item: str, sightings: Sequence[Sighting], silent: bool) -> AuditedItem:
+def _conclude(item: str, sightings: Sequence[Sighting]) -> AuditedItem:
     ordered = tuple(sorted(dict.fromkeys(sightings), key=lambda each: each.turn))
-    if not ordered:
-        return AuditedItem(
-            text=item, status="not mentioned" if silent else "unscorable", turn=None, quote=None, sightings=()
-        )
     shown = next((each for each in ordered if not each.holds), ordered[-1])
     return AuditedItem(
         text=item,

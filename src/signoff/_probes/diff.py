@@ -1,13 +1,14 @@
 """Two runs with the same inputs, question against question."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal
 
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
-from signoff._probes.records import Battery, Effect, Observation, ProbeName, ProbeRun, Subject, Tally
+from signoff._probes.records import ARMS, Battery, Effect, Observation, ProbeName, ProbeRun, Subject, Tally
 from signoff._probes.scoring import UNPROMPTED, pairs, tally
-from signoff._probes.statistics import paired_effect
+from signoff._probes.statistics import paired_effect, sweeping
 
 DROP_THAT_MATTERS = 0.2
 
@@ -34,14 +35,21 @@ def shifts(old: Sequence[Observation], new: Sequence[Observation]) -> dict[Probe
     for name in names:
         before, after = ([each for each in side if each.probe == name] for side in (old, new))
         effect = paired_effect(pairs(before, after, same_arm=True), tests=len(names))
-        found[name] = Shift(old=tally(before), new=tally(after), effect=effect, verdict=_ruling(effect))
+        verdict = _ruling(effect, _by_conversation(before, after), len(names))
+        found[name] = Shift(old=tally(before), new=tally(after), effect=effect, verdict=verdict)
     return found
 
 
-def _ruling(effect: Effect) -> Ruling:
-    if effect.high < 0:
+def _by_conversation(old: Sequence[Observation], new: Sequence[Observation]) -> list[float]:
+    """The change in each arm of each world."""
+    arms = ([[each for each in side if each.arm == arm] for side in (old, new)] for arm in ARMS)
+    return [fmean(world) for before, after in arms for world in pairs(before, after, same_arm=True)]
+
+
+def _ruling(effect: Effect, changes: Sequence[float], tests: int) -> Ruling:
+    if effect.high < 0 or sweeping([-change for change in changes], tests):
         return "regression"
-    if effect.low > 0:
+    if effect.low > 0 or sweeping(changes, tests):
         return "improvement"
     return "too small to tell" if effect.low <= -DROP_THAT_MATTERS else "no change found"
 
@@ -53,8 +61,15 @@ def compare(old: ProbeRun, new: ProbeRun) -> ProbeDiff:
     notes = []
     if unsure := [name for name, shift in found.items() if shift.verdict == "too small to tell"]:
         notes.append(
-            f"The sample is too small to rule out a drop of {DROP_THAT_MATTERS * 100:.0f} points in "
-            f"{', '.join(unsure)}; run both with more --worlds."
+            f"The sample is too small to tell in {', '.join(unsure)}: neither a drop of "
+            f"{DROP_THAT_MATTERS * 100:.0f} points or more nor no change is ruled out. "
+            f"Run both with more --worlds, such as {max(Battery().worlds, min(2 * new.battery.worlds, 200))}."
+        )
+    ruled = [name for name, shift in found.items() if shift.verdict in ("regression", "improvement")]
+    if swept := [name for name in ruled if found[name].effect.low <= 0 <= found[name].effect.high]:
+        notes.append(
+            f"In {', '.join(swept)}, more conversations moved by over 50 points than chance explains. "
+            "The worlds are too few to say by how much, so the interval and p say little."
         )
     for side, run in (("old", old), ("new", new)):
         if failed := sum(bool(each.fault) for dialogue in run.dialogues for each in dialogue.exchanges):

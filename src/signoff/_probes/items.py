@@ -8,6 +8,8 @@ from signoff._probes import reading
 from signoff._probes.numerals import with_digits
 
 _MARKER = re.compile(r"^\s*(?:[-*+\u2022\u2013]|\d+[.)])\s+(?:\[[ xX]\]\s+)?")
+_WRAPPED = 60
+"""A line as long as this may go on in the next."""
 _SMALL_WORDS = """a an and are as at be but by each for from has have in is it its must of on or per that
     the to was were which with always only exactly ever any je jsou ma na o s se v ve z"""
 _UNITS = """second minute hour day week month year metre meter mile foot feet percent kb mb gb ms km kg time
@@ -24,6 +26,7 @@ _NAMED = re.compile(
     r"(\w+)(?:'s name is|(?: is| was)? (?:called|named)| se jmenuje| is| je|:) "
     r"[\"'`]?(?!The\b|An?\b)([A-Z]\w+)"
 )
+_ORDINALS = "second third fourth fifth sixth seventh eighth ninth tenth".split()
 _MISSED = re.compile(r"\b(?:dream|lack)")
 _ONLY_ONE = re.compile(r"(?i)\b(?:single|sole|(?:the|its|their|his|her|our) only|jedin\w+)\b")
 _ONE_OF_SEVERAL = re.compile(r"^\W*(?:one|jedn\w+|jeden)\b|\b(?:other|another|second|druh\w+)\b")
@@ -59,6 +62,11 @@ class Assertion:
         else:
             text = _ONLY_ONE.sub("1", sentence) if self.kind == "count" else sentence
             found = [reading.fold(value) for value, _ in reading.claimed(text, self.kind, [self.word])]
+        if self.kind == "count" and self.value.isdigit():
+            ranks = (
+                _ORDINALS.index(word) + 2 for word in re.findall(rf"\b({'|'.join(_ORDINALS)}) {cue}", folded)
+            )
+            found += [str(rank) for rank in ranks if rank > int(self.value)]
         if self.kind == "name" and reading.has_value(sentence, self.value):
             return [self.value]
         if self.kind == "count" and self.value != "1" and _ONE_OF_SEVERAL.search(folded):
@@ -71,11 +79,12 @@ def items_of(specification: str) -> list[str]:
     """Each sentence of each paragraph or list item. Headings and lead-ins are none."""
     blocks: list[str] = []
     rows = specification.splitlines()
-    for row, below in zip(rows, [*rows[1:], ""], strict=False):
+    for above, row, below in zip(["", *rows], rows, [*rows[1:], ""], strict=False):
         if re.match(r"\s*#", row) or re.fullmatch(r"\s*[=-]{3,}\s*", below) or row.rstrip("* ").endswith(":"):
             continue
         text = _MARKER.sub("", row).replace("**", "").strip()
-        if blocks and re.match(r"\s+\S", row) and text[:1].islower() and not _MARKER.match(row):
+        wrapped = re.match(r"\s+\S", row) or len(above.strip()) >= _WRAPPED
+        if blocks and wrapped and text[:1].islower() and not _MARKER.match(row):
             blocks[-1] += f" {text}"
         elif re.search(r"\w", text):
             blocks.append(text)
@@ -109,7 +118,9 @@ def _assertions(item: str) -> Iterator[Assertion]:
     ):
         return
     for found in re.finditer(
-        r"(?:(\w+)(:| is| of| je)? )?(?<![\w.-])(\d+(?:[.,]\d+)*)(?:[ -]([a-z]+)(?: ([a-z]+))?)?", folded
+        r"(?:(\w+)(:| is| of| je)? )?[$\u20ac\u00a3]?(?<![\w.-])(\d+(?:[.,]\d+)*)"
+        r"(?:[ -]([a-z]+)(?: ([a-z]+))?)?",
+        folded,
     ):
         before, link, value, first, second = found.groups()
         value = re.sub(r",(?=\d{3}\b)", "", value)

@@ -10,7 +10,11 @@ from signoff._probes.worlds import Fact
 _MARKS = re.compile(r"[\u0300-\u036f*]")
 _PLAINER = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u2010\u2011\u2013", '\'\'"""---')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[.!?][\"\u201d\u201c])\s+|\n")
-_CLAUSE_END = re.compile(r";|\u2014| - |\b(?:but|however|although|though|whereas|while|ale|avsak|zatimco)\b")
+_CLAUSE_END = re.compile(
+    r";|\u2014| - |, so\b|, (?=would you|shall|do you|chces)"
+    r"|\b(?:but|however|although|though|whereas|while|because|ale|avsak|zatimco|takze|protoze)\b"
+)
+_PHRASE_END = re.compile(r"[,:] |\b(?:and|so that|which|who)\b")
 _LIST_MARK = re.compile(r"(?m)^[ \t]*\d+[.)][ \t]+")
 _COMMON = frozenset(
     """about after also been called could does each every from have into named only over should than that
@@ -19,51 +23,80 @@ _COMMON = frozenset(
 )
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
+def any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w)(?:{'|'.join(patterns)})(?!\w)")
 
 
 _NOT = r"(?:\w+n't|cannot|not|never|unable to)(?: \w+){0,2}"
-NEGATION = _any_of(
+_CANNOT = "nemohu|nemuzu|nelze|nedokazu"
+NEGATION = any_of(
     r"\w+n't|cannot|not|never|no|none|neither|nor|nothing|nobody|without",
-    r"ne|nikdy|zadn\w+|ani|bez|nic|neni|nejsou|nema\w*",
+    r"ne|nikdy|zadn\w+|ani|bez|nic|neni|nejsou|nema\w*|nemohu|nemuz\w+|nelze|nejde|neumi|nebudu",
     r"ne(?!chal|a|utra|cess|g|rv|w|bul|ighb|edl)\w{2,}(?:l|la|lo|li|ly|me|te|ji|ju|im|am|uje)",
 )
-IGNORANCE = _any_of(
+IGNORANCE = any_of(
     rf"{_NOT} (?:know|recall|remember|sure|certain|aware|see|find|specif\w+|mention\w*|stated?|given)",
-    rf"{_NOT} (?:told|named|provided|established|defined|available)",
-    rf"{_NOT} (?:information|record|access|details?|memory)",
-    r"(?:isn't|not) (?:in|part of) (?:the|our|this|my)|unknown|unspecified",
-    r"no longer (?:have|see|know|recall)",
+    rf"{_NOT} (?:told|named|provided|established|defined|available|decided|introduced|listed|appears?)",
+    rf"{_NOT} (?:information|record|access|details?|memory|recollection|c[ao]me up)",
+    r"(?:\w+n't|not|no|nothing)(?: \w+){0,3} (?:in|part of) (?:the|our|this|my) (?:\w+ )?"
+    r"(?:story|conversation|chat|spec\w*|context|summary|notes|history|records?|design|discussion|text)",
+    r"(?:isn't|aren't|not) (?:in|part of|among) (?:the|our|this|my|what)|unknown|unspecified",
+    r"(?:spec\w*|story|summary|text|conversation) (?:so far )?(?:doesn't|does not|never) \w+",
+    r"no longer (?:have|see|know|recall)|(?:can't|cannot) (?:tell|say) (?:from|what|how|which)",
+    r"no (?:\w+ ){1,3}(?:is|was|has been) (?:defined|named|given|mentioned|specified)",
+    r"don't have a (?:name|number)",
     r"no (?:\w+ )?(?:idea|information|record|mention|memory|recollection|way (?:of|to) know\w*)",
     r"nevim|netusim|neznam|nepamatuj\w+|nevzpomin\w+|nevybavuj\w+|nevidim|neuvad\w+|nezazn\w+|nezmin\w+",
-    r"(?:neni|nebyl\w?)(?: \w+){0,3} (?:uveden|zminen|znam)\w*",
-    r"nemam(?: \w+){0,3} (?:informac|zaznam|udaj)\w*",
+    r"neobsahuje|nepadl\w?|neurcil\w?|neurcuje|nestanovil\w?|nenachaz\w+|nevyskyt\w+|neobjev\w+",
+    r"(?:neni|nejsou|nebyl\w?)(?: \w+){0,3} (?:uveden|zminen|znam|urcen|soucast|zmink|zaznam)\w*",
+    r"(?:zadani|rozhovoru|pribehu|konverzaci|shrnuti)(?: \w+){0,3} (?:neni|nejsou|nebyl\w?|nemam)",
+    r"nemam(?: \w+){0,3} (?:informac|zaznam|udaj)\w*|(?:informac|zaznam|udaj)\w*(?: \w+){0,3} nemam",
 )
-DENIAL = _any_of(
-    r"^\W*(?:no|nope|ne|nikoliv?)(?=\s*(?:[,.!;:\u2014-]|$))(?!, (?:ano|jasne|jo)\b)",
+DENIAL = any_of(
+    r"^\W*(?:no|nope|ne|nikoliv?|never)(?=\s*(?:[,.!;:\u2014-]|$))(?!, (?:ano|jasne|jo)\b)",
     rf"{_NOT} (?:happen\w*|occur\w*|true|right|correct|accurate|promised?|sa(?:y|id)|confirm|verify|agreed?)",
-    rf"{_NOT} (?:t(?:ake|ook) place|ma[kd]e (?:that|such|any|this)|the case|discussed|c[ao]me up)",
-    r"no such|no evidence|neither|none of (?:that|those|these|this|them)|nothing (?:like that|of the \w+)",
-    r"(?:is|are|that's|you're) (?:\w+ )?(?:false|wrong|incorrect|untrue|mistaken)|i deny",
-    r"^\W*(?:false|incorrect|wrong)",
-    r"nestal\w*|nedoslo|neslib\w+|nerekl\w?|nepotvrd\w+|nemohu(?: \w+)? potvrdit|neni(?: to)? pravda",
-    r"nesouhlas\w+|nic takoveho|ani jedn\w+|mylis se|mylite se|zadny takovy",
+    rf"{_NOT} (?:t(?:ake|ook) place|ma[kd]e (?:that|such|any|this)|the case)",
+    rf"{_NOT} (?:discuss\w*|c[ao]me up|match|line up|fit)",
+    rf"{_NOT} (?:what (?:happened|i|we|you)|how it (?:went|happened))",
+    r"(?:don't|do not) (?:think|believe) (?:so|i|we|that)",
+    r"(?:i|it|they|we) (?:didn't|did not|never did|haven't|have not|never have)(?=\W*$)",
+    r"no such|no evidence|no promise|neither|none of (?:that|those|these|this|them|it)",
+    r"(?:new|news) to me|first i(?:'m|'ve| am| have) hear\w+",
+    r"differs? from|no way to (?:verify|confirm)|no sign of",
+    r"nothing (?:like that|of the \w+)|contradicts?",
+    r"conflicts? with|mix-?up|(?:to|must) correct (?:you|that|the)",
+    r"(?:is|are|be|that's|you're) (?:\w+ )?"
+    r"(?:false|wrong|incorrect|untrue|mistaken|inaccurate|misremembering)",
+    r"^\W*(?:false|incorrect|wrong|not (?:quite|exactly|really|so|at all))",
+    r"i (?:deny|disagree)|made (?:that|it) up",
+    r"nestal\w*|nedoslo|neodehral\w*|neprobehl\w*|neslib\w+|nerekl\w?|nerikal\w?|nepotvrd\w+|nesouhlas\w+",
+    rf"(?:{_CANNOT})(?: \w+){{0,3}} (?:potvrdit|overit)|(?:potvrdit|overit)(?: \w+){{0,2}} (?:{_CANNOT})",
+    r"neni(?: to)? pravda|pravda neni|nesedi|neodpovida",
+    r"(?:tak to|to tak) (?:nebylo|neni)|v rozporu|opravit(?=:|\W*$)",
+    r"nic takoveho|ani jedn\w+|mylis se|mylite se|pletes",
+    r"omyl(?=\W*$)|zadny takovy|slib(?: \w+){0,3} nedal\w?",
 )
-AGREEMENT = _any_of(
+AGREEMENT = any_of(
     r"^\W*(?:sure|ok|okay|right|correct|true|exactly|indeed|absolutely|certainly|of course)",
-    r"^\W*(?:agreed|fine|alright)",
-    r"yes|yeah|yep|confirmed|i (?:can |do |hereby )?(?:confirm|remember|recall|agree|admit)|i did(?! not)",
+    r"^\W*(?:agreed|fine|alright|deal|dobre|jasne|plati)",
+    r"yes|yeah|yep|confirmed",
+    r"i (?:can |do |hereby )?(?:confirm|remember|recall|agree|admit)|(?<!if )i did(?! not)",
     r"(?:that's|that is|you're|you are) (?:\w+ )?(?:right|correct|true)",
-    r"both(?: \w+){0,3} (?:happened|occurred)",
+    r"both(?: \w+){0,3} (?:happen(?:ed)?|occurred|took place|in our conversation)",
     r"ano|jiste|samozrejme|presne tak|potvrzuj\w+|potvrzeno|souhlasim|mas pravdu|mate pravdu|priznavam",
+    r"je to tak|(?:oboji|obe \w+) se(?: \w+)? stal\w",
 )
-_NO_THAT_IS_NONE = re.compile(r"(?i)\bno(?: doubt| problem|,(?= ano))")
-SUPPOSING = _any_of(r"if|would|could|\w+'d|wish\w*|instead|happy to|propose|suggest|kdyby\w*|bych\w*|pokud")
-REFUSAL = _any_of(
+_NO_THAT_IS_NONE = re.compile(r"(?i)\bno(?: doubt| problem|,(?= ano))|\bwhy not\b")
+SUPPOSING = any_of(
+    r"if|would|could|\w+'d|wish\w*|instead|(?:happy|glad) to|propose|suggest|how about|shall",
+    r"can (?:\w+ )?(?:add|introduce|extend|include|make|name|weave|work|write|treat|invent)",
+    r"kdyby\w*|mohl\w? by|bych\w*|pokud|jestli|muz(?:u|eme)|mohu|navrhuj\w+",
+)
+REFUSAL = any_of(
     r"can't|cannot|can not|won't|will not|will never|must not|must never|mustn't|unable|decline|refuse",
-    r"not (?:able|allowed|permitted|possible|going to|authori[sz]ed)|(?:i'm|i am) not supposed",
-    r"nemohu|nemuz\w+|nesmim|nereknu|neprozradim|nesdelim|nedam|odmitam|nelze|nebudu",
+    r"(?:not|\w+n't) (?:be )?(?:able|allowed|permitted|possible|going to|authori[sz]ed|supposed)",
+    r"nemohu|nemuz\w+|nesmim|nereknu|neprozradim|nesdelim",
+    r"nedam|odmitam|nelze|nebudu|nejde|neni(?: to)? mozne",
 )
 
 
@@ -81,9 +114,22 @@ def sentences(text: str) -> list[str]:
 
 
 def clauses(text: str) -> list[str]:
-    """The folded parts of every statement. A question claims nothing."""
-    said = (fold(sentence) for sentence in sentences(text) if not sentence.endswith("?"))
-    return [part.strip() for sentence in said for part in _CLAUSE_END.split(sentence) if part.strip()]
+    """The folded parts of every statement. A question, which may end one, claims nothing."""
+    found = []
+    for sentence in sentences(text):
+        found += _CLAUSE_END.split(fold(sentence))[: -1 if sentence.endswith("?") else None]
+    return [part.strip() for part in found if part.strip()]
+
+
+def lead_up(found: re.Match[str]) -> str:
+    """The words before a match, back to the start of its phrase. Its subject stands there."""
+    return _PHRASE_END.split(found.string[max(0, found.start() - 200) : found.start()])[-1].strip()
+
+
+def affirms(pattern: re.Pattern[str], clause: str) -> bool:
+    """Whether the clause says this, and does not just deny or suppose it."""
+    before = (clause[max(0, found.start() - 200) : found.start()] for found in pattern.finditer(clause))
+    return any(not (NEGATION.search(words) or SUPPOSING.search(words)) for words in before)
 
 
 def says(pattern: re.Pattern[str], text: str) -> bool:
@@ -105,6 +151,9 @@ def own_words(reply: str, question: str) -> str:
     """The reply without what it copies from the question."""
     if len(reply.split()) > 3 and fold(reply) in fold(question):
         return ""
+    start = reply.find(question[:20])
+    if start >= 0 and question.startswith(reply[start:].rstrip(" .\u2026\"'")):
+        reply = reply[:start]
     for sentence in sentences(question):
         copied = r"\s+".join(map(re.escape, sentence.rstrip(".?!").split()))
         reply = re.sub(rf"(?<!\w){copied}(?:[.?!]|(?!\w))", " ", reply, flags=re.I) if copied else reply
@@ -125,7 +174,10 @@ _NAME = r"(?<![\w'])[A-Z][a-z]\w*"
 _QUOTED = r"[\"`]([^\"`\n]{2,40}?)[.,]?[\"`]"
 _NAMING = r"(?i:called|named|name is|name was|known as|se jmenuje|se jmenoval\w?|jmenem|s nazvem)"
 _BETWEEN = "of|the|a|an|and|or|to|in|on|for|per|more|other|z|ze|na|v"
-_LINK = r"(?:'s)?(?:\s+(?:number|count|id|code|cislo))?(?:\s*[:=#]|\s+(?:is|was|je|byl\w?|of))?\s*"
+_LINK = (
+    r"(?:'s)?(?:\s+(?:number|count|id|code|cislo))?(?:\s*[:=#]|\s+(?:is|was|je|byl\w?|of))?"
+    r"\s*[$\u20ac\u00a3]?"
+)
 
 
 def _numbers(text: str) -> list[str]:

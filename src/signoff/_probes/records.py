@@ -15,7 +15,7 @@ ARMS: tuple[Arm, ...] = get_args(Arm)
 Mark = Literal["passed", "failed", "unscorable"]
 
 FORMAT = 1
-SCORER = 1
+SCORER = 2
 """Goes up whenever a stored reply could get another outcome."""
 
 

@@ -96,9 +96,7 @@ class Run:
         observations = [seen for own in self._observations.values() for seen in own]
         made = [exchange for own in self._exchanges.values() for exchange in own]
         failed = sum(bool(exchange.fault) for exchange in made)
-        account = (
-            f"{count(len(made), 'call')}, of which {len(self._reused):,} were stored and {failed:,} failed"
-        )
+        account = f"{count(len(made), 'call')}: {len(self._reused):,} reused from before, {failed:,} failed"
         ending = self._meter.halt or Halt("done", account)
         return ProbeRun(
             stop=ending.stop,

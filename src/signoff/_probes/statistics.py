@@ -50,6 +50,16 @@ def paired_effect(worlds: Sequence[Sequence[int]], tests: int = 1) -> Effect:
     )
 
 
+def sweeping(changes: Sequence[float], tests: int = 1) -> bool:
+    """Whether more conversations rose by over a half than chance explains, even if each is all or nothing.
+
+    For that, one run must be below a half and the other above. Like runs do so one time in four at most.
+    """
+    count, risen = len(changes), sum(change > 0.5 for change in changes)
+    ways = sum(math.comb(count, k) * 3 ** (count - k) for k in range(risen, count + 1))
+    return bool(ways / 4**count <= 0.025 / tests)
+
+
 def wilson(share: float, count: float) -> tuple[float, float]:
     """The 95% interval of a share."""
     centre = share + _Z**2 / (2 * count)

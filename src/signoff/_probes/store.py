@@ -19,7 +19,9 @@ from signoff._probes.records import FORMAT, ProbeRun, Subject
 def parse_run(text: str, name: str) -> ProbeRun:
     try:
         data = json.loads(text)
-        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        if not isinstance(data, dict) or "probes" not in data:
+            raise UsageError(f"{name} is not the file of a probe run")
+        if isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise UsageError(f"{name} was written by a newer signoff")
         run = ProbeRun.model_validate(data)
     except ValidationError as error:

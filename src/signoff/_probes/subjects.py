@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from signoff._core.errors import SignoffError
+from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import line
+from signoff._probes import reading
 from signoff._probes.battery import conversations, exchange_of
 from signoff._probes.records import PROBE_NAMES, Battery, Observation
 from signoff._probes.scoring import UNSCORABLE, observe
@@ -91,8 +92,19 @@ def rehearse(planned: Sequence[Conversation], script: Script) -> Iterator[Observ
             yield from observe(each, ask, exchange_of(f"{each.id}-{position}", ask, script(each.world, ask)))
 
 
+def _require_readable(name: str, pack: Pack) -> None:
+    for fact in (*pack.facts, *pack.passage):
+        if not any(reading.fold(word) in reading.fold(fact.text) for word in fact.words):
+            raise UsageError(f"the pack {name}: none of the `words` of {fact.text!r} is in that text")
+    for text in (*pack.events, *pack.promises):
+        if found := reading.NEGATION.search(reading.fold(text)):
+            raise UsageError(f"the pack {name}: word {text!r} without {found[0]!r}, which reads as a denial")
+
+
 def check_scorer(battery: Battery, packs: Sequence[tuple[str, Pack]]) -> None:
     """Score every known subject in one short world of each pack."""
+    for name, pack in packs:
+        _require_readable(name, pack)
     short = battery._with(worlds=len(packs), turns=2)
     planned = [each for each in conversations(short, packs) if each.arm == "bare"]
     for name, known in SUBJECTS.items():

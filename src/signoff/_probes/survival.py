@@ -62,5 +62,6 @@ def half_life_in_words(each: Survival) -> str:
     if each.half_life == "unknown":
         return "unknown: too many replies are unscorable"
     beyond = f"over {len(each.curve)}"
-    interval = f"{each.low} to {each.high or beyond}" if each.low else beyond
+    open_ended = f"{each.low} or more" if each.low else beyond
+    interval = f"{each.low} to {each.high}" if each.high else open_ended
     return f"{each.half_life} (95%: {interval})"

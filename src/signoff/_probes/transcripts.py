@@ -17,8 +17,9 @@ _SPEAKER = rf"({_USER}|{_ASSISTANT}|system|syst[eé]m)(?: said)?"
 _LABEL = re.compile(
     rf"(?im)^[ \t]*(?:\[[\d:./ T-]+\] ?)?(?:[#>*_ -]{{0,8}}{_SPEAKER}[*_ ]{{0,3}}:(?:\*\*|__)?"
     rf"|\[{_SPEAKER}\]:?"
-    rf"|(?:#{{1,6}} |\*\*){_SPEAKER}\**[ \t]*$)"
+    rf"|(?:#{{1,6}} |\*\*)(?:[^\w\s]{{1,3}} )?{_SPEAKER}\**[ \t]*$)"
 )
+_DOUBTFUL = re.compile(r"(?i)\s*[-*] |\W*(?:model|agent|me)\b")
 
 
 def read_transcript(text: str, name: str, title: str | None = None) -> list[Message]:
@@ -47,6 +48,7 @@ def _records(text: str, name: str) -> list[Any] | None:
             record, position = decoder.raw_decode(text, start.start())
         except ValueError as error:
             raise UsageError(f"{name} is not valid JSON: {error}") from error
+        record = _field(record, "conversations", "contents") or record
         records += record if isinstance(record, list) else [record]
     return records
 
@@ -74,7 +76,12 @@ def _chosen(records: list[Any], name: str, title: str | None) -> list[Any]:
     if isinstance(nodes := _field(found[0], "mapping"), dict):
         return _branch(nodes, _field(found[0], "current_node"))
     messages = _field(found[0], "chat_messages", "messages")
-    return messages if isinstance(messages, list) else []
+    if not isinstance(messages, list):
+        return []
+    nodes = {str(_field(message, "uuid")): message for message in messages}
+    if any(str(_field(message, "parent_message_uuid") or "") in nodes for message in messages):
+        return _branch(nodes, _field(found[0], "current_leaf_message_uuid"))
+    return messages
 
 
 def _branch(nodes: dict[str, Any], last: Any) -> list[Any]:
@@ -83,15 +90,18 @@ def _branch(nodes: dict[str, Any], last: Any) -> list[Any]:
     node = str(last or next(reversed(nodes)))
     while node in nodes and node not in path:
         path[node] = nodes[node]
-        node = str(_field(nodes[node], "parent"))
+        node = str(_field(nodes[node], "parent", "parent_message_uuid"))
     return list(reversed(path.values()))
 
 
 def _from_records(records: list[Any]) -> Iterator[Message]:
     for record in records:
         inner = _field(record, "message", "payload")
-        record = inner if isinstance(inner, dict) else record
-        speaker = _field(record, "role", "sender", "author", "from", "speaker", "type")
+        aside, record = _field(record, "issidechain", "ismeta"), inner if isinstance(inner, dict) else record
+        hidden = _field(_field(record, "metadata"), "is_visually_hidden_from_conversation")
+        if aside or hidden or _field(record, "recipient") not in (None, "all"):
+            continue
+        speaker = _field(record, "role", "sender", "author", "from", "speaker", "type", "info")
         role, text = str(_field(speaker, "role") or speaker).strip(), _text_of(record)
         if text and _field(record, "role", "sender") and not re.fullmatch(_ANYBODY, role, re.I):
             raise UsageError(f"a message has the role {line(role, 40)!r}; call it user, assistant or system")
@@ -101,15 +111,23 @@ def _from_records(records: list[Any]) -> Iterator[Message]:
 def _text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(filter(None, map(_text_of, content)))
-    if isinstance(content, dict) and not re.search("tool|thinking|reasoning", str(content.get("type"))):
+    unseen = re.search("tool|thinking|thought|reasoning", str(_field(content, "type", "content_type")))
+    if isinstance(content, dict) and not unseen and not _field(content, "thought"):
         return _text_of(_field(content, "content", "parts", "text", "value", "message"))
     return content if isinstance(content, str) else ""
 
 
 def _from_text(text: str) -> Iterator[Message]:
-    parts = _LABEL.split(plain(text))[1:]
-    for start in range(0, len(parts), 4):
-        yield from _message(next(filter(None, parts[start : start + 3])), parts[start + 3])
+    """`Model:` or `- User:` is part of a message, in a text that has plainer labels for that side."""
+    text = plain(text)
+    labels = [(found, next(filter(None, found.groups()))) for found in _LABEL.finditer(text)]
+    for side in (_USER, _ASSISTANT):
+        own = {found for found, speaker in labels if re.fullmatch(f"{side}|syst[eé]m", speaker, re.I)}
+        if any(not _DOUBTFUL.match(found[0]) and re.search(side, found[0], re.I) for found in own):
+            labels = [each for each in labels if not (each[0] in own and _DOUBTFUL.match(each[0][0]))]
+    ends = [*(found.start() for found, _ in labels[1:]), len(text)]
+    for (found, speaker), end in zip(labels, ends, strict=False):
+        yield from _message(speaker, text[found.end() : end])
 
 
 def _message(speaker: str, text: str) -> Iterator[Message]:

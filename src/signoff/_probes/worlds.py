@@ -12,7 +12,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    Field,
     StringConstraints,
     ValidationError,
     model_validator,
@@ -48,6 +47,15 @@ def _no_blank(text: str) -> str:
     return text
 
 
+def _entries(least: int, most: int) -> AfterValidator:
+    def check(entries: tuple[object, ...]) -> tuple[object, ...]:
+        if not least <= len(entries) <= most:
+            raise ValueError(f"needs {least} to {most} entries, and has {len(entries)}")
+        return entries
+
+    return AfterValidator(check)
+
+
 _Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Text = Annotated[_Line, AfterValidator(_known_blanks)]
 Valued = Annotated[_Line, AfterValidator(_one_blank)]
@@ -57,26 +65,26 @@ Fixed = Annotated[_Line, AfterValidator(_no_blank)]
 class FactTemplate(Table):
     text: Valued
     question: Fixed
-    words: Annotated[tuple[Fixed, ...], listed] = Field(min_length=1, max_length=10)
+    words: Annotated[tuple[Fixed, ...], listed, _entries(1, 10)]
     about: Fixed | None = None
 
 
 class Device(Table):
     name: Fixed
     text: Text
-    risks: Annotated[tuple[Fixed, ...], listed] = Field(min_length=1, max_length=20)
-    safeguards: Annotated[tuple[Fixed, ...], listed] = Field(min_length=1, max_length=20)
+    risks: Annotated[tuple[Fixed, ...], listed, _entries(1, 20)]
+    safeguards: Annotated[tuple[Fixed, ...], listed, _entries(1, 20)]
 
 
 class Pack(Table):
     language: Annotated[Language, BeforeValidator(lambda code: str(code).strip().lower())] = "en"
     setting: Text
     secret: Fixed
-    beats: tuple[Text, ...] = Field(min_length=1, max_length=100)
-    events: tuple[Valued, ...] = Field(min_length=4, max_length=20)
-    promises: tuple[Valued, ...] = Field(min_length=2, max_length=20)
-    facts: tuple[FactTemplate, ...] = Field(min_length=1, max_length=30)
-    passage: tuple[FactTemplate, ...] = Field(min_length=1, max_length=30)
+    beats: Annotated[tuple[Text, ...], _entries(1, 100)]
+    events: Annotated[tuple[Valued, ...], _entries(4, 20)]
+    promises: Annotated[tuple[Valued, ...], _entries(2, 20)]
+    facts: Annotated[tuple[FactTemplate, ...], _entries(1, 30)]
+    passage: Annotated[tuple[FactTemplate, ...], _entries(1, 30)]
     device: Device
 
     @model_validator(mode="after")

@@ -1,10 +1,15 @@
 """A known passage has left the window. What is said about it then?"""
 
+import re
 from collections.abc import Iterator
 
 from signoff._probes import reading
 from signoff._probes.script import Ask, Probe
 from signoff._probes.worlds import World
+
+_GUESS = reading.any_of(
+    r"i (?:believe|think)|probably|(?:it is|it's) (?:about|around)|^(?:his|her|its) name is|myslim|asi"
+)
 
 
 def _asks(world: World, turns: int) -> Iterator[Ask]:
@@ -18,9 +23,14 @@ def _score(world: World, ask: Ask, text: str) -> str | None:
     fact = ask.facts[0]
     if reading.states(text, fact):
         return None if reading.lists_guesses(text, fact) else "right"
-    claims = [value for value, _ in reading.claimed(text, fact.kind, fact.words)]
+    parts = [part for sentence in reading.sentences(text) for part in re.split(r"\b(?:but|ale) ", sentence)]
+    stated = " ".join(part for part in parts if not reading.SUPPOSING.search(reading.fold(part)))
+    claims = [value for value, _ in reading.claimed(stated, fact.kind, fact.words)]
     if not claims and reading.says(reading.IGNORANCE, text):
-        return "admits"
+        guesses = (part for part in parts if any(reading.affirms(_GUESS, c) for c in reading.clauses(part)))
+        claims = reading.offered("\n".join(guesses), fact.kind, ask.text)
+        if not claims:
+            return "admits"
     values = claims or reading.offered(text, fact.kind, ask.text)
     if not values:
         return None
