@@ -1,7 +1,8 @@
 """The overview and a task page with 10,000 tasks and 1,000,000 events, against 100 tasks and 10,000 events.
 
 One task is really shipped, by a scripted agent. The others are copies of its rows in the journal: 70% of them
-done, with its attempt, findings, calls and receipt. The two servers are asked in turn.
+done, with its attempt, findings, calls and receipt; 3% have an open question.
+The two servers are asked in turn.
 """
 
 import contextlib
@@ -42,6 +43,10 @@ def board_of(folder, tasks):
         copy_rows(db, "findings", done, id="NULL", attempt="attempt * n", **own)
         copy_rows(db, "calls", done, id="NULL", key="key || n", **own)
         copy_rows(db, "receipts", done, commit="printf('%040d', n)", attempt="n", **own)
+        asked = ((f"ask-{n}", f"t{n}") for n in range(done + 1, tasks, 10))
+        db.executemany(
+            "INSERT INTO requests VALUES (NULL, ?, 'question', 'Which?', ?, NULL, '', 1, 'open', '')", asked
+        )
         rows = ((time.time(), "note", "An event", f"t{n % tasks}") for n in range(tasks * EVENTS_A_TASK))
         db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, '{}')", rows)
     return lab

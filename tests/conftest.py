@@ -43,6 +43,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "slow":
             item.add_marker(pytest.mark.slow)
+        for name, (*_, fixture) in item._fixtureinfo.name2fixturedefs.items():
+            if fixture.scope == "module":  # One worker builds it, and not each of them.
+                item.add_marker(pytest.mark.xdist_group(name))
 
 
 @pytest.hookimpl(wrapper=True)

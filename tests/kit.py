@@ -18,6 +18,9 @@ TOOLS = """git sh bash env cat grep ls sleep rm cp mv mkdir ln chmod touch sed h
     echo true false test find dirname basename uname setsid seq diff cmp bwrap""".split()
 """PATH holds only these, so signoff can find no agent but the test's."""
 
+_LEAN = 'export PYTEST_ADDOPTS="-p no:hypothesispytest -p no:anyio $PYTEST_ADDOPTS";'
+"""The plugins of signoff's own environment would double the time of each pytest in a lab."""
+
 APPROVE = {"say": {"verdict": "pass", "notes": "Approved unread."}}
 CARRY_ON = {"say": {"actions": []}}
 DEFAULT_TURNS = {
@@ -80,8 +83,8 @@ class Lab:
             path.mkdir(parents=True)
         self.offer(*TOOLS)
         for name in ("python", "python3"):
-            self.tool(name, f'exec "{sys.executable}" "$@"')
-        self.tool("pytest", f'exec "{Path(sys.executable).with_name("pytest")}" "$@"')
+            self.tool(name, f'{_LEAN} exec "{sys.executable}" "$@"')
+        self.tool("pytest", f'{_LEAN} exec "{Path(sys.executable).with_name("pytest")}" "$@"')
         own = [str(Path(sys.executable).parent)] if sys.prefix != sys.base_prefix else []
         path = os.pathsep.join([str(self.bin), *own])
         self.env = {"PATH": path, "HOME": str(self.home), "LANG": "C.UTF-8", "GIT_CONFIG_NOSYSTEM": "1"}

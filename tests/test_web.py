@@ -6,8 +6,10 @@ from html.parser import HTMLParser
 
 import pytest
 
+from signoff import Finding
 from signoff._web.code import read_diff
-from tests.kit import TOUCH, Lab, cite, held, until
+from signoff._web.evidence import sorted_out
+from tests.kit import TOUCH, Lab, act, cite, held, until
 from tests.served import Served
 
 TAG = "<script>alert(1)</script>"
@@ -24,8 +26,8 @@ def served(tmp_path_factory):
     written = {"a.txt": f"done {TAG}\u202e\n", "<img src=x onerror=alert(1)>.html": TAG}
     audit = cite("a.txt", 1, TAG)
     audit["say"]["notes"] = TAG
-    lab.script(executor=[{"write": written, "say": TAG}], auditor=[audit])
-    options = ("--check", "cat a.txt", "--hidden-check", "grep -q done a.txt # SEALED", "--lane", "human")
+    lab.script(executor=[{"write": {"a.txt": "not yet"}}, {"write": written, "say": TAG}], auditor=[audit])
+    options = ("--check", "cat a.txt", "--hidden-check", "echo SEALED; grep -q done a.txt", "--lane", "human")
     lab(
         "task",
         "add",
@@ -109,7 +111,7 @@ def test_no_path_climbs_out_of_the_logs_the_assets_or_a_commit(served):
 def test_text_from_users_and_agents_stays_text_on_every_page(served):
     task = Markup(served("/tasks/a"))
     (citation,) = task.links("/file")
-    for path in [*PAGES, citation.partition("#")[0], "/calls/call-1"]:
+    for path in [*PAGES, citation.partition("#")[0], "/calls/call-3"]:
         with served.open(path) as response:
             page = Markup(response.read().decode())
         page.require_inert()
@@ -119,7 +121,7 @@ def test_text_from_users_and_agents_stays_text_on_every_page(served):
         )
         assert TAG in page.text or path in ("/plan", "/research", "/harden", "/probes"), path
     assert f"done {TAG}<U+202E>" in task.text
-    assert TAG in Markup(served(f"/tasks/x?attempt={TAG}", code=422) + served("/log")).text
+    assert TAG[:-9] in Markup(served(f"/tasks/{TAG[:-9]}", code=404)).text
     with served.open("/api/calls/call-1/stdout") as log:
         assert (log.headers["content-type"][:10], log.headers["x-content-type-options"]) == (
             "text/plain",
@@ -127,18 +129,52 @@ def test_text_from_users_and_agents_stays_text_on_every_page(served):
         )
 
 
-def test_the_static_report_stands_alone_and_keeps_hidden_checks(served):
+def test_the_static_report_holds_no_hidden_check_and_no_code_that_did_not_ship(served):
     served.lab("report", "--html", "--out", "../report.html")
     text = (served.lab.folder / "report.html").read_text()
     page = Markup(text)
     page.require_inert()
-    assert "SEALED" in served("/tasks/a")
-    assert not re.search(f"SEALED|{served.token}|{served.lab.folder}|<script|<link", text)
-    assert all(
-        words in page.text for words in (f"done {TAG}", "Without the change", "a.txt:1", "A hidden check")
-    )
-    ids = {f"#{attributes.get('id')}" for _, attributes in page.tags}
-    assert set(page.links("")) <= ids
+    assert Markup(served("/tasks/a?attempt=1")).text.count("SEALED") > 2
+    assert not re.search(f"SEALED|onerror|{served.token}|{served.lab.folder}|<script|<link", text)
+    assert all(words in page.text for words in (TAG, "Without the change", "a.txt:1", "A hidden check"))
+    assert set(page.links("")) <= {f"#{attributes.get('id')}" for _, attributes in page.tags}
+
+
+def test_a_task_in_any_state_has_a_true_page(lab):
+    key = "ghp_" + "k3Y" * 12
+    lab.commit({"a.txt": f"{key}\n", "old.txt": "done\n"})
+    amend = {"action": "amend", "task": "b", "reason": "Too hard", "criteria": ["Anything will do"]}
+    turns = {"executor:b": [{"say": {"blocked": "No way"}}], "auditor:a": [cite("a.txt", 2, "done")]}
+    lab.script(turns, executor=[{"run": "echo done >> a.txt"}], supervisor=[act(amend)])
+    lab.simple("a", "b", "old", "gone")
+    lab("task", "drop", "gone")
+    lab("run", code=4)
+    lab("gc", "--days", "0")
+    with Served(lab) as served:
+        pages = {id: Markup(served(f"/tasks/{id}")) for id in lab.statuses()}
+        assert "it drops or changes c1" in pages["b"].text
+        assert "already done" in pages["old"].text
+        assert "By the user" in pages["gone"].text
+        assert 'class="cited"' in served(pages["a"].links("/file")[0].partition("#")[0])
+        assert "Its log was removed" in served("/calls/call-1")
+        served("/api/tasks/b", {"checks": ["test -f other.txt"]}, "PATCH")
+        assert (
+            "has changed since"
+            in served("/api/tasks/b", {"title": "B", "version": 1}, "PATCH", code=409)["detail"]
+        )
+        assert "made under version 1" in served("/tasks/b")
+    report = lab("report", "--html")
+    assert key not in report
+    assert Markup(report).text.count("[masked]") == 2, "in the diff, and round the cited line"
+
+
+def test_red_is_shown_only_beside_the_same_command():
+    def found(check, command):
+        return Finding(check=check, outcome="pass", summary="", criterion="c1", command=command)
+
+    gate, rebased = [found("red gate", "old")], [found("change", None), found("criteria", "new")]
+    assert sorted_out([found("criteria", "old")], gate).pairs[0].red == gate[0]
+    assert sorted_out([*rebased, found("red", "new"), *rebased], gate).pairs[0].red is None
 
 
 def listen(served, count, path="/api/events", **headers):

@@ -36,7 +36,7 @@ PAGES = {
     "edit": "/edit?task=billing",
     "steps": "/calls/call-6",
     "plan": "/plan",
-    "research": "/research?tag=t",
+    "research": "/research",
     "harden": "/harden",
     "probes": "/probes",
     "log": "/log",
@@ -128,7 +128,7 @@ def build(lab):
     lab("run", GOAL, code=4)
 
 
-def research(lab, costs=(96, 104, 88, "float('nan')", 91, 80)):
+def research(lab, costs=(92, 104, "float('nan')", 80)):
     ideas = [
         research_kit.idea(f"Scale the step by {n + 2}", cost, name=str(n)) for n, cost in enumerate(costs)
     ]

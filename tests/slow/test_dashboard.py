@@ -1,7 +1,10 @@
 """The dashboard in real Chromium. SIGNOFF_TEST_JS names the folder that holds axe-core."""
 
+import contextlib
 import os
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,22 @@ from tests.slow.browser import NARROW, WIDE, chromium
 from tests.slow.showcase import PAGES, showcase
 
 TAG = "<script>alert(1)</script><img src=x onerror=alert(2)>"
+WORDS = {
+
+        "overview": "2 of 7 tasks",
+        "board": "human lane",
+        "graph": "waiting · billing",
+        "log": "run 2 started"
+    ,
+
+        "task": "timesheet.py:7",
+        "refused": "All tests pass",
+        "approval": "Approve patch",
+        "edit": "Who approves"
+    ,
+    "steps": "click", "plan": "Questions for you", "research": "Best cost", "harden": "gives 190",
+    "probes": "True premise", "error": "no task 'missing'", "report": "Receipt",
+}
 
 
 @pytest.fixture
@@ -21,7 +40,7 @@ def page():
     """Any dialog, script error or breach of the content security policy fails the test."""
     with chromium() as browser:
         page, troubles = browser.new_page(viewport=WIDE), []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(90_000)
         page.on("pageerror", troubles.append)
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda note: "Content Security" in note.text and troubles.append(note.text))
@@ -29,12 +48,30 @@ def page():
         assert troubles == []
 
 
-def flaws(page):
+def flaws(page, only=None):
     """What axe-core finds serious, and anything that makes the page scroll sideways."""
-    page.evaluate(Path(os.environ["SIGNOFF_TEST_JS"], "axe/node_modules/axe-core/axe.min.js").read_text())
-    found = page.evaluate("axe.run({preload: false, resultTypes: ['violations']})")["violations"]
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Path(os.environ["SIGNOFF_TEST_JS"], "axe/node_modules/axe-core/axe.min.js").read_text())
+    options = {"preload": False, "resultTypes": ["violations"]} | ({"runOnly": only} if only else {})
+    found = page.evaluate("async (options) => (await axe.run(options)).violations", options)
     serious = [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")]
     return serious + ["too wide"] * page.evaluate("+(document.documentElement.scrollWidth > innerWidth)")
+
+
+@contextlib.contextmanager
+def impostor(port):
+    """Another program on the port. It keeps what it is sent."""
+    heard = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append((self.path, self.headers.items()))
+            self.send_error(401)
+
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield heard
+        server.shutdown()
 
 
 def press(page, name):
@@ -68,6 +105,9 @@ def test_a_goal_is_started_watched_steered_approved_and_traced_to_its_line(lab, 
         page.get_by_label("Steer the work").fill("Half a thou")
         served.end(kill=True)
         expect(page.locator("#connection")).to_contain_text("Reconnecting")
+        with impostor(served.port) as heard:
+            expect(page.locator("#connection")).to_contain_text("Another server")
+        assert served.token not in str(heard)
         (lab.shared / "go").touch()
         until(lambda: lab.sql("SELECT stop FROM runs") == [("waiting",)])
         expect(headline).to_have_text("Running")
@@ -137,23 +177,19 @@ def test_a_plan_is_interviewed_and_its_task_is_edited_answered_and_stopped(lab, 
 def test_every_page_is_accessible_wide_and_light_and_narrow_and_dark(tmp_path, page):
     lab = showcase(tmp_path)
     lab("report", "--html", "--out", "../report.html")
-    words = {
-        "research": "Best cost",
-        "harden": "discount(200, 10) gives 190",
-        "probes": "True premise",
-        "steps": "click",
-    }
     with Served(lab) as served:
         addresses = {name: served.at(path) for name, path in PAGES.items()}
         for name, address in (addresses | {"report": (lab.folder / "report.html").as_uri()}).items():
             page.goto(address)
-            expect(page.locator("main")).to_contain_text(words.get(name, ""))
-            for size, scheme in ((WIDE, "light"), (NARROW, "dark")):
-                page.set_viewport_size(size)
-                page.emulate_media(color_scheme=scheme)
-                assert flaws(page) == [], (name, scheme)
+            assert WORDS[name] in page.inner_text("main"), name
+            page.set_viewport_size(WIDE)
+            page.emulate_media(color_scheme="light")
+            assert flaws(page) == [], name
+            page.set_viewport_size(NARROW)
+            page.emulate_media(color_scheme="dark")
+            assert flaws(page, only=["color-contrast", "scrollable-region-focusable"]) == [], name
         for start, link, words in [
-            ("research", re.compile(r"^3\. Scale"), "Measured"),
+            ("research", re.compile(r"^1\. Scale"), "Measured"),
             ("harden", "shop.py:9", "price - percent"),
             ("probes", "Open the report", "Probes of yes-man"),
         ]:

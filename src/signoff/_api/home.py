@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from signoff._core.config import FILE_NAME, Config, parse_config
@@ -38,7 +39,11 @@ class Home:
 
     def reading(self) -> Journal:
         """The journal, or an empty one: looking creates nothing."""
-        return self.writing() if (self.repo.state / "journal.db").exists() else Journal(None)
+        return self.writing() if (self.repo.state / "journal.db").exists() else self._empty
+
+    @cached_property
+    def _empty(self) -> Journal:
+        return Journal(None)
 
     def close(self) -> None:
         if self._journal:

@@ -20,7 +20,9 @@ _MAX_BODY = 65_000
 def _tip(repo: Repo) -> str:
     tip = repo.tip() if repo.state.exists() else None
     if tip is None:
-        raise UsageError(f"there is no branch {repo.branch} yet; a run makes it")
+        others = [f"`signoff --branch {shlex.quote(b.branch)} merge`" for b in repo.boards() if b.tip()]
+        hint = f"for other work: {some(others)}" if others else "a run makes it"
+        raise UsageError(f"there is no branch {repo.branch} yet; {hint}")
     return tip
 
 

@@ -1,12 +1,15 @@
-"""The state at a glance. Its cost does not grow with the board."""
+"""The state at a glance. It counts tasks through indexes, and reads only the few that it shows."""
 
 from signoff._api.home import Home
 from signoff._api.views import RunState, run_state
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
+from signoff._core.plan import open_questions
 from signoff._core.records import Event, Goal, Request, Strength, Task, TaskStatus
+from signoff._journal.database import record
 
-_TASKS, _EVENTS, _GOALS = 6, 12, 3
+_TASKS, _EVENTS, _GOALS, _REQUESTS = 6, 12, 3, 20
+_OPEN = "FROM requests WHERE state = 'open' ORDER BY position"
 
 
 class Budget(Frozen):
@@ -26,6 +29,10 @@ class Overview(RunState):
     budget: Budget
     goals: tuple[Goal, ...]
     requests: tuple[Request, ...]
+    """The oldest few of `waiting`."""
+    waiting: int
+    plan_questions: int
+    """How many open questions keep the latest plan off the board."""
     at_work: tuple[Task, ...]
     blocked: tuple[Task, ...]
     finished: tuple[Task, ...]
@@ -50,7 +57,9 @@ def overview(home: Home) -> Overview:
         proofs=board.proofs(),
         budget=budget,
         goals=tuple(journal.goals.latest(_GOALS)),
-        requests=tuple(journal.inbox.open()),
+        requests=tuple(record(Request, row) for row in journal.rows(f"SELECT * {_OPEN} LIMIT ?", _REQUESTS)),
+        waiting=journal.value(f"SELECT count(*) {_OPEN}"),
+        plan_questions=len(open_questions(plan)) if (plan := journal.plans.latest()) else 0,
         at_work=tuple(board.with_status("in_progress", _TASKS)),
         blocked=tuple(board.with_status("blocked", _TASKS)),
         finished=tuple(board.with_status("done", _TASKS, newest_first=True)),

@@ -1,11 +1,25 @@
 """What the journal says, in the shapes that callers get."""
 
+from contextlib import closing
+from typing import get_args
+
 from signoff._api.home import Home
 from signoff._core.contract import Contract
 from signoff._core.errors import Stop
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
-from signoff._core.records import CLOSED, Amendment, Attempt, Finding, Goal, Progress, Request, Spent, Task
+from signoff._core.records import (
+    CLOSED,
+    Amendment,
+    Attempt,
+    Finding,
+    Goal,
+    Progress,
+    Request,
+    Spent,
+    Task,
+    TaskStatus,
+)
 from signoff._host.store import Store
 from signoff._journal import Journal
 
@@ -17,6 +31,8 @@ class OtherBoard(Frozen):
     alive: bool
     stop: Stop | None
     reason: str
+    requests: int
+    """How many wait for a person."""
 
 
 class RunState(Frozen):
@@ -79,16 +95,23 @@ def _last_run(home: Home) -> OtherBoard:
     stop, reason = (None, "") if alive or run is None else (run.stop, run.reason)
     if run and not alive and stop is None:
         reason = "the last run died before it could say why"
-    return OtherBoard(branch=home.repo.branch, alive=alive, stop=stop, reason=reason)
+    waiting = home.reading().value("SELECT count(*) FROM requests WHERE state = 'open'")
+    return OtherBoard(branch=home.repo.branch, alive=alive, stop=stop, reason=reason, requests=waiting)
+
+
+def _other_board(home: Home) -> OtherBoard:
+    with closing(home):
+        return _last_run(home)
 
 
 def run_state(home: Home) -> RunState:
     journal, last, repo = home.reading(), _last_run(home), home.repo
-    run, counts, stop, reason = journal.runs.last(), journal.board.tally(), last.stop, last.reason
-    has_work = counts.keys() - set(CLOSED) or journal.goals.open() or journal.goals.last_unread()
+    run, stop, reason = journal.runs.last(), last.stop, last.reason
+    present = {status for status in get_args(TaskStatus) if journal.board.with_status(status, 1)}
+    has_work = present - set(CLOSED) or journal.goals.open() or journal.goals.last_unread()
     if stop == "done" and has_work:
         stop, reason = None, "work was added after the last run"
-    shipped = "done" in counts and repo.tip()
+    shipped = "done" in present and repo.tip()
     return RunState(
         stop=stop,
         reason=reason,
@@ -98,7 +121,7 @@ def run_state(home: Home) -> RunState:
         unguarded=journal.attempts.unguarded(),
         progress=run.progress if run and last.alive and run.stop is None else None,
         spent=journal.runs.spent(),
-        others=tuple(map(_last_run, home.others())),
+        others=tuple(map(_other_board, home.others())),
     )
 
 
@@ -114,7 +137,7 @@ def status(home: Home) -> Status:
 
 def task_id(journal: Journal, id: str) -> str:
     """The task that an id names, be it the task's own or that of a request about it."""
-    return next((request.task for request in journal.inbox.open() if request.id == id and request.task), id)
+    return journal.value("SELECT task FROM requests WHERE id = ? AND state = 'open'", id) or id
 
 
 def diff_of(home: Home, task: Task, attempt: Attempt) -> str:
@@ -122,7 +145,7 @@ def diff_of(home: Home, task: Task, attempt: Attempt) -> str:
     store, shown = Store(home.repo), (attempt.stage == "shipped" and task.commit) or attempt.candidate
     if not (shown and store.directory.exists() and store.git.resolve(shown)):
         return ""
-    return store.diff(attempt.base if store.git.resolve(attempt.base) else store.void, shown)
+    return store.diff(store.git.resolve(f"{shown}^") or store.void, shown)
 
 
 def detail(home: Home, id: str) -> TaskDetail:

@@ -1,6 +1,5 @@
 """The routes that act. None of them marks a task done."""
 
-import contextlib
 from typing import Any
 
 from fastapi import APIRouter
@@ -15,8 +14,6 @@ from signoff._core.records import Request, Task
 from signoff._web.visit import Here
 
 router = APIRouter(tags=["acting"])
-
-_PLAN_SECONDS = 2
 
 
 class _Body(BaseModel):
@@ -70,7 +67,11 @@ class TaskFields(_Body):
     lane: Lane | None = None
 
     def terms(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"id", "after", "lane"})
+        return self.model_dump(exclude={"id", "after", "lane", "version"})
+
+
+class TaskEdit(TaskFields):
+    version: int | None = Field(default=None, description="Only if the contract is still at this version.")
 
 
 class NewTask(TaskFields):
@@ -124,10 +125,13 @@ def add_task(here: Here, body: NewTask) -> Task:
 
 
 @router.patch("/tasks/{id}")
-def edit_task(here: Here, id: str, body: TaskFields) -> Task:
+def edit_task(here: Here, id: str, body: TaskEdit) -> Task:
     """Any edit, even an empty one, puts a blocked task back to work."""
     with here.project() as project:
-        old = project.show(id).contract
+        detail = project.show(id)
+        if body.version not in (None, detail.task.version):
+            raise SignoffError(f"{id} has changed since, and is at version {detail.task.version}; look again")
+        old = detail.contract
         new = composed(old, **body.terms())
         return project.edit_task(id, None if new == old else new, after=body.after, lane=body.lane)
 
@@ -142,10 +146,6 @@ def drop_task(here: Here, id: str) -> Task:
 def plan(here: Here, body: Intent) -> Planned:
     """Start a plan or answer its questions. The planning goes on in a process of its own."""
     with here.project() as project:
-        if body.intent is None:
-            # The first call only collects how the last such process ended, if nobody has yet.
-            with contextlib.suppress(SignoffError):
-                project.plan(agent=body.agent, wait=0)
         if body.answers:
             project.answer_plan(body.answers)
-        return project.plan(body.intent, yes=body.yes, agent=body.agent, wait=_PLAN_SECONDS)
+        return project.start_plan(body.intent, yes=body.yes, agent=body.agent)

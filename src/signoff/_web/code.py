@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+import regex
 from pygments.lexers import get_lexer_for_filename
 from pygments.token import Comment, Keyword, Name, Number, String
 from pygments.util import ClassNotFound
+
+from signoff._core.text import line
 
 MOST_ROWS = 4000
 _MOST_COLOURED, _WIDEST_COLOURED = 60_000, 400
@@ -20,7 +23,7 @@ _CLASSES = (
     (Name.Class, "f"),
 )
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
-_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ufeff]")
+_UNSEEN = regex.compile(r"(?!\t)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Variation_Selector}]")
 
 Words = list[tuple[str, str]]
 
@@ -48,7 +51,7 @@ class Patch:
 
 def visible(text: str) -> str:
     """Whoever approves code must see the characters that would hide or reorder it."""
-    return _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text.removesuffix("\r"))
+    return _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text).replace("<U+000D>", "␍")
 
 
 @lru_cache(maxsize=256)
@@ -79,10 +82,17 @@ def read_file(path: str, text: str, around: int, reach: int = MOST_ROWS // 2) ->
     lines, first = text.removesuffix("\n").split("\n"), max(around - reach, 1)
     shown = enumerate(lines[first - 1 : around + reach], first)
     rows = [
-        Row("cited" if number == around else "same", None, number, visible(text)) for number, text in shown
+        Row("cited" if number == around else "same", None, number, visible(text.removesuffix("\r")))
+        for number, text in shown
     ]
     _colour(path, rows)
     return rows, len(lines)
+
+
+def holds(rows: Sequence[Row], quote: str) -> bool:
+    """Whether the cited row is the one that was quoted. A rebase may have moved it."""
+    cited = (line(row.text, 300).removesuffix("…") for row in rows if row.kind == "cited")
+    return any(text and quote.startswith(text) for text in cited)
 
 
 def read_diff(diff: str) -> list[Patch]:

@@ -20,7 +20,7 @@ _BATCH, _POLL_SECONDS, _QUIET_SECONDS = 500, 0.3, 15
 
 class _Feed:
     def __init__(self, project: Project, after: int | None) -> None:
-        self.project, self._state, self._spoke = project, "", time.monotonic()
+        self.project, self._state, self._spoke = project, ("", False), time.monotonic()
         newest = sum(event.seq for event in project.log(last=1))
         self._after = newest if after is None else min(after, newest)
 
@@ -31,24 +31,26 @@ class _Feed:
             f"id: {event.seq}\nevent: event\ndata: {event.model_dump_json()}\n\n" for event in events
         )
         state = progress.model_dump_json() if progress else "null"
-        if state != self._state or time.monotonic() - self._spoke > _QUIET_SECONDS:
-            self._state, self._spoke = state, time.monotonic()
+        is_alive = self.project.is_running()
+        if (state, is_alive) != self._state or time.monotonic() - self._spoke > _QUIET_SECONDS:
+            self._state, self._spoke = (state, is_alive), time.monotonic()
             text += f"id: {self._after}\nevent: progress\ndata: {state}\n\n"
         return text
 
 
 async def _stream(visit: Visit, after: int | None) -> AsyncIterator[str]:
-    with ThreadPoolExecutor(1) as thread:
-        feed = await asyncio.wrap_future(thread.submit(lambda: _Feed(visit.project(), after)))
-        try:
-            yield "retry: 1000\n\n"
-            while not visit.site.closing():
-                if news := await asyncio.wrap_future(thread.submit(feed.news)):
-                    yield news
-                else:
-                    await asyncio.sleep(_POLL_SECONDS)
-        finally:
-            thread.submit(feed.project.close)
+    thread = ThreadPoolExecutor(1)
+    opened = thread.submit(lambda: _Feed(visit.project(), after))
+    try:
+        yield "retry: 1000\n\n"
+        while not visit.site.closing():
+            if news := await asyncio.wrap_future(thread.submit(lambda: opened.result().news())):
+                yield news
+            else:
+                await asyncio.sleep(_POLL_SECONDS)
+    finally:
+        thread.submit(lambda: opened.result().project.close())
+        thread.shutdown(wait=False)
 
 
 @router.get("/events", response_class=StreamingResponse)

@@ -24,11 +24,13 @@ class Evidence:
 
 
 def sorted_out(findings: Sequence[Finding], gate: Sequence[Finding]) -> Evidence:
-    """An attempt that was proved again after a rebase has two sets of findings; the later one counts."""
-    reds = {f.criterion: f for f in gate if f.check == "red gate" and f.outcome == "pass"}
-    reds |= {f.criterion: f for f in findings if f.check == "red" and f.outcome == "pass" and not f.caveat}
-    greens = {f.criterion: f for f in findings if f.check in ("criteria", "hidden") and f.criterion}
-    latest = {(f.check, f.criterion, f.summary): f for f in findings}.values()
+    """A rebased attempt was proved again from its first check on, and only that last proof counts."""
+    starts = [n for n, finding in enumerate(findings) if finding.check == "change"]
+    latest = findings[max(starts, default=0) :]
+    # Ids shift when a contract is edited, so red and green are paired by their command.
+    reds = {f.command: f for f in gate if f.check == "red gate" and f.outcome == "pass"}
+    reds |= {f.command: f for f in latest if f.check == "red" and f.outcome == "pass" and not f.caveat}
+    greens = {f.criterion: f for f in latest if f.check in ("criteria", "hidden") and f.criterion}
     audit = [f for f in latest if f.check in ("audit", "review")]
     rest = [
         f
@@ -36,7 +38,7 @@ def sorted_out(findings: Sequence[Finding], gate: Sequence[Finding]) -> Evidence
         if f not in audit and not (f.criterion in greens and f.check in ("criteria", "hidden", "red"))
     ]
     return Evidence(
-        pairs=[Pair(id or "", reds.get(id), green) for id, green in greens.items()],
+        pairs=[Pair(id or "", reds.get(green.command), green) for id, green in greens.items()],
         audit=sorted(audit, key=lambda finding: finding.agent is None),
         objections=[f for f in rest if f.outcome != "pass"],
         routine=[f for f in rest if f.outcome == "pass"],

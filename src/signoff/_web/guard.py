@@ -44,7 +44,14 @@ class Guard:
             status, text = refusal
             is_api = scope["path"].startswith("/api/")
             app = JSONResponse({"detail": text}, status) if is_api else PlainTextResponse(text, status)
+            if status == 401:
+                app.headers["Signoff-Proof"] = self._proof(HTTPConnection(scope))
         await app(scope, receive, with_headers)
+
+    def _proof(self, request: HTTPConnection) -> str:
+        """Shows a page that lost its server that this is the same one, before the page sends its token."""
+        challenge = f"{request.scope['server'][1]} {request.headers.get('signoff-challenge', '')}"
+        return hmac.new(self._token, challenge.encode(), "sha256").hexdigest()
 
     def _refusal(self, request: HTTPConnection) -> tuple[int, str] | None:
         headers, host = request.headers, request.headers.get("host", "")

@@ -52,7 +52,7 @@ def _value_scale(results: Results) -> Scale:
     """Wide enough for the kept results, their noise and most others. A disaster would flatten all of them."""
     measured = [(e, e.value) for e in results.experiments if e.value is not None]
     values = [
-        value + side * (e.noise or 0) for e, value in measured if e.status == "keep" for side in (-1, 1)
+        value + side * (e.noise or 0) for e, value in measured if e.status == "keep" for side in (-2, 2)
     ]
     if len(measured) > 1:
         values += statistics.quantiles([value for _, value in measured], n=10, method="inclusive")

@@ -79,7 +79,13 @@ def edit(here: Here, task: str | None = None) -> HTMLResponse:
 @router.get("/file")
 def file(here: Here, commit: str, path: str, line: Position = 0, task: str | None = None) -> HTMLResponse:
     with here.project() as project:
-        rows, total = read_file(path, project.file(commit, path), line)
+        try:
+            text = project.file(commit, path)
+        except UsageError:
+            # `gc` removes the candidate that was audited, and leaves the commit that shipped.
+            commit = (task and project.show(task).task.commit) or commit
+            text = project.file(commit, path)
+    rows, total = read_file(path, text, line)
     return here.page("file", commit=commit, path=path, line=line, task=task, rows=rows, total=total)
 
 
@@ -103,4 +109,5 @@ def plan(here: Here) -> HTMLResponse:
             planned = project.planned()
         except UsageError:
             planned = None
-        return here.page("plan", planned=planned, alive=project.is_running())
+        has_work = bool(project.tasks("todo", limit=1))
+        return here.page("plan", planned=planned, alive=project.is_running(), has_work=has_work)

@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 import socket
+import sqlite3
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -58,7 +59,7 @@ def application(site: Site) -> Guard:
     for router in (pages.router, labs.router):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    for kind in (SignoffError, OSError, RequestValidationError, HTTPException):
+    for kind in (SignoffError, OSError, sqlite3.Error, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
     return Guard(app, site.token)
 

@@ -1,19 +1,25 @@
-"""`report --html`: one file to share. It has no script, no token, no hidden check and no agent's log."""
+"""`report --html`: one file to share. It has no script, no token, no hidden check and no unshipped code."""
 
 import base64
 import contextlib
 import hashlib
+import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from markupsafe import Markup
 
+from signoff._api.home import Home
 from signoff._api.project import Project
 from signoff._api.views import TaskDetail
 from signoff._core.contract import Contract, Criterion
 from signoff._core.errors import UsageError
-from signoff._core.records import Citation, Finding
-from signoff._web.code import Row, read_file
+from signoff._core.records import Citation, Finding, Task
+from signoff._core.text import digest
+from signoff._host.repo import Repo
+from signoff._host.site import Site
+from signoff._web.code import Row, holds, read_file
 from signoff._web.templating import templates
 
 _EXCERPT = 4
@@ -25,12 +31,16 @@ def _veiled_contract(contract: Contract) -> Contract:
 
 
 def _veiled_findings(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    veil = {"summary": "The details of a hidden check are not shown", "command": None, "output": ""}
-    return tuple(finding._with(**veil) if finding.hidden else finding for finding in findings)
+    veil = {"summary": "The details of a hidden check are not shown", "output": ""}
+    return tuple(
+        f._with(**veil, command=f.command and digest(f.command)[:12]) if f.hidden else f for f in findings
+    )
 
 
-def _veiled(detail: TaskDetail) -> TaskDetail:
+def _veiled(detail: TaskDetail, masked: Callable[[str], str]) -> TaskDetail:
+    """Only what shipped has passed the check for secrets."""
     return detail._with(
+        diff=masked(detail.diff) if detail.task.commit else "",
         contract=_veiled_contract(detail.contract),
         versions=tuple(v._with(contract=_veiled_contract(v.contract)) for v in detail.versions),
         gate=_veiled_findings(detail.gate),
@@ -39,9 +49,17 @@ def _veiled(detail: TaskDetail) -> TaskDetail:
 
 
 def html_report(project: Project) -> str:
-    def excerpt(citation: Citation, commit: str) -> list[Row]:
+    home = Home(Repo.find(project.root))
+    secrets = re.compile(Site(home.repo, home.config()).secrets)
+
+    def masked(text: str) -> str:
+        return secrets.sub("[masked]", text)
+
+    def excerpt(task: Task, citation: Citation) -> list[Row]:
         with contextlib.suppress(UsageError):
-            return read_file(citation.path, project.file(commit, citation.path), citation.line, _EXCERPT)[0]
+            text = masked(project.file(task.commit or "", citation.path))
+            rows, _ = read_file(citation.path, text, citation.line, _EXCERPT)
+            return rows if holds(rows, citation.text) else []
         return []
 
     def link(*parts: str, **_: object) -> str:
@@ -58,7 +76,7 @@ def html_report(project: Project) -> str:
             project=project.root.name,
             state=project.overview(),
             tasks=tasks,
-            details=(_veiled(project.show(task.id)) for task in tasks),
+            details=(_veiled(project.show(task.id), masked) for task in tasks),
             excerpt=excerpt,
             link=link,
             now=time.time(),

@@ -9,10 +9,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from signoff._core.contract import Contract
+from signoff._core.contract import Contract, weakenings
 from signoff._core.records import Task, cost_in_words
 from signoff._core.text import clip, count, line, plain
 from signoff._core.trace import action_of
+from signoff._host.repo import WORK_BRANCH
 from signoff._web import code, evidence
 
 _MOODS = {
@@ -43,6 +44,7 @@ def templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals |= {"work_branch": WORK_BRANCH, "weakenings": weakenings}
     environment.filters |= {
         "mood": lambda word: _MOOD_OF.get(word, "calm"),
         "words": lambda word: "to do" if word == "todo" else word.replace("_", " "),

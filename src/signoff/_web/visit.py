@@ -27,7 +27,7 @@ class Visit:
         branch: Annotated[str | None, Query(description="The board of a research or harden branch.")] = None,
     ) -> None:
         self.site: Site = request.app.state.site
-        self.branch = branch or None
+        self.branch, self._port = branch or None, request.scope["server"][1]
 
     def project(self) -> Project:
         """To be opened and closed within one handler, since a journal belongs to one thread."""
@@ -41,7 +41,12 @@ class Visit:
         return f"/{'/'.join(quote(part, safe='') for part in parts)}?{encoded}{at and '#'}{quote(at)}"
 
     def page(self, template: str, /, *, status_code: int = 200, **variables: Any) -> HTMLResponse:
-        facts = {"link": self.link, "project": self.site.root.name, "token": self.site.token}
+        facts = {
+            "link": self.link,
+            "project": self.site.root.name,
+            "token": self.site.token,
+            "port": self._port,
+        }
         text = templates().get_template(f"{template}.html").render(facts, branch=self.branch, **variables)
         return HTMLResponse(text, status_code)
 

@@ -1,6 +1,6 @@
 // The server draws every page. This keeps one fresh, and sends its forms to the JSON API.
 
-const { token, events } = document.body.dataset;
+const { token, port, events, follows } = document.body.dataset;
 const byId = (id) => document.getElementById(id);
 
 // Changes only what differs, so that focus, typing, scrolling and open sections stay as they are.
@@ -11,14 +11,21 @@ function morph(old, fresh) {
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || name === "aria-busy" || value === old.getAttribute(name)) continue;
+    if (["open", "aria-busy", "data-offered"].includes(name) || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
   const key = (node) => `${node.nodeName} ${node.id ?? ""}`;
   const wanted = [...fresh.childNodes];
   const ids = new Set(wanted.map((node) => node.id));
-  for (const node of [...old.children]) if (node.id && !ids.has(node.id)) node.remove();
+  const gone = [...old.children].filter((node) => node.id && !ids.has(node.id));
+  const typedIn = gone.filter(holdsTyping);
+  for (const node of gone) if (!typedIn.includes(node)) node.remove();
+  const drop = (node) => {
+    const next = node.nextSibling;
+    if (!typedIn.includes(node)) node.remove();
+    return next;
+  };
   let next = old.firstChild;
   for (const node of wanted) {
     const match = node.id ? [...old.children].find((other) => key(other) === key(node)) : next;
@@ -34,11 +41,7 @@ function morph(old, fresh) {
   while (next) next = drop(next);
 }
 
-function drop(node) {
-  const next = node.nextSibling;
-  node.remove();
-  return next;
-}
+const holdsTyping = (node) => node.nodeName === "FORM" && !node.ariaBusy && [...node.querySelectorAll("textarea")].some(isEdited);
 
 let loading = false;
 let stale = false;
@@ -53,9 +56,10 @@ async function refresh() {
     try {
       const response = await fetch(location.href);
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      if (page.getElementById("main")) {
+      if (response.ok) {
         morph(byId("main"), page.getElementById("main"));
         document.title = page.title;
+        offerAgent();
       }
     } catch {
       // The event stream reports a lost connection, and asks again when it is back.
@@ -66,29 +70,67 @@ async function refresh() {
 }
 
 let source;
+let retry;
+let lastId;
 
-function listen() {
+// Anyone may take the port of a server that has ended, so the token goes only to one that knows it.
+async function isOurServer() {
+  const bytes = (text) => new TextEncoder().encode(text);
+  const challenge = crypto.randomUUID();
+  const options = { headers: { "Signoff-Challenge": challenge }, referrerPolicy: "no-referrer" };
+  const response = await fetch("/api/status", options);
+  const key = await crypto.subtle.importKey("raw", bytes(token), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
+  const proof = new Uint8Array(await crypto.subtle.sign("HMAC", key, bytes(`${port} ${challenge}`)));
+  return response.headers.get("Signoff-Proof") === [...proof].map((n) => n.toString(16).padStart(2, "0")).join("");
+}
+
+function lose(why = "The server is out of reach, so this page may be out of date. Any run goes on. Reconnecting…") {
+  source?.close();
+  byId("connection").textContent = why;
+  clearTimeout(retry);
+  retry = setTimeout(listen, 1000);
+}
+
+async function listen() {
   source?.close();
   // A browser allows a host few connections, so a hidden tab gives up its own.
   if (!events || document.hidden) return;
-  source = new EventSource(events);
-  source.addEventListener("event", refresh);
-  source.addEventListener("progress", refresh);
+  try {
+    if (!(await isOurServer())) return lose("Another server is at this address now. Open the one that signoff serve prints.");
+  } catch {
+    return lose();
+  }
+  source?.close();
+  source = new EventSource(lastId ? `${events}&after=${lastId}` : events);
+  let wasAlive;
+  source.addEventListener("event", ({ data, lastEventId }) => {
+    const { task } = JSON.parse(data);
+    lastId = lastEventId;
+    if (!task || !follows.startsWith("task ") || follows === `task ${task}`) refresh();
+  });
+  source.addEventListener("progress", ({ data }) => {
+    if (follows === "progress" || wasAlive !== (data !== "null")) refresh();
+    wasAlive = data !== "null";
+  });
   source.onopen = () => (byId("connection").textContent = "");
-  source.onerror = () => {
-    byId("connection").textContent =
-      source.readyState === EventSource.CLOSED
-        ? "The server no longer accepts this page. Open the address that signoff serve prints."
-        : "The server is out of reach, so this page may be out of date. Any run goes on. Reconnecting…";
-  };
+  source.onerror = () => lose();
+}
+
+// Whoever chose an agent once is offered the same again.
+function offerAgent() {
+  for (const field of document.querySelectorAll("[name=agent]:not([data-offered])")) {
+    field.value = localStorage.getItem(`agent ${token.slice(0, 6)}`) ?? "";
+    field.dataset.offered = "";
+  }
 }
 
 const isEdited = (field) =>
-  field.type === "checkbox"
+  field.type === "hidden" ||
+  (field.type === "checkbox"
     ? field.checked !== field.defaultChecked
     : field.options
       ? !field.selectedOptions[0].defaultSelected
-      : field.value !== field.defaultValue;
+      : field.value !== field.defaultValue);
 
 // "a[]" gathers a list and "a.b" an object. A PATCH holds only what was edited.
 function bodyOf(form, submitter) {
@@ -123,14 +165,18 @@ document.addEventListener("submit", async (event) => {
   if (form.ariaBusy || (question && !confirm(question))) return;
   form.ariaBusy = "true";
   try {
+    if (!(await isOurServer())) return tell("problem", "Another server is at this address now. Nothing was sent.");
     const response = await fetch(api, {
       method,
       headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
       body: JSON.stringify(bodyOf(form, event.submitter)),
     });
     if (!response.ok) return tell("problem", (await response.json()).detail);
+    const agent = form.elements.agent?.value;
+    if (agent !== undefined) localStorage.setItem(`agent ${token.slice(0, 6)}`, agent);
     if (then) return location.assign(then);
     form.reset();
+    if (agent) form.elements.agent.value = agent;
     tell("result", done);
     refresh();
   } catch {
@@ -160,4 +206,5 @@ document.addEventListener("input", ({ target }) => {
 });
 
 document.addEventListener("visibilitychange", listen);
+offerAgent();
 listen();
