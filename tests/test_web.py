@@ -192,7 +192,7 @@ def listen(served, count, path="/api/events", **headers):
 def test_a_run_outlives_the_server_and_events_resume_where_they_broke_off(lab):
     lab.script(executor=[held(lab, TOUCH)])
     with Served(lab) as served:
-        assert "the board is empty" in served("/api/run", {}, code=400)["detail"]
+        assert "the board is empty" in served("/api/run", method="POST", code=400)["detail"]
         assert "title" in served("/api/tasks", {"title": " "}, code=400)["detail"]
         served("/api/tell", {"text": "\ud800"}, code=422)
         served("/api/tasks", {"id": "a", "title": "Write", "checks": ["grep -q done a.txt"], "lane": "human"})

@@ -18,20 +18,21 @@ from tests.slow.showcase import PAGES, showcase
 
 TAG = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 WORDS = {
-
-        "overview": "2 of 7 tasks",
-        "board": "human lane",
-        "graph": "waiting · billing",
-        "log": "run 2 started"
-    ,
-
-        "task": "timesheet.py:7",
-        "refused": "All tests pass",
-        "approval": "Approve patch",
-        "edit": "Who approves"
-    ,
-    "steps": "click", "plan": "Questions for you", "research": "Best cost", "harden": "gives 190",
-    "probes": "True premise", "error": "no task 'missing'", "report": "Receipt",
+    "overview": "2 of 7 tasks",
+    "board": "human lane",
+    "graph": "waiting · billing",
+    "log": "run 2 started",
+    "task": "timesheet.py:7",
+    "refused": "All tests pass",
+    "approval": "Approve patch",
+    "edit": "Who approves",
+    "steps": "click",
+    "plan": "Questions for you",
+    "research": "Best cost",
+    "harden": "gives 190",
+    "probes": "True premise",
+    "error": "no task 'missing'",
+    "report": "Receipt",
 }
 
 
@@ -152,13 +153,13 @@ def test_a_plan_is_interviewed_and_its_task_is_edited_answered_and_stopped(lab, 
         page.get_by_role("link", name="Build total").click()
         page.get_by_role("link", name="Edit").click()
         page.get_by_label("Title").fill("Add it all up")
-        page.get_by_label("Scope").last.fill("*.txt")
+        page.get_by_label("Scope").last.fill("*.txt\ndocs/")
         before = lab.json("show", "total")["contract"]
         press(page, "Save")
         expect(page.get_by_text("Version 2, by the user")).to_be_visible()
         assert lab.json("show", "total")["contract"] == before | {
             "title": "Add it all up",
-            "scope": ["*.txt"],
+            "scope": ["*.txt", "docs/"],
         }
         page.get_by_role("link", name="Plan").click()
         expect(page.locator("#phase-2")).to_contain_text("R3, G1")

@@ -19,7 +19,7 @@ def diff(home: Home, id: str, number: int | None) -> str:
     task, attempts = journal.board.get(id), journal.attempts.of(id)
     number = len(attempts) if number is None else number
     if not 1 <= number <= len(attempts):
-        raise UsageError(f"{id} has no attempt {number}")
+        raise UsageError(f"{id} has no attempt {number or 'yet'}")
     return diff_of(home, task, attempts[number - 1])
 
 

@@ -62,6 +62,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write the evidence as Markdown, fit for a pull request, or as a web page."""
+    html = html or (out is not None and out.suffix.lower() in (".html", ".htm"))
     if html and handoff:
         raise UsageError("a handoff is Markdown; give --html or --handoff, not both")
     if html:

@@ -24,7 +24,7 @@ def serve(
         else:
             typer.echo(url)
             typer.echo(
-                "Whoever has this address can act as you. Ctrl-C ends the server, and no run.", err=True
+                "Whoever has this address can act as you. Ctrl-C ends the server; runs go on.", err=True
             )
 
     server.serve(Path(), port=port, new_token=new_token, announce=announce)

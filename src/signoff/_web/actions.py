@@ -1,8 +1,8 @@
 """The routes that act. None of them marks a task done."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Body
 from pydantic import BaseModel, ConfigDict, Field
 
 from signoff._api.editing import composed
@@ -79,7 +79,7 @@ class NewTask(TaskFields):
 
 
 @router.post("/run")
-def start(here: Here, body: Start) -> Overview:
+def start(here: Here, body: Annotated[Start, Body(default_factory=Start)]) -> Overview:
     """Start a run in a process of its own, which outlives the server."""
     with here.project() as project:
         project.start(body.goal, agent=body.agent, rounds=body.rounds)
@@ -87,7 +87,7 @@ def start(here: Here, body: Start) -> Overview:
 
 
 @router.post("/stop")
-def stop(here: Here, body: Halting) -> dict[str, bool]:
+def stop(here: Here, body: Annotated[Halting, Body(default_factory=Halting)]) -> dict[str, bool]:
     with here.project() as project:
         return {"asked": project.stop(after_task=body.after_task)}
 
@@ -100,13 +100,13 @@ def tell(here: Here, body: Words) -> dict[str, str]:
 
 
 @router.post("/requests/{id}/approve")
-def approve(here: Here, id: str, body: Approval) -> Request:
+def approve(here: Here, id: str, body: Annotated[Approval, Body(default_factory=Approval)]) -> Request:
     with here.project() as project:
         return project.approve(id, patch=body.patch)
 
 
 @router.post("/requests/{id}/reject")
-def reject(here: Here, id: str, body: Rejection) -> Request:
+def reject(here: Here, id: str, body: Annotated[Rejection, Body(default_factory=Rejection)]) -> Request:
     with here.project() as project:
         return project.reject(id, body.reason)
 

@@ -38,7 +38,9 @@ def token_of(repo: Repo, *, renew: bool) -> str:
 def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         problems = (f"{'.'.join(map(str, item['loc'][1:]))}: {item['msg']}" for item in error.errors()[:5])
-        status, text = 422, "; ".join(problems).removeprefix(": ")
+        status, text = 422, "; ".join(problems)
+        if any(len(item["loc"]) < 2 or item["type"] == "json_invalid" for item in error.errors()):
+            text = "the body must be a JSON object, sent with Content-Type: application/json"
     elif isinstance(error, HTTPException):
         status, text = error.status_code, error.detail
     elif isinstance(error, UsageError):

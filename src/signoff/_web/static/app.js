@@ -57,7 +57,9 @@ async function refresh() {
       const response = await fetch(location.href);
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
       if (response.ok) {
+        const focused = document.activeElement;
         morph(byId("main"), page.getElementById("main"));
+        if (!focused.isConnected) byId("main").focus({ preventScroll: true });
         document.title = page.title;
         offerAgent();
       }
@@ -132,15 +134,21 @@ const isEdited = (field) =>
       ? !field.selectedOptions[0].defaultSelected
       : field.value !== field.defaultValue);
 
+// Two lines are two items: as one command, only the last line's exit code would count.
+function itemsOf(name, value, before) {
+  const items = before.includes("\n") ? [value] : value.split(name === "after[]" ? /[\s,]+/ : "\n");
+  return items.map((item) => item.trim()).filter(Boolean);
+}
+
 // "a[]" gathers a list and "a.b" an object. A PATCH holds only what was edited.
 function bodyOf(form, submitter) {
   const isPatch = form.dataset.method === "PATCH";
   const fields = [...form.elements].filter((f) => f.name && (f.nodeName !== "BUTTON" || f === submitter));
   const edited = new Set(isPatch ? fields.filter(isEdited).map((field) => field.name) : []);
   const body = {};
-  for (const { name, value, type, checked } of fields.filter((f) => !isPatch || edited.has(f.name))) {
+  for (const { name, value, defaultValue, type, checked } of fields.filter((f) => !isPatch || edited.has(f.name))) {
     const [outer, ...inner] = name.split(".");
-    if (name.endsWith("[]")) (body[name.slice(0, -2)] ??= []).push(...(value.trim() ? [value.trim()] : []));
+    if (name.endsWith("[]")) (body[name.slice(0, -2)] ??= []).push(...itemsOf(name, value, defaultValue));
     else if (type === "checkbox") body[name] = checked;
     else if (!value.trim() && !isPatch) continue;
     else if (inner.length) (body[outer] ??= {})[inner.join(".")] = value;
@@ -154,7 +162,7 @@ let fading;
 function tell(id, text) {
   clearTimeout(fading);
   byId("problem").textContent = byId("result").textContent = "";
-  byId(id).textContent = text.charAt(0).toUpperCase() + text.slice(1);
+  byId(id).textContent = text;
   if (id === "result") fading = setTimeout(() => (byId(id).textContent = ""), 5000);
 }
 
@@ -164,6 +172,7 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.ariaBusy || (question && !confirm(question))) return;
   form.ariaBusy = "true";
+  tell("result", "");
   try {
     if (!(await isOurServer())) return tell("problem", "Another server is at this address now. Nothing was sent.");
     const response = await fetch(api, {
