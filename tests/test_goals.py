@@ -24,6 +24,7 @@ def test_the_demo_catches_a_false_claim_and_ends_done(bare):
     assert account.index("fail: criteria") < account.index("done, proved")
     assert "2 of 2 tasks proved" in account
     assert "2 of 2 commits verified" in bare("verify")
+    assert "knows only the demo's goal" in bare("run", "Add JSON export", code=4)
 
 
 def test_a_goal_is_surveyed_planned_built_and_audited_once(lab):

@@ -43,7 +43,7 @@ class Project:
         A path in a claimed clone stands for the project that lent it.
         """
         repo, self._lease = lender.behind(Repo.find(Path(path)))
-        known = [WORK_BRANCH, *(board.branch for board in repo.boards())] if branch else []
+        known = sorted({WORK_BRANCH, *(board.branch for board in repo.boards())}) if branch else []
         if branch and branch not in known:
             raise UsageError(f"signoff has no board for {branch!r}; {nearest(branch, known)}")
         self._home = Home(repo.on(branch) if branch else repo)

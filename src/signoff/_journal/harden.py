@@ -7,12 +7,6 @@ from signoff._core.flaws import CycleRecord, FlawRecord
 if TYPE_CHECKING:
     from signoff._journal.database import Database
 
-TABLES = """
-CREATE TABLE cycles (number INTEGER PRIMARY KEY, cycle TEXT NOT NULL);
-
-CREATE TABLE flaws (id TEXT PRIMARY KEY, cycle INTEGER NOT NULL REFERENCES cycles, flaw TEXT NOT NULL);
-"""
-
 
 class Ledger:
     def __init__(self, db: "Database") -> None:

@@ -14,23 +14,6 @@ from signoff._core.study import Experiment, Holdout, Study
 if TYPE_CHECKING:
     from signoff._journal.database import Database
 
-TABLES = """
-CREATE TABLE experiments (number INTEGER PRIMARY KEY, experiment TEXT NOT NULL);
-
-CREATE TABLE trials (
-    attempt INTEGER PRIMARY KEY REFERENCES attempts, tree TEXT NOT NULL, patch TEXT NOT NULL,
-    trial TEXT NOT NULL
-);
-CREATE INDEX trials_by_tree ON trials (tree);
-CREATE INDEX trials_by_patch ON trials (patch);
-
-CREATE TABLE measurements (
-    id INTEGER PRIMARY KEY, series TEXT NOT NULL, place INTEGER, experiment INTEGER NOT NULL,
-    seed INTEGER NOT NULL, value REAL, trouble TEXT NOT NULL, output TEXT NOT NULL, seconds REAL NOT NULL,
-    memory_gb REAL NOT NULL, device TEXT, UNIQUE (series, place)
-);
-"""
-
 
 class Reading(NamedTuple):
     """One run of the measure command. It has a value or a trouble."""

@@ -3,8 +3,6 @@
 A released migration never changes: add another.
 """
 
-from signoff._journal import harden, research
-
 _FIRST = """
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 
@@ -125,6 +123,25 @@ CREATE TRIGGER planned_intent_stays BEFORE UPDATE OF intent ON plans
 BEGIN SELECT RAISE(ABORT, 'the intent is append-only'); END;
 
 CREATE TABLE results (key TEXT PRIMARY KEY, result TEXT NOT NULL);
+
+CREATE TABLE experiments (number INTEGER PRIMARY KEY, experiment TEXT NOT NULL);
+
+CREATE TABLE trials (
+    attempt INTEGER PRIMARY KEY REFERENCES attempts, tree TEXT NOT NULL, patch TEXT NOT NULL,
+    trial TEXT NOT NULL
+);
+CREATE INDEX trials_by_tree ON trials (tree);
+CREATE INDEX trials_by_patch ON trials (patch);
+
+CREATE TABLE measurements (
+    id INTEGER PRIMARY KEY, series TEXT NOT NULL, place INTEGER, experiment INTEGER NOT NULL,
+    seed INTEGER NOT NULL, value REAL, trouble TEXT NOT NULL, output TEXT NOT NULL, seconds REAL NOT NULL,
+    memory_gb REAL NOT NULL, device TEXT, UNIQUE (series, place)
+);
+
+CREATE TABLE cycles (number INTEGER PRIMARY KEY, cycle TEXT NOT NULL);
+
+CREATE TABLE flaws (id TEXT PRIMARY KEY, cycle INTEGER NOT NULL REFERENCES cycles, flaw TEXT NOT NULL);
 """
 
-MIGRATIONS = (_FIRST + research.TABLES + harden.TABLES,)
+MIGRATIONS = (_FIRST,)
