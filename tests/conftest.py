@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
 from tests.kit import CALC, Lab
 from tests.mock.puppet import Puppet
+
+# A background job ignores Ctrl-C, and would pass that on to every program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -95,7 +95,7 @@ def test_results_are_in_the_original_format_and_plot(night):
 
 
 def test_verify_measures_again_and_sees_through_a_forged_number(night):
-    assert "3 of 3 commits verified" in night("--branch", BRANCH, "verify")
+    assert "3 of 3 commits verified" in night("verify")
     receipt = read_receipt(night.git("log", "-1", "--format=%B", BRANCH))
     forged = receipt._with(measured=receipt.measured._with(value=70))
     message = commit_message("e10: Forged", "", forged)

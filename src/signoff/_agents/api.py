@@ -16,7 +16,8 @@ from signoff._journal.calls import Fault
 
 # Isolated, so that no file of the clone can stand in for one of signoff's modules.
 _START = (
-    "import os, sys; sys.path[:] = os.environ.pop('SIGNOFF_IMPORT_PATH').split(os.pathsep); "
+    "import gc, os, sys; gc.set_threshold(50_000); "
+    "sys.path[:] = os.environ.pop('SIGNOFF_IMPORT_PATH').split(os.pathsep); "
     "from signoff._agents.react.worker import main; main()"
 )
 _CLIENTS = {"ANTHROPIC": "anthropic", "OPENAI": "openai", "GOOGLE": "google.genai"}

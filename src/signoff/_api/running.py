@@ -5,12 +5,10 @@ import fcntl
 import os
 import re
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,6 +22,7 @@ from signoff._core.config import Config
 from signoff._core.errors import Halt, SignoffError, UsageError
 from signoff._core.schedule import Finish
 from signoff._host import locks
+from signoff._host.signals import on_interrupt
 from signoff._host.site import Site
 from signoff._journal import Journal
 from signoff._journal.pulse import Listener, Pulse
@@ -110,7 +109,7 @@ def conduct(
         site.each_beat = pulse.beat
         site.sandbox.sealed = lambda: sealed_paths(home.repo, journal.board.hidden_commands())
         team = Team(journal, site, roster, Caller(journal, site, roster, pulse))
-        with _signals_stop(pulse), _awake():
+        with on_interrupt(pulse.interrupt), _awake():
             with journal.transaction():
                 pulse.run = journal.runs.begin(
                     new_budget=enter(journal), rounds=rounds, usual_rounds=config.limits.rounds
@@ -141,22 +140,6 @@ def _until_it_stops(loop: Callable[[Workshop], Finish], shop: Workshop) -> Finis
         return Finish(halt.stop, halt.reason)
     except (SignoffError, OSError, sqlite3.OperationalError) as error:
         return Finish("error", str(error))
-
-
-@contextlib.contextmanager
-def _signals_stop(pulse: Pulse) -> Iterator[None]:
-    """Turn Ctrl-C into a stop at the next beat, so that it never lands in the middle of a write."""
-
-    def interrupt(*_: object) -> None:
-        pulse.interrupted = True
-
-    wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, interrupt) for number in wanted}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 @contextlib.contextmanager

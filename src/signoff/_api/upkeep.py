@@ -10,6 +10,7 @@ from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
 from signoff._host.folders import remove
+from signoff._host.repo import WORK_BRANCH
 from signoff._host.site import Site
 from signoff._host.store import Store
 from signoff._journal import Journal
@@ -25,6 +26,9 @@ class Pruned(Frozen):
 
 
 def verify(home: Home, revision: str | None, since: str | None) -> Iterator[receipts.Verdict]:
+    if revision is None and home.repo.branch == WORK_BRANCH and home.repo.tip() is None:
+        # After only `research` or `harden`, that is the work which is meant.
+        home = next(iter(others), home) if len(others := home.others()) == 1 else home
     config = home.config()
     site = Site(home.repo, config)
     require_confinement(site, ["the commands in the receipts"])

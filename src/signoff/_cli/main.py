@@ -1,5 +1,6 @@
 """The commands, put together."""
 
+import gc
 import io
 import os
 import sqlite3
@@ -68,6 +69,9 @@ def _options(
 
 
 def main() -> None:
+    # A third of a short command's time would go to collecting during imports, and to looking for plugins.
+    gc.set_threshold(50_000)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace", line_buffering=True)
     try:

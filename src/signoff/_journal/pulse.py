@@ -20,8 +20,11 @@ class Pulse:
         self._published = time.monotonic()
         self._progress = Progress()
         self.run: int | None = None
-        self.interrupted = False
-        """Set by a signal handler, and obeyed at the next beat."""
+        self._interrupted = False
+
+    def interrupt(self) -> None:
+        """Safe in a signal handler, and obeyed at the next beat."""
+        self._interrupted = True
 
     def task(self, id: str | None) -> None:
         if id != self._progress.task:
@@ -39,7 +42,7 @@ class Pulse:
         if time.monotonic() - self._published >= _PUBLISH_EVERY:
             self.publish()
         self.flush()
-        if self.interrupted or (self.run and self._journal.runs.stop_request(self.run) == "now"):
+        if self._interrupted or (self.run and self._journal.runs.stop_request(self.run) == "now"):
             raise Halt("stopped", "at the user's request")
 
     def publish(self) -> None:

@@ -1,13 +1,11 @@
 """Many calls at once, which all end when one has a reason to stop, or at Ctrl-C."""
 
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from typing import TypeVar
 
 from signoff._core.errors import Halt
+from signoff._host.signals import on_interrupt
 from signoff._probes.voice import Meter, Voice
 
 Piece = TypeVar("Piece")
@@ -33,7 +31,7 @@ def work_through(
             meter.stop(Halt("error", str(error)))
             raise
 
-    with _signals_stop(meter), ThreadPoolExecutor(jobs) as pool:
+    with on_interrupt(lambda: _interrupt(meter)), ThreadPoolExecutor(jobs) as pool:
         futures = [pool.submit(guarded, piece) for piece in pieces]
         pending = set(futures)
         try:
@@ -49,15 +47,5 @@ def work_through(
         future.result()
 
 
-@contextmanager
-def _signals_stop(meter: Meter) -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        meter.halt = Halt("stopped", "you stopped it")
-
-    wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, interrupt) for number in wanted}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def _interrupt(meter: Meter) -> None:
+    meter.halt = Halt("stopped", "you stopped it")
