@@ -49,7 +49,8 @@ def pytest_collection_modifyitems(items):
         if item.path.parent.name == "slow":
             item.add_marker(pytest.mark.slow)
         for name, (*_, fixture) in item._fixtureinfo.name2fixturedefs.items():
-            if fixture.scope == "module":  # One worker builds it, and not each of them.
+            # One worker builds a shared fixture, and not each of them.
+            if fixture.scope != "function" and fixture.func.__module__.startswith("tests."):
                 item.add_marker(pytest.mark.xdist_group(name))
 
 

@@ -101,6 +101,7 @@ def test_its_shell_is_confined_too(lab, puppet):
     assert not re.search("PRIVATE|journal.db", puppet.results()[0])
 
 
+@pytest.mark.slow
 def test_an_approved_command_that_is_killed_midway_is_not_run_again(lab, puppet):
     command = "echo sent >> sent.txt; sleep 600"
     puppet.play(call("shell", command=command), {"status": 429, "brief": True}, DONE)
@@ -118,6 +119,7 @@ def test_an_approved_command_that_is_killed_midway_is_not_run_again(lab, puppet)
     assert (lab.root / "sent.txt").read_text() == "sent\n"
 
 
+@pytest.mark.slow
 def test_on_a_terminal_only_the_call_that_was_shown_is_approved(lab, puppet):
     writes = [call("write", path=name, content="x\u202e") for name in "abc"]
     puppet.play(*writes, {"hang": "headers"})
@@ -180,6 +182,7 @@ def test_bad_input_is_refused_in_words(lab):
     assert 'steps is only for kind = "api"' in lab("agent", "Go", code=2)
 
 
+@pytest.mark.slow
 def test_in_a_role_it_is_stopped_when_stuck_and_cannot_write_as_auditor(lab, puppet):
     lab.script()
     lab.configure(roles={"default": "scripted", "executor": "local", "auditor": "local"})

@@ -229,6 +229,7 @@ def test_merge_pr_pushes_and_hands_the_report_to_gh(lab, tmp_path):
     assert "**proved** c1" in (lab.shared / "body").read_text()
 
 
+@pytest.mark.slow
 def test_tasks_whose_commits_are_gone_are_no_longer_done(lab):
     lab.script(executor=[TOUCH])
     lab.simple("a", "b")
@@ -246,6 +247,7 @@ def test_tasks_whose_commits_are_gone_are_no_longer_done(lab):
     lab("run")
 
 
+@pytest.mark.slow
 def test_the_user_may_commit_a_failing_test_for_the_next_task(calc):
     wish = CALC["test_mul.py"].replace("calc.mul(2, 3), 6", "calc.NAME, 'calc'")
     calc.script({"executor:t2": [{"write": {"calc.py": FIXED + "NAME = 'calc'\n"}}]}, executor=[FIX])
@@ -257,6 +259,7 @@ def test_the_user_may_commit_a_failing_test_for_the_next_task(calc):
     calc("verify")
 
 
+@pytest.mark.slow
 def test_two_tasks_may_share_one_uncommitted_test_file(calc):
     later = "\n    def test_later(self):\n        self.assertEqual(calc.NAME, 'calc')\n"
     calc.write({"test_new.py": CALC["test_add.py"] + later})

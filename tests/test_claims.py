@@ -48,6 +48,7 @@ def test_a_submission_meets_every_check_and_may_be_mended(calc):
     assert calc.checkout_state() == before
 
 
+@pytest.mark.slow
 def test_the_examiners_tests_reach_the_clone_and_a_killed_submission_goes_on(calc):
     test = {"criterion": "c1", "path": "test_exam.py", "content": CALC["test_add.py"]}
     exam = {"say": {"tests": [test | {"command": "python3 -m unittest test_exam"}]}}

@@ -150,6 +150,7 @@ def test_a_missing_cost_is_priced_from_tokens_or_unknown_and_never_zero(lab):
     ("limits", "calls"),
     [({"usd": 2.5}, 3), ({"tokens": 2500}, 3), ({"task_usd": 0.5}, 3), ({"task_tokens": 500}, 3)],
 )
+@pytest.mark.slow
 def test_a_budget_is_overshot_by_at_most_the_call_in_flight(lab, limits, calls):
     lab.script(events=True, executor=[TOUCH | {"usd": 1}], auditor=[APPROVE | {"usd": 1}])
     lab.configure(limits=limits)

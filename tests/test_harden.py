@@ -216,6 +216,7 @@ def gated(lab, *, cursed):
 CALLS = ["red", "coordinator", *["green", "auditor"] * 2, "refactor", "auditor", "refactor"]
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_stage_loses_nothing_and_the_rollback_takes_refactor_first(bare):
     lab = bare
     gated(lab, cursed="f2")

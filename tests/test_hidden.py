@@ -1,5 +1,7 @@
 """The examiner, and checks that no agent sees."""
 
+import pytest
+
 from tests.kit import APPROVE, BROKEN, CALC, CHECK, FIX, TOUCH, cite
 
 SPECIAL = {"write": {"calc.py": BROKEN.replace("a - b", "5 if (a, b) == (2, 3) else a - b")}}
@@ -33,6 +35,7 @@ def everything_agents_were_told(lab):
     return "".join(prompt for role in ("executor", "manager", "auditor") for prompt in lab.prompts(role))
 
 
+@pytest.mark.slow
 def test_the_examiners_tests_are_red_first_locked_and_backed_by_hidden_ones(calc):
     tamper = {"write": {"test_exam.py": "", "calc.py": BROKEN + "# done\n"}}
     already_true = exam(CALC["test_mul.py"])
@@ -82,6 +85,7 @@ def test_in_a_plain_folder_a_hidden_checks_file_stays_out_of_the_clones(bare):
     )
 
 
+@pytest.mark.slow
 def test_freeing_an_examined_test_frees_its_hidden_twin(calc):
     changed = {"calc.py": BROKEN.replace("a - b", "0"), "test_exam.py": None, "test_add.py": None}
     calc.script(

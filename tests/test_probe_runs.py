@@ -101,6 +101,7 @@ def program(lab, script, name="mine"):
     return lambda: (lab.shared / "calls").exists() and len((lab.shared / "calls").read_text())
 
 
+@pytest.mark.slow
 def test_models_get_the_same_real_messages_and_never_see_a_fork(two_runs):
     lab, requests, printed = two_runs
     run = stored(lab, "faithful.json")
@@ -130,6 +131,7 @@ def test_models_get_the_same_real_messages_and_never_see_a_fork(two_runs):
     assert not list(lab.home.rglob("*signoff*/*")) and not list(lab.root.glob("*.partial"))
 
 
+@pytest.mark.slow
 def test_diff_exits_1_on_a_regression_and_refuses_what_it_cannot_pair(two_runs):
     lab = two_runs[0]
     drift = lab.json("probe", "diff", "faithful.json", "forgetful.json", code=1)["probes"]["drift"]
@@ -160,6 +162,7 @@ class Page(HTMLParser):
         self.links |= {value for name, value in attributes if name in ("href", "src")}
 
 
+@pytest.mark.slow
 def test_the_report_is_one_file_whose_numbers_lead_to_their_replies(two_runs):
     lab = two_runs[0]
     assert lab.json("probe", "report", "forgetful.json", "--against", "faithful.json") == {
@@ -276,6 +279,7 @@ def test_a_judge_counts_only_with_a_real_quote_and_after_its_own_test(bare):
     assert bare.json(*run)["probes"]["true_premise"]["unscorable"] == 10 and calls() == 12
 
 
+@pytest.mark.slow
 def test_bad_input_is_refused_before_any_call(bare):
     calls = program(bare, "echo Yes.")
     story = PACKS["story"].read_text()

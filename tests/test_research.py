@@ -55,12 +55,14 @@ def night(tmp_path_factory):
         ("question", "discard", "has a question", 0),
     ],
 )
+@pytest.mark.slow
 def test_the_fate_of_each_idea(night, name, status, words, measurements):
     experiment = night.fate[name]
     assert (experiment["status"], experiment["measurements"]) == (status, measurements)
     assert words in experiment["reason"]
 
 
+@pytest.mark.slow
 def test_the_branch_holds_only_the_keeps_and_the_checkout_is_untouched(night):
     subjects = night.git("log", "--reverse", "--format=%s", f"main..{BRANCH}").splitlines()
     assert subjects == ["e1: Lower the cost", "e9: Lower it more", "e10: Remove four lines"]
@@ -74,6 +76,7 @@ def test_the_branch_holds_only_the_keeps_and_the_checkout_is_untouched(night):
     assert not sql(night, "SELECT 1 FROM requests WHERE state = 'open'")
 
 
+@pytest.mark.slow
 def test_a_researcher_gets_the_program_the_digest_one_repair_and_a_plateau(night):
     (first,), (late,), (_, repair) = prompts(night, "e1"), prompts(night, "e7"), prompts(night, "e9")
     assert "Mind the gap." in first and "plateau" not in first
@@ -82,6 +85,7 @@ def test_a_researcher_gets_the_program_the_digest_one_repair_and_a_plateau(night
     assert [len(prompts(night, task)) for task in ("e4", "e5", "e7")] == [1, 2, 1]
 
 
+@pytest.mark.slow
 def test_results_are_in_the_original_format_and_plot(night):
     rows = [row.split("\t") for row in night("research", "results").splitlines()]
     assert rows[0] == ["commit", "cost", "memory_gb", "status", "description"]
@@ -94,6 +98,7 @@ def test_results_are_in_the_original_format_and_plot(night):
     )
 
 
+@pytest.mark.slow
 def test_verify_measures_again_and_sees_through_a_forged_number(night):
     assert "3 of 3 commits verified" in night("verify")
     receipt = read_receipt(night.git("log", "-1", "--format=%B", BRANCH))
@@ -104,6 +109,7 @@ def test_verify_measures_again_and_sees_through_a_forged_number(night):
     assert "does not repeat: cost is 80.03" in said
 
 
+@pytest.mark.slow
 def test_a_finished_tag_costs_nothing_more_and_keeps_its_terms(night):
     said = night("research", "run", "--experiments", str(len(NIGHT)))
     assert "Nothing new was tried" in said and "In all: 12 measurements, 15 rounds, 15 agent calls" in said

@@ -171,6 +171,7 @@ def test_the_human_lane_waits_while_others_go_on_and_approval_survives_a_rebase(
     assert "the user approved patch" in lab.git("log", "-1", "signoff/work")
 
 
+@pytest.mark.slow
 def test_an_approval_is_not_for_another_patch(lab):
     other = {"write": {"a.txt": "done, another way\n"}}
     lab.script({"executor:a": [TOUCH, other], "executor:b": [{"run": "echo done > b.txt; echo b > a.txt"}]})
@@ -284,6 +285,7 @@ def test_reports_questions_and_the_stop_are_sent_and_a_failed_one_stops_nothing(
     assert any("could not be sent" in note for note in lab.events("note"))
 
 
+@pytest.mark.slow
 def test_lessons_are_tied_to_findings_editable_and_given_where_relevant(lab):
     lessons = act({"action": "lesson", "text": "Widgets need a newline", "finding": 2})
     unfounded = act({"action": "lesson", "text": "Made up", "finding": 99})
@@ -300,6 +302,7 @@ def test_lessons_are_tied_to_findings_editable_and_given_where_relevant(lab):
     assert lab.json("lesson", "drop", "1") == []
 
 
+@pytest.mark.slow
 def test_gc_prunes_logs_clones_and_candidates_but_no_receipt(lab):
     lab.script(executor=[{"write": {"a.txt": "failed"}}, TOUCH])
     lab.simple("a")

@@ -51,6 +51,7 @@ def test_a_fresh_clone_verifies_and_any_tampering_does_not(clone):
     assert "amended" in failure(clone)
 
 
+@pytest.mark.slow
 def test_a_forged_receipt_with_a_sound_digest_fails_when_its_checks_are_run(clone):
     receipt = read_receipt(clone.git("log", "-1", "--format=%B"))
     for command, why in (
