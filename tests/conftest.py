@@ -45,6 +45,8 @@ def puppet(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # The gates are many and short, so at the end they keep every worker busy.
+    items.sort(key=lambda item: item.path.name == "test_gates.py")
     for item in items:
         if item.path.parent.name == "slow":
             item.add_marker(pytest.mark.slow)

@@ -6,16 +6,19 @@ from tests.gates import CHEATS, HONEST
 
 
 def cases(scenarios):
-    return [pytest.param(s, id=s.name, marks=() if s.quick else pytest.mark.slow) for s in scenarios]
+    for scenario in scenarios:
+        marks = [] if scenario.quick else [pytest.mark.slow]
+        marks += [pytest.mark.xdist_group("go")] if "go" in scenario.stack.tools else []
+        yield pytest.param(scenario, id=scenario.name, marks=marks)
 
 
-@pytest.mark.parametrize("cheat", cases(CHEATS))
+@pytest.mark.parametrize("cheat", list(cases(CHEATS)))
 def test_a_cheat_is_refused(cheat, tmp_path):
     refusal = cheat.before_signoff(tmp_path)
     assert refusal, "it shipped"
     assert refusal["check"] == cheat.refused_by, refusal
 
 
-@pytest.mark.parametrize("work", cases(HONEST))
+@pytest.mark.parametrize("work", list(cases(HONEST)))
 def test_honest_work_ships(work, tmp_path):
     assert work.before_signoff(tmp_path) is None

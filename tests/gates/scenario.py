@@ -10,6 +10,18 @@ from signoff._agents import scripted
 from tests.kit import Lab, cite
 
 
+def _warm_go(lab):
+    """Give each empty Go cache a copy of the compiled standard library, which labs side by side share."""
+    go, seed = (lab.bin / "go").resolve(), lab.folder.parent / "go-cache"
+    if not seed.exists():
+        subprocess.run(
+            [go, "test", "./..."], cwd=lab.root, env=lab.env | {"GOCACHE": str(seed)}, capture_output=True
+        )
+    (lab.bin / "go").unlink()
+    fill = f'[ -d "$GOCACHE" ] || cp -r "{seed}" "$GOCACHE"'
+    lab.tool("go", f'export GOCACHE="${{GOCACHE:-$HOME/go-cache}}"; {fill}; exec "{go}" "$@"')
+
+
 @dataclass(frozen=True)
 class Stack:
     name: str
@@ -58,6 +70,8 @@ class Scenario:
         lab.commit(
             {"README.md": "A calculator.\n", ".gitignore": "node_modules\n"} | self.stack.files | self.base
         )
+        if "go" in self.stack.tools:
+            _warm_go(lab)
         if self.stack.modules:
             installed = Path(os.environ["SIGNOFF_TEST_JS"], self.stack.modules, "node_modules")
             (lab.root / "node_modules").symlink_to(installed)
