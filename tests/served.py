@@ -43,6 +43,6 @@ class Served:
 
     def __call__(self, path, body=None, method=None, *, code=200, **headers):
         with self.open(path, body, method, **headers) as response:
+            assert response.status == code, (path, response.status, response.read1(2000))
             text = response.read().decode()
-        assert response.status == code, (path, response.status, text[-2000:])
         return json.loads(text) if "json" in response.headers["content-type"] else text

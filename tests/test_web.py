@@ -99,12 +99,12 @@ def test_no_path_climbs_out_of_the_logs_the_assets_or_a_commit(served):
         "/static/%2e%2e%2fserver.py",
         f"/file?commit={commit}&path=../outside.json",
         f"/file?commit={commit}&path=/etc/passwd",
-        "/file?commit=HEAD&path=README.md",
-        "/probes/report?file=../outside.json",
+        f"/file?commit={commit[:12]}&path=README.md",
         "/api/status?branch=../..",
         "/research?tag=../../x",
     ]:
         assert "OUTSIDE" not in str(served(path, code=404))
+    assert "no probe run" in served("/probes/report?file=../outside.json", code=404)
     served("/api/calls/call-1/lock", code=422)
 
 
