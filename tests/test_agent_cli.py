@@ -5,8 +5,10 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.kit import APPROVE, CHECK, FIXED, until
@@ -151,8 +153,14 @@ def test_on_a_terminal_only_the_call_that_was_shown_is_approved(lab, puppet):
         "agent", "--resume", "agent-1", stdin=terminal, stdout=terminal, stderr=terminal
     ) as process:
         asked()
+        # Python holds back a signal that comes between its prompt and its read.
+        time.sleep(0.5)
+        until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
         process.send_signal(signal.SIGINT)
-        assert process.wait(120) == 4
+        try:
+            assert process.wait(120) == 4
+        finally:
+            process.kill()
         assert b"--approve agent-1" in os.read(keyboard, 4096)
     os.close(keyboard)
     os.close(terminal)
