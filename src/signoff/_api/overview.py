@@ -6,10 +6,8 @@ from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.plan import open_questions
 from signoff._core.records import Event, Goal, Request, Strength, Task, TaskStatus
-from signoff._journal.database import record
 
 _TASKS, _EVENTS, _GOALS, _REQUESTS = 6, 12, 3, 20
-_OPEN = "FROM requests WHERE state = 'open' ORDER BY position"
 
 
 class Budget(Frozen):
@@ -57,8 +55,8 @@ def overview(home: Home) -> Overview:
         proofs=board.proofs(),
         budget=budget,
         goals=tuple(journal.goals.latest(_GOALS)),
-        requests=tuple(record(Request, row) for row in journal.rows(f"SELECT * {_OPEN} LIMIT ?", _REQUESTS)),
-        waiting=journal.value(f"SELECT count(*) {_OPEN}"),
+        requests=tuple(journal.inbox.open(_REQUESTS)),
+        waiting=journal.inbox.count_open(),
         plan_questions=len(open_questions(plan)) if (plan := journal.plans.latest()) else 0,
         at_work=tuple(board.with_status("in_progress", _TASKS)),
         blocked=tuple(board.with_status("blocked", _TASKS)),

@@ -297,7 +297,7 @@ class Project:
         return self._home.is_running()
 
     def overview(self) -> "Overview":
-        """The state at a glance, which costs the same on any size of board."""
+        """The state at a glance: counts, and only a few of the tasks."""
         from signoff._api import overview
 
         return overview.overview(self._home)

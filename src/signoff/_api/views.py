@@ -95,7 +95,7 @@ def _last_run(home: Home) -> OtherBoard:
     stop, reason = (None, "") if alive or run is None else (run.stop, run.reason)
     if run and not alive and stop is None:
         reason = "the last run died before it could say why"
-    waiting = home.reading().value("SELECT count(*) FROM requests WHERE state = 'open'")
+    waiting = home.reading().inbox.count_open()
     return OtherBoard(branch=home.repo.branch, alive=alive, stop=stop, reason=reason, requests=waiting)
 
 

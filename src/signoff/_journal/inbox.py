@@ -11,12 +11,17 @@ class Inbox:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def _select(self, where: str, *values: str | int) -> list[Request]:
-        rows = self._db.rows(f"SELECT * FROM requests WHERE {where} ORDER BY position", *values)
+    def _select(self, where: str, *values: str | int, limit: int = -1) -> list[Request]:
+        rows = self._db.rows(
+            f"SELECT * FROM requests WHERE {where} ORDER BY position LIMIT ?", *values, limit
+        )
         return [record(Request, row) for row in rows]
 
-    def open(self) -> list[Request]:
-        return self._select("state = 'open'")
+    def open(self, limit: int = -1) -> list[Request]:
+        return self._select("state = 'open'", limit=limit)
+
+    def count_open(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM requests WHERE state = 'open'"))
 
     def settled(self) -> list[Request]:
         return self._select("state NOT IN ('open', 'withdrawn')")
