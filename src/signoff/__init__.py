@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from signoff._core.flaws import Flaw
     from signoff._core.plan import Plan
     from signoff._core.receipt import Receipt
-    from signoff._core.records import Event, Finding, Lesson, Progress, Request, Task
+    from signoff._core.records import Event, Finding, JobProgress, Lesson, Progress, Request, Task
     from signoff._core.study import Experiment, Holdout
     from signoff._core.trace import Step, Trace
     from signoff._loops.intake import Imported
@@ -56,6 +56,7 @@ __all__ = [
     "Holdout",
     "Imported",
     "Improvement",
+    "JobProgress",
     "Lesson",
     "McpServer",
     "Overview",
@@ -108,7 +109,7 @@ _MODULES = {
     "_core.flaws": "Flaw",
     "_core.plan": "Plan",
     "_core.receipt": "Receipt",
-    "_core.records": "Event Finding Lesson Progress Request Task",
+    "_core.records": "Event Finding JobProgress Lesson Progress Request Task",
     "_core.study": "Experiment Holdout",
     "_core.trace": "Step Trace",
     "_loops.intake": "Imported",

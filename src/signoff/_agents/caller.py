@@ -1,6 +1,8 @@
 """Durable agent calls: each is made once, however often signoff is killed and run again."""
 
+import contextlib
 import json
+import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,7 +14,9 @@ from signoff._agents.meter import Meter
 from signoff._agents.retries import Retries, is_final
 from signoff._agents.roster import Agent, Roster
 from signoff._agents.session import Session
+from signoff._core.contract import Contract
 from signoff._core.errors import TaskChanged
+from signoff._core.records import CLOSED
 from signoff._host.barrier import without_history
 from signoff._host.jobs import Job
 from signoff._host.site import Site
@@ -41,11 +45,18 @@ class Question:
     task: str | None = None
     optional: bool = False
     """The run can do without an answer, so an agent that crashes on it does not stop the run."""
+    contract: Contract | None = None
+    """The terms of the task that the call is about."""
 
 
 class Caller:
+    """Any number of threads may call at once, each under keys of its own."""
+
     def __init__(self, journal: Journal, site: Site, roster: Roster, pulse: Pulse) -> None:
         self._journal, self._site, self._pulse = journal, site, pulse
+        self._asked: set[str] = set()
+        """The keys of the calls that a thread waits for."""
+        self._tidying = threading.Lock()
         limits = site.config.limits
         self._meter = Meter(journal, limits)
         self._retries = Retries(
@@ -54,6 +65,14 @@ class Caller:
 
     def call(self, question: Question) -> Reply:
         """The reply, after any waits and retries that the provider's troubles call for."""
+        with self._tidying:
+            self._asked.add(question.key)
+        try:
+            return self._call(question)
+        finally:
+            self._asked.remove(question.key)
+
+    def _call(self, question: Question) -> Reply:
         troubles: Counter[str] = Counter()
         last = next(reversed(self._journal.calls.tries(question.key)), None)
         reply = last.reply if last else None
@@ -76,8 +95,18 @@ class Caller:
         self._pulse.publish()
         self.check_budget(question.task)
         agent = self._retries.available(question.agent)
-        self.end_open_calls()
-        name = question.role if question.role in _OWN_CLONE else _SHARED_CLONES[question.tools]
+        self._end_orphans(question.task)
+        kind = question.role if question.role in _OWN_CLONE else _SHARED_CLONES[question.tools]
+        # Once the call is in the journal, that keeps its clone from others, also in a later run.
+        with self._site.pool.lend(kind, self._occupied) as name:
+            return self._start_in(name, question, agent, cut_short)
+
+    def _occupied(self) -> list[str]:
+        return [call.workspace for call in self._journal.calls.unfinished()]
+
+    def _start_in(
+        self, name: str, question: Question, agent: Agent, cut_short: Reply | None
+    ) -> tuple[Call, Session]:
         site = self._site_of(question.role)
         workspace = site.workspace(name)
         partial = self._partial_work(question, cut_short)
@@ -111,7 +140,7 @@ class Caller:
         )
 
     def _session(self, call: Call) -> Session:
-        job = Job(self._site.repo.state / "calls" / str(call.id))
+        job = Job(self._site.repo.call_folder(call.id))
         return Session(self._site_of(call.role), call, job)
 
     def _finish(self, call: Call, session: Session | None = None) -> Reply:
@@ -123,7 +152,7 @@ class Caller:
 
         def each_beat() -> None:
             if call.task and ((task := board.get(call.task)).status == "dropped" or task.version != version):
-                self.end_open_calls()
+                self._end(call, session)
                 raise TaskChanged
             self._pulse.activity(session.follow())
             self._pulse.beat()
@@ -142,9 +171,29 @@ class Caller:
             tampering.stop_for(reply.breach, call, self._journal)
         return reply
 
-    def end_open_calls(self) -> None:
-        """End the calls that nobody will wait for, and record what they cost."""
+    def _end(self, call: Call, session: Session | None = None) -> None:
+        session = session or self._session(call)
+        session.job.stop()
+        self._record(call, session)
+
+    def _end_orphans(self, task: str | None) -> None:
+        """End what an earlier run left in flight, if its task is closed or has moved on to another call."""
+        with self._tidying:
+            for call in self._journal.calls.unfinished():
+                closed = call.task and self._journal.board.get(call.task).status in CLOSED
+                if call.key not in self._asked and (call.task == task or closed):
+                    self._end(call)
+
+    def await_open_calls(self) -> None:
+        """Let the calls that an earlier run left in flight end, and store their replies."""
         for call in self._journal.calls.unfinished():
-            session = self._session(call)
-            session.job.stop()
-            self._record(call, session)
+            with contextlib.suppress(TaskChanged):
+                self._finish(call)
+
+    def end_open_calls(self) -> None:
+        """End every call, and record what it cost. No thread may be waiting for one."""
+        calls = self._journal.calls.unfinished()
+        for call in calls:
+            self._session(call).job.ask_to_stop()
+        for call in calls:
+            self._end(call)

@@ -48,7 +48,7 @@ class Retries:
         pause = self._seconds * min(2 ** (troubles[fault.kind] - 1), _LONGEST_WAIT_IN_RETRIES)
         if fault.kind == "limit":
             stated = fault.retry_at if fault.retry_at and fault.retry_at > time.time() else None
-            self._limited_until[agent] = stated or time.time() + pause
+            self._limited_until[agent] = max(stated or time.time() + pause, self._limited_until.get(agent, 0))
         elif troubles[fault.kind] > MAX_RETRIES:
             raise Halt("error", f"{agent} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
         elif fault.kind == "transient":
@@ -57,12 +57,15 @@ class Retries:
     def available(self, agent: Agent) -> Agent:
         """The agent or the first of its fallbacks that is under no usage limit, after waiting if all are."""
         chain = self._roster.with_fallbacks(agent)
-        now = time.time()
-        free_at = [max(now, self._limited_until.get(link.name, 0)) for link in chain]
-        first = chain[free_at.index(min(free_at))]
-        if min(free_at) > now:
+        while True:
+            now = time.time()
+            free_at = [max(now, self._limited_until.get(link.name, 0)) for link in chain]
+            first = chain[free_at.index(min(free_at))]
+            if min(free_at) == now:
+                break
+            # Another job may meet the limit again meanwhile.
             self._wait(min(free_at), f"{first.name} is at its usage limit")
-        elif first is not agent:
+        if first is not agent:
             self._journal.log("fallback", f"{agent.name} is at its usage limit; {first.name} stands in")
         return first
 

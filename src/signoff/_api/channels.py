@@ -79,7 +79,7 @@ def stop(home: Home, *, after_task: bool) -> bool:
     if run and home.is_running():
         journal.runs.request_stop(run.id, "after task" if after_task else "now")
         return True
-    orphans = [Job(home.repo.state / "calls" / str(call.id)) for call in journal.calls.unfinished()]
+    orphans = [Job(home.repo.call_folder(call.id)) for call in journal.calls.unfinished()]
     working = [job for job in orphans if job.alive]
     for job in working:
         job.stop()

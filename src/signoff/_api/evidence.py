@@ -43,7 +43,7 @@ def file(home: Home, commit: str, path: str) -> str:
 
 def call_log(home: Home, id: str, stream: Stream) -> str:
     number = re.fullmatch(r"call-([0-9]{1,18})", id)
-    job = number and Job(home.repo.state / "calls" / number[1])
+    job = number and Job(home.repo.call_folder(int(number[1])))
     if not (job and job.began and stream in ("stdin", "stdout", "stderr")):
         raise UsageError(f"there is no log {line(f'{id}/{stream}')!r}, or `gc` removed it")
     return job.output(stream)

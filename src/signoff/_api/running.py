@@ -30,6 +30,7 @@ from signoff._loops.build import build
 from signoff._loops.reports import Notifier
 from signoff._roles.prompts import MAX_INTENT
 from signoff._roles.team import Team
+from signoff._step.crew import MAX_JOBS
 from signoff._step.workshop import Workshop
 
 _KEEP_AWAKE = (["caffeinate", "-i"], ["systemd-inhibit", "--what=idle:sleep", "--who=signoff", "--why=A run"])
@@ -60,6 +61,11 @@ def staff(home: Home, agent: str | None, config: Config | None = None) -> tuple[
         site, [member.name for member in roster.everyone() if not member.backend.confines_itself()]
     )
     return site, roster
+
+
+def require_jobs(jobs: int) -> None:
+    if not 1 <= jobs <= MAX_JOBS:
+        raise UsageError(f"the number of jobs must be from 1 to {MAX_JOBS}")
 
 
 def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | None) -> tuple[Site, Roster]:
@@ -98,6 +104,7 @@ def conduct(
     loop: Callable[[Workshop], Finish],
     *,
     rounds: int | None = None,
+    jobs: int = 1,
     listener: Listener | None = None,
     enter: Callable[[Journal], bool] = lambda journal: False,
 ) -> Finish:
@@ -114,7 +121,8 @@ def conduct(
                 pulse.run = journal.runs.begin(
                     new_budget=enter(journal), rounds=rounds, usual_rounds=config.limits.rounds
                 )
-            finish = _until_it_stops(loop, Workshop(journal, config, Bench(site, journal), team, pulse))
+            shop = Workshop(journal, config, Bench(site, journal), team, pulse, jobs=jobs)
+            finish = _until_it_stops(loop, shop)
             pulse.publish()
             with journal.transaction():
                 for task in journal.board.open():

@@ -36,7 +36,7 @@ def trace(home: Home, id: str) -> Trace:
     key = journal.value("SELECT key FROM calls WHERE ? || id = ?", CALL, id)
     for call in journal.calls.tries(key or ""):
         if f"{CALL}{call.id}" == id:
-            return _of_call(call, Job(home.repo.state / "calls" / str(call.id)))
+            return _of_call(call, Job(home.repo.call_folder(call.id)))
     raise UsageError(f"there is no call {id!r}; `signoff show TASK` lists a task's calls")
 
 

@@ -64,9 +64,7 @@ def gc(home: Home, days: float) -> Pruned:
             raise UsageError(
                 "the last run was cut short, and its work is still in a clone; `signoff run` first"
             )
-        logs = [
-            repo.state / "calls" / str(id) for id in journal.calls.ended_before(time.time() - days * 86400)
-        ]
+        logs = [repo.call_folder(id) for id in journal.calls.ended_before(time.time() - days * 86400)]
         logs, clones = [log for log in logs if log.exists()], list(repo.cache.glob("*"))
         for folder in (*logs, repo.cache):
             remove(folder)

@@ -165,7 +165,7 @@ def detail(home: Home, id: str) -> TaskDetail:
                 id=f"call-{call.id}",
                 role=call.role,
                 agent=call.agent,
-                log=str(home.repo.state / "calls" / str(call.id)),
+                log=str(home.repo.call_folder(call.id)),
             )
             for call in journal.calls.of(task.id)
         ),

@@ -112,8 +112,7 @@ def _read_back(
 
 
 def _cited_line(evidence: Evidence, bench: Bench, commit: str) -> Citation:
-    tree = f"{bench.site.workspace('review').tree}/"
-    path, number = (evidence.path or "").removeprefix(tree).removeprefix("./"), evidence.line or 0
+    path, number = bench.site.in_clone(evidence.path or ""), evidence.line or 0
     entry = bench.store.entries(commit).get(path)
     if entry is None:
         raise BadReply(f"the cited file {line(path)!r} is not in the commit")

@@ -7,6 +7,7 @@ from signoff._checks.runners import RUNNERS, IncompleteReport, Run, read_tests
 from signoff._core.results import Result, Test
 from signoff._core.text import clip, digest
 from signoff._host.site import Site
+from signoff._host.workspace import Workspace
 from signoff._journal import Journal
 
 MAX_OUTPUT = 12_000
@@ -18,19 +19,21 @@ class Bench:
 
     def __init__(self, site: Site, journal: Journal, workspace: str = "proof") -> None:
         self.site, self.store, self._journal = site, site.store, journal
-        self._workspace = site.workspace(workspace)
+        self._kind = workspace
         self._recent: OrderedDict[str, Result] = OrderedDict()
         self._settings = site.config.checks.model_dump_json() + repr(site.granted) + site.sandbox.name
 
     def run(self, commit: str, command: str, *, hidden: bool = False) -> Result:
         key = self._key(commit, command)
-        if key not in self._recent:
-            stored = self._journal.value("SELECT result FROM results WHERE key = ?", key)
-            if not stored:
-                return self.rerun(commit, command, hidden=hidden)
-            self._recent[key] = Result.model_validate_json(stored)
-        self._recent.move_to_end(key)
-        return self._recent[key]
+        with self._journal.transaction():
+            if key not in self._recent and (
+                stored := self._journal.value("SELECT result FROM results WHERE key = ?", key)
+            ):
+                self._recent[key] = Result.model_validate_json(stored)
+            if key in self._recent:
+                self._recent.move_to_end(key)
+                return self._recent[key]
+        return self.rerun(commit, command, hidden=hidden)
 
     def rerun(self, commit: str, command: str, *, hidden: bool = False) -> Result:
         result = self.trial(commit, command, hidden=hidden)
@@ -39,10 +42,10 @@ class Bench:
 
     def remember(self, commit: str, command: str, result: Result) -> None:
         key = self._key(commit, command)
-        self._recent[key] = result
-        while len(self._recent) > _REMEMBERED:
-            self._recent.popitem(last=False)
         with self._journal.transaction():
+            self._recent[key] = result
+            while len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
             self._journal.run("DELETE FROM results WHERE key = ?", key)
             if result.passed:
                 newest = self._journal.insert("results", key=key, result=result.model_dump_json())
@@ -58,7 +61,19 @@ class Bench:
         hidden: bool = False,
     ) -> Result:
         """Run without the cache. `hidden` lets the command see the files of hidden checks."""
-        site, workspace = self.site, self._workspace
+        with self.site.pool.lend(self._kind) as name:
+            return self._trial(self.site.workspace(name), commit, command, only, seconds, hidden)
+
+    def _trial(
+        self,
+        workspace: Workspace,
+        commit: str,
+        command: str,
+        only: Sequence[Test],
+        seconds: float | None,
+        hidden: bool,
+    ) -> Result:
+        site = self.site
         if failure := site.prepare(workspace, commit):
             trouble = f"`setup` failed: {failure.summary}"
             return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), trouble=trouble)

@@ -178,12 +178,18 @@ class Event(Frozen):
     data: dict[str, Any] = Field(default_factory=dict)
 
 
-class Progress(Frozen):
-    """What a live run is doing now."""
+class JobProgress(Frozen):
+    """What one job of a live run is doing now."""
 
     task: str | None = None
     stage: str = "starting"
     activity: str = ""
+
+
+class Progress(JobProgress):
+    """What a live run is doing now. Its own task, stage and activity are those of its oldest job."""
+
+    jobs: tuple[JobProgress, ...] = ()
     spent: Spent = Spent()
 
 

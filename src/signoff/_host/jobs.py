@@ -103,9 +103,12 @@ class Job:
             self._end_orphan()
             return None
 
-    def stop(self, reason: str = "") -> Ending | None:
+    def ask_to_stop(self, reason: str = "") -> None:
         if self.alive:
             (self.folder / "stop").write_text(reason, encoding="utf-8")
+
+    def stop(self, reason: str = "") -> Ending | None:
+        self.ask_to_stop(reason)
         return self.wait()
 
     def output(self, stream: str = "stdout") -> str:

@@ -94,6 +94,10 @@ class Repo:
             return self.all_state
         return self.all_state / "branches" / quote(self.branch, safe="")
 
+    def call_folder(self, call: int) -> Path:
+        """Where an agent call's prompt and output are kept."""
+        return self.state / "calls" / str(call)
+
     @property
     def cache(self) -> Path:
         return cache_root() / _key(self.common_dir if self.branch == WORK_BRANCH else self.state)

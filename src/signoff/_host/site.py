@@ -1,7 +1,9 @@
 """Where work happens: clones made ready for a commit, and confined commands run in them."""
 
+import contextlib
 import os
 import re
+import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
@@ -17,6 +19,7 @@ from signoff._host import dependencies
 from signoff._host.environment import for_network, inherited, new_environment, reachable
 from signoff._host.folders import is_direct, remove
 from signoff._host.jobs import Ending, Job, Spec
+from signoff._host.pool import Pool, holding
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
 from signoff._host.store import Store
@@ -34,9 +37,16 @@ class Site:
         self.store = Store(repo)
         self.sandbox = Sandbox(repo, config)
         self.granted = inherited(config.checks.env)
+        self.pool = Pool()
+        self._one_check = threading.Lock()
 
     def workspace(self, name: str) -> Workspace:
         return Workspace(self.store, name)
+
+    def in_clone(self, path: str) -> str:
+        """A path that an agent gave, without the folder of whichever clone it worked in."""
+        clones = f"{re.escape(str(self.repo.cache))}/[^/]+/tree/[^/]+/"
+        return re.sub(f"^{clones}", "", path).removeprefix("./")
 
     @cached_property
     def secrets(self) -> str:
@@ -137,7 +147,13 @@ class Site:
         unseal: bool,
     ) -> Result:
         """Run a command that may read the installed dependencies, but not change them."""
-        return self._run(workspace, command, env, self.check_access(workspace, unseal=unseal), seconds)
+        with self.turn():
+            return self._run(workspace, command, env, self.check_access(workspace, unseal=unseal), seconds)
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        """Held while a check runs. It keeps other checks waiting if `checks.serial` is set."""
+        serial = self.config.checks.serial
+        return holding(self._one_check, self.each_beat) if serial else contextlib.nullcontext()
 
     def check_access(self, workspace: Workspace, *, unseal: bool) -> Access:
         frozen = [

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections import OrderedDict
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -42,7 +42,7 @@ class Store:
         self.repo, self.lends_history = repo, lends_history
         self.directory = repo.state / "store.git"
         self.git = Git(self.directory, env={**IDENTITY, **_FIXED_DATES})
-        self._trees: OrderedDict[str, str] = OrderedDict()
+        self._trees: dict[str, str] = {}
         self._last_tip: str | None = None
         self.entries = lru_cache(maxsize=4)(self._entries)
         self.own_objects = lru_cache(maxsize=4)(self._own_objects)
@@ -115,11 +115,11 @@ class Store:
         self.git("update-ref", f"refs/{name}", commit)
 
     def tree(self, commit: str) -> str:
-        if commit not in self._trees:
-            self._trees[commit] = self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
-        while len(self._trees) > 1000 and next(iter(self._trees)) != commit:
-            self._trees.popitem(last=False)
-        return self._trees[commit]
+        tree = self._trees.get(commit) or self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
+        if len(self._trees) > 1000:
+            self._trees.clear()
+        self._trees[commit] = tree
+        return tree
 
     def _entries(self, commit: str) -> dict[str, Entry]:
         rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-r", "-z", commit))
@@ -174,7 +174,7 @@ class Store:
         """A child of `commit` with these paths replaced, or removed where None."""
         if not changes:
             return commit
-        index = self.directory / f"index-{os.getpid()}"
+        index = self.directory / f"index-{os.getpid()}-{threading.get_ident()}"
         git, absent = Git(self.directory, index=index), Entry("0", "0" * len(commit))
         removals_first = sorted(changes.items(), key=lambda change: change[1] is not None)
         listing = "".join(f"{' '.join(entry or absent)}\t{path}\0" for path, entry in removals_first)

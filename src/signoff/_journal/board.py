@@ -187,7 +187,7 @@ class Board:
         sql = """UPDATE tasks SET status = 'in_progress', lease = ?1, reason = '' WHERE id = ?2
                  AND (status = 'todo' OR status = 'in_progress' AND lease <= ?1)
                  AND NOT EXISTS (SELECT 1 FROM leases WHERE task = ?2 AND state = 'held')"""
-        return self._db.run(sql, run, id).rowcount == 1
+        return self._db.run(sql, run, id) == 1
 
     def move(self, id: str, status: TaskStatus, reason: str = "", *, advice: Adviser | None = None) -> None:
         """Give an open task any status but `done`, which only shipping writes."""

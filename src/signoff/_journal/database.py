@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,10 +24,15 @@ def record(kind: type[Record], row: sqlite3.Row, **decoded: Any) -> Record:
 
 
 class Sqlite:
+    """Threads share the connection. While one is in a transaction, the others wait."""
+
     def __init__(self, path: Path | None, migrations: Sequence[str], name: str) -> None:
         """Open the file at `path`, or an empty database in memory. `name` is what messages call it."""
+        self._turn = threading.RLock()
         try:
-            self._db = sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)
+            self._db = sqlite3.connect(
+                path or ":memory:", timeout=60, isolation_level=None, check_same_thread=False
+            )
             self._db.row_factory = sqlite3.Row
             self._migrate(migrations, name)
         except sqlite3.DatabaseError as error:
@@ -57,23 +63,27 @@ class Sqlite:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. An inner transaction that fails undoes only itself."""
-        nested = self._db.in_transaction
-        try:
-            self._db.execute("SAVEPOINT inner" if nested else "BEGIN IMMEDIATE")
-            yield
-        except BaseException:
-            if self._db.in_transaction:
-                self._db.execute("ROLLBACK TO inner" if nested else "ROLLBACK")
-            raise
-        finally:
-            if self._db.in_transaction:
-                self._db.execute("RELEASE inner" if nested else "COMMIT")
+        with self._turn:
+            nested = self._db.in_transaction
+            try:
+                self._db.execute("SAVEPOINT inner" if nested else "BEGIN IMMEDIATE")
+                yield
+            except BaseException:
+                if self._db.in_transaction:
+                    self._db.execute("ROLLBACK TO inner" if nested else "ROLLBACK")
+                raise
+            finally:
+                if self._db.in_transaction:
+                    self._db.execute("RELEASE inner" if nested else "COMMIT")
 
-    def run(self, sql: str, *values: Any) -> sqlite3.Cursor:
-        return self._db.execute(sql, values)
+    def run(self, sql: str, *values: Any) -> int:
+        """How many rows it changed."""
+        with self._turn:
+            return self._db.execute(sql, values).rowcount
 
     def rows(self, sql: str, *values: Any) -> list[sqlite3.Row]:
-        return self.run(sql, *values).fetchall()
+        with self._turn:
+            return self._db.execute(sql, values).fetchall()
 
     def value(self, sql: str, *values: Any) -> Any:
         rows = self.rows(sql, *values)
@@ -81,7 +91,9 @@ class Sqlite:
 
     def insert(self, table: str, **columns: Any) -> int:
         names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
-        return self.run(f"INSERT INTO {table} ({names}) VALUES ({marks})", *columns.values()).lastrowid or 0
+        sql = f"INSERT INTO {table} ({names}) VALUES ({marks})"
+        with self._turn:
+            return self._db.execute(sql, tuple(columns.values())).lastrowid or 0
 
     def update(self, table: str, id: str | int, **columns: Any) -> None:
         assignments = ", ".join(f'"{name}" = ?' for name in columns)

@@ -1,10 +1,12 @@
 """A run's heartbeat. Every wait calls it, so a run always shows progress and always hears `stop`."""
 
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from signoff._core.errors import Halt
-from signoff._core.records import Event, Progress
+from signoff._core.records import Event, JobProgress, Progress
 from signoff._core.text import line
 from signoff._journal import Journal
 
@@ -14,42 +16,67 @@ _PUBLISH_EVERY = 1.0
 
 
 class Pulse:
+    """Each thread has its own task, stage and activity. Listeners are called only in the run's thread."""
+
     def __init__(self, journal: Journal, listeners: Sequence[Listener] = ()) -> None:
         self._journal, self._listeners = journal, listeners
         self._seen = journal.last_seq()
         self._published = time.monotonic()
-        self._progress = Progress()
+        self._main = threading.get_ident()
+        self._jobs = {self._main: JobProgress()}
         self.run: int | None = None
-        self._interrupted = False
+        self._halt: Halt | None = None
 
-    def interrupt(self) -> None:
-        """Safe in a signal handler, and obeyed at the next beat."""
-        self._interrupted = True
+    def interrupt(self, halt: Halt | None = None) -> None:
+        """Safe in a signal handler, and obeyed by every thread at its next beat."""
+        self._halt = self._halt or halt or Halt("stopped", "at the user's request")
+
+    @contextmanager
+    def job(self) -> Iterator[None]:
+        """Show what this further thread does."""
+        self._jobs[threading.get_ident()] = JobProgress()
+        try:
+            yield
+        finally:
+            self.publish()
+            del self._jobs[threading.get_ident()]
 
     def task(self, id: str | None) -> None:
-        if id != self._progress.task:
+        if id != self._jobs[threading.get_ident()].task:
             self.publish()
-            self._progress = Progress(task=id)
+            self._jobs[threading.get_ident()] = JobProgress(task=id)
 
     def stage(self, stage: str) -> None:
-        self._progress = self._progress._with(stage=stage, activity="")
+        self._show(stage=stage, activity="")
         self.beat()
 
     def activity(self, text: str) -> None:
-        self._progress = self._progress._with(activity=line(text, 120))
+        self._show(activity=line(text, 120))
+
+    def _show(self, **changes: str) -> None:
+        self._jobs[threading.get_ident()] = self._jobs[threading.get_ident()]._with(**changes)
+
+    def _progress(self) -> Progress:
+        own, *others = self._jobs.copy().values()
+        jobs = others or [own]
+        return Progress(**dict(jobs[0]), jobs=tuple(jobs))
 
     def beat(self) -> None:
-        if time.monotonic() - self._published >= _PUBLISH_EVERY:
-            self.publish()
-        self.flush()
-        if self._interrupted or (self.run and self._journal.runs.stop_request(self.run) == "now"):
-            raise Halt("stopped", "at the user's request")
+        if threading.get_ident() == self._main:
+            if time.monotonic() - self._published >= _PUBLISH_EVERY:
+                self.publish()
+            self.flush()
+            if self.run and self._journal.runs.stop_request(self.run) == "now":
+                self.interrupt()
+        if self._halt:
+            raise Halt(self._halt.stop, self._halt.reason)
 
     def publish(self) -> None:
-        now = time.monotonic()
-        if self.run:
-            self._journal.runs.beat(self.run, self._progress, now - self._published)
-        self._published = now
+        with self._journal.transaction():
+            now = time.monotonic()
+            if self.run:
+                self._journal.runs.beat(self.run, self._progress(), now - self._published)
+            self._published = now
 
     def flush(self) -> None:
         """Hand the listeners every new event, and the present state."""
@@ -57,7 +84,7 @@ class Pulse:
             return
         events = self._journal.events(after=self._seen)
         self._seen = events[-1].seq if events else self._seen
-        updates: list[Event | Progress] = [*events, self._progress._with(spent=self._journal.runs.spent())]
+        updates: list[Event | Progress] = [*events, self._progress()._with(spent=self._journal.runs.spent())]
         for update in updates:
             for listener in self._listeners:
                 listener(update)

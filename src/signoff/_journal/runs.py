@@ -57,7 +57,8 @@ class Runs:
         with self._db.transaction():
             self._db.update("runs", id, progress=progress.model_dump_json())
             self._db.run("UPDATE budgets SET seconds = seconds + ? WHERE NOT closed", seconds)
-            self._db.run("UPDATE tasks SET seconds = seconds + ? WHERE id = ?", seconds, progress.task)
+            for job in progress.jobs:
+                self._db.run("UPDATE tasks SET seconds = seconds + ? WHERE id = ?", seconds, job.task)
 
     def request_stop(self, id: int, when: StopRequest) -> None:
         with self._db.transaction():

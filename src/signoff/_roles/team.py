@@ -76,13 +76,16 @@ class Team:
         *,
         rung: int,
         commit: str,
+        contract: Contract,
         variables: Callable[[], dict[str, Any]],
     ) -> Reply:
         def prompt() -> str:
             return self._prompts.render(role, **variables())
 
         agent = self.roster.at(role, rung)
-        return self.caller.call(Question(key, role, agent, prompt, "edit", commit, task=task))
+        return self.caller.call(
+            Question(key, role, agent, prompt, "edit", commit, task=task, contract=contract)
+        )
 
     def ask(
         self,
@@ -127,6 +130,7 @@ class Team:
                     _schema(answer),
                     task,
                     optional,
+                    variables.get("contract"),
                 )
             )
             try:

@@ -52,6 +52,7 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
             if recipe.blind
             else store.with_files(attempt.start, locked)
         ),
+        contract=contract,
         variables=variables,
     )
     assert reply.tree

@@ -46,6 +46,8 @@ class Workshop:
     team: Team
     pulse: Pulse
     recipe: Recipe = field(default_factory=Recipe)
+    jobs: int = 1
+    """How many jobs may be at work at once. They all share this workshop."""
 
     @property
     def store(self) -> Store:
