@@ -36,6 +36,7 @@ class Git:
     tree: Path | None = None
     index: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    settings: tuple[str, ...] = ()
 
     def attempt(
         self,
@@ -58,7 +59,7 @@ class Git:
         try:
             # Its own session keeps Ctrl-C from ending git halfway through a write.
             return subprocess.run(
-                ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args],
+                ["git", *(word for setting in _SETTINGS + self.settings for word in ("-c", setting)), *args],
                 input=stdin,
                 capture_output=True,
                 cwd=self.tree or self.directory,

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from signoff._core.blend import without_tests
 from signoff._core.config import Config
+from signoff._core.contract import Contract
 from signoff._core.errors import SignoffError
 from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, words_of
 from signoff._core.results import Result
@@ -60,10 +61,10 @@ class Site:
                 variables |= dict(_ASSIGNMENT.findall(path.read_text(encoding="utf-8-sig", errors="replace")))
         return pattern_for(secret_values(variables))
 
-    def prepare(self, workspace: Workspace, commit: str) -> Result | None:
+    def prepare(self, workspace: Workspace, commit: str, contract: Contract | None = None) -> Result | None:
         """Check out the commit with its dependencies. Return the result of a `setup` that failed."""
         Job(workspace.folder / "job").stop()
-        workspace.check_out(commit)
+        workspace.check_out(commit, contract)
         workspace.fill_submodules(commit)
         dependencies.copy_in(workspace, self.config.checks.copy_)
         key = self._dependency_key(commit)

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from signoff._core.errors import SignoffError
 from signoff._core.text import digest
-from signoff._host.folders import remove
+from signoff._host.folders import remove, write_atomically
 from signoff._host.git import EMPTY_TREES, IDENTITY, Git, clear_stale_lock
 from signoff._host.repo import LITTER, Repo
 
 FILE, LINK, SUBMODULE = "100644", "120000", "160000"
 
-_BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
 _SETTINGS = "[core]\n\tautocrlf = false\n\tbare = true\n\tsparseCheckout = false\n\tsplitIndex = false\n"
 _FIXED_DATES = {"GIT_AUTHOR_DATE": "@946684800 +0000", "GIT_COMMITTER_DATE": "@946684800 +0000"}
 _PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv")
@@ -61,6 +60,9 @@ class Store:
             os.fsencode(self.repo.common_dir / "objects")
         )
         self.share_history(self.directory)
+        own = self.repo.common_dir / "info" / "exclude"
+        excludes = "\n".join([*LITTER, ""]).encode() + (own.read_bytes() if own.exists() else b"")
+        write_atomically(self.directory / "info" / "exclude", excludes)
 
     def share_history(self, directory: Path) -> None:
         """Tell a git directory where the user's history is cut off, if it is a shallow clone."""
@@ -70,18 +72,14 @@ class Store:
             (directory / "shallow").write_bytes(shallow.read_bytes())
 
     def ignore_litter(self, base: str, wanted: str = "") -> None:
-        """Leave out of snapshots what the user excludes, and build output that is neither tracked nor named
-        in the text `wanted`.
-        """
-        tracked = set(self.git.fields("ls-tree", "-z", "--name-only", base))
-        own = self.repo.common_dir / "info" / "exclude"
-        lines = [
-            *LITTER,
-            *(f"/{name}" for name in _BUILD_OUTPUT if name not in tracked and f"{name}/" not in wanted),
-            "",
-        ]
-        excludes = "\n".join(lines).encode() + (own.read_bytes() if own.exists() else b"")
-        (self.directory / "info" / "exclude").write_bytes(excludes)
+        """Does nothing: see `Workspace.ignore_output`. It goes with its last caller."""
+
+    @cached_property
+    def users_excludes(self) -> bytes:
+        """What the user has git ignore in every repository."""
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
+        path = Path(self.git.ask("config", "--type=path", "core.excludesFile") or default)
+        return path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else b""
 
     @cached_property
     def object_format(self) -> str:

@@ -9,6 +9,7 @@ import os
 import shutil
 from pathlib import Path
 
+from signoff._core.contract import Contract
 from signoff._core.text import digest
 from signoff._host.folders import fresh, is_direct, make_writable, read_regular, remove
 from signoff._host.git import Git, GitError, clear_stale_lock
@@ -23,6 +24,7 @@ _CONFIG = """[core]
 \temail = agent@localhost
 """
 _MAX_REF_FILE = 1 << 20
+_BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
 
 
 class Workspace:
@@ -35,7 +37,9 @@ class Workspace:
         self.cache = self.folder / "cache"
         """Package caches, which outlive a checkout."""
         self.writable = [self.tree, self.scratch, self.cache]
-        self._git = Git(store.directory, self.tree, self.folder / "index")
+        self._excludes = self.folder / "excludes"
+        settings = (f"core.excludesFile={self._excludes}",)
+        self._git = Git(store.directory, self.tree, self.folder / "index", settings=settings)
         self._notes = self.folder / "notes.json"
 
     def note(self, key: str) -> list[str]:
@@ -53,16 +57,26 @@ class Workspace:
         fresh(self.tree)
         fresh(self.cache)
 
-    def check_out(self, commit: str) -> None:
+    def ignore_output(self, commit: str, contract: Contract | None) -> bytes:
+        """Leave out of snapshots the build output that the commit does not track, nor the contract name."""
+        tracked = self.store.git.fields("ls-tree", "-z", "--name-only", commit)
+        visible = contract and contract._with(criteria=tuple(c for c in contract.criteria if not c.hidden))
+        wanted = visible.model_dump_json(exclude={"criteria": {"__all__": {"files"}}}) if visible else ""
+        output = [f"/{name}\n" for name in _BUILD_OUTPUT if name not in tracked and f"{name}/" not in wanted]
+        patterns = "".join(output).encode()
+        self._excludes.write_bytes(self.store.users_excludes + b"\n" + patterns)
+        return patterns
+
+    def check_out(self, commit: str, contract: Contract | None = None) -> None:
         """Make the files exactly those of `commit`, but for the installed dependencies."""
         try:
-            self._check_out(commit)
+            self._check_out(commit, contract)
         except (GitError, OSError):
             # Whatever was left in here may defeat git; a new clone costs only time.
             remove(self.folder)
-            self._check_out(commit)
+            self._check_out(commit, contract)
 
-    def _check_out(self, commit: str) -> None:
+    def _check_out(self, commit: str, contract: Contract | None) -> None:
         self.store.repo.cache.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.tree.mkdir(parents=True, exist_ok=True)
         self.cache.mkdir(exist_ok=True)
@@ -72,7 +86,7 @@ class Workspace:
         _materialise(self._git, commit, spared)
         entries = self.store.entries(commit)
         self.set_note("submodules", [path for path, entry in entries.items() if entry.mode == SUBMODULE])
-        self._write_git_directory(commit)
+        self._write_git_directory(commit, self.ignore_output(commit, contract))
         self.set_note("refs", [self._refs()])
 
     def restore_tracked(self, commit: str) -> None:
@@ -103,13 +117,15 @@ class Workspace:
             if meta.startswith(SUBMODULE):
                 self._fill(source / path, target / path, meta.rpartition(" ")[2])
 
-    def _write_git_directory(self, commit: str) -> None:
+    def _write_git_directory(self, commit: str, excludes: bytes) -> None:
         directory = self.tree / ".git"
         for folder in ("objects/info", "objects/pack", "refs/heads", "info"):
             (directory / folder).mkdir(parents=True)
         (directory / "config").write_text(_CONFIG.format(object_format=self.store.object_format))
         (directory / "HEAD").write_text("ref: refs/heads/work\n")
-        shutil.copy(self.store.directory / "info/exclude", directory / "info")
+        (directory / "info/exclude").write_bytes(
+            excludes + (self.store.directory / "info/exclude").read_bytes()
+        )
         shutil.copy2(self.folder / "index", directory)
         if self.store.lends_history:
             shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
