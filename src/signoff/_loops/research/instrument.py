@@ -11,6 +11,7 @@ from signoff._core.text import clip, line, plain, some
 from signoff._host.gauge import rewritten, run_measure
 from signoff._host.jobs import Ending
 from signoff._host.site import Site
+from signoff._host.workspace import Workspace
 from signoff._journal.research import Reading
 
 _MAX_OUTPUT = 4000
@@ -29,7 +30,11 @@ class Instrument:
     """It is the holdout, and may read what is sealed."""
 
     def read(self, commit: str, seed: int, device: str | None) -> Reading:
-        workspace = self.site.workspace(self.workspace)
+        """Any number of threads may read at once, each in a clone of its own."""
+        with self.site.pool.lend(self.workspace) as name:
+            return self._read_in(self.site.workspace(name), commit, seed, device)
+
+    def _read_in(self, workspace: Workspace, commit: str, seed: int, device: str | None) -> Reading:
         if failure := self.site.prepare(workspace, commit):
             return Reading(
                 None, f"`setup` failed: {failure.summary}", clip(failure.output, _MAX_OUTPUT), 0, 0
