@@ -112,7 +112,7 @@ class Caller:
         partial = self._partial_work(question, cut_short)
         if commit := partial or question.commit:
             self._pulse.stage(f"preparing the {question.role}'s clone")
-            site.prepare(workspace, commit)
+            site.prepare(workspace, commit, question.contract)
         else:
             workspace.clear()
         prompt = question.prompt() + (_CARRY_ON if partial else "")
