@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from signoff._core.model import Frozen
 from signoff._core.text import digest, line
@@ -51,6 +51,7 @@ TaskId = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]
 
 MAX_CONTRACT = 12_000
 MAX_CRITERIA = 50
+MAX_APPS = 8
 
 
 class Criterion(Frozen):
@@ -80,6 +81,16 @@ class Contract(Frozen):
     may_change: tuple[Glob, ...] = ()
     docs: tuple[TreePath, ...] = ()
     keep_green: bool = False
+    desktop: tuple[Command, ...] = Field(default=(), max_length=MAX_APPS)
+    """Commands that start the applications on the executor's desktop."""
+    desktop_only: bool = False
+    """Only those applications may change a file."""
+
+    @model_validator(mode="after")
+    def _names_its_applications(self) -> Self:
+        if self.desktop_only and not self.desktop:
+            raise ValueError("a task that is desktop-only must name an application for its desktop")
+        return self
 
 
 def settled(contract: Contract) -> Contract:
@@ -92,7 +103,7 @@ def size_of(contract: Contract) -> int:
     """How many characters of the contract go into a prompt."""
     prose = (contract.problem, contract.interface, *contract.steps, *contract.process, *contract.non_goals)
     shown = [c.text + (c.command or "") for c in contract.criteria if not c.hidden]
-    return sum(map(len, (*prose, *shown, *contract.scope, *contract.may_change)))
+    return sum(map(len, (*prose, *shown, *contract.scope, *contract.may_change, *contract.desktop)))
 
 
 def hash_of(contract: Contract) -> str:
@@ -137,4 +148,8 @@ def weakenings(old: Contract, new: Contract) -> list[str]:
         lost.append("widens the scope")
     if new.keep_green and not old.keep_green:
         lost.append("no longer needs a check that fails first")
+    if set(old.desktop) - set(new.desktop):
+        lost.append("drops or changes an application")
+    if old.desktop_only and (not new.desktop_only or set(new.desktop) - set(old.desktop)):
+        lost.append("lets more than its applications change files")
     return lost
