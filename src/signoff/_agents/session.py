@@ -9,7 +9,7 @@ from typing import Any
 from signoff._agents import BACKENDS, logins
 from signoff._agents.backend import Order, Tools, Transcript, describe
 from signoff._agents.roster import Agent
-from signoff._core.contract import Contract
+from signoff._core.desktop import Desktop
 from signoff._core.records import Usage
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.text import clip, line, plain
@@ -38,7 +38,7 @@ class Session:
         tools: Tools,
         schema: Mapping[str, Any] | None,
         turn: int,
-        contract: Contract | None = None,
+        desktop: Desktop | None = None,
     ) -> None:
         site, workspace, backend, config = self._site, self._workspace, self._backend, agent.config
         keys = inherited([*backend.variables(config), *config.env, *filter(None, [config.api_key_env])])

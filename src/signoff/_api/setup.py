@@ -140,7 +140,6 @@ def _suite(home: Home, site: Site) -> Diagnosis:
     with home.alone():
         site.store.prepare()
         head = home.repo.head() or site.store.void
-        site.store.ignore_litter(head)
         command = settings_for(site, head).suite
         if not command:
             return Diagnosis(

@@ -39,6 +39,7 @@ Docs = Annotated[
     list[str] | None, _many("--doc", "FILE", "A design doc, by its path from the project's root.")
 ]
 Process = Annotated[list[str] | None, _many("--process", "TEXT", "A rule on how the work must be done.")]
+Labels = Annotated[list[str] | None, _many("--label", "LABEL", "In a cluster: what its worker must have.")]
 Problem = Annotated[str | None, typer.Option(metavar="TEXT", help="What is wrong or wanted, in full.")]
 LaneOption = Annotated[
     Lane | None, typer.Option("--lane", case_sensitive=False, help="Who must approve. Default: auto.")
@@ -60,6 +61,7 @@ def add(
     may_change: MayChange = None,
     doc: Docs = None,
     process: Process = None,
+    label: Labels = None,
     problem: Problem = None,
     lane: LaneOption = None,
     keep_green: KeepGreen = None,
@@ -69,7 +71,7 @@ def add(
     from signoff._api.editing import composed
 
     criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
-    lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process}
+    lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
     contract = composed(None, title=title, problem=problem, keep_green=keep_green, **criteria, **lists)
     task = open_project().add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
     _print(task, as_json)
@@ -87,6 +89,7 @@ def edit(
     may_change: MayChange = None,
     doc: Docs = None,
     process: Process = None,
+    label: Labels = None,
     problem: Problem = None,
     lane: LaneOption = None,
     keep_green: KeepGreen = None,
@@ -98,7 +101,7 @@ def edit(
     project = open_project()
     old = project.show(id).contract
     criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
-    lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process}
+    lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
     new = composed(old, title=title, problem=problem, keep_green=keep_green, **criteria, **lists)
     after = None if after is None else list(filter(None, after))
     _print(

@@ -13,9 +13,11 @@ from pydantic import (
     model_validator,
 )
 
+from signoff._core.cluster_config import ClusterConfig
 from signoff._core.contract import TreePath
 from signoff._core.errors import UsageError
 from signoff._core.harden_config import HardenConfig
+from signoff._core.labels import Labels
 from signoff._core.model import explain
 from signoff._core.research_config import ResearchConfig
 from signoff._core.table import Globs, Names, Table, listed
@@ -72,6 +74,7 @@ class AgentConfig(Table):
     env: Names = ()
     writable: Names = ()
     fallback: str | None = None
+    labels: Labels = ()
     instructions: str = Field(default="", max_length=20_000)
     protocol: Annotated[Literal["tools", "text"], _lowered] = "tools"
     mode: Annotated[Literal["step", "plan"], _lowered] = "step"
@@ -162,6 +165,7 @@ class Config(Table):
     sandbox: SandboxConfig = SandboxConfig()
     research: ResearchConfig = ResearchConfig()
     harden: HardenConfig = HardenConfig()
+    cluster: ClusterConfig | None = None
 
 
 def parse_config(text: str) -> Config:

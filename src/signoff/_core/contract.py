@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from signoff._core.labels import Labels
 from signoff._core.model import Frozen
 from signoff._core.text import digest, line
 
@@ -81,6 +82,8 @@ class Contract(Frozen):
     may_change: tuple[Glob, ...] = ()
     docs: tuple[TreePath, ...] = ()
     keep_green: bool = False
+    labels: Labels = ()
+    """What a worker must have to take the task's agent calls."""
     desktop: tuple[Command, ...] = Field(default=(), max_length=MAX_APPS)
     """Commands that start the applications on the executor's desktop."""
     desktop_only: bool = False

@@ -4,10 +4,24 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from signoff._core.contract import Contract
 from signoff._core.model import Frozen
 
 FOLDER, LOG = "desktop", "actions.jsonl"
 """The action log and its screenshots are in this folder of a call's."""
+
+
+class Desktop(Frozen):
+    """The applications that a call gets, and whether only they may change a file."""
+
+    apps: tuple[str, ...]
+    only: bool = False
+
+
+def desktop_of(contract: Contract | None) -> Desktop | None:
+    return (
+        Desktop(apps=contract.desktop, only=contract.desktop_only) if contract and contract.desktop else None
+    )
 
 
 class DesktopAction(Frozen):

@@ -22,6 +22,7 @@ _LISTS = {
     "scope": "scope",
     "may-change": "may_change",
     "doc": "docs",
+    "label": "labels",
 }
 _AS_CODE = ("scope", "may-change", "doc")
 _ADVICE = "Edit it freely, and load it with `signoff task import`. A task is known by its id."

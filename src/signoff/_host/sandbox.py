@@ -84,12 +84,13 @@ class Sandbox:
 
     def hidden(self, *, unseal: bool = False) -> list[Path]:
         """Resolved and existing, with none inside another."""
-        repo, home = self._repo, Path.home()
+        repo, home, cluster = self._repo, Path.home(), self._config.cluster
         paths = [
             *(repo.all_state, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
             *(home / name for name in _SECRETS_IN_HOME),
             *(path for path in repo.root.glob(".env*") if path.is_file()),
             *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),
+            *([repo.root / Path(cluster.key).expanduser()] if cluster and cluster.key else []),
             *(() if unseal else self.sealed()),
         ]
         found = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}

@@ -5,7 +5,6 @@ from typing import Any
 from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import clip
-from signoff._roles.prompts import contract_text
 from signoff._roles.replies import Claim
 from signoff._step import setback
 from signoff._step.workshop import Workshop
@@ -37,7 +36,6 @@ def begin(shop: Workshop, task: Task) -> Attempt:
 
 def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
     store, recipe, locked = shop.store, shop.recipe, locked_files(contract)
-    store.ignore_litter(attempt.base, wanted=contract_text(contract))
 
     def variables() -> dict[str, Any]:
         return ({} if recipe.blind else _brief(shop, task, contract, attempt)) | recipe.brief(task, attempt)

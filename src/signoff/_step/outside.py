@@ -10,7 +10,6 @@ from signoff._host.folders import is_direct
 from signoff._host.site import Site
 from signoff._host.workspace import Workspace
 from signoff._journal.leases import Lease
-from signoff._roles.prompts import contract_text
 from signoff._roles.replies import Claim
 from signoff._step import setback
 from signoff._step.workshop import Workshop
@@ -25,8 +24,9 @@ def clone_of(site: Site, lease: Lease) -> Workspace:
 def take_in(shop: Workshop, task: Task, contract: Contract, lease: Lease) -> Attempt:
     """Make a candidate of the clone's files, on the branch's tip."""
     journal, store, tip = shop.journal, shop.store, shop.store.tip()
-    store.ignore_litter(lease.base, wanted=contract_text(contract))
-    work = store.commit(clone_of(shop.bench.site, lease).snapshot(), [lease.base])
+    clone = clone_of(shop.bench.site, lease)
+    clone.ignore_output(lease.base, contract)
+    work = store.commit(clone.snapshot(), [lease.base])
     rebased, conflicts = store.rebase(work, base=lease.base, onto=tip)
     base = tip if rebased else lease.base
     tree = store.tree(store.with_files(rebased or work, locked_files(contract)))

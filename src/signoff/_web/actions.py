@@ -62,6 +62,7 @@ class TaskFields(_Body):
     may_change: list[str] | None = None
     docs: list[str] | None = None
     process: list[str] | None = None
+    labels: list[str] | None = None
     keep_green: bool | None = None
     after: list[str] | None = None
     lane: Lane | None = None
