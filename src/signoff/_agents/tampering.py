@@ -19,7 +19,20 @@ def seal(site: Site, journal: Journal) -> dict[str, str]:
 def breach_during(call: Call, site: Site, journal: Journal) -> str:
     """What has changed since the call began."""
     before, after = json.loads(call.seal), seal(site, journal)
-    return ", ".join(name for name in before if after.get(name, before[name]) != before[name])
+    changed = [name for name in before if after.get(name, before[name]) != before[name]]
+    branch = f"the branch {site.repo.branch}"
+    return ", ".join(
+        name for name in changed if name != branch or not _shipped(before[name], after[name], site, journal)
+    )
+
+
+def _shipped(old: str, new: str, site: Site, journal: Journal) -> bool:
+    """Whether the branch moved only by what other jobs shipped."""
+    git = site.repo.git
+    if not new or (old and not git.contains(new, old)):
+        return False
+    added = git("rev-list", "--first-parent", new, *([f"^{old}"] if old else [])).split()
+    return all(map(journal.attempts.receipt_of, added))
 
 
 def stop_for(breach: str, call: Call, journal: Journal) -> NoReturn:

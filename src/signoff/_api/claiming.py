@@ -70,7 +70,8 @@ def claim(home: Home, id: str | None, *, holder: str, seconds: float) -> Claimed
         lease = journal.leases.grant(task, holder=line(holder, 60) or "someone", base=base, seconds=seconds)
     try:
         clone = clone_of(site, lease)
-        site.prepare(clone, site.store.with_files(base, locked_files(journal.board.contract(task))))
+        contract = journal.board.contract(task)
+        site.prepare(clone, site.store.with_files(base, locked_files(contract)), contract)
         lender.mark(clone.folder, home.repo)
     except BaseException:
         journal.leases.end(lease, "its clone could not be made")
@@ -112,7 +113,6 @@ def _base(home: Home, store: Store) -> str:
             raise SignoffError("a run is just starting on this board; try again")
         try:
             store.prepare()
-            store.ignore_litter(repo.head() or store.void)
         finally:
             os.close(lock)
     tip = repo.tip()

@@ -217,7 +217,6 @@ def load(home: Home, text: str, *, agent: str | None, listener: Listener | None)
     def check_and_adopt(shop: Workshop) -> Finish:
         shop.team.caller.end_open_calls()
         bring_up_to_date(shop)
-        shop.store.ignore_litter(shop.store.tip())
         try:
             refuse(list(at_odds_with_today(shop, plan, earlier)))
             adopt(shop, plan, earlier)

@@ -68,9 +68,12 @@ def require_jobs(jobs: int) -> None:
         raise UsageError(f"the number of jobs must be from 1 to {MAX_JOBS}")
 
 
-def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | None) -> tuple[Site, Roster]:
+def _preflight(
+    home: Home, goal: str | None, agent: str | None, rounds: int | None, jobs: int | None
+) -> tuple[Site, Roster]:
     """Refuse whatever can be refused before anything is stored."""
     home.require_work_branch()
+    require_jobs(1 if jobs is None else jobs)
     if goal is not None and not 0 < len(goal.strip()) <= MAX_INTENT:
         raise UsageError(f"the goal must have 1 to {MAX_INTENT:,} characters")
     if rounds is not None and not 1 <= rounds <= MAX_ROUNDS:
@@ -87,14 +90,20 @@ def _preflight(home: Home, goal: str | None, agent: str | None, rounds: int | No
 
 
 def run(
-    home: Home, goal: str | None, *, agent: str | None, rounds: int | None, listener: Listener | None
+    home: Home,
+    goal: str | None,
+    *,
+    agent: str | None,
+    rounds: int | None,
+    jobs: int | None = None,
+    listener: Listener | None,
 ) -> None:
     def enter(journal: Journal) -> bool:
         return goal is not None and journal.goals.add(goal)
 
-    conduct(
-        home, *_preflight(home, goal, agent, rounds), build, rounds=rounds, listener=listener, enter=enter
-    )
+    site, roster = _preflight(home, goal, agent, rounds, jobs)
+    jobs = jobs or 1
+    conduct(home, site, roster, build, rounds=rounds, jobs=jobs, listener=listener, enter=enter)
 
 
 def conduct(
@@ -114,6 +123,8 @@ def conduct(
         notifier = Notifier(journal, config.reports.notify, project=home.repo.root.name, secrets=site.secrets)
         pulse = Pulse(journal, list(filter(None, (listener, notifier if config.reports.notify else None))))
         site.each_beat = pulse.beat
+        if not site.sandbox.confines:
+            journal.attempts.excuse_own_changes()
         site.sandbox.sealed = lambda: sealed_paths(home.repo, journal.board.hidden_commands())
         team = Team(journal, site, roster, Caller(journal, site, roster, pulse))
         with on_interrupt(pulse.interrupt), _awake():
@@ -196,12 +207,14 @@ def raise_logged(home: Home, log: str | Path) -> None:
         raise SignoffError(error[1].strip())
 
 
-def start(home: Home, goal: str | None, *, agent: str | None, rounds: int | None) -> None:
+def start(
+    home: Home, goal: str | None, *, agent: str | None, rounds: int | None, jobs: int | None = None
+) -> None:
     """Start a run in the background, and return once it is past its baseline or has stopped."""
-    _preflight(home, goal, agent, rounds)
+    _preflight(home, goal, agent, rounds, jobs)
     with home.alone():
         journal = home.writing()
-    options = {"--from": None if goal is None else "-", "--agent": agent, "--rounds": rounds}
+    options = {"--from": None if goal is None else "-", "--agent": agent, "--rounds": rounds, "--jobs": jobs}
     words = [f"{name}={value}" for name, value in options.items() if value]
     process, log = spawn(home, ["run", *words], "run.log", goal or ""), home.repo.state / "run.log"
     deadline = time.monotonic() + _START_SECONDS

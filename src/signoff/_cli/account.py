@@ -87,11 +87,9 @@ def print_account(status: Status) -> None:
     for request in status.requests:
         say(f"{request.id}{f' ({request.task})' if request.task else ''}: {request.text}", "waiting")
     if status.alive:
-        now = status.progress
-        say(
-            "Running" + (f": {': '.join(filter(None, (now.task, now.stage, now.activity)))}" if now else ""),
-            "running",
-        )
+        jobs = status.progress.jobs if status.progress else ()
+        for doing in [": ".join(filter(None, (job.task, job.stage, job.activity))) for job in jobs] or [""]:
+            say(f"Running: {doing}" if doing else "Running", "running")
     elif status.stop:
         say(f"{status.stop.capitalize()}: {status.reason}", status.stop, bold=True)
     elif status.reason:

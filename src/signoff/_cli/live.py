@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from signoff._cli.account import event_line
 from signoff._cli.output import COLOURS, say
-from signoff._core.records import Event, Progress, cost_in_words
+from signoff._core.records import Event, JobProgress, Progress, cost_in_words
 from signoff._core.text import plain
 
 
@@ -24,6 +24,10 @@ def _print_plainly(update: Event | Progress) -> None:
     if isinstance(update, Event) and _worth_a_line(update):
         with contextlib.suppress(BrokenPipeError):  # A reader that went away is no reason to stop working.
             say(*event_line(update))
+
+
+def _doing(job: JobProgress) -> tuple[str, str]:
+    return plain(f"{job.task or 'board'}: {job.stage}"), job.activity
 
 
 @contextlib.contextmanager
@@ -42,14 +46,11 @@ def watching() -> Iterator[Callable[[Event | Progress], None]]:
         if isinstance(update, Progress):
             elapsed = timedelta(seconds=round(time.monotonic() - started))
             facts = f"round {update.spent.rounds} · {elapsed} · {cost_in_words(update.spent)}"
-            spinner.update(
-                text=Text.assemble(
-                    (plain(f"{update.task or 'board'}: {update.stage}"), "bold"), (f"  {facts}", "dim")
-                )
-            )
-            live.update(
-                Group(spinner, Text(f"  {update.activity}", "dim", no_wrap=True, overflow="ellipsis"))
-            )
+            first, *others = [_doing(job) for job in update.jobs or [update]]
+            spinner.update(text=Text.assemble((first[0], "bold"), (f"  {facts}", "dim")))
+            rows = [Text.assemble((f"  {what}", "bold"), (f"  {how}", "dim")) for what, how in others]
+            rows.insert(0, Text(f"  {first[1]}", "dim"))
+            live.update(Group(spinner, Text("\n", no_wrap=True, overflow="ellipsis").join(rows)))
         elif _worth_a_line(update):
             text, mood = event_line(update)
             live.console.print(Text(text, COLOURS.get(mood, "")))

@@ -56,6 +56,16 @@ class Measured(Frozen):
     noise: float
 
 
+class Batch(Frozen):
+    """Commits that reached the branch together.
+
+    Each one's own commands ran on it. The suite compared the commit `base` with the `tree` of the last.
+    """
+
+    base: str
+    tree: str
+
+
 class Receipt(Frozen):
     """The base, tree, contract, agents and outcomes behind one commit."""
 
@@ -75,6 +85,7 @@ class Receipt(Frozen):
     setup: str | None = None
     suite: str | None = None
     suite_result: str = ""
+    batch: Batch | None = None
     measured: Measured | None = None
     executor: str = ""
     auditor: str = ""

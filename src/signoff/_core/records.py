@@ -51,6 +51,8 @@ class Standing(Frozen):
     """Its parts have run, and may have left it nothing to do."""
     consults: int = 0
     brief: str = ""
+    conflicts: tuple[tuple[str, ...], ...] = ()
+    """The paths of each conflict that its changes have met."""
 
 
 class Goal(Frozen):

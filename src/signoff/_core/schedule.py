@@ -1,12 +1,27 @@
 """What happens next: a pure function of the journal, so that resuming is just running."""
 
 import graphlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from signoff._core.errors import Stop
+from signoff._core.footprint import Footprint
 from signoff._core.records import FINISHED, Adviser, Goal, Request, Task, TaskStatus
 from signoff._core.text import some
+
+BOARD = ""
+"""The name of a job that is about no one task."""
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """What is at work side by side."""
+
+    busy: frozenset[str]
+    """Task ids, or BOARD."""
+    deciding: bool
+    """One of the jobs is the manager or the supervisor. They take turns, and so see all decisions."""
+    footprint: Callable[[Task], Footprint]
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,8 @@ class Snapshot:
     lent: frozenset[str] = frozenset()
     """Tasks that an outside executor holds."""
     submitted: frozenset[str] = frozenset()
+    jobs: Jobs | None = None
+    """None where one thing is done at a time."""
 
 
 @dataclass(frozen=True)
@@ -68,36 +85,77 @@ class Finish:
     reason: str
 
 
-Action = Survey | Manage | Supervise | Work | Confirm | AuditGoal | Finish
+@dataclass(frozen=True)
+class Wait:
+    """Nothing may start until a job has ended."""
+
+
+Action = Survey | Manage | Supervise | Work | Confirm | AuditGoal | Wait | Finish
 
 
 def next_action(board: Snapshot) -> Action:
     """Finish what is in flight, then decide what needs deciding, then start new work."""
-    for task in board.tasks:
+    busy, deciding = (board.jobs.busy, board.jobs.deciding) if board.jobs else (frozenset(), False)
+    idle = [task for task in board.tasks if task.id not in busy]
+    for task in idle:
         if task.status == "in_progress" and task.id not in board.lent | board.submitted:
             return Work(task)
-    for task in board.tasks:
+    for task in idle:
         if task.id in board.submitted:
             return Work(task)
+    if BOARD in busy:
+        return Wait()
     asked = {request.goal for request in board.requests if request.task is None}
     goals = [goal for goal in board.goals if goal.id not in asked]
+    if planning := _planning_due(goals, board):
+        return Wait() if deciding else planning
+    for task in idle:
+        if task.status == "todo" and task.id in board.advice and not deciding:
+            return Supervise(task) if board.advice[task.id] == "supervisor" else Manage(task=task)
+    for goal in goals:
+        if audit := _audit_due(goal, board):
+            return Wait() if busy else audit
+    for task in idle:
+        if task.status == "unverified":
+            return Confirm(task)
+    tasks = [task for task in ready(board) if task.id not in busy and task.id not in board.advice]
+    if first := _fitting(tasks, board, board.jobs) if board.jobs else next(iter(tasks), None):
+        return Work(first)
+    return Wait() if busy else _finish(board)
+
+
+def _planning_due(goals: Sequence[Goal], board: Snapshot) -> Survey | Manage | None:
     for goal in goals:
         if goal.status == "new":
             return Survey(goal)
         if goal.status in ("surveyed", "failed"):
             return Manage(goal=goal)
-    if board.unread:
-        return Manage()
-    for task in board.tasks:
-        if task.status == "todo" and task.id in board.advice:
-            return Supervise(task) if board.advice[task.id] == "supervisor" else Manage(task=task)
-    for goal in goals:
-        if audit := _audit_due(goal, board):
-            return audit
-    for task in board.tasks:
-        if task.status == "unverified":
-            return Confirm(task)
-    return Work(tasks[0]) if (tasks := ready(board)) else _finish(board)
+    return Manage() if board.unread else None
+
+
+def _fitting(tasks: Sequence[Task], board: Snapshot, jobs: Jobs) -> Task | None:
+    """The task at the head of the longest chain, of those that get in no running task's way."""
+    running = [jobs.footprint(task) for task in board.tasks if task.id in jobs.busy]
+    if any(other.alone for other in running):
+        return None
+    chains = chain_lengths(board.tasks)
+    for task in sorted(tasks, key=lambda task: (task.phase, -chains[task.id])):
+        footprint = jobs.footprint(task)
+        if not any(map(footprint.meets, running)):
+            return task
+        if footprint.alone:
+            break  # Or it would never find the board quiet.
+    return None
+
+
+def chain_lengths(tasks: Sequence[Task]) -> dict[str, int]:
+    """For each task, the most tasks that must run one after another from it on."""
+    after = {task.id: task.after for task in tasks}
+    lengths = dict.fromkeys(after, 1)
+    for id in reversed(list(graphlib.TopologicalSorter(after).static_order())):
+        for earlier in after.get(id, ()):
+            lengths[earlier] = max(lengths.get(earlier, 1), lengths[id] + 1)
+    return lengths
 
 
 def next_submission(board: Snapshot) -> Action:

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 from signoff._core.contract import Criterion
 from signoff._core.receipt import Receipt, strength
-from signoff._core.records import Attempt, Finding, Task
+from signoff._core.records import FINISHED, Attempt, Finding, Task
 from signoff._core.text import digest
 from signoff._journal.database import Database, record
+
+_EXCUSED = "own changes"
 
 
 class Promise(NamedTuple):
@@ -152,7 +154,7 @@ class Attempts:
         ]
 
     def pending(self) -> list[Shipment]:
-        return self._shipments("NOT shipped")
+        return self._shipments("rowid IN (SELECT rowid FROM receipts WHERE NOT shipped) ORDER BY rowid")
 
     def is_shipping(self, task: str) -> bool:
         return any(shipment.receipt.task == task for shipment in self.pending())
@@ -189,10 +191,22 @@ class Attempts:
         return [row["id"] for row in self._db.rows(sql)]
 
     def seal(self) -> str:
-        """Changes whenever a task is finished, or a receipt is written."""
-        return str(
-            self._db.value(
-                """SELECT (SELECT count(*) FROM tasks WHERE status IN ('done', 'already_done'))
-                   || ' ' || (SELECT count(*) || ' ' || total(length(receipt)) FROM receipts)"""
+        """Changes whenever a task is finished or a receipt is written, unless that is excused."""
+        sql = f"""SELECT (SELECT count(*) FROM tasks WHERE status IN {FINISHED})
+                  + (SELECT total(length(receipt)) FROM receipts)
+                  - (SELECT total(value) FROM meta WHERE key = '{_EXCUSED}')"""
+        return str(self._db.value(sql))
+
+    def excuse_own_changes(self) -> None:
+        """From now on, this connection leaves the seal as it is. Temporary triggers see no other."""
+        self._db.run("INSERT OR IGNORE INTO meta VALUES (?, 0)", _EXCUSED)
+        changes = {
+            "UPDATE OF status ON tasks": f"(new.status IN {FINISHED}) - (old.status IN {FINISHED})",
+            "INSERT ON receipts": "length(new.receipt)",
+            "DELETE ON receipts": "-length(old.receipt)",
+        }
+        for number, (event, weight) in enumerate(changes.items()):
+            self._db.run(
+                f"""CREATE TEMP TRIGGER IF NOT EXISTS excuse_{number} AFTER {event}
+                    BEGIN UPDATE meta SET value = value + {weight} WHERE key = '{_EXCUSED}'; END"""
             )
-        )

@@ -69,6 +69,8 @@ def has_unmerged_work(shop: Workshop) -> bool:
 
 
 def _start_at(shop: Workshop, head: str | None, tip: str | None, upstream: str | None = None) -> None:
+    if not shop.bench.site.sandbox.confines:
+        shop.team.caller.await_open_calls()  # They would be blamed for the move.
     with shop.journal.transaction():
         shop.journal.remember(START, head or "")
         shop.journal.remember(UPSTREAM, upstream or shop.repo.current_branch() or "")
@@ -104,7 +106,6 @@ def _bring_in(shop: Workshop, head: str, tip: str) -> None:
         raise Halt(
             "error", f"your new commits conflict with {shop.repo.branch} in {some(conflicts)}. {way_out}"
         )
-    store.ignore_litter(tip)
     merged = store.commit(tree, [tip, head])
     case = shop.case(users_contract(store, tip, merged), tip, merged)
     case.merged = head

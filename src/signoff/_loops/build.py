@@ -1,18 +1,24 @@
 """The build loop: ask the journal what is next, do it, and go on until there is a reason to stop."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
 
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
+from signoff._core.footprint import Footprint
 from signoff._core.records import Task
 from signoff._core.schedule import (
+    BOARD,
     Action,
     AuditGoal,
     Confirm,
     Finish,
+    Jobs,
     Manage,
     Snapshot,
     Supervise,
     Survey,
+    Wait,
     Work,
     next_action,
 )
@@ -24,9 +30,13 @@ from signoff._loops.manage import manage
 from signoff._loops.reports import Timebox
 from signoff._loops.supervise import supervise
 from signoff._step.confirm import confirm
+from signoff._step.crew import Crew
 from signoff._step.ship import settle
 from signoff._step.step import verified_step
 from signoff._step.workshop import Workshop
+
+_LOOK_AGAIN_SECONDS = 2
+_REMEMBERED_SCOPES = 4096
 
 
 def snapshot(journal: Journal) -> Snapshot:
@@ -49,32 +59,82 @@ def snapshot(journal: Journal) -> Snapshot:
 
 
 def build(shop: Workshop, choose: Callable[[Snapshot], Action] = next_action) -> Finish:
-    journal, timebox, ready = shop.journal, Timebox(shop), False
-    at_hand: str | None = None
+    journal = shop.journal
     settle(journal, shop.repo)
     reconcile_done_tasks(shop)
     for id in journal.board.over_budget():
-        journal.board.move(
-            id, "todo"
-        )  # The budget may have been raised; if not, it is held again at no cost.
+        # The budget may have been raised; if not, it is held again at no cost.
+        journal.board.move(id, "todo")
     if isinstance(choose(snapshot(journal)), Finish) and has_unmerged_work(shop):
         bring_up_to_date(shop)
-    while not isinstance(action := choose(snapshot(journal)), Finish):
-        task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
-        moves_on = action != Manage() and (task is None or task.id != at_hand)
-        at_hand = task.id if task else at_hand
-        if moves_on and shop.pulse.run and journal.runs.stop_request(shop.pulse.run):
-            raise Halt("stopped", "at the user's request")
-        # A call that a killed run left in flight comes first: the branch must not move under it.
-        if not ready and not journal.calls.unfinished():
-            bring_up_to_date(shop)
-            shop.store.ignore_litter(shop.store.tip())
-            require_baseline(shop)
-            ready = True
-        _do(shop, action, task)
-        timebox.report_if_due()
+    with Crew(shop.pulse, shop.jobs) as crew:
+        _Dispatcher(shop, crew).work_off(choose)
     reconcile_done_tasks(shop)
     return last if isinstance(last := choose(snapshot(journal)), Finish) else build(shop, choose)
+
+
+class _Dispatcher:
+    def __init__(self, shop: Workshop, crew: Crew) -> None:
+        self._shop, self._crew = shop, crew
+        self._decider: str | None = None
+        self._at_hand: frozenset[str] = frozenset()
+        """What `stop --after-task` lets finish."""
+        self._prepared = False
+        self._scope = lru_cache(maxsize=_REMEMBERED_SCOPES)(
+            lambda task: shop.journal.board.contract(task).scope
+        )
+        shop.queue.on_join = crew.wake
+
+    def work_off(self, choose: Callable[[Snapshot], Action]) -> None:
+        timebox = Timebox(self._shop)
+        while not isinstance(action := choose(self._snapshot()) if self._has_room() else Wait(), Finish):
+            if isinstance(action, Wait) or not self._start(action):
+                self._crew.wait(_LOOK_AGAIN_SECONDS)
+            timebox.report_if_due()
+
+    def _has_room(self) -> bool:
+        """A job gives up its seat while it is in the merge queue, as long as that does not grow for ever."""
+        busy, seats = len(self._crew.busy), self._crew.seats
+        return busy - min(len(self._shop.queue), seats) < seats
+
+    def _snapshot(self) -> Snapshot:
+        board, busy = snapshot(self._shop.journal), self._crew.busy
+        if self._crew.seats == 1:
+            return board
+        return replace(board, jobs=Jobs(busy, self._decider in busy, self._footprint))
+
+    def _footprint(self, task: Task) -> Footprint:
+        return Footprint.of(self._scope(task), self._shop.journal.board.standing(task.id).conflicts)
+
+    def _start(self, action: Action) -> bool:
+        """False if the run is about to stop, and only waits for its jobs."""
+        shop, crew = self._shop, self._crew
+        task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
+        name = task.id if task else BOARD
+        if not (shop.pulse.run and shop.journal.runs.stop_request(shop.pulse.run)):
+            self._at_hand = (crew.busy | {name}) - {BOARD} or self._at_hand
+        elif action != Manage() and name not in self._at_hand:
+            if crew.busy:
+                return False
+            raise Halt("stopped", "at the user's request")
+        if not self._prepared:
+            _prepare(shop)
+            self._prepared = True
+        if isinstance(action, Manage | Supervise):
+            self._decider = name
+        elif name == self._decider:
+            self._decider = None
+        crew.start(name, partial(_do, shop, action, task))
+        return True
+
+
+def _prepare(shop: Workshop) -> None:
+    try:
+        bring_up_to_date(shop)
+        require_baseline(shop)
+    except Halt:
+        shop.team.caller.await_open_calls()  # A killed run has paid for them.
+        raise
 
 
 def _do(shop: Workshop, action: Action, task: Task | None) -> None:

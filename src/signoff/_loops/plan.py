@@ -40,7 +40,6 @@ def plan_loop(shop: Workshop) -> Finish:
     assert plan
     if not journal.calls.unfinished():
         bring_up_to_date(shop)
-        shop.store.ignore_litter(shop.store.tip())
         require_baseline(shop)
     while plan.stage != "ready":
         if waiting := open_questions(plan):

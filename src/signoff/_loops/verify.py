@@ -1,6 +1,6 @@
 """Reading receipts back from git, and running their checks again. The journal is not needed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from signoff._checks import chosen, prove
 from signoff._checks.bench import Bench
@@ -16,6 +16,8 @@ from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._loops.branch import users_contract
 from signoff._loops.research.recheck import measure_again
+from signoff._step.crew import MAX_JOBS
+from signoff._step.merge import joint_contract
 from signoff._step.setback import cause
 from signoff._step.ship import START
 
@@ -53,16 +55,32 @@ def verify(
         *([f"^{start}"] if start else []),
         "--",
     )
-    for entry in log:
+    for place, entry in enumerate(log):
         header, _, message = entry.partition("\n")
         commit, tree, *parents = header.split()
         try:
             receipt = read_receipt(message)
             _require_match(receipt, tree, parents, journal.attempts.receipt_of(commit))
-            ok, detail = True, _run_again(bench_for(receipt), journal, receipt, commit)
+            batch = _batch_around(log, place, receipt)
+            ok, detail = True, _run_again(bench_for(receipt), journal, receipt, commit, batch)
         except ValueError as problem:
             ok, detail = False, str(problem)
         yield Verdict(commit=commit, subject=line(message.partition("\n")[0]), ok=ok, detail=detail)
+
+
+def _batch_around(log: Sequence[str], place: int, receipt: Receipt) -> dict[str, Receipt]:
+    """The commits that shipped together with this one, oldest first. Empty unless all of them are here."""
+    found: dict[str, Receipt] = {}
+    for entry in log[max(0, place - 2 * MAX_JOBS) : place + 2 * MAX_JOBS] if receipt.batch else ():
+        header, _, message = entry.partition("\n")
+        commit, tree, *parents = header.split()
+        if receipt.batch and receipt.batch.tree in message and (found or parents == [receipt.batch.base]):
+            found[commit] = read_receipt(message)
+            if tree == receipt.batch.tree:
+                return found if log[place].split()[0] in found else {}
+        elif found:
+            break
+    return {}
 
 
 def _start(repo: Repo, journal: Journal, tip: str) -> str | None:
@@ -96,7 +114,9 @@ def _require_match(receipt: Receipt, tree: str, parents: list[str], journalled: 
         raise ValueError("its receipt differs from the journal's")
 
 
-def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) -> str:
+def _run_again(
+    bench: Bench, journal: Journal, receipt: Receipt, commit: str, batch: dict[str, Receipt]
+) -> str:
     store = bench.store
     base = receipt.parent or store.void
     settings = bench.site.config.checks._with(suite=receipt.suite, quick=None)
@@ -115,13 +135,23 @@ def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str) ->
     checked = {criterion.id for criterion in case.contract.criteria}
     proved = {c.id for c in receipt.criteria if c.proof == "proved"} & checked
     needs_knockout = [] if case.change.product_edits else ["knock-out"]
-    if not prove(case, chosen(*(["red", "flaky", "control", *needs_knockout] if proved else []), "suite")):
+    if proved and not prove(case, chosen("red", "flaky", "control", *needs_knockout)):
         raise ValueError(cause(case.findings))
     if not_red := proved - {t.criterion.id for t in case.transitions if t.criterion}:
         raise ValueError(f"{', '.join(sorted(not_red))} is marked proved, but is not red at the parent")
-    guarded = any(finding.check == "suite" and not finding.caveat for finding in case.findings)
     states = [f"{c.id} {c.proof if c.id in checked else 'hidden, not run'}" for c in receipt.criteria]
-    return ", ".join([*states, "suite no worse" if guarded else "no suite guards it"])
+    return ", ".join([*states, _suite_again(case, receipt, batch)])
+
+
+def _suite_again(case: Case, receipt: Receipt, batch: dict[str, Receipt]) -> str:
+    if prove(case, chosen("suite")):
+        guarded = any(finding.check == "suite" and not finding.caveat for finding in case.findings)
+        return "suite no worse" if guarded else "no suite guards it"
+    if receipt.batch and batch:
+        contract, last = joint_contract([other.may_change for other in batch.values()]), list(batch)[-1]
+        if prove(Case(case.bench, contract, receipt.batch.base, last, case.settings), chosen("suite")):
+            return f"suite worse here, but no worse at {last[:10]}, which it shipped with"
+    raise ValueError(cause(case.findings))
 
 
 def _contract(store: Store, journal: Journal, receipt: Receipt) -> Contract:

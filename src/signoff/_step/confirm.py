@@ -23,7 +23,11 @@ def finish_without_work(shop: Workshop, task: Task, case: Case, reason: str) -> 
 
 def confirm(shop: Workshop, task: Task) -> None:
     """It costs a round, so that a long list cannot spend without end."""
-    shop.require_round(task)
+    with shop.round_for(task):
+        _confirm(shop, task)
+
+
+def _confirm(shop: Workshop, task: Task) -> None:
     shop.pulse.stage("confirming")
     journal, base = shop.journal, shop.store.tip()
     case = shop.case(journal.board.contract(task), base, base)

@@ -12,7 +12,7 @@ from signoff._host.store import Edit
 
 WORTH_CONTINUING = frozenset(
     {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
-    | {"review", "approval"}
+    | {"review", "approval", "together"}
 )
 
 
@@ -32,3 +32,5 @@ class Recipe:
     """The agent is told nothing but `brief`, and its clone lacks the locked tests. They still ship."""
     admits: Callable[[Edit], bool] | None = None
     """Which of the agent's edits go into the candidate, if not all."""
+    batched: bool = True
+    """In the merge queue, its candidates may be proved together with others."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from signoff._core import ladder
 from signoff._core.records import Attempt, Finding, Task
-from signoff._core.text import line
+from signoff._core.text import clip, line, some
 from signoff._journal import Journal
 from signoff._roles.replies import Claim
 from signoff._step.workshop import Workshop
@@ -15,6 +15,8 @@ FAULTS = {
     "failed": "the executor's call failed",
 }
 _HISTORY = 6
+_CONFLICT = "conflict"
+_MAX_PATCH = 6000
 
 
 def cause(findings: Sequence[Finding]) -> str:
@@ -53,7 +55,9 @@ def fail(
         attempt = _record(shop, task, attempt, findings)
         standing = board.standing(task.id)
         failures = [
-            other for other in journal.attempts.of(task.id, since=standing.since) if other.stage == "failed"
+            other
+            for other in journal.attempts.of(task.id, since=standing.since)
+            if other.stage == "failed" and other.signature != _CONFLICT
         ]
         if not shop.is_current(task) or not failures:
             return attempt
@@ -75,6 +79,24 @@ def fail(
         board.set_standing(task.id, standing._with(afresh=move != "retry"))
         board.move(task.id, "todo", cause(findings), advice="manager")
         return attempt
+
+
+def conflict(shop: Workshop, task: Task, attempt: Attempt, paths: list[str]) -> None:
+    """Another change got there first. That is no stall, and nothing for the manager to decide."""
+    assert attempt.candidate
+    journal, board = shop.journal, shop.journal.board
+    summary = f"the branch moved, and the change now conflicts in {some(paths)}"
+    patch = clip(shop.store.diff(attempt.base, attempt.candidate), _MAX_PATCH)
+    output = "" if shop.recipe.blind else f"This change had passed. Make it again on today's files.\n{patch}"
+    with journal.transaction():
+        _record(
+            shop, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary, output=output)]
+        )
+        journal.attempts.update(attempt, signature=_CONFLICT)
+        if shop.is_current(task):
+            standing = board.standing(task.id)
+            board.set_standing(task.id, standing._with(conflicts=(*standing.conflicts, tuple(paths[:100]))))
+            board.move(task.id, "todo", summary)
 
 
 def give_up(shop: Workshop, task: Task, reason: str) -> None:

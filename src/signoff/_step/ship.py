@@ -3,51 +3,52 @@
 import time
 from collections.abc import Sequence
 
-from signoff._checks import prove
-from signoff._core.contract import Contract, Criterion, commanded, hash_of
-from signoff._core.receipt import Proof, Receipt, commit_message
-from signoff._core.records import Attempt, Finding, Strength, Task
-from signoff._core.text import digest, line, some
+from signoff._core.contract import Contract, commanded
+from signoff._core.receipt import Batch, Receipt, commit_message
+from signoff._core.records import Finding
+from signoff._core.text import line
 from signoff._host.git import GitError
 from signoff._host.repo import Repo
 from signoff._journal import Journal
 from signoff._journal.attempts import Promise, Shipment
-from signoff._journal.research import Notebook
 from signoff._roles.replies import Claim
-from signoff._step import setback
+from signoff._step.receipts import Proved, receipt_for
 from signoff._step.workshop import Workshop
 
 START = "branch start"
-_JUDGEMENTS = ("audit", "review")
 
 
-def ship(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, gate: str) -> None:
-    while attempt.stage == "passed" and shop.is_current(task):
-        wait_for_branch(shop)
-        if (tip := shop.store.tip()) != attempt.base:
-            attempt = _rebase(shop, task, contract, attempt, tip)
-            continue
-        shop.pulse.stage("shipping")
-        receipt = _receipt(shop, task, contract, attempt, gate)
-        title = shop.recipe.title(task, attempt)
-        commit = make_commit(shop, f"{task.id}: {title}", Claim.read(attempt.claim).description, receipt)
-        shipment = Shipment(commit, attempt.id, receipt)
-        with shop.journal.transaction():
-            if not shop.is_current(task):
-                return
-            shop.journal.attempts.intend(shipment)
-        shop.repo.move_branch(commit, expected=receipt.parent)
-        settle(shop.journal, shop.repo)
+def ship(shop: Workshop, stack: Sequence[Proved]) -> None:
+    """One commit for each change, each on the one before. The branch gets all of them or none."""
+    shop.pulse.stage("shipping")
+    journal, parent, shipments = shop.journal, stack[0].base, []
+    batch = Batch(base=parent, tree=shop.store.tree(stack[-1].candidate)) if len(stack) > 1 else None
+    for proved in stack:
+        task, attempt = proved.passed.task, proved.passed.attempt
+        subject = f"{task.id}: {proved.passed.shop.recipe.title(task, attempt)}"
+        receipt = receipt_for(proved, parent=parent, start=journal.recall(START) or None, batch=batch)
+        parent = make_commit(shop, subject, Claim.read(attempt.claim).description, receipt)
+        shipments.append(Shipment(parent, attempt.id, receipt))
+    with journal.transaction():
+        if not all(shop.is_current(proved.passed.task) for proved in stack):
+            return
+        for proved, shipment in zip(stack, shipments, strict=True):
+            if proved.candidate != (attempt := proved.passed.attempt).candidate:
+                journal.attempts.report(proved.findings, task=attempt.task, attempt=attempt.id)
+            journal.attempts.intend(shipment)
+    shop.repo.move_branch(parent, expected=shipments[0].receipt.parent)
+    settle(journal, shop.repo)
 
 
 def settle(journal: Journal, repo: Repo) -> None:
     """Bring the journal in line with git: a decision to ship stands if the branch holds its commit."""
-    for shipment in journal.attempts.pending():
-        tip = repo.tip()
-        if not tip or not (tip == shipment.commit or repo.git.contains(tip, shipment.commit)):
-            journal.attempts.retract(shipment.commit)
-        else:
+    pending = journal.attempts.pending()
+    tip = repo.tip() if pending else None
+    for shipment in pending:
+        if tip and (tip == shipment.commit or repo.git.contains(tip, shipment.commit)):
             confirm(journal, shipment)
+        else:
+            journal.attempts.retract(shipment.commit)
 
 
 def confirm(journal: Journal, shipment: Shipment) -> None:
@@ -90,70 +91,3 @@ def make_commit(shop: Workshop, subject: str, description: str, receipt: Receipt
                 "note", f"the commit is unsigned, since signing failed: {line(str(error))}", receipt.task
             )
     return repo.commit(receipt.tree, parents, message, sign=False)
-
-
-def _rebase(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, tip: str) -> Attempt:
-    """Prove the same patch on the new tip. The audit judged the patch, so it stands."""
-    assert attempt.candidate
-    attempts = shop.journal.attempts
-    candidate, conflicts = shop.store.rebase(attempt.candidate, base=attempt.base, onto=tip)
-    if candidate is None:
-        summary = f"the branch moved, and the change now conflicts in {some(conflicts)}"
-        return setback.fail(shop, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary)])
-    shop.journal.log("branch", "the branch moved; proving the change again on its new tip", task.id)
-    case = shop.case(contract, tip, candidate, task)
-    if not prove(case, shop.recipe.checks, lambda name: shop.pulse.stage(f"checking again: {name}")):
-        return setback.fail(shop, task, attempt, case.findings)
-    judgements = [f._with(id=0) for f in attempts.latest_of_attempt(attempt.id) if f.check in _JUDGEMENTS]
-    shop.store.pin(f"rebased/{attempt.id}", candidate)
-    with shop.journal.transaction():
-        attempts.report([*case.findings, *judgements], task=task.id, attempt=attempt.id)
-        return attempts.update(attempt, base=tip, candidate=candidate)
-
-
-def _receipt(shop: Workshop, task: Task, contract: Contract, attempt: Attempt, gate: str) -> Receipt:
-    assert attempt.candidate
-    findings, settings = shop.journal.attempts.latest_of_attempt(attempt.id), shop.settings(attempt.base)
-    suite = [f.summary for f in findings if f.check == "suite" and not f.caveat]
-    measured = Notebook(shop.journal).measured(attempt.id)
-    proofs = [_proof(criterion, findings) for criterion in contract.criteria]
-    if measured:
-        proofs[0] = proofs[0]._with(proof="measured")
-    return Receipt(
-        task=task.id,
-        parent=shop.store.real(attempt.base),
-        tree=shop.store.tree(attempt.candidate),
-        start=shop.journal.recall(START) or None,
-        contract=hash_of(contract),
-        version=task.version,
-        keep_green=contract.keep_green,
-        criteria=tuple(proofs),
-        may_change=contract.may_change,
-        setup=settings.setup,
-        suite=settings.suite or None,
-        suite_result="".join(suite),
-        measured=measured,
-        executor=attempt.agent,
-        auditor="".join(f.agent or "" for f in findings if f.check == "audit"),
-        gate=gate,
-        sandbox=shop.bench.site.sandbox.name,
-        caveats=tuple(dict.fromkeys(finding.summary for finding in findings if finding.caveat)),
-    )
-
-
-def _proof(criterion: Criterion, findings: Sequence[Finding]) -> Proof:
-    reds = [finding for finding in findings if finding.check == "red"]
-    proof: Strength = "held"
-    if not criterion.command or any(finding.caveat for finding in reds):
-        proof = "audited"
-    elif any(finding.criterion == criterion.id for finding in reds):
-        proof = "proved"
-    if criterion.hidden:
-        return Proof(id=criterion.id, proof=proof, hidden=digest(criterion.model_dump_json()))
-    return Proof(
-        id=criterion.id,
-        proof=proof,
-        text=line(criterion.text, 120),
-        command=criterion.command,
-        locked=tuple(criterion.files),
-    )

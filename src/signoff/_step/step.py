@@ -12,8 +12,9 @@ from signoff._roles.replies import Claim
 from signoff._step import lanes, outside, setback
 from signoff._step.delegate import begin, delegate
 from signoff._step.examine import examine
+from signoff._step.merge import merge
+from signoff._step.receipts import Passed
 from signoff._step.red_gate import red_gate
-from signoff._step.ship import ship
 from signoff._step.workshop import Workshop
 
 
@@ -27,26 +28,38 @@ def verified_step(shop: Workshop, task: Task) -> None:
 
 def _round(shop: Workshop, task: Task, lease: Lease | None) -> None:
     attempt = _attempt_in_flight(shop, task)
-    if attempt is None and lease and lease.attempt:
-        return  # This submission has had its round.
     if attempt is None:
-        shop.require_round(task)
-    assert shop.pulse.run
-    if not shop.journal.board.claim(task.id, shop.pulse.run):
+        if lease and lease.attempt:
+            return  # This submission has had its round.
+        with shop.round_for(task):
+            task, attempt = _open(shop, task, lease)
+    elif not _claim(shop, task):
         return
     if attempt is None:
-        task = examine(shop, task)
+        return
     contract = shop.journal.board.contract(task)
-    if attempt is None:
-        if not shop.is_current(task) or not red_gate(shop, task, contract):
-            return
-        attempt = outside.take_in(shop, task, contract, lease) if lease else begin(shop, task)
     if attempt.stage == "working":
         attempt = delegate(shop, task, contract, attempt)
     if attempt.stage == "proving" and shop.is_current(task):
         attempt = _prove(shop, task, contract, attempt)
     if attempt.stage == "passed" and (reason := lanes.gate(shop, task, attempt)):
-        ship(shop, task, contract, attempt, reason)
+        merge(Passed(shop, task, contract, attempt, reason))
+
+
+def _claim(shop: Workshop, task: Task) -> bool:
+    assert shop.pulse.run
+    return shop.journal.board.claim(task.id, shop.pulse.run)
+
+
+def _open(shop: Workshop, task: Task, lease: Lease | None) -> tuple[Task, Attempt | None]:
+    """The task as the examiner left it, and its new attempt unless it is not to be dispatched."""
+    if not _claim(shop, task):
+        return task, None
+    task = examine(shop, task)
+    contract = shop.journal.board.contract(task)
+    if not shop.is_current(task) or not red_gate(shop, task, contract):
+        return task, None
+    return task, outside.take_in(shop, task, contract, lease) if lease else begin(shop, task)
 
 
 def _attempt_in_flight(shop: Workshop, task: Task) -> Attempt | None:

@@ -1,6 +1,9 @@
 """Everything that one run works with."""
 
 import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +20,7 @@ from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.pulse import Pulse
 from signoff._roles.team import Team
+from signoff._step.queue import MergeQueue
 from signoff._step.recipe import Recipe
 
 
@@ -48,6 +52,9 @@ class Workshop:
     recipe: Recipe = field(default_factory=Recipe)
     jobs: int = 1
     """How many jobs may be at work at once. They all share this workshop."""
+    queue: MergeQueue = field(default_factory=MergeQueue)
+    _promised: dict[str, int] = field(default_factory=dict)
+    """Tasks that are about to be charged a round, with the rounds that they have had."""
 
     @property
     def store(self) -> Store:
@@ -73,10 +80,29 @@ class Workshop:
             "in_progress",
         )
 
+    @contextmanager
+    def round_for(self, task: Task) -> Iterator[None]:
+        """Keep a round for this task until it is charged, so that no two jobs count on the last one."""
+        runs = self.journal.runs
+        while True:
+            with self.journal.transaction():
+                self.require_round(task)
+                owed = sum(runs.spent_on(id).rounds == had for id, had in self._promised.copy().items())
+                if runs.spent().rounds + owed < self._allowed_rounds():
+                    self._promised[task.id] = runs.spent_on(task.id).rounds
+                    break
+            self.pulse.sleep_until(time.time() + 0.2)
+        try:
+            yield
+        finally:
+            del self._promised[task.id]
+
+    def _allowed_rounds(self) -> int:
+        granted = self.journal.runs.granted_rounds()
+        return self.config.limits.rounds if granted is None else granted
+
     def require_round(self, task: Task | None = None) -> None:
-        runs, limits = self.journal.runs, self.config.limits
-        granted = runs.granted_rounds()
-        allowed = limits.rounds if granted is None else granted
+        runs, limits, allowed = self.journal.runs, self.config.limits, self._allowed_rounds()
         if runs.spent().rounds >= allowed:
             raise Halt("limit", f"the rounds are used up ({runs.spent().rounds} of {allowed})")
         if task and limits.task_rounds and runs.spent_on(task.id).rounds >= limits.task_rounds:

@@ -1,0 +1,82 @@
+"""The receipt for a change that is about to ship."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from signoff._core.contract import Contract, Criterion, hash_of
+from signoff._core.receipt import Batch, Proof, Receipt
+from signoff._core.records import Attempt, Finding, Strength, Task
+from signoff._core.text import digest, line
+from signoff._journal.research import Notebook
+from signoff._step.workshop import Workshop
+
+
+@dataclass(frozen=True)
+class Passed:
+    """An attempt that has passed its checks, its audit and its gate."""
+
+    shop: Workshop
+    task: Task
+    contract: Contract
+    attempt: Attempt
+    gate: str
+
+
+@dataclass(frozen=True)
+class Proved:
+    """That attempt's change as it would ship: the commit `candidate`, on `base`, and what was found there."""
+
+    passed: Passed
+    base: str
+    candidate: str
+    findings: Sequence[Finding]
+
+
+def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch | None) -> Receipt:
+    passed, findings = proved.passed, proved.findings
+    shop, contract, attempt = passed.shop, passed.contract, passed.attempt
+    settings = shop.settings(proved.base)
+    suite = [f.summary for f in findings if f.check == "suite" and not f.caveat]
+    measured = Notebook(shop.journal).measured(attempt.id)
+    proofs = [_proof(criterion, findings) for criterion in contract.criteria]
+    if measured:
+        proofs[0] = proofs[0]._with(proof="measured")
+    return Receipt(
+        task=passed.task.id,
+        parent=shop.store.real(parent),
+        tree=shop.store.tree(proved.candidate),
+        start=start,
+        contract=hash_of(contract),
+        version=passed.task.version,
+        keep_green=contract.keep_green,
+        criteria=tuple(proofs),
+        may_change=contract.may_change,
+        setup=settings.setup,
+        suite=settings.suite or None,
+        suite_result="".join(suite),
+        batch=batch,
+        measured=measured,
+        executor=attempt.agent,
+        auditor="".join(f.agent or "" for f in findings if f.check == "audit"),
+        gate=passed.gate,
+        sandbox=shop.bench.site.sandbox.name,
+        caveats=tuple(dict.fromkeys(finding.summary for finding in findings if finding.caveat)),
+    )
+
+
+def _proof(criterion: Criterion, findings: Sequence[Finding]) -> Proof:
+    reds = [finding for finding in findings if finding.check == "red"]
+    proof: Strength = "held"
+    if not criterion.command or any(finding.caveat for finding in reds):
+        proof = "audited"
+    elif any(finding.criterion == criterion.id for finding in reds):
+        proof = "proved"
+    if criterion.hidden:
+        return Proof(id=criterion.id, proof=proof, hidden=digest(criterion.model_dump_json()))
+    return Proof(
+        id=criterion.id,
+        proof=proof,
+        text=line(criterion.text, 120),
+        command=criterion.command,
+        locked=tuple(criterion.files),
+    )
