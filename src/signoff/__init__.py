@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from signoff._api.views import Status, TaskDetail
     from signoff._core.config import McpServer
     from signoff._core.contract import Contract, Criterion
+    from signoff._core.desktop import DesktopAction, DesktopProof
     from signoff._core.errors import SignoffError, UsageError
     from signoff._core.flaws import Flaw
     from signoff._core.plan import Plan
@@ -47,6 +48,8 @@ __all__ = [
     "Claimed",
     "Contract",
     "Criterion",
+    "DesktopAction",
+    "DesktopProof",
     "Diagnosis",
     "Event",
     "Experiment",
@@ -105,6 +108,7 @@ _MODULES = {
     "_api.views": "Status TaskDetail",
     "_core.config": "McpServer",
     "_core.contract": "Contract Criterion",
+    "_core.desktop": "DesktopAction DesktopProof",
     "_core.errors": "SignoffError UsageError",
     "_core.flaws": "Flaw",
     "_core.plan": "Plan",

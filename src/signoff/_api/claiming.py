@@ -83,6 +83,10 @@ def _choose(journal: Journal, id: str | None) -> Task | None:
     """The first ready task that has no verified work on its way to the branch."""
     board = snapshot(journal)
     for task in claimable(board):
+        if id in (None, task.id) and journal.board.contract(task).desktop_only:
+            if id:
+                raise UsageError(f"{id} cannot be claimed: it must be done on the desktop of a `signoff run`")
+            continue
         last = journal.attempts.of(task.id)[-1:] if id in (None, task.id) else None
         if last is not None and not any(
             a.stage in ("proving", "passed") and a.version == task.version for a in last

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from signoff._core.desktop import DesktopProof
 from signoff._core.model import Frozen, explain
 from signoff._core.records import Strength
 from signoff._core.referee import Basis
@@ -87,6 +88,7 @@ class Receipt(Frozen):
     suite_result: str = ""
     batch: Batch | None = None
     measured: Measured | None = None
+    desktop: DesktopProof | None = None
     executor: str = ""
     auditor: str = ""
     gate: str = ""

@@ -119,6 +119,8 @@ class Desk:
             may_change=whole.may_change,
             process=(*whole.process, *part.process),
             docs=part.docs or whole.docs,
+            desktop=whole.desktop if whole.desktop_only else part.desktop or whole.desktop,
+            desktop_only=whole.desktop_only or part.desktop_only,
         )
 
     def _split(self, task: Task, parts: Sequence[Draft]) -> None:

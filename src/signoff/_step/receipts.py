@@ -8,6 +8,7 @@ from signoff._core.receipt import Batch, Proof, Receipt
 from signoff._core.records import Attempt, Finding, Strength, Task
 from signoff._core.text import digest, line
 from signoff._journal.research import Notebook
+from signoff._step import desktop
 from signoff._step.workshop import Workshop
 
 
@@ -56,6 +57,7 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         suite_result="".join(suite),
         batch=batch,
         measured=measured,
+        desktop=desktop.proof(shop, contract, attempt),
         executor=attempt.agent,
         auditor="".join(f.agent or "" for f in findings if f.check == "audit"),
         gate=passed.gate,
