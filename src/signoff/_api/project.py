@@ -250,21 +250,27 @@ class Project:
         *,
         agent: str | None = None,
         rounds: int | None = None,
+        jobs: int | None = None,
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> Status:
         """Work until there is a reason to stop. A goal that is on the board already is resumed."""
         from signoff._api import running
 
-        running.run(self._home, goal, agent=agent, rounds=rounds, listener=listener)
+        running.run(self._home, goal, agent=agent, rounds=rounds, jobs=jobs, listener=listener)
         return self.status()
 
     def start(
-        self, goal: str | None = None, *, agent: str | None = None, rounds: int | None = None
+        self,
+        goal: str | None = None,
+        *,
+        agent: str | None = None,
+        rounds: int | None = None,
+        jobs: int | None = None,
     ) -> Status:
         """Like `run`, in a process of its own. Returns once that is at work, or has stopped."""
         from signoff._api import running
 
-        running.start(self._home, goal, agent=agent, rounds=rounds)
+        running.start(self._home, goal, agent=agent, rounds=rounds, jobs=jobs)
         return self.status()
 
     def harden(
