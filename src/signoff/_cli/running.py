@@ -25,6 +25,7 @@ def run(
     ] = None,
     agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
     rounds: Annotated[int | None, typer.Option(help="Grant this many more rounds.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="Work on up to this many tasks at once.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Go on in the background.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -35,8 +36,8 @@ def run(
 
     def work(agent: str | None) -> "Status":
         if detach:
-            return project.start(goal, agent=agent, rounds=rounds)
-        return _watch(project, goal, agent, rounds, as_json)
+            return project.start(goal, agent=agent, rounds=rounds, jobs=jobs)
+        return _watch(project, goal, agent, rounds, jobs, as_json)
 
     _conclude(with_consent(project, agent, work, can_ask=is_interactive() and not as_json), as_json)
 
@@ -77,7 +78,7 @@ def demo(
     if not as_json:
         say("The loop, git and the tests are real. The agent is SCRIPTED: no model is called.", bold=True)
         say(f'Its first attempt will claim "All tests pass", which is false.\nThe project is in {folder}\n')
-    status = _watch(project, goal, None, None, as_json)
+    status = _watch(project, goal, None, None, None, as_json)
     project.gc()
     if not as_json:
         say(f"\nTo look around: cd {folder}, then `signoff show durations` or `signoff verify`.")
@@ -91,14 +92,14 @@ def read_source(source: Path) -> str:
 
 
 def _watch(
-    project: "Project", goal: str | None, agent: str | None, rounds: int | None, quiet: bool
+    project: "Project", goal: str | None, agent: str | None, rounds: int | None, jobs: int | None, quiet: bool
 ) -> "Status":
     from signoff._cli.live import watching
 
     if quiet:
-        return project.run(goal, agent=agent, rounds=rounds)
+        return project.run(goal, agent=agent, rounds=rounds, jobs=jobs)
     with watching() as listener:
-        return project.run(goal, agent=agent, rounds=rounds, listener=listener)
+        return project.run(goal, agent=agent, rounds=rounds, jobs=jobs, listener=listener)
 
 
 def _conclude(status: "Status", as_json: bool) -> None:

@@ -32,7 +32,9 @@ def merge(passed: Passed) -> None:
 def _serve(waiting: Sequence[Passed]) -> list[str]:
     """Ship or refuse something, and name the tasks that have left the queue."""
     shop = waiting[0].shop
-    wait_for_branch(shop)
+    if shop.repo.branch_checked_out_at():
+        wait_for_branch(shop)
+        return []  # Others may have come meanwhile.
     if not (gone := _gone(waiting)):
         if stack := _next_stack(waiting, shop.store.tip()):
             ship(shop, stack)
