@@ -11,11 +11,13 @@ from typing import Any
 from signoff._agents import tampering
 from signoff._agents.backend import Tools
 from signoff._agents.meter import Meter
+from signoff._agents.remote import AWAY, RemoteSession, Workers
 from signoff._agents.retries import Retries, is_final
 from signoff._agents.roster import Agent, Roster
 from signoff._agents.session import Session
 from signoff._core.contract import Contract
-from signoff._core.errors import TaskChanged
+from signoff._core.desktop import desktop_of
+from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.records import CLOSED
 from signoff._host.barrier import without_history
 from signoff._host.jobs import Job
@@ -49,11 +51,25 @@ class Question:
     """The terms of the task that the call is about."""
 
 
+def _prompt(question: Question, partial: str | None) -> str:
+    return question.prompt() + (_CARRY_ON if partial else "")
+
+
+def clone_kind(role: str, tools: Tools) -> str:
+    return role if role in _OWN_CLONE else _SHARED_CLONES[tools]
+
+
+def site_for(site: Site, role: str) -> Site:
+    return without_history(site) if role in _NO_HISTORY else site
+
+
 class Caller:
     """Any number of threads may call at once, each under keys of its own."""
 
     def __init__(self, journal: Journal, site: Site, roster: Roster, pulse: Pulse) -> None:
         self._journal, self._site, self._pulse = journal, site, pulse
+        self.workers: Workers | None = None
+        """In a cluster, they make every call."""
         self._asked: set[str] = set()
         """The keys of the calls that a thread waits for."""
         self._tidying = threading.Lock()
@@ -88,47 +104,50 @@ class Caller:
     def check_budget(self, task: str | None) -> None:
         self._meter.check(task)
 
-    def _site_of(self, role: str) -> Site:
-        return without_history(self._site) if role in _NO_HISTORY else self._site
-
-    def _start(self, question: Question, cut_short: Reply | None) -> tuple[Call, Session]:
+    def _start(self, question: Question, cut_short: Reply | None) -> tuple[Call, Session | RemoteSession]:
         self._pulse.publish()
         self.check_budget(question.task)
         agent = self._retries.available(question.agent)
         self._end_orphans(question.task)
-        kind = question.role if question.role in _OWN_CLONE else _SHARED_CLONES[question.tools]
+        partial = self._partial_work(question, cut_short)
+        if self.workers:
+            prompt = _prompt(question, partial)
+            call = self._begin(question, agent, AWAY, seal={})
+            return call, self.workers.start(call, question, agent, prompt, partial or question.commit)
         # Once the call is in the journal, that keeps its clone from others, also in a later run.
-        with self._site.pool.lend(kind, self._occupied) as name:
-            return self._start_in(name, question, agent, cut_short)
+        with self._site.pool.lend(clone_kind(question.role, question.tools), self._occupied) as name:
+            return self._start_in(name, question, agent, partial)
 
     def _occupied(self) -> list[str]:
         return [call.workspace for call in self._journal.calls.unfinished()]
 
     def _start_in(
-        self, name: str, question: Question, agent: Agent, cut_short: Reply | None
+        self, name: str, question: Question, agent: Agent, partial: str | None
     ) -> tuple[Call, Session]:
-        site = self._site_of(question.role)
+        site = site_for(self._site, question.role)
         workspace = site.workspace(name)
-        partial = self._partial_work(question, cut_short)
         if commit := partial or question.commit:
             self._pulse.stage(f"preparing the {question.role}'s clone")
             site.prepare(workspace, commit, question.contract)
         else:
             workspace.clear()
-        prompt = question.prompt() + (_CARRY_ON if partial else "")
-        call = self._journal.calls.begin(
+        prompt = _prompt(question, partial)
+        call = self._begin(question, agent, name, tampering.seal(self._site, self._journal))
+        session, turn = self._session_here(call), self._journal.calls.turn(call)
+        session.start(agent, prompt, question.tools, question.schema, turn, desktop_of(question.contract))
+        return call, session
+
+    def _begin(self, question: Question, agent: Agent, workspace: str, seal: dict[str, str]) -> Call:
+        return self._journal.calls.begin(
             key=question.key,
             role=question.role,
             agent=agent.name,
             task=question.task,
-            workspace=name,
+            workspace=workspace,
             kind=agent.config.kind,
             model=agent.config.model,
-            seal=json.dumps(tampering.seal(self._site, self._journal)),
+            seal=json.dumps(seal),
         )
-        session = self._session(call)
-        session.start(agent, prompt, question.tools, question.schema, self._journal.calls.turn(call))
-        return call, session
 
     def _partial_work(self, question: Question, cut_short: Reply | None) -> str | None:
         """A commit of what an interrupted call had edited, which was paid for."""
@@ -139,11 +158,14 @@ class Caller:
             None if store.git.ask("cat-file", "-e", tree) is None else store.commit(tree, [question.commit])
         )
 
-    def _session(self, call: Call) -> Session:
-        job = Job(self._site.repo.call_folder(call.id))
-        return Session(self._site_of(call.role), call, job)
+    def _session_here(self, call: Call) -> Session:
+        return Session(site_for(self._site, call.role), call, Job(self._site.repo.call_folder(call.id)))
 
-    def _finish(self, call: Call, session: Session | None = None) -> Reply:
+    def _session(self, call: Call) -> Session | RemoteSession:
+        away = self.workers if call.workspace == AWAY else None
+        return away.session(call) if away else self._session_here(call)
+
+    def _finish(self, call: Call, session: Session | RemoteSession | None = None) -> Reply:
         session = session or self._session(call)
         self._pulse.stage(f"{call.role} ({call.agent})")
 
@@ -154,24 +176,38 @@ class Caller:
             if call.task and ((task := board.get(call.task)).status == "dropped" or task.version != version):
                 self._end(call, session)
                 raise TaskChanged
+            if call.workspace == AWAY and not session.job.began:
+                self._check_while_queued(call, session)
             self._pulse.activity(session.follow())
             self._pulse.beat()
 
         session.job.wait(each_beat)
         return self._record(call, session)
 
-    def _record(self, call: Call, session: Session) -> Reply:
-        reply = session.conclude()._with(breach=tampering.breach_during(call, self._site, self._journal))
+    def _check_while_queued(self, call: Call, session: Session | RemoteSession) -> None:
+        """A budget that runs out while a call waits for a worker keeps it from starting."""
+        try:
+            self.check_budget(call.task)
+        except (Halt, TaskOverBudget):
+            self._end(call, session)
+            raise
+
+    def _record(self, call: Call, session: Session | RemoteSession) -> Reply:
+        reply = session.conclude()
+        if call.workspace != AWAY:
+            reply = reply._with(breach=tampering.breach_during(call, self._site, self._journal))
         if session.job.began:
             self._journal.calls.finish(call, reply)
         else:
             self._journal.calls.forget(call)
+        if not isinstance(session, Session):
+            session.job.discard()
         self._meter.warn_if_blind(reply)
         if reply.breach:
             tampering.stop_for(reply.breach, call, self._journal)
         return reply
 
-    def _end(self, call: Call, session: Session | None = None) -> None:
+    def _end(self, call: Call, session: Session | RemoteSession | None = None) -> None:
         session = session or self._session(call)
         session.job.stop()
         self._record(call, session)

@@ -83,4 +83,8 @@ def stop(home: Home, *, after_task: bool) -> bool:
     working = [job for job in orphans if job.alive]
     for job in working:
         job.stop()
+    if home.repo.state.joinpath("cluster").exists():
+        from signoff._api.cluster import stop_workers
+
+        return stop_workers(home) or bool(working)
     return bool(working)

@@ -1,11 +1,14 @@
 """Slots for measurements. They are locks that all of one user's runs share, whatever their project."""
 
 import os
+import platform
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
-from signoff._core.text import digest
+from signoff._core.text import digest, line
 from signoff._host import locks
 from signoff._host.repo import cache_root
 
@@ -22,6 +25,15 @@ def slot(devices: Sequence[str], waiting: Callable[[], None]) -> Iterator[str | 
     finally:
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def hardware() -> str:
+    """This machine's make: its processors and its NVIDIA cards, as far as the system names them."""
+    files = (*Path("/proc").glob("cpuinfo"), *Path("/proc/driver/nvidia/gpus").glob("*/information"))
+    models = {
+        m for file in files for m in re.findall(r"(?m)^(?:model name|Model)\s*: *(.+)", file.read_text())
+    }
+    return line(", ".join([f"{os.cpu_count()} x {platform.machine()}", *sorted(models)]), 300)
 
 
 def _take(devices: Sequence[str]) -> tuple[str | None, list[int]] | None:

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from typing import Literal
 
+from signoff._core.desktop import DesktopUse
 from signoff._core.model import Frozen
 from signoff._core.records import Usage
 from signoff._journal.database import Database, record
@@ -30,6 +31,11 @@ class Reply(Frozen):
     moved_refs: bool = False
     breach: str = ""
     """What changed outside the workspace during an unconfined call."""
+    desktop: DesktopUse | None = None
+    worker: str = ""
+    """Where it ran, if not on this machine."""
+    unconfined: bool = False
+    """That worker had no sandbox."""
 
 
 class Call(Frozen):
@@ -98,6 +104,9 @@ class Calls:
                 usd=usage.usd,
             )
             self._runs.charge(tokens, usage.usd)
+            if reply.worker and not reply.fault:
+                text = f"{call.role} ({call.agent}) ran on {reply.worker}"
+                self._db.log("worker", text, call.task, call=call.id, worker=reply.worker)
             if reply.fault:
                 text = f"{call.role} ({call.agent}): {reply.fault.message}"
                 self._db.log("fault", text, call.task, call=call.id, fault=reply.fault.kind)

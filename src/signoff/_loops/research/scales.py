@@ -7,6 +7,7 @@ values, so a kill gives no candidate a second draw; one that was cut short is re
 import secrets
 from collections.abc import Mapping
 
+from signoff._agents.remote import Measurement
 from signoff._core.text import digest
 from signoff._journal.research import Notebook, Reading
 from signoff._loops.research.instrument import Instrument
@@ -37,7 +38,9 @@ class JournalledScales:
             shop.journal.remember(_SALT, secrets.token_hex(16))
 
     def one(self, version: int) -> float:
-        return self._value(version, self._seed())
+        seed = self._seed()
+        self._ask_a_worker([version], seed)
+        return self._value(version, seed)
 
     def pair(self, first: int, second: int) -> tuple[float, float]:
         place, seed = len(self.taken), self._seed()
@@ -45,6 +48,7 @@ class JournalledScales:
         if half and not half.trouble and not self._notebook.reading(self._series, place + 1):
             # Hours may lie between the halves of a pair that a kill parted, so both are measured anew.
             self._notebook.set_aside(self._series, place)
+        self._ask_a_worker([first, second], seed)
         return self._value(first, seed), self._value(second, seed)
 
     def peak(self, version: int) -> float:
@@ -54,13 +58,34 @@ class JournalledScales:
         """No agent can foresee it, and it fits any library's 32-bit seed."""
         return int(digest(f"{self._shop.journal.recall(_SALT)} {self._series} {len(self.taken)}"), 16) % 10**9
 
+    def _stage(self, version: int) -> str:
+        return f"measurement {len(self.taken) + 1}, of {f'e{version}' if version else 'the baseline'}"
+
+    def _ask_a_worker(self, versions: list[int], seed: int) -> None:
+        """In a cluster, put the next readings in the journal. A pair is one job, so it shares a machine."""
+        workers, instrument, place = self._shop.team.caller.workers, self._instrument, len(self.taken)
+        if workers is None or instrument.sealed or self._notebook.reading(self._series, place):
+            return
+        measurement = Measurement(
+            commits=tuple(self._commits[version] for version in versions),
+            seed=seed,
+            command=instrument.command,
+            metric=instrument.metric,
+            seconds=instrument.seconds,
+            data=tuple(instrument.data),
+        )
+        readings, where = workers.measure(f"{self._series} {place}", self._stage(versions[0]), measurement)
+        with self._shop.journal.transaction():
+            for at, (version, reading) in enumerate(zip(versions, readings, strict=False), place):
+                self._notebook.add_reading(
+                    reading, series=self._series, place=at, experiment=version, seed=seed, device=where
+                )
+
     def _value(self, version: int, seed: int) -> float:
         place = len(self.taken)
         reading = self._notebook.reading(self._series, place)
         if reading is None:
-            self._shop.pulse.stage(
-                f"measurement {place + 1}, of {f'e{version}' if version else 'the baseline'}"
-            )
+            self._shop.pulse.stage(self._stage(version))
             reading = self._instrument.read(self._commits[version], seed, self._device)
             self._notebook.add_reading(
                 reading, series=self._series, place=place, experiment=version, seed=seed, device=self._device

@@ -1,0 +1,61 @@
+"""What a run needs of workers on other machines."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+from signoff._agents.roster import Agent
+from signoff._core.model import Frozen
+from signoff._journal.calls import Call, Reply
+from signoff._journal.research import Reading
+
+if TYPE_CHECKING:
+    from signoff._agents.caller import Question
+
+AWAY = "away"
+"""In the journal, the workspace of a call that runs on a worker."""
+
+
+class Measurement(Frozen):
+    """One command, run on each commit in turn: on one machine and one device, with one seed."""
+
+    commits: tuple[str, ...]
+    seed: int
+    command: str
+    metric: str
+    seconds: float
+    data: tuple[str, ...]
+
+
+class RemoteJob(Protocol):
+    @property
+    def began(self) -> bool: ...
+
+    def wait(self, each_beat: Callable[[], None]) -> object: ...
+
+    def ask_to_stop(self) -> None: ...
+
+    def stop(self) -> object: ...
+
+    def discard(self) -> None:
+        """Its outcome is in the journal. Whatever comes for it later is ignored."""
+
+
+class RemoteSession(Protocol):
+    @property
+    def job(self) -> RemoteJob: ...
+
+    def follow(self) -> str: ...
+
+    def conclude(self) -> Reply: ...
+
+
+class Workers(Protocol):
+    def start(
+        self, call: Call, question: "Question", agent: Agent, prompt: str, commit: str | None
+    ) -> RemoteSession: ...
+
+    def session(self, call: Call) -> RemoteSession:
+        """Of a call that this run or an earlier one started."""
+
+    def measure(self, key: str, what: str, measurement: Measurement) -> tuple[list[Reading], str]:
+        """The readings, up to the first that has no value, and where they were taken."""

@@ -1,0 +1,1 @@
+"""Agent calls and measurements on other machines, through Temporal. Imported only for a cluster."""

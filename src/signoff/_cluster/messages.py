@@ -1,0 +1,90 @@
+"""What the coordinator and a worker say to each other."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from signoff._agents.backend import Tools
+from signoff._agents.remote import Measurement
+from signoff._core.cluster_config import NAME
+from signoff._core.contract import Contract
+from signoff._core.model import Frozen
+from signoff._journal.calls import Reply
+from signoff._journal.research import Reading
+
+Kind = Literal["calls", "measurements"]
+Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
+
+PIECE = 500_000
+"""Files travel in pieces of so many bytes, a quarter of what Temporal allows in one message."""
+MAX_ANSWER = 256 << 20
+MAX_FILES = 100_000
+BUSY = "busy"
+
+
+def queue_for(queue: str, kind: Kind, labels: Iterable[str]) -> str:
+    return "+".join([f"{queue}.{kind}", *sorted(set(labels))])
+
+
+def commands_in(settings: dict[str, Any]) -> Iterator[list[str]]:
+    """The command lines of agents and of MCP servers."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from commands_in(value)
+        elif key == "command":
+            yield value
+
+
+class Source(Frozen):
+    """Which repository a job belongs to, and the last commit of its shared history."""
+
+    project: Hash
+    board: Hash
+    object_format: Literal["sha1", "sha256"]
+    tip: Hash | None
+    shallow: str
+    excludes: str
+
+
+class CallOrder(Frozen):
+    role: str
+    task: str | None
+    turn: int
+    agent: str
+    prompt: str
+    tools: Tools
+    reply_schema: dict[str, Any] | None
+    commit: Hash | None
+    contract: Contract | None
+    """Without hidden criteria."""
+
+
+class Order(Frozen):
+    format: Literal[1] = 1
+    queue: str = ""
+    source: Source
+    settings: dict[str, Any]
+    """The part of signoff.toml that the job needs."""
+    scripts: dict[str, str]
+    """The agent's own files from the user's checkout, by the word that names each in a command."""
+    work: CallOrder | Measurement
+    hardware: str | None = None
+    """Only a machine of this make may do it."""
+
+
+class Change(Frozen):
+    path: str
+    """Percent-encoded, since a file's name need not be text."""
+    mode: Literal["100644", "100755", "120000"] | None
+    """None for a file that was removed."""
+
+
+class Answer(Frozen):
+    format: Literal[1] = 1
+    worker: Annotated[str, StringConstraints(pattern=f"^{NAME}$")]
+    reply: Reply | None = None
+    changes: tuple[Change, ...] = Field(default=(), max_length=MAX_FILES)
+    readings: tuple[Reading, ...] = ()
+    device: str | None = Field(default=None, max_length=200)
+    hardware: str = Field(default="", max_length=500)

@@ -1,0 +1,69 @@
+"""A worker's copy of one project.
+
+As on the coordinator, shared history lies where clones borrow from, and candidates in a store that no
+agent can read.
+"""
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from signoff._cluster.messages import Source
+from signoff._host.folders import fresh, write_atomically
+from signoff._host.git import Git, clear_stale_lock
+from signoff._host.pool import Pool, holding
+from signoff._host.repo import Repo
+from signoff._host.store import Store
+
+_MOST_PACKS = 50
+
+
+class Mirror:
+    def __init__(self, directory: Path, root: Path) -> None:
+        """`root`, the worker's own folder, stands in for the user's checkout."""
+        self.repo, self.pool = Repo(root, directory, directory, private=True), Pool()
+        self._git, self._directory = Git(directory), directory
+        self._lock = threading.Lock()
+        self._excludes: str | None = None
+
+    def update(
+        self, source: Source, download: Callable[[list[str], Path], None], each_beat: Callable[[], None]
+    ) -> None:
+        """`download` gets the commits that are here, and writes a pack of the rest."""
+        with holding(self._lock, each_beat):
+            if self._excludes != source.excludes:
+                self._prepare(source)
+            if source.tip is None or source.tip == self.repo.tip():
+                return
+            if not self._git.resolve(source.tip):
+                with tempfile.TemporaryDirectory(dir=self._directory) as folder:
+                    download(
+                        self._git("for-each-ref", "--format=%(objectname)").split(), Path(folder, "p.pack")
+                    )
+                    self._take(Path(folder, "p.pack"))
+            for ref in (self.repo.ref, f"refs/boards/{source.board}"):
+                clear_stale_lock(self._directory / f"{ref}.lock")
+                self._git("update-ref", ref, source.tip)
+
+    def _prepare(self, source: Source) -> None:
+        directory = self._directory
+        if not (directory / "info").exists():
+            fresh(directory)
+            self._git("init", "--quiet", "--bare", "--template=", f"--object-format={source.object_format}")
+            if source.shallow:
+                (directory / "shallow").write_text(source.shallow)
+            self.repo.state.mkdir()
+            (directory / "info").mkdir()
+        write_atomically(directory / "info/exclude", source.excludes.encode("latin-1"))
+        Store(self.repo).prepare()
+        self._excludes = source.excludes
+
+    def _take(self, pack: Path) -> None:
+        """All of it or nothing: a commit that is here has its whole history here."""
+        name, packs = self._git("index-pack", str(pack)), self._directory / "objects/pack"
+        for suffix in (".pack", ".idx"):
+            os.replace(pack.with_suffix(suffix), packs / f"pack-{name}{suffix}")
+        if len(list(packs.glob("*.pack"))) > _MOST_PACKS:
+            self._git.attempt("repack", "-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index")

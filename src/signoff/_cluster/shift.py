@@ -1,0 +1,192 @@
+"""A worker does one job, with the code and the sandbox that would do it on the coordinator."""
+
+import json
+import os
+import socket
+import subprocess
+import threading
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from pydantic import ValidationError
+
+from signoff._agents.caller import clone_kind, site_for
+from signoff._agents.remote import Measurement
+from signoff._agents.roster import Agent, Roster, problem_with
+from signoff._agents.session import Session
+from signoff._cluster import parcel
+from signoff._cluster.lease import Declined, Lease
+from signoff._cluster.messages import MAX_FILES, Answer, CallOrder, Order, commands_in
+from signoff._cluster.mirror import Mirror
+from signoff._core.config import Config
+from signoff._core.desktop import desktop_of
+from signoff._core.model import explain
+from signoff._core.text import digest
+from signoff._host.folders import write_atomically
+from signoff._host.jobs import Job
+from signoff._host.site import Site
+from signoff._host.slots import hardware, slot
+from signoff._journal.calls import Call, Fault
+from signoff._loops.research.instrument import Instrument
+
+_INSTALLING = threading.Lock()
+_TOO_MUCH = (
+    f"it changed more than {MAX_FILES:,} files or {parcel.MAX_CHANGED >> 20} MB, "
+    "which is more than a worker sends back"
+)
+
+
+@dataclass(frozen=True)
+class Shift:
+    name: str
+    own: Config
+    """The worker's settings. Its sandbox is its operator's to choose, and no job's."""
+    mirror_of: Callable[[str], Mirror]
+    lease: Lease
+    folder: Path
+    say: Callable[[str], None]
+
+    def work(self) -> Path:
+        """The answer's file. Raises Declined before anything is paid for."""
+        with zipfile.ZipFile(self.lease.download("order", [], self.folder / "order")) as file:
+            try:
+                order = Order.model_validate_json(file.read("order.json"))
+                config = _settings_of(order)
+            except ValidationError as error:
+                raise Declined(f"its signoff is not the coordinator's version: {explain(error)}") from error
+            pack = file.read("pack") if "pack" in file.namelist() else None
+        if isinstance(order.work, CallOrder):
+            agent = self._agent(order.work, config, self.mirror_of(order.source.project).repo.root)
+            self._call(self._site(order, config, pack), order.work, agent)
+        else:
+            self._require_fit(order, order.work)
+            self._measure(self._site(order, config, pack), order.work)
+        return self.folder / "answer"
+
+    def _site(self, order: Order, config: Config, pack: bytes | None) -> Site:
+        lease, mirror = self.lease, self.mirror_of(order.source.project)
+
+        def download(known: list[str], target: Path) -> None:
+            lease.activity = "fetching the code"
+            self.say(f"fetched {lease.download('history', known, target).stat().st_size:,} bytes of history")
+
+        mirror.update(order.source, download, lease.check)
+        sealed = json.loads(
+            lease.download("sealed", [socket.gethostname()], self.folder / "sealed").read_text()
+        )
+        sandbox = self.own.sandbox._with(hide=(*self.own.sandbox.hide, *config.sandbox.hide, *sealed))
+        site = Site(mirror.repo, config._with(sandbox=sandbox, cluster=self.own.cluster))
+        site.pool, site.each_beat = mirror.pool, lease.check
+        if pack:
+            site.store.git("unpack-objects", "-q", stdin=pack)
+        return site
+
+    def _agent(self, work: CallOrder, config: Config, root: Path) -> Agent:
+        agent = Roster(config, root, work.agent).named(work.agent)
+        if problem := problem_with(agent):
+            raise Declined(problem)
+        return agent
+
+    def _call(self, site: Site, work: CallOrder, agent: Agent) -> None:
+        lease, site, job = self.lease, site_for(site, work.role), Job(self.folder / "call")
+        self.say(f"{work.role} ({agent.name})" + (f" for {work.task}" if work.task else ""))
+        with site.pool.lend(clone_kind(work.role, work.tools)) as name:
+            lease.activity = "preparing the clone"
+            if work.commit:
+                site.prepare(site.workspace(name), work.commit, work.contract)
+            else:
+                site.workspace(name).clear()
+            lease.check()
+            session = Session(site, _call_in(name, work, agent), job)
+
+            def each_beat() -> None:
+                lease.activity = session.follow()
+                if lease.must_stop:
+                    job.ask_to_stop()
+
+            with _ending_with_us(job):
+                session.start(
+                    agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop_of(work.contract)
+                )
+                job.wait(each_beat)
+            reply = session.conclude()._with(unconfined=not site.sandbox.confines)
+        changes = (
+            parcel.changes_between(site.store, work.commit, reply.tree) if work.commit and reply.tree else []
+        )
+        if work.commit and (changes is None or not reply.tree):
+            fault = reply.fault if changes is not None else Fault(kind="failed", message=_TOO_MUCH)
+            reply, changes = reply._with(tree=site.store.tree(work.commit), fault=fault), []
+        answer = Answer(worker=self.name, reply=reply, changes=tuple(change for change, _ in changes or ()))
+        parcel.write(self.folder / "answer", answer, [content for _, content in changes or ()], job.folder)
+
+    def _require_fit(self, order: Order, work: Measurement) -> None:
+        if order.hardware not in (None, hardware()):
+            raise Declined(f"the study is measured on {order.hardware}, and this is {hardware()}")
+        root = self.mirror_of(order.source.project).repo.root
+        for name in work.data:
+            if not (root / os.path.expanduser(name)).exists():
+                raise Declined(f"it lacks {name}, which research.data names")
+
+    def _measure(self, site: Site, work: Measurement) -> None:
+        assert self.own.cluster
+        instrument = Instrument(site, "measure", work.command, work.metric, work.seconds, work.data)
+        readings = []
+        with slot(list(map(str, self.own.cluster.devices)), self.lease.check) as device:
+            self.say(f"measuring {work.metric}" + (f" on device {device}" if device else ""))
+            for commit in work.commits:
+                readings.append(instrument.read(commit, work.seed, device))
+                if readings[-1].value is None:
+                    break
+        answer = Answer(worker=self.name, readings=tuple(readings), device=device, hardware=hardware())
+        parcel.write(self.folder / "answer", answer)
+
+
+def _call_in(workspace: str, work: CallOrder, agent: Agent) -> Call:
+    return Call(
+        id=0,
+        key="",
+        role=work.role,
+        agent=agent.name,
+        kind=agent.config.kind,
+        model=agent.config.model,
+        task=work.task,
+        workspace=workspace,
+        seal="",
+        started=time.time(),
+        ended=None,
+        reply=None,
+    )
+
+
+def _settings_of(order: Order) -> Config:
+    for command in commands_in(order.settings):
+        command[:2] = [str(_installed(w, order.scripts[w])) if w in order.scripts else w for w in command[:2]]
+    return Config.model_validate(order.settings)
+
+
+def _installed(word: str, text: str) -> Path:
+    """An agent's script, in a place that the sandbox shows."""
+    path = platformdirs.user_data_path("signoff") / "scripts" / digest(text)[:16] / Path(word).name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _INSTALLING:
+        if not os.access(path, os.X_OK):
+            write_atomically(path, text.encode("latin-1"))
+            path.chmod(0o700)
+    return path
+
+
+@contextmanager
+def _ending_with_us(job: Job) -> Iterator[None]:
+    """Nobody adopts a dead worker's call, so its agent is stopped when our end of this pipe closes."""
+    watcher = ["/bin/sh", "-c", 'read -r word || : >"$0"', str(job.folder / "stop")]
+    with subprocess.Popen(watcher, stdin=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            yield
+        finally:
+            job.stop()
+            process.communicate(b"ended\n")

@@ -1,0 +1,116 @@
+"""A worker: it takes jobs from every queue that its labels fit, as long as it has a free seat."""
+
+import asyncio
+import itertools
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest
+from temporalio.service import RPCError, RPCStatusCode
+
+from signoff._cluster.lease import Declined, Lease
+from signoff._cluster.link import Link, trouble_in
+from signoff._cluster.messages import BUSY, Kind, queue_for
+from signoff._cluster.mirror import Mirror
+from signoff._cluster.shift import Shift
+from signoff._core.config import Config
+from signoff._core.text import line
+from signoff._host.folders import fresh
+
+_LONG_POLL = timedelta(seconds=70)
+
+
+class Worker:
+    def __init__(self, link: Link, own: Config, root: Path, home: Path, say: Callable[[str], None]) -> None:
+        """`root` is the operator's folder, and `home` is where this worker keeps its files."""
+        self._link, self._own, self._root, self._home, self._say = link, own, root, home, say
+        settings = link.settings
+        self._seats: dict[Kind, threading.Semaphore] = {
+            "calls": threading.Semaphore(settings.jobs),
+            "measurements": threading.Semaphore(len(set(map(str, settings.devices))) or 1),
+        }
+        self._mirrors: dict[str, Mirror] = {}
+        self._held: dict[Lease, threading.Thread] = {}
+        self._jobs, self._away = fresh(home / "jobs"), False
+        self._last_said = ""
+
+    def serve(self, is_over: Callable[[], bool]) -> None:
+        settings = self._link.settings
+        sizes = range(len(settings.labels) + 1)
+        polls = [
+            self._link.begin(self._poll(kind, queue_for(settings.queue, kind, labels)))
+            for kind in self._seats
+            for size in sizes
+            for labels in itertools.combinations(settings.labels, size)
+        ]
+        while not (is_over() or any(poll.done() for poll in polls)):
+            time.sleep(0.1)
+        failed = [poll for poll in polls if not poll.cancel()]
+        while held := self._held.copy():
+            for lease in held:
+                lease.leave()
+            time.sleep(0.05)
+        for poll in failed:
+            poll.result()
+
+    async def _poll(self, kind: Kind, queue: str) -> None:
+        """The SDK's own worker cannot share seats between queues, so this asks for one job at a time."""
+        link, seats = self._link, self._seats[kind]
+        request = PollActivityTaskQueueRequest(
+            namespace=link.settings.namespace, task_queue=TaskQueue(name=queue), identity=link.identity
+        )
+        while True:
+            while not seats.acquire(blocking=False):
+                await asyncio.sleep(0.05)
+            seats.release()
+            try:
+                task = await link.client.workflow_service.poll_activity_task_queue(
+                    request, timeout=_LONG_POLL
+                )
+            except RPCError as error:
+                if not self._away and error.status != RPCStatusCode.DEADLINE_EXCEEDED:
+                    self._away = True
+                    self._say(f"lost the server, and keeps trying: {trouble_in(error)}")
+                await asyncio.sleep(1)
+                continue
+            if self._away:
+                self._away = False
+                self._say("the server is back")
+            if not task.task_token:
+                continue
+            lease = Lease(link, task)
+            if seats.acquire(blocking=False):
+                self._held[lease] = threading.Thread(target=self._do, args=(lease, seats))
+                self._held[lease].start()
+            else:
+                await lease.end(BUSY, seconds=0.5)
+
+    def _mirror_of(self, project: str) -> Mirror:
+        return self._mirrors.setdefault(project, Mirror(self._home / f"{project[:16]}.git", self._root))
+
+    def _do(self, lease: Lease, seats: threading.Semaphore) -> None:
+        heart, name, declined = self._link.begin(lease.keep()), self._link.identity, None
+        try:
+            with tempfile.TemporaryDirectory(dir=self._jobs) as folder:
+                try:
+                    answer = Shift(name, self._own, self._mirror_of, lease, Path(folder), self._say).work()
+                finally:
+                    seats.release()
+                lease.activity = "handing in its answer"
+                lease.hand_in(answer)
+        except Exception as error:  # One job's trouble must not end the worker.
+            reason = line(str(error) if isinstance(error, Declined) else f"it failed: {error}", 250)
+            declined = f"{name} declined: {reason}"
+            news = "dropped a job that is no longer ours" if lease.gone else f"gave a job back: {reason}"
+            if lease.gone or news != self._last_said:
+                self._last_said = news
+                self._say(news)
+        finally:
+            heart.cancel()
+            self._link.call(lease.end(declined, seconds=1 if lease.must_stop else 5))
+            del self._held[lease]
