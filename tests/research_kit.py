@@ -58,3 +58,22 @@ def prompts(lab, task):
 
 def measured(lab, revision=BRANCH):
     return json.loads(lab.git("log", "-1", "--format=%(trailers:key=Signoff-Measured,valueonly)", revision))
+
+
+def knobs(a=0, b=0, c=0):
+    """A solver with three gains that git can merge."""
+    gains = "".join(f"{name} = {value}\n\n" for name, value in zip("ABC", (a, b, c), strict=True))
+    return gains + solver("100 - A - B - C")
+
+
+def turn(knob, value, first="true"):
+    return {
+        "run": f"{first}; sed -i 's/^{knob} = .*/{knob} = {value}/' solver.py",
+        "say": f"{knob} to {value}",
+    }
+
+
+def meet(lab, name, *others):
+    """A command that says it is here, and waits for the others."""
+    waits = (f"until [ -e {lab.shared}/{other} ]; do sleep 0.05; done" for other in others)
+    return "; ".join([f"touch {lab.shared}/{name}", *waits])

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from signoff._api.harden_report import Hardening, read
 from signoff._api.home import Home, read_text
-from signoff._api.running import MAX_ROUNDS, conduct, staff
+from signoff._api.running import MAX_ROUNDS, conduct, require_jobs, staff
 from signoff._core.config import Config
 from signoff._core.errors import UsageError
 from signoff._core.harden_config import BRANCH, MAX_YAML, YAML_NAME, HardenConfig, Imported, parse_yaml
@@ -30,6 +30,7 @@ class Options(NamedTuple):
     exclude: Sequence[str]
     agent: str | None
     rounds: int | None
+    jobs: int
 
 
 def run(repo: Repo, options: Options, listener: Listener | None) -> Hardening:
@@ -41,7 +42,8 @@ def run(repo: Repo, options: Options, listener: Listener | None) -> Hardening:
 
 
 def _run(home: Home, options: Options, listener: Listener | None) -> None:
-    cycles, include, exclude, agent, rounds = options
+    cycles, include, exclude, agent, rounds, jobs = options
+    require_jobs(jobs)
     if rounds is not None and not 1 <= rounds <= MAX_ROUNDS:
         raise UsageError("the number of rounds must be from 1 to a billion")
     flags = {"cycles": cycles, "include": include or None, "exclude": exclude or None}
@@ -63,7 +65,7 @@ def _run(home: Home, options: Options, listener: Listener | None) -> None:
             journal.log("note", "without bubblewrap, a team that goes looking can read what the others wrote")
         return loop.enter(journal)
 
-    conduct(home, site, roster, loop.harden, rounds=rounds, listener=listener, enter=enter)
+    conduct(home, site, roster, loop.harden, rounds=rounds, jobs=jobs, listener=listener, enter=enter)
 
 
 def _imported(home: Home) -> Imported:

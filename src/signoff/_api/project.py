@@ -281,12 +281,13 @@ class Project:
         exclude: Sequence[str] = (),
         agent: str | None = None,
         rounds: int | None = None,
+        jobs: int = 1,
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> "Hardening":
         """Run cycles of red, green and refactor on `autoresearch/improve`, or carry on with them."""
         from signoff._api import hardening
 
-        options = hardening.Options(cycles, include, exclude, agent, rounds)
+        options = hardening.Options(cycles, include, exclude, agent, rounds, jobs)
         return hardening.run(self._home.repo, options, listener)
 
     def hardening(self) -> "Hardening":

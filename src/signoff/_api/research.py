@@ -78,6 +78,7 @@ class Research:
         population: int | None = None,
         keep: Keep | None = None,
         agent: str | None = None,
+        jobs: int = 1,
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> Results:
         """Go on until the branch has `experiments` in all, or there is a reason to stop."""
@@ -89,6 +90,7 @@ class Research:
             population=population,
             keep=keep,
             agent=agent,
+            jobs=jobs,
             listener=listener,
         )
         return self.results()

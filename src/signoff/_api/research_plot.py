@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from signoff._core.digest import tally_of
 from signoff._core.errors import UsageError
-from signoff._core.study import Experiment
+from signoff._core.study import Experiment, in_order
 from signoff._core.text import line
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def draw(results: "Results", path: Path, noise: float | None) -> None:
         raise UsageError("the noise must be a number, and not negative")
     if results.best is None:
         raise UsageError("there is nothing to plot: the baseline has not been measured")
-    past = [e for e in results.experiments if e.status]
+    past = [e._with(place=place) for place, e in enumerate(in_order(results.experiments)) if e.status]
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(13, 7.5), dpi=120, layout="constrained")
@@ -49,19 +49,19 @@ def draw(results: "Results", path: Path, noise: float | None) -> None:
 
 def _progress(axes: Axes, results: "Results", past: Sequence[Experiment], noise: float | None) -> None:
     best = [e for e in past if e.best]
-    numbers = [*(e.number for e in best), past[-1].number + 0.5]
+    places = [*(e.place for e in best), past[-1].place + 0.5]
     values = [e.value or 0 for e in (*best, best[-1])]
     spreads = [2 * (e.noise or noise or 0) for e in (*best, best[-1])]
     low, high = ([v + side * s for v, s in zip(values, spreads, strict=True)] for side in (-1, 1))
     if any(spreads):
         axes.fill_between(
-            numbers, low, high, step="post", color=_GREEN, alpha=0.15, lw=0, label="noise, ±2 sd"
+            places, low, high, step="post", color=_GREEN, alpha=0.15, lw=0, label="noise, ±2 sd"
         )
-    axes.step(numbers, values, where="post", color=_GREEN, label="best so far")
+    axes.step(places, values, where="post", color=_GREEN, label="best so far")
     measured = [e.value for e in past if e.value is not None]
     bottom, top = _limits([*low, *high, *(e.value or 0 for e in past if e.status == "keep")], measured)
     points = [(e, e.value) for e in past if e.value is not None]
-    lost = [(e.number, value) for e, value in points if e.status == "discard"]
+    lost = [(e.place, value) for e, value in points if e.status == "discard"]
     groups = (
         ("discard", ".", _GREY, [(x, y) for x, y in lost if bottom <= y <= top]),
         ("discard, off the scale", "^", _GREY, [(x, top) for x, y in lost if y > top]),
@@ -70,9 +70,9 @@ def _progress(axes: Axes, results: "Results", past: Sequence[Experiment], noise:
             "keep, on its line only",
             "o",
             _BLUE,
-            [(e.number, y) for e, y in points if e.status == "keep" and not e.best],
+            [(e.place, y) for e, y in points if e.status == "keep" and not e.best],
         ),
-        ("keep", "o", _GREEN, [(e.number, y) for e, y in points if e.best]),
+        ("keep", "o", _GREEN, [(e.place, y) for e, y in points if e.best]),
     )
     for label, marker, colour, group in groups:
         if group:
@@ -109,7 +109,7 @@ def _label_largest_gains(axes: Axes, best: Sequence[Experiment]) -> None:
     for e in largest:
         axes.annotate(
             str(e.number),
-            (e.number, e.value or 0),
+            (e.place, e.value or 0),
             (-4, -11),
             textcoords="offset points",
             ha="right",
@@ -125,8 +125,8 @@ def _label_largest_gains(axes: Axes, best: Sequence[Experiment]) -> None:
 
 def _lineage(axes: Axes, results: "Results", past: Sequence[Experiment]) -> None:
     middle = (results.population + 1) / 2
-    place = {e.number: (e.number, e.line if e.number else middle) for e in past}
-    place |= {e.number: (e.number, e.line + _OFF_LINE) for e in past if e.status != "keep"}
+    place = {e.number: (e.place, e.line if e.number else middle) for e in past}
+    place |= {e.number: (e.place, e.line + _OFF_LINE) for e in past if e.status != "keep"}
     edges = (
         ([(e.parent, e.number) for e in past if e.status != "keep"], _GREY, "-", 0.3, None),
         ([(e.parent, e.number) for e in past if e.status == "keep"], _GREEN, "-", 1.4, "from its parent"),
@@ -149,7 +149,7 @@ def _lineage(axes: Axes, results: "Results", past: Sequence[Experiment]) -> None
                 *zip(*(place[e.number] for e in group), strict=True), marker, color=colour, ms=5, label=label
             )
     axes.set(
-        xlabel="experiment",
+        xlabel="experiment" if all(e.place == e.number for e in past) else "experiments, as they ended",
         ylabel="lineage, by line" if results.population > 1 else "lineage",
         ylim=(results.population + 0.6, 0.6),
     )

@@ -8,7 +8,7 @@ from typing import get_args
 
 from signoff._api.editing import sealed_paths
 from signoff._api.home import Home
-from signoff._api.running import MAX_ROUNDS, conduct, staff
+from signoff._api.running import MAX_ROUNDS, conduct, require_jobs, staff
 from signoff._core.config import FILE_NAME, Config
 from signoff._core.contract import matches
 from signoff._core.errors import UsageError
@@ -37,8 +37,10 @@ def run(
     population: int | None,
     keep: Keep | None,
     agent: str | None,
+    jobs: int,
     listener: Listener | None,
 ) -> None:
+    require_jobs(jobs)
     if experiments is not None and experiments < 0:
         raise UsageError("the number of experiments must not be negative")
     if population is not None and not 1 <= population <= MAX_POPULATION:
@@ -58,7 +60,7 @@ def run(
         site.sandbox.sealed = lambda: sealed
         return research(Lab(shop, study, settings, self_timed), experiments)
 
-    conduct(home, site, roster, loop, rounds=MAX_ROUNDS, listener=listener)
+    conduct(home, site, roster, loop, rounds=MAX_ROUNDS, jobs=jobs, listener=listener)
 
 
 def _committed(repo: Repo, *, begun: bool) -> set[str]:

@@ -12,7 +12,7 @@ from signoff._core.records import Spent
 from signoff._core.referee import Keep
 from signoff._core.research_config import Direction
 from signoff._core.results_tsv import direction_of, read_tsv, write_tsv
-from signoff._core.study import Experiment, Holdout, Study
+from signoff._core.study import Experiment, Holdout, Study, best_of
 from signoff._journal.research import Notebook
 
 _MAX_BYTES = 20_000_000
@@ -52,7 +52,7 @@ class Results(Frozen):
         return cls(
             metric=metric,
             goal=goal or direction_of(experiments),
-            best=max(e.number for e in experiments if e.best),
+            best=best_of(experiments),
             experiments=tuple(experiments),
         )
 
@@ -72,7 +72,7 @@ class Results(Frozen):
 def results(home: Home, study: Study | None) -> Results:
     status, notebook = views.status(home), Notebook(home.reading())
     experiments, holdout = notebook.experiments(), notebook.holdout()
-    best = max((e.number for e in experiments if e.best), default=None)
+    best = best_of(experiments)
     return Results(
         stop=status.stop,
         reason=status.reason,

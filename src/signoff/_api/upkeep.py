@@ -45,8 +45,6 @@ def verify(home: Home, revision: str | None, since: str | None) -> Iterator[rece
     benches: dict[str | None, Bench] = {}
     with home.alone("verify"):
         site.store.prepare()
-        if not (site.store.directory / "info" / "exclude").exists():
-            site.store.ignore_litter(site.store.tip())
         yield from receipts.verify(home.repo, home.reading(), bench_for, revision, since)
 
 

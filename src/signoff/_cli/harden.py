@@ -31,6 +31,7 @@ def harden(
     ] = None,
     agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
     rounds: Annotated[int | None, typer.Option(help="Grant this many more rounds.")] = None,
+    jobs: Annotated[int, typer.Option(help="How many findings are fixed at once.")] = 1,
     report: Annotated[
         bool, typer.Option("--report", help="Run nothing; print the report as Markdown.")
     ] = False,
@@ -51,6 +52,7 @@ def harden(
                 exclude=exclude or (),
                 agent=agent,
                 rounds=rounds,
+                jobs=jobs,
                 listener=listener,
             )
     if as_json:

@@ -1,6 +1,7 @@
 """`research`."""
 
 import contextlib
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
@@ -85,6 +86,7 @@ def run(
         str | None, typer.Option(metavar="confirmed|greedy", help="greedy keeps any better number.")
     ] = None,
     agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
+    jobs: Annotated[int, typer.Option(help="How many researchers think at once.")] = 1,
     as_json: Json = False,
 ) -> None:
     """Measure the baseline, then try one idea after another. The same command resumes."""
@@ -97,6 +99,7 @@ def run(
             population=population,
             keep=cast(Any, keep),
             agent=agent,
+            jobs=jobs,
             listener=listener,
         )
     if as_json:
@@ -170,13 +173,14 @@ def _progress(results: "Results") -> str:
 
 def _print_account(results: "Results", tag: str, *, new: int) -> None:
     from signoff._cli.account import usage
+    from signoff._core.study import in_order
 
     say()
     if results.stop == "done" and not new:
         say("Nothing new was tried: --experiments counts all that the tag has had.\n", "note")
     if results.best is not None:
         say(f"  kept  commit   {results.metric:<11} idea")
-    for e in [e for e in results.experiments if e.best][-_MOST_KEPT:]:
+    for e in [e for e in in_order(results.experiments) if e.best][-_MOST_KEPT:]:
         say(
             f"  {e.number:>4}  {e.commit[:7]}  {e.value:<11.6g} {line(e.description, 80)} ({e.reason})",
             "done",
@@ -195,8 +199,7 @@ def _print_account(results: "Results", tag: str, *, new: int) -> None:
     own, board = f"--tag {shlex.quote(tag)}", f"signoff --branch {shlex.quote(results.branch or '')}"
     more = " with a larger --experiments" if results.stop == "done" else ""
     steps = [f"signoff research results {own}, or plot", f"signoff research run {own}{more}, to go on"]
-    if results.stop == "waiting":
-        id = f"e{len(results.experiments) - 1}"
+    if results.stop == "waiting" and re.fullmatch(r"e\d+", id := results.reason.split()[0]):
         steps.insert(0, f"{board} show {id}, then approve {id} (or reject)")
     if results.best:
         steps += [f"{board} verify", f"signoff research merge {own}"]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from signoff._core.referee import Rule
-from signoff._core.study import Experiment, task_of
+from signoff._core.study import Experiment, in_order, task_of
 from signoff._core.text import line
 
 _KEPT, _NEAR, _RECENT = 15, 6, 20
@@ -12,7 +12,7 @@ _KEPT, _NEAR, _RECENT = 15, 6, 20
 
 def digest_of(past: Sequence[Experiment], rule: Rule) -> dict[str, list[str]]:
     """Rows under their headings. No experiment is listed twice."""
-    values, tried = {e.number: e.value for e in past}, [e for e in past if e.number and e.status]
+    values, tried = {e.number: e.value for e in past}, [e for e in in_order(past) if e.number and e.status]
 
     def gain(experiment: Experiment) -> float:
         return rule.gain(experiment.value or 0, values.get(experiment.parent or 0) or 0)

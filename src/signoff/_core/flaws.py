@@ -72,6 +72,8 @@ class CycleRecord(Cycle):
     suite_passed: bool = False
     failing: tuple[str, ...] = ()
     """How the suite did at `base`."""
+    shares: tuple[int, ...] = ()
+    """With several reds, how many files of `area` each has, in turn."""
     undoing: str | None = None
     """The last commit that it was decided to roll back."""
     cut_short: bool = False
@@ -138,6 +140,37 @@ def ranked(flaws: Sequence[FlawRecord], *, tests_first: bool) -> list[FlawRecord
         return later, get_args(Severity).index(flaw.severity), get_args(Kind).index(flaw.kind)
 
     return sorted(flaws, key=rank)
+
+
+def collide(one: Flaw, other: Flaw) -> bool:
+    """Whether two fixes must not be made at once: one is timed, or they are bound to touch the same lines."""
+    if "speed" in (one.kind, other.kind):
+        return True
+    return one.path == other.path and (one.kind == other.kind == "test" or abs(one.line - other.line) <= 1)
+
+
+def next_fix(
+    waiting: Sequence[FlawRecord], at_work: Sequence[Flaw], *, tests_first: bool
+) -> FlawRecord | None:
+    """The first in rank that may begin now. None passes an earlier one that it collides with."""
+    ahead = list(at_work)
+    for flaw in waiting:
+        early = tests_first and flaw.kind != "test" and any(other.kind == "test" for other in ahead)
+        if not early and not any(collide(flaw, other) for other in ahead):
+            return flaw
+        ahead.append(flaw)
+    return None
+
+
+def next_areas(
+    sizes: Mapping[str, int], earlier: Sequence[Collection[str]], most: int
+) -> list[tuple[str, ...]]:
+    """An area for each of up to so many readers. No file is in two, so a small project needs one reader."""
+    areas: list[tuple[str, ...]] = []
+    while sizes and len(areas) < most:
+        areas.append(next_area(sizes, earlier))
+        sizes = {path: size for path, size in sizes.items() if path not in areas[-1]}
+    return areas
 
 
 def next_area(sizes: Mapping[str, int], earlier: Sequence[Collection[str]]) -> tuple[str, ...]:

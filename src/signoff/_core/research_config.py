@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from signoff._core.contract import Command
+from signoff._core.labels import Labels
 from signoff._core.table import Globs, Names, Table, listed
 
 Direction = Literal["min", "max"]
@@ -34,3 +35,4 @@ class ResearchConfig(Table):
     sealed: Names = ()
     data: Names = ()
     devices: Annotated[tuple[int | str, ...], listed] = ()
+    labels: Labels = ()

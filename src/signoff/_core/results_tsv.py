@@ -10,7 +10,7 @@ from typing import get_args
 
 from signoff._core.errors import UsageError
 from signoff._core.research_config import Direction
-from signoff._core.study import Experiment, Fate, number_text
+from signoff._core.study import Experiment, Fate, in_order, number_text
 from signoff._core.text import line, some
 
 MAX_ROWS = 20_000
@@ -21,7 +21,7 @@ _NO_NUMBER = ("", "-", "n/a", "na", "none", "null", "nan")
 def write_tsv(metric: str, experiments: Sequence[Experiment]) -> str:
     """As in the original, zero stands for no number."""
     rows = [("commit", metric, "memory_gb", "status", "description")]
-    for e in (e for e in experiments if e.status):
+    for e in (e for e in in_order(experiments) if e.status):
         # A spreadsheet would run a formula, and a CSV reader would take a quote to open a field.
         description = re.sub(r"""^(?=[=+@"-])""", "'", line(e.description))
         cells = (number_text(e.value or 0), f"{e.memory_gb:.1f}", str(e.status), description)

@@ -1,7 +1,7 @@
 """What a research branch is about, and what became of its experiments."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from signoff._core.contract import matches
@@ -54,6 +54,10 @@ class Experiment(Frozen):
     line: int = 1
     parent: int | None = None
     mate: int | None = None
+    overtaken_by: int | None = None
+    """The version that its line went on to while it was under way, unless it was then moved onto that."""
+    place: int = 0
+    """How many ended before it. With one job, that is its number."""
     basis: Basis | None = None
     best: bool = False
     """It was the best of all lines when it was kept, and so is on the branch."""
@@ -76,6 +80,15 @@ class Holdout(Frozen):
 
 def task_of(number: int) -> str:
     return f"e{number}"
+
+
+def in_order(experiments: Iterable[Experiment]) -> list[Experiment]:
+    """As they ended, and then those that are under way."""
+    return sorted(experiments, key=lambda e: (e.status is None, e.place))
+
+
+def best_of(experiments: Iterable[Experiment]) -> int | None:
+    return next((e.number for e in reversed(in_order(experiments)) if e.best), None)
 
 
 def is_editable(path: str, edit: Sequence[str], commands: Collection[str]) -> bool:

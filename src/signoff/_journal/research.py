@@ -79,6 +79,17 @@ class Notebook:
         rows = self._db.rows("SELECT experiment FROM experiments ORDER BY number")
         return [Experiment.model_validate_json(row[0]) for row in rows]
 
+    def experiment(self, number: int) -> Experiment:
+        stored = self._db.value("SELECT experiment FROM experiments WHERE number = ?", number)
+        return Experiment.model_validate_json(stored)
+
+    def on_trial(self) -> int | None:
+        """The experiment whose verdict has begun. None other may be judged until it is through."""
+        return int(self._db.recall("research on trial") or 0) or None
+
+    def set_on_trial(self, number: int | None) -> None:
+        self._db.remember("research on trial", str(number or ""))
+
     def write(self, experiment: Experiment) -> None:
         sql = "INSERT OR REPLACE INTO experiments VALUES (?, ?)"
         self._db.run(sql, experiment.number, experiment.model_dump_json(exclude_defaults=True))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from signoff._core.flaws import CycleRecord, Stage, next_area, tally
+from signoff._core.flaws import CycleRecord, Stage, next_areas, tally
 from signoff._core.schedule import Finish
 from signoff._core.text import count
 from signoff._journal import Journal
@@ -70,7 +70,6 @@ def _recover(shop: Workshop) -> None:
             journal.board.move(task.id, "dropped", task.reason)
             for flaw in (flaw for flaw in ledger.flaws() if flaw.id == task.id):
                 ledger.put(flaw._with(state="skipped", reason=task.reason, discarded=True))
-    shop.store.ignore_litter(shop.store.tip())
 
 
 def _reason_to_stop(shop: Workshop, series: list[CycleRecord]) -> str | None:
@@ -85,16 +84,17 @@ def _begin(shop: Workshop) -> None:
     journal, ledger = shop.journal, Ledger(shop.journal)
     bring_up_to_date(shop)
     base, earlier = shop.store.tip(), ledger.cycles()
-    shop.store.ignore_litter(base)
     files = terrain.product_files(shop, base)
     require_baseline(shop)
     suite = shop.settings(base).suite
     result = shop.bench.run(base, suite) if suite else None
     shortage = terrain.shortage_of_tests(files, result)
+    areas = next_areas(files, [cycle.area for cycle in earlier], shop.jobs)
     cycle = CycleRecord(
         number=len(earlier) + 1,
         base=base,
-        area=next_area(files, [cycle.area for cycle in earlier]),
+        area=tuple(path for area in areas for path in area),
+        shares=tuple(map(len, areas)),
         tests_first=bool(shortage),
         suite_passed=bool(result and result.passed),
         failing=tuple(sorted(result.failing)) if result else (),

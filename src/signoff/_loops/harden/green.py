@@ -1,13 +1,15 @@
-"""Green mends one finding at a time. It learns what, where and the impact, and never sees the reproducer."""
+"""Each green mends one finding. It learns what, where and the impact, and never sees the reproducer."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from signoff._checks import PROOF, chosen, gap, prove, speed
 from signoff._checks.bench import Bench
-from signoff._checks.case import Check
+from signoff._checks.case import Case, Check
 from signoff._core.contract import Contract, Criterion, locked_files
-from signoff._core.flaws import CycleRecord, FlawRecord, Reproducer, ranked
+from signoff._core.flaws import CycleRecord, FlawRecord, Reproducer, next_fix, ranked
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.reproducers import Unconfirmed, fitted
 from signoff._core.text import line
@@ -16,49 +18,83 @@ from signoff._loops.harden.confirming import evidence_for
 from signoff._loops.harden.terrain import bounds_in_words, line_now, suite_for
 from signoff._loops.harden.work import (
     AUTHOR,
+    awaits_approval,
     carry_out,
     is_the_work,
     obey_stop,
+    stop_is_asked,
     suite_criterion,
     within_bounds,
 )
 from signoff._roles.replies import Claim
+from signoff._step.crew import Crew
 from signoff._step.recipe import Recipe
 from signoff._step.workshop import Workshop
 
 _VERBS = {"bug": "Fix", "security": "Secure", "speed": "Speed up", "test": "Test"}
 _RUN_TESTS = ("old tests", "claims", "quick", "suite", "earlier")
 _RUN_NOTHING = ("change", "scope", "bounds", "executor", "approval", "rebase")
+_OVERTAKEN = "it passed by itself, and failed together with a fix that has shipped since"
 
 
 def mend(shop: Workshop, cycle: CycleRecord) -> None:
+    """A stop after the task, or a fix that waits for approval, lets those that have begun finish."""
     ledger = Ledger(shop.journal)
     confirmed = [flaw for flaw in ledger.flaws(cycle.number) if flaw.state == "confirmed"]
-    for flaw in ranked(confirmed, tests_first=cycle.tests_first):
-        obey_stop(shop)
-        tip = shop.store.tip()
-        here = flaw._with(line=line_now(shop, flaw, then=cycle.base, now=tip))
-        if not shop.journal.board.find(flaw.id):
-            try:
-                flaw = flaw._with(reproducer=_named_freely(shop, flaw, tip))
-                here = here._with(reproducer=flaw.reproducer)
-                if tip != cycle.base:
-                    evidence_for(shop, here, tip)
-            except Unconfirmed as reason:
-                ledger.put(flaw._with(state="skipped", reason=f"after the earlier fixes, {reason}"))
+    left, begun = ranked(confirmed, tests_first=cycle.tests_first), list[FlawRecord]()
+
+    def waiting() -> list[str]:
+        open_now = {flaw.id for flaw in ledger.flaws(cycle.number) if flaw.state == "confirmed"}
+        return [flaw.id for flaw in begun if flaw.id in open_now - crew.busy]
+
+    with Crew(shop.pulse, shop.jobs) as crew:
+        while left and not waiting() and not stop_is_asked(shop):
+            at_work = [flaw for flaw in begun if flaw.id in crew.busy]
+            flaw = next_fix(left, at_work, tests_first=cycle.tests_first)
+            if flaw is None or len(at_work) == crew.seats:
+                crew.wait()
                 continue
-            contract = _contract(shop, here, tip)
-            with shop.journal.transaction():
-                ledger.put(flaw)
-                shop.journal.board.add(contract, author=AUTHOR, id=flaw.id)
-        task = carry_out(shop, flaw.id, _recipe(shop, here))
-        ledger.put(flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason))
+            left.remove(flaw)
+            begun.append(flaw)
+            crew.start(flaw.id, partial(_mend_one, shop, cycle, flaw))
+    for id in waiting():
+        raise awaits_approval(shop, id)
+    if left:
+        obey_stop(shop)
     ledger.put_cycle(cycle._with(stage="refactor"))
+
+
+def _mend_one(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord) -> None:
+    ledger, tip = Ledger(shop.journal), shop.store.tip()
+    if not shop.journal.board.find(flaw.id):
+        shop.pulse.stage(f"confirming {flaw.id} again")
+        try:
+            flaw = flaw._with(reproducer=_named_freely(shop, flaw, tip))
+            here = _moved(shop, cycle, flaw, tip)
+            if tip != cycle.base:
+                evidence_for(shop, here, tip)
+        except Unconfirmed as reason:
+            ledger.put(flaw._with(state="skipped", reason=f"after the earlier fixes, {reason}"))
+            return
+        contract = _contract(shop, here, tip)
+        with shop.journal.transaction():
+            ledger.put(flaw)
+            shop.journal.board.add(contract, author=AUTHOR, id=flaw.id)
+    task = carry_out(shop, flaw.id, _recipe(shop, cycle, flaw))
+    if task.status != "waiting":
+        ledger.put(flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason))
+
+
+def _moved(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord, commit: str) -> FlawRecord:
+    """The flaw with the line that it has in this commit."""
+    return flaw._with(line=line_now(shop, flaw, then=cycle.base, now=commit))
 
 
 def _named_freely(shop: Workshop, flaw: FlawRecord, tip: str) -> Reproducer | None:
     """The reproducer, under another name if an earlier fix has taken its own."""
-    return flaw.reproducer and fitted(flaw.reproducer, shop.store.entries(tip))
+    others = (o for o in Ledger(shop.journal).flaws(flaw.cycle) if o.id != flaw.id and o.state == "confirmed")
+    reserved = {other.reproducer.path for other in others if other.reproducer}
+    return flaw.reproducer and fitted(flaw.reproducer, {*shop.store.entries(tip), *reserved})
 
 
 def _told(flaw: FlawRecord) -> str:
@@ -91,7 +127,10 @@ def _contract(shop: Workshop, flaw: FlawRecord, tip: str) -> Contract:
     )
 
 
-def _checks(shop: Workshop, flaw: FlawRecord) -> dict[str, Check]:
+def _checks(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, Check]:
+    def closes_gap(case: Case) -> Iterable[Finding]:
+        return gap.closed_at(flaw.path, _moved(shop, cycle, flaw, case.base).line)(case)
+
     settings = shop.config.harden
     checks = chosen("change", "scope") | {"bounds": within_bounds(shop, minimal=True)} | PROOF
     # The reproducer is hidden by the recipe, and not by the contract, so that its receipt can name it.
@@ -100,14 +139,14 @@ def _checks(shop: Workshop, flaw: FlawRecord) -> dict[str, Check]:
         checks["speed"] = speed.faster_by(settings.min_speedup)
     if flaw.kind == "test":
         del checks["flaky"]
-        checks |= {"gap": gap.closed_at(flaw.path, flaw.line), "flaky": PROOF["flaky"]}
+        checks |= {"gap": closes_gap, "flaky": PROOF["flaky"]}
     return checks
 
 
-def _recipe(shop: Workshop, flaw: FlawRecord) -> Recipe:
+def _recipe(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord) -> Recipe:
     def brief(task: Task, attempt: Attempt) -> dict[str, Any]:
         return {
-            "finding": _told(flaw),
+            "finding": _told(_moved(shop, cycle, flaw, attempt.base)),
             "kind": flaw.kind,
             "settings": shop.config.harden,
             "bounds": bounds_in_words(shop.config.harden),
@@ -116,7 +155,12 @@ def _recipe(shop: Workshop, flaw: FlawRecord) -> Recipe:
         }
 
     return Recipe(
-        "green", brief, _checks(shop, flaw), worth_continuing=frozenset(), blind=True, admits=is_the_work
+        "green",
+        brief,
+        _checks(shop, cycle, flaw),
+        worth_continuing=frozenset(),
+        blind=True,
+        admits=is_the_work,
     )
 
 
@@ -127,6 +171,8 @@ def _feedback(shop: Workshop, task: Task) -> list[Finding]:
         failed = [f for f in journal.attempts.latest_of_attempt(last.id) if f.outcome != "pass"]
         if not locked_files(contract) or all(f.check in _RUN_NOTHING for f in failed):
             return failed
+        if failed[0].check == "together":
+            return [Finding(check="together", outcome="fail", summary=_OVERTAKEN)]
         if failed[0].check in _RUN_TESTS and (shown := _without_reproducer(shop, contract, last)):
             return shown
         return [Finding(check=failed[0].check, outcome="fail", summary="", hidden=True)]

@@ -1,5 +1,9 @@
 """Red looks for flaws. Its method and its suggested fix end here."""
 
+import itertools
+import re
+from functools import partial
+
 from signoff._core.errors import Halt
 from signoff._core.flaws import CycleRecord, FlawRecord, Reproducer, repeats
 from signoff._core.gaps import first_function
@@ -10,6 +14,7 @@ from signoff._loops.harden.terrain import bounds_in_words, line_now
 from signoff._loops.harden.work import cycles_before_series
 from signoff._roles.harden_replies import Report, Reports, Script
 from signoff._roles.team import NoUsableReply
+from signoff._step.crew import Crew
 from signoff._step.workshop import Workshop
 
 _MOST_KNOWN = 60
@@ -20,7 +25,7 @@ def search(shop: Workshop, cycle: CycleRecord) -> None:
     ledger = Ledger(shop.journal)
     bases = {earlier.number: earlier.base for earlier in ledger.cycles()}
     known = [flaw for flaw in ledger.flaws() if not flaw.discarded]
-    reports = _ask(shop, cycle, known)
+    reports = _ask_all(shop, cycle, known)
     if cycle.tests_first and not any(report.kind == "test" for report in reports):
         reports += _first_tests(shop, cycle)
     named = {_in_the_project(shop, report.path) for report in reports}
@@ -59,20 +64,39 @@ def _is_due_again(shop: Workshop, flaw: FlawRecord) -> bool:
     return shop.config.harden.retry and flaw.state == "skipped" and flaw.cycle <= cycles_before_series(shop)
 
 
-def _ask(shop: Workshop, cycle: CycleRecord, known: list[FlawRecord]) -> list[Report]:
+def _ask_all(shop: Workshop, cycle: CycleRecord, known: list[FlawRecord]) -> list[Report]:
+    """One red for each share of the area. Their reports keep the order of the shares."""
+    files, found = iter(cycle.area), dict[int, list[Report]]()
+
+    def ask(number: int, area: tuple[str, ...]) -> None:
+        found[number] = _ask(shop, cycle, known, area, f"red:{cycle.number}{f'.{number}' if number else ''}")
+
+    if len(cycle.shares) > 1:
+        shop.team.caller.await_open_calls()  # Or the first to begin anew would end them as orphans.
+    with Crew(shop.pulse, shop.jobs) as crew:
+        for number, share in enumerate(cycle.shares or [len(cycle.area)]):
+            while len(crew.busy) == crew.seats:
+                crew.wait()
+            crew.start(f"red {number}", partial(ask, number, tuple(itertools.islice(files, share))))
+    return [report for number in sorted(found) for report in found[number]]
+
+
+def _ask(
+    shop: Workshop, cycle: CycleRecord, known: list[FlawRecord], area: tuple[str, ...], key: str
+) -> list[Report]:
     variables = {
         "intent": "",
-        "area": cycle.area,
+        "area": area,
         "bounds": bounds_in_words(shop.config.harden),
         "tests_first": cycle.tests_first,
         "suite": shop.settings(cycle.base).suite,
-        "known": sorted(known, key=lambda flaw: flaw.path in cycle.area)[-_MOST_KNOWN:],
+        "known": sorted(known, key=lambda flaw: flaw.path in area)[-_MOST_KNOWN:],
     }
     try:
         return shop.team.ask(
             "red",
             "red",
-            f"red:{cycle.number}",
+            key,
             variables=variables,
             answer=Reports,
             accept=lambda reports, _: list(reports.findings),
@@ -101,13 +125,14 @@ def _first_tests(shop: Workshop, cycle: CycleRecord) -> list[Report]:
 
 
 def _in_the_project(shop: Workshop, path: str) -> str:
-    return path.strip().removeprefix(f"{shop.bench.site.workspace('red').tree}/").removeprefix("./")
+    return shop.bench.site.in_clone(path.strip())
 
 
 def _anywhere(shop: Workshop, script: Script) -> Reproducer:
     """The reproducer without the address of red's copy, where it will not be run."""
-    copy = str(shop.bench.site.workspace("red").tree)
-    content, command = (text.replace(copy, ".") for text in (script.content, script.command))
+    red = shop.bench.site.workspace("red")
+    copy = rf"{re.escape(str(red.folder))}(-\d+)?/{re.escape(str(red.tree.relative_to(red.folder)))}"
+    content, command = (re.sub(copy, ".", text) for text in (script.content, script.command))
     return Reproducer(path=_in_the_project(shop, script.path), content=content, command=command)
 
 

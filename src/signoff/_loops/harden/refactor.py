@@ -11,6 +11,7 @@ from signoff._journal.harden import Ledger
 from signoff._loops.harden.terrain import bounds_in_words
 from signoff._loops.harden.work import (
     AUTHOR,
+    awaits_approval,
     carry_out,
     is_the_work,
     obey_stop,
@@ -34,6 +35,8 @@ def simplify(shop: Workshop, cycle: CycleRecord) -> None:
             if not shop.journal.board.find(id):
                 shop.journal.board.add(_contract(shop, suite), author=AUTHOR, id=id)
             task = carry_out(shop, id, _recipe(shop, step, suite), attempts=1)
+            if task.status == "waiting":
+                raise awaits_approval(shop, id)
             if task.status != "done" and (step >= FEWEST_STEPS or not _tried(shop, task)):
                 break
     Ledger(shop.journal).put_cycle(cycle._with(stage="suite"))

@@ -1,13 +1,14 @@
 """Taking a task of green or refactor through the verified step. What does not ship is dropped."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from signoff._checks import bounds
-from signoff._checks.case import Check
+from signoff._checks.case import Case, Check
 from signoff._core.contract import Criterion
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.files import LOCK_FILES, is_instruction, is_manifest, is_paperwork, name_of
-from signoff._core.records import CLOSED, Task
+from signoff._core.records import CLOSED, Finding, Task
 from signoff._core.text import line
 from signoff._host.store import Edit
 from signoff._journal.harden import Ledger
@@ -33,9 +34,16 @@ def is_the_work(edit: Edit) -> bool:
 
 
 def within_bounds(shop: Workshop, *, minimal: bool) -> Check:
-    fixed = (flaw for flaw in Ledger(shop.journal).flaws() if flaw.state == "fixed")
-    shipped = {flaw.reproducer.path for flaw in fixed if flaw.reproducer}
-    return bounds.within(shop.config.harden, shipped, minimal=minimal)
+    def check(case: Case) -> Iterable[Finding]:
+        # Other fixes may ship while this one is made, so the list is drawn up each time.
+        flaws = Ledger(shop.journal).flaws()
+        statuses = shop.journal.board.statuses({flaw.id for flaw in flaws})
+        shipped = {
+            flaw.reproducer.path for flaw in flaws if flaw.reproducer and statuses.get(flaw.id) == "done"
+        }
+        return bounds.within(shop.config.harden, shipped, minimal=minimal)(case)
+
+    return check
 
 
 def suite_criterion(shop: Workshop, suite: str | None, text: str) -> Criterion:
@@ -44,21 +52,27 @@ def suite_criterion(shop: Workshop, suite: str | None, text: str) -> Criterion:
     return Criterion(text=text, command=None if failing else suite)
 
 
+def stop_is_asked(shop: Workshop) -> bool:
+    return bool(shop.pulse.run and shop.journal.runs.stop_request(shop.pulse.run))
+
+
 def obey_stop(shop: Workshop) -> None:
-    if shop.pulse.run and shop.journal.runs.stop_request(shop.pulse.run):
+    if stop_is_asked(shop):
         raise Halt("stopped", "at the user's request")
 
 
+def awaits_approval(shop: Workshop, id: str) -> Halt:
+    return Halt("waiting", f"{id} needs your approval: `signoff --branch {shop.repo.branch} approve {id}`")
+
+
 def carry_out(shop: Workshop, id: str, recipe: Recipe, *, attempts: int | None = None) -> Task:
-    """The task once it is closed. It gets `attempts`, or else as many as the ladder grants."""
+    """The task once it is closed, or waits for an approval. It gets `attempts`, or what the ladder grants."""
     journal, board = shop.journal, shop.journal.board
     shop.pulse.task(id)
     while (task := board.get(id)).status not in CLOSED:
         failed = [attempt for attempt in journal.attempts.of(id) if attempt.stage == "failed"]
-        if task.status == "waiting" and not journal.attempts.of(id)[-1].stage == "failed":
-            raise Halt(
-                "waiting", f"{id} needs your approval: `signoff --branch {shop.repo.branch} approve {id}`"
-            )
+        if task.status == "waiting" and journal.attempts.of(id)[-1].stage != "failed":
+            break
         given_up = task.status in ("blocked", "waiting") or board.advice().get(id) == "supervisor"
         if given_up or (attempts and len(failed) >= attempts):
             board.move(id, "dropped", _why_not(shop, task))

@@ -1,8 +1,9 @@
 """Everything that one research run works with."""
 
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from signoff._core.referee import Rule
@@ -27,6 +28,13 @@ class Lab:
     settings: ResearchConfig
     self_timed: bool
     """The job stops itself when its time is up, as autoresearch's does, so the baseline shows its budget."""
+    court: threading.Lock = field(default_factory=threading.Lock)
+    """Held by the one experiment that is being judged."""
+
+    @property
+    def measures_side_by_side(self) -> bool:
+        several = self.shop.config.cluster or len(set(map(str, self.settings.devices))) > 1
+        return self.shop.jobs > 1 and bool(several)
 
     @cached_property
     def notebook(self) -> Notebook:
@@ -69,12 +77,20 @@ class Lab:
 
     @contextmanager
     def scales(
-        self, series: str, commits: Mapping[int, str], instrument: Instrument | None = None
+        self,
+        series: str,
+        commits: Mapping[int, str],
+        instrument: Instrument | None = None,
+        *,
+        replay: bool = False,
     ) -> Iterator[JournalledScales]:
-        """All of one series is measured on one device, which nothing else uses meanwhile."""
+        """Scales on one device, which nothing else uses meanwhile. A `replay` only reads the journal."""
+        shop, instrument = self.shop, instrument or self.instrument
         devices = list(map(str, self.settings.devices))
-        with slot(devices, lambda: self.shop.pulse.stage("waiting for another run's measurement")) as device:
-            yield JournalledScales(self.shop, instrument or self.instrument, series, commits, device)
+        free = slot(devices, lambda: shop.pulse.stage("waiting for another measurement"))
+        elsewhere = shop.config.cluster and not instrument.sealed
+        with nullcontext() if replay or elsewhere else free as device:
+            yield JournalledScales(shop, instrument, series, commits, device)
 
     def may_edit(self, path: str) -> bool:
         commands = filter(None, (self.study.measure, self.settings.holdout, *self.settings.guard))

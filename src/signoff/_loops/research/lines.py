@@ -4,14 +4,24 @@ from functools import cache
 
 from signoff._core.population import Step, Turn, distance, heads, next_turn
 from signoff._core.referee import BASELINE
-from signoff._core.study import Experiment, task_of
+from signoff._core.study import Experiment, in_order, task_of
 from signoff._core.text import line
 from signoff._host.git import IDENTITY, clear_stale_lock
 from signoff._loops.research.lab import Lab
 
 
 def _steps(past: list[Experiment]) -> list[Step]:
-    return [Step(e.number, e.line, e.parent or BASELINE, e.status == "keep") for e in past[1:]]
+    def head(e: Experiment) -> int:
+        return (e.parent or BASELINE) if e.overtaken_by is None else e.overtaken_by
+
+    return [Step(e.number, e.line, head(e), e.status == "keep") for e in in_order(past)[1:]]
+
+
+def move_line(lab: Lab, number: int, head: int) -> None:
+    """Let the experiments that are under way on a line know where it now stands."""
+    for e in lab.notebook.experiments():
+        if e.status is None and e.line == number:
+            lab.notebook.write(e._with(overtaken_by=None if e.parent == head else head))
 
 
 def choose_turn(lab: Lab, past: list[Experiment]) -> Turn:

@@ -23,7 +23,6 @@ def open_study(lab: Lab) -> None:
         raise Halt("waiting", text)
     if len(notebook.experiments()) <= 1:
         _start_branch(lab)
-    shop.store.ignore_litter(shop.store.tip())
     if all(experiment.status for experiment in notebook.experiments()):
         require_champion(lab)
         require_baseline(shop)

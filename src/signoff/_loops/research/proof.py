@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 from signoff._checks import chosen, criteria
 from signoff._checks.case import Case, Check, caveat
 from signoff._core.contract import Contract, Criterion
 from signoff._core.receipt import Measured
 from signoff._core.records import Finding
-from signoff._core.referee import BASELINE, Referee, Verdict
+from signoff._core.referee import BASELINE, Knowledge, Referee, Scales, Verdict
 from signoff._core.study import Experiment, brings_chance, task_of
 from signoff._core.text import some
 from signoff._journal.research import Trial
@@ -31,13 +32,17 @@ def contract_for(lab: Lab, number: int) -> Contract:
 
 
 def checks_for(lab: Lab, experiment: Experiment, attempt: int) -> dict[str, Check]:
+    return admission(lab, experiment, attempt) | {"measure": partial(_measure, lab, experiment, attempt)}
+
+
+def admission(lab: Lab, experiment: Experiment, attempt: int) -> dict[str, Check]:
+    """What must pass before anything is measured."""
     return {
         "novelty": partial(_novelty, lab, experiment, attempt),
         "edit": partial(only_edits, lab.may_edit),
         **chosen("scope", "hygiene"),
         "guards": guards,
         **chosen("quick", "suite"),
-        "measure": partial(_measure, lab, experiment, attempt),
     }
 
 
@@ -91,19 +96,60 @@ def _measure(lab: Lab, experiment: Experiment, attempt: int, case: Case) -> Iter
         yield from (caveat("measure", warning) for warning in lab.notebook.warnings())
 
 
+def series_of(lab: Lab, attempt: int, candidate: str) -> str:
+    """What was measured before a rebase says nothing of what it has made."""
+    return f"attempt {attempt} {lab.shop.store.tree(candidate)[:12]}"
+
+
+class _Unsettled(Exception):
+    """The verdict needs more than the screening."""
+
+
+class _Screening:
+    """Scales that hold one value."""
+
+    def __init__(self, value: float) -> None:
+        self._values = [value]
+
+    def one(self, version: int) -> float:
+        if not self._values:
+            raise _Unsettled
+        return self._values.pop()
+
+    def pair(self, first: int, second: int) -> tuple[float, float]:
+        raise _Unsettled
+
+
+def outlook(lab: Lab, experiment: Experiment, attempt: int, candidate: str) -> Literal["lost", "won", "open"]:
+    """What the first measurement alone comes to, if it has been taken. This decides and stores nothing."""
+    first = lab.notebook.reading(series_of(lab, attempt, candidate), 0)
+    if first is None or first.value is None:
+        return "lost" if first else "open"
+    try:
+        verdict, _ = _judge(lab, experiment, candidate, lab.notebook.knowledge(), _Screening(first.value))
+    except _Unsettled:
+        return "open"
+    return "won" if verdict.basis else "lost"
+
+
+def _judge(
+    lab: Lab, experiment: Experiment, candidate: str, known: Knowledge, scales: Scales
+) -> tuple[Verdict, Verdict | None]:
+    parent, (lines, tokens) = experiment.parent or BASELINE, lab.size(candidate)
+    may_vary = brings_chance(lab.shop.store.diff(lab.kept_commits()[parent], candidate))
+    referee = Referee(lab.rule, known, scales)
+    return referee.judge(experiment.number, lines, parent, tokens=tokens, may_vary=may_vary)
+
+
 def _try(lab: Lab, experiment: Experiment, attempt: int, candidate: str) -> Trial:
     number, known = experiment.number, lab.notebook.knowledge()
     commits = lab.kept_commits() | {number: candidate}
-    lines, tokens = lab.size(candidate)
-    experiment = experiment._with(commit=candidate, lines=lines)
+    experiment = experiment._with(commit=candidate, lines=lab.size(candidate)[0])
     identity = _identity(lab, experiment, candidate)
-    parent = experiment.parent or BASELINE
-    may_vary = brings_chance(lab.shop.store.diff(commits[parent], candidate))
-    with lab.scales(f"attempt {attempt}", commits) as scales:
+    settled = outlook(lab, experiment, attempt, candidate) != "open"
+    with lab.scales(series_of(lab, attempt, candidate), commits, replay=settled) as scales:
         try:
-            verdict, final = Referee(lab.rule, known, scales).judge(
-                number, lines, parent, tokens=tokens, may_vary=may_vary
-            )
+            verdict, final = _judge(lab, experiment, candidate, known, scales)
         except Crash as crash:
             outcome = experiment._with(status="crash", reason=str(crash))
             output, measured = crash.output, None
