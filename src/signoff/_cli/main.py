@@ -22,6 +22,7 @@ from signoff._cli import (
     steering,
     tasks,
     upkeep,
+    worker,
 )
 from signoff._cli.output import Chosen
 from signoff._core.errors import SignoffError, UsageError
@@ -39,6 +40,7 @@ for command in (
     *(running.demo, upkeep.init, upkeep.doctor, running.run, agent.agent),
     *(looking.status, looking.log, looking.show, looking.report, serve.serve, upkeep.verify, upkeep.merge),
     *(steering.approve, steering.reject, steering.answer, steering.tell, steering.stop, upkeep.gc),
+    worker.worker,
 ):
     app.command()(command)
 for part in (plan, research, harden, probe, mcp):
