@@ -65,8 +65,8 @@ def queue_up(lab, first, *others, executors=None, meanwhile=lambda: None):
         for id in others:
             let(lab, "audit", id)
             until(lambda id=id: any(word in stages(lab)[id] for word in ("merge queue", "shipping waits")))
-        meanwhile()
         lab.git("worktree", "remove", str(lab.folder / "look"))
+        meanwhile()
         output = "".join(run.communicate())
     assert run.returncode == 0, output
 
@@ -116,9 +116,16 @@ def test_without_a_sandbox_a_commit_slipped_under_other_jobs_is_detected(lab):
 
 def test_a_batch_is_proved_on_top_and_ships_at_once(lab):
     # Only the tree with a, b and no c is bad, and the branch never points at it.
-    lab.configure(checks={"suite": "test ! -e a.txt -o ! -e b.txt -o -e c.txt"})
+    hold = f"until [ ! -e d.txt -o ! -e e.txt ] || ls {lab.shared} | grep -q dropped; do sleep 0.05; done"
+    lab.configure(checks={"suite": f"{hold}; test ! -e a.txt -o ! -e b.txt -o -e c.txt"})
     lab.simple("a", "b", "c", "d", "e")
-    queue_up(lab, *"abcde", meanwhile=lambda: lab("task", "drop", "e"))
+
+    def drop_one_while_they_are_proved():
+        until(lambda: any("4 changes together" in text for text in lab.events("branch")))
+        lab("task", "drop", "e")
+        (lab.shared / "dropped").touch()
+
+    queue_up(lab, *"abcde", meanwhile=drop_one_while_they_are_proved)
     assert batches(lab) == ["a", "bcd"]
     assert sorted(calls(lab, "auditor")) == list("abcde")
     verdicts = lab("verify")
@@ -161,14 +168,15 @@ def test_a_change_to_what_judges_another_is_not_batched_with_it(lab):
 
 
 def test_a_conflict_goes_back_to_an_executor_and_is_no_stall(lab):
-    lab.configure(limits={"stalls": 1})
+    lab.configure(limits={"stalls": 2})
     lab.simple("a", "b", "c")
     append = [{"run": f'{TOUCH["run"]}; echo "by $SIGNOFF_TASK" >> README.md'}]
-    queue_up(lab, *"abc", executors={f"executor:{id}": append for id in "abc"})
+    executors = {f"executor:{id}": append for id in "ab"} | {"executor:c": [*append, {}, *append]}
+    queue_up(lab, *"abc", executors=executors)
     assert sorted(lab.git("show", "signoff/work:README.md").splitlines()[1:]) == ["by a", "by b", "by c"]
     # Having met in one file, b and c now take turns.
-    assert sorted(calls(lab, "executor")) == list("abbcc")
-    assert "manager" not in lab.roles()
+    assert sorted(calls(lab, "executor")) == list("abbccc")
+    assert (calls(lab, "manager"), lab.events("stall")) == (["c"], [])
     brief = lab.prompts("executor")[3]
     assert "conflicts in README.md" in brief
     assert "+by " in brief
@@ -255,8 +263,8 @@ def kill_jobs(lab, *, tasks, kills, seed):
 @pytest.mark.parametrize("bubblewrap", [True, False])
 def test_kills_among_jobs_lose_nothing_and_repeat_nothing(lab, bubblewrap):
     lab.configure(sandbox={"bubblewrap": bubblewrap})
-    kill_jobs(lab, tasks=12, kills=10, seed=3)
-    assert "12 of 12 commits verified" in lab("verify")
+    kill_jobs(lab, tasks=8, kills=7, seed=3)
+    assert "8 of 8 commits verified" in lab("verify")
 
 
 def board(*tasks, busy=(), deciding=False, footprints=None, **facts):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from signoff._agents.caller import Caller
 from signoff._agents.roster import Roster, problem_with
+from signoff._api import cluster
 from signoff._api.editing import sealed_paths
 from signoff._api.home import Home
 from signoff._checks.bench import Bench
@@ -54,6 +55,10 @@ def staff(home: Home, agent: str | None, config: Config | None = None) -> tuple[
     """Where and by whom a run would be done. Refuses agents that cannot start, or cannot be confined."""
     config = config or home.config()
     roster, site = Roster(config, home.repo.root, agent), Site(home.repo, config)
+    if config.cluster:  # The agents are the workers' to have, and only the checks run here.
+        cluster.require_extra()
+        require_confinement(site, ["the checks"])
+        return site, roster
     for member in roster.everyone():
         if problem := problem_with(member):
             raise UsageError(problem)
@@ -127,7 +132,8 @@ def conduct(
             journal.attempts.excuse_own_changes()
         site.sandbox.sealed = lambda: sealed_paths(home.repo, journal.board.hidden_commands())
         team = Team(journal, site, roster, Caller(journal, site, roster, pulse))
-        with on_interrupt(pulse.interrupt), _awake():
+        with on_interrupt(pulse.interrupt), _awake(), cluster.workers_of(site, journal, pulse) as workers:
+            team.caller.workers = workers
             with journal.transaction():
                 pulse.run = journal.runs.begin(
                     new_budget=enter(journal), rounds=rounds, usual_rounds=config.limits.rounds

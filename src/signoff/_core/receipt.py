@@ -91,6 +91,8 @@ class Receipt(Frozen):
     desktop: DesktopProof | None = None
     executor: str = ""
     auditor: str = ""
+    workers: tuple[str, ...] = ()
+    """In a cluster, where the task's agents ran. The checks ran on the coordinator."""
     gate: str = ""
     sandbox: Literal["bubblewrap", "none"]
     caveats: tuple[str, ...] = ()

@@ -42,6 +42,9 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
     proofs = [_proof(criterion, findings) for criterion in contract.criteria]
     if measured:
         proofs[0] = proofs[0]._with(proof="measured")
+    remote = [c.reply for c in shop.journal.calls.of(passed.task.id) if c.reply and c.reply.worker]
+    caveats = [finding.summary for finding in findings if finding.caveat]
+    caveats += [f"the worker {reply.worker} has no sandbox" for reply in remote if reply.unconfined]
     return Receipt(
         task=passed.task.id,
         parent=shop.store.real(parent),
@@ -60,9 +63,10 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         desktop=desktop.proof(shop, contract, attempt),
         executor=attempt.agent,
         auditor="".join(f.agent or "" for f in findings if f.check == "audit"),
+        workers=tuple(sorted({reply.worker for reply in remote if not reply.fault})),
         gate=passed.gate,
         sandbox=shop.bench.site.sandbox.name,
-        caveats=tuple(dict.fromkeys(finding.summary for finding in findings if finding.caveat)),
+        caveats=tuple(dict.fromkeys(caveats)),
     )
 
 
