@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from signoff._agents.backend import Backend, Launch, Order, Transcript, describe, events_in
-from signoff._core.config import AgentConfig
+from signoff._core.config import AgentConfig, McpServer
 from signoff._core.trace import Step, usage_of
 from signoff._journal.calls import Fault
 
@@ -62,7 +62,7 @@ def _compile(package: str) -> None:
 
 
 class Api(Backend):
-    streams_events = True
+    streams_events = takes_servers = True
 
     def variables(self, agent: AgentConfig) -> list[str]:
         for_servers = [name for server in agent.mcp.values() for name in server.env]
@@ -84,7 +84,12 @@ class Api(Backend):
         facts = {
             "agent": agent.model_dump(exclude_defaults=True),
             "tools": order.tools,
-            "keys": [*self.variables(agent), agent.api_key_env],
+            "servers": [s.model_dump(include=set(McpServer.model_fields)) for s in order.servers.values()],
+            "keys": [
+                *self.variables(agent),
+                agent.api_key_env,
+                *(n for s in order.servers.values() for n in s.env),
+            ],
             "pauses": [pause, 2 * pause],
             "seconds": order.limits.attempt_seconds,
         }

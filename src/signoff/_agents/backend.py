@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from signoff._core.config import AgentConfig, Limits
+from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.records import Usage
-from signoff._core.text import line
+from signoff._core.text import digest, line
 from signoff._core.trace import Step
 from signoff._journal.calls import Fault, FaultKind
 
@@ -27,6 +27,8 @@ class Order:
     writable: Sequence[Path] = ()
     """Outside its clone and its home, for a program that confines itself."""
     limits: Limits = field(default_factory=Limits)
+    servers: Mapping[str, McpServer] = field(default_factory=dict)
+    """Whose tools it gets, whatever `tools` says of its own."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Transcript:
                 thought=self.thought,
                 tool=tool,
                 arguments=arguments if isinstance(arguments, dict) else {"input": arguments},
-                result=result if isinstance(result, str) else json.dumps(result),
+                result=result if isinstance(result, str) else json.dumps(_without_images(result)),
                 failed=failed,
                 tokens_in=self.usage.tokens_in - before.tokens_in,
                 tokens_out=self.usage.tokens_out - before.tokens_out,
@@ -81,10 +83,33 @@ class Transcript:
         self.thought, self.activity = "", describe(tool, arguments)
 
 
+def _without_images(result: Any) -> Any:
+    match result:
+        case {"type": "image"}:
+            return f"[image {digest(json.dumps(result))[:8]}]"
+        case {"content": list(blocks)}:
+            return result | {"content": _without_images(blocks)}
+        case list():
+            return list(map(_without_images, result))
+    return result
+
+
+def servers_as_json(servers: Mapping[str, McpServer]) -> str:
+    """In the form that most MCP clients read."""
+    listed = {
+        name: {"type": "http", "url": server.url}
+        if server.url
+        else {"command": server.command[0], "args": server.command[1:]}
+        for name, server in servers.items()
+    }
+    return json.dumps({"mcpServers": listed})
+
+
 class Backend(Protocol):
     streams_events: bool
     tested: str | None = None
     """The version of its program that the conformance suite runs."""
+    takes_servers: bool = False
 
     def variables(self, agent: AgentConfig) -> list[str]:
         """Passed on from the user's environment."""

@@ -7,7 +7,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backend import Backend, Launch, Order, Transcript, describe, events_in, fault_for_status
+from signoff._agents.backend import (
+    Backend,
+    Launch,
+    Order,
+    Transcript,
+    describe,
+    events_in,
+    fault_for_status,
+    servers_as_json,
+)
 from signoff._core.config import AgentConfig
 from signoff._core.records import Usage
 from signoff._core.text import line
@@ -15,7 +24,7 @@ from signoff._journal.calls import Fault, FaultKind
 
 _FLAGS = [
     *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
-    *("--safe-mode", "--setting-sources", "", "--strict-mcp-config", "--permission-mode", "dontAsk"),
+    *("--setting-sources", "", "--strict-mcp-config", "--permission-mode", "dontAsk"),
 ]
 _TOOLS = {
     "none": ["--tools", ""],
@@ -27,7 +36,7 @@ _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 
 
 class Claude(Backend):
-    streams_events = True
+    streams_events = takes_servers = True
     tested = "2.1.358"
 
     def variables(self, agent: AgentConfig) -> list[str]:
@@ -46,6 +55,12 @@ class Claude(Backend):
     def launch(self, order: Order) -> Launch:
         agent = order.agent
         args = [*agent.command[1:], *_FLAGS, *_TOOLS[order.tools]]
+        if order.servers:
+            allowed = ",".join(f"mcp__{name}" for name in order.servers)
+            args += ["--mcp-config", servers_as_json(order.servers), "--allowedTools", allowed]
+        else:
+            # It would discard the servers. The other flags keep the clone's settings and hooks out as well.
+            args.append("--safe-mode")
         env = {
             "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from signoff._agents.backend import Backend, Launch, Order, Transcript, describe, events_in, fault_for_status
-from signoff._core.config import AgentConfig
+from signoff._core.config import AgentConfig, McpServer
 from signoff._core.records import Usage
 from signoff._core.text import line
 from signoff._journal.calls import Fault
@@ -34,7 +34,7 @@ _RESET = re.compile(r"try again at (?:(\w{3}) (\d+)\w*, (\d{4}) )?(\d+:\d+ [AP]M
 
 
 class Codex(Backend):
-    streams_events = True
+    streams_events = takes_servers = True
     tested = "0.177.3"
 
     def variables(self, agent: AgentConfig) -> list[str]:
@@ -63,6 +63,7 @@ class Codex(Backend):
         elif (usual := os.environ.get("OPENAI_API_KEY")) and not (order.home / _LOGIN).exists():
             # `codex exec` does not read OPENAI_API_KEY.
             env["CODEX_API_KEY"] = os.environ.get("CODEX_API_KEY") or usual
+        settings += [_server_setting(name, server) for name, server in order.servers.items()]
         args = [
             *agent.command[1:],
             *_FLAGS,
@@ -91,6 +92,19 @@ class Codex(Backend):
                 case {"type": "turn.failed", "error": {"message": str(message)}}:
                     transcript.finished = True
                     transcript.fault = _fault(message)
+
+
+def _server_setting(name: str, server: McpServer) -> str:
+    program = {"command": "".join(server.command[:1]), "args": server.command[1:], "env_vars": server.env}
+    fields = {
+        **({"url": server.url} if server.url else program),
+        "required": True,
+        "default_tools_approval_mode": "approve",
+        "startup_timeout_sec": 60,
+        "tool_timeout_sec": 300,
+    }
+    table = ",".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in fields.items())
+    return f"mcp_servers.{name}={{{table}}}"
 
 
 def _permissions(order: Order) -> list[str]:

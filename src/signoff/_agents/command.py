@@ -3,13 +3,14 @@
 import os
 from pathlib import Path
 
-from signoff._agents.backend import Backend, Launch, Order, Transcript
+from signoff._agents.backend import Backend, Launch, Order, Transcript, servers_as_json
 from signoff._core.config import AgentConfig
 from signoff._journal.calls import FaultKind
 
 
 class Command(Backend):
     streams_events = False
+    takes_servers = True
 
     def variables(self, agent: AgentConfig) -> list[str]:
         return []
@@ -33,8 +34,9 @@ class Command(Backend):
 
     def launch(self, order: Order) -> Launch:
         agent = order.agent
+        env = {"SIGNOFF_MODEL": agent.model, "SIGNOFF_MCP": order.servers and servers_as_json(order.servers)}
         return Launch(
-            [*agent.command[1:], *agent.args], {"SIGNOFF_MODEL": agent.model} if agent.model else {}
+            [*agent.command[1:], *agent.args], {name: str(value) for name, value in env.items() if value}
         )
 
     def read(self, output: str, transcript: Transcript) -> None:

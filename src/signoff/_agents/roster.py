@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from signoff._agents import BACKENDS
 from signoff._agents.api import model_problem
@@ -82,6 +83,26 @@ class Roster:
         self._agents = {role: [self.named(name) for name in names[role]] for role in ROLES}
         if roles.reviewer[:1] == tuple(auditor[:1]):
             raise UsageError("roles.reviewer must be another agent than the auditor")
+        for name, server in config.mcp.items():
+            for role in (*server.roles, *(["reviewer"] if "auditor" in server.roles else [])):
+                self.require_servers(cast(Role, role), f"the MCP server {name}")
+                if server.read_only and (
+                    others := [a for a in self._all_for(cast(Role, role)) if a.config.kind != "api"]
+                ):
+                    raise UsageError(
+                        f'mcp.{name}: read_only is only for kind = "api", which {others[0].name} is not'
+                    )
+
+    def _all_for(self, role: Role) -> list[Agent]:
+        return [link for agent in self._agents[role] for link in self.with_fallbacks(agent)]
+
+    def require_servers(self, role: Role, what: str) -> None:
+        for agent in self._all_for(role):
+            if not agent.backend.takes_servers:
+                able = ", ".join(kind for kind, backend in BACKENDS.items() if backend.takes_servers)
+                raise UsageError(
+                    f"the {role} {agent.name} cannot be given {what}: only these kinds of agent can: {able}"
+                )
 
     @staticmethod
     def _other(names: Sequence[str], than: str) -> tuple[str, ...]:
@@ -118,18 +139,20 @@ class Roster:
         if config.kind == "command" and not config.command:
             raise UsageError(f'agents.{base} needs a command, such as command = ["my-agent", "--yes"]')
         servers = {
-            key: server._with(command=self._anchored(server.command)) for key, server in config.mcp.items()
+            key: server._with(command=anchored(server.command, self._root))
+            for key, server in config.mcp.items()
         }
-        command = self._anchored(config.command)
+        command = anchored(config.command, self._root)
         return Agent(name, config._with(model=model or config.model, command=command, mcp=servers))
 
-    def _anchored(self, command: Sequence[str]) -> tuple[str, ...]:
-        """Take the agent's own program or script from the user's checkout, never from a candidate."""
-        words = [os.path.expanduser(word) for word in command]
-        for position, word in enumerate(words[:2]):
-            if (is_code(word) if position else "/" in word) and (self._root / word).is_file():
-                words[position] = str(self._root / word)
-        return tuple(words)
+
+def anchored(command: Sequence[str], root: Path) -> tuple[str, ...]:
+    """Take a command's own program or script from the user's checkout, never from a candidate."""
+    words = [os.path.expanduser(word) for word in command]
+    for position, word in enumerate(words[:2]):
+        if (is_code(word) if position else "/" in word) and (root / word).is_file():
+            words[position] = str(root / word)
+    return tuple(words)
 
 
 def problem_with(agent: Agent) -> str | None:

@@ -1,7 +1,8 @@
 """A scripted stand-in for a model, for the demo and the tests. It runs as a `command` agent.
 
 Its script is JSON: for "ROLE:TASK" or "ROLE", a list of turns, of which the last repeats. A turn may
-`write` files (null removes one), `run` a shell command, `say` text or JSON, and `exit` with a code.
+`write` files (null removes one), use the `desktop` with a list of tools and their arguments, `run` a shell
+command, `say` text or JSON, and `exit` with a code.
 """
 
 import json
@@ -9,6 +10,30 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
+
+
+def _use_desktop(calls: list[tuple[str, Any]]) -> None:
+    """As the least MCP client. The text of each answer goes to stderr."""
+    with subprocess.Popen(
+        [os.environ["SIGNOFF_DESKTOP"]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as server:
+
+        def send(method: str, **fields: Any) -> Any:
+            assert server.stdout
+            print(json.dumps({"jsonrpc": "2.0", "method": method, **fields}), file=server.stdin, flush=True)
+            return json.loads(server.stdout.readline())["result"] if "id" in fields else None
+
+        client = {"name": "scripted", "version": "1"}
+        send(
+            "initialize",
+            id=0,
+            params={"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client},
+        )
+        send("notifications/initialized")
+        for id, (tool, arguments) in enumerate(calls, 1):
+            answer = send("tools/call", id=id, params={"name": tool, "arguments": arguments})
+            print(answer["content"][0]["text"], file=sys.stderr, flush=True)
 
 
 def main() -> int:
@@ -22,6 +47,8 @@ def main() -> int:
         else:
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(text.encode())
+    if "desktop" in turn:
+        _use_desktop(turn["desktop"])
     if "run" in turn:
         subprocess.run(turn["run"], shell=True, check=False)
     reply = turn.get("say", "Scripted change")

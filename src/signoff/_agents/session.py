@@ -8,8 +8,11 @@ from typing import Any
 
 from signoff._agents import BACKENDS, logins
 from signoff._agents.backend import Order, Tools, Transcript, describe
-from signoff._agents.roster import Agent
+from signoff._agents.desktop import CallDesktop
+from signoff._agents.roster import Agent, anchored
+from signoff._core.config import McpServer
 from signoff._core.desktop import Desktop
+from signoff._core.desktop_tools import SERVER
 from signoff._core.records import Usage
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.text import clip, line, plain
@@ -30,6 +33,7 @@ class Session:
         self._site, self._call, self.job = site, call, job
         self._backend, self._workspace = BACKENDS[call.kind], site.workspace(call.workspace)
         self._transcript, self._read_to = Transcript(), 0
+        self._desktop = CallDesktop(site, self._workspace, job.folder)
 
     def start(
         self,
@@ -41,8 +45,15 @@ class Session:
         desktop: Desktop | None = None,
     ) -> None:
         site, workspace, backend, config = self._site, self._workspace, self._backend, agent.config
-        keys = inherited([*backend.variables(config), *config.env, *filter(None, [config.api_key_env])])
-        env = new_environment(workspace, for_network() | site.granted | keys)
+        desktop = desktop if tools == "edit" else None
+        tree = self._desktop.prepare(desktop)
+        tools = "none" if desktop and desktop.only else tools
+        servers = self._servers(tools, desktop)
+        for_servers = [name for server in servers.values() for name in server.env]
+        keys = inherited(
+            [*backend.variables(config), *config.env, *for_servers, *filter(None, [config.api_key_env])]
+        )
+        env = new_environment(workspace, for_network() | site.granted | keys, tree)
         home = Path(env["HOME"])
         workspace.set_note("lent", logins.lend(backend.logins(), home))
         granted = [
@@ -56,6 +67,7 @@ class Session:
             site.sandbox.confines,
             [*granted, workspace.cache],
             site.config.limits,
+            servers,
         )
         launch = backend.launch(order)
         facts = {
@@ -63,15 +75,18 @@ class Session:
             "TASK": self._call.task,
             "TURN": turn,
             "SCHEMA": schema and json.dumps(schema),
+            "DESKTOP": desktop and self._desktop.program,
         }
         env |= launch.env | {f"SIGNOFF_{name}": str(value) for name, value in facts.items() if value}
         argv = [agent.program or backend.program(config), *launch.args]
-        access = Access([*granted, *workspace.writable], network=True)
+        access = Access([*granted, tree, workspace.scratch, workspace.cache], network=True)
+        needs = [*argv, *launch.needs, *(word for server in servers.values() for word in server.command)]
+        needs += self._desktop.needs if desktop else []
         secrets = f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{site.secrets}"
         limits = site.config.limits
         spec = Spec(
-            site.sandbox.wrap(argv, workspace.tree, access, reachable(env, [*argv, *launch.needs])),
-            str(workspace.tree),
+            site.sandbox.wrap(argv, tree, access, reachable(env, needs)),
+            str(tree),
             env,
             limits.attempt_seconds,
             secrets,
@@ -81,7 +96,17 @@ class Session:
             start_seconds=_START_SECONDS if backend.streams_events and launch.speaks_first else None,
             final=launch.final,
         )
+        spec = self._desktop.around(spec, desktop) if desktop else spec
         self.job.start(spec, stdin=launch.escape(re.sub(secrets, "[masked]", prompt)))
+
+    def _servers(self, tools: Tools, desktop: Desktop | None) -> dict[str, McpServer]:
+        """An agent that is to have no tools of its own gets none from the user's servers either."""
+        own = {SERVER: McpServer(command=(str(self._desktop.program),))} if desktop else {}
+        return own | {
+            name: server._with(command=anchored(server.command, self._site.repo.root))
+            for name, server in self._site.config.mcp.items()
+            if self._call.role in server.roles and tools != "none"
+        }
 
     def follow(self) -> str:
         """Read new output, end a call that goes round in circles, and say what the agent is doing."""
@@ -109,12 +134,16 @@ class Session:
         has_files = not self._call.workspace.startswith("desk") and self.job.began
         if has_files and not (workspace.folder / "index").exists():
             fault, has_files = Fault(kind="lost", message="its clone was deleted"), False
+        tree, desktop = self._desktop.conclude(workspace.snapshot()) if has_files else (None, None)
+        if desktop and desktop.problem and not (fault and fault.kind == "loop"):
+            fault = Fault(kind="failed", message=desktop.problem)
         return Reply(
             agent=self._call.agent,
             text=plain(clip(self._transcript.text, MAX_REPLY)).strip(),
             fault=fault,
             usage=priced(self._transcript, self._transcript.model or self._call.model),
-            tree=workspace.snapshot() if has_files else None,
+            tree=tree,
+            desktop=desktop,
             moved_refs=has_files and workspace.refs_moved(),
         )
 

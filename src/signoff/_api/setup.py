@@ -17,6 +17,7 @@ from signoff._core.config import FILE_NAME, ROLES, Config
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.stacks import detect_stack
 from signoff._core.text import some
+from signoff._host.desktop.setting import desktop_problem
 from signoff._host.git import OLDEST_VERSION, Git
 from signoff._host.site import Site
 from signoff._journal import Journal
@@ -99,6 +100,7 @@ def doctor(home: Home, *, live: bool = False) -> Iterator[Diagnosis]:
     yield Diagnosis(
         subject="sandbox", state="ok" if confines else "warning", detail="bubblewrap" if confines else weaker
     )
+    yield _desktop(home)
     try:
         yield from _agents(home, config, site, live)
     except UsageError as error:
@@ -107,6 +109,15 @@ def doctor(home: Home, *, live: bool = False) -> Iterator[Diagnosis]:
         yield _suite(home, site)
     except SignoffError as error:
         yield Diagnosis(subject="suite", state="warning", detail=f"not tried: {error}")
+
+
+def _desktop(home: Home) -> Diagnosis:
+    if not (problem := desktop_problem()):
+        return Diagnosis(subject="desktop", state="ok", detail="Xvfb, openbox and xdotool")
+    board = home.reading().board
+    if waiting := [task.id for task in board.open() if board.contract(task).desktop]:
+        return Diagnosis(subject="desktop", state="problem", detail=f"for {some(waiting)}, {problem}")
+    return Diagnosis(subject="desktop", state="ok", detail=f"no task asks for one; {problem}")
 
 
 def _agents(home: Home, config: Config, site: Site, live: bool) -> Iterator[Diagnosis]:

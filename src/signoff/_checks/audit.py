@@ -19,11 +19,13 @@ def audit_by(role: Role, team: Team, task: Task, *, key: str, claim: str) -> Che
     name = "audit" if role == "auditor" else "review"
 
     def check(case: Case) -> Iterator[Finding]:
+        shown, logs = team.exhibits(task, case.candidate) if case.contract.desktop else (case.candidate, [])
+
         def accept(audit: Audit, agent: str) -> list[Finding]:
             _require_answers(case, audit)
             if audit.process == "unsure" and not case.contract.process:
                 audit = audit.model_copy(update={"process": None})
-            return findings_of(name, audit, agent, case.bench, case.candidate)
+            return findings_of(name, audit, agent, case.bench, shown)
 
         variables = team.about(task, case.contract) | {
             "base": case.base[:12],
@@ -31,6 +33,7 @@ def audit_by(role: Role, team: Team, task: Task, *, key: str, claim: str) -> Che
             "diff": clip(case.bench.store.diff(case.base, case.candidate), MAX_DIFF),
             "findings": [finding for finding in case.findings if finding.check != "audit"],
             "claim": claim,
+            "desktop_logs": logs,
         }
         try:
             yield from team.ask(
@@ -40,7 +43,7 @@ def audit_by(role: Role, team: Team, task: Task, *, key: str, claim: str) -> Che
                 variables=variables,
                 answer=Audit,
                 accept=accept,
-                commit=case.candidate,
+                commit=shown,
                 task=task.id,
             )
         except NoUsableReply as error:

@@ -8,6 +8,7 @@ from signoff._cli.account import print_tasks, usage
 from signoff._cli.output import indented, say
 from signoff._cli.steps import print_trace
 from signoff._core.contract import Contract
+from signoff._core.desktop import FOLDER, LOG
 from signoff._core.records import Finding
 from signoff._core.text import clip, line
 from signoff._core.trace import Trace
@@ -36,11 +37,15 @@ def print_detail(detail: TaskDetail, trace_of: Callable[[str], Trace]) -> None:
         for proof in receipt.criteria:
             say(f"  {proof.proof:<8} {proof.id}  {proof.text or 'a hidden check'}", proof.proof)
         say(f"  Gate {receipt.gate}. Sandbox: {receipt.sandbox}.")
+        for logged in receipt.desktop.logs if receipt.desktop else ():
+            say(f"  Action log with SHA-256 {logged}")
     if detail.calls:
         say(f"\nCalls: {usage(detail.spent)}", bold=True)
         for call in detail.calls:
             log = call.log if os.path.exists(call.log) else "log removed"
             say(f"  {call.id}, {call.role} ({call.agent}): {log}")
+            if os.path.exists(actions := os.path.join(call.log, FOLDER, LOG)):
+                say(f"    Its actions on the desktop, beside their screenshots: {actions}")
             trace = trace_of(call.id) if call in detail.calls[-_TRACED_CALLS:] else None
             if trace and any(step.tool for step in trace.trace):
                 print_trace(trace, last=_TRACED_STEPS, indent=4)

@@ -23,8 +23,20 @@ def mcp(
         Path, typer.Option(exists=True, file_okay=False, help="The project's folder.")
     ] = Path(),
     agent: Annotated[str | None, typer.Option(help="For runs, if signoff.toml names no agent.")] = None,
+    desktop: Annotated[bool, typer.Option("--desktop", help="Serve a private desktop instead.")] = False,
+    apps: Annotated[
+        list[str] | None,
+        typer.Option("--app", metavar="CMD", help="An application for that desktop. May be repeated."),
+    ] = None,
 ) -> None:
-    """Serve the board to another agent, over MCP on stdin and stdout."""
+    """Serve the board, or a desktop, to another agent, over MCP on stdin and stdout."""
+    if desktop:
+        from signoff._api.desktop import serve
+
+        serve(project.resolve(), apps or ())
+        return
+    if apps:
+        raise typer.BadParameter("--app needs --desktop")
     from signoff._mcp.board import Board
 
     Board(lambda: signoff.Project(project, branch=Chosen.branch), agent).serve()

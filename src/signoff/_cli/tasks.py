@@ -40,6 +40,14 @@ Docs = Annotated[
 ]
 Process = Annotated[list[str] | None, _many("--process", "TEXT", "A rule on how the work must be done.")]
 Labels = Annotated[list[str] | None, _many("--label", "LABEL", "In a cluster: what its worker must have.")]
+Desktop = Annotated[
+    list[str] | None,
+    _many("--desktop", "CMD", "An application to start on a private desktop for the executor."),
+]
+DesktopOnly = Annotated[
+    bool | None,
+    typer.Option("--desktop-only/--no-desktop-only", help="Only those applications may change files."),
+]
 Problem = Annotated[str | None, typer.Option(metavar="TEXT", help="What is wrong or wanted, in full.")]
 LaneOption = Annotated[
     Lane | None, typer.Option("--lane", case_sensitive=False, help="Who must approve. Default: auto.")
@@ -62,6 +70,8 @@ def add(
     doc: Docs = None,
     process: Process = None,
     label: Labels = None,
+    desktop: Desktop = None,
+    desktop_only: DesktopOnly = None,
     problem: Problem = None,
     lane: LaneOption = None,
     keep_green: KeepGreen = None,
@@ -72,7 +82,16 @@ def add(
 
     criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
     lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
-    contract = composed(None, title=title, problem=problem, keep_green=keep_green, **criteria, **lists)
+    contract = composed(
+        None,
+        title=title,
+        problem=problem,
+        keep_green=keep_green,
+        desktop=desktop,
+        desktop_only=desktop_only,
+        **criteria,
+        **lists,
+    )
     task = open_project().add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
     _print(task, as_json)
 
@@ -90,6 +109,8 @@ def edit(
     doc: Docs = None,
     process: Process = None,
     label: Labels = None,
+    desktop: Desktop = None,
+    desktop_only: DesktopOnly = None,
     problem: Problem = None,
     lane: LaneOption = None,
     keep_green: KeepGreen = None,
@@ -102,7 +123,16 @@ def edit(
     old = project.show(id).contract
     criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
     lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
-    new = composed(old, title=title, problem=problem, keep_green=keep_green, **criteria, **lists)
+    new = composed(
+        old,
+        title=title,
+        problem=problem,
+        keep_green=keep_green,
+        desktop=desktop,
+        desktop_only=desktop_only,
+        **criteria,
+        **lists,
+    )
     after = None if after is None else list(filter(None, after))
     _print(
         project.edit_task(id, None if new == old else new, after=after, lane=lane.value if lane else None),

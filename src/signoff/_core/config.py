@@ -1,9 +1,11 @@
 """The settings of `signoff.toml`."""
 
+import re
 import tomllib
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PositiveFloat,
@@ -42,7 +44,7 @@ Role = Literal[
 ROLES: tuple[Role, ...] = get_args(Role)
 
 _FOR_THE_BUILT_IN = set(
-    "instructions protocol mode steps context_tokens reply_tokens irreversible mcp".split()
+    "instructions protocol mode steps context_tokens reply_tokens irreversible mcp images".split()
 )
 _lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
@@ -64,6 +66,26 @@ class McpServer(Table):
         return self
 
 
+class RoleServer(McpServer):
+    """A server for whichever agent plays one of `roles`."""
+
+    roles: Annotated[
+        tuple[
+            Annotated[
+                Literal["executor", "auditor", "examiner", "researcher", "red", "green", "refactor"], _lowered
+            ],
+            ...,
+        ],
+        listed,
+    ] = ("executor",)
+
+
+def _server_name(name: str) -> str:
+    if name == "desktop" or not re.fullmatch(r"[\w-]{1,32}", name, re.A):
+        raise ValueError('a name has up to 32 letters, digits, `_` and `-`, and is not "desktop"')
+    return name
+
+
 class AgentConfig(Table):
     kind: Annotated[str, StringConstraints(to_lower=True)]
     model: str | None = None
@@ -81,6 +103,7 @@ class AgentConfig(Table):
     steps: PositiveInt = 100
     context_tokens: PositiveInt = 100_000
     reply_tokens: PositiveInt | None = None
+    images: bool = True
     irreversible: Names = ()
     mcp: dict[str, McpServer] = Field(default_factory=dict)
 
@@ -158,6 +181,7 @@ class SandboxConfig(Table):
 class Config(Table):
     agents: dict[str, AgentConfig] = Field(default_factory=dict)
     roles: Roles = Roles()
+    mcp: dict[Annotated[str, AfterValidator(_server_name)], RoleServer] = Field(default_factory=dict)
     checks: Checks = Checks()
     limits: Limits = Limits()
     lanes: Lanes = Lanes()

@@ -153,6 +153,10 @@ def weakenings(old: Contract, new: Contract) -> list[str]:
         lost.append("no longer needs a check that fails first")
     if set(old.desktop) - set(new.desktop):
         lost.append("drops or changes an application")
-    if old.desktop_only and (not new.desktop_only or set(new.desktop) - set(old.desktop)):
+    if loosens_desktop(old, new):
         lost.append("lets more than its applications change files")
     return lost
+
+
+def loosens_desktop(old: Contract, new: Contract) -> bool:
+    return old.desktop_only and not (new.desktop_only and set(new.desktop) <= set(old.desktop))

@@ -1,8 +1,9 @@
 """What signoff records of the work on a desktop."""
 
+import contextlib
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from signoff._core.contract import Contract
 from signoff._core.model import Frozen
@@ -38,8 +39,17 @@ class DesktopAction(Frozen):
     failed: bool = False
     repeats: int = 0
     """From the third on, how many times it has left the screen as it was."""
-    screen: str | None = None
+    screen: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}\.png$")
     """The screenshot after it: a PNG file beside the log, named by the start of its SHA-256."""
+
+
+def actions_in(log: bytes) -> list[DesktopAction]:
+    """A kill may have cut the last line short."""
+    actions = []
+    for row in log.splitlines():
+        with contextlib.suppress(ValidationError):
+            actions.append(DesktopAction.model_validate_json(row))
+    return actions
 
 
 class DesktopUse(Frozen):
@@ -51,7 +61,7 @@ class DesktopUse(Frozen):
     problem: str = ""
     """A stall, or an application that did not start."""
     foreign: tuple[str, ...] = ()
-    """Files that the agent changed itself, where only the applications may."""
+    """Files that the agent changed itself, where only the applications may; or the action log."""
 
 
 class DesktopProof(Frozen):

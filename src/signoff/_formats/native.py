@@ -22,9 +22,10 @@ _LISTS = {
     "scope": "scope",
     "may-change": "may_change",
     "doc": "docs",
+    "desktop": "desktop",
     "label": "labels",
 }
-_AS_CODE = ("scope", "may-change", "doc")
+_AS_CODE = ("scope", "may-change", "doc", "desktop")
 _ADVICE = "Edit it freely, and load it with `signoff task import`. A task is known by its id."
 
 
@@ -100,6 +101,7 @@ def card_node(card: Card) -> Node:
         "lane": card.lane if card.lane != "auto" else "",
         "after": ", ".join(card.after),
         "keep-green": "yes" if contract.keep_green else "",
+        "desktop-only": "yes" if contract.desktop_only else "",
         "problem": contract.problem,
         "interface": contract.interface,
     }
@@ -123,7 +125,8 @@ def _criterion_node(criterion: Criterion, covers: tuple[str, ...]) -> Node:
 def read_card(node: Node) -> Card:
     for check in node.all("check"):
         raise check.error("a Check must be indented under a `- Criterion:`")
-    node.allow(f"status reason phase lane after keep-green problem interface criterion {' '.join(_LISTS)}")
+    lists = " ".join(_LISTS)
+    node.allow(f"status reason phase lane after keep-green desktop-only problem interface criterion {lists}")
     for child in node.children:
         child.allow("check covers hidden examined file" if child.key == "criterion" else "")
     criteria = {f"c{number}": child for number, child in enumerate(node.all("criterion"), 1)}
@@ -132,6 +135,7 @@ def read_card(node: Node) -> Card:
         "problem": node.one("problem"),
         "interface": node.one("interface"),
         "keep_green": node.flag("keep-green"),
+        "desktop_only": node.flag("desktop-only"),
         "criteria": [_read_criterion(id, child) for id, child in criteria.items()],
         **{name: node.values(key) for key, name in _LISTS.items()},
     }

@@ -51,20 +51,26 @@ def for_network(*, registries: bool = False) -> dict[str, str]:
     return _matching(_PROXIES) | (_matching(_REGISTRIES) if registries else {})
 
 
-def new_environment(workspace: Workspace, granted: Mapping[str, str]) -> dict[str, str]:
-    """Empty the workspace's scratch folder, and return the variables for one process in it."""
-    scratch = fresh(workspace.scratch)
+def new_environment(
+    workspace: Workspace, granted: Mapping[str, str], tree: Path | None = None
+) -> dict[str, str]:
+    """Empty the workspace's scratch folder, and return the variables for one process in it, or in `tree`."""
+    env = in_scratch(fresh(workspace.scratch), workspace.cache, tree or workspace.tree, granted)
+    return env | {"SIGNOFF_CHECKOUT": str(workspace.store.repo.root)}
+
+
+def in_scratch(scratch: Path, cache: Path, tree: Path, granted: Mapping[str, str]) -> dict[str, str]:
     for name in ("home", "tmp", "bin", "reports"):
         (scratch / name).mkdir()
     shutil.copytree(_HOOKS, scratch / "hooks", ignore=shutil.ignore_patterns("__pycache__", "__init__.py"))
     toolchains = {name: os.environ.get(name, str(Path.home() / path)) for name, path in _TOOLCHAINS.items()}
-    own_tools = [str(workspace.tree / folder / "bin") for folder in (".venv", "venv")]
+    own_tools = [str(tree / folder / "bin") for folder in (".venv", "venv")]
     return {
         "LANG": "C.UTF-8",
         **_matching(_PASSED),
         **{name: path for name, path in toolchains.items() if os.path.isdir(path)},
         **granted,
-        **{name: str(workspace.cache / folder) for name, folder in _CACHES.items()},
+        **{name: str(cache / folder) for name, folder in _CACHES.items()},
         "PATH": os.pathsep.join([str(scratch / "bin"), *own_tools, *os.get_exec_path()]),
         "PYTHONPATH": os.pathsep.join([str(scratch / "hooks"), *_python_path()]),
         "HOME": str(scratch / "home"),
@@ -72,8 +78,7 @@ def new_environment(workspace: Workspace, granted: Mapping[str, str]) -> dict[st
         "CI": "true",
         "NO_COLOR": "1",
         "TERM": "dumb",
-        "SIGNOFF_CHECKOUT": str(workspace.store.repo.root),
-        "SIGNOFF_CLONE": str(workspace.tree),
+        "SIGNOFF_CLONE": str(tree),
     }
 
 

@@ -133,11 +133,15 @@ class Board:
         may_change: Texts = None,
         lane: Lane = "auto",
         keep_green: bool = False,
+        desktop: Texts = None,
+        desktop_only: bool = False,
     ) -> str:
         """Add a task. `checks` are shell commands, of which one must fail today; `criteria` are judged by the
-        auditor. `may_change` frees existing tests. `keep_green` marks a refactor.
+        auditor. `may_change` frees existing tests. `keep_green` marks a refactor. `desktop` are commands that
+        start applications on a private display; with `desktop_only`, only they may change files.
         """
         terms: dict[str, Any] = {"problem": problem, "scope": scope, "may_change": may_change}
+        terms |= {"desktop": desktop, "desktop_only": desktop_only}
         contract = composed(
             None, title=title, checks=checks, criteria=criteria, keep_green=keep_green, **terms
         )

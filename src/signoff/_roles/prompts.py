@@ -43,6 +43,8 @@ def contract_text(contract: Contract) -> str:
         "Interface": contract.interface,
         "Criteria": criteria,
         "Required process": contract.process,
+        "Desktop"
+        + (" (only these applications may change files)" if contract.desktop_only else ""): contract.desktop,
         "Non-goals": contract.non_goals,
         "Scope (apart from tests, only these paths may change)": contract.scope,
         "Existing tests and runner files that may change": contract.may_change,

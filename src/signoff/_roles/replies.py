@@ -5,7 +5,18 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
-from signoff._core.contract import Command, Contract, Criterion, Glob, Lane, Sentence, TaskId, Title, TreePath
+from signoff._core.contract import (
+    MAX_APPS,
+    Command,
+    Contract,
+    Criterion,
+    Glob,
+    Lane,
+    Sentence,
+    TaskId,
+    Title,
+    TreePath,
+)
 from signoff._core.text import last_json_object, line
 
 MAX_CLAIMED_COMMANDS = 5
@@ -133,6 +144,8 @@ class Terms(Answer):
     may_change: list[Glob] = Field(default_factory=list)
     docs: list[TreePath] = Field(default_factory=list)
     keep_green: bool = False
+    desktop: list[Command] = Field(default_factory=list, max_length=MAX_APPS)
+    desktop_only: bool = False
 
     def applied_to(self, contract: Contract) -> Contract:
         """The contract with the fields that the reply gave."""

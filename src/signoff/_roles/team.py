@@ -19,6 +19,7 @@ from signoff._core.text import clip, digest, last_json_object, line
 from signoff._host.site import Site
 from signoff._journal import Journal
 from signoff._journal.calls import Reply
+from signoff._roles.exhibits import desktop_calls, with_exhibits
 from signoff._roles.prompts import MAX_DOCS, MAX_INTENT, Prompts
 from signoff._roles.replies import Answer, Survey, schema_of
 
@@ -67,6 +68,11 @@ class Team:
             "intent": self.intent(task.goal, task.id),
             "lessons": self._journal.lessons.relevant(subject, task.id),
         }
+
+    def exhibits(self, task: Task, candidate: str) -> tuple[str, list[str]]:
+        """The candidate with the record of the desktop work that made it, if any, and the logs' paths."""
+        made = [attempt for attempt in self._journal.attempts.of(task.id) if attempt.candidate == candidate]
+        return with_exhibits(self._store, candidate, desktop_calls(self._journal, made[-1]) if made else [])
 
     def execute(
         self,

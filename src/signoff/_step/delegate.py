@@ -6,7 +6,7 @@ from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import clip
 from signoff._roles.replies import Claim
-from signoff._step import setback
+from signoff._step import desktop, setback
 from signoff._step.workshop import Workshop
 
 _MAX_CLAIM = 20_000
@@ -24,7 +24,9 @@ def begin(shop: Workshop, task: Task) -> Attempt:
         last and last.id > standing.since and not standing.afresh and causes <= shop.recipe.worth_continuing
     )
     start = None
-    if last and last.candidate and (unaudited or promising):
+    # Work under other terms may not have gone through the applications.
+    unbound = last and last.version != task.version and shop.journal.board.contract(task).desktop_only
+    if last and last.candidate and (unaudited or promising) and not unbound:
         start, _ = shop.store.rebase(last.candidate, base=last.base, onto=base)
     with shop.journal.transaction():
         shop.journal.runs.charge_round(task.id)
@@ -36,6 +38,8 @@ def begin(shop: Workshop, task: Task) -> Attempt:
 
 def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
     store, recipe, locked = shop.store, shop.recipe, locked_files(contract)
+
+    desktop.require(shop, task, contract)
 
     def variables() -> dict[str, Any]:
         return ({} if recipe.blind else _brief(shop, task, contract, attempt)) | recipe.brief(task, attempt)
@@ -64,12 +68,14 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
             claim=clip(reply.text, _MAX_CLAIM),
             agent=reply.agent,
         )
+        stalled = reply.fault and reply.fault.kind == "loop"
+        if contract.desktop and (refused := desktop.refusal(shop, attempt, reply)):
+            stall = reply.desktop.problem if reply.desktop and stalled else None
+            return setback.fail(shop, task, attempt, [refused], stall=stall)
         if reply.fault:
             summary = setback.FAULTS[reply.fault.kind]
             failure = Finding(check="executor", outcome="error", summary=summary, output=reply.fault.message)
-            return setback.fail(
-                shop, task, attempt, [failure], stall=summary if reply.fault.kind == "loop" else None
-            )
+            return setback.fail(shop, task, attempt, [failure], stall=summary if stalled else None)
         if claim.blocked or claim.question:
             return setback.hand_back(shop, task, attempt, claim)
         return shop.journal.attempts.update(attempt, stage="proving")

@@ -2,11 +2,72 @@
 
 from signoff._core.contract import Contract
 from signoff._core.desktop import DesktopProof
-from signoff._core.records import Attempt
+from signoff._core.errors import Halt, UsageError
+from signoff._core.records import Attempt, Finding, Task
+from signoff._core.text import some
+from signoff._host.desktop.setting import desktop_problem
+from signoff._journal.calls import Reply
+from signoff._roles.exhibits import desktop_calls
 from signoff._step.workshop import Workshop
+
+
+def require(shop: Workshop, task: Task, contract: Contract) -> None:
+    """Stop the run before anything is paid for a task whose executor can have no desktop."""
+    if not contract.desktop:
+        return
+    try:
+        shop.team.roster.require_servers(shop.recipe.role, "a desktop")
+    except UsageError as error:
+        raise Halt("error", f"{task.id} cannot be done: {error}") from error
+    # In a cluster, the desktop is on a worker.
+    if not shop.config.cluster and (problem := desktop_problem()):
+        raise Halt("error", f"{task.id} cannot be done: {problem}")
+
+
+def _refused(summary: str) -> Finding:
+    return Finding(check="desktop", outcome="fail", summary=summary)
+
+
+def refusal(shop: Workshop, attempt: Attempt, reply: Reply) -> Finding | None:
+    """What the desktop has against an attempt, whatever its files are like."""
+    uses = [call.reply.desktop for call in desktop_calls(shop.journal, attempt) if call.reply]
+    if foreign := sorted({path for use in uses if use for path in use.foreign}):
+        return _refused(
+            f"the executor changed {some(foreign)} itself, and not through the application; "
+            "use only the desktop tools"
+        )
+    if reply.desktop and reply.desktop.problem:
+        stalled = reply.fault and reply.fault.kind == "loop"
+        return _refused(f"{'the attempt stalled: ' if stalled else ''}{reply.desktop.problem}")
+    return None
+
+
+def from_outside(contract: Contract) -> Finding | None:
+    summary = "only the task's applications may change files, and they run only in `signoff run`"
+    return _refused(summary) if contract.desktop_only else None
+
+
+def bypassed(shop: Workshop, task: Task, contract: Contract) -> Finding | None:
+    """For a task whose checks pass with no work: an agent may have had it done under another task's name."""
+    board = shop.journal.board
+    tasks = board.all() if contract.desktop_only else []
+    later = tasks[next((n for n, other in enumerate(tasks) if other.id == task.id), 0) :]
+    free = [
+        other.id
+        for other in later
+        if other.status == "done"
+        and not board.stated_by_user(other.id)
+        and not board.contract(other).desktop_only
+    ]
+    summary = (
+        f"its checks already pass, perhaps through {some(free)}, which was not bound to its applications"
+    )
+    return _refused(summary) if free else None
 
 
 def proof(shop: Workshop, contract: Contract, attempt: Attempt) -> DesktopProof | None:
     if not contract.desktop:
         return None
-    return DesktopProof(apps=contract.desktop, only=contract.desktop_only)
+    calls = desktop_calls(shop.journal, attempt)
+    logs = tuple(call.reply.desktop.log for call in calls if call.reply and call.reply.desktop)
+    return DesktopProof(apps=contract.desktop, only=contract.desktop_only, logs=logs)

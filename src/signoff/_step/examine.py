@@ -14,12 +14,15 @@ from signoff._core.records import Task
 from signoff._core.text import count
 from signoff._roles.replies import Exam
 from signoff._roles.team import BadReply, NoUsableReply
+from signoff._step import desktop
 from signoff._step.workshop import Workshop
 
 
 def examine(shop: Workshop, task: Task) -> Task:
     """The task, under a contract that holds the examiner's tests if it wrote any."""
     journal, contract = shop.journal, shop.journal.board.contract(task)
+    if not journal.leases.submitted(task.id):
+        desktop.require(shop, task, contract)
     key = f"exam:{task.id}:{task.version}"
     if commanded(contract) or contract.keep_green or not shop.config.checks.examiner or journal.recall(key):
         return task

@@ -11,7 +11,7 @@ from signoff._host.site import Site
 from signoff._host.workspace import Workspace
 from signoff._journal.leases import Lease
 from signoff._roles.replies import Claim
-from signoff._step import setback
+from signoff._step import desktop, setback
 from signoff._step.workshop import Workshop
 
 _OUTSIDE = "outside:"
@@ -46,6 +46,8 @@ def take_in(shop: Workshop, task: Task, contract: Contract, lease: Lease) -> Att
         )
         if claim.blocked or claim.question:
             return setback.hand_back(shop, task, attempt, claim)
+        if refused := desktop.from_outside(contract):
+            return setback.fail(shop, task, attempt, [refused])
         if conflicts:
             summary = f"the branch moved, and the change conflicts in {some(conflicts)}; claim the task again"
             return setback.fail(

@@ -4,7 +4,7 @@ from signoff._checks import red
 from signoff._checks.case import Case
 from signoff._core.contract import Contract
 from signoff._core.records import Task
-from signoff._step import setback
+from signoff._step import desktop, setback
 from signoff._step.confirm import finish_without_work, holds_already
 from signoff._step.workshop import Workshop
 
@@ -22,6 +22,9 @@ def red_gate(shop: Workshop, task: Task, contract: Contract) -> bool:
         if not journal.attempts.of(task.id):
             journal.attempts.report(reds, task=task.id)
         return True
+    if found and (refused := desktop.bypassed(shop, task, contract)):
+        setback.refuse_dispatch(shop, task, [refused])
+        return False
     if (found or journal.board.standing(task.id).split) and _confirm_already_done(shop, task, case):
         return False
     if found:

@@ -64,6 +64,8 @@ class TaskFields(_Body):
     process: list[str] | None = None
     labels: list[str] | None = None
     keep_green: bool | None = None
+    desktop: list[str] | None = None
+    desktop_only: bool | None = None
     after: list[str] | None = None
     lane: Lane | None = None
 

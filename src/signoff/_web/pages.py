@@ -3,8 +3,9 @@
 from typing import Annotated, get_args
 
 from fastapi import APIRouter, Query
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, Response
 
+from signoff._api import desktop
 from signoff._api.evidence import Stream
 from signoff._core.errors import UsageError
 from signoff._core.records import CLOSED, Task, TaskStatus
@@ -67,7 +68,16 @@ def task(here: Here, id: str, attempt: int | None = None) -> HTMLResponse:
         detail = project.show(id)
         number = len(detail.attempts) if attempt is None else attempt
         diff = detail.diff if number == len(detail.attempts) else project.diff(detail.task.id, number)
-        return here.page("task", detail=detail, number=number, diff=diff, alive=project.is_running())
+        films = desktop.films(project._home, detail.task.id, number)
+        return here.page(
+            "task", detail=detail, number=number, diff=diff, films=films, alive=project.is_running()
+        )
+
+
+@router.get("/screens/{call}/{name}")
+def screenshot(here: Here, call: str, name: str) -> Response:
+    with here.project() as project:
+        return Response(desktop.screenshot(project._home, call, name), media_type="image/png")
 
 
 @router.get("/edit")

@@ -1,15 +1,18 @@
 """What the model is shown of a run, within a budget. Nothing is dropped without a marker."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from signoff._agents.react.memory import Entry
+from signoff._agents.react.tool import Picture
 from signoff._core.errors import Halt
 
 _FRAME = 60
 """Bytes that a provider spends on a message besides its text."""
 _MARKER = 200
+_IMAGE_TOKENS, _MOST_IMAGES = 1600, 3
 _AFTER_DROPPING = 0.7
 """Dropping more than is needed keeps the start of the prompt the same, and cached, for many steps."""
 
@@ -20,6 +23,7 @@ class Turn:
 
     entries: list[Entry]
     results: list[str]
+    images: list[Picture]
 
 
 def size(text: str) -> int:
@@ -31,6 +35,7 @@ class Context:
         self.tokens, self._bytes_a_token = tokens, 3.0
         self._first_result = self._first_step = 0
         self._last_size = 0
+        self._pictured: Counter[int] = Counter()
 
     @property
     def room(self) -> int:
@@ -55,6 +60,12 @@ class Context:
                 f"and the context holds {self.tokens:,}; see context_tokens",
             )
         kept = [entry for entry in entries if entry.step.number >= self._first_step]
+        # The newest images are shown, in up to half of the room.
+        each = int(_IMAGE_TOKENS * self._bytes_a_token)
+        newest = [(entry.position, image) for entry in reversed(kept) for image in reversed(entry.images)]
+        images = newest[: min(_MOST_IMAGES, room // 2 // each)][::-1]
+        self._pictured = Counter(position for position, _ in images)
+        pinned, room = pinned + each * len(images), room - each * len(images)
         used = sum(size(entry.reply) + size(self._shown(entry, room)) for entry in kept)
         if used > room:
             used = self._drop(kept, used, room)
@@ -65,7 +76,14 @@ class Context:
             f"[Steps up to {self._first_step - 1} were dropped to save room. Do not guess what they held: "
             "`recall` lists them, and `recall` with step=N shows one in full.]"
         )
-        turns = [Turn(group, [self._shown(entry, room) for entry in group]) for group in replies]
+        turns = [
+            Turn(
+                group,
+                [self._shown(entry, room) for entry in group],
+                [image for entry in group for position, image in images if position == entry.position],
+            )
+            for group in replies
+        ]
         return marker if self._first_step else "", turns
 
     def _drop(self, kept: list[Entry], used: int, room: int) -> int:
@@ -95,6 +113,10 @@ class Context:
         return size(entry.reply) + size(self._shown(entry, room))
 
     def _shown(self, entry: Entry, room: int) -> str:
+        left_out = len(entry.images) > self._pictured[entry.position]
+        return self._text(entry, room) + ("\n[Only the newest images are shown.]" if left_out else "")
+
+    def _text(self, entry: Entry, room: int) -> str:
         result, number = entry.step.result or "", entry.step.number
         if len(result) <= _MARKER:
             return result + entry.warning

@@ -1,11 +1,13 @@
 """Two ways to talk about tools: the provider's own tool calls, and plain text for models that have none."""
 
+import base64
 import json
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
@@ -98,7 +100,15 @@ class ToolCalls:
             else UserPromptPart(result)
             for entry, result in zip(turn.entries, turn.results, strict=True)
         ]
-        return [*ModelMessagesTypeAdapter.validate_json(f"[{turn.entries[0].reply}]"), ModelRequest(parts)]
+        return [
+            *ModelMessagesTypeAdapter.validate_json(f"[{turn.entries[0].reply}]"),
+            ModelRequest([*parts, *_pictures(turn)]),
+        ]
+
+
+def _pictures(turn: Turn) -> list[UserPromptPart]:
+    images = [BinaryContent(base64.b64decode(data), media_type=kind) for kind, data in turn.images]
+    return [UserPromptPart(["The images of those results:", *images])] if images else []
 
 
 _FORM = """To use a tool, reply in exactly this form, and then stop:
@@ -162,7 +172,7 @@ class Text:
 
     def replay(self, turn: Turn) -> list[ModelMessage]:
         reply = ModelResponse([TextPart(turn.entries[0].reply or "(nothing)")])
-        return [reply, ModelRequest([UserPromptPart(f"Result:\n{turn.results[0]}")])]
+        return [reply, ModelRequest([UserPromptPart(f"Result:\n{turn.results[0]}"), *_pictures(turn)])]
 
 
 def _shape(tool: Tool) -> str:

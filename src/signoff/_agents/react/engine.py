@@ -45,6 +45,8 @@ class Engine:
     confirm: bool = False
     read_only: bool = False
     """Of a server's tools, only those that it marks read-only are offered."""
+    granted: Sequence[McpServer] = ()
+    """Servers that were given to this very role, so that their own marks hold no tool back."""
     unattended: bool = False
     """Nobody can approve, so irreversible tools are not offered."""
     pauses: Sequence[float] = (1, 2, 4, 8)
@@ -114,6 +116,8 @@ class Engine:
 
             def execute(tool: Tool, step: Step) -> Outcome:
                 outcome = tool._call(step.arguments, portal)
+                if outcome.images and not config.images:
+                    outcome = replace(outcome, text=f"{outcome.text}\n[It cannot be shown.]", images=())
                 return replace(outcome, text=self._masked(outcome.text))
 
             standing = config.instructions and f"The user's standing instructions:\n{config.instructions}"
@@ -156,12 +160,15 @@ class Engine:
         return {name: tool for name, tool in found.items() if not (tool.irreversible and self.unattended)}
 
     def _served(self, portal: "BlockingPortal", stack: ExitStack) -> Iterator[Tool]:
-        for server in (*self.tools, *self.config.mcp.values()):
+        for server in (*self.granted, *self.tools, *self.config.mcp.values()):
             if isinstance(server, McpServer):
                 from signoff._agents.react.servers import connected
 
-                limited = server._with(read_only=server.read_only or self.read_only)
-                yield from stack.enter_context(connected(limited, portal))
+                whole = server in self.granted
+                limited = server._with(read_only=server.read_only or (self.read_only and not whole))
+                for tool in stack.enter_context(connected(limited, portal)):
+                    tool.irreversible &= not whole
+                    yield tool
 
     def _masked(self, text: str) -> str:
         keys = inherited(filter(None, (self.config.api_key_env, *Api().variables(self.config))))

@@ -1,6 +1,8 @@
 """The tools that read and change files, none of which reaches outside one folder."""
 
+import base64
 import difflib
+import mimetypes
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +11,7 @@ from pathlib import Path
 import regex
 from pathspec import GitIgnoreSpec
 
-from signoff._agents.react.tool import Miss, Tool
+from signoff._agents.react.tool import IMAGE_TYPES, MAX_IMAGE, Miss, Outcome, Tool
 from signoff._core.text import count, line
 from signoff._host.folders import read_regular
 from signoff._host.repo import LITTER
@@ -29,8 +31,12 @@ class Files:
         looking = [Tool(self.read), Tool(self.search), Tool(self.list_, name="list")]
         return looking + ([Tool(self.edit), Tool(self.write)] if writing else [])
 
-    def read(self, path: str, start: int = 1, lines: int = _LINES) -> str:
-        """Read a text file, with line numbers. `start` is the first line to show."""
+    def read(self, path: str, start: int = 1, lines: int = _LINES) -> str | Outcome:
+        """Read a text file, with line numbers, or look at a picture. `start` is the first line to show."""
+        if (kind := mimetypes.guess_type(path)[0]) in IMAGE_TYPES:
+            data = read_regular(self._existing(path), MAX_IMAGE + 1) or b""
+            if len(data) <= MAX_IMAGE and data.startswith((b"\x89PNG", b"\xff\xd8", b"GIF8", b"RIFF")):
+                return Outcome(f"[image {path}]", images=((kind, base64.b64encode(data).decode()),))
         rows = self._text(path).removeprefix("\ufeff").removesuffix("\n").split("\n")
         if rows == [""]:
             return f"{path} is empty."

@@ -76,7 +76,8 @@ class Loop:
     def _conclude(self, entry: Entry, outcome: Outcome, repeats: Repeats) -> None:
         step = outcome.applied_to(entry.step)
         verdict = repeats.judge(step)
-        self.run.update(entry, state="ended", step=step, warning=_WARNING if verdict != "fine" else "")
+        warning = _WARNING if verdict != "fine" else ""
+        self.run.update(entry, state="ended", step=step, warning=warning, images=outcome.images)
         self.listener(step._with(result=f"{step.result}{_WARNING}") if verdict == "warn" else step)
         if verdict == "stuck":
             what = line(action_of(step)) if step.tool else "a reply that cannot be used"

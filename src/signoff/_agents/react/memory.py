@@ -42,6 +42,8 @@ class Entry(Frozen):
     """Why the call cannot be made: it is malformed, or the user refused it."""
     warning: str = ""
     ran: bool = False
+    images: tuple[tuple[str, str], ...] = ()
+    """That came with the result: each a media type, and the data in base64."""
 
 
 class Memory(Sqlite):

@@ -5,16 +5,16 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeGuard
 
 from anyio.from_thread import BlockingPortal
 from mcp import Client, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 
-from signoff._agents.react.tool import MAX_RESULT, Outcome, Tool
+from signoff._agents.react.tool import IMAGE_TYPES, MAX_IMAGE, MAX_RESULT, Outcome, Tool
 from signoff._core.config import McpServer
 from signoff._core.errors import Halt
-from signoff._core.text import clip, line
+from signoff._core.text import clip, digest, line
 
 _SECONDS = 300
 
@@ -64,7 +64,9 @@ def _tool(client: Client, offered: types.Tool) -> Tool:
     async def call(**arguments: Any) -> Outcome:
         result = await client.call_tool(offered.name, arguments)
         text = "\n".join(map(_text, result.content)) or str(result.structured_content or "")
-        return Outcome(clip(text.strip(), MAX_RESULT) or "The server answered with nothing.", result.is_error)
+        images = tuple((block.mime_type, block.data) for block in result.content if _is_picture(block))
+        text = clip(text.strip(), MAX_RESULT) or "The server answered with nothing."
+        return Outcome(text, result.is_error, images=images)
 
     name = re.sub(r"[^A-Za-z0-9_-]", "_", offered.name)[:64]
     tool = Tool._with_schema(call, name, offered.description or name, offered.input_schema)
@@ -73,7 +75,17 @@ def _tool(client: Client, offered: types.Tool) -> Tool:
     return tool
 
 
+def _is_picture(block: types.ContentBlock) -> TypeGuard[types.ImageContent]:
+    return (
+        isinstance(block, types.ImageContent)
+        and block.mime_type in IMAGE_TYPES
+        and len(block.data) * 3 // 4 <= MAX_IMAGE
+    )
+
+
 def _text(block: types.ContentBlock) -> str:
+    if _is_picture(block):
+        return f"[image {digest(block.data)[:8]}]"
     if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
         return block.resource.text
     if isinstance(block, types.ResourceLink):

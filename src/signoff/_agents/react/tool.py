@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
 
 MAX_RESULT = 200_000
+MAX_IMAGE = 3_500_000
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+Picture = tuple[str, str]
+"""A media type, and the data in base64."""
 
 
 class Miss(Exception):
@@ -31,6 +36,7 @@ class Outcome:
     failed: bool = False
     usage: Usage | None = None
     """What another agent spent on it."""
+    images: tuple[Picture, ...] = ()
 
     def applied_to(self, step: Step) -> Step:
         spent = [step, Step(number=0, **self.usage.model_dump())] if self.usage else [step]

@@ -13,7 +13,7 @@ from signoff._agents.react.files import Files
 from signoff._agents.react.memory import Memory
 from signoff._agents.react.shell import shell_tool
 from signoff._agents.react.tool import Tool
-from signoff._core.config import AgentConfig, Limits
+from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.errors import UsageError
 from signoff._core.secrets import KEY_PATTERN
 from signoff._core.text import clip
@@ -57,6 +57,7 @@ def main() -> None:
         Memory(None),
         Limits(idle_seconds=order["seconds"]),
         read_only=access != "edit",
+        granted=[McpServer.model_validate(server) for server in order["servers"]],
         unattended=True,
         pauses=order["pauses"],
         on_note=lambda text: _emit("wait", text=text),

@@ -1,0 +1,107 @@
+"""The desktop of one call: what the applications and the agent each get, and what is kept of their work.
+
+The applications work in the call's clone. Where only they may change it, the agent works in a copy.
+"""
+
+import hashlib
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from signoff._core.contract import matches
+from signoff._core.desktop import FOLDER, LOG, Desktop, DesktopUse, actions_in
+from signoff._core.errors import Halt
+from signoff._host.desktop.plan import PLAN, Plan, Report, report_file
+from signoff._host.desktop.setting import desktop_problem, setting_for
+from signoff._host.environment import for_network, new_environment
+from signoff._host.folders import fresh
+from signoff._host.jobs import Spec
+from signoff._host.sandbox import Access
+from signoff._host.site import Site
+from signoff._host.workspace import Workspace
+
+_LITTER = (".~lock.*#", "lu*.tmp", "*~", ".#*", "\\#*#", ".*.sw?", "*.kate-swp", ".goutputstream-*", "~$*")
+_MAX_FOREIGN = 100
+
+
+def _python(module: str) -> list[str]:
+    """Isolated, so that no file of the clone can stand in for one of signoff's modules."""
+    path = [folder for folder in sys.path if os.path.isabs(folder)]
+    code = f"import sys; sys.path[:] = {path!a}; from signoff._host.desktop.{module} import main; main()"
+    return [sys.executable, "-I", "-c", code]
+
+
+class CallDesktop:
+    def __init__(self, site: Site, workspace: Workspace, folder: Path) -> None:
+        """`folder` is the call's."""
+        self._site, self._clone, self._folder = site, workspace, folder
+        self._side = site.workspace(f"{workspace.name}/desktop")
+        """Its scratch folder is the applications' home, and its tree is the agent's copy."""
+        self.program = workspace.scratch / "bin" / "signoff-desktop"
+        """In the agent's sandbox: the MCP server."""
+        self.needs = [sys.executable, *sys.path]
+
+    def prepare(self, desktop: Desktop | None) -> Path:
+        """Return the folder in which the agent works."""
+        if desktop is None:
+            if self._clone.note("desktop"):
+                self._clone.set_note("desktop", [])
+            return self._clone.tree
+        if problem := desktop_problem():
+            raise Halt("error", problem)
+        before = self._site.store.commit(self._clone.snapshot(), [])
+        self._clone.set_note("desktop", [before, "only" if desktop.only else "mixed"])
+        if desktop.only:
+            self._side.check_out(before)
+        return self._side.tree if desktop.only else self._clone.tree
+
+    def around(self, agent: Spec, desktop: Desktop) -> Spec:
+        """The agent's process, under a keeper that gives it the desktop."""
+        site, clone, side, socket = self._site, self._clone, self._side, self._clone.scratch / "desktop.sock"
+        self.program.write_text(f"#!/bin/sh\nexec {shlex.join([*_python('server'), str(socket)])}\n")
+        self.program.chmod(0o755)
+        env = new_environment(side, for_network() | site.granted, clone.tree)
+        access = Access([clone.tree, side.scratch, fresh(side.cache)], network=True)
+        plan = Plan(
+            setting=setting_for(desktop.apps, site.sandbox, clone.tree, access, env),
+            agent=tuple(agent.argv),
+            socket=socket,
+            call=self._folder,
+            secrets=agent.secrets,
+            take_turns=desktop.only and not site.sandbox.confines,
+            owner=os.getpid(),
+        )
+        return replace(
+            agent,
+            argv=_python("keeper"),
+            env={**agent.env, PLAN: plan.model_dump_json()},
+            contained=False,
+            start_seconds=agent.start_seconds and 2 * agent.start_seconds,
+        )
+
+    def conclude(self, tree: str) -> tuple[str, DesktopUse | None]:
+        """The clone's files without the applications' litter, and what became of the desktop, if any."""
+        if not (noted := self._clone.note("desktop")):
+            return tree, None
+        store, before, only, file = self._site.store, noted[0], noted[1] == "only", report_file(self._folder)
+        report = Report.model_validate_json(file.read_bytes()) if file.exists() else None
+        foreign: Sequence[str] = report.foreign if report else ()
+        if only and not self._site.sandbox.confines and (foreign or not report):
+            # Nobody can vouch for these files.
+            tree = store.tree(before)
+        if only:
+            foreign = sorted({*foreign, *(edit.path for edit in store.edits(before, self._side.snapshot()))})
+        litter = [e.path for e in store.edits(before, tree) if not e.old and matches(_LITTER, e.path)]
+        log = self._folder / FOLDER / LOG
+        logged = log.read_bytes() if log.exists() else b""
+        if report and report.log not in ("", hashlib.sha256(logged).hexdigest()):
+            foreign = ["the action log", *foreign]
+        return store.tree(store.vary(store.commit(tree, []), dict.fromkeys(litter))), DesktopUse(
+            log=hashlib.sha256(logged).hexdigest(),
+            actions=sum(action.tool not in ("start", "end") for action in actions_in(logged)),
+            problem=report.problem if report else "",
+            foreign=tuple(path.encode(errors="replace").decode() for path in foreign[:_MAX_FOREIGN]),
+        )

@@ -1,0 +1,91 @@
+"""A desktop on its own, for any MCP client; and the action logs of a board's calls."""
+
+import contextlib
+import hashlib
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from signoff._api.home import Home
+from signoff._core.contract import MAX_APPS
+from signoff._core.desktop import FOLDER, LOG, DesktopAction, actions_in
+from signoff._core.desktop_tools import Answer
+from signoff._core.errors import UsageError
+from signoff._core.model import Frozen
+from signoff._core.text import line
+from signoff._host.desktop.setting import desktop_problem, setting_for
+from signoff._host.environment import for_network, in_scratch
+from signoff._host.folders import read_regular
+from signoff._host.repo import Repo
+from signoff._host.sandbox import Access, Sandbox
+from signoff._roles.exhibits import desktop_calls
+
+_LARGEST = 50_000_000
+
+
+class Film(Frozen):
+    call: str
+    actions: tuple[DesktopAction, ...]
+    """Empty once `gc` has removed them."""
+    altered: bool
+    """The log no longer has the hash that was recorded."""
+
+
+def films(home: Home, task: str, number: int) -> list[Film]:
+    """The desktop work behind a task's attempt, oldest first, with that of a call which is still at work."""
+    journal, found = home.reading(), []
+    for attempt in journal.attempts.of(task)[max(number - 1, 0) : max(number, 0)]:
+        at_work = [call for call in journal.calls.tries(f"executor:{attempt.id}") if not call.reply]
+        for call in (*desktop_calls(journal, attempt), *at_work):
+            log = read_regular(home.repo.call_folder(call.id) / FOLDER / LOG, _LARGEST) or b""
+            use = call.reply.desktop if call.reply else None
+            altered = bool(log and use and hashlib.sha256(log).hexdigest() != use.log)
+            if log or use:
+                found.append(Film(call=f"call-{call.id}", actions=tuple(actions_in(log)), altered=altered))
+    return found
+
+
+def screenshot(home: Home, call: str, name: str) -> bytes:
+    number = re.fullmatch(r"[0-9a-f]{32}\.png", name) and re.fullmatch(r"call-([0-9]{1,18})", call)
+    png = number and read_regular(home.repo.call_folder(int(number[1])) / FOLDER / name, _LARGEST)
+    if not png:
+        raise UsageError(f"there is no screenshot {line(f'{call}/{name}')!r}, or `gc` removed it")
+    return png
+
+
+def serve(folder: Path, apps: Sequence[str]) -> None:
+    """Serve the tools of a new desktop on stdio until the client goes. Its applications work in `folder`."""
+    from signoff._host.desktop.display import DesktopError, Display
+    from signoff._host.desktop.tools import Tools
+
+    if problem := desktop_problem():
+        raise UsageError(problem)
+    if len(apps) > MAX_APPS or not all(map(str.strip, apps)):
+        raise UsageError(f"give up to {MAX_APPS} applications, each as a command")
+    home = Home(Repo.find(folder))
+    with tempfile.TemporaryDirectory(prefix="signoff-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
+        env = in_scratch(scratch, scratch / "cache", folder, for_network())
+        frozen = [path for path in (folder / ".git", home.config_file) if path.exists()]
+        access = Access([folder, scratch], network=True, frozen=frozen)
+        setting = setting_for(apps, Sandbox(home.repo, home.config()), folder, access, env)
+        with contextlib.closing(Display(setting)) as display:
+            from signoff._host.desktop import server
+
+            tools, starting = Tools(display), True
+
+            def use(tool: str, arguments: dict[str, Any]) -> Answer:
+                """A client gives a server little time to start, so it is the first call that waits."""
+                nonlocal starting
+                if starting:
+                    starting = False
+                    try:
+                        display.await_apps()
+                        display.settle()
+                    except DesktopError as error:
+                        return Answer(str(error), failed=True)
+                return tools.use(tool, arguments)
+
+            server.serve(use)

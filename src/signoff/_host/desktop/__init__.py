@@ -1,0 +1,1 @@
+"""A private display with applications on it, and the tools that work it."""
