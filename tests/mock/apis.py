@@ -93,6 +93,10 @@ def _codex_call(step):
         patch = f"*** Begin Patch\n{files}*** End Patch"
         code = f"apply_patch({json.dumps(patch)})"
     script = f"text(await tools.{code})"
+    if step.get("tool", "").startswith("mcp__"):
+        script = (
+            f'for (const c of (await tools.{code}).content) (c.type == "image" ? image(c) : text(c.text))'
+        )
     return {"type": "custom_tool_call", "name": "exec", "namespace": "functions", "input": script}
 
 

@@ -25,7 +25,9 @@ from signoff._roles.exhibits import desktop_calls
 _LARGEST = 50_000_000
 
 
-class Film(Frozen):
+class ActionLog(Frozen):
+    """What one call did on its desktop."""
+
     call: str
     actions: tuple[DesktopAction, ...]
     """Empty once `gc` has removed them."""
@@ -33,7 +35,7 @@ class Film(Frozen):
     """The log no longer has the hash that was recorded."""
 
 
-def films(home: Home, task: str, number: int) -> list[Film]:
+def action_logs(home: Home, task: str, number: int) -> list[ActionLog]:
     """The desktop work behind a task's attempt, oldest first, with that of a call which is still at work."""
     journal, found = home.reading(), []
     for attempt in journal.attempts.of(task)[max(number - 1, 0) : max(number, 0)]:
@@ -43,7 +45,9 @@ def films(home: Home, task: str, number: int) -> list[Film]:
             use = call.reply.desktop if call.reply else None
             altered = bool(log and use and hashlib.sha256(log).hexdigest() != use.log)
             if log or use:
-                found.append(Film(call=f"call-{call.id}", actions=tuple(actions_in(log)), altered=altered))
+                found.append(
+                    ActionLog(call=f"call-{call.id}", actions=tuple(actions_in(log)), altered=altered)
+                )
     return found
 
 

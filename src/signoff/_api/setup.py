@@ -128,6 +128,11 @@ def _agents(home: Home, config: Config, site: Site, live: bool) -> Iterator[Diag
         yield Diagnosis(subject="agents", state="warning", detail=detail)
     cast = [] if uncast else roster.everyone()
     agents = list({agent.name: agent for agent in (*cast, *map(roster.named, config.agents))}.values())
+    if config.cluster:
+        from signoff._api.cluster import diagnose
+
+        yield from diagnose(site, cast or agents)
+        return
     for agent in agents:
         roles: list[str] = [role for role in ROLES if agent in cast and agent in roster.ladder(role)]
         what = agent.config.model if agent.config.kind == "api" else agent.program

@@ -12,6 +12,7 @@ from signoff._api.probing import Probes
 from signoff._api.research import Research
 from signoff._api.research_views import Results
 from signoff._core.errors import UsageError
+from signoff._core.study import in_order
 from signoff._host.folders import read_regular
 from signoff._probes.records import ProbeRun
 from signoff._web.layout import Scale, in_columns
@@ -42,6 +43,7 @@ def research(here: Here, tag: str | None = None) -> HTMLResponse:
         results=results,
         tags=tags,
         tag=study.tag,
+        all=[e._with(place=place) for place, e in enumerate(in_order(results.experiments))],
         x=Scale(0, max(len(results.experiments) - 1, 1), 120, 940),
         y=_value_scale(results),
         lineage=in_columns(parents, (168, 70), (36, 20)),

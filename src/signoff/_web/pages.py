@@ -68,7 +68,7 @@ def task(here: Here, id: str, attempt: int | None = None) -> HTMLResponse:
         detail = project.show(id)
         number = len(detail.attempts) if attempt is None else attempt
         diff = detail.diff if number == len(detail.attempts) else project.diff(detail.task.id, number)
-        films = desktop.films(project._home, detail.task.id, number)
+        films = desktop.action_logs(project._home, detail.task.id, number)
         return here.page(
             "task", detail=detail, number=number, diff=diff, films=films, alive=project.is_running()
         )
