@@ -35,10 +35,11 @@ class ActionLog(Frozen):
     """The log no longer has the hash that was recorded."""
 
 
-def action_logs(home: Home, task: str, number: int) -> list[ActionLog]:
+def action_logs(home: Home, task: str, number: int | None) -> list[ActionLog]:
     """The desktop work behind a task's attempt, oldest first, with that of a call which is still at work."""
     journal, found = home.reading(), []
-    for attempt in journal.attempts.of(task)[max(number - 1, 0) : max(number, 0)]:
+    attempts = journal.attempts.of(journal.board.get(task).id)
+    for attempt in attempts[-1:] if number is None else attempts[max(number - 1, 0) : max(number, 0)]:
         at_work = [call for call in journal.calls.tries(f"executor:{attempt.id}") if not call.reply]
         for call in (*desktop_calls(journal, attempt), *at_work):
             log = read_regular(home.repo.call_folder(call.id) / FOLDER / LOG, _LARGEST) or b""
