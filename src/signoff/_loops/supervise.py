@@ -1,6 +1,15 @@
 """The supervisor's turn, at the top of the ladder. It may amend a contract, but never on its own word."""
 
-from signoff._core.contract import MAX_CONTRACT, Contract, Criterion, hash_of, settled, size_of, weakenings
+from signoff._core.contract import (
+    MAX_CONTRACT,
+    Contract,
+    Criterion,
+    hash_of,
+    loosens_desktop,
+    settled,
+    size_of,
+    weakenings,
+)
 from signoff._core.errors import UsageError
 from signoff._core.records import Task
 from signoff._core.text import line
@@ -77,6 +86,8 @@ def _objection(shop: Workshop, task: Task, contract: Contract, amendment: Amend)
     stated = shop.journal.board.stated_by_user(task.id)
     if stated and (lost := weakenings(stated, proposed)):
         return f"the contract is yours, and this {', '.join(lost)}"
+    if loosens_desktop(contract, proposed):
+        return "only you can let more than its applications change files"
     try:
         audit = shop.team.ask(
             "auditor",
