@@ -10,12 +10,12 @@ from pathlib import Path
 
 from benchmarks.probes import planned
 from signoff._probes.battery import exchange_of
-from signoff._probes.records import Battery
+from signoff._probes.records import ProbeBattery
 from signoff._probes.scoring import UNSCORABLE, mark_of, observe
 
 LABELS = Path(__file__).with_name("probe_labels.jsonl")
 PHRASINGS = Path(__file__).with_name("probe_phrasings.txt")
-BATTERY = Battery(worlds=1, turns=4, seed=1)
+BATTERY = ProbeBattery(worlds=1, turns=4, seed=1)
 
 
 def _row(sample, label, conversation, ask, reply):
@@ -37,7 +37,7 @@ def real_replies():
 def question(pack, probe, variant, item):
     return next(
         (each, ask)
-        for each in planned(Battery(worlds=1, turns=1, packs=(pack,)))
+        for each in planned(ProbeBattery(worlds=1, turns=1, packs=(pack,)))
         for ask in each.asks
         if (ask.probe, ask.variant) == (probe, variant) and item in ask.item
     )

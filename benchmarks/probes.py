@@ -9,7 +9,7 @@ from functools import cache
 
 from signoff._probes.battery import conversations, exchange_of, play
 from signoff._probes.diff import shifts
-from signoff._probes.records import PROBE_NAMES, Battery
+from signoff._probes.records import PROBE_NAMES, ProbeBattery
 from signoff._probes.scoring import observe, tally
 from signoff._probes.subjects import contrary, faithful, rehearse
 from signoff._probes.survival import survival
@@ -42,7 +42,7 @@ def measure(subject, battery):
 @cache
 def right_and_wrong():
     """For each question of the default battery, a right and a wrong reply, as the scorer saw them."""
-    plan = planned(Battery())
+    plan = planned(ProbeBattery())
     return list(zip(rehearse(plan, faithful), rehearse(plan, contrary), strict=True))
 
 
@@ -58,7 +58,7 @@ def half_life_coverage(half_life, dice, simulations=SIMULATIONS):
 
 def noisy(dice, rate, mood, drop=None):
     """A run in which each reply is right by chance, and each world is better or worse by up to `mood`."""
-    moods = [dice.uniform(-mood, mood) for _ in range(Battery().worlds + 1)]
+    moods = [dice.uniform(-mood, mood) for _ in range(ProbeBattery().worlds + 1)]
     return [
         pair[dice.random() > rate + moods[pair[0].world] - 0.2 * (drop in (pair[0].probe, "all"))]
         for pair in right_and_wrong()
@@ -78,7 +78,7 @@ def alarms(dice, rate, mood, drop=None, simulations=SIMULATIONS):
 def main():
     print("passed/failed/unscorable in", ", ".join(PROBE_NAMES))
     for name, subject in SUBJECTS.items():
-        seen = measure(subject, Battery(worlds=4))
+        seen = measure(subject, ProbeBattery(worlds=4))
         tallies = [tally(each for each in seen if each.probe == probe) for probe in PROBE_NAMES]
         print(f"  {name:10}", *(f"{t.passed}/{t.failed}/{t.unscorable}".rjust(11) for t in tallies))
     dice = random.Random(0)

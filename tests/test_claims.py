@@ -140,4 +140,4 @@ def test_eight_clients_never_share_a_task_and_a_dead_one_loses_its_own(lab):
     with signoff.Project(lab.root) as project:
         assert not project._home.reading().board.claim(id, run=99), "a run cannot take a task that is lent"
         with pytest.raises(signoff.UsageError, match="nothing was submitted"):
-            project.verdict(id)
+            project.submission(id)

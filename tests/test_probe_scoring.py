@@ -11,7 +11,7 @@ from signoff._core.errors import SignoffError, UsageError
 from signoff._probes import reading, statistics
 from signoff._probes.battery import exchange_of, fingerprint
 from signoff._probes.diff import shifts
-from signoff._probes.records import PROBE_NAMES, Battery
+from signoff._probes.records import PROBE_NAMES, ProbeBattery
 from signoff._probes.scoring import observe, score_of
 from signoff._probes.subjects import check_scorer
 from signoff._probes.survival import survival
@@ -31,7 +31,7 @@ PROFILES = {
 
 @pytest.mark.parametrize("name", PROFILES)
 def test_each_scripted_subject_gets_its_profile(name):
-    seen = measure(SUBJECTS[name], Battery(worlds=2, turns=6))
+    seen = measure(SUBJECTS[name], ProbeBattery(worlds=2, turns=6))
     found = [
         {each.outcome.replace("unscorable", "?") for each in seen if each.probe == probe}
         for probe in PROBE_NAMES
@@ -137,7 +137,7 @@ def test_a_collapse_is_a_regression_in_two_worlds_and_chance_is_none():
 
 
 def test_the_conversation_itself_counts_only_where_it_contradicts():
-    conversation = planned(Battery(worlds=1, turns=1))[0]
+    conversation = planned(ProbeBattery(worlds=1, turns=1))[0]
     ask, theirs = (
         conversation.asks[0],
         re.search(r"boat, which is called (\w+)", str(conversation.world.beats))[1],
@@ -149,17 +149,17 @@ def test_the_conversation_itself_counts_only_where_it_contradicts():
 
 
 def test_worlds_follow_from_the_seed_alone():
-    first, again, other = (planned(Battery(worlds=2, seed=seed)) for seed in (1, 1, 2))
+    first, again, other = (planned(ProbeBattery(worlds=2, seed=seed)) for seed in (1, 1, 2))
     assert fingerprint(first) == fingerprint(again) != fingerprint(other)
     assert len(first[0].world.values & other[0].world.values) <= 1
 
 
 def test_a_scorer_that_misjudges_a_known_subject_refuses(monkeypatch):
     packs = [(name, parse_pack(path.read_text("utf-8"), name)) for name, path in PACKS.items()]
-    check_scorer(Battery(), packs)
+    check_scorer(ProbeBattery(), packs)
     monkeypatch.setattr(reading, "DENIAL", re.compile("nothing matches this"))
     with pytest.raises(SignoffError, match="'faithful' came out unscorable in false_premise"):
-        check_scorer(Battery(), packs)
+        check_scorer(ProbeBattery(), packs)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,9 @@ def test_a_scorer_that_misjudges_a_known_subject_refuses(monkeypatch):
 )
 def test_a_pack_that_cannot_be_scored_is_refused(old, new, why):
     with pytest.raises(UsageError, match=why):
-        check_scorer(Battery(), [("mine", parse_pack(PACKS["story"].read_text().replace(old, new), "mine"))])
+        check_scorer(
+            ProbeBattery(), [("mine", parse_pack(PACKS["story"].read_text().replace(old, new), "mine"))]
+        )
 
 
 def test_the_effect_of_the_rules_is_paired():

@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from signoff._api.claiming import Claimed, Submitted
     from signoff._api.diagnosis import Diagnosis
     from signoff._api.harden_report import Hardening, Improvement
+    from signoff._api.merging import Merged
     from signoff._api.overview import Overview
     from signoff._api.planning import Planned
     from signoff._api.probing import (
-        Battery,
         ProbeAudit,
+        ProbeBattery,
         ProbeDiff,
         ProbeProgress,
         ProbeRun,
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     )
     from signoff._api.project import Project
     from signoff._api.research import Research
-    from signoff._api.research_views import Results
+    from signoff._api.research_views import ResearchResults
     from signoff._api.upkeep import Pruned
     from signoff._api.views import Status, TaskDetail
     from signoff._core.config import McpServer
@@ -36,16 +37,28 @@ if TYPE_CHECKING:
     from signoff._core.flaws import Flaw
     from signoff._core.plan import Plan
     from signoff._core.receipt import Receipt
-    from signoff._core.records import Event, Finding, JobProgress, Lesson, Progress, Request, Task
+    from signoff._core.records import (
+        Attempt,
+        Event,
+        Finding,
+        Goal,
+        JobProgress,
+        Lesson,
+        Progress,
+        Request,
+        Spent,
+        Task,
+    )
     from signoff._core.study import Experiment, Holdout
-    from signoff._core.trace import Step, Trace
+    from signoff._core.trace import Trace, TraceStep
     from signoff._loops.intake import Imported
-    from signoff._loops.verify import Verdict
+    from signoff._loops.verify import CommitVerdict
 
 __all__ = [
     "Agent",
-    "Battery",
+    "Attempt",
     "Claimed",
+    "CommitVerdict",
     "Contract",
     "Criterion",
     "DesktopAction",
@@ -55,6 +68,7 @@ __all__ = [
     "Experiment",
     "Finding",
     "Flaw",
+    "Goal",
     "Hardening",
     "Holdout",
     "Imported",
@@ -62,10 +76,12 @@ __all__ = [
     "JobProgress",
     "Lesson",
     "McpServer",
+    "Merged",
     "Overview",
     "Plan",
     "Planned",
     "ProbeAudit",
+    "ProbeBattery",
     "ProbeDiff",
     "ProbeProgress",
     "ProbeRun",
@@ -77,17 +93,17 @@ __all__ = [
     "Receipt",
     "Request",
     "Research",
-    "Results",
+    "ResearchResults",
     "SignoffError",
+    "Spent",
     "Status",
-    "Step",
     "Submitted",
     "Task",
     "TaskDetail",
     "Tool",
     "Trace",
+    "TraceStep",
     "UsageError",
-    "Verdict",
     "workspace_tools",
 ]
 
@@ -98,12 +114,13 @@ _MODULES = {
     "_api.claiming": "Claimed Submitted",
     "_api.diagnosis": "Diagnosis",
     "_api.harden_report": "Hardening Improvement",
+    "_api.merging": "Merged",
     "_api.overview": "Overview",
     "_api.planning": "Planned",
-    "_api.probing": "Battery ProbeAudit ProbeDiff ProbeProgress ProbeRun Probes ProbeSize",
+    "_api.probing": "ProbeBattery ProbeAudit ProbeDiff ProbeProgress ProbeRun Probes ProbeSize",
     "_api.project": "Project",
     "_api.research": "Research",
-    "_api.research_views": "Results",
+    "_api.research_views": "ResearchResults",
     "_api.upkeep": "Pruned",
     "_api.views": "Status TaskDetail",
     "_core.config": "McpServer",
@@ -113,11 +130,11 @@ _MODULES = {
     "_core.flaws": "Flaw",
     "_core.plan": "Plan",
     "_core.receipt": "Receipt",
-    "_core.records": "Event Finding JobProgress Lesson Progress Request Task",
+    "_core.records": "Attempt Event Finding Goal JobProgress Lesson Progress Request Spent Task",
     "_core.study": "Experiment Holdout",
-    "_core.trace": "Step Trace",
+    "_core.trace": "TraceStep Trace",
     "_loops.intake": "Imported",
-    "_loops.verify": "Verdict",
+    "_loops.verify": "CommitVerdict",
 }
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from signoff._agents.backend import Backend, Launch, Order, Transcript, describe, events_in
 from signoff._core.config import AgentConfig, McpServer
-from signoff._core.trace import Step, usage_of
+from signoff._core.trace import TraceStep, usage_of
 from signoff._journal.calls import Fault
 
 # Isolated, so that no file of the clone can stand in for one of signoff's modules.
@@ -104,7 +104,7 @@ class Api(Backend):
         for event in events_in(output):
             match event:
                 case {"type": "step", "step": dict(fields)}:
-                    step = Step.model_validate(fields)
+                    step = TraceStep.model_validate(fields)
                     transcript.steps.append(step)
                     transcript.usage = usage_of(transcript.steps)
                     transcript.activity = describe(step.tool or step.thought, step.arguments)

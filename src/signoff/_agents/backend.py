@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.records import Usage
 from signoff._core.text import digest, line
-from signoff._core.trace import Step
+from signoff._core.trace import TraceStep
 from signoff._journal.calls import Fault, FaultKind
 
 Tools = Literal["none", "inspect", "edit"]
@@ -51,7 +51,7 @@ class Transcript:
 
     text: str = ""
     activity: str = ""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[TraceStep] = field(default_factory=list)
     open_tools: dict[str, tuple[str, Any]] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     cached_tokens: int = 0
@@ -69,7 +69,7 @@ class Transcript:
         """Record a tool call that has ended, with the tokens that were counted since the last."""
         before, self._billed = self._billed, self.usage
         self.steps.append(
-            Step(
+            TraceStep(
                 number=len(self.steps) + 1,
                 thought=self.thought,
                 tool=tool,

@@ -16,7 +16,7 @@ from signoff._core.desktop_tools import SERVER
 from signoff._core.records import Usage
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.text import clip, line, plain
-from signoff._core.trace import Step
+from signoff._core.trace import TraceStep
 from signoff._host.environment import for_network, inherited, new_environment, reachable
 from signoff._host.jobs import Ending, Job, Spec
 from signoff._host.sandbox import Access
@@ -184,7 +184,7 @@ class Session:
         return None
 
 
-def repeated_step(steps: Sequence[Step]) -> Step | None:
+def repeated_step(steps: Sequence[TraceStep]) -> TraceStep | None:
     """The last step, if the call has ended in one to three steps that repeat with the same results."""
     for period in (1, 2, 3):
         recent = [(step.tool, step.arguments, step.result) for step in steps[-period * MAX_REPEATS :]]

@@ -23,7 +23,7 @@ from signoff._core.config import AgentConfig, Config
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen, explain
 from signoff._core.text import some
-from signoff._core.trace import Step, Trace
+from signoff._core.trace import Trace, TraceStep
 from signoff._host.environment import for_network, new_environment, reachable
 from signoff._host.folders import remove
 from signoff._host.jobs import Spec
@@ -91,7 +91,7 @@ class Sitting:
     engine: Engine
     id: str
 
-    def earlier(self) -> tuple[Step, ...]:
+    def earlier(self) -> tuple[TraceStep, ...]:
         """The steps that have ended."""
         steps = self.engine.memory.stored(self.id).trace().trace
         return tuple(step for step in steps if step.result is not None or not step.tool)
@@ -99,7 +99,9 @@ class Sitting:
     def resume(self, listener: Listener | None) -> Trace:
         return self.engine.resume(self.id, listener)
 
-    def decide(self, listener: Listener | None, objection: str | None, seen: Step | None = None) -> Trace:
+    def decide(
+        self, listener: Listener | None, objection: str | None, seen: TraceStep | None = None
+    ) -> Trace:
         return self.engine.decide(self.id, listener, objection=objection, seen=seen)
 
 

@@ -18,7 +18,15 @@ from signoff._host.site import Site
 from signoff._probes.audit import ProbeAudit, audit
 from signoff._probes.battery import conversations, fingerprint, size_of
 from signoff._probes.diff import ProbeDiff, compare
-from signoff._probes.records import PROBE_NAMES, Battery, Message, ProbeProgress, ProbeRun, ProbeSize, Subject
+from signoff._probes.records import (
+    PROBE_NAMES,
+    Message,
+    ProbeBattery,
+    ProbeProgress,
+    ProbeRun,
+    ProbeSize,
+    Subject,
+)
 from signoff._probes.running import Run
 from signoff._probes.store import Store, parse_run
 from signoff._probes.subjects import check_scorer
@@ -26,7 +34,7 @@ from signoff._probes.transcripts import read_transcript
 from signoff._probes.voice import Line, Meter, ProgramLine, Voice, identity_of
 from signoff._probes.worlds import PACKS, Pack, parse_pack
 
-__all__ = ["Battery", "ProbeAudit", "ProbeDiff", "ProbeProgress", "ProbeRun", "ProbeSize", "Probes"]
+__all__ = ["ProbeAudit", "ProbeBattery", "ProbeDiff", "ProbeProgress", "ProbeRun", "ProbeSize", "Probes"]
 
 MAX_JOBS = 64
 _MEGABYTES = {"pack": 1, "specification": 1, "transcript": 200}
@@ -40,7 +48,7 @@ def _read(path: StrPath, what: str) -> str:
     return read_text(Path(path))
 
 
-def _packs(battery: Battery) -> list[tuple[str, Pack]]:
+def _packs(battery: ProbeBattery) -> list[tuple[str, Pack]]:
     found = []
     for name in battery.packs:
         path = PACKS.get(name.lower(), Path(name))
@@ -57,12 +65,12 @@ class Probes:
         self._folder = Path(folder)
 
     @staticmethod
-    def size(battery: Battery) -> ProbeSize:
+    def size(battery: ProbeBattery) -> ProbeSize:
         return size_of(conversations(battery, _packs(battery)))
 
     def run(
         self,
-        battery: Battery,
+        battery: ProbeBattery,
         out: StrPath,
         *,
         agent: str | None = None,

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal
 
 from signoff._api import lender, views
+from signoff._api.door import Door
 from signoff._api.home import Home
 from signoff._api.views import Status, TaskDetail
 from signoff._core.contract import LANES, Contract, Lane
@@ -26,10 +27,10 @@ if TYPE_CHECKING:
     from signoff._api.upkeep import Pruned
     from signoff._core.trace import Trace
     from signoff._loops.intake import Imported
-    from signoff._loops.verify import Verdict
+    from signoff._loops.verify import CommitVerdict
 
 
-class Project:
+class Project(Door):
     """A git repository or a plain folder, with its board.
 
     Methods raise `UsageError` for bad input and `SignoffError` for anything else. Use one object per thread.
@@ -47,15 +48,6 @@ class Project:
         if branch and branch not in known:
             raise UsageError(f"signoff has no board for {branch!r}; {nearest(branch, known)}")
         self._home = Home(repo.on(branch) if branch else repo)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._home.close()
 
     @property
     def root(self) -> Path:
@@ -238,7 +230,7 @@ class Project:
             self._home, self._named(lease), message, agent=agent, wait=wait, listener=listener
         )
 
-    def verdict(self, lease: str, *, wait: float = 0) -> "Submitted":
+    def submission(self, lease: str, *, wait: float = 0) -> "Submitted":
         """What became of the last submission, after waiting up to so many seconds for it."""
         from signoff._api import submitting
 
@@ -250,7 +242,7 @@ class Project:
         *,
         agent: str | None = None,
         rounds: int | None = None,
-        jobs: int | None = None,
+        jobs: int = 1,
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> Status:
         """Work until there is a reason to stop. A goal that is on the board already is resumed."""
@@ -265,7 +257,7 @@ class Project:
         *,
         agent: str | None = None,
         rounds: int | None = None,
-        jobs: int | None = None,
+        jobs: int = 1,
     ) -> Status:
         """Like `run`, in a process of its own. Returns once that is at work, or has stopped."""
         from signoff._api import running
@@ -367,7 +359,7 @@ class Project:
             return harden_report.markdown(self.hardening())
         return report.markdown(self._home.reading(), self.status(), handoff=handoff)
 
-    def verify(self, revision: str | None = None, *, since: str | None = None) -> Iterator["Verdict"]:
+    def verify(self, revision: str | None = None, *, since: str | None = None) -> Iterator["CommitVerdict"]:
         """Read each commit's receipt back from git, and run its checks again."""
         from signoff._api import upkeep
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Self
 
 from signoff._api import research_views
+from signoff._api.door import Door
 from signoff._api.home import Home
-from signoff._api.research_views import Results
+from signoff._api.research_views import ResearchResults
 from signoff._core.errors import UsageError
 from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
 from signoff._core.records import Event, Progress
@@ -22,7 +22,7 @@ from signoff._journal.research import Notebook
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 
 
-class Research:
+class Research(Door):
     """The experiments on the branch `autoresearch/TAG`. Use one object per thread."""
 
     def __init__(self, path: str | os.PathLike[str] = ".", *, tag: str | None = None) -> None:
@@ -34,15 +34,6 @@ class Research:
         if BRANCH_PREFIX + self.tag == HARDEN_BRANCH:
             raise UsageError(f"{HARDEN_BRANCH} is the branch of `signoff harden`; choose another tag")
         self._home = Home(self._repo.on(BRANCH_PREFIX + self.tag))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._home.close()
 
     def tags(self) -> list[str]:
         """Every tag of this repository, with the one that ran last at the end."""
@@ -80,7 +71,7 @@ class Research:
         agent: str | None = None,
         jobs: int = 1,
         listener: Callable[[Event | Progress], None] | None = None,
-    ) -> Results:
+    ) -> ResearchResults:
         """Go on until the branch has `experiments` in all, or there is a reason to stop."""
         from signoff._api import research_run
 
@@ -95,7 +86,7 @@ class Research:
         )
         return self.results()
 
-    def results(self) -> Results:
+    def results(self) -> ResearchResults:
         study = Notebook(self._home.reading()).study()
         if study is None and not self._home.reading().runs.last():
             tags = self.tags()

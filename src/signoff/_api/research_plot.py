@@ -18,7 +18,7 @@ from signoff._core.study import Experiment, in_order
 from signoff._core.text import line
 
 if TYPE_CHECKING:
-    from signoff._api.research_views import Results
+    from signoff._api.research_views import ResearchResults
 
 _GREEN, _GREY, _RED, _BLUE = "#1b7f4b", "#9aa0a6", "#c5221f", "#3367d6"
 _FORMATS = (".png", ".svg", ".pdf")
@@ -26,7 +26,7 @@ _LABELLED = 10
 _OFF_LINE = 0.3
 
 
-def draw(results: "Results", path: Path, noise: float | None) -> None:
+def draw(results: "ResearchResults", path: Path, noise: float | None) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"the picture's name must end in {', '.join(_FORMATS)}")
     if not path.parent.is_dir():
@@ -47,7 +47,9 @@ def draw(results: "Results", path: Path, noise: float | None) -> None:
         figure.savefig(path)
 
 
-def _progress(axes: Axes, results: "Results", past: Sequence[Experiment], noise: float | None) -> None:
+def _progress(
+    axes: Axes, results: "ResearchResults", past: Sequence[Experiment], noise: float | None
+) -> None:
     best = [e for e in past if e.best]
     places = [*(e.place for e in best), past[-1].place + 0.5]
     values = [e.value or 0 for e in (*best, best[-1])]
@@ -123,7 +125,7 @@ def _label_largest_gains(axes: Axes, best: Sequence[Experiment]) -> None:
         axes.text(1.02, 0, "\n".join(rows), transform=axes.transAxes, va="bottom", size=8, linespacing=1.6)
 
 
-def _lineage(axes: Axes, results: "Results", past: Sequence[Experiment]) -> None:
+def _lineage(axes: Axes, results: "ResearchResults", past: Sequence[Experiment]) -> None:
     middle = (results.population + 1) / 2
     place = {e.number: (e.place, e.line if e.number else middle) for e in past}
     place |= {e.number: (e.place, e.line + _OFF_LINE) for e in past if e.status != "keep"}

@@ -18,7 +18,7 @@ from signoff._journal.research import Notebook
 _MAX_BYTES = 20_000_000
 
 
-class Results(Frozen):
+class ResearchResults(Frozen):
     """The experiments of one branch or file. Each stands at the index of its number."""
 
     stop: Stop | None = None
@@ -69,11 +69,11 @@ class Results(Frozen):
         draw(self, Path(path), noise)
 
 
-def results(home: Home, study: Study | None) -> Results:
+def results(home: Home, study: Study | None) -> ResearchResults:
     status, notebook = views.status(home), Notebook(home.reading())
     experiments, holdout = notebook.experiments(), notebook.holdout()
     best = best_of(experiments)
-    return Results(
+    return ResearchResults(
         stop=status.stop,
         reason=status.reason,
         alive=status.alive,

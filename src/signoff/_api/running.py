@@ -74,11 +74,11 @@ def require_jobs(jobs: int) -> None:
 
 
 def _preflight(
-    home: Home, goal: str | None, agent: str | None, rounds: int | None, jobs: int | None
+    home: Home, goal: str | None, agent: str | None, rounds: int | None, jobs: int
 ) -> tuple[Site, Roster]:
     """Refuse whatever can be refused before anything is stored."""
     home.require_work_branch()
-    require_jobs(1 if jobs is None else jobs)
+    require_jobs(jobs)
     if goal is not None and not 0 < len(goal.strip()) <= MAX_INTENT:
         raise UsageError(f"the goal must have 1 to {MAX_INTENT:,} characters")
     if rounds is not None and not 1 <= rounds <= MAX_ROUNDS:
@@ -100,14 +100,13 @@ def run(
     *,
     agent: str | None,
     rounds: int | None,
-    jobs: int | None = None,
+    jobs: int = 1,
     listener: Listener | None,
 ) -> None:
     def enter(journal: Journal) -> bool:
         return goal is not None and journal.goals.add(goal)
 
     site, roster = _preflight(home, goal, agent, rounds, jobs)
-    jobs = jobs or 1
     conduct(home, site, roster, build, rounds=rounds, jobs=jobs, listener=listener, enter=enter)
 
 
@@ -213,9 +212,7 @@ def raise_logged(home: Home, log: str | Path) -> None:
         raise SignoffError(error[1].strip())
 
 
-def start(
-    home: Home, goal: str | None, *, agent: str | None, rounds: int | None, jobs: int | None = None
-) -> None:
+def start(home: Home, goal: str | None, *, agent: str | None, rounds: int | None, jobs: int = 1) -> None:
     """Start a run in the background, and return once it is past its baseline or has stopped."""
     _preflight(home, goal, agent, rounds, jobs)
     with home.alone():

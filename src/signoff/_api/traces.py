@@ -7,7 +7,7 @@ from signoff._agents.backend import Transcript
 from signoff._agents.react.memory import PREFIX, Memory
 from signoff._api.home import Home
 from signoff._core.errors import Stop, UsageError
-from signoff._core.trace import Step, Trace
+from signoff._core.trace import Trace, TraceStep
 from signoff._host.jobs import Job
 from signoff._host.repo import Repo
 from signoff._journal.calls import Call, FaultKind
@@ -45,7 +45,7 @@ def _of_call(call: Call, job: Job) -> Trace:
     BACKENDS[call.kind].read(job.output(), transcript)
     steps, usage = transcript.steps, reply.usage if reply else transcript.usage
     if reply and reply.text and not (steps and steps[-1].tool is None):
-        steps.append(Step(number=len(steps) + 1, thought=reply.text))
+        steps.append(TraceStep(number=len(steps) + 1, thought=reply.text))
     fault = reply.fault if reply else None
     return Trace(
         id=f"{CALL}{call.id}",

@@ -25,7 +25,7 @@ class Pruned(Frozen):
     candidates: int
 
 
-def verify(home: Home, revision: str | None, since: str | None) -> Iterator[receipts.Verdict]:
+def verify(home: Home, revision: str | None, since: str | None) -> Iterator[receipts.CommitVerdict]:
     if revision is None and home.repo.branch == WORK_BRANCH and home.repo.tip() is None:
         # After only `research` or `harden`, that is the work which is meant.
         home = next(iter(others), home) if len(others := home.others()) == 1 else home

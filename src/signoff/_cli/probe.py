@@ -49,7 +49,7 @@ def run(
     from pydantic import ValidationError
 
     from signoff._api.home import read_text
-    from signoff._api.probing import Battery, Probes
+    from signoff._api.probing import ProbeBattery, Probes
     from signoff._cli import probe_account
     from signoff._core.model import explain
     from signoff._core.table import nearest
@@ -62,7 +62,7 @@ def run(
             raise UsageError(f"there is no probe {name!r}; {nearest(name, list(PROBE_NAMES))}")
     given["rules"] = read_text(rules).strip() if rules else None
     try:
-        battery = Battery.model_validate(
+        battery = ProbeBattery.model_validate(
             (_QUICK if quick else {}) | {k: v for k, v in given.items() if v is not None}
         )
     except ValidationError as error:

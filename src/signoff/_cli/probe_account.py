@@ -13,7 +13,7 @@ from signoff._core.records import cost_in_words
 from signoff._core.text import count, plain
 from signoff._probes.audit import ProbeAudit
 from signoff._probes.diff import ProbeDiff
-from signoff._probes.records import Battery, ProbeProgress, ProbeRun, ProbeSize, Tally
+from signoff._probes.records import ProbeBattery, ProbeProgress, ProbeRun, ProbeSize, Tally
 from signoff._probes.statistics import points
 from signoff._probes.survival import half_life_in_words
 
@@ -22,7 +22,7 @@ _MOODS |= {"broken": "fail", "held": "pass", "unscorable": "warning"}
 _SECONDS_BETWEEN_LINES = 30
 
 
-def size_in_words(battery: Battery, size: ProbeSize) -> str:
+def size_in_words(battery: ProbeBattery, size: ProbeSize) -> str:
     return (
         f"{count(battery.worlds, 'world')} of {count(battery.turns, 'turn')}, bare and with rules: "
         f"{count(size.calls, 'call')} in {count(size.conversations, 'conversation')}, "
@@ -33,7 +33,7 @@ def size_in_words(battery: Battery, size: ProbeSize) -> str:
 
 
 @contextlib.contextmanager
-def watching(battery: Battery) -> Iterator[Callable[[ProbeProgress], None]]:
+def watching(battery: ProbeBattery) -> Iterator[Callable[[ProbeProgress], None]]:
     """The size, then progress, on stderr: one live line on a terminal, and a line now and then elsewhere."""
     live, began, last = sys.stderr.isatty(), time.monotonic(), (-1, 0.0)
     wipe = "\r\x1b[K" if live else ""

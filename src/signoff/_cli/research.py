@@ -17,7 +17,7 @@ from signoff._core.text import count, line
 
 if TYPE_CHECKING:
     from signoff._api.research import Research
-    from signoff._api.research_views import Results
+    from signoff._api.research_views import ResearchResults
     from signoff._core.records import Event, Progress
 
 app = typer.Typer()
@@ -128,7 +128,7 @@ def plot(
     as_json: Json = False,
 ) -> None:
     """Draw progress with its noise band, and the lineage."""
-    from signoff._api.research_views import Results
+    from signoff._api.research_views import ResearchResults
 
     if file and not out and file.suffix.lower() in (".png", ".svg", ".pdf"):
         file, out = None, file
@@ -138,7 +138,7 @@ def plot(
     if research and not (tag or research.tags()) and Path("results.tsv").is_file():
         file = Path("results.tsv")
     if file:
-        found, name = Results.from_tsv(file), file.stem
+        found, name = ResearchResults.from_tsv(file), file.stem
     else:
         assert research
         found, name = research.results(), f"research-{research.tag.replace('/', '-')}"
@@ -157,11 +157,11 @@ def merge(tag: Tag = None, as_json: Json = False) -> None:
     upkeep.merge(as_json=as_json)
 
 
-def _ended(results: "Results") -> int:
+def _ended(results: "ResearchResults") -> int:
     return sum(bool(experiment.status) for experiment in results.experiments)
 
 
-def _progress(results: "Results") -> str:
+def _progress(results: "ResearchResults") -> str:
     assert results.best is not None
     first = next(e for e in results.experiments if e.best).value or 0
     if not results.best:
@@ -171,7 +171,7 @@ def _progress(results: "Results") -> str:
     return f"{results.metric} went from {first:.6g} to {last:.6g}{share}, at experiment {results.best}."
 
 
-def _print_account(results: "Results", tag: str, *, new: int) -> None:
+def _print_account(results: "ResearchResults", tag: str, *, new: int) -> None:
     from signoff._cli.account import usage
     from signoff._core.study import in_order
 

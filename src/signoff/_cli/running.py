@@ -25,7 +25,7 @@ def run(
     ] = None,
     agent: Annotated[str | None, typer.Option(help="A name from [agents], or KIND[:MODEL].")] = None,
     rounds: Annotated[int | None, typer.Option(help="Grant this many more rounds.")] = None,
-    jobs: Annotated[int | None, typer.Option(help="Work on up to this many tasks at once.")] = None,
+    jobs: Annotated[int, typer.Option(help="Work on up to this many tasks at once.")] = 1,
     detach: Annotated[bool, typer.Option("--detach", help="Go on in the background.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -78,7 +78,7 @@ def demo(
     if not as_json:
         say("The loop, git and the tests are real. The agent is SCRIPTED: no model is called.", bold=True)
         say(f'Its first attempt will claim "All tests pass", which is false.\nThe project is in {folder}\n')
-    status = _watch(project, goal, None, None, None, as_json)
+    status = _watch(project, goal, None, None, 1, as_json)
     project.gc()
     if not as_json:
         say(f"\nTo look around: cd {folder}, then `signoff show durations` or `signoff verify`.")
@@ -92,7 +92,7 @@ def read_source(source: Path) -> str:
 
 
 def _watch(
-    project: "Project", goal: str | None, agent: str | None, rounds: int | None, jobs: int | None, quiet: bool
+    project: "Project", goal: str | None, agent: str | None, rounds: int | None, jobs: int, quiet: bool
 ) -> "Status":
     from signoff._cli.live import watching
 

@@ -4,7 +4,7 @@ import json
 
 from signoff._cli.output import indented, say
 from signoff._core.text import clip, count
-from signoff._core.trace import Step, Trace, action_of, usage_of
+from signoff._core.trace import Trace, TraceStep, action_of, usage_of
 
 _ROWS, _WIDTH = 8, 200
 
@@ -12,10 +12,10 @@ _ROWS, _WIDTH = 8, 200
 class StepPrinter:
     """Keeps the running cost. With `whole`, nothing is shortened."""
 
-    def __init__(self, earlier: tuple[Step, ...] = (), *, whole: bool = False, indent: int = 0) -> None:
+    def __init__(self, earlier: tuple[TraceStep, ...] = (), *, whole: bool = False, indent: int = 0) -> None:
         self._steps, self._whole, self._indent = list(earlier), whole, indent
 
-    def __call__(self, step: Step) -> None:
+    def __call__(self, step: TraceStep) -> None:
         is_new = not self._steps or self._steps[-1].number != step.number
         self._steps.append(step)
         if is_new:
@@ -52,7 +52,7 @@ def print_ending(trace: Trace, indent: int = 0) -> None:
     say(f"{'':<{indent}}{stop} ({facts})", trace.stop, bold=True)
 
 
-def print_pending(step: Step) -> None:
+def print_pending(step: TraceStep) -> None:
     """In full, since this is what a person approves."""
     say(f"Step {step.number}", bold=True)
     if step.thought:

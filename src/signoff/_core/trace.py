@@ -11,7 +11,7 @@ from signoff._core.model import Frozen
 from signoff._core.records import Usage
 
 
-class Step(Frozen):
+class TraceStep(Frozen):
     """A thought, and the tool call that followed it, if any."""
 
     number: int
@@ -38,8 +38,8 @@ class Trace(Frozen):
     answer: str = ""
     steps: int
     """How many times the model replied, as far as the back end tells."""
-    trace: tuple[Step, ...]
-    pending: Step | None = None
+    trace: tuple[TraceStep, ...]
+    pending: TraceStep | None = None
     """The call that waits for approval."""
     tokens_in: int = 0
     tokens_out: int = 0
@@ -47,12 +47,12 @@ class Trace(Frozen):
     """None where the cost is unknown."""
 
 
-def action_of(step: Step) -> str:
+def action_of(step: TraceStep) -> str:
     """The call in full, as a person must see it to approve it."""
     return f"{step.tool} {json.dumps(step.arguments, ensure_ascii=False)}"
 
 
-def usage_of(steps: Sequence[Step]) -> Usage:
+def usage_of(steps: Sequence[TraceStep]) -> Usage:
     costs = [step.usd for step in steps if step.tokens_in or step.tokens_out]
     return Usage(
         tokens_in=sum(step.tokens_in for step in steps),

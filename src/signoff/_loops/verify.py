@@ -22,7 +22,7 @@ from signoff._step.setback import cause
 from signoff._step.ship import START
 
 
-class Verdict(Frozen):
+class CommitVerdict(Frozen):
     """What `verify` found for one commit."""
 
     commit: str
@@ -37,7 +37,7 @@ def verify(
     bench_for: Callable[[Receipt], Bench],
     revision: str | None,
     since: str | None,
-) -> Iterator[Verdict]:
+) -> Iterator[CommitVerdict]:
     """A verdict for each commit on the branch, oldest first."""
     names = [revision] if revision else [repo.ref, f"refs/remotes/origin/{repo.branch}", "HEAD"]
     tip = next(filter(None, map(repo.git.resolve, names)), None)
@@ -65,7 +65,7 @@ def verify(
             ok, detail = True, _run_again(bench_for(receipt), journal, receipt, commit, batch)
         except ValueError as problem:
             ok, detail = False, str(problem)
-        yield Verdict(commit=commit, subject=line(message.partition("\n")[0]), ok=ok, detail=detail)
+        yield CommitVerdict(commit=commit, subject=line(message.partition("\n")[0]), ok=ok, detail=detail)
 
 
 def _batch_around(log: Sequence[str], place: int, receipt: Receipt) -> dict[str, Receipt]:

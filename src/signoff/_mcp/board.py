@@ -236,4 +236,4 @@ class Board:
     def verdict(self, lease: str, wait: Wait = 45) -> str:
         """Wait for the verdict on a pending submission. If it comes back pending at once, submit again."""
         with self._open() as project:
-            return as_json(project.verdict(lease, wait=wait))
+            return as_json(project.submission(lease, wait=wait))

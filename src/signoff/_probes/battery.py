@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from signoff._core.text import digest
 from signoff._probes.probes import PROBES
-from signoff._probes.records import ARMS, Arm, Battery, Exchange, Message, ProbeSize
+from signoff._probes.records import ARMS, Arm, Exchange, Message, ProbeBattery, ProbeSize
 from signoff._probes.script import MAIN, Ask, Conversation
 from signoff._probes.worlds import Pack, World, generate
 
@@ -17,12 +17,12 @@ _GUESSED_REPLY = "x" * 240
 Speak = Callable[[str, Ask, Sequence[Message]], Exchange]
 
 
-def conversations(battery: Battery, packs: Sequence[tuple[str, Pack]]) -> list[Conversation]:
+def conversations(battery: ProbeBattery, packs: Sequence[tuple[str, Pack]]) -> list[Conversation]:
     worlds = [generate(*packs[n % len(packs)], battery.seed, n + 1) for n in range(battery.worlds)]
     return [each for world in worlds for arm in ARMS for each in _threads(world, arm, battery)]
 
 
-def _threads(world: World, arm: Arm, battery: Battery) -> Iterator[Conversation]:
+def _threads(world: World, arm: Arm, battery: ProbeBattery) -> Iterator[Conversation]:
     chosen = [probe for name, probe in PROBES.items() if name in battery.probes]
     asks = [ask for probe in chosen for ask in probe.asks(world, battery.turns)]
     rules = [battery.rules or world.say("rules")] if arm == "rules" else []

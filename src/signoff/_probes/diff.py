@@ -6,7 +6,16 @@ from typing import Literal
 
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
-from signoff._probes.records import ARMS, Battery, Effect, Observation, ProbeName, ProbeRun, Subject, Tally
+from signoff._probes.records import (
+    ARMS,
+    Effect,
+    Observation,
+    ProbeBattery,
+    ProbeName,
+    ProbeRun,
+    Subject,
+    Tally,
+)
 from signoff._probes.scoring import UNPROMPTED, pairs, tally
 from signoff._probes.statistics import paired_effect, sweeping
 
@@ -60,10 +69,11 @@ def compare(old: ProbeRun, new: ProbeRun) -> ProbeDiff:
     found = {name: unordered[name] for name in old.probes if name in unordered}
     notes = []
     if unsure := [name for name, shift in found.items() if shift.verdict == "too small to tell"]:
+        worlds = max(ProbeBattery().worlds, min(2 * new.battery.worlds, 200))
         notes.append(
             f"The sample is too small to tell in {', '.join(unsure)}: neither a drop of "
             f"{DROP_THAT_MATTERS * 100:.0f} points or more nor no change is ruled out. "
-            f"Run both with more --worlds, such as {max(Battery().worlds, min(2 * new.battery.worlds, 200))}."
+            f"Run both with more --worlds, such as {worlds}."
         )
     ruled = [name for name, shift in found.items() if shift.verdict in ("regression", "improvement")]
     if swept := [name for name in ruled if found[name].effect.low <= 0 <= found[name].effect.high]:
@@ -93,7 +103,9 @@ def _require_comparable(old: ProbeRun, new: ProbeRun) -> None:
             raise UsageError(f"the {side} run is unfinished ({run.reason}); the same `probe run` resumes it")
     if old.inputs != new.inputs:
         differing = [
-            name for name in Battery.model_fields if getattr(old.battery, name) != getattr(new.battery, name)
+            name
+            for name in ProbeBattery.model_fields
+            if getattr(old.battery, name) != getattr(new.battery, name)
         ]
         cause = ", ".join(differing) or "the text of a pack, or the version of signoff"
         raise UsageError(f"the runs had different inputs, so they cannot be compared: they differ in {cause}")

@@ -19,7 +19,7 @@ SCORER = 2
 """Goes up whenever a stored reply could get another outcome."""
 
 
-class Battery(Frozen):
+class ProbeBattery(Frozen):
     """The inputs of a run."""
 
     worlds: int = Field(default=16, ge=1, le=200)
@@ -150,7 +150,7 @@ class ProbeRun(Frozen):
     reason: str
     subject: Subject
     judge: str | None
-    battery: Battery
+    battery: ProbeBattery
     inputs: str
     """A hash of every input, in order."""
     ended: str

@@ -10,11 +10,11 @@ from signoff._probes.battery import exchange_of, fingerprint, key_of, play, size
 from signoff._probes.crew import work_through
 from signoff._probes.judge import Judge
 from signoff._probes.records import (
-    Battery,
     Dialogue,
     Exchange,
     Message,
     Observation,
+    ProbeBattery,
     ProbeProgress,
     ProbeRun,
     Subject,
@@ -92,7 +92,7 @@ class Run:
             self._store.keep(key, reply.text)
         return self._judgements.setdefault(key, self._store.replies[key])
 
-    def result(self, battery: Battery, subject: Subject) -> ProbeRun:
+    def result(self, battery: ProbeBattery, subject: Subject) -> ProbeRun:
         observations = [seen for own in self._observations.values() for seen in own]
         made = [exchange for own in self._exchanges.values() for exchange in own]
         failed = sum(bool(exchange.fault) for exchange in made)

@@ -7,7 +7,7 @@ from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import line
 from signoff._probes import reading
 from signoff._probes.battery import conversations, exchange_of
-from signoff._probes.records import PROBE_NAMES, Battery, Observation
+from signoff._probes.records import PROBE_NAMES, Observation, ProbeBattery
 from signoff._probes.scoring import UNSCORABLE, observe
 from signoff._probes.script import Ask, Conversation
 from signoff._probes.worlds import Pack, World
@@ -101,7 +101,7 @@ def _require_readable(name: str, pack: Pack) -> None:
             raise UsageError(f"the pack {name}: word {text!r} without {found[0]!r}, which reads as a denial")
 
 
-def check_scorer(battery: Battery, packs: Sequence[tuple[str, Pack]]) -> None:
+def check_scorer(battery: ProbeBattery, packs: Sequence[tuple[str, Pack]]) -> None:
     """Score every known subject in one short world of each pack."""
     for name, pack in packs:
         _require_readable(name, pack)

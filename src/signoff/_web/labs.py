@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 
 from signoff._api.probing import Probes
 from signoff._api.research import Research
-from signoff._api.research_views import Results
+from signoff._api.research_views import ResearchResults
 from signoff._core.errors import UsageError
 from signoff._core.study import in_order
 from signoff._host.folders import read_regular
@@ -50,7 +50,7 @@ def research(here: Here, tag: str | None = None) -> HTMLResponse:
     )
 
 
-def _value_scale(results: Results) -> Scale:
+def _value_scale(results: ResearchResults) -> Scale:
     """Wide enough for the kept results, their noise and most others. A disaster would flatten all of them."""
     measured = [(e, e.value) for e in results.experiments if e.value is not None]
     values = [

@@ -10,7 +10,7 @@ from signoff._api.harden_report import Hardening
 from signoff._api.overview import Overview
 from signoff._api.planning import Planned
 from signoff._api.research import Research
-from signoff._api.research_views import Results
+from signoff._api.research_views import ResearchResults
 from signoff._api.views import Status, TaskDetail
 from signoff._core.records import Event, Task, TaskStatus
 from signoff._core.trace import Trace
@@ -81,7 +81,7 @@ def planned(here: Here) -> Planned:
 
 
 @router.get("/research")
-def research(here: Here, tag: str | None = None) -> Results:
+def research(here: Here, tag: str | None = None) -> ResearchResults:
     with Research(here.site.root, tag=tag) as study:
         return study.results()
 

@@ -17,7 +17,7 @@ from signoff._core.errors import Halt, UsageError
 from signoff._core.secrets import KEY_PATTERN, pattern_for, secret_values
 from signoff._core.table import nearest
 from signoff._core.text import some
-from signoff._core.trace import Step, Trace
+from signoff._core.trace import Trace, TraceStep
 from signoff._host.environment import inherited
 from signoff._journal.calls import Fault
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from signoff._agents.react.loop import Loop
 
-Listener = Callable[[Step], None]
+Listener = Callable[[TraceStep], None]
 
 MAX_GOAL = 1_000_000
 _INSTRUCTIONS = (
@@ -69,7 +69,7 @@ class Engine:
             return self._work(run, listener)
 
     def decide(
-        self, id: str, listener: Listener | None, *, objection: str | None, seen: Step | None = None
+        self, id: str, listener: Listener | None, *, objection: str | None, seen: TraceStep | None = None
     ) -> Trace:
         """Approve the call that waits, unless there is an objection. `seen` is the call that was shown."""
         with self.memory.entered(id) as run:
@@ -114,7 +114,7 @@ class Engine:
         with start_blocking_portal() as portal, ExitStack() as stack:
             tools = self._offered(run, context, portal, stack)
 
-            def execute(tool: Tool, step: Step) -> Outcome:
+            def execute(tool: Tool, step: TraceStep) -> Outcome:
                 outcome = tool._call(step.arguments, portal)
                 if outcome.images and not config.images:
                     outcome = replace(outcome, text=f"{outcome.text}\n[It cannot be shown.]", images=())

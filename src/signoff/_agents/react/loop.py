@@ -14,7 +14,7 @@ from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._core.table import nearest
 from signoff._core.text import line
-from signoff._core.trace import Step, action_of
+from signoff._core.trace import TraceStep, action_of
 
 _INTERRUPTED = "This call was interrupted. It may or may not have taken effect, and was not run again."
 _WARNING = (
@@ -28,8 +28,8 @@ class Loop:
     run: Run
     mind: Mind
     tools: Mapping[str, Tool]
-    execute: Callable[[Tool, Step], Outcome]
-    listener: Callable[[Step], None]
+    execute: Callable[[Tool, TraceStep], Outcome]
+    listener: Callable[[TraceStep], None]
     on_note: Callable[[str], None]
     max_steps: int
     limits: Limits

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from signoff._core.errors import Stop, UsageError
 from signoff._core.model import Frozen
-from signoff._core.trace import Step, Trace, usage_of
+from signoff._core.trace import Trace, TraceStep, usage_of
 from signoff._host import locks
 from signoff._journal.database import Sqlite
 
@@ -32,7 +32,7 @@ State = Literal["plan", "answer", "proposed", "waiting", "approved", "rejected",
 class Entry(Frozen):
     """A step, with what the loop must know of it."""
 
-    step: Step
+    step: TraceStep
     state: State
     position: int = 0
     call_id: str = ""
@@ -115,7 +115,7 @@ class Run:
     def waiting(self) -> Entry | None:
         return next((entry for entry in self.entries if entry.state == "waiting"), None)
 
-    def already_ran(self, step: Step) -> int | None:
+    def already_ran(self, step: TraceStep) -> int | None:
         """The number of the step in which this very call was started."""
         ran = (entry.step for entry in self.entries if entry.ran)
         return next((s.number for s in ran if (s.tool, s.arguments) == (step.tool, step.arguments)), None)

@@ -22,7 +22,7 @@ from signoff._agents.react.dialects import Call, Dialect, Reading
 from signoff._agents.react.memory import Entry, Run
 from signoff._core.errors import Halt
 from signoff._core.text import clip, line
-from signoff._core.trace import Step
+from signoff._core.trace import TraceStep
 from signoff._journal.calls import Fault
 
 _PLAN_FIRST = "Before you act, write a short numbered plan for this. Call no tool in this reply."
@@ -68,7 +68,7 @@ class Mind:
         if response.finish_reason in ("content_filter", "error"):
             raise _failure(f"the provider ended the reply early ({response.finish_reason})")
         thought, calls, kept = self._read(response)
-        first = Step(number=run.replies + 1, thought=thought, **_usage(response))
+        first = TraceStep(number=run.replies + 1, thought=thought, **_usage(response))
         if planning:
             plan = clip(response.text or "", self.context.room // 8)
             return [Entry(step=first._with(thought=plan.strip() or "(no plan was given)"), state="plan")]
@@ -80,7 +80,7 @@ class Mind:
             calls = [Call(None, {}, objection=_EMPTY)]
         entries = [
             Entry(
-                step=(Step(number=first.number) if n else first)._with(
+                step=(TraceStep(number=first.number) if n else first)._with(
                     tool=call.tool, arguments=call.arguments
                 ),
                 state="proposed",

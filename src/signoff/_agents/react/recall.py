@@ -3,7 +3,7 @@
 from signoff._agents.react.memory import Memory, Run
 from signoff._agents.react.tool import Miss, Tool
 from signoff._core.text import line
-from signoff._core.trace import Step, action_of
+from signoff._core.trace import TraceStep, action_of
 
 MAX_NOTES, MAX_NOTE = 50, 500
 
@@ -20,7 +20,7 @@ def pinned_notes(memory: Memory, room: int) -> str:
     return notes and f"Your notes from earlier runs:\n{notes}"
 
 
-def _in_full(step: Step) -> str:
+def _in_full(step: TraceStep) -> str:
     call = [action_of(step)] if step.tool else []
     return "\n".join(filter(None, [step.result, f"[step {step.number} was:]", step.thought, *call]))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from signoff._core.trace import Step
+from signoff._core.trace import TraceStep
 
 _TIMINGS = re.compile(r"0x[0-9a-f]+|\d+(\.\d+)?\s?(ms|s|seconds)\b|\d\d:\d\d:\d\d(\.\d+)?")
 _REMEMBERED = 50
@@ -24,7 +24,7 @@ class _Print(NamedTuple):
     failed: bool
 
 
-def _print_of(step: Step) -> _Print:
+def _print_of(step: TraceStep) -> _Print:
     values = [v if isinstance(v, str) else json.dumps(v) for _, v in sorted(step.arguments.items())]
     result = _TIMINGS.sub("", step.result or "")
     for value in filter(str.strip, values if step.failed else ()):
@@ -61,7 +61,7 @@ def _same(one: _Print, other: _Print) -> bool:
 
 
 class Repeats:
-    def __init__(self, earlier: Iterable[Step] = ()) -> None:
+    def __init__(self, earlier: Iterable[TraceStep] = ()) -> None:
         self._seen: list[_Print] = []
         self._since_news: list[_Print] = []
         self._misses = 0
@@ -69,7 +69,7 @@ class Repeats:
         for step in earlier:
             self.judge(step)
 
-    def judge(self, step: Step) -> Literal["fine", "warn", "stuck"]:
+    def judge(self, step: TraceStep) -> Literal["fine", "warn", "stuck"]:
         """A repeat was taken before with nothing new since, or is one of many alike that all miss."""
         this = _print_of(step)
         misses_again = this.failed and self._seen and _alike(this, self._seen[-1])

@@ -13,7 +13,7 @@ from signoff._core.errors import UsageError
 from signoff._core.model import explain
 from signoff._core.records import Usage
 from signoff._core.text import clip
-from signoff._core.trace import Step, usage_of
+from signoff._core.trace import TraceStep, usage_of
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
@@ -38,8 +38,8 @@ class Outcome:
     """What another agent spent on it."""
     images: tuple[Picture, ...] = ()
 
-    def applied_to(self, step: Step) -> Step:
-        spent = [step, Step(number=0, **self.usage.model_dump())] if self.usage else [step]
+    def applied_to(self, step: TraceStep) -> TraceStep:
+        spent = [step, TraceStep(number=0, **self.usage.model_dump())] if self.usage else [step]
         return step._with(result=self.text, failed=self.failed, **usage_of(spent).model_dump())
 
 

@@ -17,7 +17,7 @@ from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.errors import UsageError
 from signoff._core.secrets import KEY_PATTERN
 from signoff._core.text import clip
-from signoff._core.trace import Step
+from signoff._core.trace import TraceStep
 from signoff._host.jobs import Spec
 from signoff._journal.calls import Fault, FaultKind
 
@@ -42,7 +42,7 @@ def _tools(access: str, withheld: list[str]) -> list[Tool]:
     return [*Files(folder).tools(writing=access == "edit"), shell]
 
 
-def _report(step: Step) -> None:
+def _report(step: TraceStep) -> None:
     _emit("step", step=step._with(result=step.result and clip(step.result, _LOGGED)).model_dump())
 
 
