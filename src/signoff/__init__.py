@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from signoff._agents.react.tool import Tool
     from signoff._api.alone import workspace_tools
     from signoff._api.claiming import Claimed, Submitted
+    from signoff._api.desktop import ActionLog
     from signoff._api.diagnosis import Diagnosis
     from signoff._api.harden_report import Hardening, Improvement
     from signoff._api.merging import Merged
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from signoff._loops.verify import CommitVerdict
 
 __all__ = [
+    "ActionLog",
     "Agent",
     "Attempt",
     "Claimed",
@@ -112,6 +114,7 @@ _MODULES = {
     "_agents.react.tool": "Tool",
     "_api.alone": "workspace_tools",
     "_api.claiming": "Claimed Submitted",
+    "_api.desktop": "ActionLog",
     "_api.diagnosis": "Diagnosis",
     "_api.harden_report": "Hardening Improvement",
     "_api.merging": "Merged",

@@ -18,6 +18,7 @@ from signoff._host.repo import WORK_BRANCH, Repo
 
 if TYPE_CHECKING:
     from signoff._api.claiming import Claimed, Submitted
+    from signoff._api.desktop import ActionLog
     from signoff._api.diagnosis import Diagnosis
     from signoff._api.evidence import Stream
     from signoff._api.harden_report import Hardening
@@ -342,6 +343,18 @@ class Project(Door):
         from signoff._api import evidence
 
         return evidence.call_log(self._home, id, stream)
+
+    def action_logs(self, id: str, attempt: int | None = None) -> list["ActionLog"]:
+        """What was done on the desktop for one of a task's attempts, counted from 1; by default the last."""
+        from signoff._api import desktop
+
+        return desktop.action_logs(self._home, id, attempt)
+
+    def screenshot(self, call: str, name: str) -> bytes:
+        """A PNG file that an action log names."""
+        from signoff._api import desktop
+
+        return desktop.screenshot(self._home, call, name)
 
     def log(
         self, *, task: str | None = None, after: int = 0, last: int | None = None, first: int | None = None
