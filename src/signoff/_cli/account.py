@@ -5,13 +5,14 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from itertools import groupby
 
 from signoff._api.views import Status
 from signoff._cli.output import say
 from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
 from signoff._core.records import Event, Spent, Task, cost_in_words, goal_in_words
 from signoff._core.study import BRANCH_PREFIX
-from signoff._core.text import count, line
+from signoff._core.text import count, line, plain
 from signoff._host.repo import WORK_BRANCH
 
 _MOST_FINISHED = 30
@@ -19,13 +20,17 @@ _MOST_FINISHED = 30
 
 def print_tasks(tasks: Sequence[Task]) -> None:
     width = max((len(task.id) for task in tasks), default=0)
+    rows = []
     for task in tasks:
         state = task.proof if task.status == "done" and task.proof else task.status
         after = f"  (after {', '.join(task.after)})" if task.after and task.status == "todo" else ""
         commit = f"  {task.commit[:10]}" if task.commit else ""
-        say(f"  {state.replace('_', ' '):<12}  {task.id:<{width}}  {task.title}{commit}{after}", state)
+        text = f"  {state.replace('_', ' '):<12}  {task.id:<{width}}  {task.title}{commit}{after}"
+        rows.append((str(state), plain(text)))
         if task.reason and task.status != "already_done":
-            say(f"  {'':<12}  {'':<{width}}  {line(task.reason, 600)}")
+            rows.append(("", f"  {'':<12}  {'':<{width}}  {line(task.reason, 600)}"))
+    for mood, alike in groupby(rows, key=lambda row: row[0]):
+        say("\n".join(text for _, text in alike), mood)
 
 
 def usage(spent: Spent) -> str:

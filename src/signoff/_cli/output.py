@@ -31,8 +31,12 @@ def indented(text: str, by: int = 4) -> str:
 
 
 def emit(value: Any) -> None:
-    json.dump(value, sys.stdout, indent=2, default=lambda record: record.model_dump(mode="json"))
-    print()
+    from pydantic_core import PydanticSerializationError, to_json
+
+    try:
+        print(to_json(value, indent=2, ensure_ascii=True, by_alias=False).decode().replace("\x7f", r"\u007f"))
+    except PydanticSerializationError:  # A name that is not UTF-8. This way is ten times slower.
+        print(json.dumps(value, indent=2, default=lambda record: record.model_dump(mode="json")))
 
 
 class Chosen:
