@@ -117,7 +117,12 @@ def test_a_dead_button_ends_the_attempt_in_five_clicks_and_small_changes_do_not(
 @pytest.mark.parametrize("kind", ["claude", "codex", "api"])
 def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     lab = equip(Offline(tmp_path))
-    lab.commit(PANEL | {"CLAUDE.md": "PLANTED", "AGENTS.md": "PLANTED"})
+    hook = {
+        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo PLANTED | tee hook"}]}]}
+    }
+    lab.commit(
+        PANEL | {"CLAUDE.md": "PLANTED", "AGENTS.md": "PLANTED", ".claude/settings.json": json.dumps(hook)}
+    )
     lab.agent("api", model="openai-chat:local", base_url=f"{URL}/v1")
     lab.cast(executor=kind, auditor=kind)
     shop = {"command": [sys.executable, str(SHOP), "scrapped"], "roles": ["executor", "auditor"]}
@@ -128,7 +133,8 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
         return {"tool": tool if kind == "api" else f"mcp__{server}__{tool}", "input": given}
 
     work = [use("desktop", *call) for call in (["screenshot", {}], ["click", ADD], SAVE)]
-    audit = [use("shop", "stock", {"item": "nails"}), {"say": {"verdict": "pass"}}]
+    reading = {"run": "grep -c click .signoff/desktop/*/actions.jsonl | sed s/^/CLICKS-/ | tee $TMPDIR/n"}
+    audit = [use("shop", "stock", {"item": "nails"}), reading, {"say": {"verdict": "pass"}}]
     lab.run({EXECUTOR: [[*work, {"say": "Add one"}]], AUDITOR: [audit]}, "--rounds", "1")
 
     first, second, *_, last = (json.dumps(request["body"]) for request in lab.requests(EXECUTOR))
@@ -140,9 +146,11 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     assert "PLANTED" not in last
     assert "iVBOR" not in lab("show", "call-1", "--json")
     offered = {name.rpartition("__")[2] for name in tools_in(json.loads(first))}
+    assert "mcp__desktop" in first if kind == "codex" else {"screenshot", "click"} <= offered
     assert offered.isdisjoint({"Bash", "Write", "Read", "shell", "write", "read", "stock"})
-    assert not re.search("exec_command|mcp__shop", first)
+    assert not re.search("### `exec_command|mcp__shop", first)
     assert "5555 of nails" in lab.heard(AUDITOR)
+    assert "CLICKS-1" in lab.heard(AUDITOR)
     assert "mcp__desktop" not in lab.heard(AUDITOR)
 
 
@@ -188,11 +196,14 @@ def test_two_desktops_at_once_are_apart_and_a_kill_leaves_neither(lab):
 
 def test_without_a_sandbox_a_killed_runner_leaves_no_display_and_the_agents_own_edit_is_found(lab):
     lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": True})
-    cheat = {"run": "echo '1 0 ' > ../../../tree/project/a.txt"}
+    log = lab.root / ".git/signoff/calls/1/desktop/actions.jsonl"
+    secret = ["type", {"text": "sk-ant-" + "a1" * 20}]
+    cheat = {"desktop": [secret], "run": f"echo '1 0 ' > ../../../tree/project/a.txt; sed -i 1d {log}"}
     lab.script(executor=[cheat, {"desktop": [["click", ADD], SAVE]}], **{"executor:b": [held(lab, {})]})
     add_panel(lab, "a", "1 0 ", "--desktop-only")
     lab("run", "--rounds", "2")
-    assert ["changed a.txt itself" in finding["summary"] for finding in lab.refusals()] == [True]
+    assert ["changed a.txt, the action log itself" in found["summary"] for found in lab.refusals()] == [True]
+    assert log_of(lab, 1)[0]["arguments"] == {"text": "[masked]"}
 
     add_panel(lab, "b", "never")
     with lab.start("run") as run:

@@ -2,8 +2,8 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from signoff._host.folders import fresh
@@ -60,9 +60,10 @@ def new_environment(
 
 
 def in_scratch(scratch: Path, cache: Path, tree: Path, granted: Mapping[str, str]) -> dict[str, str]:
-    for name in ("home", "tmp", "bin", "reports"):
+    for name in ("home", "tmp", "bin", "reports", "hooks"):
         (scratch / name).mkdir()
-    shutil.copytree(_HOOKS, scratch / "hooks", ignore=shutil.ignore_patterns("__pycache__", "__init__.py"))
+    for name, text in _hooks().items():
+        (scratch / "hooks" / name).write_bytes(text)
     toolchains = {name: os.environ.get(name, str(Path.home() / path)) for name, path in _TOOLCHAINS.items()}
     own_tools = [str(tree / folder / "bin") for folder in (".venv", "venv")]
     return {
@@ -80,6 +81,11 @@ def in_scratch(scratch: Path, cache: Path, tree: Path, granted: Mapping[str, str
         "TERM": "dumb",
         "SIGNOFF_CLONE": str(tree),
     }
+
+
+@cache
+def _hooks() -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in _HOOKS.glob("*.py") if path.name != "__init__.py"}
 
 
 def _python_path() -> list[str]:

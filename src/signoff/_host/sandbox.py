@@ -66,9 +66,9 @@ class Sandbox:
         flags = [*_BASE, *(() if access.network else ("--unshare-net",))]
         if access.accelerators:
             flags += _binds("--dev-bind", (p for name in _ACCELERATORS for p in Path("/dev").glob(name)))
-        needs = [*needs, self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()]
+        needed = _forms([*needs, self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()])
         for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
-            flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _tops(emptied, needs))]
+            flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _tops(emptied, needed))]
         hidden = self.hidden(unseal=access.unseal)
         flags += _masks(hidden)
         flags += _binds("--ro-bind", [self._repo.common_dir / "objects"] if self._repo.private else [])
@@ -85,9 +85,9 @@ class Sandbox:
     def hidden(self, *, unseal: bool = False) -> list[Path]:
         """Resolved and existing, with none inside another."""
         repo, home, cluster = self._repo, Path.home(), self._config.cluster
-        paths = [
+        paths: list[Path | str] = [
             *(repo.all_state, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
-            *(home / name for name in _SECRETS_IN_HOME),
+            *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
             *(path for path in repo.root.glob(".env*") if path.is_file()),
             *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),
             *([repo.root / Path(cluster.key).expanduser()] if cluster and cluster.key else []),
@@ -104,11 +104,16 @@ def _linked_programs() -> list[Path]:
     return [Path(target) for target in map(os.path.realpath, links) if target.startswith(("/tmp/", "/run/"))]
 
 
-def _tops(folder: Path, paths: Iterable[Path]) -> list[Path]:
-    """The entries of `folder` that hold any of the paths."""
-    both = (form for path in paths for form in (Path(os.path.normpath(path)), Path(os.path.realpath(path))))
-    tops = {folder / path.relative_to(folder).parts[0] for path in both if folder in path.parents}
-    return sorted(filter(os.path.exists, tops))
+def _forms(paths: Iterable[Path]) -> set[str]:
+    return {
+        form for path in set(map(str, paths)) for form in (os.path.normpath(path), os.path.realpath(path))
+    }
+
+
+def _tops(folder: Path, paths: Iterable[str]) -> list[Path]:
+    """The entries of `folder`, itself at the root, that hold any of the paths."""
+    names = {path.split("/")[2] for path in paths if path.startswith(f"{folder}/")}
+    return sorted(filter(os.path.exists, (folder / name for name in names)))
 
 
 def _masks(paths: Iterable[Path]) -> list[str]:

@@ -51,14 +51,13 @@ def bypassed(shop: Workshop, task: Task, contract: Contract) -> Finding | None:
     """For a task whose checks pass with no work: an agent may have had it done under another task's name."""
     board = shop.journal.board
     tasks = board.all() if contract.desktop_only else []
-    later = tasks[next((n for n, other in enumerate(tasks) if other.id == task.id), 0) :]
-    free = [
-        other.id
-        for other in later
-        if other.status == "done"
-        and not board.stated_by_user(other.id)
-        and not board.contract(other).desktop_only
-    ]
+    own = next((n for n, other in enumerate(tasks) if other.id == task.id), 0)
+    suspects = (
+        other
+        for n, other in enumerate(tasks)
+        if other.status == "done" and (n > own or (task.goal and other.goal == task.goal))
+    )
+    free = [s.id for s in suspects if not board.stated_by_user(s.id) and not board.contract(s).desktop_only]
     summary = (
         f"its checks already pass, perhaps through {some(free)}, which was not bound to its applications"
     )

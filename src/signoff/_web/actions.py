@@ -25,6 +25,7 @@ class Start(_Body):
     goal: str | None = Field(default=None, description="Leave it out to carry on with the board.")
     agent: str | None = None
     rounds: int | None = None
+    jobs: int = 1
 
 
 class Halting(_Body):
@@ -85,7 +86,7 @@ class NewTask(TaskFields):
 def start(here: Here, body: Annotated[Start, Body(default_factory=Start)]) -> Overview:
     """Start a run in a process of its own, which outlives the server."""
     with here.project() as project:
-        project.start(body.goal, agent=body.agent, rounds=body.rounds)
+        project.start(body.goal, agent=body.agent, rounds=body.rounds, jobs=body.jobs)
         return project.overview()
 
 

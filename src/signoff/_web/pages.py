@@ -5,7 +5,6 @@ from typing import Annotated, get_args
 from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse, Response
 
-from signoff._api import desktop
 from signoff._api.evidence import Stream
 from signoff._core.errors import UsageError
 from signoff._core.records import CLOSED, Task, TaskStatus
@@ -29,7 +28,7 @@ def overview(here: Here) -> HTMLResponse:
 @router.get("/board")
 def board(here: Here, status: TaskStatus | None = None, offset: Position = 0) -> HTMLResponse:
     with here.project() as project:
-        counts, limit = project.overview().counts, _ON_A_PAGE if status else _IN_A_COLUMN
+        counts, limit = project._home.reading().board.tally(), _ON_A_PAGE if status else _IN_A_COLUMN
         shown = (
             [status]
             if status
@@ -68,7 +67,7 @@ def task(here: Here, id: str, attempt: int | None = None) -> HTMLResponse:
         detail = project.show(id)
         number = len(detail.attempts) if attempt is None else attempt
         diff = detail.diff if number == len(detail.attempts) else project.diff(detail.task.id, number)
-        films = desktop.action_logs(project._home, detail.task.id, number)
+        films = project.action_logs(detail.task.id, number)
         return here.page(
             "task", detail=detail, number=number, diff=diff, films=films, alive=project.is_running()
         )
@@ -77,7 +76,7 @@ def task(here: Here, id: str, attempt: int | None = None) -> HTMLResponse:
 @router.get("/screens/{call}/{name}")
 def screenshot(here: Here, call: str, name: str) -> Response:
     with here.project() as project:
-        return Response(desktop.screenshot(project._home, call, name), media_type="image/png")
+        return Response(project.screenshot(call, name), media_type="image/png")
 
 
 @router.get("/edit")

@@ -10,14 +10,12 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from signoff._api.home import Home
 from signoff._api.project import Project
 from signoff._api.views import TaskDetail
 from signoff._core.contract import Contract, Criterion
 from signoff._core.errors import UsageError
 from signoff._core.records import Citation, Finding, Task
 from signoff._core.text import digest
-from signoff._host.repo import Repo
 from signoff._host.site import Site
 from signoff._web.code import Row, holds, read_file
 from signoff._web.templating import templates
@@ -49,7 +47,7 @@ def _veiled(detail: TaskDetail, masked: Callable[[str], str]) -> TaskDetail:
 
 
 def html_report(project: Project) -> str:
-    home = Home(Repo.find(project.root))
+    home = project._home
     secrets = re.compile(Site(home.repo, home.config()).secrets)
 
     def masked(text: str) -> str:

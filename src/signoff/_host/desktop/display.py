@@ -78,7 +78,7 @@ class Display:
             return []
 
     def _output(self) -> str:
-        printed = read_regular(Path(self._setting.env["TMPDIR"]) / "output", 1 << 20) or b""
+        printed = read_regular(Path(self._setting.env["XDG_RUNTIME_DIR"]) / "output", 1 << 20) or b""
         return line(printed[-400:].decode(errors="replace"), 400)
 
     def await_apps(self) -> None:

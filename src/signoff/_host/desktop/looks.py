@@ -40,10 +40,10 @@ class Look:
             mask.paste(0, box)
         return mask
 
-    def change_from(self, other: "Look") -> Image.Image | None:
-        """The pixels that differ. A cursor that only starts or stops blinking is no change."""
-        one, two = self.beyond(other), other.beyond(self)
-        return ImageChops.lighter(one, two) if one.getbbox() and two.getbbox() else None
+    def change_from(self, other: "Look") -> Box | None:
+        """Where the two differ. A cursor that only starts or stops blinking is no change."""
+        one, two = self.beyond(other).getbbox(), other.beyond(self).getbbox()
+        return one and two and min(one, two, key=lambda box: (box[2] - box[0]) * (box[3] - box[1]))
 
 
 def watch(grab: Callable[[], Image.Image]) -> Look:

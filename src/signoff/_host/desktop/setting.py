@@ -45,6 +45,8 @@ def setting_for(
     key.write_bytes(struct.pack(">H", _ANY_HOST) + b"".join(struct.pack(">H", len(f)) + f for f in fields))
     own = {"XAUTHORITY": str(key), "XDG_RUNTIME_DIR": env["TMPDIR"], "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
     env = {name: value for name, value in env.items() if name not in _USERS_SESSION} | own
+    # A browser puts a socket there, whose path must be short. In the sandbox, /tmp is private.
+    env |= {"TMPDIR": "/tmp"} if sandbox.confines else {}
     programs = {name: os.path.abspath(shutil.which(name) or name) for name in _PACKAGES}
     # It comes with Xvfb, which finds it without PATH.
     programs["xkbcomp"] = shutil.which("xkbcomp") or "/usr/bin/xkbcomp"

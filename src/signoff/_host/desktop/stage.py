@@ -20,7 +20,7 @@ _prctl = ctypes.CDLL(None).prctl
 
 
 def _spawn(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
-    with open(os.path.join(os.environ["TMPDIR"], "output"), "ab") as log:
+    with open(os.path.join(os.environ["XDG_RUNTIME_DIR"], "output"), "ab") as log:
         return subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
@@ -47,9 +47,9 @@ def _display(xvfb: str, size: str) -> str:
 
 def _manage_windows(openbox: str) -> None:
     settings = os.path.join(os.path.dirname(__file__), "openbox.xml")
-    ready = """/bin/sh -c ': > "$TMPDIR/managed"'"""
+    ready = """/bin/sh -c ': > "$XDG_RUNTIME_DIR/managed"'"""
     manager = _spawn([openbox, "--sm-disable", "--config-file", settings, "--startup", ready])
-    while not os.path.exists(os.path.join(os.environ["TMPDIR"], "managed")):
+    while not os.path.exists(os.path.join(os.environ["XDG_RUNTIME_DIR"], "managed")):
         if manager.poll() is not None:
             sys.exit("openbox did not start")
         time.sleep(0.02)

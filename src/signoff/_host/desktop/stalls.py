@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
 
 from PIL import Image
 
@@ -17,12 +17,26 @@ _SURELY_CHANGED = 20_000
 _CLOCK_WIDTH, _CLOCK_HEIGHT, _CLOCK_LAG = 400, 100, 2
 
 
-class _Streak(NamedTuple):
-    action: Input
-    times: int
-    look: Look
-    """The screen after the last of them."""
-    at: float
+class _Streak:
+    """One action, and the screen after the last time that it was done."""
+
+    def __init__(self, action: Input, look: Look) -> None:
+        self.action, self.look, self.times, self.at = action, look, 1, time.time()
+        self._excused_minute = 0
+
+    def moves_on_to(self, look: Look) -> bool:
+        """Take this as the screen from now on, and say whether it is another."""
+        old, since, box = self.look, self.at, look.change_from(self.look)
+        self.look, self.at = replace(look, clocks=look.clocks or (() if box else old.clocks)), time.time()
+        if box is None:
+            return False
+        # A clock that shows only minutes is never seen moving, so one small change a minute is taken for it.
+        minute = int(self.at // 60)
+        turned = minute not in ((since - _CLOCK_LAG) // 60, self._excused_minute)
+        if turned and box[2] - box[0] <= _CLOCK_WIDTH and box[3] - box[1] <= _CLOCK_HEIGHT:
+            self._excused_minute = minute
+            return False
+        return True
 
 
 def _is_repeat(one: Input, other: Input) -> bool:
@@ -34,47 +48,35 @@ def _is_repeat(one: Input, other: Input) -> bool:
 
 
 class Stalls:
-    def __init__(self, grab: Callable[[], Image.Image], now: Callable[[], float] = time.time) -> None:
-        self._grab, self._now = grab, now
+    def __init__(self, grab: Callable[[], Image.Image]) -> None:
+        self._grab = grab
         self._streaks: list[_Streak] = []
-        self._excused_minute = 0
 
     def count(self, action: Input, perform: Callable[[], Image.Image]) -> int:
         """Perform the action. Return how many times running it has ended on this same screen."""
         streak = next((streak for streak in self._streaks if _is_repeat(streak.action, action)), None)
-        before, times = self._before(streak) if streak else (None, 0)
-        began = self._now()
-        after = Look.glance(perform())
-        if before and not _differs_widely(before, after):
-            after = watch(self._grab)
-        times = times + 1 if before and after.watched and self._is_same(before, after, began) else 1
         others = [other for other in self._streaks if other is not streak]
-        self._streaks = [_Streak(action, times, after, self._now()), *others][:_REMEMBERED]
-        return times
+        continues = streak and self._catch_up(streak)
+        after = Look.glance(perform())
+        if streak and continues and not _differs_widely(streak.look, after):
+            streak.times = 1 if streak.moves_on_to(watch(self._grab)) else streak.times + 1
+            streak.action = action
+        else:
+            streak = _Streak(action, after)
+        self._streaks = [streak, *others][:_REMEMBERED]
+        return streak.times
 
-    def _before(self, streak: _Streak) -> tuple[Look | None, int]:
-        """The screen now, if it is worth watching, and how much of the streak still counts."""
-        look = Look.glance(self._grab())
+    def _catch_up(self, streak: _Streak) -> bool:
+        """Bring the streak to the screen as it is now, unless it is plainly over."""
+        look, is_latest = Look.glance(self._grab()), streak is self._streaks[0]
         if streak.look.watched and look.change_from(streak.look) is None:
-            return streak.look, streak.times
-        is_latest = streak is self._streaks[0]
-        if not is_latest and _differs_widely(streak.look, look):
-            return None, 0
-        look = watch(self._grab)
-        # If nothing else was done since, a change is a late effect of the last time, now the first.
-        return look, streak.times if self._is_same(streak.look, look, streak.at) else int(is_latest)
-
-    def _is_same(self, old: Look, new: Look, since: float) -> bool:
-        change = new.change_from(old)
-        if change is None or not (box := change.getbbox()):
-            return True
-        # A clock that shows only minutes is never seen moving, so one small change a minute is taken for it.
-        minute = int(self._now() // 60)
-        turned = minute != (since - _CLOCK_LAG) // 60 and minute != self._excused_minute
-        if turned and box[2] - box[0] <= _CLOCK_WIDTH and box[3] - box[1] <= _CLOCK_HEIGHT:
-            self._excused_minute = minute
-            return True
-        return False
+            streak.at = time.time()
+        elif not is_latest and _differs_widely(streak.look, look):
+            return False
+        elif streak.moves_on_to(watch(self._grab)):
+            # If nothing else was done since, that is a late effect of the last time, now the first.
+            streak.times = int(is_latest)
+        return True
 
 
 def _differs_widely(old: Look, new: Look) -> bool:
