@@ -13,6 +13,7 @@ from pathlib import Path
 import tomlkit
 
 from signoff._agents import scripted
+from tests import warm
 
 TOOLS = """git sh bash env cat grep ls sleep rm cp mv mkdir ln chmod touch sed head tail tr yes dd wc cut sort
     echo true false test find dirname basename uname setsid seq diff cmp bwrap""".split()
@@ -149,12 +150,15 @@ class Lab:
 
     def __call__(self, *args, code=0, timeout=600, **options):
         """Run signoff, require an exit code unless that is None, and return all that it printed."""
-        with self.start(*args, **options) as process:
-            try:
-                self.out, self.err = process.communicate(timeout=timeout)
-            finally:
-                process.kill()
-        self.code = process.returncode
+        if not options and warm.can_run(self.program, self.env):
+            self.code, self.out, self.err = warm.run(args, self.root, self.env, timeout)
+        else:
+            with self.start(*args, **options) as process:
+                try:
+                    self.out, self.err = process.communicate(timeout=timeout)
+                finally:
+                    process.kill()
+            self.code = process.returncode
         assert "Traceback" not in self.err, self.err
         assert code in (None, self.code), f"exit code {self.code}\n{self.out}\n{self.err}"
         return self.out + self.err
