@@ -80,7 +80,8 @@ def watch(lab, run):
             family = {p for p in family if p.is_running()} | set(process.children(recursive=True))
             if (lab.root / ".git/signoff/calls").exists():
                 ((round_,),) = lab.sql("SELECT coalesce(max(id), 0) FROM attempts")
-                samples.setdefault(round_, (process.memory_info().rss / 1e6, sum(process.cpu_times()[:4])))
+                cpu = sum(sum(member.cpu_times()[:4]) for member in (process, *process.children()))
+                samples.setdefault(round_, (process.memory_info().rss / 1e6, cpu))
     return samples, [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 

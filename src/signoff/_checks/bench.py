@@ -1,5 +1,6 @@
 """Running commands on commits, in a clean checkout that no agent has touched."""
 
+import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 
@@ -11,7 +12,9 @@ from signoff._host.workspace import Workspace
 from signoff._journal import Journal
 
 MAX_OUTPUT = 12_000
-_REMEMBERED = 64
+_SMALL = 2000
+_REMEMBERED = {"small": 4096, "large": 64}
+"""A suite's result names every test. That of a done task's check is small, and there are many."""
 
 
 class Bench:
@@ -20,19 +23,19 @@ class Bench:
     def __init__(self, site: Site, journal: Journal, workspace: str = "proof") -> None:
         self.site, self.store, self._journal = site, site.store, journal
         self._kind = workspace
-        self._recent: OrderedDict[str, Result] = OrderedDict()
+        self._recent: dict[str, OrderedDict[str, Result]] = {size: OrderedDict() for size in _REMEMBERED}
+        self._recalling = threading.Lock()
         self._settings = site.config.checks.model_dump_json() + repr(site.granted) + site.sandbox.name
 
     def run(self, commit: str, command: str, *, hidden: bool = False) -> Result:
         key = self._key(commit, command)
-        with self._journal.transaction():
-            if key not in self._recent and (
-                stored := self._journal.value("SELECT result FROM results WHERE key = ?", key)
-            ):
-                self._recent[key] = Result.model_validate_json(stored)
-            if key in self._recent:
-                self._recent.move_to_end(key)
-                return self._recent[key]
+        with self._recalling:
+            for recent in self._recent.values():
+                if key in recent:
+                    recent.move_to_end(key)
+                    return recent[key]
+        if stored := self._journal.value("SELECT result FROM results WHERE key = ?", key):
+            return Result.model_validate_json(stored)
         return self.rerun(commit, command, hidden=hidden)
 
     def rerun(self, commit: str, command: str, *, hidden: bool = False) -> Result:
@@ -41,15 +44,19 @@ class Bench:
         return result
 
     def remember(self, commit: str, command: str, result: Result) -> None:
-        key = self._key(commit, command)
-        with self._journal.transaction():
-            self._recent[key] = result
-            while len(self._recent) > _REMEMBERED:
-                self._recent.popitem(last=False)
-            self._journal.run("DELETE FROM results WHERE key = ?", key)
+        key, stored, journal = self._key(commit, command), result.model_dump_json(), self._journal
+        size = "small" if len(stored) <= _SMALL else "large"
+        with journal.transaction(), self._recalling:
+            for recent in self._recent.values():
+                recent.pop(key, None)
+            self._recent[size][key] = result
+            if len(self._recent[size]) > _REMEMBERED[size]:
+                self._recent[size].popitem(last=False)
+            journal.run("DELETE FROM results WHERE key = ?", key)
             if result.passed:
-                newest = self._journal.insert("results", key=key, result=result.model_dump_json())
-                self._journal.run("DELETE FROM results WHERE rowid <= ?", newest - _REMEMBERED)
+                newest = journal.insert("results", key=key, result=stored)
+                too_old = "DELETE FROM results WHERE rowid <= ? OR (rowid = ? AND length(result) > ?)"
+                journal.run(too_old, newest - _REMEMBERED["small"], newest - _REMEMBERED["large"], _SMALL)
 
     def trial(
         self,
@@ -74,16 +81,12 @@ class Bench:
         hidden: bool,
     ) -> Result:
         site = self.site
-        if failure := site.prepare(workspace, commit):
+        if failure := site.prepare(workspace, commit, for_checks=True):
             trouble = f"`setup` failed: {failure.summary}"
             return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), trouble=trouble)
 
-        def new_files() -> list[str]:
-            return sorted(set(workspace.untracked()) - set(workspace.note("kept")))
-
-        run = Run(
-            command, site.check_environment(workspace), workspace.tree, workspace.scratch, new_files, only
-        )
+        env = site.check_environment(workspace)
+        run = Run(command, env, workspace.tree, workspace.scratch, workspace.new_files, only)
         for runner in RUNNERS:
             runner.arm(run)
         result = site.run_check(workspace, run.command, run.env, seconds=seconds, unseal=hidden)

@@ -47,7 +47,7 @@ class Change:
     @cached_property
     def founding(self) -> bool:
         """The base has no code yet, so there is no runner of its own to hold the candidate to."""
-        return all(map(files.is_paperwork, self.store.entries(self.base)))
+        return not self.store.entries(self.base).has(files.is_substance)
 
     def judges(self, path: str) -> bool:
         """Whether the file is there to judge the product: a test, a runner's file or a check's script."""

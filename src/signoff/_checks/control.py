@@ -99,7 +99,7 @@ def _of_a_harness(case: Case, transition: Transition) -> Outcome:
     """For a report that names no files, every test file loads the product and then gives up."""
     entries = case.bench.store.entries(case.subject(transition))
     scripts = scripts_run(transition.command)
-    paths = [path for path in entries if (is_code(path) and is_test(path)) or path in scripts]
+    paths = sorted({*filter(is_code, entries.where(is_test)), *(scripts & entries.keys())})
     result = _rewritten(case, transition, paths, _abort_once_loaded)
     if not transition.tests & result.passing:
         return result, True

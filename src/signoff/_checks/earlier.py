@@ -1,6 +1,8 @@
 """Done tasks stay done: their checks pass on every later candidate."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from signoff._checks.case import Case, finding, only_looks
 from signoff._core.contract import matches
@@ -9,6 +11,11 @@ from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._journal.attempts import Promise
 
+_MAY_RUN_MORE = re.compile(r"[`\n]|\$[({\[]|--pre|--hostname-bin|\\$")
+_TOGETHER = 200
+_LONGEST_LOOK = 500
+"""With these two, a batch stays below the 128 KiB that one argument may have."""
+
 
 def check(case: Case) -> Iterator[Finding]:
     freed = [promise for promise in case.promises if _is_freed(case, promise)]
@@ -16,8 +23,11 @@ def check(case: Case) -> Iterator[Finding]:
     twins = {promise.task for promise in freed if promise.criterion.examined}
     kept = [p for p in case.promises if p not in freed and not (p.criterion.examined and p.task in twins)]
     covered = _passed_in_the_suite(case) if kept else frozenset()
+    seen = _looks_that_hold(case, kept)
     for promise in kept:
-        if promise.tests and promise.tests <= covered:
+        if (promise.tests and promise.tests <= covered) or (
+            _is_a_look(promise) and promise.criterion.command in seen
+        ):
             continue
         if result := _broken(case, promise):
             way_out = f"If that is meant, the contract needs {promise.task} in may_change"
@@ -33,8 +43,32 @@ def check(case: Case) -> Iterator[Finding]:
 
 def _is_freed(case: Case, promise: Promise) -> bool:
     freed = case.contract.may_change
-    named = paths_named(promise.criterion.command or "")
-    return bool(freed) and (promise.task in freed or any(matches(freed, path) for path in named))
+    return bool(freed) and (
+        promise.task in freed
+        or any(matches(freed, path) for path in paths_named(promise.criterion.command or ""))
+    )
+
+
+def _looks_that_hold(case: Case, promises: Sequence[Promise]) -> set[str]:
+    """Commands that run no code cannot affect each other, so many share one sandbox."""
+    commands, held = [p.criterion.command or "" for p in promises if _is_a_look(p)], set()
+    for start in range(0, len(commands), _TOGETHER):
+        batch = commands[start : start + _TOGETHER]
+        if case.bench.run(case.candidate, " &&\n".join(f"({command}\n)" for command in batch)).passed:
+            held.update(batch)
+    return held
+
+
+def _is_a_look(promise: Promise) -> bool:
+    criterion = promise.criterion
+    return not (criterion.hidden or criterion.files) and _runs_nothing(criterion.command or "")
+
+
+@lru_cache(maxsize=10_000)
+def _runs_nothing(command: str) -> bool:
+    return (
+        len(command.encode()) <= _LONGEST_LOOK and only_looks(command) and not _MAY_RUN_MORE.search(command)
+    )
 
 
 def _passed_in_the_suite(case: Case) -> frozenset[str]:

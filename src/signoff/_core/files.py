@@ -59,6 +59,10 @@ def is_paperwork(path: str) -> bool:
     return bool(_PAPERWORK.search(path) or is_manifest(path)) and not (is_test(path) or is_code(path))
 
 
+def is_substance(path: str) -> bool:
+    return not is_paperwork(path)
+
+
 def is_test(path: str) -> bool:
     """A test, or a helper or data file that lives with the tests."""
     return bool(_TEST_MODULE.search(path) or _TEST_FOLDER.search(path))

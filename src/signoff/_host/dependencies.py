@@ -8,16 +8,16 @@ from pathlib import Path
 
 from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest
 from signoff._host.folders import is_direct, read_regular, remove
+from signoff._host.listing import Listing
 from signoff._host.workspace import Workspace
 
 _LARGEST_SCRIPT = 1 << 20
 _POINTERS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 
 
-def borrowable(root: Path, tracked: Iterable[str]) -> list[str]:
+def borrowable(root: Path, tracked: Listing) -> list[str]:
     """The dependency folders in the checkout: at its root, and beside any manifest."""
-    tracked = list(tracked)
-    homes = {"", *(os.path.dirname(path) for path in tracked if is_manifest(path))}
+    homes = {"", *(os.path.dirname(path) for path in tracked.where(is_manifest))}
     found = (os.path.join(home, name) for home in sorted(homes) for name in sorted(DEPENDENCY_FOLDERS))
     return [
         folder

@@ -21,6 +21,7 @@ IDENTITY = {
 }
 
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "gc.auto=0")
+_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", "GIT_NO_REPLACE_OBJECTS": "1"}
 _KEPT = ("GIT_CONFIG", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_EXEC_PATH", "GIT_SSH", "GIT_SSL", "GIT_CEILING")
 
 
@@ -38,6 +39,29 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
     settings: tuple[str, ...] = ()
 
+    def _argv(self, args: tuple[str, ...]) -> list[str]:
+        return ["git", *(word for setting in _SETTINGS + self.settings for word in ("-c", setting)), *args]
+
+    def _variables(self) -> dict[str, str]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+        places = {"GIT_DIR": self.directory, "GIT_INDEX_FILE": self.index}
+        if self.directory:
+            places["GIT_WORK_TREE"] = self.tree
+        own = {name: str(path) for name, path in places.items() if path}
+        return {**inherited, **own, **_QUIET, **self.env}
+
+    def start(self, *args: str) -> subprocess.Popen[bytes]:
+        """A git to talk to through its pipes."""
+        return subprocess.Popen(
+            self._argv(args),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=self.tree or self.directory,
+            env=self._variables(),
+            start_new_session=True,
+        )
+
     def attempt(
         self,
         *args: str,
@@ -45,25 +69,14 @@ class Git:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
-        places = {"GIT_DIR": self.directory, "GIT_INDEX_FILE": self.index}
-        if self.directory:
-            places["GIT_WORK_TREE"] = self.tree
-        own = {name: str(path) for name, path in places.items() if path}
-        quiet = {
-            "GIT_OPTIONAL_LOCKS": "0",
-            "GIT_TERMINAL_PROMPT": "0",
-            "LC_ALL": "C",
-            "GIT_NO_REPLACE_OBJECTS": "1",
-        }
         try:
             # Its own session keeps Ctrl-C from ending git halfway through a write.
             return subprocess.run(
-                ["git", *(word for setting in _SETTINGS + self.settings for word in ("-c", setting)), *args],
+                self._argv(args),
                 input=stdin,
                 capture_output=True,
                 cwd=self.tree or self.directory,
-                env={**inherited, **own, **quiet, **self.env, **(env or {})},
+                env={**self._variables(), **(env or {})},
                 start_new_session=True,
                 timeout=timeout,
             )

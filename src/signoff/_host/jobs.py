@@ -1,17 +1,20 @@
 """Starting a process under the runner, and finding it again, from this run or a later one."""
 
+import atexit
 import contextlib
 import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from signoff._host import locks
 from signoff._host.folders import fresh
@@ -46,10 +49,49 @@ class Ending:
     """Resident memory, in bytes. It misses a `contained` process that ends before it is sampled."""
 
 
+class _Forker:
+    """The runner that forks the others. It starts with the first job, and ends with this process."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._link: tuple[socket.socket, subprocess.Popen[bytes]] | None = None
+        atexit.register(self._end)
+
+    def fork(self, descriptors: Sequence[int]) -> None:
+        with self._lock:
+            if self._link and self._link[1].poll() is not None:
+                self._end()
+            self._link = self._link or self._start()
+            socket.send_fds(self._link[0], [b"."], descriptors)
+
+    def _start(self) -> tuple[socket.socket, subprocess.Popen[bytes]]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            return ours, subprocess.Popen(
+                [sys.executable, "-I", "-S", str(_RUNNER)],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+                cwd="/",
+            )
+
+    def _end(self) -> None:
+        if self._link:
+            (requests, process), self._link = self._link, None
+            requests.shutdown(socket.SHUT_RDWR)
+            requests.close()
+            process.wait()
+
+
+_FORKER = _Forker()
+
+
 class Job:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._process: subprocess.Popen[bytes] | None = None
+        self._done: BinaryIO | None = None
+        """A pipe that closes when the runner ends, if this object started it."""
 
     def start(self, spec: Spec, stdin: str | None = None) -> None:
         self.stop()
@@ -59,22 +101,16 @@ class Job:
         # The runner inherits the lock, so there is no moment at which it is alive and looks dead.
         lock = locks.acquire(self.folder / "lock", patience=10)
         assert lock is not None
-        facts = {"folder": str(self.folder), "lock": lock, "parent": os.getpid(), "import_path": sys.path}
-        try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", str(_RUNNER)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[lock],
-                start_new_session=True,
-                cwd="/",
-            )
-        finally:
-            os.close(lock)
-        assert self._process.stdin
-        with self._process.stdin as pipe:  # not a file, since the variables hold keys
-            pipe.write(json.dumps(asdict(spec) | facts).encode())
+        facts = {"folder": str(self.folder), "import_path": sys.path}
+        (their_orders, orders), (done, their_done) = os.pipe(), os.pipe()
+        self._done = open(done, "rb")  # noqa: SIM115
+        with open(orders, "wb") as pipe:  # not a file, since the variables hold keys
+            try:
+                _FORKER.fork([lock, their_orders, their_done])
+            finally:
+                for descriptor in (lock, their_orders, their_done):
+                    os.close(descriptor)
+            pipe.write(json.dumps(vars(spec) | facts).encode())
 
     @property
     def alive(self) -> bool:
@@ -89,14 +125,13 @@ class Job:
         """How the job ended, or None if its runner died first."""
         while self.alive:
             each_beat()
-            if self._process and self._process.stdout:
-                select.select([self._process.stdout], [], [], 0.1)
+            if self._done:
+                select.select([self._done], [], [], 0.1)
             else:
                 time.sleep(0.05)
-        if self._process and self._process.stdout:
-            self._process.stdout.close()
-            self._process.wait()
-            self._process = None
+        if self._done:
+            self._done.close()
+            self._done = None
         try:
             return Ending(**json.loads((self.folder / "result").read_text()))
         except (OSError, ValueError):

@@ -98,7 +98,7 @@ class Repo:
         """Where an agent call's prompt and output are kept."""
         return self.state / "calls" / str(call)
 
-    @property
+    @cached_property
     def cache(self) -> Path:
         return cache_root() / _key(self.common_dir if self.branch == WORK_BRANCH else self.state)
 

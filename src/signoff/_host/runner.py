@@ -2,7 +2,7 @@
 
 It holds the job's lock, enforces the deadlines, caps and masks the output, ends the whole process tree
 and writes the result. An agent's runner outlives signoff, so that a later run can adopt the call.
-It is started as a script, and imports little, because it starts often.
+It is started once, as a script, and forks for each job, since starting Python costs more than most checks.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import re
 import resource
 import select
 import signal
+import socket
 import sys
 import time
 from typing import Any
@@ -180,11 +181,9 @@ def _write(folder: str, name: str, content: dict[str, Any]) -> None:
     os.replace(file.name, os.path.join(folder, name))
 
 
-def main() -> None:
-    job = json.load(sys.stdin)
+def run(job: dict[str, Any]) -> None:
     folder, started = job["folder"], time.monotonic()
     sys.path += job["import_path"]
-    os.set_inheritable(job["lock"], False)
     if not job["contained"]:
         _adopt_orphans()
     secrets = re.compile(os.fsencode(job["secrets"]))
@@ -211,5 +210,28 @@ def main() -> None:
     _write(folder, "result", {"why": why, "exit": code, "seconds": seconds, "peak": family.peak_bytes()})
 
 
+def serve() -> None:
+    """Fork for each request until signoff is gone. Only the fork reads the job, which holds keys."""
+    requests, server = socket.socket(fileno=0), os.getpid()
+    signal.signal(signal.SIGCHLD, lambda *_: _has_children())
+    while descriptors := socket.recv_fds(requests, 1, 3)[1]:
+        if os.fork() == 0:
+            try:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                os.setsid()
+                os.dup2(1, 0)
+                for descriptor in descriptors:
+                    os.set_inheritable(descriptor, False)
+                lock, orders, done = descriptors
+                with open(orders, "rb") as pipe:
+                    run(json.load(pipe) | {"parent": server})
+                os.close(lock)
+                os.close(done)
+            finally:
+                os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
 if __name__ == "__main__":
-    main()
+    serve()

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from signoff._core.blend import without_tests
 from signoff._core.config import Config
@@ -23,8 +23,8 @@ from signoff._host.jobs import Ending, Job, Spec
 from signoff._host.pool import Pool, holding
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
-from signoff._host.store import Store
-from signoff._host.workspace import Workspace
+from signoff._host.store import Entry, Store
+from signoff._host.workspace import Reach, Workspace
 
 _TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".vitest")
 _ASSIGNMENT = re.compile(r"^(?:export )?(\w+)\s*=\s*[\"']?(.*?)[\"']?\s*$", re.M)
@@ -39,6 +39,7 @@ class Site:
         self.sandbox = Sandbox(repo, config)
         self.granted = inherited(config.checks.env)
         self.pool = Pool()
+        self._manifest = lru_cache(maxsize=10_000)(self._read_manifest)
         self._one_check = threading.Lock()
 
     def workspace(self, name: str) -> Workspace:
@@ -61,15 +62,22 @@ class Site:
                 variables |= dict(_ASSIGNMENT.findall(path.read_text(encoding="utf-8-sig", errors="replace")))
         return pattern_for(secret_values(variables))
 
-    def prepare(self, workspace: Workspace, commit: str, contract: Contract | None = None) -> Result | None:
-        """Check out the commit with its dependencies. Return the result of a `setup` that failed."""
+    def prepare(
+        self, workspace: Workspace, commit: str, contract: Contract | None = None, *, for_checks: bool = False
+    ) -> Result | None:
+        """Check out the commit with its dependencies. Return the result of a `setup` that failed.
+
+        `for_checks` promises that only what has `check_access` will run there.
+        """
         Job(workspace.folder / "job").stop()
-        workspace.check_out(commit, contract)
+        reach: Reach = "clone but dependencies" if for_checks else "clone"
+        workspace.check_out(commit, contract, reach if self.sandbox.confines else "anywhere")
         workspace.fill_submodules(commit)
         dependencies.copy_in(workspace, self.config.checks.copy_)
         key = self._dependency_key(commit)
         if workspace.note("installed") in ([key], [key, self.store.tree(commit)]):
             return None
+        workspace.forget()
         workspace.set_note("installed", [])
         for path in workspace.note("kept"):
             if is_direct(workspace.tree, workspace.tree / path) and path not in self.store.entries(commit):
@@ -85,8 +93,13 @@ class Site:
 
     def _manifests(self, commit: str) -> str:
         """A hash of all that decides the dependencies; settings for tests do not."""
-        found = [(path, entry) for path, entry in self.store.entries(commit).items() if is_manifest(path)]
-        return digest(repr([(path, without_tests(path, self.store.text(entry))) for path, entry in found]))
+        entries = self.store.entries(commit)
+        return digest(
+            repr([(path, self._manifest(path, entries[path])) for path in entries.where(is_manifest)])
+        )
+
+    def _read_manifest(self, path: str, entry: Entry) -> str:
+        return digest(repr(without_tests(path, self.store.text(entry))))
 
     def _dependency_key(self, commit: str) -> str:
         source = self.config.checks.setup or self._borrowed_state
@@ -157,11 +170,7 @@ class Site:
         return holding(self._one_check, self.each_beat) if serial else contextlib.nullcontext()
 
     def check_access(self, workspace: Workspace, *, unseal: bool) -> Access:
-        frozen = [
-            path
-            for path in (workspace.tree / kept for kept in workspace.note("kept"))
-            if path.name in DEPENDENCY_FOLDERS and path.is_dir() and not path.is_symlink()
-        ]
+        frozen = workspace.dependencies()
         caches = [
             folder / name for folder in frozen if folder.name == "node_modules" for name in _TOOL_CACHES
         ]

@@ -1,5 +1,6 @@
 """signoff's private repository. Candidates and hidden checks live here, where no agent can read them."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -13,19 +14,19 @@ from signoff._core.errors import SignoffError
 from signoff._core.text import digest
 from signoff._host.folders import remove, write_atomically
 from signoff._host.git import EMPTY_TREES, IDENTITY, Git, clear_stale_lock
+from signoff._host.listing import FILE, LINK, SUBMODULE, Anchor, Entry, Listing
+from signoff._host.objects import Objects
 from signoff._host.repo import LITTER, Repo
 
-FILE, LINK, SUBMODULE = "100644", "120000", "160000"
+__all__ = ["FILE", "LINK", "SUBMODULE", "Edit", "Entry", "Store"]
 
 _SETTINGS = "[core]\n\tautocrlf = false\n\tbare = true\n\tsparseCheckout = false\n\tsplitIndex = false\n"
 _FIXED_DATES = {"GIT_AUTHOR_DATE": "@946684800 +0000", "GIT_COMMITTER_DATE": "@946684800 +0000"}
 _PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv")
 _POSITIONS = re.compile(rb"^(index |@@ ).*\n", re.M)
-
-
-class Entry(NamedTuple):
-    mode: str
-    blob: str
+_FEW_PATHS = 8
+_MOST_DRIFT = 2000
+"""How many paths a tree may differ in before it is listed afresh."""
 
 
 class Edit(NamedTuple):
@@ -37,13 +38,18 @@ class Edit(NamedTuple):
 
 
 class Store:
-    def __init__(self, repo: Repo, *, lends_history: bool = True) -> None:
-        self.repo, self.lends_history = repo, lends_history
+    def __init__(self, repo: Repo) -> None:
+        self.repo, self.lends_history = repo, True
         self.directory = repo.state / "store.git"
         self.git = Git(self.directory, env={**IDENTITY, **_FIXED_DATES})
         self._trees: dict[str, str] = {}
         self._last_tip: str | None = None
-        self.entries = lru_cache(maxsize=4)(self._entries)
+        self._objects, self._users_objects = Objects(self.git), Objects(repo.git)
+        self._anchor: Anchor | None = None
+        self._listing_turn = threading.Lock()
+        self._listing = lru_cache(maxsize=32)(self._list)
+        self._edits = lru_cache(maxsize=32)(self._compare)
+        self._commit = lru_cache(maxsize=256)(self._commit_tree)
         self.own_objects = lru_cache(maxsize=4)(self._own_objects)
         self.read = lru_cache(maxsize=256)(self._read)
 
@@ -71,9 +77,6 @@ class Store:
         if shallow.exists():
             (directory / "shallow").write_bytes(shallow.read_bytes())
 
-    def ignore_litter(self, base: str, wanted: str = "") -> None:
-        """Does nothing: see `Workspace.ignore_output`. It goes with its last caller."""
-
     @cached_property
     def users_excludes(self) -> bytes:
         """What the user has git ignore in every repository."""
@@ -94,7 +97,8 @@ class Store:
         return None if commit == self.void else commit
 
     def tip(self) -> str:
-        tip = self.repo.tip()
+        found = self._users_objects.find(f"{self.repo.ref}^{{commit}}")
+        tip = found.id if found else self.repo.tip()
         if tip is None and self._last_tip:
             branch = self.repo.branch
             raise SignoffError(f"{branch} was deleted; `git branch {branch} {self._last_tip}` brings it back")
@@ -103,6 +107,9 @@ class Store:
 
     def commit(self, tree: str, parents: Sequence[str]) -> str:
         """The same tree and parents always give the same commit."""
+        return self._commit(tree, *parents)
+
+    def _commit_tree(self, tree: str, *parents: str) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]
         commit = self.git("commit-tree", "--no-gpg-sign", "-m", "Candidate", *flags, tree)
         self._trees[commit] = tree
@@ -113,18 +120,45 @@ class Store:
         self.git("update-ref", f"refs/{name}", commit)
 
     def tree(self, commit: str) -> str:
-        tree = self._trees.get(commit) or self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
+        if (tree := self._trees.get(commit)) is None:
+            found = self._objects.find(f"{commit}^{{tree}}")
+            tree = found.id if found else self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
         if len(self._trees) > 1000:
             self._trees.clear()
         self._trees[commit] = tree
         return tree
 
-    def _entries(self, commit: str) -> dict[str, Entry]:
-        rows = (row.split("\t", 1) for row in self.git.fields("ls-tree", "-r", "-z", commit))
-        return {path: Entry(meta[:6], meta.rpartition(" ")[2]) for meta, path in rows}
+    def entries(self, commit: str) -> Listing:
+        return self._listing(self.tree(commit))
 
-    def _read(self, blob: str) -> bytes:
-        return self.git.raw("cat-file", "blob", blob)
+    def _list(self, tree: str) -> Listing:
+        with self._listing_turn:
+            edits = self.edits(self._anchor.tree, tree) if self._anchor else []
+            if self._anchor is None or len(edits) > _MOST_DRIFT:
+                self._anchor = None
+                self._listing.cache_clear()
+                self._edits.cache_clear()
+                self._anchor, edits = Anchor(tree, self.git.fields("ls-tree", "-r", "-z", tree)), []
+            return Listing(self._anchor, {edit.path: edit.new for edit in edits})
+
+    def _read(self, id: str, kind: str = "blob") -> bytes:
+        found = self._objects.find(id, content=True)
+        return found.content if found else self.git.raw("cat-file", kind, id)
+
+    def _put(self, content: bytes, kind: str) -> str:
+        id = hashlib.new(
+            self.object_format, b"%s %d\0%s" % (kind.encode(), len(content), content)
+        ).hexdigest()
+        return (
+            id
+            if self._objects.find(id)
+            else self.git("hash-object", "-t", kind, "-w", "--stdin", stdin=content)
+        )
+
+    def rows(self, tree: str) -> dict[str, Entry]:
+        """One tree's own files and folders, in git's order."""
+        found = re.findall(rb"(?s)(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), self._read(tree, "tree"))
+        return {os.fsdecode(name): Entry(mode.decode(), id.hex()) for mode, name, id in found}
 
     def text(self, entry: Entry | None) -> str:
         """A file's text, such that writing it back gives the same bytes. Empty for an absent file."""
@@ -133,17 +167,16 @@ class Store:
         return self.read(entry.blob).decode(errors="surrogateescape")
 
     def write(self, text: str, mode: str = FILE) -> Entry:
-        return Entry(
-            mode, self.git("hash-object", "-w", "--stdin", stdin=text.encode(errors="surrogateescape"))
-        )
+        return Entry(mode, self._put(text.encode(errors="surrogateescape"), "blob"))
 
     def sizes(self, blobs: Iterable[str]) -> list[int]:
-        listed = "".join(f"{blob}\n" for blob in blobs).encode()
-        return [
-            int(size) for size in self.git("cat-file", "--batch-check=%(objectsize)", stdin=listed).split()
-        ]
+        return [found.size if (found := self._objects.find(b)) else len(self._read(b)) for b in blobs]
 
     def edits(self, old: str, new: str) -> list[Edit]:
+        old, new = self.tree(old), self.tree(new)
+        return [] if old == new else self._edits(old, new).copy()
+
+    def _compare(self, old: str, new: str) -> list[Edit]:
         fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", old, new)
         edits = []
         for meta, path in zip(fields[::2], fields[1::2], strict=True):
@@ -172,6 +205,34 @@ class Store:
         """A child of `commit` with these paths replaced, or removed where None."""
         if not changes:
             return commit
+        entries = self.entries(commit)
+        if all(entries.get(path) == entry for path, entry in changes.items()):
+            return commit
+        if len(changes) <= _FEW_PATHS and all(path in entries for path in changes):
+            tree = self._spliced(self.tree(commit), changes)
+        else:
+            tree = self._through_an_index(commit, changes)
+        return commit if tree == self.tree(commit) else self.commit(tree, [commit])
+
+    def _spliced(self, tree: str, changes: Mapping[str, Entry | None]) -> str:
+        """Replace or remove files that the tree has. Only the folders on the way to them are read."""
+        rows: dict[str, Entry | None] = {**self.rows(tree)}
+        below: dict[str, dict[str, Entry | None]] = {}
+        for path, entry in changes.items():
+            name, _, rest = path.partition("/")
+            if rest:
+                below.setdefault(name, {})[rest] = entry
+            else:
+                rows[name] = entry
+        for name, inner in below.items():
+            folder = rows[name]
+            assert folder
+            spliced = self._spliced(folder.blob, inner)
+            rows[name] = None if spliced in EMPTY_TREES.values() else folder._replace(blob=spliced)
+        kept = (os.fsencode(f"{e.mode} {name}\0") + bytes.fromhex(e.blob) for name, e in rows.items() if e)
+        return self._put(b"".join(kept), "tree")
+
+    def _through_an_index(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
         index = self.directory / f"index-{os.getpid()}-{threading.get_ident()}"
         git, absent = Git(self.directory, index=index), Entry("0", "0" * len(commit))
         removals_first = sorted(changes.items(), key=lambda change: change[1] is not None)
@@ -179,10 +240,9 @@ class Store:
         try:
             git("read-tree", commit)
             git("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
-            tree = git("write-tree")
+            return git("write-tree")
         finally:
             index.unlink(missing_ok=True)
-        return commit if tree == self.tree(commit) else self.commit(tree, [commit])
 
     def with_files(self, commit: str, files: Mapping[str, str]) -> str:
         return self.vary(commit, {path: self.write(text) for path, text in files.items()})
@@ -235,3 +295,4 @@ class Store:
         """Forget these pins, and every object that no other pin needs."""
         self.git("update-ref", "--stdin", stdin="".join(f"delete refs/{name}\n" for name in pins).encode())
         self.git.attempt("prune", "--expire=now")
+        self._commit.cache_clear()

@@ -1,19 +1,25 @@
 """A reusable private clone.
 
-Its `.git` is a gift to whatever runs there, rebuilt at every checkout. signoff itself works through
+Its `.git` is a gift to whatever runs there, rebuilt once it was touched. signoff itself works through
 the store and an index kept outside, so nothing written to that `.git` ever runs on the host.
+A clone that the kernel says was left alone is only moved to the next commit; any other is walked and reset.
 """
 
+import itertools
 import json
 import os
 import shutil
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from signoff._core.contract import Contract
+from signoff._core.files import DEPENDENCY_FOLDERS, name_of
 from signoff._core.text import digest
 from signoff._host.folders import fresh, is_direct, make_writable, read_regular, remove
 from signoff._host.git import Git, GitError, clear_stale_lock
+from signoff._host.listing import folders_of
 from signoff._host.store import SUBMODULE, Store
+from signoff._host.watch import watch_of
 
 _CONFIG = """[core]
 \trepositoryformatversion = 1
@@ -25,6 +31,21 @@ _CONFIG = """[core]
 """
 _MAX_REF_FILE = 1 << 20
 _BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
+_MOST_UNTRACKED_FOLDERS = 2000
+_LITTER = (".venv", "node_modules")
+
+Reach = Literal["anywhere", "clone", "clone but dependencies"]
+"""Where whatever runs in a clone can make a hard link to one of its files. All of that must be watched."""
+
+
+class _Held(NamedTuple):
+    """What a watched clone held when its watch began."""
+
+    store: Git
+    reach: Reach
+    tree: str
+    gift: tuple[object, ...]
+    """All that went into its `.git`."""
 
 
 class Workspace:
@@ -41,6 +62,7 @@ class Workspace:
         settings = (f"core.excludesFile={self._excludes}",)
         self._git = Git(store.directory, self.tree, self.folder / "index", settings=settings)
         self._notes = self.folder / "notes.json"
+        self._watch = watch_of(self.tree)
 
     def note(self, key: str) -> list[str]:
         notes: dict[str, list[str]] = json.loads(self._notes.read_text()) if self._notes.exists() else {}
@@ -48,6 +70,8 @@ class Workspace:
 
     def set_note(self, key: str, value: list[str]) -> None:
         notes = json.loads(self._notes.read_text()) if self._notes.exists() else {}
+        if notes.get(key) == value:
+            return
         temporary = self._notes.with_suffix(".new")
         temporary.write_text(json.dumps(notes | {key: value}))
         temporary.replace(self._notes)
@@ -59,35 +83,96 @@ class Workspace:
 
     def ignore_output(self, commit: str, contract: Contract | None) -> bytes:
         """Leave out of snapshots the build output that the commit does not track, nor the contract name."""
-        tracked = self.store.git.fields("ls-tree", "-z", "--name-only", commit)
+        tracked = self.store.rows(self.store.tree(commit))
         visible = contract and contract._with(criteria=tuple(c for c in contract.criteria if not c.hidden))
         wanted = visible.model_dump_json(exclude={"criteria": {"__all__": {"files"}}}) if visible else ""
         output = [f"/{name}\n" for name in _BUILD_OUTPUT if name not in tracked and f"{name}/" not in wanted]
         patterns = "".join(output).encode()
-        self._excludes.write_bytes(self.store.users_excludes + b"\n" + patterns)
+        excludes = self.store.users_excludes + b"\n" + patterns
+        if read_regular(self._excludes, len(excludes) + 1) != excludes:
+            self._excludes.write_bytes(excludes)
         return patterns
 
-    def check_out(self, commit: str, contract: Contract | None = None) -> None:
+    def check_out(self, commit: str, contract: Contract | None = None, reach: Reach = "anywhere") -> None:
         """Make the files exactly those of `commit`, but for the installed dependencies."""
         try:
-            self._check_out(commit, contract)
+            self._check_out(commit, contract, reach)
         except (GitError, OSError):
             # Whatever was left in here may defeat git; a new clone costs only time.
             remove(self.folder)
-            self._check_out(commit, contract)
+            self._check_out(commit, contract, reach)
 
-    def _check_out(self, commit: str, contract: Contract | None) -> None:
+    def _check_out(self, commit: str, contract: Contract | None, reach: Reach) -> None:
         self.store.repo.cache.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.tree.mkdir(parents=True, exist_ok=True)
         self.cache.mkdir(exist_ok=True)
+        tree, submodules = self.store.tree(commit), self.store.entries(commit).submodules
+        held, excludes = self._untouched(), self.ignore_output(commit, contract)
+        now = _Held(self.store.git, reach, tree, (commit, excludes, self.store.lends_history))
+        if now == held:
+            return
+        self.forget()
+        folders = self._move(held.tree, tree) if held and held.reach == reach and not submodules else None
+        if folders is None:
+            self._reset(commit)
+        self.set_note("submodules", submodules)
+        self._write_git_directory(commit, excludes)
+        self.set_note("refs", [self._refs()])
+        if reach != "anywhere" and not submodules and (folders := folders or self._all_folders(now)):
+            self._watch.restart(folders)
+            self._watch.state = now
+
+    def _reset(self, commit: str) -> None:
         remove(self.tree / ".git")
         self._drop_nested_repositories()
         spared = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
         _materialise(self._git, commit, spared)
-        entries = self.store.entries(commit)
-        self.set_note("submodules", [path for path, entry in entries.items() if entry.mode == SUBMODULE])
-        self._write_git_directory(commit, self.ignore_output(commit, contract))
-        self.set_note("refs", [self._refs()])
+
+    def _move(self, old: str, new: str) -> set[str] | None:
+        """Change only the files that differ. Return the folders that may be new, or None if git refuses."""
+        if old != new and self._git.ask("read-tree", "-m", "-u", "--no-recurse-submodules", old, new) is None:
+            return None
+        return folders_of(edit.path for edit in self.store.edits(old, new) if edit.new)
+
+    def _all_folders(self, held: _Held) -> set[str] | None:
+        """None if there are too many to watch."""
+        frozen = self.dependencies() if held.reach == "clone but dependencies" else []
+        tops = [top for path in (".git", *self.note("kept")) if (top := self.tree / path) not in frozen]
+        walked = (
+            folder
+            for top in tops
+            if top.is_dir() and not top.is_symlink()
+            for folder, _, _ in os.walk(top, onerror=_raise)
+        )
+        try:
+            untracked = list(itertools.islice(walked, _MOST_UNTRACKED_FOLDERS))
+        except PermissionError:
+            return None
+        if len(untracked) == _MOST_UNTRACKED_FOLDERS:
+            return None
+        inside = [f"{os.path.relpath(folder, self.tree)}/" for folder in untracked]
+        kept = [path for path in self.note("kept") if os.path.lexists(self.tree / path)]
+        return self.store.entries(held.tree).folders() | folders_of([*inside, *kept])
+
+    def _held(self) -> _Held | None:
+        held = self._watch.state
+        return held if isinstance(held, _Held) and held.store is self.store.git else None
+
+    def _untouched(self) -> _Held | None:
+        return self._held() if self._watch.written() == set() else None
+
+    def forget(self) -> None:
+        """Have the next checkout or snapshot look at every file."""
+        self._watch.state = None
+
+    def dependencies(self) -> list[Path]:
+        """The installed folders that checks get read-only."""
+        kept = (self.tree / path for path in self.note("kept"))
+        return [
+            path
+            for path in kept
+            if path.name in DEPENDENCY_FOLDERS and path.is_dir() and not path.is_symlink()
+        ]
 
     def restore_tracked(self, commit: str) -> None:
         """Undo what an installer did to tracked files, such as rewriting a lock file."""
@@ -118,11 +203,17 @@ class Workspace:
                 self._fill(source / path, target / path, meta.rpartition(" ")[2])
 
     def _write_git_directory(self, commit: str, excludes: bytes) -> None:
+        """Make it, or bring one that nothing has touched to this commit."""
         directory = self.tree / ".git"
-        for folder in ("objects/info", "objects/pack", "refs/heads", "info"):
-            (directory / folder).mkdir(parents=True)
-        (directory / "config").write_text(_CONFIG.format(object_format=self.store.object_format))
-        (directory / "HEAD").write_text("ref: refs/heads/work\n")
+        if not directory.exists():
+            for folder in ("objects/info", "objects/pack", "refs/heads", "info"):
+                (directory / folder).mkdir(parents=True)
+            (directory / "config").write_text(_CONFIG.format(object_format=self.store.object_format))
+            (directory / "HEAD").write_text("ref: refs/heads/work\n")
+        for name in ("index", "shallow", "info/exclude", "objects/info/alternates", "refs/heads/work"):
+            (directory / name).unlink(missing_ok=True)
+        for file in (directory / "objects/pack").iterdir():
+            file.unlink()
         (directory / "info/exclude").write_bytes(
             excludes + (self.store.directory / "info/exclude").read_bytes()
         )
@@ -143,8 +234,29 @@ class Workspace:
         listed = self._git.fields("ls-files", "-z", "--others", "--directory")
         return [path.rstrip("/") for path in listed]
 
+    def new_files(self) -> list[str]:
+        """What is neither in the commit nor installed."""
+        return [] if self._untouched() else sorted(set(self.untracked()) - set(self.note("kept")))
+
     def snapshot(self) -> str:
         """The files as a tree in the store, but for ignored ones."""
+        held, written = self._held(), self._watch.written(clear=True)
+        self.forget()
+        only_litter_is_kept = all(path == "venv" or name_of(path) in _LITTER for path in self.note("kept"))
+        if not (held and written is not None and only_litter_is_kept and self._add_only(written)):
+            return self._add_all()
+        if written:
+            held = held._replace(tree=self._git("write-tree"), gift=())
+        self._watch.state = held
+        return held.tree
+
+    def _add_only(self, paths: set[str]) -> bool:
+        """False if one of them is ignored, or may bear on what git makes of other files."""
+        if any(part.lower().startswith(".git") for path in paths for part in path.split("/")):
+            return False
+        return not paths or self._git.ask("add", "--", *(f":(literal){path}" for path in paths)) is not None
+
+    def _add_all(self) -> str:
         clear_stale_lock(self.folder / "index.lock")
         self.tree.mkdir(parents=True, exist_ok=True)
         self._drop_nested_repositories()
@@ -175,6 +287,10 @@ def _materialise(git: Git, commit: str, spared: list[str]) -> None:
     clear_stale_lock(Path(f"{git.index}.lock"))
     git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
     git("clean", "-ffdxq", *spared)
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 def _escaped(path: str) -> str:

@@ -13,6 +13,9 @@ from signoff._journal.database import Database, record
 from signoff._journal.goals import last_read_message
 
 _OPEN = "status IN ('todo', 'in_progress', 'waiting', 'blocked', 'unverified')"
+_AS_JSON = ", ".join(
+    f"'{name}', " + ("json(after)" if name == "after" else f'"{name}"') for name in Task.model_fields
+)
 
 
 def _task(row: sqlite3.Row) -> Task:
@@ -44,10 +47,15 @@ class Board:
         raise UsageError(f"there is no task {id!r}" + (f"; {nearest(id, ids)}" if ids else ""))
 
     def all(self) -> list[Task]:
-        return [_task(row) for row in self._db.rows("SELECT * FROM tasks ORDER BY position")]
+        return self._many("TRUE")
 
     def open(self) -> list[Task]:
-        return [_task(row) for row in self._db.rows(f"SELECT * FROM tasks WHERE {_OPEN} ORDER BY position")]
+        return self._many(_OPEN)
+
+    def _many(self, where: str) -> list[Task]:
+        """SQLite writes each as JSON, which is read several times faster than its columns."""
+        sql = f"SELECT json_object({_AS_JSON}) FROM tasks WHERE {where} ORDER BY position"
+        return [Task.model_validate_json(text) for (text,) in self._db.rows(sql)]
 
     def recently_closed(self, limit: int) -> list[Task]:
         sql = f"SELECT * FROM tasks WHERE NOT {_OPEN} ORDER BY position DESC LIMIT ?"

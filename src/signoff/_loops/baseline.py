@@ -28,15 +28,15 @@ def require_baseline(shop: Workshop) -> None:
     shop.pulse.stage("baseline")
     base, site = shop.store.tip(), shop.bench.site
     settings, paths = shop.settings(base), shop.store.entries(base)
-    if not any(map(is_code, paths)):
+    if not paths.has(is_code):
         return
-    if failure := site.prepare(site.workspace("proof"), base):
+    if failure := site.prepare(site.workspace("proof"), base, for_checks=True):
         raise Halt("error", f"`{settings.setup}` (checks.setup) fails: {failure.summary}\n{_tail(failure)}")
     if not settings.suite:
         return
     result = shop.bench.rerun(base, settings.suite)
     shop.journal.log("baseline", f"baseline, `{settings.suite}`: {result.summary}")
-    has_tests = any(is_code(path) and is_test(path) for path in paths)
+    has_tests = any(map(is_code, paths.where(is_test)))
     if result.passed or result.passing or not has_tests or settings.failing_suite:
         return
     cause = _missing_install(shop, result) or _likely_cause(shop, result)

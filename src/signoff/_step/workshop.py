@@ -13,7 +13,7 @@ from signoff._core.config import Checks, Config
 from signoff._core.contract import Contract
 from signoff._core.errors import Halt, TaskOverBudget
 from signoff._core.records import Task
-from signoff._core.stacks import detect_stack
+from signoff._core.stacks import bears_on_stack, detect_stack
 from signoff._host.repo import Repo
 from signoff._host.site import Site
 from signoff._host.store import Store
@@ -38,7 +38,7 @@ def settings_for(site: Site, commit: str) -> Checks:
     if checks.suite is not None:
         return checks
     entries = site.store.entries(commit)
-    stack = detect_stack(entries, lambda path: site.store.text(entries[path]))
+    stack = detect_stack(set(entries.where(bears_on_stack)), lambda path: site.store.text(entries[path]))
     return checks._with(suite=runnable(stack.suite, site.repo.root)) if stack else checks
 
 
