@@ -304,8 +304,7 @@ class Project(Door):
 
     def progress(self) -> Progress | None:
         """What the live run is doing, if there is one."""
-        run = self._home.reading().runs.last() if self.is_running() else None
-        return run.progress if run and run.stop is None else None
+        return views.progress(self._home, alive=self.is_running())
 
     def tasks(
         self, status: TaskStatus | None = None, *, limit: int | None = None, offset: int = 0

@@ -104,9 +104,14 @@ def _other_board(home: Home) -> OtherBoard:
         return _last_run(home)
 
 
+def progress(home: Home, *, alive: bool) -> Progress | None:
+    run = home.reading().runs.last() if alive else None
+    return run.progress if run and run.stop is None else None
+
+
 def run_state(home: Home) -> RunState:
     journal, last, repo = home.reading(), _last_run(home), home.repo
-    run, stop, reason = journal.runs.last(), last.stop, last.reason
+    stop, reason = last.stop, last.reason
     present = {status for status in get_args(TaskStatus) if journal.board.with_status(status, 1)}
     has_work = present - set(CLOSED) or journal.goals.open() or journal.goals.last_unread()
     if stop == "done" and has_work:
@@ -119,7 +124,7 @@ def run_state(home: Home) -> RunState:
         branch=repo.branch,
         unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
         unguarded=journal.attempts.unguarded(),
-        progress=run.progress if run and last.alive and run.stop is None else None,
+        progress=progress(home, alive=last.alive),
         spent=journal.runs.spent(),
         others=tuple(map(_other_board, home.others())),
     )
