@@ -1,0 +1,17 @@
+"""What has been released keeps working, and the reference says what there is."""
+
+from tests import cli_reference
+from tests.surface import pinned, surface
+
+
+def test_nothing_public_has_gone():
+    assert sorted(pinned() - surface()) == []
+
+
+def test_whatever_is_new_is_pinned():
+    assert sorted(surface() - pinned()) == [], "if it is meant to stay, run `python -m tests.surface`"
+
+
+def test_the_reference_is_current():
+    written = cli_reference.PAGE.read_text(encoding="utf-8")
+    assert written == cli_reference.page(), "run `python -m tests.cli_reference`"
