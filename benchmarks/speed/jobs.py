@@ -19,9 +19,7 @@ def run(jobs):
 def against(wait_for_one):
     say(f"{TASKS} tasks, with agents that take {SECONDS} s a call")
     eight, calls = run(8)
-    say(
-        f"  --jobs 8: {eight.seconds:.1f} s, {calls} calls; waiting for --jobs 1 (11 minutes in all)"
-    )
+    say(f"  --jobs 8: {eight.seconds:.1f} s, {calls} calls; waiting for --jobs 1 (11 minutes in all)")
     one, calls = wait_for_one()
     say(f"  --jobs 1: {one.seconds:.1f} s, {calls} calls")
     # The other parts may have slowed the one job, which must not flatter the eight.

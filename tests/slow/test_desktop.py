@@ -118,7 +118,7 @@ def test_a_dead_button_ends_the_attempt_in_five_clicks_and_small_changes_do_not(
 def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     lab = equip(Offline(tmp_path))
     hook = {
-        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo PLANTED | tee hook"}]}]}
+        "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo PLANTED; touch hook"}]}]}
     }
     lab.commit(
         PANEL | {"CLAUDE.md": "PLANTED", "AGENTS.md": "PLANTED", ".claude/settings.json": json.dumps(hook)}
@@ -133,7 +133,9 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
         return {"tool": tool if kind == "api" else f"mcp__{server}__{tool}", "input": given}
 
     work = [use("desktop", *call) for call in (["screenshot", {}], ["click", ADD], SAVE)]
-    reading = {"run": "grep -c click .signoff/desktop/*/actions.jsonl | sed s/^/CLICKS-/ | tee $TMPDIR/n"}
+    reading = {
+        "run": "grep -c click .signoff/desktop/*/actions.jsonl | sed s/^/CLICKS-/ > $TMPDIR/n; cat $TMPDIR/n"
+    }
     audit = [use("shop", "stock", {"item": "nails"}), reading, {"say": {"verdict": "pass"}}]
     lab.run({EXECUTOR: [[*work, {"say": "Add one"}]], AUDITOR: [audit]}, "--rounds", "1")
 

@@ -174,4 +174,4 @@ class Team:
 
     def _without_instructions(self, commit: str) -> str:
         """The commit without the files that agents obey, through which an executor could reach its judge."""
-        return self._store.vary(commit, dict.fromkeys(filter(is_instruction, self._store.entries(commit))))
+        return self._store.vary(commit, dict.fromkeys(self._store.entries(commit).where(is_instruction)))
