@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -243,7 +244,8 @@ class Client:
 
 
 def test_a_desktop_on_its_own_types_text_as_text_and_ends_with_its_client(lab):
-    use = Client(lab, "--app", "wish panel.tcl a")
+    shutil.rmtree(lab.root / ".git")
+    use = Client(lab, "--app", f"touch {lab.home}/outside; wish panel.tcl a")
     with use.server:
         names = [tool["name"] for tool in use.ask("tools/list")["tools"]]
         assert names == ["screenshot", "click", "type", "key", "scroll", "drag", "wait", "list_windows"]
@@ -260,6 +262,7 @@ def test_a_desktop_on_its_own_types_text_as_text_and_ends_with_its_client(lab):
         assert "less than 1280" in use("click", fails=True, x=5000, y=1)
         assert "No such window" in use("wait", window="other", seconds=0)
     assert (use.server.returncode, on_desktops(lab), list(lab.shared.iterdir())) == (0, [], [])
+    assert not (lab.home / "outside").exists()
 
     lab.configure(sandbox={"bubblewrap": False})
     use = Client(lab, "--app", "sleep 600 & no-such-program")

@@ -71,7 +71,7 @@ class Sandbox:
             flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _tops(emptied, needed))]
         hidden = self.hidden(unseal=access.unseal)
         flags += _masks(hidden)
-        flags += _binds("--ro-bind", [self._repo.common_dir / "objects"] if self._repo.private else [])
+        flags += _binds("--ro-bind-try", [self._repo.common_dir / "objects"] if self._repo.private else [])
         flags += _binds("--bind", access.writable) + _binds("--ro-bind", access.frozen)
         granted = [*access.writable, *access.frozen]
         flags += _masks(
@@ -105,9 +105,16 @@ def _linked_programs() -> list[Path]:
 
 
 def _forms(paths: Iterable[Path]) -> set[str]:
-    return {
-        form for path in set(map(str, paths)) for form in (os.path.normpath(path), os.path.realpath(path))
-    }
+    @cache
+    def real(path: str) -> str:
+        """`realpath`, which looks only once at the folders that these paths share."""
+        parent, name = os.path.split(path)
+        if name in ("", ".", ".."):
+            return os.path.realpath(path)
+        path = os.path.join(real(parent), name)
+        return os.path.realpath(path) if os.path.islink(path) else path
+
+    return {form for path in set(map(str, paths)) for form in (os.path.normpath(path), real(path))}
 
 
 def _tops(folder: Path, paths: Iterable[str]) -> list[Path]:
