@@ -1,11 +1,14 @@
 """How a person reaches a run, from any terminal: through the journal."""
 
+from contextlib import closing
+
 from signoff._api.home import Home
 from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
 from signoff._core.records import Request
 from signoff._core.text import line, some
 from signoff._host.jobs import Job
+from signoff._host.repo import WORK_BRANCH
 from signoff._journal import Journal
 
 MAX_MESSAGE = 10_000
@@ -74,6 +77,15 @@ def tell(home: Home, text: str) -> None:
 
 
 def stop(home: Home, *, after_task: bool) -> bool:
+    """From the main board, this also stops `research` and `harden`."""
+    stopped = [_stop_one(home, after_task)]
+    for other in home.others() if home.repo.branch == WORK_BRANCH else ():
+        with closing(other):
+            stopped.append(_stop_one(other, after_task))
+    return any(stopped)
+
+
+def _stop_one(home: Home, after_task: bool) -> bool:
     journal = home.reading()
     run = journal.runs.last()
     if run and home.is_running():

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -414,11 +413,7 @@ class Project(Door):
         """Ask live runs to stop, or end the call that a killed one left. False if there is neither."""
         from signoff._api import channels
 
-        stopped = [channels.stop(self._home, after_task=after_task)]
-        for other in self._home.others() if self._home.repo.branch == WORK_BRANCH else ():
-            with closing(other):
-                stopped.append(channels.stop(other, after_task=after_task))
-        return any(stopped)
+        return channels.stop(self._home, after_task=after_task)
 
     def lessons(self) -> list[Lesson]:
         return self._home.reading().lessons.all()
