@@ -6,7 +6,7 @@ import json
 import re
 import secrets
 import socket
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,12 @@ from signoff._agents.caller import Question
 from signoff._agents.meter import Meter
 from signoff._agents.remote import AWAY, Measurement
 from signoff._agents.retries import MAX_RETRIES
-from signoff._agents.roster import Agent
+from signoff._agents.roster import Agent, anchored
 from signoff._cluster import parcel
 from signoff._cluster.flow import HATCHES, JobFlow
 from signoff._cluster.hatch import Hatch, read_order
 from signoff._cluster.link import Link
-from signoff._cluster.messages import CallOrder, Order, commands_in, queue_for
+from signoff._cluster.messages import CallOrder, Kind, Order, commands_in, queue_for
 from signoff._cluster.ticket import Office, Ticket
 from signoff._core.errors import Halt
 from signoff._core.files import DEPENDENCY_FOLDERS
@@ -88,7 +88,7 @@ class Dispatcher:
 
     def _lay_out(self, key: str, order: Order, commits: Sequence[str], labels: Sequence[str]) -> str:
         id, queue = self._prefix(key) + secrets.token_hex(4), self._office.link.settings.queue
-        kind: Any = "calls" if isinstance(order.work, CallOrder) else "measurements"
+        kind: Kind = "calls" if isinstance(order.work, CallOrder) else "measurements"
         self._office.hatch.put(id, order._with(queue=queue_for(queue, kind, labels)), commits)
         return id
 
@@ -124,8 +124,7 @@ class Dispatcher:
         settings = self._site.config.model_dump(
             mode="json", by_alias=True, exclude_unset=True, include=needed
         )
-        words = [word for command in commands_in(settings) for word in command[:2]]
-        scripts = _scripts(self._site.repo.root, words)
+        scripts = dict(_scripts(self._site.repo.root, commands_in(settings)))
         return Order(
             source=self._office.hatch.source(self._board), settings=settings, scripts=scripts, work=work
         )
@@ -199,19 +198,14 @@ class Dispatcher:
                 Ticket(self._office, folder.name).discard()
 
 
-def _scripts(root: Path, words: Sequence[str]) -> dict[str, str]:
-    """Those of the words that name a script in the user's checkout, each with its text."""
-    paths = {word: root / Path(word).expanduser() for word in words if word and not word.startswith("-")}
-    found = {
-        word: read_regular(path, _LARGEST_SCRIPT)
-        for word, path in paths.items()
-        if path.is_relative_to(root) and not set(DEPENDENCY_FOLDERS) & set(path.relative_to(root).parts)
-    }
-    return {
-        word: text.decode("latin-1")
-        for word, text in found.items()
-        if text and len(text) < _LARGEST_SCRIPT and b"\0" not in text
-    }
+def _scripts(root: Path, commands: Iterable[list[str]]) -> Iterator[tuple[str, str]]:
+    """The words with which a command names its script in the user's checkout, each with the text."""
+    for command in commands:
+        for word, path in zip(command[:2], map(Path, anchored(command, root)), strict=False):
+            if path.is_relative_to(root) and set(DEPENDENCY_FOLDERS).isdisjoint(path.relative_to(root).parts):
+                text = read_regular(path, _LARGEST_SCRIPT)
+                if text and len(text) < _LARGEST_SCRIPT and b"\0" not in text:
+                    yield word, text.decode("latin-1")
 
 
 class RemoteCall:

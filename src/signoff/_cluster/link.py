@@ -37,6 +37,7 @@ _CAUSES = {
     "dns error": "there is no such host",
     "unreachable": "there is no route to it",
     "TimedOut": "it does not answer",
+    "tcp connect error": "it cannot be reached",
 }
 
 

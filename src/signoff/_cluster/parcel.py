@@ -13,7 +13,7 @@ import tempfile
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
@@ -44,34 +44,37 @@ class BadAnswer(Exception):
 
 def _log_name(member: str) -> str | None:
     found = _LOG.fullmatch(member)
-    return found[1] if found and found[1].partition("/")[0].lower() not in _THE_RUNNERS else None
+    top, inside, _ = found[1].lower().partition("/") if found else ("", "", "")
+    return found[1] if found and top not in _THE_RUNNERS and not (inside and top.startswith("std")) else None
 
 
-def changes_between(store: Store, commit: str, tree: str) -> list[tuple[Change, bytes]] | None:
-    """None if they are too many or too large to send."""
+def changes_between(store: Store, commit: str, tree: str) -> dict[Change, bytes]:
+    """Raises ValueError if they are too many or too large to send."""
     edits = store.edits(commit, tree)
     blobs = [edit.new.blob for edit in edits if edit.new]
     if len(edits) > MAX_FILES or sum(store.sizes(blobs)) > MAX_CHANGED:
-        return None
+        most = f"{MAX_FILES:,} files or {MAX_CHANGED >> 20} MB"
+        raise ValueError(f"it changed more than {most}, which is more than a worker sends back")
     listed = "".join(f"{blob}\n" for blob in blobs).encode()
     stream = io.BytesIO(store.git.raw("cat-file", "--batch=%(objectsize)", stdin=listed))
-    return [
-        (
-            Change(path=quote(os.fsencode(edit.path)), mode=edit.new and edit.new.mode),
-            stream.read(int(stream.readline()) + 1)[:-1] if edit.new else b"",
+    return {
+        Change(path=quote(os.fsencode(edit.path)), mode=edit.new and edit.new.mode): (
+            stream.read(int(stream.readline()) + 1)[:-1] if edit.new else b""
         )
         for edit in edits
-    ]
+    }
 
 
-def write(path: Path, answer: Answer, contents: Sequence[bytes] = (), logs: Path | None = None) -> None:
+def write(path: Path, answer: Answer, contents: Iterable[bytes] = (), logs: Path | None = None) -> None:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as parcel:
         parcel.writestr("answer.json", answer.model_dump_json())
         for number, content in enumerate(contents):
             parcel.writestr(f"file/{number}", content)
         found = {f"log/{file.relative_to(logs)}": file for file in logs.rglob("*")} if logs else {}
         room = _MAX_LOGS
-        for name in sorted(filter(_log_name, found), key=lambda name: (name.count("/"), name))[:_MOST_LOGS]:
+        for name in sorted(filter(_log_name, found), key=lambda name: (name.endswith(".png"), name))[
+            :_MOST_LOGS
+        ]:
             file = found[name]
             if file.is_file() and not file.is_symlink() and file.stat().st_size <= room:
                 room -= file.stat().st_size
@@ -115,8 +118,6 @@ def keep_logs(parcel: zipfile.ZipFile, folder: Path) -> None:
                 _extract(parcel, member, folder / name)
             except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
                 raise BadAnswer(f"its log {name} is both a file and a folder") from error
-    if (folder / "stdout").is_dir() or (folder / "stderr").is_dir():
-        raise BadAnswer("its output is a folder")
 
 
 def rebuilt_tree(store: Store, commit: str, answer: Answer, parcel: zipfile.ZipFile) -> str:

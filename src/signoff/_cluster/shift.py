@@ -21,7 +21,7 @@ from signoff._agents.roster import Agent, Roster, problem_with
 from signoff._agents.session import Session
 from signoff._cluster import parcel
 from signoff._cluster.lease import Declined, Lease
-from signoff._cluster.messages import MAX_FILES, Answer, CallOrder, Order, commands_in
+from signoff._cluster.messages import Answer, CallOrder, Change, Order, commands_in
 from signoff._cluster.mirror import Mirror
 from signoff._core.config import Config
 from signoff._core.desktop import desktop_of
@@ -31,14 +31,10 @@ from signoff._host.folders import write_atomically
 from signoff._host.jobs import Job
 from signoff._host.site import Site
 from signoff._host.slots import hardware, slot
-from signoff._journal.calls import Call, Fault
+from signoff._journal.calls import Call, Fault, Reply
 from signoff._loops.research.instrument import Instrument
 
 _INSTALLING = threading.Lock()
-_TOO_MUCH = (
-    f"it changed more than {MAX_FILES:,} files or {parcel.MAX_CHANGED >> 20} MB, "
-    "which is more than a worker sends back"
-)
 
 
 @dataclass(frozen=True)
@@ -93,36 +89,50 @@ class Shift:
         return agent
 
     def _call(self, site: Site, work: CallOrder, agent: Agent) -> None:
-        lease, site, job = self.lease, site_for(site, work.role), Job(self.folder / "call")
+        site, job = site_for(site, work.role), Job(self.folder / "call")
         self.say(f"{work.role} ({agent.name})" + (f" for {work.task}" if work.task else ""))
         with site.pool.lend(clone_kind(work.role, work.tools)) as name:
-            lease.activity = "preparing the clone"
+            self.lease.activity = "preparing the clone"
             if work.commit:
                 site.prepare(site.workspace(name), work.commit, work.contract)
             else:
                 site.workspace(name).clear()
-            lease.check()
-            session = Session(site, _call_in(name, work, agent), job)
-
-            def each_beat() -> None:
-                lease.activity = session.follow()
-                if lease.must_stop:
-                    job.ask_to_stop()
-
-            with _ending_with_us(job):
-                session.start(
-                    agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop_of(work.contract)
+            self.lease.check()
+            try:
+                reply = self._converse(Session(site, _call_in(name, work, agent), job), work, agent)
+                self._answer(site, work, reply, job)
+            except Exception as error:
+                if not job.began:
+                    raise
+                # Were it put back in its queue, it could be paid for again and again, uncounted.
+                self._answer(
+                    site, work, Reply(fault=Fault(kind="lost", message=f"{self.name}: {error}")), job
                 )
-                job.wait(each_beat)
-            reply = session.conclude()._with(unconfined=not site.sandbox.confines)
-        changes = (
-            parcel.changes_between(site.store, work.commit, reply.tree) if work.commit and reply.tree else []
-        )
-        if work.commit and (changes is None or not reply.tree):
-            fault = reply.fault if changes is not None else Fault(kind="failed", message=_TOO_MUCH)
-            reply, changes = reply._with(tree=site.store.tree(work.commit), fault=fault), []
-        answer = Answer(worker=self.name, reply=reply, changes=tuple(change for change, _ in changes or ()))
-        parcel.write(self.folder / "answer", answer, [content for _, content in changes or ()], job.folder)
+
+    def _converse(self, session: Session, work: CallOrder, agent: Agent) -> Reply:
+        def each_beat() -> None:
+            self.lease.activity = session.follow()
+            if self.lease.must_stop:
+                session.job.ask_to_stop()
+
+        with _ending_with_us(session.job):
+            desktop = desktop_of(work.contract)
+            session.start(agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop)
+            session.job.wait(each_beat)
+        return session.conclude()
+
+    def _answer(self, site: Site, work: CallOrder, reply: Reply, job: Job) -> None:
+        changes: dict[Change, bytes] = {}
+        if work.commit:
+            unchanged = site.store.tree(work.commit)
+            reply = reply._with(tree=reply.tree or unchanged)
+            try:
+                changes = parcel.changes_between(site.store, work.commit, reply.tree or unchanged)
+            except ValueError as error:
+                reply = reply._with(tree=unchanged, fault=Fault(kind="failed", message=str(error)))
+        reply = reply._with(unconfined=not site.sandbox.confines)
+        answer = Answer(worker=self.name, reply=reply, changes=tuple(changes))
+        parcel.write(self.folder / "answer", answer, changes.values(), job.folder)
 
     def _require_fit(self, order: Order, work: Measurement) -> None:
         if order.hardware not in (None, hardware()):

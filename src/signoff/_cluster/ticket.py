@@ -85,7 +85,7 @@ class Ticket:
         while self._is_open():
             self._on_news(self)
             each_beat()
-            time.sleep(0.05)
+            time.sleep(0.1)
 
     def ask_to_stop(self) -> None:
         self._stop_at = self._stop_at or time.monotonic()
@@ -136,7 +136,7 @@ class Ticket:
                     self.lost = "the Temporal server no longer knows the job"
                 # A worker's silence counts only while the server could have heard it.
                 self._outage, self._heard = trouble_in(error), time.monotonic()
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(0.2 if self._stop_at else 1)
 
     async def _queue(self, queue: str) -> bool:
         with contextlib.suppress(WorkflowAlreadyStartedError):

@@ -1,0 +1,117 @@
+"""A cluster, as far as it needs no server: its settings, and what the coordinator makes of an answer."""
+
+import json
+import sys
+import zipfile
+
+import pytest
+
+from signoff._cluster import parcel
+from signoff._cluster.hatch import Hatch
+from signoff._cluster.messages import MAX_ANSWER, PIECE, Answer
+from signoff._core.config import Config
+from signoff._host.repo import Repo
+from signoff._host.site import Site
+from tests.kit import TOUCH
+
+WITHOUT_TEMPORAL = "import sys; sys.modules['temporalio'] = None; from signoff._cli.main import main; main()"
+
+
+def test_without_the_table_nothing_needs_temporal_and_with_it_the_extra_is_named(lab):
+    lab.program = [sys.executable, "-c", WITHOUT_TEMPORAL]
+    lab.script(executor=[TOUCH])
+    lab.simple("t1", options=["--label", "gpu"])
+    lab("run")
+    lab.configure(cluster={})
+    for command in ("run", "worker"):
+        assert "pip install 'signoff[cluster]'" in lab(command, code=2)
+
+
+def test_a_worker_refuses_bad_settings_before_it_connects(bare):
+    bare.write({"empty.pem": ""})
+    for complaint, flags in {
+        "must be HOST:PORT": ["--address", "http://server/"],
+        "a label has up to 32": ["--label", "a+b"],
+        "not the key itself": ["--api-key-env", "dummy-key.0123"],
+        "is not a PEM file": ["--ca", "empty.pem"],
+    }.items():
+        said = bare("worker", "--allow-unconfined", *flags, code=2)
+        assert complaint in said and "dummy-key" not in said
+    bare.configure(sandbox={"bubblewrap": False, "allow_unconfined": False})
+    assert "--allow-unconfined" in bare("worker", "--ca", "empty.pem", code=2)
+
+
+@pytest.fixture
+def site(lab, monkeypatch):
+    for name, value in lab.env.items():
+        monkeypatch.setenv(name, value)
+    site = Site(Repo.find(lab.root), Config())
+    site.repo.prepare()
+    site.store.prepare()
+    return site
+
+
+def received(site, changes=(), members=None, method=zipfile.ZIP_DEFLATED, **reply):
+    """What the coordinator makes of an answer in which each change's content is `x`."""
+    store, path = site.store, site.repo.state / "answer"
+    base = site.repo.head()
+    tree = store.tree(store.with_files(base, {"new.txt": "x"}))
+    said = {"worker": "w", "reply": {"tree": tree} | reply, "changes": list(changes)}
+    with zipfile.ZipFile(path, "w", method, compresslevel=1) as file:
+        for name, content in ({"answer.json": json.dumps(said), "file/0": "x"} | (members or {})).items():
+            file.writestr(name, content)
+    with parcel.opened(path) as (answer, file):
+        sound = parcel.sound_reply(answer, "ours", parcel.rebuilt_tree(store, base, answer, file))
+        parcel.keep_logs(file, site.repo.call_folder(1))
+        return sound
+
+
+def test_an_answer_is_not_trusted(site):
+    new = [{"path": "new.txt", "mode": "100644"}]
+    logs = ["stdout", "desktop/a.png", "child", "Stop", "stdin", "stderr/x", "../../journal.db", "/x"]
+    fault = {"kind": "limit", "message": "Wait\x1b[2J", "retry_at": 1e18}
+    reply = received(site, new, {f"log/{name}": "x" for name in logs}, agent="other", breach="x", fault=fault)
+    assert (reply.agent, reply.breach, reply.fault.message, reply.fault.retry_at) == (
+        "ours",
+        "",
+        "Wait",
+        None,
+    )
+    kept = [path for path in site.repo.state.glob("calls/**/*") if path.is_file()]
+    assert sorted(path.name for path in kept) == ["a.png", "stdout"]
+    assert not (site.repo.state / "journal.db").exists()
+
+    hidden = site.store.tree(site.store.with_files(site.repo.head(), {"hidden.py": "secret"}))
+    paths = (".git/hooks/x", "a/.GIT/config", "../x", "/x", "a%00b")
+    for complaint, given in (
+        *(("holds the path", {"changes": [{"path": path, "mode": "100644"}]}) for path in paths),
+        ("do not make up the tree", {"changes": new, "tree": hidden}),
+        ("mode", {"changes": [{"path": "module", "mode": "160000"}]}),
+        ("no item named", {"changes": new * 2}),
+        ("no amount", {"changes": new, "usage": {"usd": -5}}),
+        ("too large", {"changes": new, "members": {"file/0": bytes(MAX_ANSWER)}}),
+        ("unknown way", {"changes": new, "method": zipfile.ZIP_BZIP2}),
+        ("JSON", {"members": {"answer.json": "{"}}),
+    ):
+        with pytest.raises(parcel.BadAnswer, match=complaint):
+            received(site, **given)
+    for readings in ([], [(1.0, "", "", 1, 0)], [(float("nan"), "", "", 1, 0)] * 2):
+        with pytest.raises(parcel.BadAnswer):
+            parcel.sound_readings(Answer(worker="w", readings=readings), 2)
+
+
+def test_a_job_that_is_over_gives_and_takes_nothing(site):
+    hatch = Hatch(site)
+    (hatch.folder / "job").mkdir(parents=True)
+    (hatch.folder / "job/order").write_bytes(b"order")
+    assert hatch.piece("job", "../../store.git/config", [], 0) == b"order"
+    assert hatch.piece("job", "sealed", ["another host"], 0) == b"[]"
+    with pytest.raises(ValueError, match="too large"):
+        hatch.take("job", 2 * MAX_ANSWER, b"x")
+    for offset, piece in ((0, bytes(PIECE)), (0, bytes(PIECE)), (PIECE, b"end"), (0, b"another")):
+        hatch.take("job", offset, piece)
+    assert (hatch.folder / "job/answer").read_bytes() == bytes(PIECE) + b"end"
+    hatch.shut("job")
+    for late in (lambda: hatch.take("job", 0, b"late"), lambda: hatch.piece("job", "order", [], 0)):
+        with pytest.raises(ValueError, match="is over"):
+            late()
