@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from signoff._api.home import Home
+from signoff._core.config import FILE_NAME
 from signoff._core.contract import MAX_APPS
 from signoff._core.desktop import FOLDER, LOG, DesktopAction, actions_in
 from signoff._core.desktop_tools import Answer
@@ -72,8 +73,9 @@ def serve(folder: Path, apps: Sequence[str]) -> None:
     home = Home(Repo.find(folder))
     with tempfile.TemporaryDirectory(prefix="signoff-", ignore_cleanup_errors=True) as name:
         scratch = Path(name).resolve()
+        folder = folder if apps else scratch
         env = in_scratch(scratch, scratch / "cache", folder, for_network())
-        frozen = [path for path in (folder / ".git", home.config_file) if path.exists()]
+        frozen = [path for path in (folder / ".git", folder / FILE_NAME) if path.exists()]
         access = Access([folder, scratch], network=True, frozen=frozen)
         setting = setting_for(apps, Sandbox(home.repo, home.config()), folder, access, env)
         with contextlib.closing(Display(setting)) as display:
