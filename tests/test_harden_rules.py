@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff import UsageError
-from signoff._core.flaws import AREA_BYTES, Reproducer, moved_line, next_area
+from signoff._core.flaws import AREA_BYTES, FlawRecord, Reproducer, moved_line, next_area, next_fix
 from signoff._core.gaps import knockouts_at
 from signoff._core.harden_config import parse_yaml
 from signoff._core.reproducers import Unconfirmed, fitted, require_failure
@@ -153,3 +153,24 @@ def test_autoresearch_yml():
     for bad in ("- a list", "max_cycles: 0", "include: [1]", "test_command: [a]", "a: b: c"):
         with pytest.raises(UsageError, match=r"\.autoresearch\.yml"):
             parse_yaml(bad)
+
+
+@pytest.mark.parametrize(
+    ("at_work", "waiting", "tests_first", "begins"),
+    [
+        ("bug:a:5", "bug:a:6 bug:a:9", False, "bug:a:9"),
+        ("bug:a:5", "speed:b:1 bug:c:1", False, None),
+        ("speed:b:1", "bug:c:1", False, None),
+        ("", "speed:b:1", False, "speed:b:1"),
+        ("test:a:5", "test:a:50 bug:b:1", False, "bug:b:1"),
+        ("test:a:5", "bug:b:1", True, None),
+    ],
+)
+def test_which_fix_may_begin_beside_others(at_work, waiting, tests_first, begins):
+    def flaws(text):
+        same = {"cycle": 1, "severity": "low", "what": "", "impact": ""}
+        places = {id: dict(zip(("kind", "path", "line"), id.split(":"), strict=True)) for id in text.split()}
+        return [FlawRecord(id=id, **place, **same) for id, place in places.items()]
+
+    chosen = next_fix(flaws(waiting), flaws(at_work), tests_first=tests_first)
+    assert (chosen and chosen.id) == begins

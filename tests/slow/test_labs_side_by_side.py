@@ -3,7 +3,7 @@
 import re
 
 from tests import harden_kit as harden
-from tests.harden_kit import BLOCKED, DISCOUNT, NOTHING, PROJECT, finding, reports
+from tests.harden_kit import BLOCKED, DISCOUNT, PROJECT, finding, reports
 from tests.kit import until
 from tests.research_kit import BRANCH, job, knobs, measured, meet, prompts, run, sql, turn
 from tests.slow.test_harden_barriers import LITTER, SPY
@@ -22,6 +22,8 @@ def test_two_devices_screen_at_once_and_gains_are_confirmed_in_turn(bare):
     last = measured(lab)
     assert last["against"] == lab.git("rev-parse", f"{BRANCH}^") and last["pairs"] >= 3
     assert round(last["against_value"] - last["value"]) == 30
+    screenings = "SELECT count(*) FROM measurements WHERE place = 0 AND experiment IN (1, 2)"
+    assert sql(lab, screenings) == [(3,)], "the one that was overtaken is screened again"
     later = [name for (name,) in sql(lab, "SELECT series FROM measurements WHERE place > 0 ORDER BY id")]
     assert later == sorted(later, key=later.index), "one candidate is confirmed at a time"
     assert sql(lab, "SELECT value ->> 'tests' FROM meta WHERE key = 'research knowledge'") == [(2,)]
@@ -84,7 +86,7 @@ def test_reds_and_greens_work_at_once_behind_their_barriers_and_outlive_a_kill(b
                 {"run": "sed -i 's|else 9|else 12|' shop.py"},
             ],
         },
-        red=[reports(*found) | {"run": "red"}, NOTHING | {"run": "red"}],
+        red=[reports(*found) | {"run": "red"}],
         refactor=[BLOCKED],
     )
     lab.configure(sandbox={"allow_unconfined": False})
@@ -106,4 +108,5 @@ def test_reds_and_greens_work_at_once_behind_their_barriers_and_outlive_a_kill(b
     assert sum("part39.py" in prompt for prompt in harden.prompts(lab, "red")) == 1
     assert "conflicts in shop.py" in harden.prompts(lab, "green")[-1]
     assert not re.findall(r"MARK_\w+", (lab.shared / "green").read_text())
+    assert not harden.sql(lab, "SELECT 1 FROM receipts WHERE json_extract(receipt, '$.batch') IS NOT NULL")
     lab("--branch", harden.BRANCH, "verify")

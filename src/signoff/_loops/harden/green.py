@@ -160,6 +160,7 @@ def _recipe(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord) -> Recipe:
         _checks(shop, cycle, flaw),
         worth_continuing=frozenset(),
         blind=True,
+        batched=False,  # The cycle's end may roll back to any commit, so each must pass the suite by itself.
         admits=is_the_work,
     )
 
