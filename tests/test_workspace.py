@@ -1,7 +1,9 @@
 """Clones that are used again: each checkout is exactly its commit, and each snapshot exactly the files."""
 
+import json
 import os
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -13,6 +15,7 @@ from signoff._host.git import Git
 from signoff._host.repo import Repo
 from signoff._host.site import Site
 from signoff._host.workspace import Workspace
+from tests.kit import TOUCH
 
 
 @pytest.fixture
@@ -131,3 +134,14 @@ def test_listings_and_variations_agree_with_git(lab, open_site):
         assert len(entries) == len(rows)
         assert entries.where(is_manifest) == [path for _, path in rows if is_manifest(path)]
         assert entries.has(is_manifest) == bool(entries.where(is_manifest))
+    assert store.git("fsck", "--strict", "--no-dangling", commit) == ""
+
+
+def test_done_tasks_that_only_look_share_a_sandbox_and_the_broken_one_is_named(lab):
+    (lab.bin / "grep").unlink()
+    lab.tool("grep", f'echo "$@" >> "$TMPDIR/seen"; wc -l < "$TMPDIR/seen"; exec {shutil.which("grep")} "$@"')
+    lab.script({"executor": [TOUCH], "executor:d": [{"write": {"d.txt": "done", "b.txt": "lost"}}]})
+    lab.simple("a", "b", "c", "d")
+    lab("run", "--rounds", "4", code=3)
+    assert [(found["check"], found["criterion"]) for found in lab.refusals()] == [("earlier", "b/c1")]
+    assert "1\n2\n" in [json.loads(result)["output"] for (result,) in lab.sql("SELECT result FROM results")]

@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import threading
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -21,7 +22,11 @@ from signoff._host.repo import LITTER, Repo
 __all__ = ["FILE", "LINK", "SUBMODULE", "Edit", "Entry", "Store"]
 
 _SETTINGS = "[core]\n\tautocrlf = false\n\tbare = true\n\tsparseCheckout = false\n\tsplitIndex = false\n"
-_FIXED_DATES = {"GIT_AUTHOR_DATE": "@946684800 +0000", "GIT_COMMITTER_DATE": "@946684800 +0000"}
+_CANDIDATE = """author signoff <signoff@localhost> 946684800 +0000
+committer signoff <signoff@localhost> 946684800 +0000
+
+Candidate
+"""
 _PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv")
 _POSITIONS = re.compile(rb"^(index |@@ ).*\n", re.M)
 _FEW_PATHS = 8
@@ -41,7 +46,7 @@ class Store:
     def __init__(self, repo: Repo) -> None:
         self.repo, self.lends_history = repo, True
         self.directory = repo.state / "store.git"
-        self.git = Git(self.directory, env={**IDENTITY, **_FIXED_DATES})
+        self.git = Git(self.directory, env=IDENTITY)
         self._trees: dict[str, str] = {}
         self._last_tip: str | None = None
         self._objects, self._users_objects = Objects(self.git), Objects(repo.git)
@@ -49,7 +54,6 @@ class Store:
         self._listing_turn = threading.Lock()
         self._listing = lru_cache(maxsize=32)(self._list)
         self._edits = lru_cache(maxsize=32)(self._compare)
-        self._commit = lru_cache(maxsize=256)(self._commit_tree)
         self.own_objects = lru_cache(maxsize=4)(self._own_objects)
         self.read = lru_cache(maxsize=256)(self._read)
 
@@ -107,11 +111,9 @@ class Store:
 
     def commit(self, tree: str, parents: Sequence[str]) -> str:
         """The same tree and parents always give the same commit."""
-        return self._commit(tree, *parents)
-
-    def _commit_tree(self, tree: str, *parents: str) -> str:
-        flags = [word for parent in parents for word in ("-p", parent)]
-        commit = self.git("commit-tree", "--no-gpg-sign", "-m", "Candidate", *flags, tree)
+        rows = [f"tree {self.tree(tree)}"]
+        rows += dict.fromkeys(f"parent {self._peeled(parent, 'commit')}" for parent in parents)
+        commit = self._put("\n".join([*rows, _CANDIDATE]).encode(), "commit")
         self._trees[commit] = tree
         return commit
 
@@ -120,13 +122,15 @@ class Store:
         self.git("update-ref", f"refs/{name}", commit)
 
     def tree(self, commit: str) -> str:
-        if (tree := self._trees.get(commit)) is None:
-            found = self._objects.find(f"{commit}^{{tree}}")
-            tree = found.id if found else self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
+        tree = self._trees.get(commit) or self._peeled(commit, "tree")
         if len(self._trees) > 1000:
             self._trees.clear()
         self._trees[commit] = tree
         return tree
+
+    def _peeled(self, revision: str, kind: str) -> str:
+        found = self._objects.find(name := f"{revision}^{{{kind}}}")
+        return found.id if found else self.git("rev-parse", "--verify", name)
 
     def entries(self, commit: str) -> Listing:
         return self._listing(self.tree(commit))
@@ -146,14 +150,16 @@ class Store:
         return found.content if found else self.git.raw("cat-file", kind, id)
 
     def _put(self, content: bytes, kind: str) -> str:
-        id = hashlib.new(
-            self.object_format, b"%s %d\0%s" % (kind.encode(), len(content), content)
-        ).hexdigest()
-        return (
-            id
-            if self._objects.find(id)
-            else self.git("hash-object", "-t", kind, "-w", "--stdin", stdin=content)
-        )
+        """Write a loose object, as git would, for a tenth of what starting git costs."""
+        data = b"%s %d\0%s" % (kind.encode(), len(content), content)
+        id = hashlib.new(self.object_format, data).hexdigest()
+        path = self.directory / "objects" / id[:2] / id[2:]
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, prefix="tmp_obj_", delete=False) as file:
+                file.write(zlib.compress(data, 1))
+            os.replace(file.name, path)
+        return id
 
     def rows(self, tree: str) -> dict[str, Entry]:
         """One tree's own files and folders, in git's order."""
@@ -295,4 +301,3 @@ class Store:
         """Forget these pins, and every object that no other pin needs."""
         self.git("update-ref", "--stdin", stdin="".join(f"delete refs/{name}\n" for name in pins).encode())
         self.git.attempt("prune", "--expire=now")
-        self._commit.cache_clear()

@@ -107,26 +107,31 @@ class Workspace:
         self.tree.mkdir(parents=True, exist_ok=True)
         self.cache.mkdir(exist_ok=True)
         tree, submodules = self.store.tree(commit), self.store.entries(commit).submodules
-        held, excludes = self._untouched(), self.ignore_output(commit, contract)
+        last, held, excludes = self._held(), self._untouched(), self.ignore_output(commit, contract)
         now = _Held(self.store.git, reach, tree, (commit, excludes, self.store.lends_history))
         if now == held:
             return
         self.forget()
         folders = self._move(held.tree, tree) if held and held.reach == reach and not submodules else None
         if folders is None:
-            self._reset(commit)
+            self._reset(commit, again=bool(last and last.tree == tree))
         self.set_note("submodules", submodules)
         self._write_git_directory(commit, excludes)
-        self.set_note("refs", [self._refs()])
+        if reach != "clone but dependencies":  # Only an agent is asked whether it moved them.
+            self.set_note("refs", [self._refs()])
         if reach != "anywhere" and not submodules and (folders := folders or self._all_folders(now)):
             self._watch.restart(folders)
             self._watch.state = now
 
-    def _reset(self, commit: str) -> None:
+    def _reset(self, commit: str, *, again: bool) -> None:
+        """`again` says that the index has these files already."""
         remove(self.tree / ".git")
         self._drop_nested_repositories()
         spared = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
-        _materialise(self._git, commit, spared)
+        if again and self._git.ask("diff-files", "--quiet") is not None:
+            self._git("clean", "-ffdxq", *spared)
+        else:
+            _materialise(self._git, commit, spared)
 
     def _move(self, old: str, new: str) -> set[str] | None:
         """Change only the files that differ. Return the folders that may be new, or None if git refuses."""
