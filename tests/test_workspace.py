@@ -120,6 +120,22 @@ def test_a_clone_that_was_left_alone_is_not_walked(lab, open_site, monkeypatch):
     assert (clone.tree / "one").read_text() == "1"
 
 
+def test_a_clone_moves_between_any_two_commits(lab, open_site):
+    site, chance = open_site(), random.Random(2)
+    store, clone, commit = site.store, site.workspace("work"), lab.git("rev-parse", "HEAD")
+    names = ("a", "a/b", "a/b/c", "d/e/f", "d/*", "d/x.pyc", ":g")
+    for turn in range(25):
+        entries = [None, *(store.write(str(turn % 3), mode) for mode in ("100644", "100755", "120000"))]
+        commit = store.vary(commit, {chance.choice(names): chance.choice(entries) for _ in range(2)})
+        site.prepare(clone, commit)
+        files = store.entries(commit)
+        assert {"", *(path for path in contents(clone) if not path.startswith(".git"))} == {
+            *files,
+            *files.folders(),
+        }
+        assert lab.git("diff-index", "HEAD", cwd=clone.tree) == ""
+
+
 def test_listings_and_variations_agree_with_git(lab, open_site):
     names = ("a", "a.b", "a-b/c", "d/e/f", "d/e/go.mod", "d/g", "é/\n x", "setup.py")
     commit, store, chance = lab.commit(dict.fromkeys(names, "0")), open_site().store, random.Random(1)

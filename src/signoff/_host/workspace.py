@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -32,6 +33,7 @@ _CONFIG = """[core]
 _MAX_REF_FILE = 1 << 20
 _BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
 _MOST_UNTRACKED_FOLDERS = 2000
+_FEW_PATHS = 20
 _LITTER = (".venv", "node_modules")
 
 Reach = Literal["anywhere", "clone", "clone but dependencies"]
@@ -135,9 +137,16 @@ class Workspace:
 
     def _move(self, old: str, new: str) -> set[str] | None:
         """Change only the files that differ. Return the folders that may be new, or None if git refuses."""
-        if old != new and self._git.ask("read-tree", "-m", "-u", "--no-recurse-submodules", old, new) is None:
+        edits = self.store.edits(old, new)
+        paths = [edit.path for edit in edits]
+        # Naming the paths spares git a pass over every folder.
+        if len(paths) <= _FEW_PATHS and _are_plain(paths) and folders_of(paths).isdisjoint(paths):
+            move = ["restore", f"--source={new}", "--staged", "--worktree", "--", *_literally(paths)]
+        else:
+            move = ["read-tree", "-m", "-u", old, new]
+        if edits and self._git.ask(move[0], "--no-recurse-submodules", *move[1:]) is None:
             return None
-        return folders_of(edit.path for edit in self.store.edits(old, new) if edit.new)
+        return folders_of(edit.path for edit in edits if edit.new)
 
     def _all_folders(self, held: _Held) -> set[str] | None:
         """None if there are too many to watch."""
@@ -256,10 +265,8 @@ class Workspace:
         return held.tree
 
     def _add_only(self, paths: set[str]) -> bool:
-        """False if one of them is ignored, or may bear on what git makes of other files."""
-        if any(part.lower().startswith(".git") for path in paths for part in path.split("/")):
-            return False
-        return not paths or self._git.ask("add", "--", *(f":(literal){path}" for path in paths)) is not None
+        """False if one of them is ignored, or is not plain."""
+        return not paths or (_are_plain(paths) and self._git.ask("add", "--", *_literally(paths)) is not None)
 
     def _add_all(self) -> str:
         clear_stale_lock(self.folder / "index.lock")
@@ -292,6 +299,15 @@ def _materialise(git: Git, commit: str, spared: list[str]) -> None:
     clear_stale_lock(Path(f"{git.index}.lock"))
     git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
     git("clean", "-ffdxq", *spared)
+
+
+def _are_plain(paths: Iterable[str]) -> bool:
+    """False if one may bear on what git makes of other files."""
+    return not any(part.lower().startswith(".git") for path in paths for part in path.split("/"))
+
+
+def _literally(paths: Iterable[str]) -> list[str]:
+    return [f":(literal){path}" for path in paths]
 
 
 def _raise(error: OSError) -> None:
