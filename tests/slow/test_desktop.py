@@ -213,9 +213,9 @@ def test_without_a_sandbox_a_killed_runner_leaves_no_display_and_the_agents_own_
         try:
             until((lab.shared / "held").exists)
             assert len(displays(lab)) == 1
-            (signoff := psutil.Process(run.pid)).suspend()
-            (runner,) = [child for child in signoff.children() if "runner.py" in "".join(child.cmdline())]
-            runner.kill()
+            psutil.Process(run.pid).suspend()
+            keeper = json.loads((lab.root / ".git/signoff/calls/5/child").read_text())["pid"]
+            psutil.Process(keeper).parent().kill()
             until(lambda: not on_desktops(lab), seconds=20)
         finally:
             run.kill()

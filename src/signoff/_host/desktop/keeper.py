@@ -29,14 +29,15 @@ from signoff._host.folders import write_atomically
 _LONGEST_REQUEST = 100_000
 
 
-def _end_with_signoff(plan: Plan, runner: psutil.Process) -> NoReturn:
+def _end_with_signoff(plan: Plan, runner: int) -> NoReturn:
     with contextlib.suppress(psutil.Error):
-        while os.getppid() == runner.pid and runner.ppid() == plan.owner:
+        owner = psutil.Process(plan.owner)
+        while os.getppid() == runner and owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.2)
     with contextlib.suppress(OSError):
         (plan.call / "stop").touch()
     # A runner that lives now ends all of this, and records the call as cut off.
-    while os.getppid() == runner.pid:
+    while os.getppid() == runner:
         time.sleep(0.1)
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
@@ -98,7 +99,7 @@ class _Keeper:
 
 def main() -> None:
     plan, env = Plan.model_validate_json(os.environ.pop(PLAN)), dict(os.environ)
-    threading.Thread(target=_end_with_signoff, args=(plan, psutil.Process(os.getppid())), daemon=True).start()
+    threading.Thread(target=_end_with_signoff, args=(plan, os.getppid()), daemon=True).start()
     (plan.call / FOLDER).mkdir()
     try:
         with contextlib.closing(Display(plan.setting)) as display:

@@ -18,7 +18,7 @@ class Plan(Frozen):
     secrets: str
     take_turns: bool
     owner: int
-    """The process that started the runner."""
+    """The process of signoff that made the call."""
 
 
 class Report(Frozen):
