@@ -62,6 +62,7 @@ MESSES = {
     "a link": "ln -s b/one.py a/link",
     "a hard link that stays": f"ln a/b/one.py alias; {SAME_SIZE_AND_TIME.format(name='alias')}",
     "a hard link that goes": "ln a/b/one.py alias; echo 2 > alias; rm alias",
+    "a hard link that becomes a file": "ln a/b/one.py alias; echo 2 > alias; rm alias; echo 3 > alias",
     "a hard link in .git": "ln a/b/one.py .git/refs/alias; echo 2 > .git/refs/alias",
     "a hard link in what is installed": "ln a/b/one.py .venv/lib/x; echo 2 > .venv/lib/x; rm .venv/lib/x",
     "git's settings": "echo '[core]\nfsmonitor = touch ran' >> .git/config",
