@@ -62,8 +62,9 @@ class Tools:
         times, arguments = self._stalls.count(action, perform), action.model_dump(exclude_unset=True)
         if times < REPORTED:
             return self.record(name, arguments, "Done.")
-        what = f"{name} {line(json.dumps(self._masked(arguments), ensure_ascii=False), 100)}"
-        repeated = f"{what} was repeated {times} times with no change on the screen"
+        # The manager reads of a stall, and is never shown an executor's own words.
+        given = "with the same text" if name == "type" else line(json.dumps(arguments), 100)
+        repeated = f"{name} {given} was repeated {times} times with no change on the screen"
         if times < STALLED:
             text = f"Warning: {repeated}. Do something else: at {STALLED} times the attempt ends as a stall."
         else:
