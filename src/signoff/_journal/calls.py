@@ -74,9 +74,9 @@ class Calls:
 
     def turn(self, call: Call) -> int:
         """Which call this is for its role and task, not counting those that were cut off."""
-        sql = """SELECT count(*) FROM calls WHERE task IS ? AND role = ?
+        sql = """SELECT count(*) FROM calls WHERE task IS ? AND role = ? AND id <= ?
                  AND json_extract(reply, '$.fault.kind') IS NOT 'lost'"""
-        return int(self._db.value(sql, call.task, call.role))
+        return int(self._db.value(sql, call.task, call.role, call.id))
 
     def unfinished(self) -> list[Call]:
         rows = self._db.rows("SELECT * FROM calls INDEXED BY calls_open WHERE ended IS NULL")
