@@ -49,7 +49,9 @@ class Machine(Lab):
         (self.shared / f"go-{task}").touch() if task else (self.shared / "hold").unlink()
 
     def agents(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
+        """The processes of its calls, which its own helpers start."""
+        worker = psutil.Process(self.process.pid)
+        return set(worker.children(recursive=True)) - set(worker.children())
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)

@@ -281,7 +281,7 @@ def test_tls_a_client_certificate_and_an_api_key(cluster):
 
 def test_a_pair_is_measured_on_one_machine_and_the_holdout_at_home(cluster):
     lab = cluster.lab
-    ideas = [research.idea("Worse", 140), research.idea("Better", 50)]
+    ideas = [research.idea("Worse", 140), research.idea("Better", 50), research.idea("Best", 20)]
     holdout = "python3 -S bench.py # the holdout"
     research.job(lab, ideas, noise=1, labels=["gpu"], holdout=holdout, data=["corpus"])
     lab.write({"corpus": "Not committed\n"})
@@ -306,7 +306,6 @@ def test_a_pair_is_measured_on_one_machine_and_the_holdout_at_home(cluster):
 
     with contextlib.closing(sqlite3.connect(research.state(lab) / "journal.db")) as db, db:
         db.execute("UPDATE meta SET value = 'an abacus' WHERE key LIKE 'hardware%'")
-    research.script(lab, [*ideas, research.idea("Best", 20)])
     run = cluster.run("research", "run", "--tag", "t", "--experiments", "3")
     until(lambda: "the study is measured on an abacus" in str(research.sql(lab, "SELECT progress FROM runs")))
     run.terminate()

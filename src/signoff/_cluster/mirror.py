@@ -8,6 +8,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 from signoff._cluster.messages import Source
@@ -27,6 +28,10 @@ class Mirror:
         self._git, self._directory = Git(directory), directory
         self._lock = threading.Lock()
         self._excludes: str | None = None
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.repo)
 
     def update(
         self, source: Source, download: Callable[[list[str], Path], None], each_beat: Callable[[], None]
@@ -57,7 +62,7 @@ class Mirror:
             self.repo.state.mkdir()
             (directory / "info").mkdir()
         write_atomically(directory / "info/exclude", source.excludes.encode("latin-1"))
-        Store(self.repo).prepare()
+        self.store.prepare()
         self._excludes = source.excludes
 
     def _take(self, pack: Path) -> None:

@@ -27,6 +27,7 @@ from signoff._core.config import Config
 from signoff._core.desktop import desktop_of
 from signoff._core.model import explain
 from signoff._core.text import digest
+from signoff._host.desktop.setting import desktop_problem
 from signoff._host.folders import write_atomically
 from signoff._host.jobs import Job
 from signoff._host.site import Site
@@ -77,7 +78,7 @@ class Shift:
         )
         sandbox = self.own.sandbox._with(hide=(*self.own.sandbox.hide, *config.sandbox.hide, *sealed))
         site = Site(mirror.repo, config._with(sandbox=sandbox, cluster=self.own.cluster))
-        site.pool, site.each_beat = mirror.pool, lease.check
+        site.store, site.pool, site.each_beat = mirror.store, mirror.pool, lease.check
         if pack:
             site.store.git("unpack-objects", "-q", stdin=pack)
         return site
@@ -85,6 +86,8 @@ class Shift:
     def _agent(self, work: CallOrder, config: Config, root: Path) -> Agent:
         agent = Roster(config, root, work.agent).named(work.agent)
         if problem := problem_with(agent):
+            raise Declined(problem)
+        if work.tools == "edit" and desktop_of(work.contract) and (problem := desktop_problem()):
             raise Declined(problem)
         return agent
 
