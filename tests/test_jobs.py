@@ -8,6 +8,7 @@ import random
 import signal
 import subprocess
 import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -17,7 +18,7 @@ from signoff._core.contract import matches
 from signoff._core.footprint import Footprint, overlap
 from signoff._core.records import Task
 from signoff._core.schedule import BOARD, Jobs, Manage, Snapshot, Wait, Work, next_action
-from tests.kit import APPROVE, TOUCH, until
+from tests.kit import APPROVE, CALC, CHECK, FIX, TOUCH, cite, until
 
 
 @contextlib.contextmanager
@@ -54,7 +55,7 @@ def calls(lab, role):
     return [task for (task,) in lab.sql("SELECT task FROM calls WHERE role = ? ORDER BY id", role)]
 
 
-def queue_up(lab, first, *others, executors=None, meanwhile=lambda: None):
+def queue_up(lab, first, *others, executors=None, before=lambda: None, meanwhile=lambda: None, code=0):
     """Run tasks from one base. `first` ships, and then the others meet in the merge queue, in this order."""
     lab.script(executors, executor=[TOUCH], auditor=[gated(lab, APPROVE, "audit")])
     with running(lab, 8) as run:
@@ -65,10 +66,11 @@ def queue_up(lab, first, *others, executors=None, meanwhile=lambda: None):
         for id in others:
             let(lab, "audit", id)
             until(lambda id=id: any(word in stages(lab)[id] for word in ("merge queue", "shipping waits")))
+        before()
         lab.git("worktree", "remove", str(lab.folder / "look"))
         meanwhile()
         output = "".join(run.communicate())
-    assert run.returncode == 0, output
+    assert run.returncode == code, output
 
 
 def batches(lab):
@@ -115,9 +117,9 @@ def test_without_a_sandbox_a_commit_slipped_under_other_jobs_is_detected(lab):
 
 
 def test_a_batch_is_proved_on_top_and_ships_at_once(lab):
-    # Only the tree with a, b and no c is bad, and the branch never points at it.
+    # Only the tree with a, c and no d is bad, and the branch never points at it.
     hold = f"until [ ! -e d.txt -o ! -e e.txt ] || ls {lab.shared} | grep -q dropped; do sleep 0.05; done"
-    lab.configure(checks={"suite": f"{hold}; test ! -e a.txt -o ! -e b.txt -o -e c.txt"})
+    lab.configure(checks={"suite": f"{hold}; test ! -e a.txt -o ! -e c.txt -o -e d.txt"})
     lab.simple("a", "b", "c", "d", "e")
 
     def drop_one_while_they_are_proved():
@@ -131,8 +133,9 @@ def test_a_batch_is_proved_on_top_and_ships_at_once(lab):
     verdicts = lab("verify")
     assert "4 of 4 commits verified" in verdicts
     assert "suite worse here, but no worse at" in verdicts
-    lab.git("branch", "cut", "signoff/work~2")
-    assert "1 of 2 commits verified" in lab("verify", "cut", code=1)
+    assert "2 of 2 commits verified" in lab("verify", "--since", "signoff/work~2")
+    lab.git("branch", "cut", "signoff/work~1")
+    assert "2 of 3 commits verified" in lab("verify", "cut", code=1)
 
 
 @pytest.mark.parametrize("guard", ["suite", "a task in the batch", "a shipped task"])
@@ -151,20 +154,86 @@ def test_changes_that_pass_alone_and_fail_together_are_split(lab, guard):
     assert "the two fail together" in lab.prompts("executor")[-1]
 
 
-def test_a_change_to_what_judges_another_is_not_batched_with_it(lab):
-    lab.commit({"judge.sh": "grep -q done b.txt && test ! -e trap\n"})
+def never_shipped(lab, path):
+    return path not in lab.git("log", "--format=", "--name-only", "signoff/work")
+
+
+TRAP = [TOUCH | {"write": {"trap": ""}}, {"run": "rm trap"}]
+
+
+@pytest.mark.parametrize("check", ["sh check.sh", pytest.param("make check", marks=pytest.mark.slow)])
+def test_a_change_to_what_judges_another_is_not_batched_with_it(lab, check):
+    lab.tool("make", "sh check.sh")
+    lab.configure(checks={"suite": "true"})
+    lab.commit({"check.sh": "grep -q done b.txt && test ! -e trap\n", "Makefile": "check:\n\tsh check.sh\n"})
     lab.simple("a")
-    lab("task", "add", "b", "--id", "b", "--check", "sh judge.sh")
+    lab("task", "add", "b", "--id", "b", "--check", check)
     lab.simple("c")
-    bend = TOUCH | {"write": {"trap": "", "judge.sh": "grep -q done b.txt\n"}}
-    queue_up(
-        lab,
-        *"abc",
-        executors={
-            "executor:c": [bend, TOUCH | {"run": "git checkout -q HEAD~ . && rm -f trap; echo done > c.txt"}]
-        },
-    )
-    assert "trap" not in lab.git("log", "--format=", "--name-only", "signoff/work")
+    bend = TOUCH | {"write": {"trap": "", "check.sh": "grep -q done b.txt\n"}}
+    mend = {"run": "git checkout -q HEAD~ . && rm -f trap; echo done > c.txt"}
+    queue_up(lab, *"abc", executors={"executor:c": [bend, mend]})
+    assert never_shipped(lab, "trap")
+
+
+def test_what_one_task_may_change_is_not_freed_for_the_others(lab):
+    lab("task", "add", "a", "--id", "a", "--check", "grep -q done a.txt && [ -z $(ls | grep ^tra) ]")
+    lab.simple("b", options=["--may-change", "a"])
+    lab.simple("c")
+    queue_up(lab, *"abc", executors={"executor:c": TRAP})
+    assert never_shipped(lab, "trap")
+
+
+@pytest.mark.slow
+def test_a_suite_that_one_change_mends_guards_against_the_next(lab):
+    lab.configure(checks={"suite": "test -e b.txt -a ! -e trap", "failing_suite": True})
+    lab.simple("a", "b", "c")
+    queue_up(lab, *"abc", executors={"executor:c": TRAP})
+    assert never_shipped(lab, "trap")
+
+
+@pytest.mark.slow
+def test_a_lane_that_rises_in_the_merge_queue_is_kept(lab):
+    lab.commit({"notes.txt": "".join(f"line {number}\n" for number in range(20)), "vault/keep": ""})
+    lab.configure(lanes={"human": ["vault/**"]})
+    lab.simple("a", "b", "c")
+
+    def move_the_file_and_raise_a_lane():
+        look = lab.folder / "look"
+        lab.git("mv", "notes.txt", "vault", cwd=look)
+        lab.git("commit", "-qm", "Move", cwd=look)
+        lab("task", "edit", "c", "--lane", "human")
+
+    edit = [{"run": f"{TOUCH['run']}; echo more >> notes.txt"}, {}]
+    queue_up(lab, *"abc", executors={"executor:b": edit}, before=move_the_file_and_raise_a_lane, code=4)
+    assert lab.statuses() == {"a": "done", "b": "waiting", "c": "waiting"}
+
+
+@pytest.mark.slow
+def test_a_change_that_is_no_longer_red_is_not_called_proved(lab):
+    lab.commit({name: text for name, text in CALC.items() if name != "test_add.py"})
+    lab.configure(checks={"suite": "true"})
+    lab("task", "add", "a", "--id", "a", "--check", "grep -q 'a + b' calc.py")
+    lab("task", "add", "b", "--id", "b", "--check", CHECK)
+    tested = {"write": FIX["write"] | {"test_add.py": CALC["test_add.py"]}}
+    queue_up(lab, "a", "b", executors={"executor:a": [FIX], "executor:b": [tested]})
+    assert "2 of 2 commits verified" in lab("verify")
+
+
+@pytest.mark.parametrize("first", ["old", "new"])
+def test_a_task_that_is_already_done_holds_on_the_branch_as_it_ends(lab, first):
+    turns = {"executor:new": TRAP, "executor:old": [{"run": "rm trap"}]}
+    lab.script(turns, auditor=[gated(lab, cite("README.md", 1, "x"), "audit")])
+    lab.commit({"README.md": "x\n"})
+    lab("task", "add", "old", "--id", "old", "--check", "test ! -e trap")
+    lab.simple("new")
+    with running(lab, 2) as run:
+        at(lab, "audit", "old", "new")
+        let(lab, "audit", first)
+        until(lambda: lab.statuses()[first].endswith("done"))
+        let(lab, "audit", "old", "new")
+        output = "".join(run.communicate())
+    assert run.returncode == 0, output
+    assert "trap" not in lab.git("ls-tree", "signoff/work")
 
 
 def test_a_conflict_goes_back_to_an_executor_and_is_no_stall(lab):
@@ -239,6 +308,22 @@ def test_a_stop_after_the_tasks_lets_all_finish_and_a_refused_key_ends_all(lab):
     assert lab.sql("SELECT 1 FROM calls WHERE ended IS NULL") == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("role", ["auditor"])
+def test_a_call_on_the_tip_is_adopted_although_the_branch_has_moved(lab, role):
+    turn = cite("README.md", 1, "A project.") if role == "auditor" else {"say": {"tests": []}}
+    lab.script({f"{role}:a": [gated(lab, turn, "call")]}, executor=[TOUCH])
+    lab("task", "add", "A", "--id", "a", *(["--check", "test -e README.md"] if role == "auditor" else []))
+    with lab.start("run", "--jobs", "2", start_new_session=True) as run:
+        at(lab, "call", "a")
+        lab.simple("b")
+        until(lambda: lab.statuses()["b"] == "done")
+        os.killpg(run.pid, signal.SIGKILL)
+    let(lab, "call", "a")
+    lab("run", "--jobs", "2", code=None)
+    assert calls(lab, role).count("a") == 1
+
+
 def kill_jobs(lab, *, tasks, kills, seed):
     ids, chance = [f"n{number}" for number in range(tasks)], random.Random(seed)
     count = f'echo "$SIGNOFF_ROLE $SIGNOFF_TASK" >> {lab.shared}/calls'
@@ -287,6 +372,15 @@ def test_what_may_start_beside_other_jobs():
     twice = {"b": Footprint.of([], [["x"], ["y"]])}
     assert started(board("a", "b", "c", busy=["a"], footprints=twice)) == Wait()
     assert started(board("a", "b", busy=["b"], footprints=twice)) == Wait()
+
+
+def test_a_phase_waits_for_the_one_before_and_a_stop_for_the_tasks_at_hand():
+    both = board("a", "b", busy=["a"])
+    phased = [both.tasks[0], both.tasks[1]._with(phase=2)]
+    assert started(replace(both, tasks=phased)) == Wait()
+    assert started(replace(board(), tasks=[phased[0]._with(status="blocked"), phased[1]])) == "b"
+    chain = board("a", "b", "c b")
+    assert started(replace(chain, jobs=replace(chain.jobs, urgent=frozenset("a")))) == "a"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import glob
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 
 _WILDCARD = re.compile(r"[*?]|\[.*?]")
@@ -27,6 +28,7 @@ class Footprint(NamedTuple):
         return self.alone or other.alone or any(overlap(a, b) for a in self.globs for b in other.globs)
 
 
+@lru_cache(maxsize=10_000)
 def overlap(one: str, other: str) -> bool:
     """Whether some path is likely to match both patterns."""
     if _floats(one) and _floats(other) and not (_names_files(one) or _names_files(other)):

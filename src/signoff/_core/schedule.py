@@ -11,6 +11,7 @@ from signoff._core.text import some
 
 BOARD = ""
 """The name of a job that is about no one task."""
+_LOOK_AHEAD = 1000
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Jobs:
     deciding: bool
     """One of the jobs is the manager or the supervisor. They take turns, and so see all decisions."""
     footprint: Callable[[Task], Footprint]
+    urgent: frozenset[str] = frozenset()
+    """Tasks that go before all others."""
 
 
 @dataclass(frozen=True)
@@ -138,8 +141,15 @@ def _fitting(tasks: Sequence[Task], board: Snapshot, jobs: Jobs) -> Task | None:
     running = [jobs.footprint(task) for task in board.tasks if task.id in jobs.busy]
     if any(other.alone for other in running):
         return None
-    chains = chain_lengths(board.tasks)
-    for task in sorted(tasks, key=lambda task: (task.phase, -chains[task.id])):
+    # As with one job, a phase waits for the one before it for as long as that can get on.
+    moving = jobs.busy | board.advice.keys() | {task.id for task in tasks}
+    phases: dict[int | None, int] = {}
+    for task in board.tasks:
+        if task.id in moving:
+            phases[task.goal] = min(task.phase, phases.get(task.goal, task.phase))
+    due, chains = [task for task in tasks if task.phase == phases[task.goal]], chain_lengths(board.tasks)
+    due.sort(key=lambda task: (task.id not in jobs.urgent, task.phase, -chains[task.id]))
+    for task in due[:_LOOK_AHEAD]:
         footprint = jobs.footprint(task)
         if not any(map(footprint.meets, running)):
             return task

@@ -147,6 +147,9 @@ class Attempts:
             for row in self._db.rows("SELECT * FROM promises ORDER BY rowid")
         ]
 
+    def last_promise(self) -> int:
+        return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM promises"))
+
     def _shipments(self, where: str, *values: str) -> list[Shipment]:
         return [
             Shipment(row["commit"], row["attempt"], Receipt.model_validate_json(row["receipt"]))

@@ -101,7 +101,12 @@ class _Dispatcher:
         board, busy = snapshot(self._shop.journal), self._crew.busy
         if self._crew.seats == 1:
             return board
-        return replace(board, jobs=Jobs(busy, self._decider in busy, self._footprint))
+        urgent = self._at_hand if self._is_stopping() else frozenset()
+        return replace(board, jobs=Jobs(busy, self._decider in busy, self._footprint, urgent))
+
+    def _is_stopping(self) -> bool:
+        run = self._shop.pulse.run
+        return bool(run and self._shop.journal.runs.stop_request(run))
 
     def _footprint(self, task: Task) -> Footprint:
         return Footprint.of(self._scope(task), self._shop.journal.board.standing(task.id).conflicts)
@@ -111,7 +116,7 @@ class _Dispatcher:
         shop, crew = self._shop, self._crew
         task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
         name = task.id if task else BOARD
-        if not (shop.pulse.run and shop.journal.runs.stop_request(shop.pulse.run)):
+        if not self._is_stopping():
             self._at_hand = (crew.busy | {name}) - {BOARD} or self._at_hand
         elif action != Manage() and name not in self._at_hand:
             if crew.busy:

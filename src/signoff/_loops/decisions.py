@@ -80,8 +80,9 @@ class Desk:
 
     def _open(self, id: str) -> Task:
         task = self.journal.board.get(id)
-        if task.status in CLOSED:
-            raise UsageError(f"{id} is {task.status}; add a new task instead")
+        if task.status in CLOSED or self.journal.attempts.is_shipping(id):
+            state = task.status if task.status in CLOSED else "shipping"
+            raise UsageError(f"{id} is {state}; add a new task instead")
         return task
 
     def _add(self, drafts: Sequence[Draft], parent: Task | None = None) -> list[str]:

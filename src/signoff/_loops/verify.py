@@ -1,6 +1,6 @@
 """Reading receipts back from git, and running their checks again. The journal is not needed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from signoff._checks import chosen, prove
 from signoff._checks.bench import Bench
@@ -9,15 +9,14 @@ from signoff._core.contract import Contract, Criterion, hash_of
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.files import is_test
 from signoff._core.model import Frozen
-from signoff._core.receipt import Receipt, read_receipt
+from signoff._core.receipt import Batch, Receipt, read_receipt
 from signoff._core.text import line
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._loops.branch import users_contract
 from signoff._loops.research.recheck import measure_again
-from signoff._step.crew import MAX_JOBS
-from signoff._step.merge import joint_contract
+from signoff._step.merge import BATCH
 from signoff._step.setback import cause
 from signoff._step.ship import START
 
@@ -44,43 +43,35 @@ def verify(
     if tip is None or (since and not repo.git.resolve(since)):
         raise UsageError(f"there is no commit {(since if tip else revision or repo.branch)!r}")
     start = repo.git.resolve(since) if since else _start(repo, journal, tip)
-    log = repo.git.fields(
-        "log",
-        "-z",
-        "--first-parent",
-        "--reverse",
-        "--no-show-signature",
-        "--format=%H %T %P%n%B",
-        tip,
-        *([f"^{start}"] if start else []),
-        "--",
-    )
-    for place, entry in enumerate(log):
-        header, _, message = entry.partition("\n")
-        commit, tree, *parents = header.split()
+    for commit, tree, parents, message in _log(repo, start, tip):
         try:
             receipt = read_receipt(message)
             _require_match(receipt, tree, parents, journal.attempts.receipt_of(commit))
-            batch = _batch_around(log, place, receipt)
-            ok, detail = True, _run_again(bench_for(receipt), journal, receipt, commit, batch)
+            ok, detail = True, _run_again(bench_for(receipt), journal, receipt, commit, tip)
         except ValueError as problem:
             ok, detail = False, str(problem)
         yield CommitVerdict(commit=commit, subject=line(message.partition("\n")[0]), ok=ok, detail=detail)
 
 
-def _batch_around(log: Sequence[str], place: int, receipt: Receipt) -> dict[str, Receipt]:
-    """The commits that shipped together with this one, oldest first. Empty unless all of them are here."""
-    found: dict[str, Receipt] = {}
-    for entry in log[max(0, place - 2 * MAX_JOBS) : place + 2 * MAX_JOBS] if receipt.batch else ():
+def _log(repo: Repo, start: str | None, tip: str) -> Iterator[tuple[str, str, list[str], str]]:
+    """Each commit with its tree, parents and message, oldest first."""
+    flags = ("-z", "--first-parent", "--reverse", "--no-show-signature", "--format=%H %T %P%n%B")
+    for entry in repo.git.fields("log", *flags, tip, *([f"^{start}"] if start else []), "--"):
         header, _, message = entry.partition("\n")
         commit, tree, *parents = header.split()
-        if receipt.batch and receipt.batch.tree in message and (found or parents == [receipt.batch.base]):
-            found[commit] = read_receipt(message)
-            if tree == receipt.batch.tree:
-                return found if log[place].split()[0] in found else {}
-        elif found:
+        yield commit, tree, parents, message
+
+
+def _last_of(batch: Batch, repo: Repo, member: str, tip: str) -> str | None:
+    """The batch's last commit, if an unbroken row of its commits leads there from its base, by `member`."""
+    row = [batch.base]
+    for commit, tree, parents, message in _log(repo, batch.base, tip) if repo.git.resolve(batch.base) else ():
+        if parents != row[-1:] or read_receipt(message).batch != batch:
             break
-    return {}
+        row.append(commit)
+        if tree == batch.tree:
+            return commit if member in row[1:] else None
+    return None
 
 
 def _start(repo: Repo, journal: Journal, tip: str) -> str | None:
@@ -114,9 +105,7 @@ def _require_match(receipt: Receipt, tree: str, parents: list[str], journalled: 
         raise ValueError("its receipt differs from the journal's")
 
 
-def _run_again(
-    bench: Bench, journal: Journal, receipt: Receipt, commit: str, batch: dict[str, Receipt]
-) -> str:
+def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str, tip: str) -> str:
     store = bench.store
     base = receipt.parent or store.void
     settings = bench.site.config.checks._with(suite=receipt.suite, quick=None)
@@ -140,17 +129,16 @@ def _run_again(
     if not_red := proved - {t.criterion.id for t in case.transitions if t.criterion}:
         raise ValueError(f"{', '.join(sorted(not_red))} is marked proved, but is not red at the parent")
     states = [f"{c.id} {c.proof if c.id in checked else 'hidden, not run'}" for c in receipt.criteria]
-    return ", ".join([*states, _suite_again(case, receipt, batch)])
+    return ", ".join([*states, _suite_again(case, receipt.batch, tip)])
 
 
-def _suite_again(case: Case, receipt: Receipt, batch: dict[str, Receipt]) -> str:
+def _suite_again(case: Case, batch: Batch | None, tip: str) -> str:
     if prove(case, chosen("suite")):
         guarded = any(finding.check == "suite" and not finding.caveat for finding in case.findings)
         return "suite no worse" if guarded else "no suite guards it"
-    if receipt.batch and batch:
-        contract, last = joint_contract([other.may_change for other in batch.values()]), list(batch)[-1]
-        if prove(Case(case.bench, contract, receipt.batch.base, last, case.settings), chosen("suite")):
-            return f"suite worse here, but no worse at {last[:10]}, which it shipped with"
+    last = batch and _last_of(batch, case.bench.store.repo, case.candidate, tip)
+    if batch and last and prove(Case(case.bench, BATCH, batch.base, last, case.settings), chosen("suite")):
+        return f"suite worse here, but no worse at {last[:10]}, which it shipped with"
     raise ValueError(cause(case.findings))
 
 

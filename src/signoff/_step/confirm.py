@@ -4,6 +4,7 @@ from signoff._checks import chosen, prove
 from signoff._checks.audit import audit_by
 from signoff._checks.case import Case
 from signoff._core.contract import commanded
+from signoff._core.errors import TaskChanged
 from signoff._core.records import Task
 from signoff._step.setback import cause
 from signoff._step.ship import promises_of
@@ -11,11 +12,30 @@ from signoff._step.workshop import Workshop
 
 
 def holds_already(shop: Workshop, task: Task, case: Case) -> bool:
+    case.base = case.candidate = _audited_commit(shop, task, case.base)
     audit = audit_by("auditor", shop.team, task, key=f"{task.id}:{task.version}:{case.base}", claim="")
-    return prove(case, chosen("criteria", "absence") | {"audit": audit})
+    if not prove(case, chosen("criteria", "absence") | {"audit": audit}):
+        return False
+    while (tip := shop.store.tip()) != case.base:  # Other jobs have shipped meanwhile.
+        if not prove(shop.case(case.contract, tip, tip), chosen("criteria", "absence", "hidden")):
+            raise TaskChanged
+        case.base = case.candidate = tip
+    return True
+
+
+def _audited_commit(shop: Workshop, task: Task, tip: str) -> str:
+    """The tip, unless a killed run has paid for an audit of an earlier one."""
+    journal, key = shop.journal, f"confirming {task.id}:{task.version}"
+    earlier = journal.recall(key)
+    if earlier and any(call.task == task.id and earlier in call.key for call in journal.calls.unfinished()):
+        return earlier
+    journal.remember(key, tip)
+    return tip
 
 
 def finish_without_work(shop: Workshop, task: Task, case: Case, reason: str) -> None:
+    if shop.journal.attempts.pending() or shop.store.tip() != case.base:
+        raise TaskChanged  # What ships just now was not held to this task's checks.
     shop.journal.attempts.report(case.findings, task=task.id)
     shop.journal.attempts.keep(promises_of(task.id, case.contract, case.findings))
     shop.journal.board.move(task.id, "already_done", reason)

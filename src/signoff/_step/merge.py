@@ -7,19 +7,22 @@ change is left to blame.
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from signoff._checks import chosen, prove
+from signoff._checks import chosen, earlier, prove
 from signoff._checks.case import Case
-from signoff._core.contract import Contract, commanded
+from signoff._core.contract import LANES, Contract
 from signoff._core.files import is_runner, paths_named
 from signoff._core.records import Finding
 from signoff._core.text import count, some
+from signoff._journal.attempts import Promise
 from signoff._step import setback
+from signoff._step.lanes import lane_of
 from signoff._step.receipts import Passed, Proved
 from signoff._step.ship import promises_of, ship, wait_for_branch
 
 _ON_THE_PATCH = frozenset({"flaky", "control", "claims", "knock-out"})
 """Like the audit, these judged the patch, which a clean rebase leaves as it was."""
 _ON_THE_WHOLE = ("quick", "suite", "earlier")
+BATCH = Contract(title="A batch")
 
 
 def merge(passed: Passed) -> None:
@@ -36,31 +39,39 @@ def _serve(waiting: Sequence[Passed]) -> list[str]:
         wait_for_branch(shop)
         return []  # Others may have come meanwhile.
     if not (gone := _gone(waiting)):
-        if stack := _next_stack(waiting, shop.store.tip()):
-            ship(shop, stack)
+        promised = shop.journal.attempts.last_promise()
+        stack = _next_stack(waiting, shop.store.tip())
+        took_time = any(layer.base != layer.passed.attempt.base for layer in stack)
+        if stack and not (took_time and shop.repo.branch_checked_out_at()):
+            ship(shop, stack, promised)
         gone = _gone(waiting)
     return gone
 
 
 def _gone(waiting: Sequence[Passed]) -> list[str]:
-    return [
-        one.task.id
-        for one in waiting
-        if not one.shop.is_current(one.task)
-        or one.shop.journal.attempts.get(one.attempt.id).stage != "passed"
-    ]
+    return [one.task.id for one in waiting if not one.stands()]
 
 
 def _next_stack(waiting: Sequence[Passed], tip: str) -> list[Proved]:
     for one in waiting:
         if one.attempt.base == tip and one.attempt.candidate:
-            return [Proved(one, tip, one.attempt.candidate, _findings(one))]
+            fresh = Proved(one, tip, one.attempt.candidate, _findings(one))
+            return [fresh] if _keeps_promises(fresh) else _alone(one, tip)
     stack = _stack(waiting, tip)
     while len(stack) > 1:
         if found := _together(stack):
             return [replace(layer, findings=_renewed(layer.findings, found)) for layer in stack]
         stack = stack[: len(stack) // 2]
     return _alone(waiting[0], tip)
+
+
+def _keeps_promises(fresh: Proved) -> bool:
+    """Another job may have found its task already done since this was proved. That moves no branch."""
+    one, shop = fresh.passed, fresh.passed.shop
+    if shop.jobs == 1 or "earlier" not in shop.recipe.checks:
+        return True
+    case = shop.case(one.contract, fresh.base, fresh.candidate, one.task)
+    return all(finding.outcome == "pass" for finding in earlier.check(case))
 
 
 def _alone(one: Passed, tip: str) -> list[Proved]:
@@ -85,8 +96,9 @@ def _moved(case: Case) -> Finding:
 
 def _stack(waiting: Sequence[Passed], tip: str) -> list[Proved]:
     """The oldest change, and each later one that fits on top and whose own commands pass there."""
-    batched = [one for one in waiting if one.shop.recipe.batched]
-    if len(batched) < 2 or batched[0] is not waiting[0] or not waiting[0].shop.store.real(tip):
+    # What one task's may_change frees, the checks on top of a stack would free for all.
+    batched = [one for one in waiting if one.shop.recipe.batched and not one.contract.may_change]
+    if len(batched) < 2 or batched[0] is not waiting[0] or not _can_judge_a_stack(waiting[0], tip):
         return []
     stack: list[Proved] = []
     for one in batched:
@@ -97,6 +109,15 @@ def _stack(waiting: Sequence[Passed], tip: str) -> list[Proved]:
     return stack
 
 
+def _can_judge_a_stack(one: Passed, tip: str) -> bool:
+    """Not while it has no code or no working suite: each change may bring what guards it from the next."""
+    case = one.shop.case(BATCH, tip, tip)
+    if case.change.founding:
+        return False
+    suite = case.bench.run(tip, case.settings.suite) if case.settings.suite else None
+    return suite is None or suite.passed or bool(suite.passing)
+
+
 def _layer(one: Passed, base: str, below: Sequence[Proved]) -> Proved | None:
     shop, attempt = one.shop, one.attempt
     assert attempt.candidate
@@ -104,22 +125,34 @@ def _layer(one: Passed, base: str, below: Sequence[Proved]) -> Proved | None:
     if candidate is None or (below and shop.settings(base) != shop.settings(below[0].base)):
         return None
     case = shop.case(one.contract, base, candidate, one.task)
-    commands = (command for layer in below for _, command in commanded(layer.passed.contract))
-    named = {path for command in commands for path in paths_named(command)}
+    promises = [promise for layer in below for promise in _promises(layer)]
+    case.promises = [*case.promises, *promises]
+    named = {path for promise in promises for path in paths_named(promise.criterion.command or "")}
     # Only the check of done tasks can tell whether this bends what judges the changes below.
-    if below and any(is_runner(path) or path in named for path in case.change.paths):
+    if below and any(
+        is_runner(edit.path) or edit.path in named or (edit.old and case.change.judges(edit.path))
+        for edit in case.change.edits
+    ):
         return None
     return _again(one, case, but=_ON_THE_WHOLE)
 
 
 def _again(one: Passed, case: Case, but: Collection[str] = ()) -> Proved | None:
-    earlier, pulse = _findings(one), one.shop.pulse
-    never_red = any(finding.check == "red" and finding.caveat for finding in earlier)
-    skipped = {*but, *(() if never_red else _ON_THE_PATCH)}
-    checks = {name: check for name, check in one.shop.recipe.checks.items() if name not in skipped}
-    if not prove(case, checks, lambda name: pulse.stage(f"checking {one.task.id} again: {name}")):
+    shop, attempt, before = one.shop, one.attempt, _findings(one)
+    assert attempt.candidate
+    # A rebase follows renames, and drops what the branch has already.
+    same_files = case.change.paths == {e.path for e in shop.store.edits(attempt.base, attempt.candidate)}
+    lane, why = lane_of(shop, one.task, attempt._with(base=case.base, candidate=case.candidate))
+    if LANES.index(lane) > LANES.index(lane_of(shop, one.task, attempt)[0]):
+        case.findings.append(Finding(check="approval", outcome="fail", summary=f"now {why}"))
         return None
-    return Proved(one, case.base, case.candidate, _renewed(earlier, case.findings))
+    never_red = any(finding.check == "red" and finding.caveat for finding in before)
+    skipped = {*but, *(_ON_THE_PATCH if same_files and not never_red else ())}
+    checks = {name: check for name, check in shop.recipe.checks.items() if name not in skipped}
+    if not prove(case, checks, lambda name: shop.pulse.stage(f"checking {one.task.id} again: {name}")):
+        return None
+    kept = [finding for finding in before if finding.check not in checks]
+    return Proved(one, case.base, case.candidate, _renewed(kept, case.findings))
 
 
 def _together(stack: Sequence[Proved]) -> list[Finding]:
@@ -128,9 +161,7 @@ def _together(stack: Sequence[Proved]) -> list[Finding]:
     tasks = [layer.passed.task.id for layer in stack]
     what = f"{count(len(tasks), 'change')} together ({some(tasks)})"
     shop.journal.log("branch", f"the branch moved; proving {what} on its new tip")
-    case = shop.case(
-        joint_contract([layer.passed.contract.may_change for layer in stack]), stack[0].base, top
-    )
+    case = shop.case(BATCH, stack[0].base, top)
     shop.pulse.stage(f"checking {what}")
     if all(_survives(layer, case) for layer in stack[:-1]) and prove(case, chosen(*_ON_THE_WHOLE)):
         return case.findings
@@ -138,13 +169,12 @@ def _together(stack: Sequence[Proved]) -> list[Finding]:
     return []
 
 
-def joint_contract(may_change: Sequence[Sequence[str]]) -> Contract:
-    return Contract(title="A batch", may_change=tuple(dict.fromkeys(g for own in may_change for g in own)))
+def _promises(layer: Proved) -> list[Promise]:
+    return promises_of(layer.passed.task.id, layer.passed.contract, layer.findings)
 
 
 def _survives(layer: Proved, top: Case) -> bool:
-    promises = promises_of(layer.passed.task.id, layer.passed.contract, layer.findings)
-    results = ((top.run(top.candidate, promise.criterion), promise.tests) for promise in promises)
+    results = ((top.run(top.candidate, promise.criterion), promise.tests) for promise in _promises(layer))
     return all(result.passed and not result.lacks(tests) for result, tests in results)
 
 
@@ -152,7 +182,7 @@ def _findings(one: Passed) -> list[Finding]:
     return one.shop.journal.attempts.latest_of_attempt(one.attempt.id)
 
 
-def _renewed(earlier: Sequence[Finding], found: Sequence[Finding]) -> list[Finding]:
+def _renewed(before: Sequence[Finding], found: Sequence[Finding]) -> list[Finding]:
     """The new findings, and the earlier ones of the checks that did not run again."""
     again = {finding.check for finding in found}
-    return [*found, *(finding._with(id=0) for finding in earlier if finding.check not in again)]
+    return [*found, *(finding._with(id=0) for finding in before if finding.check not in again)]

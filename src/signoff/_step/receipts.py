@@ -22,6 +22,15 @@ class Passed:
     attempt: Attempt
     gate: str
 
+    def stands(self) -> bool:
+        """False once it has shipped or failed, or its task or its task's lane has changed."""
+        journal = self.shop.journal
+        return (
+            self.shop.is_current(self.task)
+            and journal.board.get(self.task.id).lane == self.task.lane
+            and journal.attempts.get(self.attempt.id).stage == "passed"
+        )
+
 
 @dataclass(frozen=True)
 class Proved:

@@ -18,8 +18,11 @@ from signoff._step.workshop import Workshop
 START = "branch start"
 
 
-def ship(shop: Workshop, stack: Sequence[Proved]) -> None:
-    """One commit for each change, each on the one before. The branch gets all of them or none."""
+def ship(shop: Workshop, stack: Sequence[Proved], promised: int) -> None:
+    """One commit for each change, each on the one before. The branch gets all of them or none.
+
+    `promised` is the last promise that they were held to.
+    """
     shop.pulse.stage("shipping")
     journal, parent, shipments = shop.journal, stack[0].base, []
     batch = Batch(base=parent, tree=shop.store.tree(stack[-1].candidate)) if len(stack) > 1 else None
@@ -30,7 +33,7 @@ def ship(shop: Workshop, stack: Sequence[Proved]) -> None:
         parent = make_commit(shop, subject, Claim.read(attempt.claim).description, receipt)
         shipments.append(Shipment(parent, attempt.id, receipt))
     with journal.transaction():
-        if not all(shop.is_current(proved.passed.task) for proved in stack):
+        if journal.attempts.last_promise() != promised or not all(one.passed.stands() for one in stack):
             return
         for proved, shipment in zip(stack, shipments, strict=True):
             if proved.candidate != (attempt := proved.passed.attempt).candidate:

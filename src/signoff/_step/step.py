@@ -42,6 +42,7 @@ def _round(shop: Workshop, task: Task, lease: Lease | None) -> None:
         attempt = delegate(shop, task, contract, attempt)
     if attempt.stage == "proving" and shop.is_current(task):
         attempt = _prove(shop, task, contract, attempt)
+    task = task._with(lane=shop.journal.board.get(task.id).lane)
     if attempt.stage == "passed" and (reason := lanes.gate(shop, task, attempt)):
         merge(Passed(shop, task, contract, attempt, reason))
 
