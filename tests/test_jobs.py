@@ -209,13 +209,14 @@ def test_a_lane_that_rises_in_the_merge_queue_is_kept(lab):
 
 
 @pytest.mark.slow
-def test_a_change_that_is_no_longer_red_is_not_called_proved(lab):
+def test_a_change_that_is_no_longer_red_does_not_say_so(lab):
     lab.commit({name: text for name, text in CALC.items() if name != "test_add.py"})
     lab.configure(checks={"suite": "true"})
     lab("task", "add", "a", "--id", "a", "--check", "grep -q 'a + b' calc.py")
     lab("task", "add", "b", "--id", "b", "--check", CHECK)
     tested = {"write": FIX["write"] | {"test_add.py": CALC["test_add.py"]}}
     queue_up(lab, "a", "b", executors={"executor:a": [FIX], "executor:b": [tested]})
+    assert sum("red without the change: 0 of 1" in text for text in lab.events("finding")) == 1
     assert "2 of 2 commits verified" in lab("verify")
 
 

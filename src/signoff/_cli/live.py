@@ -46,10 +46,14 @@ def watching() -> Iterator[Callable[[Event | Progress], None]]:
         if isinstance(update, Progress):
             elapsed = timedelta(seconds=round(time.monotonic() - started))
             facts = f"round {update.spent.rounds} · {elapsed} · {cost_in_words(update.spent)}"
-            first, *others = [_doing(job) for job in update.jobs or [update]]
-            spinner.update(text=Text.assemble((first[0], "bold"), (f"  {facts}", "dim")))
-            rows = [Text.assemble((f"  {what}", "bold"), (f"  {how}", "dim")) for what, how in others]
-            rows.insert(0, Text(f"  {first[1]}", "dim"))
+            jobs = [_doing(job) for job in update.jobs or [update]]
+            if len(jobs) == 1:
+                title, rows = jobs[0][0], [Text(f"  {jobs[0][1]}", "dim")]
+            else:
+                title = f"{len(jobs)} jobs"
+                shown = jobs[: live.console.height]
+                rows = [Text.assemble((f"  {what}", "bold"), (f"  {how}", "dim")) for what, how in shown]
+            spinner.update(text=Text.assemble((title, "bold"), (f"  {facts}", "dim")))
             live.update(Group(spinner, Text("\n", no_wrap=True, overflow="ellipsis").join(rows)))
         elif _worth_a_line(update):
             text, mood = event_line(update)

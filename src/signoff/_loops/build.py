@@ -125,6 +125,8 @@ class _Dispatcher:
         if not self._prepared:
             _prepare(shop)
             self._prepared = True
+            if crew.seats > 1:
+                shop.pulse.stage("choosing what is next")
         if isinstance(action, Manage | Supervise):
             self._decider = name
         elif name == self._decider:
