@@ -116,8 +116,11 @@ class Team:
         turn = f"{self._journal.recall(f'turn {key}') or 0}:{digest(variables['intent'])[:12]}"
         complaint, tries = "", 1 if optional else TRIES
         for number in range(tries):
+            call = f"{key}:{turn}:{number}"
 
-            def prompt(complaint: str = complaint) -> str:
+            def prompt(complaint: str = complaint, call: str = call) -> str:
+                if commit:  # The branch may have moved by the time that a later run adopts the call.
+                    self._journal.remember(f"shown {call}", commit)
                 again = (
                     f"\nYour last reply could not be used: {complaint}\nAnswer again.\n" if complaint else ""
                 )
@@ -127,7 +130,7 @@ class Team:
             agent = self.roster.at(role, number)
             reply = self.caller.call(
                 Question(
-                    f"{key}:{turn}:{number}",
+                    call,
                     known_as,
                     agent,
                     prompt,
@@ -139,9 +142,10 @@ class Team:
                     variables.get("contract"),
                 )
             )
+            shown = commit and (self._journal.recall(f"shown {call}") or commit)
             try:
                 # Red's word counts only once it is confirmed, so what it did to its copy does not matter.
-                return accept(self._read(reply, answer, None if role == "red" else commit), reply.agent)
+                return accept(self._read(reply, answer, None if role == "red" else shown), reply.agent)
             except (BadReply, UsageError, ValidationError) as error:
                 complaint = line(explain(error) if isinstance(error, ValidationError) else str(error), 800)
             self._journal.log("void", f"the {role}'s reply is void: {complaint}", task)
