@@ -43,8 +43,10 @@ def _spelling(command, parameter):
         return word if parameter.required else f"[{word}]"
     names = ", ".join([*parameter.opts, *parameter.secondary_opts])
     kind = typing.get_type_hints(inspect.unwrap(command.callback))[parameter.name]
+    literals = [k for k in (kind, *typing.get_args(kind)) if typing.get_origin(k) is typing.Literal]
+    choices = "|".join(word for literal in literals for word in typing.get_args(literal))
     value = parameter.metavar or next(
-        (_VALUES[k] for k in (kind, *typing.get_args(kind)) if k in _VALUES), "TEXT"
+        (_VALUES[k] for k in (kind, *typing.get_args(kind)) if k in _VALUES), choices or "TEXT"
     )
     return names if parameter.is_flag else f"{names} {value}{'...' if parameter.multiple else ''}"
 
@@ -54,7 +56,7 @@ def _row(command, parameter):
     if is_option(parameter) and parameter.required:
         words += " Required."
     elif parameter.default not in (None, False, "", (), []) and "Default" not in words:
-        words += f" Default: {parameter.default}."
+        words += f" Default: {'this folder' if parameter.default == Path() else parameter.default}."
     return f"| `{_prose(_spelling(command, parameter))}` | {_prose(words)} |"
 
 

@@ -113,12 +113,16 @@ def test_an_approved_command_that_is_killed_midway_is_not_run_again(lab, puppet)
         1,
         {"command": command},
     )
+    assert "agent-1 waits for your approval: Send it" in lab("status")
     with lab.start("agent", "--approve", "agent-1") as process:
         until((lab.root / "sent.txt").exists)
         assert "another process" in lab("agent", "--resume", "agent-1", code=2)
         process.kill()
     assert lab.json("agent", "--resume", "agent-1").items() >= {"stop": "done", "answer": "All done"}.items()
     assert (lab.root / "sent.txt").read_text() == "sent\n"
+    assert lab("status").startswith("The board is empty")
+    (lab.root / ".git/signoff/agent.db").write_text("damaged" * 100)
+    assert lab("status").startswith("The board is empty")
 
 
 @pytest.mark.slow

@@ -77,6 +77,12 @@ def test_the_branch_holds_only_the_keeps_and_the_checkout_is_untouched(night):
 
 
 @pytest.mark.slow
+def test_the_plain_commands_point_to_the_branch_that_has_the_work(night):
+    status = night("status")
+    assert f"signoff --branch {BRANCH} status" in status and "empty" not in status
+    assert f"signoff --branch {BRANCH} show e1" in night("show", "e1", code=2)
+
+
 def test_a_researcher_gets_the_program_the_digest_one_repair_and_a_plateau(night):
     (first,), (late,), (_, repair) = prompts(night, "e1"), prompts(night, "e7"), prompts(night, "e9")
     assert "Mind the gap." in first and "plateau" not in first

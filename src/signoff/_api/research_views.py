@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from signoff._api import views
+from signoff._api.extras import missing_extra
 from signoff._api.home import Home, read_text
 from signoff._core.errors import Stop, UsageError
 from signoff._core.model import Frozen
@@ -65,7 +66,7 @@ class ResearchResults(Frozen):
         try:
             from signoff._api.research_plot import draw
         except ModuleNotFoundError as error:
-            raise UsageError("plotting needs matplotlib: pip install 'signoff[lab]'") from error
+            raise missing_extra("plotting", "matplotlib", "lab") from error
         draw(self, Path(path), noise)
 
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
 
@@ -58,14 +58,27 @@ def run_command(branch: str) -> str:
     return f"signoff research run --tag {shlex.quote(branch.removeprefix(BRANCH_PREFIX))}"
 
 
-def print_account(status: Status) -> None:
+def _print_elsewhere(status: Status, agents: Mapping[str, str]) -> None:
     for other in status.others:
         state = "running" if other.alive else other.stop or "not running"
-        say(f"{other.branch}: {': '.join(filter(None, (state, line(other.reason))))}", state)
+        asks = f" ({count(other.requests, 'request')} for you)" if other.requests else ""
+        say(f"{other.branch}: {': '.join(filter(None, (state, line(other.reason))))}{asks}", state)
     if status.others:
-        say("`signoff --branch NAME status` shows one of those.\n")
+        name = shlex.quote(status.others[0].branch) if len(status.others) == 1 else "NAME"
+        say(f"`signoff --branch {name} status` shows more.\n")
+    for id, goal in agents.items():
+        say(f"{id} waits for your approval: {line(goal, 100)}", "waiting")
+        say(f"`signoff show {id}`, then `signoff agent --approve {id}` (or --reject).\n")
+
+
+def print_account(status: Status, agents: Mapping[str, str] | None = None) -> None:
+    """`agents` are the goals of the runs of `signoff agent` that wait, by id."""
+    _print_elsewhere(status, agents or {})
     if not status.tasks and not status.goals and not status.stop:
-        say('The board is empty. Next: signoff run "what you want"')
+        if status.others or agents:
+            say(f"{status.branch} itself has no tasks.")
+        else:
+            say('The board is empty. Next: signoff run "what you want"')
         return
     finished = [task for task in status.tasks if task.proof]
     older = {task.id for task in finished[:-_MOST_FINISHED]}

@@ -11,9 +11,14 @@ from signoff._core.errors import UsageError
 
 def status(as_json: Json = False) -> None:
     """Say what is proved, what is not, and whether a run is alive."""
+    from signoff._api.waiting import waiting_agents
     from signoff._cli.account import print_account
 
-    (emit if as_json else print_account)(open_project().status())
+    project = open_project()
+    if as_json:
+        emit(project.status())
+    else:
+        print_account(project.status(), waiting_agents(project.root))
 
 
 def log(

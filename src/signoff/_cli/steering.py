@@ -65,7 +65,7 @@ def _any_alive(status: "signoff.Status") -> bool:
 
 def stop(
     after_task: Annotated[
-        bool, typer.Option("--after-task", help="Let the task at hand finish first.")
+        bool, typer.Option("--after-task", help="Let the tasks under way finish first.")
     ] = False,
     as_json: Json = False,
 ) -> None:

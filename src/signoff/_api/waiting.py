@@ -1,0 +1,18 @@
+"""Runs of `signoff agent` that wait for a person. They are on no board."""
+
+import sqlite3
+from pathlib import Path
+
+from signoff._agents.react.memory import PREFIX
+from signoff._api.traces import stored_memory
+from signoff._core.errors import SignoffError
+from signoff._host.repo import Repo
+
+
+def waiting_agents(folder: Path) -> dict[str, str]:
+    """Each one's goal, by its id. A memory that cannot be read is for `signoff agent` to report."""
+    try:
+        rows = stored_memory(Repo.find(folder)).rows("SELECT id, goal FROM agent_runs WHERE stop = 'waiting'")
+    except (SignoffError, sqlite3.DatabaseError):
+        return {}
+    return {f"{PREFIX}{row['id']}": row["goal"] for row in rows}
