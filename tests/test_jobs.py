@@ -310,7 +310,7 @@ def test_a_stop_after_the_tasks_lets_all_finish_and_a_refused_key_ends_all(lab):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("role", ["auditor"])
+@pytest.mark.parametrize("role", ["auditor", "examiner"])
 def test_a_call_on_the_tip_is_adopted_although_the_branch_has_moved(lab, role):
     turn = cite("README.md", 1, "A project.") if role == "auditor" else {"say": {"tests": []}}
     lab.script({f"{role}:a": [gated(lab, turn, "call")]}, executor=[TOUCH])
