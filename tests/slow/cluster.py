@@ -155,7 +155,7 @@ class Cluster:
     def start(self, machine, *flags):
         with (machine.folder / "log").open("wb") as log:
             command = [*machine.program, "worker", *flags]
-            machine.process = self.spawn(command, env=machine.env, stdout=log, stderr=log)
+            machine.process = self.spawn(command, env=machine.env, cwd=machine.root, stdout=log, stderr=log)
         until(lambda: machine.process.poll() is not None or " takes " in machine.said())
         assert machine.process.poll() is None, machine.said()
         return machine

@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import subprocess
 import time
+import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from signoff._api.editing import composed
 from tests import harden_kit as harden
 from tests import research_kit as research
 from tests.kit import cite, until
-from tests.slow.cluster import ADDRESS, HOST, Cluster, have_ended, logged, program
+from tests.slow.cluster import ADDRESS, HOST, Cluster, Machine, have_ended, logged, program
 
 SIGN = 'echo "done on $MACHINE" >$SIGNOFF_TASK.txt'
 
@@ -141,6 +142,8 @@ def test_a_labelled_task_from_the_wait_for_its_worker_to_its_receipt(cluster):
     cluster.start(gpu)
     until(lambda: gpu.turns() and "on card" in stages(lab))
     assert "executor (scripted) on card" in lab("status")
+    with zipfile.ZipFile(next(gpu.home.glob(".cache/signoff/workers/card/jobs/*/order"))) as order:
+        assert set(re.findall(r"MARK_[A-Z]+", order.read("order.json").decode())) == {"MARK_PROMPT"}
     assert any("usage limit" in text for text in lab.events("wait"))
 
     # The server is away for longer than a worker may be silent, and the agent ends meanwhile.
@@ -164,8 +167,6 @@ def test_a_labelled_task_from_the_wait_for_its_worker_to_its_receipt(cluster):
     assert "The user's work" in lab("show", paid["id"])
     assert Path(paid["log"], "stderr").read_text().strip() == "[masked]"
     assert b"signoff-job" in cluster.stored() and b"MARK_" not in cluster.stored()
-    kept = subprocess.check_output(["grep", "-rlsa", "MARK_HIDDEN", lab.root, gpu.folder])
-    assert str(lab.root).encode() in kept and str(gpu.folder).encode() not in kept
 
     lab("task", "add", "Next", "--id", "next", "--check", "test -e next.txt", "--label", "big,gpu")
     lab("run")
@@ -220,7 +221,9 @@ def test_whatever_ends_a_call_here_ends_it_on_the_worker(cluster):
     assert "ran past limits.attempt_seconds" in lab("run", code=None)
     second.stop()
     add(lab, "unstarted")
-    lab.configure(limits={"seconds": 1 + lab.sql("SELECT sum(seconds) FROM budgets")[0][0]})
+    lab.configure(
+        limits={"seconds": 1 + lab.sql("SELECT total(seconds) FROM budgets WHERE NOT closed")[0][0]}
+    )
     lab("run", code=3)
     until(lambda: not cluster.open_jobs(), step=1)
 
@@ -334,3 +337,17 @@ def test_green_sees_no_history_on_a_worker_that_has_it(cluster):
     assert harden.shipped(lab) == ["f1"]
     assert "MARK_PAST" in (machine.shared / "red").read_text(), "the control: red may see history"
     assert (machine.shared / "green").read_text() == (machine.shared / "refactor").read_text() == ""
+
+
+def test_a_worker_beside_the_coordinator_hides_what_the_coordinator_would(cluster):
+    lab, beside = cluster.lab, Machine(cluster.folder / "beside")
+    lab.commit({"README.md": "MARK_PUBLIC\n"})
+    (hidden := lab.folder / "hidden.sh").write_text("test -e t1.txt # MARK_HIDDEN\n")
+    lab.script(executor=[{"run": f"{SIGN}; grep -rahos 'MARK_[A-Z]*' {lab.root} {hidden}"}])
+    lab("task", "add", "Write", "--id", "t1", "--hidden-check", f"sh {hidden} # MARK_COMMAND")
+    beside.program = lab.program
+    cluster.start(beside, "--address", ADDRESS)
+    lab("run")
+    assert set(re.findall(r"MARK_\w+", (lab.root / ".git/signoff/calls/1/stdout").read_text())) == {
+        "MARK_PUBLIC"
+    }
