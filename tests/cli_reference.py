@@ -1,5 +1,6 @@
 """`python -m tests.cli_reference` writes docs/cli.md from the command tree."""
 
+import enum
 import inspect
 import typing
 from pathlib import Path
@@ -43,8 +44,8 @@ def _spelling(command, parameter):
         return word if parameter.required else f"[{word}]"
     names = ", ".join([*parameter.opts, *parameter.secondary_opts])
     kind = typing.get_type_hints(inspect.unwrap(command.callback))[parameter.name]
-    literals = [k for k in (kind, *typing.get_args(kind)) if typing.get_origin(k) is typing.Literal]
-    choices = "|".join(word for literal in literals for word in typing.get_args(literal))
+    enums = [k for k in (kind, *typing.get_args(kind)) if isinstance(k, enum.EnumType)]
+    choices = "|".join(word for each in enums for word in each)
     value = parameter.metavar or next(
         (_VALUES[k] for k in (kind, *typing.get_args(kind)) if k in _VALUES), choices or "TEXT"
     )
