@@ -66,6 +66,7 @@ def project(files):
         lab.git("init", "-q", "-b", "main")
         subprocess.run(["git", "fast-import", "--quiet"], cwd=lab.root, env=lab.env, input=stream.encode())
         lab.git("reset", "-q", "--hard")
+        os.sync()  # Or the first to be measured would wait for these files.
         yield lab
 
 

@@ -1,5 +1,6 @@
 """Time per round, and what agents are sent, beside the peer."""
 
+import os
 import time
 from statistics import median
 
@@ -39,6 +40,7 @@ def start_again(lab):
     lab.git("clean", "-ffdxq")
     remove(lab.root / ".git/signoff")
     remove(lab.home / ".cache")
+    os.sync()
 
 
 def _times(name, started, calls):
