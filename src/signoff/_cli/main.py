@@ -5,9 +5,10 @@ import io
 import os
 import sqlite3
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from signoff._cli import (
     agent,
@@ -28,7 +29,19 @@ from signoff._cli.output import Chosen
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import plain
 
+
+class _Commands(TyperGroup):
+    """Lists each command with its whole first sentence, which would otherwise be cut to one line."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for top in self.commands.values():
+            for command in (top, *getattr(top, "commands", {}).values()):
+                command.short_help = command.get_short_help_str(200)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Keeps coding agents working for days, and counts only what is proved.",
     no_args_is_help=True,
     add_completion=False,
@@ -64,7 +77,10 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
     branch: Annotated[
-        str | None, typer.Option(help="Use the board of a `research` or `harden` branch, not signoff/work.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Use the board of a `research` or `harden` branch, not signoff/work."
+        ),
     ] = None,
 ) -> None:
     Chosen.branch = branch
