@@ -24,7 +24,7 @@ def test_without_the_table_nothing_needs_temporal_and_with_it_the_extra_is_named
     lab("run")
     lab.configure(cluster={})
     for command in ("run", "worker"):
-        assert "pip install 'signoff[cluster]'" in lab(command, code=2)
+        assert "temporalio, from the extra signoff[cluster]: " in lab(command, code=2)
 
 
 def test_a_worker_refuses_bad_settings_before_it_connects(bare):

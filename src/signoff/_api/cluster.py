@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from signoff._agents.remote import AWAY, Workers
 from signoff._agents.roster import Agent
 from signoff._api.diagnosis import Diagnosis
+from signoff._api.extras import missing_extra
 from signoff._api.home import Home, read_text
 from signoff._core.cluster_config import ClusterConfig
 from signoff._core.config import FILE_NAME, Config, parse_config
@@ -33,7 +34,7 @@ from signoff._journal.pulse import Pulse
 
 def require_extra() -> None:
     if importlib.util.find_spec("temporalio") is None:
-        raise UsageError("a cluster needs temporalio: pip install 'signoff[cluster]'")
+        raise missing_extra("a cluster", "temporalio", "cluster")
 
 
 def workers_of(
