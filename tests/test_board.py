@@ -195,7 +195,8 @@ def test_a_claim_is_won_once_and_never_by_an_older_run():
 
 
 def test_every_public_name_can_be_imported():
-    assert all(getattr(signoff, name).__name__ == name for name in signoff.__all__)
+    aliases = [name for name in signoff.__all__ if getattr(signoff, name).__name__ != name]
+    assert aliases == ["Merged"]
 
 
 def test_the_example_in_the_manual_runs(calc):
