@@ -140,19 +140,24 @@ def test_a_labelled_task_from_the_wait_for_its_worker_to_its_receipt(cluster):
     gpu.configure(cluster={"address": ADDRESS, "labels": ["Big", "gpu"], "name": "card"})
     gpu.hold()
     cluster.start(gpu)
-    until(lambda: gpu.turns() and "on card" in stages(lab))
-    assert "executor (scripted) on card" in lab("status")
+    until(gpu.turns)
+    until(lambda: "executor (scripted) on card" in lab("status"), step=1)
     with zipfile.ZipFile(next(gpu.home.glob(".cache/signoff/workers/card/jobs/*/order"))) as order:
         assert set(re.findall(r"MARK_[A-Z]+", order.read("order.json").decode())) == {"MARK_PROMPT"}
     assert any("usage limit" in text for text in lab.events("wait"))
 
     # The server is away for longer than a worker may be silent, and the agent ends meanwhile.
+    # The worker is frozen, so that the coordinator is the first to find the server back.
+    gpu.process.send_signal(signal.SIGSTOP)
+    time.sleep(1.5)
     cluster.server.kill()
     until(lambda: "waiting for the Temporal server" in stages(lab))
     back = time.monotonic() + 11
     gpu.release()
     until(lambda: time.monotonic() > back and have_ended(gpu.agents()))
     cluster.start_server()
+    until(lambda: "waiting for the Temporal server" not in stages(lab))
+    gpu.process.send_signal(signal.SIGCONT)
     cluster.ends(run)
     assert gpu.turns() == ["big"] and not plain.turns()
 
