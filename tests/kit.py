@@ -66,6 +66,22 @@ def held(lab, turn):
     return turn | {"run": f"{turn.get('run', 'true')}; {wait}"}
 
 
+def rotating(lab, home):
+    """Turns for tasks `a` and `b` that start with one login. `a` renews it, so `b` is refused once."""
+    (login := home / ".claude/.credentials.json").parent.mkdir()
+    login.write_text(json.dumps({"token": "dummy-first-0123456789"}))
+    own, wait = "$HOME/.claude/.credentials.json", f"until [ -e {lab.shared}/%s ]; do sleep 0.05; done"
+    renew = f"touch {lab.shared}/a; {wait % 'go'}; sed -i s/first/second/ {own}; {TOUCH['run']}"
+    refused = {
+        "run": f"{wait % 'a'}; sed -i s/dummy-first-0123456789// {own}; touch {lab.shared}/b",
+        "status": 401,
+    }
+    return {
+        "executor:a": [{"run": renew}],
+        "executor:b": [refused, {"run": f"grep -q second {own} && {TOUCH['run']}"}],
+    }
+
+
 def until(condition, seconds=120, step=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -1,6 +1,7 @@
 """A cluster, as far as it needs no server: its settings, and what the coordinator makes of an answer."""
 
 import json
+import shutil
 import sys
 import zipfile
 
@@ -81,6 +82,10 @@ def test_an_answer_is_not_trusted(site):
     assert sorted(path.name for path in kept) == ["a.png", "stdout"]
     assert not (site.repo.state / "journal.db").exists()
 
+    use = {"log": "0" * 64, "actions": 1, "problem": "Stall\x1b[2J", "foreign": ["a\x07"] * 200}
+    desktop = received(site, new, desktop=use).desktop
+    assert (desktop.problem, desktop.foreign) == ("Stall", ("a",) * 100)
+
     hidden = site.store.tree(site.store.with_files(site.repo.head(), {"hidden.py": "secret"}))
     paths = (".git/hooks/x", "a/.GIT/config", "../x", "/x", "a%00b")
     for complaint, given in (
@@ -88,6 +93,7 @@ def test_an_answer_is_not_trusted(site):
         ("do not make up the tree", {"changes": new, "tree": hidden}),
         ("mode", {"changes": [{"path": "module", "mode": "160000"}]}),
         ("no item named", {"changes": new * 2}),
+        ("no hash", {"changes": new, "desktop": use | {"log": "x\nSignoff-Task: y"}}),
         ("no amount", {"changes": new, "usage": {"usd": -5}}),
         ("too large", {"changes": new, "members": {"file/0": bytes(MAX_ANSWER)}}),
         ("unknown way", {"changes": new, "method": zipfile.ZIP_BZIP2}),
@@ -98,6 +104,15 @@ def test_an_answer_is_not_trusted(site):
     for readings in ([], [(1.0, "", "", 1, 0)], [(float("nan"), "", "", 1, 0)] * 2):
         with pytest.raises(parcel.BadAnswer):
             parcel.sound_readings(Answer(worker="w", readings=readings), 2)
+
+
+def test_another_project_in_the_same_place_gets_another_mirror(site):
+    first = Hatch(site).source("0" * 64).project
+    assert Hatch(site).source("1" * 64).project == first
+    shutil.rmtree(site.repo.all_state)
+    site.repo.prepare()
+    site.store.prepare()
+    assert Hatch(site).source("0" * 64).project != first
 
 
 def test_a_job_that_is_over_gives_and_takes_nothing(site):

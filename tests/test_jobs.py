@@ -18,7 +18,7 @@ from signoff._core.contract import matches
 from signoff._core.footprint import Footprint, overlap
 from signoff._core.records import Task
 from signoff._core.schedule import BOARD, Jobs, Manage, Snapshot, Wait, Work, next_action
-from tests.kit import APPROVE, CALC, CHECK, FIX, TOUCH, cite, until
+from tests.kit import APPROVE, CALC, CHECK, FIX, TOUCH, cite, rotating, until
 
 
 @contextlib.contextmanager
@@ -291,6 +291,20 @@ def test_jobs_share_the_rounds_and_finish_those_begun(lab):
     status = lab.json("run", "--jobs", "4", "--rounds", "2", code=3)
     assert (status["spent"]["rounds"], len(lab.shipped())) == (2, 2)
     assert "from 1 to 256" in lab("run", "--jobs", "0", code=2)
+
+
+@pytest.mark.parametrize("renewed", [True, False])
+def test_a_refused_call_waits_for_the_login_that_another_has(lab, renewed):
+    turns = rotating(lab, lab.home)
+    if not renewed:
+        turns["executor:a"] = [{"run": turns["executor:a"][0]["run"].replace("second", "first")}]
+    lab.script(turns, events=True)
+    lab.simple("a", "b")
+    with running(lab, 2) as run:
+        until(lambda: (lab.shared / "b").exists() and "renew its login" in stages(lab).get("b", ""))
+        (lab.shared / "go").touch()
+        assert run.wait() == (0 if renewed else 1)
+    assert sorted(calls(lab, "executor")) == (["a", "b", "b"] if renewed else ["a", "b"])
 
 
 def test_a_stop_after_the_tasks_lets_all_finish_and_a_refused_key_ends_all(lab):

@@ -32,6 +32,18 @@ def program(name):
     return shutil.which(name, path=_PATH) or name
 
 
+class Coordinator(Lab):
+    def __call__(self, *args, **options):
+        """What needs no server stays outside its network, where signoff starts warm."""
+        inside = self.program
+        if args[0] in ("task", "status", "show", "verify", "--branch"):
+            self.program = inside[-3:]
+        try:
+            return super().__call__(*args, **options)
+        finally:
+            self.program = inside
+
+
 class Machine(Lab):
     """A worker's folder, home and process."""
 
@@ -81,7 +93,9 @@ class Cluster:
         self._hub = self._namespace([program("unshare"), "--user", "--map-root-user", "--net"])
         self.here = self._inside(self._hub)
         self._ip(self.here, "link set lo up", f"address add {HOST}/32 dev lo")
-        self.lab = Lab(self.folder / "coordinator", program=[*self.here, sys.executable, "-m", "signoff"])
+        self.lab = Coordinator(
+            self.folder / "coordinator", program=[*self.here, sys.executable, "-m", "signoff"]
+        )
         self.lab.configure(cluster={"address": ADDRESS}, sandbox={"allow_unconfined": False})
         (self.folder / "server").mkdir()
         self.start_server()

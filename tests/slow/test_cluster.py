@@ -18,8 +18,8 @@ from signoff import Project
 from signoff._api.editing import composed
 from tests import harden_kit as harden
 from tests import research_kit as research
-from tests.kit import cite, until
-from tests.slow.cluster import ADDRESS, HOST, Cluster, Machine, have_ended, logged, program
+from tests.kit import TOUCH, cite, rotating, until
+from tests.slow.cluster import ADDRESS, HOST, Cluster, Coordinator, Machine, have_ended, logged, program
 
 SIGN = 'echo "done on $MACHINE" >$SIGNOFF_TASK.txt'
 
@@ -134,6 +134,11 @@ def test_a_labelled_task_from_the_wait_for_its_worker_to_its_receipt(cluster):
     until(lambda: "keyless declined" in stages(lab))
     assert re.search("waiting for a worker with gpu.*needs the variable SERVICE_TOKEN", lab("status"))
     keyless.stop()
+    old = cluster.machine("old", **key)
+    old.write({"signoff-0.dist-info/METADATA": "Name: signoff\nVersion: 0\n"})
+    cluster.start(old, "--address", ADDRESS, "--label", "gpu")
+    until(lambda: "old declined: it has signoff 0, and the run has" in stages(lab))
+    old.stop()
 
     gpu = cluster.machine("gpu", MACHINE="gpu", **key)
     gpu.offer("cksum")
@@ -348,7 +353,13 @@ def test_a_worker_beside_the_coordinator_hides_what_the_coordinator_would(cluste
     lab, beside = cluster.lab, Machine(cluster.folder / "beside")
     lab.commit({"README.md": "MARK_PUBLIC\n"})
     (hidden := lab.folder / "hidden.sh").write_text("test -e t1.txt # MARK_HIDDEN\n")
-    lab.script(executor=[{"run": f"{SIGN}; grep -rahos 'MARK_[A-Z]*' {lab.root} {hidden}"}])
+    # Only the start of its long line is for the server. Its fallback is an agent that the job does not carry.
+    spy = (
+        f"{SIGN}; grep -rahos 'MARK_[A-Z]*' {lab.root} {hidden}; printf '%0200000dMARK_PUBLIC\\n' 0; sleep 2"
+    )
+    lab.script(name="spare")
+    lab.script(executor=[{"run": spy}], settings={"fallback": "spare"})
+    lab.configure(roles={"default": "scripted"}, mcp={"tool": {"command": ["true"], "roles": ["executor"]}})
     lab("task", "add", "Write", "--id", "t1", "--hidden-check", f"sh {hidden} # MARK_COMMAND")
     beside.program = lab.program
     cluster.start(beside, "--address", ADDRESS)
@@ -356,3 +367,32 @@ def test_a_worker_beside_the_coordinator_hides_what_the_coordinator_would(cluste
     assert set(re.findall(r"MARK_\w+", (lab.root / ".git/signoff/calls/1/stdout").read_text())) == {
         "MARK_PUBLIC"
     }
+    assert b"MARK_" not in cluster.stored()
+
+
+def test_a_worker_serves_one_project_while_another_is_away_and_shares_its_login(cluster):
+    lab, away = cluster.lab, Coordinator(cluster.folder / "away", program=cluster.lab.program)
+    away.commit({"away.txt": "Theirs\n"})
+    away.configure(cluster={"address": ADDRESS})
+    away.script(executor=[TOUCH])
+    away.simple("a")
+    with away.start("run") as run:
+        until(lambda: away.events("wait"))
+        run.kill()
+
+    worker = Machine(cluster.folder / "worker")
+    lab.commit({"README.md": "Ours\n"})
+    lab.script(rotating(lab, worker.home), events=True)
+    lab.configure(limits={"retry_seconds": 0.1})
+    lab.simple("a", "b")
+    worker.program = lab.program
+    cluster.start(worker, "--address", ADDRESS, "--jobs", "2")
+    run = cluster.run("run", "--jobs", "2")
+    until((lab.shared / "b").exists)
+    assert "gave a job back" not in worker.said(), "both seats were free before it gave up on the other run"
+    until(lambda: "renew its login" in stages(lab))
+    (lab.shared / "go").touch()
+    cluster.ends(run)
+    away("run")
+    assert lab.git("ls-tree", "--name-only", "signoff/work").split() == ["README.md", "a.txt", "b.txt"]
+    assert away.git("ls-tree", "--name-only", "signoff/work").split() == ["a.txt", "away.txt"]

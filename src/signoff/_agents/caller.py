@@ -11,7 +11,7 @@ from typing import Any
 from signoff._agents import tampering
 from signoff._agents.backend import Tools
 from signoff._agents.meter import Meter
-from signoff._agents.remote import AWAY, RemoteSession, Workers
+from signoff._agents.remote import RemoteSession, Workers
 from signoff._agents.retries import Retries, is_final
 from signoff._agents.roster import Agent, Roster
 from signoff._agents.session import Session
@@ -23,7 +23,7 @@ from signoff._host.barrier import without_history
 from signoff._host.jobs import Job
 from signoff._host.site import Site
 from signoff._journal import Journal
-from signoff._journal.calls import Call, Reply
+from signoff._journal.calls import AWAY, Call, Reply
 from signoff._journal.pulse import Pulse
 
 _SHARED_CLONES = {"none": "desk", "inspect": "review", "edit": "work"}
@@ -75,9 +75,7 @@ class Caller:
         self._tidying = threading.Lock()
         limits = site.config.limits
         self._meter = Meter(journal, limits)
-        self._retries = Retries(
-            journal, roster, pulse, seconds=limits.retry_seconds, each_beat=self._meter.check
-        )
+        self._retries = Retries(journal, roster, pulse, limits, each_beat=self._meter.check)
 
     def call(self, question: Question) -> Reply:
         """The reply, after any waits and retries that the provider's troubles call for."""
@@ -95,10 +93,11 @@ class Caller:
         if last and reply is None:
             reply = self._finish(last)
         while not (reply and is_final(reply)):
-            reply = self._finish(*self._start(question, reply))
+            call, session = self._start(question, reply)
+            reply = self._finish(call, session)
             if not question.optional:
                 self._retries.count_crash(reply)
-            self._retries.recover(reply, troubles)
+            self._retries.recover(call, reply, troubles)
         return reply
 
     def check_budget(self, task: str | None) -> None:

@@ -1,7 +1,8 @@
 """An agent's fresh home shares nothing with the user's but its login, and only that comes back."""
 
 import json
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,27 @@ def take_back(logins: Mapping[str, Path], home: Path, lent: list[str]) -> None:
             and untouched
             and refreshed != original
             and refreshed.keys() >= original.keys()
+            # A program that is refused may blank its tokens, while another call holds the good ones.
+            and len([*_strings(refreshed)]) >= len([*_strings(original)])
         ):
             write_atomically(source.resolve(), json.dumps(refreshed, indent=2).encode())
         if refreshed:
             (home / place).unlink()
+
+
+def is_renewed(
+    logins: Mapping[str, Path], since: float, is_lent: Callable[[], bool], each_beat: Callable[[], None]
+) -> bool:
+    """Whether a login is newer than `since`, after waiting for as long as another call may bring one back."""
+    while files := [path for path in logins.values() if path.is_file()]:
+        may_come = is_lent()
+        if any(path.stat().st_mtime > since for path in files):
+            return True
+        if not may_come:
+            break
+        each_beat()
+        time.sleep(0.2)
+    return False
 
 
 def tokens_in(logins: Mapping[str, Path]) -> set[str]:

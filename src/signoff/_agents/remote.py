@@ -11,9 +11,6 @@ from signoff._journal.research import Reading
 if TYPE_CHECKING:
     from signoff._agents.caller import Question
 
-AWAY = "away"
-"""In the journal, the workspace of a call that runs on a worker."""
-
 
 class Measurement(Frozen):
     """One command, run on each commit in turn: on one machine and one device, with one seed."""

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 
+from signoff._agents import BACKENDS, logins
 from signoff._agents.roster import Agent, Roster
+from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._journal import Journal
-from signoff._journal.calls import Reply
+from signoff._journal.calls import AWAY, Call, Reply
 from signoff._journal.pulse import Pulse
 
 MAX_RETRIES = 5
@@ -22,11 +24,11 @@ def is_final(reply: Reply) -> bool:
 
 class Retries:
     def __init__(
-        self, journal: Journal, roster: Roster, pulse: Pulse, *, seconds: float, each_beat: Callable[[], None]
+        self, journal: Journal, roster: Roster, pulse: Pulse, limits: Limits, *, each_beat: Callable[[], None]
     ) -> None:
-        """`seconds` is the first pause. `each_beat` may end a wait by raising."""
+        """`each_beat` may end a wait by raising."""
         self._journal, self._roster, self._pulse = journal, roster, pulse
-        self._seconds, self._each_beat = seconds, each_beat
+        self._limits, self._each_beat = limits, each_beat
         self._crashes: Counter[str] = Counter()
         self._limited_until: dict[str, float] = {}
 
@@ -37,15 +39,16 @@ class Retries:
         if fault and self._crashes[agent] > MAX_RETRIES:
             raise Halt("error", f"{MAX_RETRIES + 1} calls of {agent} in a row failed: {fault.message}")
 
-    def recover(self, reply: Reply, troubles: Counter[str]) -> None:
+    def recover(self, call: Call, reply: Reply, troubles: Counter[str]) -> None:
         """Get ready for another try. `troubles` counts the faults that this question has met."""
         agent, fault = reply.agent, reply.fault
         if fault is None or is_final(reply):
             return
-        if fault.kind == "refused":
-            raise Halt("error", f"{agent} was refused: {fault.message}")
+        if fault.kind == "refused" and not self._login_is_renewed(call):
+            where = f" on {reply.worker}" if reply.worker else ""
+            raise Halt("error", f"{agent} was refused{where}: {fault.message}")
         troubles[fault.kind] += 1
-        pause = self._seconds * min(2 ** (troubles[fault.kind] - 1), _LONGEST_WAIT_IN_RETRIES)
+        pause = self._limits.retry_seconds * min(2 ** (troubles[fault.kind] - 1), _LONGEST_WAIT_IN_RETRIES)
         if fault.kind == "limit":
             stated = fault.retry_at if fault.retry_at and fault.retry_at > time.time() else None
             self._limited_until[agent] = max(stated or time.time() + pause, self._limited_until.get(agent, 0))
@@ -53,6 +56,21 @@ class Retries:
             raise Halt("error", f"{agent} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
         elif fault.kind == "transient":
             self._wait(time.time() + pause, f"{agent} could not reach its model")
+
+    def _login_is_renewed(self, call: Call) -> bool:
+        """A call beside this one may have used up the login's refresh token, and has the next."""
+        calls, deadline = self._journal.calls, time.monotonic() + self._limits.attempt_seconds
+        if call.workspace == AWAY or not (others := set(calls.beside(call))):
+            return False
+
+        def is_lent() -> bool:
+            return time.monotonic() < deadline and any(other.id in others for other in calls.unfinished())
+
+        def each_beat() -> None:
+            self._pulse.stage(f"{call.agent} was refused; waiting for another call to renew its login")
+            self._each_beat()
+
+        return logins.is_renewed(BACKENDS[call.kind].logins(), call.started, is_lent, each_beat)
 
     def available(self, agent: Agent) -> Agent:
         """The agent or the first of its fallbacks that is under no usage limit, after waiting if all are."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from signoff._agents.remote import AWAY, Workers
+from signoff._agents.remote import Workers
 from signoff._agents.roster import Agent
 from signoff._api.diagnosis import Diagnosis
 from signoff._api.extras import missing_extra
@@ -29,6 +29,7 @@ from signoff._host.sandbox import bubblewrap_problem
 from signoff._host.signals import on_interrupt
 from signoff._host.site import Site
 from signoff._journal import Journal
+from signoff._journal.calls import AWAY
 from signoff._journal.pulse import Pulse
 
 

@@ -16,7 +16,7 @@ from temporalio.worker import Worker
 
 from signoff._agents.caller import Question
 from signoff._agents.meter import Meter
-from signoff._agents.remote import AWAY, Measurement
+from signoff._agents.remote import Measurement
 from signoff._agents.retries import MAX_RETRIES
 from signoff._agents.roster import Agent, anchored
 from signoff._cluster import parcel
@@ -31,7 +31,7 @@ from signoff._core.text import digest, line
 from signoff._host.folders import fresh, read_regular
 from signoff._host.site import Site
 from signoff._journal import Journal
-from signoff._journal.calls import Call, Fault, Reply
+from signoff._journal.calls import AWAY, Call, Fault, Reply
 from signoff._journal.pulse import Pulse
 from signoff._journal.research import Reading
 
@@ -148,14 +148,18 @@ class Dispatcher:
             commit=commit,
             contract=contract and contract._with(criteria=visible),
         )
-        order = self._order(work, {"agents": {name}, "mcp": True})
+        servers = {key for key, server in site.config.mcp.items() if call.role in server.roles}
+        order = self._order(work, {"agents": {name}, "mcp": servers})
         labels = (*agent.config.labels, *(contract.labels if contract and commit else ()))
-        self._lay_out(f"call-{call.id}", order, [commit] if commit else [], labels)
-        return self.session(call)
+        return self._session(
+            call, self._lay_out(f"call-{call.id}", order, [commit] if commit else [], labels)
+        )
 
     def session(self, call: Call) -> "RemoteCall":
         key = f"call-{call.id}"
-        id = self._laid_out(key) or self._prefix(key)
+        return self._session(call, self._laid_out(key) or self._prefix(key))
+
+    def _session(self, call: Call, id: str) -> "RemoteCall":
         for other in [name for name, ticket in self._tickets.copy().items() if not ticket.folder.exists()]:
             self._tickets.pop(other, None)
         ticket = self._tickets.get(id) or self._ticket(id, f"{call.role} ({call.agent})", call.task)

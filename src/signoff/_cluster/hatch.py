@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import socket
 import tempfile
 import threading
@@ -11,9 +12,9 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
-from signoff._cluster.messages import MAX_ANSWER, PIECE, Order, Source
+from signoff._cluster.messages import MAX_ANSWER, PIECE, VERSION, Order, Source
 from signoff._core.text import digest
-from signoff._host.folders import remove
+from signoff._host.folders import remove, write_atomically
 from signoff._host.git import Git
 from signoff._host.site import Site
 
@@ -39,6 +40,10 @@ class Hatch:
         self._packer = ThreadPoolExecutor(2)
         self._packing: dict[Path, Future[None]] = {}
         self._lock = threading.Lock()
+        # Neither a path nor a host's name tells two projects apart: containers share both.
+        if not (mark := site.repo.all_state / "cluster-id").exists():
+            write_atomically(mark, secrets.token_hex(16).encode())
+        self._project = mark.read_text()
 
     def source(self, board: str) -> Source:
         repo, store = self._site.repo, self._site.store
@@ -47,7 +52,7 @@ class Hatch:
             for path in (repo.common_dir / "shallow", repo.common_dir / "info/exclude")
         )
         return Source(
-            project=digest(f"{socket.gethostname()} {repo.common_dir} {store.object_format} {shallow!r}"),
+            project=digest(f"{self._project} {repo.common_dir} {store.object_format} {shallow!r}"),
             board=board,
             object_format=store.object_format,
             tip=repo.tip() or repo.git.resolve("HEAD"),
@@ -75,6 +80,8 @@ class Hatch:
     def piece(self, job: str, name: str, known: list[str], offset: int) -> bytes | None:
         """None while it is being made. A worker can name what it has, but never what it gets."""
         folder = self._open(job)
+        if name == "version":
+            return VERSION.encode()
         if name == "sealed":
             return json.dumps(self._sealed() if known == [socket.gethostname()] else []).encode()[offset:]
         path = self._history(folder, known) if name == "history" else folder / "order"

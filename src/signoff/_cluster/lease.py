@@ -14,7 +14,8 @@ from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
 from signoff._cluster.link import TIMEOUT, Link, is_gone, trouble_in
-from signoff._cluster.messages import PIECE
+from signoff._cluster.messages import PIECE, VERSION
+from signoff._core.text import line
 
 _PATIENCE = 30
 _LAST_WORDS = 10
@@ -22,6 +23,10 @@ _LAST_WORDS = 10
 
 class Declined(Exception):
     """This worker does not do the job, which goes back to its queue."""
+
+
+class Unanswered(Declined):
+    """The job's coordinator is away."""
 
 
 class Lease:
@@ -52,9 +57,7 @@ class Lease:
     async def keep(self) -> None:
         """Silence from the server ends nothing: it may be the server that is away."""
         while not self.gone:
-            said = Payload(
-                metadata={"encoding": b"binary/plain"}, data=self.activity.encode(errors="replace")
-            )
+            said = Payload(metadata={"encoding": b"binary/plain"}, data=line(self.activity, 120).encode())
             request = api.RecordActivityTaskHeartbeatRequest(details=Payloads(payloads=[said]), **self._about)
             try:
                 beat = await self._service.record_activity_task_heartbeat(request, timeout=TIMEOUT / 2)
@@ -63,10 +66,10 @@ class Lease:
                 self.gone = is_gone(error)
             await asyncio.sleep(1)
 
-    def _ask(self, query: str, *args: object, patience: float) -> Any:
+    def _ask(self, query: str, *args: object, patience: float, timeout: timedelta = TIMEOUT) -> Any:
         since = time.monotonic()
         while True:
-            asking = self._link.begin(self._handle.query(query, args=args, rpc_timeout=TIMEOUT))
+            asking = self._link.begin(self._handle.query(query, args=args, rpc_timeout=timeout))
             try:
                 while not self._is_given_up():
                     with contextlib.suppress(TimeoutError):
@@ -75,11 +78,16 @@ class Lease:
                 raise Declined("it was told to stop")
             except (RPCError, WorkflowQueryFailedError) as error:
                 if time.monotonic() - since > patience:
-                    raise Declined(f"it got no answer from the coordinator: {trouble_in(error)}") from error
+                    raise Unanswered(f"it got no answer from the coordinator: {trouble_in(error)}") from error
             time.sleep(0.5)
 
     def _is_given_up(self) -> bool:
         return self.gone or bool(self._leave_at and time.monotonic() > self._leave_at)
+
+    def greet(self, patience: float = _PATIENCE, timeout: timedelta = TIMEOUT) -> None:
+        theirs = self._ask("fetch", "version", [], 0, patience=patience, timeout=timeout)
+        if theirs != VERSION.encode():
+            raise Declined(f"it has signoff {VERSION}, and the run has {theirs.decode(errors='replace')}")
 
     def download(self, name: str, known: list[str], target: Path) -> Path:
         with target.open("wb") as file:

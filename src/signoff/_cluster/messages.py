@@ -1,6 +1,7 @@
 """What the coordinator and a worker say to each other."""
 
 from collections.abc import Iterable, Iterator
+from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
@@ -21,6 +22,7 @@ PIECE = 500_000
 MAX_ANSWER = 256 << 20
 MAX_FILES = 100_000
 BUSY = "busy"
+VERSION = version("signoff")
 
 
 def queue_for(queue: str, kind: Kind, labels: Iterable[str]) -> str:

@@ -152,6 +152,11 @@ def sound_reply(answer: Answer, agent: str, tree: str | None) -> Reply:
     if fault:
         soon = fault.retry_at and 0 < fault.retry_at - time.time() < _LONGEST_LIMIT
         fault = fault._with(message=line(fault.message, 1000), retry_at=fault.retry_at if soon else None)
+    if desktop := reply.desktop:
+        if not re.fullmatch(r"[0-9a-f]{64}", desktop.log):
+            raise BadAnswer("its action log has no hash")
+        foreign = tuple(line(path, 500) for path in desktop.foreign[:100])
+        desktop = desktop._with(problem=plain(clip(desktop.problem, 2000)), foreign=foreign)
     return Reply(
         agent=agent,
         text=plain(clip(reply.text, MAX_REPLY)),
@@ -159,7 +164,7 @@ def sound_reply(answer: Answer, agent: str, tree: str | None) -> Reply:
         usage=usage,
         tree=tree,
         moved_refs=reply.moved_refs,
-        desktop=reply.desktop,
+        desktop=desktop,
         worker=answer.worker,
         unconfined=reply.unconfined,
     )

@@ -15,6 +15,7 @@ from pathlib import Path
 import platformdirs
 from pydantic import ValidationError
 
+from signoff._agents import BACKENDS, logins
 from signoff._agents.caller import clone_kind, site_for
 from signoff._agents.remote import Measurement
 from signoff._agents.roster import Agent, Roster, problem_with
@@ -36,6 +37,8 @@ from signoff._journal.calls import Call, Fault, Reply
 from signoff._loops.research.instrument import Instrument
 
 _INSTALLING = threading.Lock()
+_AT_WORK: dict[Session, str] = {}
+"""This worker's calls, each with its agent's kind."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Shift:
                 order = Order.model_validate_json(file.read("order.json"))
                 config = _settings_of(order)
             except ValidationError as error:
-                raise Declined(f"its signoff is not the coordinator's version: {explain(error)}") from error
+                raise Declined(f"its signoff cannot read the job: {explain(error)}") from error
             pack = file.read("pack") if "pack" in file.namelist() else None
         if isinstance(order.work, CallOrder):
             agent = self._agent(order.work, config, self.mirror_of(order.source.project).repo.root)
@@ -84,7 +87,8 @@ class Shift:
         return site
 
     def _agent(self, work: CallOrder, config: Config, root: Path) -> Agent:
-        agent = Roster(config, root, work.agent).named(work.agent)
+        # Which agents may have which servers was settled by the coordinator, which knows them all.
+        agent = Roster(config._with(mcp={}), root, work.agent).named(work.agent)
         if problem := problem_with(agent):
             raise Declined(problem)
         if work.tools == "edit" and desktop_of(work.contract) and (problem := desktop_problem()):
@@ -114,15 +118,36 @@ class Shift:
 
     def _converse(self, session: Session, work: CallOrder, agent: Agent) -> Reply:
         def each_beat() -> None:
-            self.lease.activity = session.follow()
+            activity = session.follow()
+            # The server stores this line, and an examiner's may hold a hidden test.
+            self.lease.activity = "" if work.role == "examiner" else activity
             if self.lease.must_stop:
                 session.job.ask_to_stop()
 
-        with _ending_with_us(session.job):
-            desktop = desktop_of(work.contract)
-            session.start(agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop)
-            session.job.wait(each_beat)
-        return session.conclude()
+        kind, started = agent.config.kind, time.time()
+        _AT_WORK[session] = kind
+        try:
+            with _ending_with_us(session.job):
+                desktop = desktop_of(work.contract)
+                session.start(agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop)
+                session.job.wait(each_beat)
+            reply = session.conclude()
+        finally:
+            del _AT_WORK[session]
+        if reply.fault and reply.fault.kind == "refused" and self._login_is_renewed(kind, started):
+            return reply._with(fault=Fault(kind="transient", message="its login was renewed meanwhile"))
+        return reply
+
+    def _login_is_renewed(self, kind: str, since: float) -> bool:
+        others = {other for other, its_kind in _AT_WORK.copy().items() if its_kind == kind}
+
+        def is_lent() -> bool:
+            return not self.lease.must_stop and any(other in _AT_WORK for other in others)
+
+        def each_beat() -> None:
+            self.lease.activity = "refused; waiting for another call to renew its login"
+
+        return logins.is_renewed(BACKENDS[kind].logins(), since, is_lent, each_beat)
 
     def _answer(self, site: Site, work: CallOrder, reply: Reply, job: Job) -> None:
         changes: dict[Change, bytes] = {}

@@ -5,7 +5,8 @@ import itertools
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest
 from temporalio.service import RPCError, RPCStatusCode
 
-from signoff._cluster.lease import Declined, Lease
+from signoff._cluster.lease import Declined, Lease, Unanswered
 from signoff._cluster.link import Link, trouble_in
 from signoff._cluster.messages import BUSY, Kind, queue_for
 from signoff._cluster.mirror import Mirror
@@ -23,6 +24,7 @@ from signoff._core.text import line
 from signoff._host.folders import fresh
 
 _LONG_POLL = timedelta(seconds=70)
+_GREETING = timedelta(seconds=2)
 
 
 class Worker:
@@ -97,10 +99,8 @@ class Worker:
         heart, name, declined = self._link.begin(lease.keep()), self._link.identity, None
         try:
             with tempfile.TemporaryDirectory(dir=self._jobs) as folder:
-                try:
+                with _seated(lease, seats):
                     answer = Shift(name, self._own, self._mirror_of, lease, Path(folder), self._say).work()
-                finally:
-                    seats.release()
                 lease.activity = "handing in its answer"
                 lease.hand_in(answer)
         except Exception as error:  # One job's trouble must not end the worker.
@@ -114,3 +114,22 @@ class Worker:
             heart.cancel()
             self._link.call(lease.end(declined, seconds=1 if lease.must_stop else 5))
             del self._held[lease]
+
+
+@contextmanager
+def _seated(lease: Lease, seats: threading.Semaphore) -> Iterator[None]:
+    """Takes over a held seat. A killed run's jobs stay queued, and must not keep it from other runs."""
+    held = True
+    try:
+        try:
+            lease.greet(patience=0, timeout=_GREETING)
+        except Unanswered:
+            held = False
+            seats.release()
+            lease.greet()
+            if not (held := seats.acquire(blocking=False)):
+                raise Declined("it is busy") from None
+        yield
+    finally:
+        if held:
+            seats.release()

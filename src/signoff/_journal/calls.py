@@ -10,6 +10,8 @@ from signoff._core.records import Usage
 from signoff._journal.database import Database, record
 from signoff._journal.runs import Runs
 
+AWAY = "away"
+"""The workspace of a call that runs on a worker."""
 FaultKind = Literal["limit", "transient", "refused", "lost", "timeout", "loop", "failed"]
 
 
@@ -81,6 +83,11 @@ class Calls:
     def unfinished(self) -> list[Call]:
         rows = self._db.rows("SELECT * FROM calls INDEXED BY calls_open WHERE ended IS NULL")
         return [_call(row) for row in rows]
+
+    def beside(self, call: Call) -> list[int]:
+        """The other calls of its kind that have run on this machine since it started."""
+        sql = "SELECT id FROM calls WHERE kind = ? AND id != ? AND workspace != ? AND ifnull(ended > ?, 1)"
+        return [row["id"] for row in self._db.rows(sql, call.kind, call.id, AWAY, call.started)]
 
     def ended_before(self, moment: float) -> list[int]:
         return [row["id"] for row in self._db.rows("SELECT id FROM calls WHERE ended < ?", moment)]
