@@ -11,7 +11,7 @@ from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._journal.attempts import Promise
 
-_MAY_RUN_MORE = re.compile(r"[`\n]|\$[({\[]|--pre|--hostname-bin|\\$")
+_MAY_RUN_MORE = re.compile(r"[`\n]|\$[({\[]|--pre|--hostname-bin|\\($|')")
 _TOGETHER = 200
 _LONGEST_LOOK = 500
 """With these two, a batch stays below the 128 KiB that one argument may have."""

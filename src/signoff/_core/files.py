@@ -87,6 +87,8 @@ def words_of(command: str) -> list[str]:
     """A shell command's words and operators. Only for finding names in it, never for running it."""
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
+    if re.search(r"\S#|\\\s#", command):  # To the shell, no comment starts inside a word.
+        lexer.commenters = ""
     try:
         return list(lexer)
     except ValueError:
