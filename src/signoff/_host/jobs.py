@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from signoff._core.errors import SignoffError
 from signoff._host import locks
 from signoff._host.folders import fresh
 
@@ -55,14 +56,22 @@ class _Forker:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._link: tuple[socket.socket, subprocess.Popen[bytes]] | None = None
+        self._lifeline: tuple[int, ...] = ()
+        """A pipe that nothing is written to. Its end tells the runners that this process is gone."""
         atexit.register(self._end)
+        os.register_at_fork(after_in_child=self._disown)
 
     def fork(self, descriptors: Sequence[int]) -> None:
         with self._lock:
-            if self._link and self._link[1].poll() is not None:
+            self._lifeline = self._lifeline or os.pipe()
+            for _ in range(2):
+                self._link = self._link or self._start()
+                with contextlib.suppress(ConnectionError):
+                    socket.send_fds(self._link[0], [b"."], [*descriptors, self._lifeline[0]])
+                    if self._link[0].recv(1):
+                        return
                 self._end()
-            self._link = self._link or self._start()
-            socket.send_fds(self._link[0], [b"."], descriptors)
+        raise SignoffError(f"cannot start a process: {sys.executable} ended at once")
 
     def _start(self) -> tuple[socket.socket, subprocess.Popen[bytes]]:
         ours, theirs = socket.socketpair()
@@ -79,9 +88,17 @@ class _Forker:
     def _end(self) -> None:
         if self._link:
             (requests, process), self._link = self._link, None
-            requests.shutdown(socket.SHUT_RDWR)
             requests.close()
             process.wait()
+
+    def _disown(self) -> None:
+        """In a fork of this process, which starts a runner of its own."""
+        if self._link:
+            self._link[0].close()
+            self._link[1].poll()
+        for descriptor in self._lifeline:
+            os.close(descriptor)
+        self._lock, self._link, self._lifeline = threading.Lock(), None, ()
 
 
 _FORKER = _Forker()

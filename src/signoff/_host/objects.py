@@ -1,12 +1,20 @@
 """Reading git objects through one git that stays, since starting one costs more than most reads."""
 
+import contextlib
 import os
 import subprocess
 import threading
 import weakref
+from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from signoff._host.git import Git
+
+_MOST_GITS = 8
+"""A server opens a store for each request, and Python may take long to collect those."""
+
+_enders: deque[Callable[[], object]] = deque()
 
 
 class Object(NamedTuple):
@@ -38,10 +46,13 @@ class Objects:
             return None
         if self._process is None:
             self._process = self._git.start("cat-file", "--batch-command")
-            weakref.finalize(self, _end, self._process)
+            _enders.append(weakref.finalize(self, _end, self._process))
+            if len(_enders) > _MOST_GITS:
+                _enders.popleft()()
         questions, answers = self._process.stdin, self._process.stdout
         assert questions and answers
-        os.write(questions.fileno(), os.fsencode(f"{'contents' if content else 'info'} {name}\n"))
+        questions.write(os.fsencode(f"{'contents' if content else 'info'} {name}\n"))
+        questions.flush()
         if (header := answers.readline()).endswith(b" missing\n"):
             return None
         id, _, size = header.decode().split()
@@ -52,5 +63,5 @@ class Objects:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    with process:
+    with contextlib.suppress(BrokenPipeError), process:
         process.kill()

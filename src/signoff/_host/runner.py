@@ -154,7 +154,7 @@ def _watch(job: dict[str, Any], child: int, streams: dict[int, Capture], family:
             sampled = now
         for why, due in (
             ("stopped", os.path.exists(os.path.join(job["folder"], "stop"))),
-            ("stopped", not job["detached"] and os.getppid() != job["parent"]),
+            ("stopped", not job["detached"] and select.select([job["lifeline"]], [], [], 0)[0]),
             ("final", final_at is not None and now - final_at > _GRACE_AFTER_FINAL),
             ("deadline", now - started > job["seconds"]),
             ("silent", not spoke and job["start_seconds"] and now - started > job["start_seconds"]),
@@ -212,9 +212,10 @@ def run(job: dict[str, Any]) -> None:
 
 def serve() -> None:
     """Fork for each request until signoff is gone. Only the fork reads the job, which holds keys."""
-    requests, server = socket.socket(fileno=0), os.getpid()
+    requests = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, lambda *_: _has_children())
-    while descriptors := socket.recv_fds(requests, 1, 3)[1]:
+    while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+        requests.send(b".")  # Before the fork, so that a request without an answer can be made again.
         if os.fork() == 0:
             try:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -222,9 +223,9 @@ def serve() -> None:
                 os.dup2(1, 0)
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
-                lock, orders, done = descriptors
+                lock, orders, done, lifeline = descriptors
                 with open(orders, "rb") as pipe:
-                    run(json.load(pipe) | {"parent": server})
+                    run(json.load(pipe) | {"lifeline": lifeline})
                 os.close(lock)
                 os.close(done)
             finally:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from signoff._core.errors import SignoffError
 from signoff._core.text import digest
 from signoff._host.folders import remove, write_atomically
-from signoff._host.git import EMPTY_TREES, IDENTITY, Git, clear_stale_lock
+from signoff._host.git import EMPTY_TREES, IDENTITY, Git, GitError, clear_stale_lock
 from signoff._host.listing import FILE, LINK, SUBMODULE, Anchor, Entry, Listing
 from signoff._host.objects import Objects
 from signoff._host.repo import LITTER, Repo
@@ -95,7 +95,7 @@ class Store:
     @cached_property
     def void(self) -> str:
         """The base in a repository that has no commit yet. It is never shipped."""
-        return self.commit(EMPTY_TREES[self.object_format], [])
+        return self.commit(self._put(b"", "tree"), [])
 
     def real(self, commit: str) -> str | None:
         return None if commit == self.void else commit
@@ -111,7 +111,8 @@ class Store:
 
     def commit(self, tree: str, parents: Sequence[str]) -> str:
         """The same tree and parents always give the same commit."""
-        rows = [f"tree {self.tree(tree)}"]
+        tree = self.tree(tree)
+        rows = [f"tree {tree}"]
         rows += dict.fromkeys(f"parent {self._peeled(parent, 'commit')}" for parent in parents)
         commit = self._put("\n".join([*rows, _CANDIDATE]).encode(), "commit")
         self._trees[commit] = tree
@@ -137,7 +138,10 @@ class Store:
 
     def _list(self, tree: str) -> Listing:
         with self._listing_turn:
-            edits = self.edits(self._anchor.tree, tree) if self._anchor else []
+            try:
+                edits = self.edits(self._anchor.tree, tree) if self._anchor else []
+            except GitError:  # The user may have pruned the anchor's objects.
+                self._anchor, edits = None, []
             if self._anchor is None or len(edits) > _MOST_DRIFT:
                 self._anchor = None
                 self._listing.cache_clear()
