@@ -5,15 +5,21 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 
+import psutil
 import pytest
 
+from signoff._checks.earlier import _runs_nothing
 from signoff._core.config import Config
 from signoff._core.contract import Contract
 from signoff._core.files import is_manifest
+from signoff._host import jobs
 from signoff._host.git import Git
 from signoff._host.repo import Repo
 from signoff._host.site import Site
+from signoff._host.store import Store
+from signoff._host.watch import watch_of
 from signoff._host.workspace import Workspace
 from tests.kit import TOUCH
 
@@ -65,6 +71,13 @@ MESSES = {
     "a hard link that becomes a file": "ln a/b/one.py alias; echo 2 > alias; rm alias; echo 3 > alias",
     "a hard link in .git": "ln a/b/one.py .git/refs/alias; echo 2 > .git/refs/alias",
     "a hard link in what is installed": "ln a/b/one.py .venv/lib/x; echo 2 > .venv/lib/x; rm .venv/lib/x",
+    "a pipe": f"{shutil.which('mkfifo')} a/pipe",
+    "a .git in a tracked folder": "mkdir a/b/.git",
+    "a .git in a folder that was swapped": "cp -pr a z; mkdir z/b/.git; mv a y; mv z a",
+    "a folder that became a loop": "rm -r a; ln -s a a",
+    "a folder that is locked": "chmod 555 a/b",
+    "a file that is locked": "chmod 444 late/deep/two.py",
+    "attributes": "echo '* eol=crlf' > a/.gitattributes; rm a/b/one.py",
     "git's settings": "echo '[core]\nfsmonitor = touch ran' >> .git/config",
     "more files than are remembered": "for n in $(seq 120); do echo $n > a/$n; done",
 }
@@ -87,7 +100,8 @@ def test_a_clone_that_is_used_again_is_like_a_new_one_whatever_was_done_in_it(la
     store, clone, new = site.store, site.workspace("work"), site.workspace("new")
     site.prepare(new, second)
     for name, mess in MESSES.items():
-        for snapshot in (False, True):
+        # A snapshot accepts the agent's files as they are, also in what git does not record.
+        for snapshot in (False,) if name == "a file that is locked" else (False, True):
             for commit in (first, second):
                 site.prepare(clone, commit)
             subprocess.run(
@@ -119,6 +133,135 @@ def test_a_clone_that_was_left_alone_is_not_walked(lab, open_site, monkeypatch):
     assert [edit.path for edit in site.store.edits(second, clone.snapshot())] == ["one"]
     site.prepare(clone, first)
     assert (clone.tree / "one").read_text() == "1"
+
+
+def test_a_flood_in_one_clone_hides_no_edit_in_another(lab, open_site):
+    commit, site = lab.commit({"one": "1", "two": "2"}), open_site()
+    if not site.sandbox.confines:
+        pytest.skip(site.sandbox.problem)
+    noisy, quiet = site.workspace("work"), site.workspace("work-2")
+    for clone in (noisy, quiet) * 2:
+        site.prepare(clone, commit)
+    with open("/proc/sys/fs/inotify/max_queued_events") as limit:
+        for number in range(min(int(limit.read()), 100_000) + 1):
+            os.chmod(f"{noisy.tree}/{('one', 'two')[number % 2]}", 0o644)
+    (quiet.tree / "one").write_text("changed")
+    assert [edit.path for edit in site.store.edits(commit, quiet.snapshot())] == ["one"]
+
+
+def test_a_clone_that_was_moved_away_is_made_again(lab, open_site):
+    commit, site = lab.commit({"one": "1"}), open_site()
+    clone = site.workspace("work")
+    for _ in range(2):
+        site.prepare(clone, commit)
+    before = contents(clone)
+    site.repo.cache.rename(lab.shared / "trash")
+    site.prepare(clone, commit)
+    assert contents(clone) == before
+
+
+def test_a_clone_that_another_process_used_is_brought_back(lab, open_site):
+    first, second, site = lab.commit({"one": "1"}), lab.commit({"one": "2"}), open_site()
+    clone = site.workspace("work")
+    for _ in range(2):
+        site.prepare(clone, first)
+    Git(site.store.directory, clone.tree, clone.folder / "index")("read-tree", "-u", "--reset", second)
+    site.prepare(clone, first)
+    assert (clone.tree / "one").read_text() == "1"
+
+
+def test_files_follow_the_attributes_of_the_commit_that_is_checked_out(lab, open_site):
+    plain, site = lab.commit({"a/one.txt": "1\n"}), open_site()
+    crlf = site.store.with_files(plain, {"a/.gitattributes": "*.txt eol=crlf\n"})
+    clone = site.workspace("proof")
+    for commit, content in ((plain, b"1\n"), (crlf, b"1\r\n"), (plain, b"1\n")):
+        site.prepare(clone, commit)
+        os.utime(clone.tree / "a/one.txt", (1, 1))  # as if long ago, so that git trusts its index
+        Git(site.store.directory, clone.tree, clone.folder / "index").attempt("update-index", "--refresh")
+        assert (clone.tree / "a/one.txt").read_bytes() == content
+
+
+def test_odd_names_in_an_empty_sha256_repository(lab, open_site):
+    shutil.rmtree(lab.root / ".git")
+    lab.git("init", "-q", "--object-format=sha256")
+    site = open_site()
+    store, clone, void = site.store, site.workspace("work"), site.store.tip()
+    names = ["-n", ":(top)*", "a\nb", *([os.fsdecode(b"caf\xe9")] if sys.platform == "linux" else [])]
+    for _ in range(2):
+        site.prepare(clone, void)
+    for name in names:
+        (clone.tree / name).write_text("1")
+    made = store.commit(clone.snapshot(), [void])
+    assert list(store.entries(made)) == names
+    site.prepare(clone, less := store.vary(made, dict.fromkeys(names[1:])))
+    assert sorted(os.listdir(clone.tree)) == ["-n", ".git"]
+    assert store.git("fsck", "--strict", "--no-dangling", less) == ""
+
+
+def test_the_users_git_settings_cannot_hide_an_edit(lab, open_site):
+    commit = lab.commit({"one": "1"})
+    lab.git("config", "--global", "core.ignoreStat", "true")
+    site = open_site()
+    site.prepare(clone := site.workspace("work"), commit)
+    (clone.tree / "one").write_text("changed")
+    assert [edit.path for edit in site.store.edits(commit, clone.snapshot())] == ["one"]
+
+
+def test_listings_outlast_a_commit_that_the_user_has_pruned(lab, open_site):
+    dropped, store = lab.commit({"one": "1"}), open_site().store
+    assert "one" in store.entries(dropped)
+    lab.git("reset", "-q", "--hard", "HEAD^")
+    kept = lab.commit({"two": "2"})
+    lab.git("reflog", "expire", "--expire=now", "--all")
+    lab.git("prune", "--expire=now")
+    assert "two" in store.entries(kept)
+
+
+def test_a_server_that_opens_many_stores_keeps_few_gits(lab, open_site):
+    first, head = open_site().store, lab.git("rev-parse", "HEAD")
+    stores, before = [first, *(Store(first.repo) for _ in range(20))], set(psutil.Process().children())
+    assert len({store.tree(head) for store in stores}) == 1
+    assert len(set(psutil.Process().children()) - before) <= 8
+    assert first.read(first.write("still answers").blob) == b"still answers"
+
+
+def test_a_check_outlives_the_process_that_forks_runners(lab, open_site):
+    site = open_site()
+    site.prepare(clone := site.workspace("proof"), lab.git("rev-parse", "HEAD"))
+
+    def end_the_forker():
+        if (clone.tree / "began").exists() and not (clone.tree / "go").exists():
+            jobs._FORKER._link[1].kill()
+            jobs._FORKER._link[1].wait()
+            (clone.tree / "go").touch()
+
+    site.each_beat = end_the_forker
+    for command in ("touch began; until [ -e go ]; do sleep 0.05; done; sleep 0.3", "true"):
+        env = site.check_environment(clone)
+        assert site.run_check(clone, command, env, seconds=60, unseal=False).passed
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_of_the_process_takes_no_news_from_it(lab, open_site):
+    commit, site = lab.commit({"one": "1"}), open_site()
+    clone = site.workspace("work")
+    for _ in range(2):
+        site.prepare(clone, commit)
+    (clone.tree / "one").write_text("changed")
+    if not (child := os.fork()):
+        try:
+            watch_of(lab.shared).restart([""])
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    assert [edit.path for edit in site.store.edits(commit, clone.snapshot())] == ["one"]
+
+
+def test_only_commands_that_run_nothing_share_a_sandbox():
+    for command in ("grep -q '#include' a.c", "grep -q 'end$' a  # it's there", "! test -e a#b"):
+        assert _runs_nothing(command), command
+    for command in ("grep -q a#b f && rm f", "grep a\\ #b f; rm f", "grep $'\\'' f;rm f", "test `rm f`"):
+        assert not _runs_nothing(command), command
 
 
 def test_a_clone_moves_between_any_two_commits(lab, open_site):

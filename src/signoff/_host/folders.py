@@ -34,7 +34,7 @@ def fresh(path: Path) -> Path:
 
 def is_direct(root: Path, path: Path) -> bool:
     """Whether `path` lies in `root` with no link on the way to it."""
-    return path.parent.resolve() == root.resolve() / path.parent.relative_to(root)
+    return Path(os.path.realpath(path.parent)) == root.resolve() / path.parent.relative_to(root)
 
 
 def read_regular(path: Path, limit: int) -> bytes | None:

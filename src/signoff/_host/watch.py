@@ -18,7 +18,7 @@ _GONE = 0x40 | 0x80 | 0x200 | 0x400 | 0x800  # MOVED_FROM, MOVED_TO, DELETE, DEL
 _ONLY_A_REAL_FOLDER = 0x1000000 | 0x2000000
 _OVERFLOW, _ENDED = 0x4000, 0x8000
 _EVENT = struct.Struct("iIII")
-_MOST_PATHS = 100
+_MOST_PATHS, _MOST_STIRRED = 100, 1000
 _SHARE = 4
 """Of the watches that a user may have, three quarters are left to editors and agents."""
 
@@ -32,6 +32,7 @@ class Watch:
         self.state: object = None
         """What the owner knew of the files at the last restart."""
         self._written: set[str] | None = None
+        self._stirred = {""}
 
     def restart(self, folders: Iterable[str]) -> None:
         """Watch these folders too, and take the present state as the one that nothing was done to."""
@@ -39,6 +40,7 @@ class Watch:
             if kernel := _kernel():
                 kernel.read()
                 self._written = set() if all(kernel.add(self, folder) for folder in folders) else None
+                self._stirred = {""} if self._written is None else set()
 
     def written(self, *, clear: bool = False) -> set[str] | None:
         """The files that were made or written in place since then. None if more than that may have happened.
@@ -59,7 +61,19 @@ class Watch:
             return None
         return paths if all(stat.S_ISREG(file.st_mode) and file.st_nlink == 1 for file in found) else None
 
+    def take_stirred(self) -> set[str]:
+        """The files and folders that anything happened to or in. Until the next restart, that is the root."""
+        with _lock:
+            if kernel := _kernel():
+                kernel.read()
+            paths, self._stirred = self._stirred, {""}
+        return paths
+
+    def doubt(self) -> None:
+        self._written, self._stirred = None, {""}
+
     def hear(self, path: str, event: int) -> None:
+        self._stirred.add(path.rstrip("/") if len(self._stirred) < _MOST_STIRRED else "")
         if self._written is None or event & ~_WRITTEN or len(self._written) >= _MOST_PATHS:
             self._written = None
         else:
@@ -110,7 +124,7 @@ class _Kernel:
     def _hand_out(self, number: int, event: int, name: str) -> None:
         if event & _OVERFLOW:
             for watch in _watches.copy().values():
-                watch.hear("", event)
+                watch.doubt()
         elif number in self._folders:
             watch, folder = self._folders.pop(number) if event & _ENDED else self._folders[number]
             watch.hear(f"{folder}/{name}" if folder else name, event)
@@ -122,3 +136,15 @@ def _kernel() -> _Kernel | None:
         return _Kernel() if sys.platform == "linux" else None
     except OSError:
         return None
+
+
+def _start_anew() -> None:
+    """A fork that read the same instance would take events away from its parent."""
+    global _lock
+    _lock = threading.Lock()
+    _kernel.cache_clear()
+    for watch in _watches.values():
+        watch.doubt()
+
+
+os.register_at_fork(after_in_child=_start_anew)

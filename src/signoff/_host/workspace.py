@@ -20,6 +20,7 @@ from signoff._host.folders import fresh, is_direct, make_writable, read_regular,
 from signoff._host.git import Git, GitError, clear_stale_lock
 from signoff._host.listing import folders_of
 from signoff._host.store import SUBMODULE, Store
+from signoff._host.sweep import sweep
 from signoff._host.watch import watch_of
 
 _CONFIG = """[core]
@@ -34,6 +35,7 @@ _MAX_REF_FILE = 1 << 20
 _BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
 _MOST_UNTRACKED_FOLDERS = 2000
 _FEW_PATHS = 20
+_CAREFUL = ("core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default")
 _LITTER = (".venv", "node_modules")
 
 Reach = Literal["anywhere", "clone", "clone but dependencies"]
@@ -61,8 +63,9 @@ class Workspace:
         """Package caches, which outlive a checkout."""
         self.writable = [self.tree, self.scratch, self.cache]
         self._excludes = self.folder / "excludes"
-        settings = (f"core.excludesFile={self._excludes}",)
-        self._git = Git(store.directory, self.tree, self.folder / "index", settings=settings)
+        settings = (*_CAREFUL, f"core.excludesFile={self._excludes}")
+        self._index = self.folder / "index"
+        self._git = Git(store.directory, self.tree, self._index, settings=settings)
         self._notes = self.folder / "notes.json"
         self._watch = watch_of(self.tree)
 
@@ -108,12 +111,20 @@ class Workspace:
         self.store.repo.cache.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.tree.mkdir(parents=True, exist_ok=True)
         self.cache.mkdir(exist_ok=True)
-        tree, submodules = self.store.tree(commit), self.store.entries(commit).submodules
+        tree, entries = self.store.tree(commit), self.store.entries(commit)
+        submodules = entries.submodules
         last, held, excludes = self._held(), self._untouched(), self.ignore_output(commit, contract)
         now = _Held(self.store.git, reach, tree, (commit, excludes, self.store.lends_history))
         if now == held:
             return
         self.forget()
+        attributes = [f"{entries[path].blob} {path}" for path in entries.where(_sets_attributes)]
+        if attributes != self.note("attributes"):
+            # They decide how files are written, also those that did not change.
+            self._index.unlink(missing_ok=True)
+            self.set_note("attributes", attributes)
+            self._watch.doubt()
+            last = held = None
         folders = self._move(held.tree, tree) if held and held.reach == reach and not submodules else None
         if folders is None:
             self._reset(commit, again=bool(last and last.tree == tree))
@@ -123,11 +134,11 @@ class Workspace:
             self.set_note("refs", [self._refs()])
         if reach != "anywhere" and not submodules and (folders := folders or self._all_folders(now)):
             self._watch.restart(folders)
-            self._watch.state = now
+            self._hold(now)
 
     def _reset(self, commit: str, *, again: bool) -> None:
         """`again` says that the index has these files already."""
-        remove(self.tree / ".git")
+        sweep(self.tree, self.store.entries(commit), {".git", *self._watch.take_stirred()})
         self._drop_nested_repositories()
         spared = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
         if again and self._git.ask("diff-files", "--quiet") is not None:
@@ -168,9 +179,22 @@ class Workspace:
         kept = [path for path in self.note("kept") if os.path.lexists(self.tree / path)]
         return self.store.entries(held.tree).folders() | folders_of([*inside, *kept])
 
+    def _hold(self, held: _Held) -> None:
+        self._watch.state = (self._stamp(), held)
+
     def _held(self) -> _Held | None:
-        held = self._watch.state
-        return held if isinstance(held, _Held) and held.store is self.store.git else None
+        match self._watch.state:
+            case (stamp, _Held() as held) if held.store is self.store.git and stamp == self._stamp():
+                return held
+        return None
+
+    def _stamp(self) -> tuple[int, int] | None:
+        """Changes if another process uses the clone, or if a folder above it is moved."""
+        try:
+            index = self._index.stat()
+        except FileNotFoundError:
+            return None
+        return index.st_ino, index.st_ctime_ns
 
     def _untouched(self) -> _Held | None:
         return self._held() if self._watch.written() == set() else None
@@ -231,7 +255,7 @@ class Workspace:
         (directory / "info/exclude").write_bytes(
             excludes + (self.store.directory / "info/exclude").read_bytes()
         )
-        shutil.copy2(self.folder / "index", directory)
+        shutil.copy2(self._index, directory)
         if self.store.lends_history:
             shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
             self.store.share_history(directory)
@@ -261,7 +285,7 @@ class Workspace:
             return self._add_all()
         if written:
             held = held._replace(tree=self._git("write-tree"), gift=())
-        self._watch.state = held
+        self._hold(held)
         return held.tree
 
     def _add_only(self, paths: set[str]) -> bool:
@@ -299,6 +323,10 @@ def _materialise(git: Git, commit: str, spared: list[str]) -> None:
     clear_stale_lock(Path(f"{git.index}.lock"))
     git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
     git("clean", "-ffdxq", *spared)
+
+
+def _sets_attributes(path: str) -> bool:
+    return name_of(path) == ".gitattributes"
 
 
 def _are_plain(paths: Iterable[str]) -> bool:
