@@ -96,6 +96,7 @@ def test_an_answer_is_not_trusted(site):
         ("no hash", {"changes": new, "desktop": use | {"log": "x\nSignoff-Task: y"}}),
         ("no amount", {"changes": new, "usage": {"usd": -5}}),
         ("too large", {"changes": new, "members": {"file/0": bytes(MAX_ANSWER)}}),
+        ("too large", {"changes": new, "members": {f"{n:060000}": "" for n in range(600)}}),
         ("unknown way", {"changes": new, "method": zipfile.ZIP_BZIP2}),
         ("JSON", {"members": {"answer.json": "{"}}),
     ):

@@ -42,6 +42,15 @@ class BadAnswer(Exception):
     pass
 
 
+class _Bounded(io.BufferedReader):
+    """zipfile reads its whole index at once, and makes an object of each row, before they can be counted."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > _MAX_JSON:
+            raise BadAnswer("it is too large")
+        return super().read(size)
+
+
 def _log_name(member: str) -> str | None:
     found = _LOG.fullmatch(member)
     top, inside, _ = found[1].lower().partition("/") if found else ("", "", "")
@@ -85,7 +94,7 @@ def write(path: Path, answer: Answer, contents: Iterable[bytes] = (), logs: Path
 def opened(path: Path) -> Iterator[tuple[Answer, zipfile.ZipFile]]:
     """Raises BadAnswer for whatever is wrong with the file, also while it is open."""
     try:
-        with zipfile.ZipFile(path) as parcel:
+        with _Bounded(io.FileIO(path)) as raw, zipfile.ZipFile(raw) as parcel:
             members = parcel.infolist()
             if (
                 len(members) > MAX_FILES + _MOST_LOGS + 1
