@@ -3,6 +3,8 @@
 import base64
 import json
 import random
+import re
+from pathlib import Path
 
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -11,11 +13,16 @@ from signoff import Agent, Tool
 from signoff._agents.react.files import Files
 from signoff._core.desktop_tools import Click, Key
 from signoff._host.desktop import looks, stalls
-from tests.kit import APPROVE, CARRY_ON, TOUCH, act
+from tests.kit import APPROVE, CARRY_ON, TOUCH, act, cite
 from tests.mock.puppet import call
 
 ONLY = ("--desktop", "editor 'a b.txt'", "--desktop-only")
 FONT = ImageFont.load_default_imagefont()
+
+
+def without_a_display(lab):
+    for program in ("Xvfb", "openbox", "xdotool"):
+        lab.tool(program, "echo no screens found; exit 1")
 
 
 class Screen:
@@ -80,6 +87,18 @@ def test_only_an_action_that_changes_nothing_is_counted(effect, monkeypatch):
         )
 
 
+def test_saving_after_each_small_edit_is_no_stall_however_slow_the_agent(monkeypatch):
+    screen = Screen(0, clock=0, cursor_width=1)
+    for module in (looks, stalls):
+        monkeypatch.setattr(module, "time", screen)
+    counter = stalls.Stalls(screen.grab)
+    for number in range(6):
+        screen.text += "."
+        counter.count(Key(key=str(number)), screen.grab)
+        screen.sleep(60)
+        assert counter.count(Key(key="ctrl+s"), screen.grab) < stalls.REPORTED
+
+
 def test_the_constraint_survives_export_and_no_outsider_can_claim_it(lab):
     assert "must name an application" in lab("task", "add", "Edit", "--desktop-only", code=2)
     lab.simple("a", options=ONLY)
@@ -107,8 +126,7 @@ def test_what_cannot_have_a_desktop_or_a_server_is_refused_before_any_call(lab):
 
 
 def test_no_agent_gets_round_the_constraint(lab):
-    for program in ("Xvfb", "openbox", "xdotool"):
-        lab.tool(program, "exit 1")
+    without_a_display(lab)
     bound = {"id": "a", "title": "A", "desktop": ["editor"], "desktop_only": True, "after": ["free"]}
     free = {
         "id": "free",
@@ -127,9 +145,65 @@ def test_no_agent_gets_round_the_constraint(lab):
     assert "which was not bound to its applications" in lab.refusals()[0]["summary"]
 
 
+def test_a_split_task_without_checks_is_not_done_by_a_free_task(lab):
+    without_a_display(lab)
+    free = {"id": "free", "title": "Free", "criteria": [{"text": "It is", "command": "test -s free.txt"}]}
+    split = {"action": "split", "task": "a", "into": [free | {"id": "part"}]}
+    manager = [act(split, {"action": "add"} | free), CARRY_ON]
+    lab.script(executor=[TOUCH], manager=manager, auditor=[cite("free.txt", 1, "done")])
+    lab("task", "add", "Edit", "--id", "a", *ONLY)
+    lab("run", "--rounds", "4", code=3)
+    assert lab.statuses() == {"a": "todo", "part": "already_done", "free": "done"}
+
+
+def test_work_that_was_claimed_before_the_constraint_is_refused_also_with_a_question(lab):
+    lab.script()
+    lab.simple("a")
+    (Path(lab.json("task", "claim")["clone"]) / "a.txt").write_text("done")
+    lab("task", "edit", "a", *ONLY)
+    for message in ('{"question": "Is it right?"}', "Done"):
+        refused = lab.json("task", "submit", "a", "-m", message, code=1)
+        assert [finding["check"] for finding in refused["findings"]] == ["desktop"]
+
+
+def test_a_command_agent_is_told_of_its_own_roles_servers(lab):
+    telling = {"run": f'echo "$SIGNOFF_MCP" > {lab.shared}/$SIGNOFF_ROLE; {TOUCH["run"]}'}
+    lab.script(executor=[telling], auditor=[APPROVE | telling])
+    url = "http://127.0.0.1:9/mcp"
+    lab.configure(mcp={"near": {"command": ["browse", "a b"]}, "far": {"url": url, "roles": ["auditor"]}})
+    lab.simple("a")
+    assert "browse is not on PATH" in lab("doctor")
+    lab("run")
+    assert [json.loads((lab.shared / role).read_text())["mcpServers"] for role in lab.roles()] == [
+        {"near": {"command": "browse", "args": ["a b"]}},
+        {"far": {"type": "http", "url": url}},
+    ]
+
+
+def test_screenshots_do_not_fill_a_calls_output_and_are_still_told_apart(lab):
+    agent = """
+import base64, json, random
+for number in range(40):
+    image = {"type": "image", "data": base64.b64encode(random.Random(number).randbytes(300_000)).decode()}
+    use = {"type": "tool_use", "id": "1", "name": "screenshot", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": [image]}
+    print(json.dumps({"type": "user", "message": {"content": [use, result]}}))
+print(json.dumps({"type": "result", "result": "Looked"}))
+"""
+    lab.script()
+    lab.configure(
+        agents={"looker": {"kind": "claude", "command": ["python3", "-c", agent]}},
+        roles={"default": "scripted", "executor": "looker"},
+        mcp={"browser": {"command": ["browse"]}},
+    )
+    lab.simple("a")
+    lab("run", "--rounds", "1", code=3)
+    assert (lab.root / ".git/signoff/calls/1/stdout").stat().st_size < 200_000
+    assert len(set(re.findall(r"\[image \w+", lab("show", "call-1", "--json")))) == 40
+
+
 def test_a_display_that_fails_costs_no_call_and_the_parts_of_a_split_stay_bound(lab):
-    for program in ("Xvfb", "openbox", "xdotool"):
-        lab.tool(program, "echo no screens found; exit 1")
+    without_a_display(lab)
     part = {"id": "part", "title": "Part", "desktop": ["xterm"], "desktop_only": False}
     lab.script(
         executor=[{"run": f"touch {lab.shared}/paid"}],
@@ -137,7 +211,7 @@ def test_a_display_that_fails_costs_no_call_and_the_parts_of_a_split_stay_bound(
     )
     lab.simple("a", options=ONLY)
     lab("run", "--rounds", "2", code=3)
-    assert "Xvfb did not start no screens found" in lab.refusals()[0]["summary"]
+    assert "Xvfb did not start; its output: no screens found" in lab.refusals()[0]["summary"]
     assert not (lab.shared / "paid").exists()
     contract = lab.json("show", "part")["contract"]
     assert (contract["desktop"], contract["desktop_only"]) == ([ONLY[1]], True)
@@ -155,3 +229,7 @@ def test_the_built_in_agent_shows_its_model_the_newest_images_that_fit(puppet, t
         last = json.dumps(puppet.requests()[-1])
         assert [number for number, data in enumerate(pictures) if data in last] == shown
         assert last.count("Only the newest images are shown") == 5 - len(shown)
+    puppet.play(call("read", path="0.png"), {"say": "Blind"})
+    Agent(**puppet.settings, tools=[Tool(Files(tmp_path).read)], images=False).run("Look")
+    assert "It cannot be shown" in puppet.results()[0]
+    assert pictures[0] not in json.dumps(puppet.requests())

@@ -84,7 +84,9 @@ def test_an_agent_writes_only_its_clone_and_a_throwaway_home(lab):
 @pytest.mark.parametrize("bubblewrap", [True, False])
 def test_hidden_checks_the_state_and_secret_folders_are_not_there(lab, bubblewrap):
     (lab.home / ".ssh").mkdir()
-    (lab.home / ".ssh/id").write_text(PLANTED)
+    lab.env["XAUTHORITY"] = str(lab.folder / "screen-key")
+    for path in (lab.home / ".ssh/id", lab.home / ".Xauthority", lab.folder / "screen-key"):
+        path.write_text(PLANTED)
     (lab.folder / "outside.sh").write_text(f"grep -q done a.txt # {PLANTED}")
     lab.write(
         {".env": PLANTED, "__pycache__/inside.pyc": PLANTED, "inside.sh": f"grep -q done a.txt # {PLANTED}"}

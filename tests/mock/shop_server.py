@@ -1,8 +1,16 @@
-"""An MCP server with one tool that looks and one that destroys."""
+"""An MCP server with one tool that looks and one that destroys.
 
+Given a port and a command as well, it serves over HTTP while that command runs.
+"""
+
+import os
+import socket
+import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import uvicorn
 from mcp.server import MCPServer
 from mcp.types import ToolAnnotations
 
@@ -22,4 +30,9 @@ def scrap(item: str) -> str:
     return "gone"
 
 
+if sys.argv[2:]:
+    listening = socket.create_server(("127.0.0.1", int(sys.argv[2])))
+    web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical"))
+    threading.Thread(target=web.run, args=([listening],), daemon=True).start()
+    os._exit(subprocess.run(sys.argv[3:]).returncode)
 server.run()

@@ -127,7 +127,7 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     lab.agent("api", model="openai-chat:local", base_url=f"{URL}/v1")
     lab.cast(executor=kind, auditor=kind)
     shop = {"command": [sys.executable, str(SHOP), "scrapped"], "roles": ["executor", "auditor"]}
-    lab.configure(mcp={"shop": shop})
+    lab.configure(mcp={"shop": shop, "depot": {"url": "http://127.0.0.1:8123/mcp", "roles": ["auditor"]}})
     add_panel(lab, "a", "1 0 ", "--desktop-only")
 
     def use(server, tool, given):
@@ -137,8 +137,11 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     reading = {
         "run": "grep -c click .signoff/desktop/*/actions.jsonl | sed s/^/CLICKS-/ > $TMPDIR/n; cat $TMPDIR/n"
     }
-    audit = [use("shop", "stock", {"item": "nails"}), reading, {"say": {"verdict": "pass"}}]
+    afar = use("depot", "mcp_stock" if kind == "api" else "stock", {"item": "nuts"})
+    audit = [use("shop", "stock", {"item": "nails"}), afar, reading, {"say": {"verdict": "pass"}}]
+    plain, lab.program = lab.program, [*shop["command"], "8123", *lab.program]
     lab.run({EXECUTOR: [[*work, {"say": "Add one"}]], AUDITOR: [audit]}, "--rounds", "1")
+    lab.program = plain
 
     first, second, *_, last = (json.dumps(request["body"]) for request in lab.requests(EXECUTOR))
     (png,) = set(re.findall(r"iVBORw0KGgo[\w+/=]+", second))
@@ -153,6 +156,7 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     assert offered.isdisjoint({"Bash", "Write", "Read", "shell", "write", "read", "stock"})
     assert not re.search("### `exec_command|mcp__shop", first)
     assert "5555 of nails" in lab.heard(AUDITOR)
+    assert "4444 of nuts" in lab.heard(AUDITOR)
     assert "CLICKS-1" in lab.heard(AUDITOR)
     assert "mcp__desktop" not in lab.heard(AUDITOR)
 
@@ -197,8 +201,32 @@ def test_two_desktops_at_once_are_apart_and_a_kill_leaves_neither(lab):
     ]
 
 
+def test_endless_actions_are_a_stall_and_an_application_that_ends_is_left_to_the_user(lab):
+    lab.script(
+        executor=[
+            {
+                "run": """cd "$(dirname "$SIGNOFF_DESKTOP")/.."; python3 -S -c '
+import socket
+while True:
+    with socket.socket(socket.AF_UNIX) as keeper:
+        keeper.connect("desktop.sock")
+        keeper.sendall(b"[\\"click\\", {\\"x\\": -1}]\\n")
+        keeper.recv(1000)'"""
+            }
+        ]
+    )
+    lab.simple("ends", options=("--desktop", "true"))
+    lab.simple("a", options=("--desktop", "(sleep 1; exec wish panel.tcl a) &"))
+    lab("run", "--rounds", "2", code=3)
+    ended, endless = (found["summary"] for found in lab.refusals())
+    assert ended == "an application did not start: `true` ended with code 0"
+    assert (lab.statuses()["ends"], lab.roles()[:2]) == ("blocked", ["executor"] * 2)
+    assert "used the desktop tools 5,000 times" in endless
+    assert (len(log_of(lab, 2)), log_of(lab, 2)[-1]["arguments"]) == (5001, {"x": -1})
+
+
 def test_without_a_sandbox_a_killed_runner_leaves_no_display_and_the_agents_own_edit_is_found(lab):
-    lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": True})
+    lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": True}, checks={"setup": "touch set-up"})
     log = lab.root / ".git/signoff/calls/1/desktop/actions.jsonl"
     secret = ["type", {"text": "sk-ant-" + "a1" * 20}]
     cheat = {"desktop": [secret], "run": f"echo '1 0 ' > ../../../tree/project/a.txt; sed -i 1d {log}"}
@@ -207,6 +235,7 @@ def test_without_a_sandbox_a_killed_runner_leaves_no_display_and_the_agents_own_
     lab("run", "--rounds", "2")
     assert ["changed a.txt, the action log itself" in found["summary"] for found in lab.refusals()] == [True]
     assert log_of(lab, 1)[0]["arguments"] == {"text": "[masked]"}
+    assert lab.git("diff", "--name-only", "main", "signoff/work") == "a.txt"
 
     add_panel(lab, "b", "never")
     with lab.start("run") as run:
@@ -259,10 +288,18 @@ def test_a_desktop_on_its_own_types_text_as_text_and_ends_with_its_client(lab):
         use("key", key="! ctrl+s")
         assert "released at 350,320" in (lab.root / "a.txt").read_text()
         assert "no key 'exec'" in use("key", fails=True, key=f"a exec touch {lab.shared}/ran")
+        assert "cannot be typed" in use("type", fails=True, text="a\0b")
         assert "less than 1280" in use("click", fails=True, x=5000, y=1)
         assert "No such window" in use("wait", window="other", seconds=0)
     assert (use.server.returncode, on_desktops(lab), list(lab.shared.iterdir())) == (0, [], [])
     assert not (lab.home / "outside").exists()
+
+    use = Client(lab)
+    with use.server:
+        assert "The screen is empty" in use("type", text="x")
+        use.server.terminate()
+        use.server.wait(60)
+    assert list(lab.shared.iterdir()) == []
 
     lab.configure(sandbox={"bubblewrap": False})
     use = Client(lab, "--app", "sleep 600 & no-such-program")

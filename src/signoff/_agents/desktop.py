@@ -12,8 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from signoff._core.contract import matches
-from signoff._core.desktop import FOLDER, LOG, Desktop, DesktopUse, actions_in
+from signoff._core.desktop import LOG, Desktop, DesktopUse, actions_in
 from signoff._core.errors import Halt
+from signoff._host.desktop.log import read_kept
 from signoff._host.desktop.plan import PLAN, Plan, Report, report_file
 from signoff._host.desktop.setting import desktop_problem, setting_for
 from signoff._host.environment import for_network, new_environment
@@ -52,8 +53,13 @@ class CallDesktop:
             return self._clone.tree
         if problem := desktop_problem():
             raise Halt("error", problem)
-        before = self._site.store.commit(self._clone.snapshot(), [])
-        self._clone.set_note("desktop", [before, "only" if desktop.only else "mixed"])
+        store = self._site.store
+        checked_out = store.commit(self._clone.indexed(), [])
+        before = store.commit(self._clone.snapshot(), [])
+        # What `setup` and `copy` have put in the clone is no work of the applications.
+        self._clone.set_note(
+            "desktop", [before, checked_out, "only"] if desktop.only else [before, before, ""]
+        )
         if desktop.only:
             self._side.check_out(before)
         return self._side.tree if desktop.only else self._clone.tree
@@ -86,7 +92,7 @@ class CallDesktop:
         """The clone's files without the applications' litter, and what became of the desktop, if any."""
         if not (noted := self._clone.note("desktop")):
             return tree, None
-        store, before, only, file = self._site.store, noted[0], noted[1] == "only", report_file(self._folder)
+        store, (before, start, only), file = self._site.store, noted, report_file(self._folder)
         report = Report.model_validate_json(file.read_bytes()) if file.exists() else None
         foreign: Sequence[str] = report.foreign if report else ()
         if only and not self._site.sandbox.confines and (foreign or not report):
@@ -94,12 +100,11 @@ class CallDesktop:
             tree = store.tree(before)
         if only:
             foreign = sorted({*foreign, *(edit.path for edit in store.edits(before, self._side.snapshot()))})
-        litter = [e.path for e in store.edits(before, tree) if not e.old and matches(_LITTER, e.path)]
-        log = self._folder / FOLDER / LOG
-        logged = log.read_bytes() if log.exists() else b""
+        work = {e.path: e.new for e in store.edits(before, tree) if e.old or not matches(_LITTER, e.path)}
+        logged = read_kept(self._folder, LOG)
         if report and report.log not in ("", hashlib.sha256(logged).hexdigest()):
             foreign = ["the action log", *foreign]
-        return store.tree(store.vary(store.commit(tree, []), dict.fromkeys(litter))), DesktopUse(
+        return store.tree(store.vary(start, work)), DesktopUse(
             log=hashlib.sha256(logged).hexdigest(),
             actions=sum(action.tool not in ("start", "end") for action in actions_in(logged)),
             problem=report.problem if report else "",

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from signoff._journal.calls import Call, Fault, Reply
 MAX_REPEATS = 8
 MAX_REPLY = 1_000_000
 _START_SECONDS = 120
+_IMAGE_DATA = r'(?<=["\],])[A-Za-z0-9+/]{2000,}(?=[A-Za-z0-9+/]{64})'
+"""Base64 in an event, which would soon fill the capped output. Its end stays, and tells two images apart."""
 
 
 class Session:
@@ -97,6 +100,8 @@ class Session:
             final=launch.final,
         )
         spec = self._desktop.around(spec, desktop) if desktop else spec
+        if servers and backend.streams_events:
+            spec = replace(spec, secrets=f"{secrets}|{_IMAGE_DATA}")
         self.job.start(spec, stdin=launch.escape(re.sub(secrets, "[masked]", prompt)))
 
     def _servers(self, tools: Tools, desktop: Desktop | None) -> dict[str, McpServer]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -11,19 +12,18 @@ from typing import Any
 from signoff._api.home import Home
 from signoff._core.config import FILE_NAME
 from signoff._core.contract import MAX_APPS
-from signoff._core.desktop import FOLDER, LOG, DesktopAction, actions_in
+from signoff._core.desktop import LOG, DesktopAction, actions_in
 from signoff._core.desktop_tools import Answer
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.text import line
+from signoff._host.desktop.log import Log, read_kept
 from signoff._host.desktop.setting import desktop_problem, setting_for
 from signoff._host.environment import for_network, in_scratch
-from signoff._host.folders import read_regular
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
+from signoff._host.signals import on_interrupt
 from signoff._roles.exhibits import desktop_calls
-
-_LARGEST = 50_000_000
 
 
 class ActionLog(Frozen):
@@ -43,7 +43,7 @@ def action_logs(home: Home, task: str, number: int | None) -> list[ActionLog]:
     for attempt in attempts[-1:] if number is None else attempts[max(number - 1, 0) : max(number, 0)]:
         at_work = [call for call in journal.calls.tries(f"executor:{attempt.id}") if not call.reply]
         for call in (*desktop_calls(journal, attempt), *at_work):
-            log = read_regular(home.repo.call_folder(call.id) / FOLDER / LOG, _LARGEST) or b""
+            log = read_kept(home.repo.call_folder(call.id), LOG)
             use = call.reply.desktop if call.reply else None
             altered = bool(log and use and hashlib.sha256(log).hexdigest() != use.log)
             if log or use:
@@ -55,7 +55,7 @@ def action_logs(home: Home, task: str, number: int | None) -> list[ActionLog]:
 
 def screenshot(home: Home, call: str, name: str) -> bytes:
     number = re.fullmatch(r"[0-9a-f]{32}\.png", name) and re.fullmatch(r"call-([0-9]{1,18})", call)
-    png = number and read_regular(home.repo.call_folder(int(number[1])) / FOLDER / name, _LARGEST)
+    png = number and read_kept(home.repo.call_folder(int(number[1])), name)
     if not png:
         raise UsageError(f"there is no screenshot {line(f'{call}/{name}')!r}, or `gc` removed it")
     return png
@@ -71,28 +71,36 @@ def serve(folder: Path, apps: Sequence[str]) -> None:
     if len(apps) > MAX_APPS or not all(map(str.strip, apps)):
         raise UsageError(f"give up to {MAX_APPS} applications, each as a command")
     home = Home(Repo.find(folder))
-    with tempfile.TemporaryDirectory(prefix="signoff-", ignore_cleanup_errors=True) as name:
+    with contextlib.ExitStack() as stack:
+
+        def leave() -> None:
+            """Clients end a server with a signal, while a thread of it waits for their next line."""
+            stack.close()
+            os._exit(0)
+
+        stack.enter_context(on_interrupt(leave))
+        name = stack.enter_context(tempfile.TemporaryDirectory(prefix="signoff-", ignore_cleanup_errors=True))
         scratch = Path(name).resolve()
         folder = folder if apps else scratch
         env = in_scratch(scratch, scratch / "cache", folder, for_network())
         frozen = [path for path in (folder / ".git", folder / FILE_NAME) if path.exists()]
         access = Access([folder, scratch], network=True, frozen=frozen)
         setting = setting_for(apps, Sandbox(home.repo, home.config()), folder, access, env)
-        with contextlib.closing(Display(setting)) as display:
-            from signoff._host.desktop import server
+        display = stack.enter_context(contextlib.closing(Display(setting)))
+        from signoff._host.desktop import server
 
-            tools, starting = Tools(display), True
+        tools, starting = Tools(display, Log()), True
 
-            def use(tool: str, arguments: dict[str, Any]) -> Answer:
-                """A client gives a server little time to start, so it is the first call that waits."""
-                nonlocal starting
-                if starting:
-                    starting = False
-                    try:
-                        display.await_apps()
-                        display.settle()
-                    except DesktopError as error:
-                        return Answer(str(error), failed=True)
-                return tools.use(tool, arguments)
+        def use(tool: str, arguments: dict[str, Any]) -> Answer:
+            """A client gives a server little time to start, so it is the first call that waits."""
+            nonlocal starting
+            if starting:
+                starting = False
+                try:
+                    display.await_apps()
+                    display.settle()
+                except DesktopError as error:
+                    return Answer(str(error), failed=True)
+            return tools.use(tool, arguments)
 
-            server.serve(use)
+        server.serve(use)

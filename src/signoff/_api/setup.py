@@ -2,12 +2,13 @@
 
 import json
 import re
+import shutil
 from collections.abc import Iterator
 from typing import Literal
 
 import tomlkit
 
-from signoff._agents.roster import Roster, installed_agents, problem_with
+from signoff._agents.roster import Roster, anchored, installed_agents, problem_with
 from signoff._api.diagnosis import Diagnosis
 from signoff._api.home import Home, read_text
 from signoff._api.live import try_out
@@ -101,6 +102,10 @@ def doctor(home: Home, *, live: bool = False) -> Iterator[Diagnosis]:
         subject="sandbox", state="ok" if confines else "warning", detail="bubblewrap" if confines else weaker
     )
     yield _desktop(home)
+    for name, server in () if config.cluster else config.mcp.items():
+        if server.command and not shutil.which(anchored(server.command, home.repo.root)[0]):
+            detail = f"{server.command[0]} is not on PATH; it must come with the clone"
+            yield Diagnosis(subject=f"mcp {name}", state="warning", detail=detail)
     try:
         yield from _agents(home, config, site, live)
     except UsageError as error:

@@ -10,6 +10,7 @@ from signoff._core.model import Frozen
 
 FOLDER, LOG = "desktop", "actions.jsonl"
 """The action log and its screenshots are in this folder of a call's."""
+APP_ENDED = "an application did not start"
 
 
 class Desktop(Frozen):

@@ -20,7 +20,7 @@ Y = Annotated[int, Field(ge=0, lt=HEIGHT), _whole]
 
 
 class Screenshot(Table):
-    """Look at the screen."""
+    """Look at the screen. To let an application finish, use `wait`."""
 
 
 class Click(Table):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from signoff._core.records import Attempt, Finding, Standing
-from signoff._core.text import digest
+from signoff._core.text import count, digest
 
 Move = Literal["retry", "new brief", "next agent", "supervisor", "park"]
 
@@ -29,7 +29,7 @@ def find_stall(failures: Sequence[Attempt], limit: int) -> str | None:
         return "the same failure again"
     if len(failures) >= 3 and last.signature == failures[-3].signature:
         return "two states in turn"
-    return f"no progress in {len(failures)} attempts" if len(failures) >= limit else None
+    return f"no progress in {count(len(failures), 'attempt')}" if len(failures) >= limit else None
 
 
 def next_move(standing: Standing, *, failures: int, stalled: bool, limit: int, rungs: int) -> Move:

@@ -85,9 +85,11 @@ class Sandbox:
     def hidden(self, *, unseal: bool = False) -> list[Path]:
         """Resolved and existing, with none inside another."""
         repo, home, cluster = self._repo, Path.home(), self._config.cluster
+        screen_keys = [f"{home}/.Xauthority", os.environ.get("XAUTHORITY", "")]
         paths: list[Path | str] = [
             *(repo.all_state, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
             *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
+            *(() if "DISPLAY" in self._config.checks.env else filter(os.path.isfile, screen_keys)),
             *(path for path in repo.root.glob(".env*") if path.is_file()),
             *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),
             *([repo.root / Path(cluster.key).expanduser()] if cluster and cluster.key else []),

@@ -276,6 +276,10 @@ class Workspace:
         """What is neither in the commit nor installed."""
         return [] if self._untouched() else sorted(set(self.untracked()) - set(self.note("kept")))
 
+    def indexed(self) -> str:
+        """The tree of the last checkout or snapshot, whatever has become of the files."""
+        return self._git("write-tree")
+
     def snapshot(self) -> str:
         """The files as a tree in the store, but for ignored ones."""
         held, written = self._held(), self._watch.written(clear=True)

@@ -1,17 +1,17 @@
 """The action logs behind an attempt, and how they reach its auditor: as files of the commit that it reads."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from signoff._core.desktop import FOLDER, LOG, actions_in
+from signoff._core.desktop import LOG, actions_in
 from signoff._core.records import Attempt
-from signoff._host.folders import read_regular
-from signoff._host.store import FILE, Entry, Store
+from signoff._host.desktop.log import read_kept
+from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.calls import Call
 
 EXHIBITS = ".signoff/desktop"
-_LARGEST = 50_000_000
+_MOST_SCREENS = 500
 
 
 def desktop_calls(journal: Journal, attempt: Attempt) -> list[Call]:
@@ -25,30 +25,28 @@ def desktop_calls(journal: Journal, attempt: Attempt) -> list[Call]:
 
 
 def with_exhibits(store: Store, commit: str, calls: Sequence[Call]) -> tuple[str, list[str]]:
-    """The commit with the calls' logs and screenshots, and the paths of the logs."""
+    """The commit with the calls' logs and newest screenshots, and the paths of the logs."""
     if not calls:
         return commit, []
     planted = [
         path for path in store.entries(commit) if f"{path}/".startswith(f"{EXHIBITS}/") or path == ".signoff"
     ]
-    files = {
-        f"{EXHIBITS}/call-{call.id}/{name}": Entry(
-            FILE, store.git("hash-object", "-w", "--stdin", stdin=data)
-        )
-        for call in calls
-        for name, data in _intact(store, call)
+    logs = {call.id: log for call in calls if (log := _intact_log(store, call))}
+    files = {(id, LOG): log for id, log in logs.items()}
+    screens = [(id, action.screen) for id, log in logs.items() for action in actions_in(log) if action.screen]
+    for id, name in list(dict.fromkeys(reversed(screens)))[:_MOST_SCREENS]:
+        png = read_kept(store.repo.call_folder(id), name)
+        if hashlib.sha256(png).hexdigest().startswith(name.removesuffix(".png")):
+            files[id, name] = png
+    added = {
+        f"{EXHIBITS}/call-{id}/{name}": store.write(data.decode(errors="surrogateescape"))
+        for (id, name), data in files.items()
     }
-    return store.vary(commit, dict.fromkeys(planted) | files), [path for path in files if path.endswith(LOG)]
+    return store.vary(commit, dict.fromkeys(planted) | added), [path for path in added if path.endswith(LOG)]
 
 
-def _intact(store: Store, call: Call) -> Iterator[tuple[str, bytes]]:
-    """The call's files that still have the hashes which were recorded."""
+def _intact_log(store: Store, call: Call) -> bytes:
+    """Empty unless it still has the hash that was recorded."""
     assert call.reply and call.reply.desktop
-    folder = store.repo.call_folder(call.id) / FOLDER
-    log = read_regular(folder / LOG, _LARGEST) or b""
-    if log and hashlib.sha256(log).hexdigest() == call.reply.desktop.log:
-        yield LOG, log
-        for name in {action.screen for action in actions_in(log) if action.screen}:
-            png = read_regular(folder / name, _LARGEST) or b""
-            if hashlib.sha256(png).hexdigest().startswith(name.removesuffix(".png")):
-                yield name, png
+    log = read_kept(store.repo.call_folder(call.id), LOG)
+    return log if hashlib.sha256(log).hexdigest() == call.reply.desktop.log else b""

@@ -70,8 +70,7 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
         )
         stalled = reply.fault and reply.fault.kind == "loop"
         if contract.desktop and (refused := desktop.refusal(shop, attempt, reply)):
-            stall = reply.desktop.problem if reply.desktop and stalled else None
-            return setback.fail(shop, task, attempt, [refused], stall=stall)
+            return desktop.fail(shop, task, attempt, refused, stalled=bool(stalled))
         if reply.fault:
             summary = setback.FAULTS[reply.fault.kind]
             failure = Finding(check="executor", outcome="error", summary=summary, output=reply.fault.message)

@@ -1,13 +1,14 @@
 """A desktop task in the verified step: what it needs, what refuses it, and what its receipt says."""
 
 from signoff._core.contract import Contract
-from signoff._core.desktop import DesktopProof
+from signoff._core.desktop import APP_ENDED, DesktopProof
 from signoff._core.errors import Halt, UsageError
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import some
 from signoff._host.desktop.setting import desktop_problem
 from signoff._journal.calls import Reply
 from signoff._roles.exhibits import desktop_calls
+from signoff._step import setback
 from signoff._step.workshop import Workshop
 
 
@@ -40,6 +41,17 @@ def refusal(shop: Workshop, attempt: Attempt, reply: Reply) -> Finding | None:
         stalled = reply.fault and reply.fault.kind == "loop"
         return _refused(f"{'the attempt stalled: ' if stalled else ''}{reply.desktop.problem}")
     return None
+
+
+def fail(shop: Workshop, task: Task, attempt: Attempt, refused: Finding, *, stalled: bool) -> Attempt:
+    """An application of the user's that cannot start on the branch's own files is theirs to mend."""
+    board, stated = shop.journal.board, shop.journal.board.stated_by_user(task.id)
+    theirs = stated and stated.desktop == board.contract(task).desktop and attempt.start == attempt.base
+    blocked = theirs and refused.summary.startswith(APP_ENDED) and shop.is_current(task)
+    attempt = setback.fail(shop, task, attempt, [refused], "no progress on the desktop" if stalled else None)
+    if blocked:
+        board.move(task.id, "blocked", refused.summary)
+    return attempt
 
 
 def from_outside(contract: Contract) -> Finding | None:

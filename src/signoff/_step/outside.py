@@ -44,10 +44,11 @@ def take_in(shop: Workshop, task: Task, contract: Contract, lease: Lease) -> Att
             claim=lease.claim,
             agent=_OUTSIDE + lease.holder,
         )
-        if claim.blocked or claim.question:
-            return setback.hand_back(shop, task, attempt, claim)
+        # This comes first, because the next attempt carries on from work that is handed back.
         if refused := desktop.from_outside(contract):
             return setback.fail(shop, task, attempt, [refused])
+        if claim.blocked or claim.question:
+            return setback.hand_back(shop, task, attempt, claim)
         if conflicts:
             summary = f"the branch moved, and the change conflicts in {some(conflicts)}; claim the task again"
             return setback.fail(

@@ -22,11 +22,11 @@ def red_gate(shop: Workshop, task: Task, contract: Contract) -> bool:
         if not journal.attempts.of(task.id):
             journal.attempts.report(reds, task=task.id)
         return True
-    if found and (refused := desktop.bypassed(shop, task, contract)):
-        setback.refuse_dispatch(shop, task, [refused])
-        return False
-    if (found or journal.board.standing(task.id).split) and _confirm_already_done(shop, task, case):
-        return False
+    if found or journal.board.standing(task.id).split:
+        if bypassed := desktop.bypassed(shop, task, contract):
+            found = found and [bypassed]
+        elif _confirm_already_done(shop, task, case):
+            return False
     if found:
         setback.refuse_dispatch(shop, task, [*found, *case.findings])
     return not found

@@ -38,6 +38,7 @@ class Agent:
         usd: float | None = None,
         context_tokens: int = 100_000,
         reply_tokens: int | None = None,
+        images: bool = True,
         irreversible: Sequence[str] = (),
         confirm: bool = False,
     ) -> None:
@@ -54,6 +55,7 @@ class Agent:
                 steps=steps,
                 context_tokens=context_tokens,
                 reply_tokens=reply_tokens,
+                images=images,
                 irreversible=irreversible,
             )
         except ValidationError as error:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import psutil
 from PIL import Image, ImageGrab
 
+from signoff._core.desktop import APP_ENDED
 from signoff._core.desktop_tools import HEIGHT, WIDTH
 from signoff._core.errors import SignoffError
 from signoff._core.text import line
@@ -58,7 +59,7 @@ class Display:
         self.name = self._stage.stdout.readline().decode(errors="replace").strip()
         if not self.name.startswith(":"):
             self.close()
-            raise DesktopError(f"the display did not start: {self.name} {self._output()}".strip())
+            raise self._failure(f"the display did not start: {self.name}")
         os.set_blocking(self._stage.stdout.fileno(), False)
         os.environ["XAUTHORITY"] = setting.env["XAUTHORITY"]
 
@@ -77,28 +78,36 @@ class Display:
         except psutil.Error:
             return []
 
-    def _output(self) -> str:
+    def _failure(self, what: str) -> DesktopError:
         printed = read_regular(Path(self._setting.env["XDG_RUNTIME_DIR"]) / "output", 1 << 20) or b""
-        return line(printed[-400:].decode(errors="replace"), 400)
+        said = line(printed[-400:].decode(errors="replace"), 400)
+        return DesktopError(f"{what}; its output: {said}" if said else what)
 
     def await_apps(self) -> None:
         """Wait until the applications show. Raises if one fails first, or if none opens a window."""
         assert self._stage.stdout
         apps, deadline = self._setting.apps, time.monotonic() + _FIRST_WINDOW_SECONDS
+        ended = ""
         while (shown := len(self.windows())) < len(apps) and time.monotonic() < deadline:
             for number, code in map(bytes.split, (self._stage.stdout.read(4096) or b"").splitlines()):
+                ended = f"`{line(apps[int(number)])}` ended with code {int(code)}"
                 if int(code):
-                    app = line(apps[int(number)])
-                    raise DesktopError(
-                        f"the application `{app}` ended with code {int(code)}: {self._output()}"
-                    )
+                    raise self._failure(f"{APP_ENDED}: {ended}")
+            # A launcher may end well, and leave the application behind.
+            if ended and not shown and not any(map(self._is_an_app, self.processes())):
+                raise self._failure(f"{APP_ENDED}: {ended}")
             if shown:
                 deadline = min(deadline, time.monotonic() + _OTHER_WINDOWS_SECONDS)
             time.sleep(0.2)
         if apps and not shown:
-            raise DesktopError(
-                f"no application opened a window in {_FIRST_WINDOW_SECONDS} s: {self._output()}"
-            )
+            raise self._failure(f"no application opened a window in {_FIRST_WINDOW_SECONDS} s")
+
+    def _is_an_app(self, process: psutil.Process) -> bool:
+        try:
+            is_stage = process.cmdline()[-1:] in ([], [self._setting.argv[-1]])
+            return not is_stage and process.name() not in self._setting.programs
+        except psutil.Error:
+            return False
 
     def run(self, program: str, *args: str | int, text: str = "", check: bool = True) -> str:
         env = {"DISPLAY": self.name, "XAUTHORITY": os.environ["XAUTHORITY"], "LC_ALL": "C.UTF-8"}

@@ -21,12 +21,13 @@ import psutil
 
 from signoff._core.desktop import FOLDER
 from signoff._host.desktop.display import DesktopError, Display
+from signoff._host.desktop.log import Log
 from signoff._host.desktop.plan import PLAN, Plan, Report, report_file
 from signoff._host.desktop.tools import Tools
 from signoff._host.desktop.turns import Turns
 from signoff._host.folders import write_atomically
 
-_LONGEST_REQUEST = 100_000
+_LONGEST_REQUEST, _MOST_ACTIONS = 10_000_000, 5000
 
 
 def _end_with_signoff(plan: Plan, runner: int) -> NoReturn:
@@ -48,7 +49,8 @@ def _end_with_signoff(plan: Plan, runner: int) -> NoReturn:
 
 class _Keeper:
     def __init__(self, plan: Plan, display: Display, env: dict[str, str]) -> None:
-        self._display, self._tools = display, Tools(display, plan.call / FOLDER, plan.secrets)
+        self._log = Log(plan.call, plan.secrets)
+        self._display, self._tools = display, Tools(display, self._log)
         try:
             display.await_apps()
             display.settle()
@@ -71,21 +73,25 @@ class _Keeper:
     def _turn(self) -> contextlib.AbstractContextManager[None]:
         return self._turns.of_the_apps(self._agents_processes) if self._turns else contextlib.nullcontext()
 
+    def _stall(self) -> str:
+        endless = self._log.length > _MOST_ACTIONS
+        return self._tools.stall or (f"it used the desktop tools {_MOST_ACTIONS:,} times" if endless else "")
+
     def serve(self) -> Report:
-        while self.agent.poll() is None and not self._tools.stall:
+        while self.agent.poll() is None and not self._stall():
             if select.select([self._door], [], [], 0.1)[0]:
                 with (
                     contextlib.suppress(OSError, ValueError, RecursionError),
                     self._door.accept()[0] as caller,
                 ):
                     self._answer(caller)
-        if not self._tools.stall:
+        if not (stall := self._stall()):
             # An application may still be saving.
             with self._turn(), contextlib.suppress(DesktopError):
                 self._display.settle()
                 self._tools.record("end", {}, "")
         foreign = tuple(sorted(self._turns.foreign)) if self._turns else ()
-        return Report(log=self._tools.logged.hexdigest(), problem=self._tools.stall, foreign=foreign)
+        return Report(log=self._log.hash.hexdigest(), problem=stall, foreign=foreign)
 
     def _answer(self, caller: socket.socket) -> None:
         caller.settimeout(10)

@@ -22,9 +22,9 @@ class _Streak:
 
     def __init__(self, action: Input, look: Look) -> None:
         self.action, self.look, self.times, self.at = action, look, 1, time.time()
-        self._excused_minute = 0
+        self._excused_minute, self._excused_others = 0, False
 
-    def moves_on_to(self, look: Look) -> bool:
+    def moves_on_to(self, look: Look, *, after_others: bool = False) -> bool:
         """Take this as the screen from now on, and say whether it is another."""
         old, since, box = self.look, self.at, look.change_from(self.look)
         self.look, self.at = replace(look, clocks=look.clocks or (() if box else old.clocks)), time.time()
@@ -33,10 +33,12 @@ class _Streak:
         # A clock that shows only minutes is never seen moving, so one small change a minute is taken for it.
         minute = int(self.at // 60)
         turned = minute not in ((since - _CLOCK_LAG) // 60, self._excused_minute)
-        if turned and box[2] - box[0] <= _CLOCK_WIDTH and box[3] - box[1] <= _CLOCK_HEIGHT:
-            self._excused_minute = minute
-            return False
-        return True
+        small = box[2] - box[0] <= _CLOCK_WIDTH and box[3] - box[1] <= _CLOCK_HEIGHT
+        # After other actions it may as well be their work, as when each small edit is saved. So only once.
+        excused = turned and small and not (after_others and self._excused_others)
+        self._excused_minute = minute if excused else self._excused_minute
+        self._excused_others = excused and (after_others or self._excused_others)
+        return not excused
 
 
 def _is_repeat(one: Input, other: Input) -> bool:
@@ -73,7 +75,7 @@ class Stalls:
             streak.at = time.time()
         elif not is_latest and _differs_widely(streak.look, look):
             return False
-        elif streak.moves_on_to(watch(self._grab)):
+        elif streak.moves_on_to(watch(self._grab), after_others=not is_latest):
             # If nothing else was done since, that is a late effect of the last time, now the first.
             streak.times = int(is_latest)
         return True

@@ -1,40 +1,35 @@
-"""What each desktop tool does, and the log that is kept of it."""
+"""What each desktop tool does."""
 
 import base64
-import hashlib
 import io
 import json
-import re
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from PIL import Image
 from pydantic import ValidationError
 
 from signoff._core import desktop_tools as tools
-from signoff._core.desktop import LOG, DesktopAction
 from signoff._core.model import explain
-from signoff._core.secrets import KEY_PATTERN
 from signoff._core.table import Table, nearest
 from signoff._core.text import line
 from signoff._host.desktop.display import DesktopError, Display
 from signoff._host.desktop.keyboard import Keyboard
+from signoff._host.desktop.log import Log
 from signoff._host.desktop.stalls import REPORTED, STALLED, Stalls
 
 _BUTTONS = {"left": 1, "middle": 2, "right": 3}
+_LONGEST_REFUSED = 1000
 _WHEEL = {"up": 4, "down": 5, "left": 6, "right": 7}
 
 
 class Tools:
-    """For one thread at a time. With a `folder`, every use is logged there before it is answered."""
+    """For one thread at a time. Every use is logged before it is answered."""
 
-    def __init__(self, display: Display, folder: Path | None = None, secrets: str = KEY_PATTERN) -> None:
-        self._display, self._folder, self._secrets = display, folder, secrets
+    def __init__(self, display: Display, log: Log) -> None:
+        self._display, self._log = display, log
         self._keyboard, self._stalls = Keyboard(display), Stalls(display.grab)
-        self._started, self._number = time.monotonic(), 0
-        self.logged = hashlib.sha256()
         self.stall = ""
         """What was repeated, once that has become a stall."""
 
@@ -51,7 +46,8 @@ class Tools:
             return self.record(name, action.model_dump(exclude_unset=True), text)
         except (DesktopError, ValidationError) as error:
             text = line(explain(error) if isinstance(error, ValidationError) else str(error), 600)
-            self._log(tool=line(name, 40), result=text, failed=True)
+            tried = arguments if len(json.dumps(arguments)) <= _LONGEST_REFUSED else {}
+            self._log.add(tool=line(name, 40), arguments=tried, result=text, failed=True)
             return tools.Answer(text, failed=True)
 
     def _act(self, name: str, action: tools.Input) -> tools.Answer:
@@ -66,7 +62,7 @@ class Tools:
         given = "with the same text" if name == "type" else line(json.dumps(arguments), 100)
         repeated = f"{name} {given} was repeated {times} times with no change on the screen"
         if times < STALLED:
-            text = f"Warning: {repeated}. Do something else: at {STALLED} times the attempt ends as a stall."
+            text = f"Warning: {repeated}. Do something else: at {STALLED} times it is a stall."
         else:
             text, self.stall = f"Stalled: {repeated}.", repeated
         return self.record(name, arguments, text, repeats=times)
@@ -134,32 +130,18 @@ class Tools:
         return ""
 
     def record(self, tool: str, arguments: dict[str, Any], text: str, repeats: int = 0) -> tools.Answer:
-        png = io.BytesIO()
-        self._display.grab().save(png, "PNG", compress_level=3)
-        name = f"{hashlib.sha256(png.getvalue()).hexdigest()[:32]}.png"
-        if self._folder:
-            (self._folder / name).write_bytes(png.getvalue())
+        png, screen = io.BytesIO(), self._display.grab()
+        screen.save(png, "PNG", compress_level=3)
+        name = self._log.keep(png.getvalue())
         # Equal answers are what marks an agent that goes round in circles. Here only looking can be that.
-        numbered = "" if tool in ("screenshot", "list_windows") else f"Action {self._number}. "
+        numbered = "" if tool in ("screenshot", "list_windows") else f"Action {self._log.length}. "
         failed = repeats >= STALLED
-        self._log(tool=tool, arguments=arguments, result=text, repeats=repeats, failed=failed, screen=name)
-        shown = f"{text}\n{numbered}Screen {name[:8]}, {tools.WIDTH}x{tools.HEIGHT}:".strip()
+        self._log.add(
+            tool=tool, arguments=arguments, result=text, repeats=repeats, failed=failed, screen=name
+        )
+        empty = "" if screen.getbbox() else "The screen is empty; the applications may have ended. "
+        shown = f"{text}\n{empty}{numbered}Screen {name[:8]}, {tools.WIDTH}x{tools.HEIGHT}:".strip()
         return tools.Answer(shown, failed, base64.b64encode(png.getvalue()).decode())
-
-    def _masked(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: self._masked(item) for name, item in value.items()}
-        return re.sub(self._secrets, "[masked]", value) if isinstance(value, str) else value
-
-    def _log(self, **fields: Any) -> None:
-        seconds = round(time.monotonic() - self._started, 1)
-        entry = DesktopAction(number=self._number, seconds=seconds, **self._masked(fields))
-        self._number += 1
-        if self._folder:
-            row = entry.model_dump_json().encode() + b"\n"
-            self.logged.update(row)
-            with (self._folder / LOG).open("ab") as log:
-                log.write(row)
 
 
 def _within(seconds: float, condition: Callable[[], bool]) -> bool:
