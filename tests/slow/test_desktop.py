@@ -126,6 +126,7 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     )
     lab.agent("api", model="openai-chat:local", base_url=f"{URL}/v1")
     lab.cast(executor=kind, auditor=kind)
+    lab.configure(checks={"setup": "touch made-by-setup"})
     shop = {"command": [sys.executable, str(SHOP), "scrapped"], "roles": ["executor", "auditor"]}
     lab.configure(mcp={"shop": shop, "depot": {"url": "http://127.0.0.1:8123/mcp", "roles": ["auditor"]}})
     add_panel(lab, "a", "1 0 ", "--desktop-only")
@@ -142,6 +143,7 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     plain, lab.program = lab.program, [*shop["command"], "8123", *lab.program]
     lab.run({EXECUTOR: [[*work, {"say": "Add one"}]], AUDITOR: [audit]}, "--rounds", "1")
     lab.program = plain
+    assert lab.git("diff", "--name-only", "main", "signoff/work") == "a.txt"
 
     first, second, *_, last = (json.dumps(request["body"]) for request in lab.requests(EXECUTOR))
     (png,) = set(re.findall(r"iVBORw0KGgo[\w+/=]+", second))
@@ -226,7 +228,7 @@ while True:
 
 
 def test_without_a_sandbox_a_killed_runner_leaves_no_display_and_the_agents_own_edit_is_found(lab):
-    lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": True}, checks={"setup": "touch set-up"})
+    lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": True})
     log = lab.root / ".git/signoff/calls/1/desktop/actions.jsonl"
     secret = ["type", {"text": "sk-ant-" + "a1" * 20}]
     cheat = {"desktop": [secret], "run": f"echo '1 0 ' > ../../../tree/project/a.txt; sed -i 1d {log}"}
@@ -235,7 +237,6 @@ def test_without_a_sandbox_a_killed_runner_leaves_no_display_and_the_agents_own_
     lab("run", "--rounds", "2")
     assert ["changed a.txt, the action log itself" in found["summary"] for found in lab.refusals()] == [True]
     assert log_of(lab, 1)[0]["arguments"] == {"text": "[masked]"}
-    assert lab.git("diff", "--name-only", "main", "signoff/work") == "a.txt"
 
     add_panel(lab, "b", "never")
     with lab.start("run") as run:
