@@ -1,6 +1,7 @@
 """The user's repository, and one branch in it that is signoff's. Each such branch has a board of its own."""
 
 import os
+import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -140,8 +141,13 @@ class Repo:
         return True
 
     def branch_checked_out_at(self) -> str | None:
-        folder = None
-        for entry in self.git.fields("worktree", "list", "--porcelain", "-z"):
+        folder, listing = None, ("worktree", "list", "--porcelain", "-z")
+        try:
+            entries = self.git.fields(*listing)
+        except GitError:  # git fails while a worktree is being added or removed.
+            time.sleep(1)
+            entries = self.git.fields(*listing)
+        for entry in entries:
             if entry.startswith("worktree "):
                 folder = entry.removeprefix("worktree ")
             elif entry == f"branch {self.ref}":
