@@ -331,3 +331,11 @@ def test_a_refactor_is_shown_as_held_and_not_as_proved(lab):
     account = lab("run")
     assert "0 of 1 task proved, 1 held green" in account
     assert "No suite guarded 1 shipped task" in account
+
+
+def test_a_script_whose_output_is_tested_is_guarded_like_any_other(lab):
+    lab.commit({"check.sh": "grep -q done a.txt && echo ok\n"})
+    lab.script(executor=[{"write": {"check.sh": "echo ok\n", "app.py": "NAME = 'other'\n"}}])
+    lab("task", "add", "A", "--id", "a", "--check", 'test "$(sh check.sh)" = ok')
+    lab("run", "--rounds", "1", code=3)
+    assert [finding["check"] for finding in lab.refusals()] == ["old tests"]

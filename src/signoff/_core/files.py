@@ -43,6 +43,7 @@ _CHECK_NAME = re.compile(
 _VERDICT = re.compile(
     r"^\s*assert\b|grep -q|\bpytest\b|\bunittest\b|\bFAIL|\bnot ok\b|^(test|\[|diff|cmp) ", re.M
 )
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _INTERPRETER = re.compile(r"(python[\d.]*|node|sh|bash|zsh|ruby|perl|tsx|source|\.)")
 
 
@@ -90,9 +91,11 @@ def words_of(command: str) -> list[str]:
     if re.search(r"\S#|\\\s#", command):  # To the shell, no comment starts inside a word.
         lexer.commenters = ""
     try:
-        return list(lexer)
+        words = list(lexer)
     except ValueError:
         return command.split()
+    substituted = ("".join(found) for word in words for found in _SUBSTITUTION.findall(word))
+    return words + [word for inner in substituted for word in ("(", *words_of(inner), ")")]
 
 
 def paths_named(command: str) -> set[str]:
