@@ -42,7 +42,8 @@ def done(lab):
 
 
 def stages(lab):
-    return "".join(text for (text,) in lab.sql("SELECT progress FROM runs WHERE stop IS NULL"))
+    rows = lab.sql("SELECT json_extract(progress, '$.jobs') FROM runs WHERE stop IS NULL")
+    return "".join(jobs or "" for (jobs,) in rows)
 
 
 def test_thirty_tasks_outlive_a_killed_worker_a_cut_cable_and_a_killed_coordinator(cluster):
