@@ -16,16 +16,16 @@ from signoff._agents.remote import Workers
 from signoff._agents.roster import Agent
 from signoff._api.diagnosis import Diagnosis
 from signoff._api.extras import missing_extra
-from signoff._api.home import Home, read_text
+from signoff._api.home import Home, read_config
 from signoff._core.cluster_config import ClusterConfig
-from signoff._core.config import FILE_NAME, Config, parse_config
+from signoff._core.config import FILE_NAME, Config
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.model import explain
 from signoff._core.text import count, some
 from signoff._host import locks
 from signoff._host.git import Git
 from signoff._host.repo import cache_root
-from signoff._host.sandbox import bubblewrap_problem
+from signoff._host.sandbox import sandbox_problem
 from signoff._host.signals import on_interrupt
 from signoff._host.site import Site
 from signoff._journal import Journal
@@ -108,13 +108,13 @@ def work(root: Path, given: Mapping[str, object], *, unconfined: bool, say: Call
 
 
 def _own_settings(root: Path, given: Mapping[str, object], *, unconfined: bool) -> Config:
-    config = parse_config(read_text(root / FILE_NAME)) if (root / FILE_NAME).exists() else Config()
+    config = read_config(root / FILE_NAME)
     try:
         written = config.cluster.model_dump(exclude_unset=True) if config.cluster else {}
         cluster = ClusterConfig.model_validate(written | dict(given))
     except ValidationError as error:
         raise UsageError(explain(error)) from error
-    problem = bubblewrap_problem() if config.sandbox.bubblewrap else "sandbox.bubblewrap is false"
+    problem = sandbox_problem(config)
     if problem and not (unconfined or config.sandbox.allow_unconfined):
         raise UsageError(
             f"{problem}, so jobs would run with all your rights. "

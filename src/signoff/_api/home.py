@@ -22,6 +22,10 @@ def read_text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
 
 
+def read_config(path: Path) -> Config:
+    return parse_config(read_text(path)) if path.exists() else Config()
+
+
 class Home:
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
@@ -29,7 +33,7 @@ class Home:
         self._journal: Journal | None = None
 
     def config(self) -> Config:
-        return parse_config(read_text(self.config_file)) if self.config_file.exists() else Config()
+        return read_config(self.config_file)
 
     def writing(self) -> Journal:
         if self._journal is None:

@@ -1,9 +1,7 @@
 """`Project`: the one door to everything that signoff does."""
 
 import os
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -318,15 +316,7 @@ class Project(Door):
         return journal.board.all()[offset:][:limit]
 
     def show(self, id: str) -> TaskDetail:
-        try:
-            return views.detail(self._home, id)
-        except UsageError as error:
-            for other in self._home.others():
-                with closing(other):
-                    if other.reading().board.find(id):
-                        there = shlex.join(["signoff", "--branch", other.repo.branch, "show", id])
-                        raise UsageError(f"{id} is on another board: `{there}`") from error
-            raise
+        return views.detail(self._home, id)
 
     def trace(self, id: str) -> "Trace":
         """The steps of a role's call ("call-7") or of a run of `signoff agent` ("agent-2")."""

@@ -1,11 +1,12 @@
 """What the journal says, in the shapes that callers get."""
 
+import shlex
 from contextlib import closing
 from typing import get_args
 
 from signoff._api.home import Home
 from signoff._core.contract import Contract
-from signoff._core.errors import Stop
+from signoff._core.errors import Stop, UsageError
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
 from signoff._core.records import (
@@ -153,9 +154,22 @@ def diff_of(home: Home, task: Task, attempt: Attempt) -> str:
     return store.diff(store.git.resolve(f"{shown}^") or store.void, shown)
 
 
-def detail(home: Home, id: str) -> TaskDetail:
+def _task_here(home: Home, id: str) -> Task:
+    """If the task is on another branch's board, the error says which."""
     journal = home.reading()
-    task = journal.board.get(task_id(journal, id))
+    try:
+        return journal.board.get(task_id(journal, id))
+    except UsageError as error:
+        for other in home.others():
+            with closing(other):
+                if other.reading().board.find(id):
+                    there = shlex.join(["signoff", "--branch", other.repo.branch, "show", id])
+                    raise UsageError(f"{id} is on another board: `{there}`") from error
+        raise
+
+
+def detail(home: Home, id: str) -> TaskDetail:
+    journal, task = home.reading(), _task_here(home, id)
     attempts, shipment = journal.attempts.of(task.id), journal.attempts.shipment(task.id)
     return TaskDetail(
         task=task,

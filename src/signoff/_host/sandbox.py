@@ -35,6 +35,11 @@ def bubblewrap_problem() -> str | None:
     return f"bubblewrap does not work here: {os.fsdecode(probe.stderr).strip()}" if probe.returncode else None
 
 
+def sandbox_problem(config: Config) -> str | None:
+    """Why nothing would be confined under these settings, or None if it would."""
+    return bubblewrap_problem() if config.sandbox.bubblewrap else "sandbox.bubblewrap is false"
+
+
 @dataclass(frozen=True)
 class Access:
     """What one process may reach."""
@@ -53,7 +58,7 @@ class Access:
 class Sandbox:
     def __init__(self, repo: Repo, config: Config) -> None:
         self._repo, self._config = repo, config
-        self.problem = bubblewrap_problem() if config.sandbox.bubblewrap else "sandbox.bubblewrap is false"
+        self.problem = sandbox_problem(config)
         self.confines = self.problem is None
         self.name: Literal["bubblewrap", "none"] = "bubblewrap" if self.confines else "none"
         self.sealed: Callable[[], set[Path]] = set

@@ -71,6 +71,10 @@ class Pulse:
         if self._halt:
             raise Halt(self._halt.stop, self._halt.reason)
 
+    def stop_is_asked(self) -> bool:
+        """Also if only after the tasks under way, which a beat does not obey."""
+        return bool(self.run and self._journal.runs.stop_request(self.run))
+
     def publish(self) -> None:
         with self._journal.transaction():
             now = time.monotonic()

@@ -101,12 +101,8 @@ class _Dispatcher:
         board, busy = snapshot(self._shop.journal), self._crew.busy
         if self._crew.seats == 1:
             return board
-        urgent = self._at_hand if self._is_stopping() else frozenset()
+        urgent = self._at_hand if self._shop.pulse.stop_is_asked() else frozenset()
         return replace(board, jobs=Jobs(busy, self._decider in busy, self._footprint, urgent))
-
-    def _is_stopping(self) -> bool:
-        run = self._shop.pulse.run
-        return bool(run and self._shop.journal.runs.stop_request(run))
 
     def _footprint(self, task: Task) -> Footprint:
         return Footprint.of(self._scope(task), self._shop.journal.board.standing(task.id).conflicts)
@@ -116,7 +112,7 @@ class _Dispatcher:
         shop, crew = self._shop, self._crew
         task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
         name = task.id if task else BOARD
-        if not self._is_stopping():
+        if not shop.pulse.stop_is_asked():
             self._at_hand = (crew.busy | {name}) - {BOARD} or self._at_hand
         elif action != Manage() and name not in self._at_hand:
             if crew.busy:

@@ -22,7 +22,6 @@ from signoff._loops.harden.work import (
     carry_out,
     is_the_work,
     obey_stop,
-    stop_is_asked,
     suite_criterion,
     within_bounds,
 )
@@ -48,7 +47,7 @@ def mend(shop: Workshop, cycle: CycleRecord) -> None:
         return [flaw.id for flaw in begun if flaw.id in open_now - crew.busy]
 
     with Crew(shop.pulse, shop.jobs) as crew:
-        while left and not waiting() and not stop_is_asked(shop):
+        while left and not waiting() and not shop.pulse.stop_is_asked():
             at_work = [flaw for flaw in begun if flaw.id in crew.busy]
             flaw = next_fix(left, at_work, tests_first=cycle.tests_first)
             if flaw is None or len(at_work) == crew.seats:

@@ -52,12 +52,8 @@ def suite_criterion(shop: Workshop, suite: str | None, text: str) -> Criterion:
     return Criterion(text=text, command=None if failing else suite)
 
 
-def stop_is_asked(shop: Workshop) -> bool:
-    return bool(shop.pulse.run and shop.journal.runs.stop_request(shop.pulse.run))
-
-
 def obey_stop(shop: Workshop) -> None:
-    if stop_is_asked(shop):
+    if shop.pulse.stop_is_asked():
         raise Halt("stopped", "at the user's request")
 
 

@@ -82,7 +82,7 @@ def _reason_to_stop(lab: Lab, past: list[Experiment], wanted: int | None, first:
     shop, latest = lab.shop, _ended(past)[first:][-_BARREN:]
     if wanted is not None and len(past) > wanted:
         return Finish("done", f"{count(len(past) - 1, 'experiment')}: {tally_of(past)}")
-    if shop.pulse.run and shop.journal.runs.stop_request(shop.pulse.run):
+    if shop.pulse.stop_is_asked():
         return Finish("stopped", "at the user's request")
     if wanted is None and len(latest) == _BARREN and all(e.value is None for e in latest):
         return Finish(
