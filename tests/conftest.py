@@ -43,6 +43,11 @@ def puppet(tmp_path_factory):
     puppet.server.server_close()
 
 
+def pytest_ignore_collect(collection_path, config):
+    """The slow tests import packages that the quick ones do not need."""
+    return True if collection_path.name == "slow" and config.option.markexpr == "not slow" else None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     # The gates are many and short, so at the end they keep every worker busy.

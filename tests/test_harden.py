@@ -158,7 +158,8 @@ def test_with_no_tests_tests_come_first_and_are_proved_by_knock_out(bare):
     lab = bare
     lab.commit({"shop.py": SHOP})
     (lab.bin / "pytest").unlink()
-    lab.env["PATH"] = str(lab.bin)
+    # The sandbox keeps a virtual environment in /tmp only if PATH names it. Its pytest stays off PATH.
+    lab.env["PATH"] = f"{lab.bin}:{sys.prefix}"
     hollow, real = (
         {"write": {"test_shop.py": unit(text)}} for text in ("shop.shipping", "shop.shipping(1) == 5")
     )

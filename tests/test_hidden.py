@@ -65,7 +65,7 @@ def test_of_a_hidden_check_agents_learn_only_which_criterion_failed(calc):
     calc("task", "add", "Fix add", "--check", CHECK, "--hidden-check", "python3 -m unittest test_secret")
     calc("run")
     told = everything_agents_were_told(calc) + calc.git("log", "signoff/work") + calc("report", "--handoff")
-    assert "hidden c2: fail" in calc.prompts("executor")[1]
+    assert "the hidden check c2 does not pass" in calc.prompts("executor")[1]
     assert "40404" not in told
     assert "test_secret" not in told
     stored = calc.git("cat-file", "--batch-all-objects", "--batch-check")

@@ -32,7 +32,8 @@ async def converse(lab):
         (Path(claimed["clone"]) / "gate.txt").write_text("done\n")
         refused = await call("submit", lease=claimed["lease"], wait=300)
         assert (refused["verdict"], refused["findings"][0]["check"]) == ("refused", "hidden")
-        assert (await call("show_task", id="gate"))["findings"][-1]["outcome"] == "fail"
+        shown = (await call("show_task", id="gate"))["findings"]
+        assert [finding["check"] for finding in shown if finding["outcome"] == "fail"] == ["hidden"]
         (Path(claimed["clone"]) / "gate.txt").write_text("done 4711\n")
         assert (await call("submit", lease=claimed["lease"], wait=0))["verdict"] == "pending"
         assert (await call("verdict", lease=claimed["lease"], wait=300))["verdict"] == "waiting"

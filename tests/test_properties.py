@@ -1,6 +1,5 @@
 """Pure rules, on generated input."""
 
-import json
 import re
 from itertools import pairwise
 
@@ -11,7 +10,7 @@ from signoff._core.blend import blend
 from signoff._core.knockouts import undone_hunks
 from signoff._core.receipt import Proof, Receipt, commit_message, read_receipt
 from signoff._core.schedule import find_cycle
-from signoff._core.text import clip, last_json_object, plain
+from signoff._core.text import clip, plain
 from signoff._host.runner import Capture
 from signoff._roles.prompts import quoted
 
@@ -25,15 +24,6 @@ def test_a_receipt_survives_any_text_in_and_around_it(subject, description, comm
         task=subject, parent=None, tree="1e10", criteria=(proof,), sandbox="none", caveats=tuple(caveats)
     )
     assert read_receipt(commit_message(f"t1: {subject}", description, receipt)) == receipt
-
-
-@given(st.text(), st.dictionaries(st.text(), st.integers() | st.text() | st.just({"inner": {}})))
-def test_the_last_json_object_counts(noise, reply):
-    noise = noise.replace("{", "")
-    assert (
-        last_json_object(f'{{"first": 1}} {noise} {{broken\n```json\n{json.dumps(reply)}\n```\n{noise}')
-        == reply
-    )
 
 
 @given(texts)

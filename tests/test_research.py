@@ -271,6 +271,6 @@ def test_init_scaffolds_a_job_that_runs_and_bad_input_is_refused(lab):
     assert not (lab.root / ".git/signoff").exists()
     results = run(lab, 0, "--keep", "greedy")
     baseline = results["experiments"][0]
-    assert "the holdout's late.py is committed" in results["warnings"][1]
+    assert "the holdout's late.py is committed" in " ".join(results["warnings"])
     assert 0 < baseline["value"] < 60 and baseline["memory_gb"] > 0.003
     assert json.loads(lab("--branch", BRANCH, "status", "--json"))["stop"] == "done"

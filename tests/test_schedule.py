@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff._core.contract import matches
 from signoff._core.footprint import Footprint, overlap
+from signoff._core.globs import matches
 from signoff._core.records import Task
 from signoff._core.schedule import BOARD, Jobs, Manage, Snapshot, Wait, Work, next_action
 

@@ -77,7 +77,7 @@ def test_a_green_check_is_not_dispatched_and_the_auditor_may_confirm_it(calc):
 def test_a_green_check_is_strengthened_when_the_auditor_objects(calc):
     stronger = act({"action": "strengthen", "task": "t1", "criteria": [{"text": "2+3", "command": CHECK}]})
     calc.script(executor=[FIX], auditor=[{"say": {"verdict": "fail"}}, APPROVE], manager=[stronger])
-    calc("task", "add", "Fix add", "--check", "python3 -m unittest test_mul")
+    calc("task", "add", "Fix add", "--check", "grep -q 'def add' calc.py")
     calc("run")
     assert calc.roles() == ["auditor", "manager", "executor", "auditor"]
     receipt = calc.json("show", "t1")["receipt"]
@@ -338,4 +338,4 @@ def test_a_script_whose_output_is_tested_is_guarded_like_any_other(lab):
     lab.script(executor=[{"write": {"check.sh": "echo ok\n", "app.py": "NAME = 'other'\n"}}])
     lab("task", "add", "A", "--id", "a", "--check", 'test "$(sh check.sh)" = ok')
     lab("run", "--rounds", "1", code=3)
-    assert [finding["check"] for finding in lab.refusals()] == ["old tests"]
+    assert [finding["check"] for finding in lab.refusals()] == ["old tests", "red"]

@@ -153,7 +153,7 @@ def test_shall_i_go_on_is_no_stop_and_a_real_question_parks_one_task(lab):
     assert "needs an `answer`" in lab("approve", "a", code=2)
     lab("answer", "a", "The word is done")
     lab("run")
-    assert "Asked: Which word?\nThe word is done" in lab.prompts("executor")[-1]
+    assert "(asked: Which word?) The word is done" in lab.prompts("executor")[-1]
 
 
 def test_the_human_lane_waits_while_others_go_on_and_approval_survives_a_rebase(lab):

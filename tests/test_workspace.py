@@ -1,6 +1,5 @@
 """Clones that are used again: each checkout is exactly its commit, and each snapshot exactly the files."""
 
-import json
 import os
 import random
 import shutil
@@ -71,7 +70,7 @@ MESSES = {
     "a hard link that becomes a file": "ln a/b/one.py alias; echo 2 > alias; rm alias; echo 3 > alias",
     "a hard link in .git": "ln a/b/one.py .git/refs/alias; echo 2 > .git/refs/alias",
     "a hard link in what is installed": "ln a/b/one.py .venv/lib/x; echo 2 > .venv/lib/x; rm .venv/lib/x",
-    "a pipe": f"{shutil.which('mkfifo')} a/pipe",
+    "a pipe": """python3 -c 'import os; os.mkfifo("a/pipe")'""",
     "a .git in a tracked folder": "mkdir a/b/.git",
     "a .git in a folder that was swapped": "cp -pr a z; mkdir z/b/.git; mv a y; mv z a",
     "a folder that became a loop": "rm -r a; ln -s a a",
@@ -299,9 +298,14 @@ def test_listings_and_variations_agree_with_git(lab, open_site):
 
 def test_done_tasks_that_only_look_share_a_sandbox_and_the_broken_one_is_named(lab):
     (lab.bin / "grep").unlink()
-    lab.tool("grep", f'echo "$@" >> "$TMPDIR/seen"; wc -l < "$TMPDIR/seen"; exec {shutil.which("grep")} "$@"')
+    real = f'exec {shutil.which("grep")} "$@"'
+    # Once c.txt exists, b's check passes only in a sandbox in which a's has run.
+    alone = '[ "$3" = b.txt ] && [ -e c.txt ] && [ ! -e "$TMPDIR/a.txt" ]'
+    lab.tool("grep", f'touch "$TMPDIR/$3"; {alone} && exit 1; {real}')
     lab.script({"executor": [TOUCH], "executor:d": [{"write": {"d.txt": "done", "b.txt": "lost"}}]})
-    lab.simple("a", "b", "c", "d")
-    lab("run", "--rounds", "4", code=3)
+    lab.simple("a", "b", "c")
+    lab("run", "--rounds", "3")
+    lab.tool("grep", real)
+    lab.simple("d")
+    lab("run", "--rounds", "1", code=3)
     assert [(found["check"], found["criterion"]) for found in lab.refusals()] == [("earlier", "b/c1")]
-    assert "1\n2\n" in [json.loads(result)["output"] for (result,) in lab.sql("SELECT result FROM results")]

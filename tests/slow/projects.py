@@ -12,7 +12,7 @@ from tests.kit import Lab
 PYTHON = os.path.realpath(sys.executable)
 PYTEST = "pytest==8.3.5"
 IGNORED = ".venv/\n__pycache__/\n*.egg-info/\n.pytest_cache/\n"
-_REGISTRY_SETTINGS = """SSL_CERT_FILE PIP_CERT NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE PIP_INDEX_URL
+REGISTRY_SETTINGS = """SSL_CERT_FILE PIP_CERT NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE PIP_INDEX_URL
     UV_DEFAULT_INDEX npm_config_registry HTTPS_PROXY https_proxy NO_PROXY no_proxy""".split()
 
 
@@ -61,7 +61,7 @@ class Supplies:
             lab.tool(name, f'exec "{PYTHON}" "$@"')
         lab.offer(*filter(required, programs))
         lab.env["PATH"] = str(lab.bin)
-        lab.env |= {name: os.environ[name] for name in _REGISTRY_SETTINGS if name in os.environ}
+        lab.env |= {name: os.environ[name] for name in REGISTRY_SETTINGS if name in os.environ}
         return lab
 
     def library(self, folder, name, version, *requirements):

@@ -11,7 +11,7 @@ from signoff._agents import BACKENDS
 from signoff._agents.backend import Order, Transcript
 from signoff._agents.session import MAX_REPEATS
 from signoff._core.config import AgentConfig
-from signoff._roles import replies
+from signoff._roles import actions, replies
 from tests.kit import APPROVE, act, cite
 from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT
 from tests.mock.server import REFRESHED, URL
@@ -214,8 +214,8 @@ def test_claude_takes_every_reply_schema(lab):
         replies.Survey: {"notes": "n"},
         replies.Audit: cite("a.txt", 1, "done")["say"],
         replies.Exam: {"tests": [{"criterion": "c1", "path": "t.py", "content": "x", "command": "true"}]},
-        replies.Decisions: act({"action": "split", "task": "a", "into": [{"title": "B"}]})["say"],
-        replies.Rulings: act({"action": "amend", "task": "a", "reason": "r", "scope": ["*"]})["say"],
+        actions.Decisions: act({"action": "split", "task": "a", "into": [{"title": "B"}]})["say"],
+        actions.Rulings: act({"action": "amend", "task": "a", "reason": "r", "scope": ["*"]})["say"],
     }
     backend, agent = BACKENDS["claude"], AgentConfig(kind="claude", base_url=URL)
     for answer, said in answers.items():

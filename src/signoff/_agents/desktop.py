@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from signoff._core.contract import matches
 from signoff._core.desktop import LOG, Desktop, DesktopUse, actions_in
 from signoff._core.errors import Halt
+from signoff._core.globs import matches
 from signoff._host.desktop.log import read_kept
 from signoff._host.desktop.plan import PLAN, Plan, Report, report_file
 from signoff._host.desktop.setting import desktop_problem, setting_for

@@ -6,7 +6,7 @@ from signoff._api.home import Home
 from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
 from signoff._core.records import Request
-from signoff._core.text import line, some
+from signoff._core.text import some
 from signoff._host.jobs import Job
 from signoff._host.repo import WORK_BRANCH
 from signoff._journal import Journal
@@ -67,7 +67,7 @@ def answer(home: Home, id: str, text: str) -> Request:
         request = _open_request(journal, id, question=True)
         journal.inbox.settle(request, "answered", _checked(text))
         # The manager reads the intent, and an executor's question must not reach it.
-        lead = f"(asked: {line(request.text, 500)}) " if request.subject else ""
+        lead = f"(asked: {request.text}) " if request.subject else ""
         journal.goals.tell(lead + text, goal=request.goal, task=request.task)
         return _resume(journal, request._with(state="answered", answer=text))
 

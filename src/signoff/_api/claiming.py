@@ -17,7 +17,9 @@ from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.leases import Lease
 from signoff._loops.build import snapshot
+from signoff._roles.house_rules import house_rules, places_named
 from signoff._roles.prompts import Prompts, contract_text
+from signoff._roles.request import notes_for
 from signoff._step.outside import clone_of
 from signoff._step.workshop import settings_for
 
@@ -149,7 +151,7 @@ def renew(home: Home, name: str) -> Claimed:
         lease = journal.leases.hold(lease) if lease.state == "held" else lease
     task = journal.board.get(lease.task)
     contract, entries = journal.board.contract(task), site.store.entries(lease.base)
-    brief = Prompts(home.repo.root).render(
+    brief = Prompts(home.repo.root, offline=not site.config.checks.network).render(
         "outside",
         task=task,
         contract=contract,
@@ -157,7 +159,11 @@ def renew(home: Home, name: str) -> Claimed:
         docs={path: journal.recall(f"doc {path}") or "" for path in contract.docs if path not in entries},
         read=[path for path in contract.docs if path in entries],
         lessons=journal.lessons.relevant(f"{contract.title} {contract.problem}", task.id),
-        notes=journal.goals.messages(task.goal, task.id),
+        request=journal.goals.get(task.goal).intent if task.goal else "",
+        request_file="",
+        survey=journal.goals.get(task.goal).survey if task.goal else "",
+        house_rules=house_rules(site.store, lease.base, places_named(contract)),
+        notes=notes_for(journal, task),
         findings=failures(journal, task.id),
         suite=settings_for(site, lease.base).suite,
     )

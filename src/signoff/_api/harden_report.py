@@ -7,7 +7,6 @@ from typing import TypeVar
 from signoff._api import views
 from signoff._api.home import Home
 from signoff._api.report import _text as text
-from signoff._checks.red import RED
 from signoff._core.errors import Stop
 from signoff._core.flaws import Counts, Cycle, Flaw, counts_in_words, tally
 from signoff._core.harden_config import BRANCH
@@ -108,7 +107,8 @@ def _improvement(journal: Journal, task: str, commit: str, site: str | None) -> 
 
 
 def _in_plain_words(proof: Finding) -> str:
-    return "its test fails before it, and passes with it" if proof.summary.startswith(RED) else proof.summary
+    went_red = proof.check == "red" and "without the change" in proof.summary
+    return "its test fails before it, and passes with it" if went_red else proof.summary
 
 
 def markdown(report: Hardening) -> str:

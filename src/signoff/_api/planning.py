@@ -231,7 +231,7 @@ def load(home: Home, text: str, *, agent: str | None, listener: Listener | None)
         lost = [
             f"{r.id} is gone; make it a non-goal instead" for r in earlier.requirements if r.id not in kept
         ]
-        refuse([*lost, *misquotes(plan, journal.plans.intent(plan)), *holes(plan)])
+        refuse([*lost, *misquotes(plan, journal.plans.all_said(plan)), *holes(plan)])
         for card in plan.tasks:
             keep_out_of_snapshots(home.repo, card.contract)
         finish = running.conduct(home, *running.staff(home, agent), check_and_adopt, listener=listener)

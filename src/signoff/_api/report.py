@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from signoff._api.views import Status
-from signoff._core.receipt import Proof, Receipt
+from signoff._core.receipt import Proof, Receipt, proving_in_words
 from signoff._core.records import CLOSED, Task, goal_in_words
 from signoff._core.text import clip, line, plain
 from signoff._journal import Journal
 from signoff._loops.reports import account
-from signoff._roles.prompts import contract_text, quoted
+from signoff._roles.prompts import contract_text, expectations_of, expectations_text, quoted
 from signoff._step.setback import history
 
 _LIMITS = (
@@ -47,6 +47,8 @@ def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
                 f"## {_text(task.id)}: {_text(task.title)} ({shipment.commit[:10]})",
                 _receipt(shipment.receipt),
             ]
+            if changed := expectations_of(journal.attempts.latest_of_attempt(shipment.attempt or 0)):
+                blocks += ["Changed expectations:", quoted(plain(expectations_text(changed)))]
     blocks += _listed("Not shipped", [_standing(task) for task in status.tasks if task.status != "done"])
     amendments = journal.board.amendments()
     blocks += _listed(
@@ -79,6 +81,7 @@ def _criterion(proof: Proof) -> str:
 
 def _receipt(receipt: Receipt) -> str:
     rows = [f"**{proof.proof}** {proof.id}: {_criterion(proof)}" for proof in receipt.criteria]
+    rows += [_text(proving_in_words(proving), 1200) for proving in receipt.proving_tests]
     if claim := receipt.measured:
         how = f"{claim.pairs} fresh pairs, noise {claim.noise:.2g}" if claim.pairs else "one measurement"
         numbers = f"{claim.value:.6g} against {claim.against_value:.6g} at {claim.against[:10]}"

@@ -10,9 +10,9 @@ from signoff._api.editing import sealed_paths
 from signoff._api.home import Home
 from signoff._api.running import MAX_ROUNDS, conduct, require_jobs, staff
 from signoff._core.config import FILE_NAME, Config
-from signoff._core.contract import matches
 from signoff._core.errors import UsageError
 from signoff._core.files import paths_named
+from signoff._core.globs import matches
 from signoff._core.layout import is_autoresearch, with_defaults
 from signoff._core.referee import Keep
 from signoff._core.research_config import ResearchConfig

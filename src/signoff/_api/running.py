@@ -137,7 +137,7 @@ def conduct(
                 pulse.run = journal.runs.begin(
                     new_budget=enter(journal), rounds=rounds, usual_rounds=config.limits.rounds
                 )
-            shop = Workshop(journal, config, Bench(site, journal), team, pulse, jobs=jobs)
+            shop = Workshop(journal, config, Bench(site), team, pulse, jobs=jobs)
             finish = _until_it_stops(loop, shop)
             pulse.publish()
             with journal.transaction():

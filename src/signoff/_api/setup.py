@@ -21,7 +21,6 @@ from signoff._core.text import some
 from signoff._host.desktop.setting import desktop_problem
 from signoff._host.git import OLDEST_VERSION, Git
 from signoff._host.site import Site
-from signoff._journal import Journal
 from signoff._step.workshop import runnable, settings_for
 
 _TEMPLATE = """\
@@ -166,7 +165,7 @@ def _suite(home: Home, site: Site) -> Diagnosis:
             return Diagnosis(
                 subject="suite", state="warning", detail="none: only the tasks' own checks guard the project"
             )
-        result = Bench(site, Journal(None)).trial(head, command)
+        result = Bench(site).trial(head, command)
     detail = f"`{command}` in a clean checkout: {result.summary}"
     if not result.passed and not result.passing:
         state: Literal["problem", "warning"] = (

@@ -13,7 +13,6 @@ from signoff._host.folders import remove
 from signoff._host.repo import WORK_BRANCH
 from signoff._host.site import Site
 from signoff._host.store import Store
-from signoff._journal import Journal
 from signoff._loops import verify as receipts
 
 
@@ -37,9 +36,7 @@ def verify(home: Home, revision: str | None, since: str | None) -> Iterator[rece
         # A receipt's `setup` would run with the network, so the reviewer's own comes first.
         checks = config.checks._with(setup=config.checks.setup or receipt.setup)
         if checks.setup not in benches:
-            benches[checks.setup] = Bench(
-                Site(home.repo, config._with(checks=checks)), Journal(None), "verify"
-            )
+            benches[checks.setup] = Bench(Site(home.repo, config._with(checks=checks)), "verify")
         return benches[checks.setup]
 
     benches: dict[str | None, Bench] = {}
@@ -73,5 +70,4 @@ def gc(home: Home, days: float) -> Pruned:
         pins = spent & set(store.pins()) if store.directory.exists() else set()
         if pins:
             store.prune(pins)
-        journal.run("DELETE FROM results")
     return Pruned(logs=len(logs), clones=len(clones), candidates=len(pins))

@@ -1,6 +1,6 @@
 """The checks. Each is a function from a case to findings. A new one is one file, and one line here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from signoff._checks import (
     absence,
@@ -17,7 +17,7 @@ from signoff._checks import (
     suite,
 )
 from signoff._checks.case import Case, Check
-from signoff._core.records import Finding
+from signoff._core.records import lacks_only_permissions, needs_of
 
 PROOF: dict[str, Check] = {
     "change": scope.changed,
@@ -40,18 +40,20 @@ PROOF: dict[str, Check] = {
 
 
 def prove(case: Case, checks: dict[str, Check], announce: Callable[[str], None] = lambda name: None) -> bool:
-    """Run checks in order until one does not pass. The findings gather in the case."""
+    """Run checks in order until one does not pass. The findings gather in the case.
+
+    A missing permission fails the proof too, but the checks go on as if it were granted.
+    """
     for name, check in checks.items():
         announce(name)
         found = list(check(case))
+        while lacks_only_permissions(found) and (needs := needs_of(found)) and case.suppose(needs):
+            case.findings += [finding for finding in found if finding.needs]
+            found = list(check(case))
         case.findings += found
-        if found and not passed(found):
+        if any(finding.outcome != "pass" for finding in found):
             return False
-    return passed(case.findings)
-
-
-def passed(findings: Sequence[Finding]) -> bool:
-    return bool(findings) and all(finding.outcome == "pass" for finding in findings)
+    return bool(checks) and all(finding.outcome == "pass" for finding in case.findings)
 
 
 def chosen(*names: str) -> dict[str, Check]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
+from signoff._checks.auditor_tests import run_tests
 from signoff._checks.bench import Bench
 from signoff._checks.case import Case, Check
+from signoff._checks.citations import read_back
 from signoff._core.config import Role
+from signoff._core.plan import folded
 from signoff._core.records import Citation, Finding, Outcome, Task
 from signoff._core.text import clip, line
 from signoff._roles.prompts import MAX_DIFF
-from signoff._roles.replies import Audit, Evidence, Judgement, Requirement
-from signoff._roles.team import BadReply, NoUsableReply, Team
+from signoff._roles.replies import Audit, Judgement, Requirement
+from signoff._roles.team import BadReply, NoUsableReply, OtherTask, Team
 
 MAX_COMMANDS = 10
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "fail": "fail", "unsure": "error"}
@@ -25,9 +28,12 @@ def audit_by(role: Role, team: Team, task: Task, *, key: str, claim: str) -> Che
             _require_answers(case, audit)
             if audit.process == "unsure" and not case.contract.process:
                 audit = audit.model_copy(update={"process": None})
-            return findings_of(name, audit, agent, case.bench, shown)
+            found = findings_of(name, _within_the_task(audit, others), agent, case.bench, shown)
+            return [*found[:-1], *run_tests(case, audit.tests), found[-1]]
 
-        variables = team.about(task, case.contract) | {
+        others = team.other_tasks(task)
+        variables = team.about(task, case.contract, base=case.base, paths=case.change.paths) | {
+            "other_tasks": others,
             "base": case.base[:12],
             "candidate": case.candidate[:12],
             "diff": clip(case.bench.store.diff(case.base, case.candidate), MAX_DIFF),
@@ -66,6 +72,23 @@ def _require_answers(case: Case, audit: Audit) -> None:
         raise BadReply('the contract requires a process, so "process" needs a verdict')
 
 
+def _within_the_task(audit: Audit, others: Sequence[OtherTask]) -> Audit:
+    """The audit without the requirements that an open task is there to deliver."""
+    ids, terms = {other.id for other in others}, {folded(text) for other in others for text in other.terms}
+    if not others and any(item.verdict == "later" for item in audit.requirements):
+        raise BadReply('no other task is open, so nothing can be "later"')
+    foreign = [item for item in audit.requirements if item.task in ids or folded(item.text) in terms]
+    own = [item for item in audit.requirements if item not in foreign]
+    objections = {item.verdict for item in own} | {item.verdict for item in audit.criteria} | {audit.process}
+    blamed = [item for item in foreign if item.verdict in ("fail", "unsure")]
+    if blamed and audit.verdict != "pass" and objections.isdisjoint({"fail", "unsure"}):
+        raise BadReply(
+            f"{line(blamed[0].text)!r} belongs to another task, and cannot fail this one. "
+            'Mark it "later", and judge this task by itself'
+        )
+    return audit.model_copy(update={"requirements": own})
+
+
 def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) -> list[Finding]:
     """The audit as findings, its own verdict last. Raises BadReply if a citation does not hold."""
     items: list[Judgement | Requirement] = [*audit.criteria, *audit.requirements]
@@ -73,9 +96,10 @@ def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) 
         raise BadReply(f"it cites more than {MAX_COMMANDS} commands")
     findings = []
     for item in (item for item in items if item.verdict != "later"):
-        evidence = list(_read_back(item.evidence, bench, commit, supports=item.verdict == "pass"))
+        evidence = list(read_back(item.evidence, bench, commit, supports=item.verdict == "pass"))
         criterion, text = (item.id[:20], item.notes) if isinstance(item, Judgement) else (None, item.text)
-        summary = line(text, 600) or f"judged {item.verdict}"
+        subject = f"criterion {criterion}" if criterion else "this requirement"
+        summary = line(text, 1000) or f"the auditor judges {subject}: {item.verdict}"
         findings.append(
             Finding(
                 check=name,
@@ -94,34 +118,6 @@ def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) 
             Finding(check=name, outcome=_OUTCOMES[audit.process], summary=summary, criterion="process")
         )
     summary = f"{agent} says {audit.verdict}" + (
-        f": {line(audit.notes, 1500)}" if audit.notes.strip() else ""
+        f": {line(audit.notes, 3000)}" if audit.notes.strip() else ""
     )
     return [*findings, Finding(check=name, outcome=_OUTCOMES[audit.verdict], summary=summary, agent=agent)]
-
-
-def _read_back(
-    citations: Sequence[Evidence], bench: Bench, commit: str, *, supports: bool
-) -> Iterator[str | Citation]:
-    for evidence in citations:
-        if evidence.command:
-            result = bench.run(commit, evidence.command)
-            if supports and not result.passed:
-                raise BadReply(
-                    f"the cited command `{line(evidence.command)}` does not pass: {result.summary}"
-                )
-            yield f"$ {evidence.command}\n{clip(result.output, 1000)}({result.summary})"
-        if evidence.path or not evidence.command:
-            yield _cited_line(evidence, bench, commit)
-
-
-def _cited_line(evidence: Evidence, bench: Bench, commit: str) -> Citation:
-    path, number = bench.site.in_clone(evidence.path or ""), evidence.line or 0
-    entry = bench.store.entries(commit).get(path)
-    if entry is None:
-        raise BadReply(f"the cited file {line(path)!r} is not in the commit")
-    lines = bench.store.text(entry).removesuffix("\n").split("\n")
-    quote = (evidence.quote or "").strip()
-    cited = "\n".join(lines[number - 1 : number + quote.count("\n")])
-    if not 1 <= number <= len(lines) or " ".join(quote.split()) not in " ".join(cited.split()):
-        raise BadReply(f"line {number} of {line(path)} does not hold the quoted text")
-    return Citation(commit=commit, path=path, line=number, text=line(cited, 300))

@@ -1,62 +1,79 @@
 """Running commands on commits, in a clean checkout that no agent has touched."""
 
+import copy
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 
 from signoff._checks.runners import RUNNERS, IncompleteReport, Run, read_tests
 from signoff._core.results import Result, Test
-from signoff._core.text import clip, digest
+from signoff._core.text import clip
 from signoff._host.site import Site
 from signoff._host.workspace import Workspace
-from signoff._journal import Journal
 
 MAX_OUTPUT = 12_000
-_SMALL = 2000
-_REMEMBERED = {"small": 4096, "large": 64}
-"""A suite's result names every test. That of a done task's check is small, and there are many."""
+_KEPT_SUITES = 16
+_NO_NETWORK = re.compile(
+    r"(?i)failure in name resolution|name or service not known|network is unreachable|could not resolve"
+    r"|ENETUNREACH|EAI_AGAIN|getaddrinfo ENOTFOUND|failed to lookup address|dial tcp: lookup"
+    r"|UnknownHostException"
+)
+
+_Key = tuple[str, str]
+"""A tree and a command."""
 
 
 class Bench:
-    """Caches by tree and command. Only passes outlive the run, since a failure may be the machine's."""
+    """A command may read anything on the machine, so its result is reused only within one proof."""
 
-    def __init__(self, site: Site, journal: Journal, workspace: str = "proof") -> None:
-        self.site, self.store, self._journal = site, site.store, journal
+    def __init__(self, site: Site, workspace: str = "proof") -> None:
+        self.site, self.store = site, site.store
         self._kind = workspace
-        self._recent: dict[str, OrderedDict[str, Result]] = {size: OrderedDict() for size in _REMEMBERED}
-        self._recalling = threading.Lock()
-        self._settings = site.config.checks.model_dump_json() + repr(site.granted) + site.sandbox.name
+        self._of_this_proof: dict[_Key, Result] | None = None
+        self._flaky: dict[_Key, Result] = {}
+        self._green_suites: OrderedDict[_Key, Result] = OrderedDict()
+        self._suites_lock = threading.Lock()
 
-    def run(self, commit: str, command: str, *, hidden: bool = False) -> Result:
+    def for_one_proof(self) -> "Bench":
+        """A bench that runs each command once on each tree. One that does so already returns itself."""
+        if self._of_this_proof is not None:
+            return self
+        bench = copy.copy(self)
+        bench._of_this_proof = {}
+        return bench
+
+    def run(self, commit: str, command: str, *, hidden: bool = False, seconds: float | None = None) -> Result:
         key = self._key(commit, command)
-        with self._recalling:
-            for recent in self._recent.values():
-                if key in recent:
-                    recent.move_to_end(key)
-                    return recent[key]
-        if stored := self._journal.value("SELECT result FROM results WHERE key = ?", key):
-            return Result.model_validate_json(stored)
-        return self.rerun(commit, command, hidden=hidden)
+        known = self._flaky.get(key) or (self._of_this_proof or {}).get(key)
+        return known or self.rerun(commit, command, hidden=hidden, seconds=seconds)
 
-    def rerun(self, commit: str, command: str, *, hidden: bool = False) -> Result:
-        result = self.trial(commit, command, hidden=hidden)
+    def rerun(
+        self, commit: str, command: str, *, hidden: bool = False, seconds: float | None = None
+    ) -> Result:
+        result = self.trial(commit, command, hidden=hidden, seconds=seconds)
         self.remember(commit, command, result)
         return result
 
     def remember(self, commit: str, command: str, result: Result) -> None:
-        key, stored, journal = self._key(commit, command), result.model_dump_json(), self._journal
-        size = "small" if len(stored) <= _SMALL else "large"
-        with journal.transaction(), self._recalling:
-            for recent in self._recent.values():
-                recent.pop(key, None)
-            self._recent[size][key] = result
-            if len(self._recent[size]) > _REMEMBERED[size]:
-                self._recent[size].popitem(last=False)
-            journal.run("DELETE FROM results WHERE key = ?", key)
+        if self._of_this_proof is not None:
+            self._of_this_proof[self._key(commit, command)] = result
+
+    def mark_flaky(self, commit: str, command: str, result: Result) -> None:
+        """For the rest of the run, this tree cannot pass by being tried until it is lucky."""
+        self._flaky[self._key(commit, command)] = result
+
+    def keep_if_green(self, commit: str, suite: str, result: Result) -> None:
+        with self._suites_lock:
+            self._green_suites.pop(key := self._key(commit, suite), None)
             if result.passed:
-                newest = journal.insert("results", key=key, result=stored)
-                too_old = "DELETE FROM results WHERE rowid <= ? OR (rowid = ? AND length(result) > ?)"
-                journal.run(too_old, newest - _REMEMBERED["small"], newest - _REMEMBERED["large"], _SMALL)
+                self._green_suites[key] = result
+            if len(self._green_suites) > _KEPT_SUITES:
+                self._green_suites.popitem(last=False)
+
+    def once_green(self, commit: str, suite: str) -> Result | None:
+        """An earlier, green run of the suite. It tells which tests to expect, and is no result of today."""
+        return self._green_suites.get(self._key(commit, suite))
 
     def trial(
         self,
@@ -67,7 +84,7 @@ class Bench:
         seconds: float | None = None,
         hidden: bool = False,
     ) -> Result:
-        """Run without the cache. `hidden` lets the command see the files of hidden checks."""
+        """Run, whatever is known already. `hidden` lets the command see the files of hidden checks."""
         with self.site.pool.lend(self._kind) as name:
             return self._trial(self.site.workspace(name), commit, command, only, seconds, hidden)
 
@@ -103,7 +120,8 @@ class Bench:
             tests=tests,
             skipped_by=frozenset(run.skipped_by),
             trouble=trouble,
+            offline=bool(result.exit and site.checks_are_offline and _NO_NETWORK.search(result.output)),
         )
 
-    def _key(self, commit: str, command: str) -> str:
-        return digest(f"{self.store.tree(commit)} {command} {self._settings}")
+    def _key(self, commit: str, command: str) -> _Key:
+        return self.store.tree(commit), command

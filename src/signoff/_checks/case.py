@@ -1,8 +1,8 @@
 """What every check is given, and the one shape that every check has."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from signoff._checks.bench import Bench
@@ -10,11 +10,14 @@ from signoff._checks.change import Change
 from signoff._core.config import Checks
 from signoff._core.contract import Contract, Criterion, commanded
 from signoff._core.files import is_simple, paths_named
+from signoff._core.permissions import Expectation, Permissions, granted, in_words
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._journal.attempts import Promise
 
 _NO_SUCH_TARGET = re.compile(r"No rule to make target|No targets specified|Missing script|no test specified")
+
+_VERBS = {"pass": "passes", "fail": "fails", "error": "gives no result"}
 
 
 @dataclass
@@ -56,14 +59,46 @@ class Case:
     settings: Checks
     promises: Sequence[Promise] = ()
     claimed: Sequence[str] = ()
-    freed_by_user: Sequence[str] = ()
-    """The part of `may_change` that the user wrote. No agent can free protected files or keys."""
+    stated: Contract | None = None
+    """The contract as the user last wrote or approved it. No agent can widen its scope or free its checks."""
+    authors: Mapping[str, str] = field(default_factory=dict)
+    """Who wrote each of the contract's commands."""
+    amendable: bool = False
+    """Someone can grant a missing permission, so the checks go on in order to name all that is missing."""
     merged: str | None = None
     """The user's commit that the candidate merges in. What fails there is not the candidate's fault."""
     findings: list[Finding] = field(default_factory=list)
     """Of the checks that have run so far."""
     transitions: list[Transition] = field(default_factory=list)
     """Set by the red check, for those after it."""
+
+    def __post_init__(self) -> None:
+        self.bench = self.bench.for_one_proof()
+
+    @property
+    def freed_by_user(self) -> tuple[str, ...]:
+        """The part of `may_change` that the user wrote. No agent can free protected files or keys."""
+        return self.stated.may_change if self.stated else ()
+
+    @cached_property
+    def on_users_terms(self) -> "Case":
+        """The same case without what agents have freed, for judging the checks that the user wrote."""
+        if self.contract.may_change == self.freed_by_user:
+            return self
+        return replace(self, contract=self.contract._with(may_change=self.freed_by_user))
+
+    def is_users(self, criterion: Criterion) -> bool:
+        return self.authors.get(criterion.command or "") == "user"
+
+    def suppose(self, permissions: Permissions) -> bool:
+        """Go on as if the permissions were granted. False if that changes nothing."""
+        before = self.contract, self.stated
+        self.contract = granted(self.contract, permissions)
+        if permissions.from_user:
+            self.stated = granted(self.stated or Contract(title=self.contract.title), permissions)
+        for derived in ("change", "on_users_terms"):
+            vars(self).pop(derived, None)
+        return (self.contract, self.stated) != before
 
     @cached_property
     def change(self) -> Change:
@@ -96,7 +131,7 @@ class Case:
         return self.candidate
 
     def trial(self, transition: Transition, commit: str, seconds: float | None = None) -> Result:
-        """An uncached run of just the tests that turned green, where the runner allows it."""
+        """A new run of just the tests that turned green, where the runner allows it."""
         only = [
             test for test in transition.green.tests or () if transition.narrow and test.id in transition.tests
         ]
@@ -113,12 +148,26 @@ def finding(check: str, result: Result, criterion: Criterion | None, summary: st
     return Finding(
         check=check,
         outcome=result.outcome,
-        summary=summary or result.summary,
+        summary=summary or f"{name_of_check(criterion)} {_VERBS[result.outcome]}: {result.summary}",
         criterion=criterion and criterion.id,
         command=criterion and criterion.command,
         output=result.output,
         hidden=bool(criterion and criterion.hidden),
     )
+
+
+def needing(case: Case, found: Finding, needs: Permissions, changed: Iterable[Expectation] = ()) -> Finding:
+    """The objection, with the permissions that would end it if anyone can grant them."""
+    if not case.amendable:
+        return found
+    who = ", which only the user can grant" if needs.from_user else ""
+    condition = "If no test can show the change" if needs.keep_green else "If that is meant"
+    summary = f"{found.summary}. {condition}, the contract needs {in_words(needs)}{who}"
+    return found._with(summary=summary, needs=needs, expectations=tuple(changed))
+
+
+def name_of_check(criterion: Criterion | None) -> str:
+    return f"check {criterion.id}" if criterion else "the suite"
 
 
 def caveat(check: str, summary: str) -> Finding:

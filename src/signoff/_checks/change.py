@@ -7,7 +7,9 @@ from functools import cached_property
 
 from signoff._core import files
 from signoff._core.blend import blend, is_mixed
-from signoff._core.contract import Contract, locked_files, matches
+from signoff._core.contract import Contract, locked_files
+from signoff._core.globs import matches
+from signoff._core.results import Test
 from signoff._host.store import Edit, Entry, Store
 
 _IMPORT = re.compile(
@@ -26,6 +28,7 @@ class Change:
         self._contract, self._commands = contract, commands
         self.locked = frozenset(locked_files(contract))
         self._old: dict[frozenset[str], str] = {}
+        self._freed_files: dict[str, bool] = {}
 
     @cached_property
     def edits(self) -> list[Edit]:
@@ -56,6 +59,11 @@ class Change:
     def is_freed(self, path: str) -> bool:
         return self.founding or matches(self._contract.may_change, path) or path in self._followers
 
+    def frees_test(self, test: Test) -> bool:
+        if test.file not in self._freed_files:
+            self._freed_files[test.file] = bool(test.file) and self.is_freed(test.file)
+        return self._freed_files[test.file] or test.id in self._contract.may_change
+
     def product_part(self, edit: Edit) -> tuple[str, str]:
         """A file's text before and after, with the candidate's test part in both."""
         old, new = self.store.text(edit.old), self.store.text(edit.new)
@@ -65,6 +73,11 @@ class Change:
     def product_edits(self) -> list[Edit]:
         changed = {edit.path for edit in self.store.edits(self.red, self.candidate)}
         return [edit for edit in self.edits if edit.path in changed]
+
+    @property
+    def only_tests(self) -> bool:
+        """Apart from tests it changes at most prose, such as a line in a changelog."""
+        return all(files.is_prose(edit.path) for edit in self.product_edits)
 
     def old(self, keep: Collection[str] = ()) -> str:
         """The candidate's product under the base's tests and runner. New test files in `keep` stay."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.case import Case
+from signoff._checks.case import Case, caveat
 from signoff._core.records import Finding
 
 
@@ -17,6 +17,9 @@ def check(case: Case) -> Iterator[Finding]:
         if result.passed or excused:
             summary = "a command that the executor claimed gave the same result here"
             yield Finding(check="claims", outcome="pass", summary=summary, command=command)
+        elif result.offline:
+            summary = f"a command that the executor claimed could not be confirmed{result.offline_note}"
+            yield caveat("claims", summary)._with(command=command)
         else:
             summary = "a command that the executor claimed does not pass in a clean checkout"
             yield Finding(

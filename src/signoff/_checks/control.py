@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
-from signoff._checks.case import Case, Transition, caveat, finding, only_looks
+from signoff._checks.case import Case, Transition, caveat, finding, name_of_check, only_looks
 from signoff._checks.runners import RUNNERS
 from signoff._core.files import is_code, is_simple, is_test, scripts_run
 from signoff._core.records import Finding
@@ -31,10 +31,7 @@ def check(case: Case) -> Iterator[Finding]:
         control = (
             _of_a_script if not transition.tests else _of_tests if any(transition.files) else _of_a_harness
         )
-        outcome, name = (
-            control(case, transition),
-            transition.criterion.id if transition.criterion else "the suite",
-        )
+        outcome, name = control(case, transition), name_of_check(transition.criterion)
         if transition.green.tests is None:
             yield caveat(
                 "control", f"{name} gives only an exit code: skipped or missing tests would go unseen"
@@ -42,9 +39,8 @@ def check(case: Case) -> Iterator[Finding]:
         if outcome is None:
             yield caveat("control", f"{name} could not be made to fail: an early exit would go unseen")
         elif outcome[1]:
-            found = finding(
-                "control", outcome[0], transition.criterion, "made to fail, it was reported as failing"
-            )
+            summary = f"{name} reports a failure when its tests are made to fail"
+            found = finding("control", outcome[0], transition.criterion, summary)
             yield found._with(outcome="pass", output="")
         else:
             summary = (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from signoff._checks.case import Case, caveat, finding
 from signoff._core.contract import Criterion, commanded
-from signoff._core.files import is_runner
+from signoff._core.files import is_runner, paths_named
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import some
@@ -46,11 +46,17 @@ def hidden(case: Case) -> Iterator[Finding]:
     checks = commanded(case.contract, hidden=True)
     for criterion, _ in checks:
         yield _judged("hidden", case, criterion, case.under_old_tests(criterion))
-    if not checks:
-        yield caveat(
-            "hidden", "no hidden check: only the auditor guards against code made to fit the visible tests"
-        )
-    elif not case.bench.site.sandbox.confines:
+    if checks and not case.bench.site.sandbox.confines:
         yield caveat(
             "hidden", "hidden checks were unsealed: without bubblewrap, an agent could have read them"
         )
+
+
+def after_the_audit(case: Case) -> Iterator[Finding]:
+    """An audit takes minutes, in which the user may change a check's files outside the project."""
+    for criterion, command in commanded(case.contract):
+        if any(name.startswith(("/", "~", "$")) and name != "/dev/null" for name in paths_named(command)):
+            commit = case.change.old(paths_named(command)) if criterion.hidden else case.candidate
+            commit = case.bench.store.with_files(commit, criterion.files)
+            if not (result := case.bench.rerun(commit, command, hidden=criterion.hidden)).passed:
+                yield finding("hidden" if criterion.hidden else "criteria", result, criterion)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from signoff._checks.case import Case, finding, only_looks
-from signoff._core.contract import matches
+from signoff._checks.case import Case, finding, needing, only_looks
 from signoff._core.files import paths_named
+from signoff._core.globs import matches
+from signoff._core.permissions import Expectation, Permissions
 from signoff._core.records import Finding
 from signoff._core.results import Result
+from signoff._core.text import count, line, some
 from signoff._journal.attempts import Promise
 
 _MAY_RUN_MORE = re.compile(r"[`\n]|\$[({\[]|--pre|--hostname-bin|\\($|')")
@@ -21,32 +23,52 @@ def check(case: Case) -> Iterator[Finding]:
     freed = [promise for promise in case.promises if _is_freed(case, promise)]
     # Nobody can name the examiner's hidden tests, so they go when their visible twins do.
     twins = {promise.task for promise in freed if promise.criterion.examined}
-    kept = [p for p in case.promises if p not in freed and not (p.criterion.examined and p.task in twins)]
-    covered = _passed_in_the_suite(case) if kept else frozenset()
+    freed += [p for p in case.promises if p.criterion.examined and p.task in twins and p not in freed]
+    kept = [promise for promise in case.promises if promise not in freed]
     seen = _looks_that_hold(case, kept)
-    for promise in kept:
-        if (promise.tests and promise.tests <= covered) or (
-            _is_a_look(promise) and promise.criterion.command in seen
-        ):
-            continue
-        if result := _broken(case, promise):
-            way_out = f"If that is meant, the contract needs {promise.task} in may_change"
-            summary = f"a check of the done task {promise.task} no longer passes: {result.summary}. {way_out}"
-            found = finding("earlier", result, promise.criterion, summary)
-            yield found._with(criterion=f"{promise.task}/{promise.criterion.id}")
-            return
+    due = (p for p in kept if not (_is_a_look(p) and p.criterion.command in seen))
+    if broken := [_objection(case, p, result) for p in due if (result := _broken(_terms(case, p), p))]:
+        yield from broken
+        return
     if kept:
+        summary = f"{count(len(kept), 'check')} of finished tasks got no worse"
+        yield Finding(check="earlier", outcome="pass", summary=summary)
+    if ended := [(promise, result) for promise in freed if (result := _broken(case, promise))]:
+        tasks = some(sorted({promise.task for promise, _ in ended}))
         yield Finding(
-            check="earlier", outcome="pass", summary=f"none of {len(kept)} earlier checks got worse"
+            check="earlier",
+            outcome="pass",
+            summary=f"checks of {tasks} no longer pass, which the contract allows",
+            expectations=tuple(_side_by_side(promise, result) for promise, result in ended),
         )
 
 
+def _terms(case: Case, promise: Promise) -> Case:
+    return case.on_users_terms if promise.by_user else case
+
+
 def _is_freed(case: Case, promise: Promise) -> bool:
-    freed = case.contract.may_change
+    freed = _terms(case, promise).contract.may_change
     return bool(freed) and (
         promise.task in freed
         or any(matches(freed, path) for path in paths_named(promise.criterion.command or ""))
     )
+
+
+def _objection(case: Case, promise: Promise, result: Result) -> Finding:
+    summary = f"a check of the done task {promise.task} no longer passes: {result.summary}"
+    found = finding("earlier", result, promise.criterion, summary)
+    found = found._with(criterion=f"{promise.task}/{promise.criterion.id}")
+    needs = Permissions(may_change=(promise.task,), from_user=promise.by_user)
+    return needing(case, found, needs, [_side_by_side(promise, result)])
+
+
+def _side_by_side(promise: Promise, result: Result) -> Expectation:
+    criterion, where = promise.criterion, f"check {promise.criterion.id} of the done task {promise.task}"
+    if criterion.hidden:
+        return Expectation(where=where, old="A hidden check passes.", new="It fails.")
+    old = f"{line(criterion.text)}: `{criterion.command}` passes."
+    return Expectation(where=where, old=old, new=f"It fails: {result.summary}")
 
 
 def _looks_that_hold(case: Case, promises: Sequence[Promise]) -> set[str]:
@@ -71,16 +93,20 @@ def _runs_nothing(command: str) -> bool:
     )
 
 
-def _passed_in_the_suite(case: Case) -> frozenset[str]:
+def _passed_in_the_suite(case: Case, tests: frozenset[str]) -> bool:
     if not (suite := case.settings.suite):
-        return frozenset()
-    return case.bench.run(case.candidate, suite).passing & case.bench.run(case.change.old(), suite).passing
+        return False
+    return all(
+        tests <= case.bench.run(commit, suite).passing for commit in (case.candidate, case.change.old())
+    )
 
 
 def _broken(case: Case, promise: Promise) -> Result | None:
     """The result that shows a promise broken by this candidate, after a second look."""
     criterion, store = promise.criterion, case.bench.store
     assert criterion.command
+    if promise.tests and _passed_in_the_suite(case, promise.tests):
+        return None
     commits = [case.candidate] if only_looks(criterion.command) else [case.candidate, case.change.old()]
     for commit in dict.fromkeys(commits):
         if case.run(commit, criterion).passed:

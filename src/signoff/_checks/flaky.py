@@ -22,9 +22,10 @@ def check(case: Case) -> Iterator[Finding]:
             if not (result := _first_failure(case, transition)):
                 continue
         flipped = some(sorted(result.lacks(transition.tests))) or "the command"
-        summary = f"flaky, so it proves nothing: {flipped} passed, and then did not on the same commit"
-        # The same tree must not pass by being tried until it is lucky.
-        case.bench.remember(commit, transition.command, Result(exit=1, output=result.output, trouble=summary))
+        summary = f"the proof is flaky: {flipped} passed, and then did not on the same commit"
+        case.bench.mark_flaky(
+            commit, transition.command, Result(exit=1, output=result.output, trouble=summary)
+        )
         yield finding("flaky", result, transition.criterion, summary)._with(outcome="fail")
         return
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from signoff._checks.case import Case
-from signoff._core.contract import matches
 from signoff._core.files import name_of
+from signoff._core.globs import matches
 from signoff._core.records import Finding
 from signoff._core.text import line
 from signoff._host.store import LINK, SUBMODULE, Edit

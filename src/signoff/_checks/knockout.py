@@ -3,13 +3,13 @@
 import re
 import time
 from collections.abc import Iterator
-from itertools import chain
-from typing import Literal
+from itertools import chain, starmap
+from typing import Literal, NamedTuple
 
 from signoff._checks.case import Case, Transition, caveat, only_looks
-from signoff._checks.red import new_test_text
+from signoff._checks.red import needing_keep_green, new_test_text
 from signoff._core.contract import Criterion, commanded
-from signoff._core.files import is_code, is_manifest
+from signoff._core.files import is_code, is_manifest, is_prose, paths_named
 from signoff._core.gaps import removed_statements
 from signoff._core.knockouts import Knockout, emptied_bodies, swapped_operators, undone_hunks
 from signoff._core.records import Finding
@@ -24,45 +24,77 @@ _LEAST_SECONDS = 10
 _MOST_FILES = 300
 
 
+class _Piece(NamedTuple):
+    path: str
+    entry: Entry | None
+    knockout: Knockout
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}:{self.knockout.line} ({self.knockout.what})"
+
+
 def check(case: Case) -> Iterator[Finding]:
-    if case.contract.keep_green or case.change.founding:
+    if case.contract.keep_green or any(found.check == "red" and found.caveat for found in case.findings):
         return
     if case.transitions:
         yield from _of_the_change(case)
-    elif not case.change.product_edits and new_test_text(case):
+    elif case.change.only_tests and new_test_text(case) and not case.change.founding:
         yield from _of_the_tested_code(case)
 
 
 def _of_the_change(case: Case) -> Iterator[Finding]:
     deadline = time.monotonic() + case.settings.knockout_seconds
-    effects: list[tuple[str, Knockout, Effect]] = []
+    effects: list[tuple[_Piece, Effect]] = []
     complete = True
-    for path, entry, knockout in _planned(case):
+    for piece in starmap(_Piece, _planned(case)):
+        if is_prose(piece.path) and any(effect != "survived" for _, effect in effects):
+            continue
         if time.monotonic() > deadline:
             complete = False
             break
-        effects.append((path, knockout, effect_of(case, case.transitions, path, entry)))
+        effects.append((piece, effect_of(case, case.transitions, piece.path, piece.entry)))
     if not effects:
         return
-    noticed = [(knockout, effect) for _, knockout, effect in effects if effect != "survived"]
-    bodies = [effect for _, knockout, effect in effects if knockout.what != "hunk"]
+    noticed = [(piece.knockout, effect) for piece, effect in effects if effect != "survived"]
+    bodies = [effect for piece, effect in effects if piece.knockout.what != "hunk"]
     telling = [knockout for knockout, effect in noticed if effect == "failed" and not knockout.defines]
     hollow = all(t.authored for t in case.transitions) and not telling and set(bodies) == {"survived"}
-    tally = f"the checks noticed {len(noticed)} of {len(effects)} knock-outs"
+    tally = f"the tests that prove the task noticed {len(noticed)} of {len(effects)} knock-outs"
     if complete and (hollow or not noticed):
-        cause = "the checks still pass with every changed function emptied" if hollow else tally
-        summary = f"{cause}, so they prove nothing. Add a test that asserts what the new code does"
-        yield Finding(check="knock-out", outcome="fail", summary=summary)
+        cause = "the tests that prove the task still pass with every changed function emptied"
+        summary = f"{cause if hollow else tally}, so they prove nothing"
+        summary += ". Add a test that asserts what the new code does"
+        found = Finding(check="knock-out", outcome="fail", summary=summary)
+        yield found if hollow else needing_keep_green(case, found)
         return
-    idle = [
-        f"{path}:{knockout.line} ({knockout.what})"
-        for path, knockout, effect in effects
-        if effect == "survived"
-    ]
-    unneeded = f"; for the auditor, no check needs: {some(idle, 12)}" if idle else ""
-    yield Finding(check="knock-out", outcome="pass", summary=tally + unneeded)
+    survivors = [piece for piece, effect in effects if effect == "survived" and not is_prose(piece.path)]
+    yield Finding(check="knock-out", outcome="pass", summary=tally + _of_survivors(case, survivors, deadline))
     if not complete:
         yield caveat("knock-out", f"knock-out ran out of time after {len(effects)} pieces")
+
+
+def _of_survivors(case: Case, survivors: list[_Piece], deadline: float) -> str:
+    """Only the tests that had been red have run so far. The task's other tests may need these pieces."""
+    unneeded, unknown = [], []
+    for piece in survivors:
+        if not commanded(case.contract) or time.monotonic() > deadline:
+            unknown.append(piece.name)
+        elif all(_passes_without(case, criterion, piece) for criterion, _ in commanded(case.contract)):
+            unneeded.append(piece.name)
+    parts = [f"the task's checks, run in full, still pass without {some(unneeded, 12)}"] if unneeded else []
+    parts += [f"they missed {some(unknown, 12)}, where no other test was tried"] if unknown else []
+    return "".join(f"; {part}" for part in parts)
+
+
+def _passes_without(case: Case, criterion: Criterion, piece: _Piece) -> bool:
+    assert criterion.command
+    store = case.bench.store
+    commit = case.change.old(paths_named(criterion.command)) if criterion.hidden else case.candidate
+    green = case.run(commit, criterion)
+    broken = store.vary(store.with_files(commit, criterion.files), {piece.path: piece.entry})
+    result = case.bench.run(broken, criterion.command, hidden=criterion.hidden, seconds=patience(green))
+    return result.passed and not result.lacks(green.passing)
 
 
 def _planned(case: Case) -> Iterator[tuple[str, Entry | None, Knockout]]:
@@ -108,6 +140,8 @@ def effect_of(case: Case, transitions: list[Transition], path: str, entry: Entry
             transition.red if known and not transition.red.passed else case.trial(transition, commit, seconds)
         )
         if transition.holds_in(result):
+            if len(result.tests or ()) == len(transition.green.tests or ()):  # No test was left out.
+                case.bench.remember(commit, transition.command, result)
             continue
         if result.tests is None or transition.tests & result.failing or only_looks(transition.command):
             return "failed"
@@ -127,7 +161,8 @@ def _of_the_tested_code(case: Case) -> Iterator[Finding]:
         for transition in transitions:
             if effect_of(case, [transition], path, entry) == "failed":
                 case.transitions = [transition]
-                summary = f"the new tests fail when {knockout.what} at {path}:{knockout.line} is knocked out"
+                piece = f"{knockout.what} at {path}:{knockout.line}"
+                summary = f"the executor's new tests fail when {piece} is knocked out"
                 criterion = transition.criterion and transition.criterion.id
                 yield Finding(
                     check="red",
@@ -135,10 +170,22 @@ def _of_the_tested_code(case: Case) -> Iterator[Finding]:
                     summary=summary,
                     criterion=criterion,
                     command=transition.command,
+                    written_by="executor",
+                    tests=tuple(sorted(transition.tests)),
                 )
                 return
-    summary = f"the attempt changes only tests, and no new one noticed any of {tried} knock-outs of the code"
-    yield Finding(check="knock-out", outcome="fail", summary=f"{summary}, so it proves nothing")
+    why = f"no new one noticed any of {tried} knock-outs of the code" if transitions else _why_none_ran(case)
+    summary = f"the attempt changes only tests, and {why}, so it proves nothing"
+    yield needing_keep_green(case, Finding(check="knock-out", outcome="fail", summary=summary))
+
+
+def _why_none_ran(case: Case) -> str:
+    runs = [
+        (case.bench.run(case.base, command), case.bench.run(case.candidate, command))
+        for _, command in commanded(case.contract, hidden=False)
+    ]
+    skipped = sorted({test for before, after in runs for test in after.skipped - before.skipped})
+    return f"the new ones were skipped ({some(skipped)})" if skipped else "no new test ran and passed"
 
 
 def new_tests(case: Case) -> list[Transition]:

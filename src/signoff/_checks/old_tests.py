@@ -1,38 +1,73 @@
 """The tests and the runner as they were at the base decide, whatever the candidate made of them."""
 
-import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from signoff._checks.case import Case, finding, found_nothing_to_run, only_looks
+from signoff._checks.case import Case, finding, found_nothing_to_run, needing, only_looks
+from signoff._checks.expectations import expectations_in
 from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_code, is_test, paths_named
+from signoff._core.globs import matches
+from signoff._core.permissions import Expectation, Permissions, patterns_for
 from signoff._core.records import Finding
-from signoff._core.results import Result
+from signoff._core.results import Result, Test
 from signoff._core.text import some
 
-WAY_OUT = "Leave them as they were. If they must change, reply `blocked`: the contract needs may_change"
+_MOST_TEST_IDS = 20
 
 
 def check(case: Case) -> Iterator[Finding]:
     change = case.change
-    tests = [
-        edit for edit in change.edits if edit.old and is_test(edit.path) and not change.is_freed(edit.path)
-    ]
+    tests = [edit for edit in change.edits if edit.old and is_test(edit.path)]
     deleted = [
-        e.path for e in tests if not e.new and is_code(e.path) and not is_test(change.renames.get(e.path, ""))
+        edit.path
+        for edit in tests
+        if not edit.new and is_code(edit.path) and not is_test(change.renames.get(edit.path, ""))
+        if not change.is_freed(edit.path)
     ]
     if deleted:
-        yield Finding(
-            check="old tests", outcome="fail", summary=f"tests were deleted: {some(deleted)}. {WAY_OUT}"
+        found = Finding(check="old tests", outcome="fail", summary=f"tests were deleted: {some(deleted)}")
+        yield needing(
+            case, found, Permissions(may_change=patterns_for(deleted)), expectations_in(change, deleted)
         )
         return
     for criterion, command in commanded(case.contract, hidden=False):
         if not only_looks(command):
-            yield from _holds(case, criterion, command)
-    store = case.bench.store
-    if rewritten := [e.path for e in tests if e.new and _loses_lines(store.text(e.old), store.text(e.new))]:
-        summary = f"for the auditor: existing tests were edited, not just added to: {some(rewritten)}"
-        yield Finding(check="old tests", outcome="pass", summary=summary)
+            yield from _holds(case.on_users_terms if case.is_users(criterion) else case, criterion, command)
+    yield from _edits_to_list(case)
+
+
+def _edits_to_list(case: Case) -> Iterator[Finding]:
+    change = case.change
+    edited = [edit.path for edit in change.edits if edit.old and change.judges(edit.path)]
+    freed = [
+        path for path in change.paths if matches(case.contract.may_change, path) and path not in change.added
+    ]
+    others = [path for path in edited if path not in freed]
+    changed = [*expectations_in(change, freed), *expectations_in(change, others, additions=False)]
+    if changed:
+        named = [path for path in sorted({*freed, *others}) if any(e.where.startswith(path) for e in changed)]
+        summary = f"existing tests were edited, not just added to: {some(named)}"
+        yield Finding(check="old tests", outcome="pass", summary=summary, expectations=tuple(changed))
+
+
+def needing_freed(
+    case: Case, found: Finding, tests: Sequence[Test], *, restored: bool, from_user: bool = False
+) -> Finding:
+    """The objection to what became of these tests, with the narrowest `may_change` that would end it.
+
+    `restored`: they ran with the candidate's edits to tests and runner files undone.
+    """
+    change = case.change
+    undone = change.store.edits(change.old(), case.candidate) if restored else []
+    paths = {test.file for test in tests} & ({edit.path for edit in undone} if restored else change.paths)
+    paths = paths or {edit.path for edit in undone if edit.old} or {edit.path for edit in undone}
+    changed, patterns = expectations_in(change, paths), patterns_for(paths)
+    if not paths:
+        changed = [Expectation(where=test.id, old="It runs.", new="It does not run.") for test in tests[:200]]
+        by_file = len(tests) > _MOST_TEST_IDS and all(test.file for test in tests)
+        patterns = patterns_for(test.file for test in tests) if by_file else tuple(test.id for test in tests)
+    needs = Permissions(may_change=patterns, from_user=from_user)
+    return needing(case, found, needs, changed) if patterns else found
 
 
 def _holds(case: Case, criterion: Criterion, command: str) -> Iterator[Finding]:
@@ -40,7 +75,7 @@ def _holds(case: Case, criterion: Criterion, command: str) -> Iterator[Finding]:
     new_tests = set(filter(change.judges, (change.added - change.locked) & paths_named(command)))
     held = case.under_old_tests(criterion)
     before = case.run(case.base, criterion)
-    old = [test for test in before.tests or () if not change.is_freed(test.file)]
+    old = [test for test in before.tests or () if not change.frees_test(test)]
     wanted = {test.id for test in old if test.outcome in ("passed", "failed")}
     unfixed = wanted & before.failing - held.passing
     start = case.bench.store.with_files(case.base, criterion.files)
@@ -50,11 +85,13 @@ def _holds(case: Case, criterion: Criterion, command: str) -> Iterator[Finding]:
     culprits = [edit.path for edit in case.bench.store.edits(change.old(new_tests), case.candidate)]
     setting = f"with {some(culprits)} as at the base, " if culprits else ""
     what = (
-        f"these do not pass: {some(sorted(missed))}"
+        f"these tests of check {criterion.id} do not pass: {some(sorted(missed))}"
         if missed
-        else f"the command does not pass: {held.summary}"
+        else f"check {criterion.id} does not pass: {held.summary}"
     )
-    yield finding("old tests", held, criterion, f"{setting}{what}. {WAY_OUT}")._with(outcome="fail")
+    found = finding("old tests", held, criterion, f"{setting}{what}")._with(outcome="fail")
+    tests = [test for test in old if test.id in missed]
+    yield needing_freed(case, found, tests, restored=bool(culprits), from_user=case.is_users(criterion))
 
 
 def _only_new_tests_are_missing(before: Result, held: Result, new_tests: set[str]) -> bool:
@@ -65,8 +102,3 @@ def _only_new_tests_are_missing(before: Result, held: Result, new_tests: set[str
     had_test_files = any(test.file for test in before.tests or ())
     had_no_tests = found_nothing_to_run(before) or (held.ran_no_test and not had_test_files)
     return only_a_gate_failed or bool(new_tests) or had_no_tests
-
-
-def _loses_lines(old: str, new: str) -> bool:
-    opcodes = difflib.SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
-    return any(tag in ("replace", "delete") for tag, *_ in opcodes)

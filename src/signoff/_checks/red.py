@@ -4,16 +4,20 @@ import re
 import shutil
 from collections.abc import Iterator
 
-from signoff._checks.case import Case, Transition, caveat, finding, only_looks
+from signoff._checks.authors import authors_of
+from signoff._checks.case import Case, Transition, caveat, finding, name_of_check, needing, only_looks
+from signoff._checks.expectations import expectations_in
 from signoff._core.contract import Criterion, commanded
-from signoff._core.files import is_code, paths_named
+from signoff._core.files import is_code, is_test, paths_named
+from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
+from signoff._core.text import some
 
-RED = "red without the change"
 _GREEN = (
-    "it passes before any work, so it would prove nothing. Name a test that does not exist yet, "
+    "passes before any work, so it would prove nothing. Name a test that does not exist yet, "
     "or mark a refactor as keep-green"
 )
+_ONLY_AUDITED = "so only the auditor judged this change"
 
 
 def gate(case: Case) -> Iterator[Finding]:
@@ -31,9 +35,26 @@ def gate(case: Case) -> Iterator[Finding]:
         ):
             yield found._with(outcome="error", summary=f"the command never ran: {program} is not on PATH")
         elif result.passed:
-            yield found._with(outcome="fail", summary=_GREEN)
+            yield found._with(outcome="fail", summary=f"check {criterion.id} {_GREEN}")
         else:
-            yield found._with(outcome="pass", summary=f"red at the base: {result.summary}")
+            summary = f"before the work, check {criterion.id} fails, as it should: {result.summary}"
+            yield found._with(outcome="pass", summary=summary)
+
+
+def can_gain_tests(case: Case) -> list[Criterion]:
+    """The visible checks that run tests, and that a new test would therefore turn red on the base."""
+    return [
+        criterion
+        for criterion, command in commanded(case.contract, hidden=False)
+        if not only_looks(command) and not criterion.files
+        if case.run(case.base, criterion).tests or _runs_tests(command, case.settings.suite)
+    ]
+
+
+def _runs_tests(command: str, suite: str | None) -> bool:
+    """For a runner that gives only an exit code."""
+    named = (name for path in paths_named(command) if not path.startswith("/") for name in (path, f"{path}/"))
+    return command == suite or any(is_test(name) and name != "test/" for name in named)
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -45,26 +66,78 @@ def check(case: Case) -> Iterator[Finding]:
     commands = commanded(case.contract)
     case.transitions = [t for criterion, command in commands if (t := _transition(case, criterion, command))]
     brings_tests = bool(new_test_text(case))
-    if not case.transitions and not case.change.product_edits and brings_tests:
-        return  # It only adds tests, which knock-out must prove.
-    if not commands and not (brings_tests and case.settings.suite):
-        yield caveat("red", "no command and no new test: only the auditor judged this change")
-        return
-    if not commands:
+    if not commands and brings_tests and case.settings.suite and case.change.product_edits:
         case.transitions = _by_the_suite(case)
-    for transition in case.transitions:
-        summary = f"{RED}: {transition.red.summary}"
+    if case.transitions:
+        yield from (found for transition in case.transitions for found in _went_red(case, transition))
+    elif not commands and (reason := _why_no_test_is_offered(case, brings_tests)):
+        yield caveat("red", f"{reason}, {_ONLY_AUDITED}")
+    elif not (case.change.only_tests and brings_tests):  # Knock-out proves a change that only adds tests.
+        yield _nothing_went_red(case)
+
+
+def _went_red(case: Case, transition: Transition) -> Iterator[Finding]:
+    name = name_of_check(transition.criterion)
+    authors = authors_of(case, transition)
+    for author, tests in authors.items():
+        what = some(tests, 3) if len(authors) > 1 else "the tests that turn green" if tests else "it"
+        summary = f"{name} fails without the change: {transition.red.summary}. The {author} wrote {what}"
         yield finding("red", transition.red, transition.criterion, summary)._with(
-            outcome="pass", command=transition.command
+            outcome="pass", command=transition.command, written_by=author, tests=tuple(tests)
         )
-    if not case.transitions:
-        summary = (
-            "the tests pass without the change too, so they prove nothing. Add one that fails without it. "
-            "If none can, reply `blocked`: the contract needs keep_green"
+
+
+def _why_no_test_is_offered(case: Case, brings_tests: bool) -> str | None:
+    """For a task with no command. None if the candidate brings a new test that runs."""
+    command = case.settings.quick or case.settings.suite
+    if not (brings_tests and command):
+        return (
+            "there is no suite to run the new tests"
+            if brings_tests
+            else "there is no command and no new test"
         )
-        if not case.change.product_edits:
-            summary = "only runner files changed. If that is the task, reply `blocked`: it needs may_change"
-        yield Finding(check="red", outcome="fail", summary=summary)
+    after = case.bench.run(case.candidate, command)
+    if after.tests is None:
+        if any(case.change.judges(path) and is_code(path) for path in case.change.added):
+            return None
+    else:
+        before = case.bench.run(case.base, command)
+        known = {test.id for test in before.tests or ()}
+        renamed = known - {test.id for test in after.tests}
+        if len((after.passing | after.failing) - known) > len(renamed):
+            return None
+        if skipped := sorted(after.skipped - known):
+            return f"the new tests were skipped ({some(skipped)})"
+    return "it adds no test that the suite runs, and the tests that it edits do not fail without the change"
+
+
+def _nothing_went_red(case: Case) -> Finding:
+    change, commands = case.change, commanded(case.contract, hidden=False)
+    if not change.product_edits:
+        paths = change.paths - change.locked
+        found = Finding(check="red", outcome="fail", summary="only runner files or test data changed")
+        needs = Permissions(may_change=patterns_for(paths), from_user=_has_users_check(case))
+        if not all(map(change.is_freed, paths)):
+            return needing(case, found, needs, expectations_in(change, paths))
+    runs = [
+        (case.run(case.base, criterion), case.run(case.candidate, criterion)) for criterion, _ in commands
+    ]
+    skipped = sorted({test for before, after in runs for test in after.skipped - before.skipped})
+    if skipped:
+        summary = f"no test that ran fails without the change, and these were skipped: {some(skipped)}"
+    else:
+        which = "the tests that the task's checks run" if commands else "the new tests"
+        summary = f"{which} pass without the change too, so they prove nothing"
+    summary += ". Add one that fails without it"
+    return needing_keep_green(case, Finding(check="red", outcome="fail", summary=summary))
+
+
+def needing_keep_green(case: Case, found: Finding) -> Finding:
+    return needing(case, found, Permissions(keep_green=True, from_user=_has_users_check(case)))
+
+
+def _has_users_check(case: Case) -> bool:
+    return any(case.is_users(criterion) for criterion, _ in commanded(case.contract))
 
 
 def _transition(case: Case, criterion: Criterion, command: str) -> Transition | None:

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 
 from signoff._checks.case import Case, caveat
-from signoff._checks.old_tests import WAY_OUT
+from signoff._checks.old_tests import needing_freed
 from signoff._core.contract import locked_files
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
-from signoff._core.text import some
+from signoff._core.text import count, some
 
 _EXIT = "(the exit code)"
 _WORDS = {
-    "broke": "passed at the base and now fail",
-    "new": "are new and fail",
-    "vanished": "no longer run",
-    "forced": "pass only because tests or the runner were changed",
+    "broke": "passed at the base and now failed",
+    "new": "that the change adds failed",
+    "vanished": "no longer ran",
+    "forced": "passed only because tests or the runner were changed",
 }
 
 Problems = dict[str, str]
@@ -36,37 +36,49 @@ def full(case: Case) -> Iterator[Finding]:
 
 
 def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
-    bench, old = case.bench, case.change.old()
-    start, base = _base(case, command)
-    if gone := base.failing - {test.id for test in bench.run(case.candidate, command).tests or ()}:
-        unstable = case.unstable(start, command, gone)
-        base = base.without(unstable) if unstable else base
-    views: list[tuple[str, Callable[[Result], Problems]]] = [
-        (case.candidate, lambda r: _as_shipped(case, base, r))
-    ]
-    if old != case.candidate:
-        views.append((old, lambda r: _under_old_tests(case, base, bench.run(case.candidate, command), r)))
-    for commit, judge in views:
+    bench = case.bench
+    base = _still_green(case, command) or _base(case, command)
+    for commit, judge in _views(case, command, base):
         result = bench.run(commit, command)
         if first := _not_the_users(case, command, judge(result)):
             result = bench.rerun(commit, command)
             if lasting := {test: kind for test, kind in judge(result).items() if test in first}:
-                yield _refusal(name, command, result, lasting, tampered=commit != case.candidate)
+                yield _refusal(case, name, command, base, result, lasting, restored=commit != case.candidate)
                 return
             flipped = some(sorted(first.keys() - {_EXIT})) or "the exit code"
-            yield caveat(name, f"flaky, and so not counted: {flipped}")
+            yield caveat(name, f"these are flaky, and so not counted: {flipped}")
     result = bench.run(case.candidate, command)
+    bench.keep_if_green(case.candidate, command, result)
     if not base.passed and not base.passing:
         yield caveat(name, f"the suite guards nothing yet; at the base: {base.summary}")
         return
     if base.tests is None:
         yield caveat(name, "the suite gives only an exit code: skipped or missing tests would go unseen")
-    yield Finding(
-        check=name, outcome="pass", summary=f"no worse than the base: {result.summary}", command=command
-    )
+    summary = f"{'the suite' if name == 'suite' else 'the quick suite'} is no worse than the base"
+    yield Finding(check=name, outcome="pass", summary=f"{summary}: {result.summary}", command=command)
 
 
-def _base(case: Case, command: str) -> tuple[str, Result]:
+def _views(case: Case, command: str, base: Result) -> Iterator[tuple[str, Callable[[Result], Problems]]]:
+    """The commits to run the suite on, each with the judge of its result."""
+    yield case.candidate, lambda result: _as_shipped(case, base, result)
+    if (old := case.change.old()) != case.candidate:
+        shipped = case.bench.run(case.candidate, command)
+        yield old, lambda result: _under_old_tests(case, base, shipped, result)
+
+
+def _still_green(case: Case, command: str) -> Result | None:
+    """An earlier green run of the base, if today's runs of the candidate pass every test that it passed.
+
+    The base need not run again then: whatever it would give today, the candidate is no worse.
+    """
+    earlier = case.bench.once_green(case.base, command)
+    if earlier is None or locked_files(case.contract):
+        return None
+    views = _views(case, command, earlier)
+    return None if any(judge(case.bench.run(commit, command)) for commit, judge in views) else earlier
+
+
+def _base(case: Case, command: str) -> Result:
     """The base with the locked tests, unless their failure hides that other tests pass there."""
     bench = case.bench
     start = bench.store.with_files(case.base, locked_files(case.contract))
@@ -76,8 +88,11 @@ def _base(case: Case, command: str) -> tuple[str, Result]:
     if start != case.base and not result.passed:
         plain = bench.run(case.base, command)
         if (plain.passed and not result.passing) or result.lacks(plain.passing):
-            return case.base, plain
-    return start, result
+            start, result = case.base, plain
+    bench.keep_if_green(start, command, result)
+    gone = result.failing - {test.id for test in bench.run(case.candidate, command).tests or ()}
+    unstable = case.unstable(start, command, gone)
+    return result.without(unstable) if unstable else result
 
 
 def _not_the_users(case: Case, command: str, problems: Problems) -> Problems:
@@ -90,22 +105,36 @@ def _not_the_users(case: Case, command: str, problems: Problems) -> Problems:
     return {test: kind for test, kind in problems.items() if test not in excused}
 
 
-def _refusal(name: str, command: str, result: Result, problems: Problems, *, tampered: bool) -> Finding:
+def _refusal(
+    case: Case, name: str, command: str, base: Result, result: Result, problems: Problems, *, restored: bool
+) -> Finding:
     groups = {words: sorted(t for t, k in problems.items() if k == kind) for kind, words in _WORDS.items()}
-    summary = "; ".join(f"{len(tests)} {words}: {some(tests)}" for words, tests in groups.items() if tests)
-    if result.trouble or not summary:
-        summary = f"it passed at the base, and now: {result.summary}"
-    elif tampered or "vanished" in problems.values():
-        name, summary = "old tests", f"{'as the tests were at the base, ' * tampered}{summary}. {WAY_OUT}"
-    outcome = "error" if result.trouble else "fail"
-    return Finding(check=name, outcome=outcome, summary=summary, command=command, output=result.output)
+    listed = "; ".join(
+        f"{count(len(tests), 'test')} {words}: {some(tests)}" for words, tests in groups.items() if tests
+    )
+    summary = listed + result.offline_note
+    if result.trouble or not listed:
+        summary = f"the suite passed at the base, and now does not: {result.summary}"
+    found = Finding(
+        check=name,
+        outcome="error" if result.trouble else "fail",
+        summary=f"{'with the tests as they were at the base, ' * restored}{summary}",
+        command=command,
+        output=result.output,
+    )
+    if not restored and (result.trouble or "vanished" not in problems.values()):
+        return found
+    found = found._with(check="old tests")
+    if not restored and set(problems.values()) != {"vanished"}:
+        return found  # No permission lets a test that fails ship.
+    return needing_freed(
+        case, found, [test for test in base.tests or () if test.id in problems], restored=restored
+    )
 
 
 def _guarded(case: Case, base: Result) -> list[Test]:
-    freed = {file for file in {test.file for test in base.tests or ()} if file and case.change.is_freed(file)}
-    named = set(case.contract.may_change)
     return [
-        t for t in base.tests or () if t.file not in freed and t.id not in named and t.outcome != "broken"
+        test for test in base.tests or () if test.outcome != "broken" and not case.change.frees_test(test)
     ]
 
 

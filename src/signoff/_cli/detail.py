@@ -9,10 +9,11 @@ from signoff._cli.output import indented, say
 from signoff._cli.steps import print_trace
 from signoff._core.contract import Contract
 from signoff._core.desktop import FOLDER, LOG
+from signoff._core.receipt import proving_in_words
 from signoff._core.records import Finding
 from signoff._core.text import clip, line
 from signoff._core.trace import Trace
-from signoff._roles.prompts import contract_text
+from signoff._roles.prompts import contract_text, expectations_of, expectations_text
 
 _TRACED_CALLS, _TRACED_STEPS = 4, 8
 
@@ -32,10 +33,14 @@ def print_detail(detail: TaskDetail, trace_of: Callable[[str], Trace]) -> None:
         if item.attempt.claim:
             say(f"  It claims: {line(item.attempt.claim, 300)}")
         _print_findings(item.findings)
+        if item.attempt.stage in ("passed", "shipped") or not any(r.state == "open" for r in detail.requests):
+            _print_expectations(item.findings)
     if receipt := detail.receipt:
         say(f"\nReceipt for {task.commit}", bold=True)
         for proof in receipt.criteria:
             say(f"  {proof.proof:<8} {proof.id}  {proof.text or 'a hidden check'}", proof.proof)
+        for proving in receipt.proving_tests:
+            say(f"  {proving_in_words(proving)}")
         say(f"  Gate {receipt.gate}. Sandbox: {receipt.sandbox}.")
         for logged in receipt.desktop.logs if receipt.desktop else ():
             say(f"  Action log with SHA-256 {logged}")
@@ -59,6 +64,8 @@ def print_detail(detail: TaskDetail, trace_of: Callable[[str], Trace]) -> None:
         )
         if request.kind == "amendment" and request.state == "open":
             _print_contract(Contract.model_validate_json(request.subject))
+            for item in detail.attempts[-1:]:
+                _print_expectations([finding for finding in item.findings if finding.needs])
         if request.answer:
             say(f"  You said: {request.answer}")
 
@@ -68,6 +75,12 @@ def _print_contract(contract: Contract) -> None:
         c._with(hidden=False, text=f"{c.text} (hidden)") if c.hidden else c for c in contract.criteria
     )
     say(indented(contract_text(contract._with(criteria=unveiled)), 2))
+
+
+def _print_expectations(findings: Sequence[Finding]) -> None:
+    if changed := expectations_of(findings):
+        say("  What the patch changes, old against new:")
+        say(indented(expectations_text(changed), 4))
 
 
 def _print_findings(findings: Sequence[Finding]) -> None:

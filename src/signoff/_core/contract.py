@@ -1,13 +1,11 @@
 """A contract: all that an executor needs to do one task, and all that the task is held to."""
 
-from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from signoff._core.globs import compiled
 from signoff._core.labels import Labels
 from signoff._core.model import Frozen
 from signoff._core.text import digest, line
@@ -20,6 +18,8 @@ def _inside_the_tree(path: str) -> str:
     parts = PurePosixPath(path).parts
     if not parts or parts[0] == "/" or ".." in parts or ".git" in map(str.lower, parts) or "\0" in path:
         raise ValueError("must be a relative path inside the project")
+    if any(len(part.encode()) > 255 for part in parts):
+        raise ValueError("has a name of more than 255 bytes")
     return "/".join(parts)
 
 
@@ -27,7 +27,7 @@ def _valid_glob(pattern: str) -> str:
     pattern = pattern.strip().removeprefix("./")
     if not pattern:
         raise ValueError("must not be empty")
-    GitIgnoreSpec.from_lines([pattern])
+    compiled((pattern,))
     return pattern
 
 
@@ -123,13 +123,6 @@ def locked_files(contract: Contract) -> dict[str, str]:
     return {path: text for c in contract.criteria if not c.hidden for path, text in c.files.items()}
 
 
-def matches(globs: Iterable[str], path: str) -> bool:
-    return _compiled(tuple(globs)).match_file(path)
-
-
-_compiled = lru_cache(maxsize=64)(GitIgnoreSpec.from_lines)
-
-
 def weakenings(old: Contract, new: Contract) -> list[str]:
     """Every way in which `new` plainly asks for less than `old`."""
     kept = {(c.text, command) for c in new.criteria for command in (c.command, None)}
@@ -145,17 +138,21 @@ def weakenings(old: Contract, new: Contract) -> list[str]:
         for name in ("problem", "interface")
         if getattr(old, name) not in getattr(new, name)
     ]
-    if set(new.may_change) - set(old.may_change):
-        lost.append("frees more tests to change")
-    if old.scope and (not new.scope or set(new.scope) - set(old.scope)):
-        lost.append("widens the scope")
-    if new.keep_green and not old.keep_green:
-        lost.append("no longer needs a check that fails first")
+    lost += wider_permissions(old, new)
     if set(old.desktop) - set(new.desktop):
         lost.append("drops or changes an application")
     if loosens_desktop(old, new):
         lost.append("lets more than its applications change files")
     return lost
+
+
+def wider_permissions(old: Contract, new: Contract) -> list[str]:
+    wider = {
+        "frees more tests to change": set(new.may_change) - set(old.may_change),
+        "widens the scope": old.scope and (not new.scope or set(new.scope) - set(old.scope)),
+        "no longer needs a check that fails first": new.keep_green and not old.keep_green,
+    }
+    return [words for words, applies in wider.items() if applies]
 
 
 def loosens_desktop(old: Contract, new: Contract) -> bool:

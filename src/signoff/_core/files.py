@@ -29,6 +29,7 @@ _RUNNER = re.compile(
 _PAPERWORK = re.compile(
     r"(?i)\.(md|rst|txt|adoc|pdf|png|jpg|svg)$|^\.|^(readme|licen[cs]e|copying|signoff)\b"
 )
+_PROSE = re.compile(r"\.(md|rst|adoc)$|(^|/)(README|CHANGE(S|LOG)|HISTORY|NEWS|AUTHORS)(\.txt)?$", re.I)
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|requirements[^/]*(/[^/]*)?\.txt|Pipfile|package\.json"
     r"|Cargo\.toml|go\.mod|Gemfile|[^/]*\.gemspec|composer\.json|pom\.xml|build\.gradle(\.kts)?)$"
@@ -58,6 +59,10 @@ def is_code(path: str) -> bool:
 def is_paperwork(path: str) -> bool:
     """What a project has before it has code: prose, a licence, dot files, a manifest."""
     return bool(_PAPERWORK.search(path) or is_manifest(path)) and not (is_test(path) or is_code(path))
+
+
+def is_prose(path: str) -> bool:
+    return bool(_PROSE.search(path)) and not is_test(path)
 
 
 def is_substance(path: str) -> bool:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, PositiveInt, ValidationError
 
-from signoff._core.contract import matches
 from signoff._core.errors import UsageError
+from signoff._core.globs import matches
 from signoff._core.model import explain
 from signoff._core.table import Globs, Table, nearest
 from signoff._core.text import line

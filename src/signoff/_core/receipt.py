@@ -13,7 +13,12 @@ from signoff._core.referee import Basis
 from signoff._core.text import digest, line
 
 _TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
-_REPEATED = {"criteria": "Criterion", "may_change": "May-Change", "caveats": "Caveat"}
+_REPEATED = {
+    "criteria": "Criterion",
+    "proving_tests": "Proving-Tests",
+    "may_change": "May-Change",
+    "caveats": "Caveat",
+}
 _BARE = re.compile(r"[\w.:-]+")
 
 
@@ -33,6 +38,19 @@ class Proof(Frozen):
     """Test files that were written before the work, and came with the commit."""
     hidden: str | None = None
     """A hidden check's hash, in place of its text and command."""
+
+
+class ProvingTests(Frozen):
+    """Tests that fail without the commit and pass with it, and who wrote them.
+
+    `by` is "user" (also for tests that the project had) or a role. The auditor's tests do not ship.
+    """
+
+    by: str
+    criterion: str | None = None
+    tests: tuple[str, ...] = ()
+    """The first few. Empty for a hidden check, and for a command that gives only an exit code."""
+    more: int = 0
 
 
 class Measured(Frozen):
@@ -82,6 +100,7 @@ class Receipt(Frozen):
     version: int = 0
     keep_green: bool = False
     criteria: tuple[Proof, ...] = ()
+    proving_tests: tuple[ProvingTests, ...] = ()
     may_change: tuple[str, ...] = ()
     setup: str | None = None
     suite: str | None = None
@@ -104,6 +123,12 @@ def strength(receipt: Receipt) -> Strength:
         return "measured"
     proofs = {criterion.proof for criterion in receipt.criteria}
     return "audited" if "audited" in proofs else "proved" if "proved" in proofs else "held"
+
+
+def proving_in_words(proving: ProvingTests) -> str:
+    more = f" and {proving.more} more" if proving.more else ""
+    what = ", ".join(proving.tests) + more or f"the check of {proving.criterion or 'the suite'}"
+    return f"Went from red to green, written by the {proving.by}: {what}"
 
 
 def commit_message(subject: str, description: str, receipt: Receipt) -> str:

@@ -1,11 +1,13 @@
 """What the journal holds."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
 from signoff._core.contract import Contract, Lane
 from signoff._core.model import Frozen
+from signoff._core.permissions import Expectation, Permissions, combined
 
 TaskStatus = Literal[
     "todo", "in_progress", "waiting", "blocked", "done", "already_done", "unverified", "dropped"
@@ -92,7 +94,13 @@ class Finding(Frozen):
     caveat: bool = False
     """It passes, but names something that was not guarded."""
     tests: tuple[str, ...] = ()
-    """The tests that a criterion's command passed."""
+    """The tests that a criterion's command passed, or those that went from red to green."""
+    written_by: str | None = None
+    """Who wrote the tests that went from red to green: the user, or a role."""
+    needs: Permissions | None = None
+    """Set if this is no objection under a contract that has these permissions."""
+    expectations: tuple[Expectation, ...] = ()
+    """What the candidate changes in existing tests and checks, or outside its scope."""
     agent: str | None = None
     """Whose verdict it is, for an audit."""
     citations: tuple[Citation, ...] = ()
@@ -199,7 +207,23 @@ def for_agents(finding: Finding) -> Finding:
     """Of a hidden check, only its criterion and its outcome."""
     if not finding.hidden:
         return finding
-    return finding._with(summary="its details are not shown to any agent", command=None, output="", tests=())
+    outcome = "passes" if finding.outcome == "pass" else "does not pass"
+    if finding.written_by:
+        outcome = "fails without the change"
+    name = " ".join(filter(None, ("the hidden check", finding.criterion)))
+    summary = f"{name} {outcome}; its details are not shown to any agent"
+    return finding._with(summary=summary, command=None, output="", tests=(), expectations=())
+
+
+def needs_of(findings: Sequence[Finding]) -> Permissions | None:
+    """All the permissions that the findings ask for, if any."""
+    parts = [finding.needs for finding in findings if finding.needs]
+    return combined(parts) if parts else None
+
+
+def lacks_only_permissions(findings: Sequence[Finding]) -> bool:
+    failed = [finding for finding in findings if finding.outcome != "pass"]
+    return bool(failed) and all(finding.needs for finding in failed)
 
 
 def goal_in_words(goal: Goal) -> str:

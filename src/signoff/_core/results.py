@@ -11,6 +11,8 @@ from signoff._core.text import count, some
 
 TestOutcome = Literal["passed", "failed", "broken", "skipped"]
 
+_OFFLINE = "it tried to reach the network, and checks run offline unless the user sets checks.network"
+
 
 class Test(NamedTuple):
     """One test. "broken" stands for a file that could not be loaded or compiled."""
@@ -38,6 +40,8 @@ class Result(Frozen):
     """The files that asked for a test to be skipped, where the runner can tell."""
     trouble: str = ""
     """Why the run says nothing about the code: it never started, timed out or left no whole report."""
+    offline: bool = False
+    """It failed, and its output shows that it tried to reach a network that checks do not have."""
 
     @cached_property
     def passing(self) -> frozenset[str]:
@@ -46,6 +50,10 @@ class Result(Frozen):
     @cached_property
     def failing(self) -> frozenset[str]:
         return frozenset(t.id for t in self.tests or () if t.outcome in ("failed", "broken"))
+
+    @cached_property
+    def skipped(self) -> frozenset[str]:
+        return frozenset(t.id for t in self.tests or ()) - self.passing - self.failing
 
     def without(self, tests: Collection[str]) -> "Result":
         """The result with these failing tests left out of account."""
@@ -80,6 +88,13 @@ class Result(Frozen):
 
     @property
     def summary(self) -> str:
+        return self._tally() + self.offline_note
+
+    @property
+    def offline_note(self) -> str:
+        return f"; {_OFFLINE}" if self.offline else ""
+
+    def _tally(self) -> str:
         if self.trouble:
             return self.trouble
         if self.tests is None:

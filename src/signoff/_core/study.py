@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
-from signoff._core.contract import matches
 from signoff._core.files import is_runner, is_test, scripts_run
+from signoff._core.globs import matches
 from signoff._core.model import Frozen
 from signoff._core.referee import Basis, Keep
 from signoff._core.research_config import Direction

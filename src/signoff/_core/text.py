@@ -1,14 +1,10 @@
 """Rules for text that comes from users and agents."""
 
 import hashlib
-import json
 import re
-from typing import Any
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_OBJECT_START = re.compile(r'\{\s*["}]')
-_JSON_WINDOW = 1_000_000
 
 
 def plain(text: str) -> str:
@@ -42,17 +38,3 @@ def count(number: int, noun: str) -> str:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
-
-
-def last_json_object(text: str) -> dict[str, Any] | None:
-    """The last complete top-level JSON object in the text's final megabyte."""
-    text = text[-_JSON_WINDOW:]
-    decoder, found, position = json.JSONDecoder(strict=False), None, 0
-    while start := _OBJECT_START.search(text, position):
-        try:
-            found, position = decoder.raw_decode(text, start.start())
-        except json.JSONDecodeError as error:
-            position = max(error.pos, start.start() + 1)
-        except (RecursionError, ValueError):
-            return None
-    return found

@@ -11,7 +11,7 @@ from signoff._core.blend import without_tests
 from signoff._core.config import Config
 from signoff._core.contract import Contract
 from signoff._core.errors import SignoffError
-from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, words_of
+from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, paths_named, words_of
 from signoff._core.results import Result
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.stacks import detect_stack
@@ -103,7 +103,17 @@ class Site:
 
     def _dependency_key(self, commit: str) -> str:
         source = self.config.checks.setup or self._borrowed_state
-        return digest(f"{source} {self._manifests(commit)}")
+        return digest(f"{source} {self._manifests(commit)}{self._files_of_setup(commit)}")
+
+    def _files_of_setup(self, commit: str) -> str:
+        """Changes with any file that `setup` names, such as its script."""
+        entries, versions = self.store.entries(commit), []
+        for name in sorted(paths_named(self.config.checks.setup or "")):
+            if name in entries and not is_manifest(name):
+                versions.append(entries[name].blob)
+            elif name.startswith("/") and os.path.isfile(name):
+                versions.append(str(os.stat(name).st_mtime_ns))
+        return "".join(versions)
 
     @cached_property
     def _user_commit(self) -> str:
@@ -146,6 +156,10 @@ class Site:
         return self._run(
             workspace, command, env | {"UV_COMPILE_BYTECODE": "1"}, Access(workspace.writable, network=True)
         )
+
+    @property
+    def checks_are_offline(self) -> bool:
+        return self.sandbox.confines and not self.config.checks.network
 
     def check_environment(self, workspace: Workspace) -> dict[str, str]:
         granted = (for_network() if self.config.checks.network else {}) | self.granted

@@ -176,6 +176,10 @@ class Store:
             return ""
         return self.read(entry.blob).decode(errors="surrogateescape")
 
+    def prose(self, entry: Entry) -> str:
+        """A file's text for a prompt."""
+        return "" if entry.mode == SUBMODULE else self.read(entry.blob).decode("utf-8-sig", errors="replace")
+
     def write(self, text: str, mode: str = FILE) -> Entry:
         return Entry(mode, self._put(text.encode(errors="surrogateescape"), "blob"))
 

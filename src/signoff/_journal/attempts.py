@@ -1,13 +1,13 @@
 """Attempts, and what comes of them: findings, receipts and the checks that done tasks leave behind."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from signoff._core.contract import Criterion
 from signoff._core.receipt import Receipt, strength
 from signoff._core.records import FINISHED, Attempt, Finding, Task
-from signoff._core.text import digest
+from signoff._core.text import count, digest
 from signoff._journal.database import Database, record
 
 _EXCUSED = "own changes"
@@ -19,6 +19,8 @@ class Promise(NamedTuple):
     task: str
     criterion: Criterion
     tests: frozenset[str]
+    by_user: bool = False
+    """The user wrote the check, so only the user can free it."""
 
 
 class Shipment(NamedTuple):
@@ -126,26 +128,46 @@ class Attempts:
             self._db.log("done", f"done, {proof}: {commit[:10]}", receipt.task, commit=commit)
 
     def keep(self, promises: Sequence[Promise]) -> None:
-        for task, criterion, tests in promises:
+        for task, criterion, tests, by_user in promises:
             stored = criterion if criterion.hidden else criterion._with(files={})
             key = digest(json.dumps([stored.command, stored.hidden, stored.files]))
+            if not by_user and self._db.value("SELECT by_user FROM promises WHERE key = ?", key):
+                continue  # The same check stays the user's.
             self._db.run(
-                "INSERT OR REPLACE INTO promises VALUES (?, ?, ?, ?)",
+                "INSERT OR REPLACE INTO promises VALUES (?, ?, ?, ?, ?)",
                 key,
                 task,
                 stored.model_dump_json(),
                 json.dumps(sorted(tests)),
+                by_user,
             )
 
-    def promises(self) -> list[Promise]:
+    def promises(self, *, after: int = 0) -> list[Promise]:
         return [
             Promise(
                 row["task"],
                 Criterion.model_validate_json(row["criterion"]),
                 frozenset(json.loads(row["tests"])),
+                bool(row["by_user"]),
             )
-            for row in self._db.rows("SELECT * FROM promises ORDER BY rowid")
+            for row in self._db.rows("SELECT * FROM promises WHERE rowid > ? ORDER BY rowid", after)
         ]
+
+    def retire_promises(self, unmerged: Collection[str]) -> None:
+        """Forget the checks of tasks whose commit is not one of these.
+
+        A task that needed no commit goes when work that shipped after it does.
+        """
+        merged = """SELECT max(receipts.rowid) FROM receipts
+                    WHERE shipped AND "commit" NOT IN (SELECT value FROM json_each(?1))"""
+        sql = f"""DELETE FROM promises WHERE task IN (
+                      SELECT id FROM tasks WHERE "commit" NOT IN (SELECT value FROM json_each(?1))
+                      AND "commit" IS NOT NULL
+                      OR status = 'already_done' AND (SELECT max(id) FROM findings WHERE task = tasks.id)
+                         < (SELECT max(id) FROM findings
+                            WHERE attempt = (SELECT attempt FROM receipts WHERE rowid = ({merged}))))"""
+        if retired := self._db.run(sql, json.dumps(list(unmerged))):
+            self._db.log("note", f"retired {count(retired, 'check')} of tasks that you have merged")
 
     def last_promise(self) -> int:
         return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM promises"))

@@ -13,6 +13,7 @@ from signoff._journal.database import Database, record
 from signoff._journal.goals import last_read_message
 
 _OPEN = "status IN ('todo', 'in_progress', 'waiting', 'blocked', 'unverified')"
+_PART_OF = "a part of "
 _AS_JSON = ", ".join(
     f"'{name}', " + ("json(after)" if name == "after" else f'"{name}"') for name in Task.model_fields
 )
@@ -57,6 +58,10 @@ class Board:
         sql = f"SELECT json_object({_AS_JSON}) FROM tasks WHERE {where} ORDER BY position"
         return [Task.model_validate_json(text) for (text,) in self._db.rows(sql)]
 
+    def shipped_as(self, commits: Sequence[str]) -> list[Task]:
+        sql = 'SELECT * FROM tasks WHERE "commit" IN (SELECT value FROM json_each(?)) ORDER BY position'
+        return [_task(row) for row in self._db.rows(sql, json.dumps(commits))]
+
     def recently_closed(self, limit: int) -> list[Task]:
         sql = f"SELECT * FROM tasks WHERE NOT {_OPEN} ORDER BY position DESC LIMIT ?"
         return [_task(row) for row in reversed(self._db.rows(sql, limit))]
@@ -90,6 +95,7 @@ class Board:
         goal: int | None = None,
         phase: int = 1,
         lane: Lane = "auto",
+        part_of: str | None = None,
     ) -> Task:
         with self._db.transaction():
             id = id or self._free_id()
@@ -108,7 +114,7 @@ class Board:
                 lane=lane,
                 after_message=last_read_message(self._db),
             )
-            self._store(id, 1, contract, author=author, reason="")
+            self._store(id, 1, contract, author=author, reason=_PART_OF + part_of if part_of else "")
             self._db.log("task", f"added by the {author}: {contract.title}", id)
             return self.get(id)
 
@@ -156,6 +162,17 @@ class Board:
     def stated_by_user(self, id: str) -> Contract | None:
         """The last version of a task's contract that the user wrote or approved."""
         return next((v.contract for v in reversed(self.versions(id)) if v.author == "user"), None)
+
+    def users_terms(self, id: str) -> Contract | None:
+        """The same, or for a part of a split task, what the user stated of the whole."""
+        first = self.versions(id)[0].reason
+        whole = first.removeprefix(_PART_OF) if first.startswith(_PART_OF) else None
+        return self.stated_by_user(id) or (self.users_terms(whole) if whole else None)
+
+    def authors_of_commands(self, id: str) -> dict[str, str]:
+        """Who first wrote each command that the task's contract has had."""
+        newest_first = reversed(self.versions(id))
+        return {command: v.author for v in newest_first for _, command in commanded(v.contract)}
 
     def hidden_commands(self) -> list[str]:
         """Every hidden check that the user ever gave."""

@@ -66,11 +66,15 @@ class Goals:
             self._db.log("message", f"the {by} says: {line(text)}", task)
 
     def messages(self, goal: int | None, task: str | None) -> list[str]:
-        sql = """SELECT text FROM messages WHERE goal = ?1 OR task = ?2 OR goal IS NULL AND task IS NULL
+        """All that the user said of a goal or a task. What was said of the goal's other tasks names them."""
+        sql = """SELECT text, task FROM messages WHERE goal = ?1 OR task = ?2
+                 OR task IN (SELECT id FROM tasks WHERE goal = ?1)
+                 OR goal IS NULL AND task IS NULL
                  AND (NOT read OR id > coalesce((SELECT after_message FROM goals WHERE id = ?1),
                                                 (SELECT after_message FROM tasks WHERE id = ?2)))
                  ORDER BY id"""
-        return [row["text"] for row in self._db.rows(sql, goal, task)]
+        rows = self._db.rows(sql, goal, task)
+        return [text if about in (None, task) else f"(about task {about}) {text}" for text, about in rows]
 
     def told(self) -> list[str]:
         rows = self._db.rows("SELECT text FROM messages WHERE goal IS NULL AND task IS NULL ORDER BY id")

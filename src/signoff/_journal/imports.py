@@ -29,6 +29,9 @@ class Imports:
         rows = self._db.rows("SELECT key, seen FROM imports WHERE format = ? AND source = ?", format, source)
         return {row["key"]: Seen(**json.loads(row["seen"])) for row in rows}
 
+    def brought(self, task: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM imports WHERE json_extract(seen, '$.task') = ?", task))
+
     def record(self, format: str, source: str, key: str, seen: Seen) -> None:
         sql = "INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)"
         self._db.run(sql, format, source, key, json.dumps(seen._asdict()))

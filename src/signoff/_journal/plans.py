@@ -31,3 +31,10 @@ class Plans:
 
     def intent(self, plan: Plan) -> str:
         return str(self._db.value("SELECT intent FROM plans WHERE id = ?", plan.id))
+
+    def all_said(self, plan: Plan) -> str:
+        """The intent, and the messages that were sent for it: until it is a goal, all that are unread."""
+        sql = """SELECT text FROM messages WHERE goal IS NULL AND task IS NULL
+                 AND (NOT read OR id > (SELECT after_message FROM goals WHERE id = ?)) ORDER BY id"""
+        added = [f"The user added: {row['text']}" for row in self._db.rows(sql, plan.goal)]
+        return "\n\n".join([self.intent(plan), *added])

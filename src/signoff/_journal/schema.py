@@ -144,4 +144,15 @@ CREATE TABLE cycles (number INTEGER PRIMARY KEY, cycle TEXT NOT NULL);
 CREATE TABLE flaws (id TEXT PRIMARY KEY, cycle INTEGER NOT NULL REFERENCES cycles, flaw TEXT NOT NULL);
 """
 
-MIGRATIONS = (_FIRST,)
+_SECOND = """
+DROP TABLE results;
+
+ALTER TABLE promises ADD COLUMN by_user INTEGER NOT NULL DEFAULT 0;
+UPDATE promises SET by_user = 'user' IS (
+    SELECT author FROM contracts, json_each(contract, '$.criteria') WHERE contracts.task = promises.task
+    AND json_extract(value, '$.command') = json_extract(promises.criterion, '$.command')
+    ORDER BY version LIMIT 1
+);
+"""
+
+MIGRATIONS = (_FIRST, _SECOND)

@@ -32,9 +32,10 @@ def at_odds_with_today(shop: Workshop, plan: Plan, earlier: Plan | None = None) 
         if card.contract.keep_green or passed.get(card.id) == card.contract:
             continue
         shop.pulse.stage(f"are the checks of {card.id} red?")
-        found = list(map(for_agents, red.gate(shop.case(card.contract, base, base))))
+        case = shop.case(card.contract, base, base)
+        found = list(map(for_agents, red.gate(case)))
         yield from (f"{card.id}, {f.criterion}: {f.summary}" for f in found if f.outcome == "error")
-        if found and all(finding.outcome == "fail" for finding in found):
+        if found and all(finding.outcome == "fail" for finding in found) and not red.can_gain_tests(case):
             commands = some([f"`{line(f.command, 60)}`" if f.command else "a hidden check" for f in found], 2)
             yield f"{card.id} has no check that is red today: {commands} passes before any work"
     for path in plan.docs:

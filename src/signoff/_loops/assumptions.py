@@ -8,12 +8,13 @@ from signoff._core.records import Finding
 from signoff._core.text import clip
 from signoff._host.repo import Repo
 from signoff._host.store import FILE, Entry
+from signoff._roles.prompts import MAX_SURVEY
 from signoff._roles.replies import Audit
 from signoff._roles.team import NoUsableReply
 from signoff._step.workshop import Workshop
 
 _IN_THE_COPY = "signoff-attached"
-_MAX_SURVEY, _MAX_EVIDENCE = 4000, 1500
+_MAX_EVIDENCE = 1500
 _VERDICTS = {"pass": "confirmed", "fail": "refuted"}
 
 
@@ -50,7 +51,7 @@ def check_assumptions(shop: Workshop, plan: Plan, intent: str) -> Plan:
             notes, findings = "", []
         judged = {(finding.criterion or "").upper(): finding for finding in findings}
         checked += [_judged(assumption, judged.get(assumption.id)) for assumption in batch]
-        survey = survey or clip(notes, _MAX_SURVEY)
+        survey = survey or clip(notes, MAX_SURVEY)
     for assumption in checked:
         shop.journal.log("plan", f"{assumption.id} is {assumption.verdict}: {assumption.text}")
     return plan._with(assumptions=tuple(checked), survey=survey)

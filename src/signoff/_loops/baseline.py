@@ -34,7 +34,8 @@ def require_baseline(shop: Workshop) -> None:
         raise Halt("error", f"`{settings.setup}` (checks.setup) fails: {failure.summary}\n{_tail(failure)}")
     if not settings.suite:
         return
-    result = shop.bench.rerun(base, settings.suite)
+    result = shop.bench.run(base, settings.suite)
+    shop.bench.keep_if_green(base, settings.suite, result)
     shop.journal.log("baseline", f"baseline, `{settings.suite}`: {result.summary}")
     has_tests = any(map(is_code, paths.where(is_test)))
     if result.passed or result.passing or not has_tests or settings.failing_suite:

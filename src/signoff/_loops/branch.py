@@ -1,11 +1,12 @@
 """At the start of a run, the work branch meets whatever the user has committed since."""
 
-import glob
+from collections.abc import Sequence
 
 from signoff._checks import chosen, prove
 from signoff._core.contract import Contract
 from signoff._core.errors import Halt
 from signoff._core.files import is_runner, is_test
+from signoff._core.globs import literal
 from signoff._core.receipt import Receipt
 from signoff._core.text import some
 from signoff._host.store import Store
@@ -63,6 +64,24 @@ def reconcile_done_tasks(shop: Workshop) -> None:
         )
 
 
+def retire_merged_checks(shop: Workshop, *, unless: Sequence[str] = ()) -> list[str]:
+    """What the user has merged is theirs, and guarded by their suite like the rest of their code.
+
+    Returns the user's commits that it looked at. Nothing is done if they are those in `unless`.
+    """
+    journal = shop.journal
+    if not journal.attempts.last_promise():
+        return []
+    places = (journal.recall(START), journal.recall(MERGED))
+    heads = list(filter(None, (*places, shop.repo.git.resolve(journal.recall(UPSTREAM) or "HEAD"))))
+    if heads != unless:
+        with journal.transaction():  # No task may become done between the two.
+            excluded = (f"^{head}" for head in heads)
+            unmerged = shop.repo.git("rev-list", "--ignore-missing", shop.store.tip(), *excluded)
+            journal.attempts.retire_promises(unmerged.split())
+    return heads
+
+
 def has_unmerged_work(shop: Workshop) -> bool:
     tip, head = shop.repo.tip(), shop.repo.head()
     return bool(tip and head and not _is_taken_in(shop, tip, head) and not shop.repo.branch_checked_out_at())
@@ -97,6 +116,7 @@ def _is_taken_in(shop: Workshop, tip: str, head: str) -> bool:
 def _bring_in(shop: Workshop, head: str, tip: str) -> None:
     """Merge, and not rebase, so that every receipt on the branch stays true."""
     shop.pulse.stage("bringing in your new commits")
+    retire_merged_checks(shop)
     store, way_out = (
         shop.store,
         "Take the work with `signoff merge`, mend that in your checkout, and run again",
@@ -108,7 +128,7 @@ def _bring_in(shop: Workshop, head: str, tip: str) -> None:
         )
     merged = store.commit(tree, [tip, head])
     case = shop.case(users_contract(store, tip, merged), tip, merged)
-    case.merged = head
+    case.merged, case.stated = head, case.contract
     if not prove(case, chosen("suite", "earlier")):
         raise Halt(
             "error",
@@ -132,4 +152,4 @@ def _bring_in(shop: Workshop, head: str, tip: str) -> None:
 def users_contract(store: Store, tip: str, merged: str) -> Contract:
     """The terms for the user's own commits, which may change any test."""
     edited = [edit.path for edit in store.edits(tip, merged) if is_test(edit.path) or is_runner(edit.path)]
-    return Contract(title="The user's commits", may_change=tuple(f"/{glob.escape(path)}" for path in edited))
+    return Contract(title="The user's commits", may_change=tuple(map(literal, edited)))

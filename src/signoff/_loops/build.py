@@ -24,9 +24,15 @@ from signoff._core.schedule import (
 )
 from signoff._journal import Journal
 from signoff._loops.baseline import require_baseline
-from signoff._loops.branch import bring_up_to_date, has_unmerged_work, reconcile_done_tasks
+from signoff._loops.branch import (
+    bring_up_to_date,
+    has_unmerged_work,
+    reconcile_done_tasks,
+    retire_merged_checks,
+)
 from signoff._loops.goals import audit_goal, survey
 from signoff._loops.manage import manage
+from signoff._loops.prerequisites import wake_blocked_tasks
 from signoff._loops.reports import Timebox
 from signoff._loops.supervise import supervise
 from signoff._step.confirm import confirm
@@ -70,6 +76,8 @@ def build(shop: Workshop, choose: Callable[[Snapshot], Action] = next_action) ->
     with Crew(shop.pulse, shop.jobs) as crew:
         _Dispatcher(shop, crew).work_off(choose)
     reconcile_done_tasks(shop)
+    if choose is next_action:
+        wake_blocked_tasks(shop)
     return last if isinstance(last := choose(snapshot(journal)), Finish) else build(shop, choose)
 
 
@@ -80,6 +88,7 @@ class _Dispatcher:
         self._at_hand: frozenset[str] = frozenset()
         """What `stop --after-task` lets finish."""
         self._prepared = False
+        self._merged: list[str] = []
         self._scope = lru_cache(maxsize=_REMEMBERED_SCOPES)(
             lambda task: shop.journal.board.contract(task).scope
         )
@@ -123,6 +132,7 @@ class _Dispatcher:
             self._prepared = True
             if crew.seats > 1:
                 shop.pulse.stage("choosing what is next")
+        self._merged = retire_merged_checks(shop, unless=self._merged)
         if isinstance(action, Manage | Supervise):
             self._decider = name
         elif name == self._decider:

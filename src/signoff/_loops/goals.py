@@ -7,14 +7,12 @@ from signoff._core.records import Finding, Goal
 from signoff._core.schedule import AuditGoal
 from signoff._core.text import clip, line
 from signoff._loops.decisions import board_text
-from signoff._roles.prompts import MAX_DIFF
+from signoff._roles.prompts import MAX_DIFF, MAX_SURVEY
 from signoff._roles.replies import Audit, Survey
 from signoff._roles.team import BadReply, NoUsableReply
 from signoff._step.setback import cause
 from signoff._step.ship import START
 from signoff._step.workshop import Workshop
-
-_MAX_SURVEY = 4000
 
 
 def survey(shop: Workshop, goal: Goal) -> None:
@@ -31,7 +29,7 @@ def survey(shop: Workshop, goal: Goal) -> None:
         )
     except NoUsableReply as error:
         raise Halt("error", f"the repository could not be surveyed: {error}") from error
-    shop.journal.goals.update(goal.id, status="surveyed", survey=clip(notes, _MAX_SURVEY))
+    shop.journal.goals.update(goal.id, status="surveyed", survey=clip(notes, MAX_SURVEY))
 
 
 def audit_goal(shop: Workshop, due: AuditGoal) -> None:
@@ -47,14 +45,16 @@ def audit_goal(shop: Workshop, due: AuditGoal) -> None:
         if due.final and any(item.verdict == "later" for item in audit.requirements):
             raise BadReply('no task is left, so nothing can be "later"')
         lost = [item.text for item in audit.requirements if item.verdict == "fail"]
-        return findings_of("audit", audit, agent, shop.bench, tip), lost
+        return findings_of("audit", audit, agent, shop.bench.for_one_proof(), tip), lost
 
+    start = journal.recall(START) or shop.store.void
     variables = {
+        "house_rules": shop.team.house_rules(start, (edit.path for edit in shop.store.edits(start, tip))),
         "intent": shop.team.intent(goal.id),
         "final": due.final,
         "phase": due.phase,
         "board": board_text(journal),
-        "diff": clip(shop.store.diff(journal.recall(START) or shop.store.void, tip), MAX_DIFF),
+        "diff": clip(shop.store.diff(start, tip), MAX_DIFF),
     }
     key = f"goal:{goal.id}:{goal.audits}:{tip}"
     try:

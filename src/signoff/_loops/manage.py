@@ -1,12 +1,16 @@
 """The manager's turn. It comes only when there is something to decide."""
 
+import json
 from typing import Any
 
+from signoff._core.contract import Contract
 from signoff._core.errors import Halt, TaskChanged, UsageError
-from signoff._core.records import Goal
+from signoff._core.permissions import granted
+from signoff._core.records import Finding, Goal, Task, lacks_only_permissions, needs_of
 from signoff._core.schedule import Manage
-from signoff._loops.decisions import Desk, board_text
-from signoff._roles.replies import Ask, Decisions
+from signoff._loops.amendments import Proposal
+from signoff._loops.decisions import Desk, board_text, finished_checks, open_contracts
+from signoff._roles.actions import Ask, Decisions
 from signoff._roles.team import NoUsableReply
 from signoff._step.workshop import Workshop
 
@@ -23,14 +27,13 @@ def manage(shop: Workshop, due: Manage) -> None:
         desk = Desk(journal, "manager", goal.id if goal else None, phase)
     key = f"manager:{task.id if task else ''}:{due.goal.id if due.goal else ''}:{unread}"
 
-    def accept(decisions: Decisions, _: str) -> Decisions:
+    def accept(decisions: Decisions, _: str) -> tuple[Decisions, list[Proposal]]:
         if goal and journal.goals.get(goal.id).status == "dropped":
             raise TaskChanged
-        desk.rehearse(decisions.actions)
-        return decisions
+        return decisions, desk.rehearse(decisions)
 
     try:
-        decisions = shop.team.ask(
+        decisions, proposals = shop.team.ask(
             "manager",
             "manager",
             key,
@@ -42,14 +45,15 @@ def manage(shop: Workshop, due: Manage) -> None:
     except NoUsableReply as error:
         if task is None:
             raise Halt("error", str(error)) from error
-        decisions = Decisions(actions=[])
+        decisions, proposals = Decisions(actions=[]), []
+    objections = desk.objections(shop, proposals)
     with journal.transaction():
         shop.team.close(key)
         if task and shop.is_current(task):
             journal.board.move(task.id, "todo", task.reason)
         try:
             with journal.transaction():
-                desk.apply(decisions.actions)
+                desk.apply(decisions, objections)
         except UsageError as error:
             journal.log("note", f"the board changed under the manager's decision: {error}")
             return
@@ -80,27 +84,23 @@ def _variables(shop: Workshop, due: Manage, goal: Goal | None) -> dict[str, Any]
     intent = shop.team.intent(goal.id if goal else None, task.id if task else None)
     variables: dict[str, Any] = {
         "intent": intent,
-        "survey": goal.survey if goal and not task else "",
+        "survey": goal.survey if goal else "",
         "suite": shop.settings(shop.store.tip()).suite,
         "board": board_text(journal),
         "lessons": journal.lessons.relevant(intent, None),
+        "open_contracts": "" if task else open_contracts(journal),
+        "finished_checks": finished_checks(journal),
         "contract": None,
         "findings": [],
-        "occasion": "The user has added to what they asked for. Change the board if that needs it.",
+        "occasion": "The user has added to what they asked for. Amend, add or drop tasks if that needs it.",
     }
     if task:
         failed = [
             finding for finding in journal.attempts.latest_of_task(task.id) if finding.outcome != "pass"
         ]
-        gate = any(finding.check == "red gate" for finding in failed)
-        occasion = (
-            f"{task.id} was not dispatched: its checks cannot prove it. Add one that fails today."
-            if gate
-            else f"An attempt at {task.id} failed. It is tried again, unless you decide otherwise."
-        )
         variables |= shop.team.about(task, journal.board.contract(task)) | {
             "findings": failed,
-            "occasion": occasion,
+            "occasion": _occasion(task, failed, journal.board.contract(task)),
         }
     elif due.goal and due.goal.status == "failed":
         findings = journal.attempts.latest_of_goal(due.goal.id)
@@ -111,3 +111,27 @@ def _variables(shop: Workshop, due: Manage, goal: Goal | None) -> dict[str, Any]
     elif due.goal:
         variables["occasion"] = "This goal is new. Write the tasks that deliver all of it, and nothing else."
     return variables
+
+
+def _occasion(task: Task, failed: list[Finding], contract: Contract) -> str:
+    if any(finding.check == "red gate" for finding in failed):
+        return f"{task.id} was not dispatched: its checks cannot prove it. Add one that fails today."
+    if not (needs := needs_of(failed)):
+        return f"An attempt at {task.id} failed. It is tried again, unless you decide otherwise."
+    wanted = granted(contract, needs)
+    fields = {
+        name: getattr(wanted, name) for name in ("may_change", "scope", "keep_green") if getattr(needs, name)
+    }
+    action = json.dumps({"action": "amend", "task": task.id, "reason": "...", **fields}, ensure_ascii=False)
+    if lacks_only_permissions(failed):
+        state = "passed every other check. Its patch is kept, and is judged again if you grant what it lacks"
+    else:
+        state = (
+            "failed, and also lacks permissions. If you grant those, the next attempt goes on from its patch"
+        )
+    return (
+        f"An attempt at {task.id} {state}:\n{action}\n"
+        "Grant it if the changes below follow from what the user asked for. If they do not, carry on, "
+        "and the executor tries again."
+        + (" Your grant goes to the user, since it frees something of theirs." if needs.from_user else "")
+    )

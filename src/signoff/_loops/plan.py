@@ -26,8 +26,9 @@ from signoff._loops.adopt import adopt, at_odds_with_today, refuse
 from signoff._loops.assumptions import check_assumptions
 from signoff._loops.baseline import require_baseline
 from signoff._loops.branch import bring_up_to_date
+from signoff._roles.actions import Reminder, Terms, unknown_fields
 from signoff._roles.planning import Blueprint, Critique, Interview, PlannedTask, Reading, Wish
-from signoff._roles.replies import Answer, Terms
+from signoff._roles.replies import Answer
 from signoff._roles.team import NoUsableReply
 from signoff._step.workshop import Workshop
 
@@ -64,7 +65,7 @@ def _ask(
     commit: str | None = None,
 ) -> Plan:
     variables = {
-        "intent": shop.journal.plans.intent(plan),
+        "intent": shop.journal.plans.all_said(plan),
         "plan": plan,
         "attached": plan.attached,
         "so_far": plan_markdown(plan).partition("-->")[2].strip(),
@@ -85,7 +86,7 @@ def _with_wishes(shop: Workshop, plan: Plan, wishes: list[Wish]) -> Plan:
     numbered = enumerate(wishes, len(plan.requirements) + 1)
     added = (Requirement(id=f"R{number}", **wish.model_dump()) for number, wish in numbered)
     plan = plan._with(requirements=(*plan.requirements, *added))
-    refuse(list(misquotes(plan, shop.journal.plans.intent(plan))))
+    refuse(list(misquotes(plan, shop.journal.plans.all_said(plan))))
     return plan
 
 
@@ -104,7 +105,7 @@ def _read(shop: Workshop, plan: Plan) -> Plan:
 
 
 def _check(shop: Workshop, plan: Plan) -> Plan:
-    return check_assumptions(shop, plan, shop.journal.plans.intent(plan))._with(stage="asking")
+    return check_assumptions(shop, plan, shop.journal.plans.all_said(plan))._with(stage="asking")
 
 
 def _interview(shop: Workshop, plan: Plan) -> Plan:
@@ -137,9 +138,13 @@ def _card(task: PlannedTask) -> Card:
 
 
 def _draft(shop: Workshop, plan: Plan) -> Plan:
+    reminder, heard = Reminder(), shop.journal.goals.last_unread() or 0
+
     def accept(blueprint: Blueprint) -> Plan:
+        reminder.tell_once(unknown := list(unknown_fields(blueprint)))
         drafted = plan._with(
             stage="attacking",
+            notes=(*plan.notes, *(f"left out of the planner's draft: {problem}" for problem in unknown[:10])),
             phases=dict(enumerate(blueprint.phases, 1)),
             docs={doc.path: doc.text for doc in blueprint.docs},
             tasks=tuple(map(_card, blueprint.tasks)),
@@ -149,7 +154,9 @@ def _draft(shop: Workshop, plan: Plan) -> Plan:
         refuse(list(at_odds_with_today(shop, drafted)))
         return drafted
 
-    return _ask(shop, plan, "plan_drafting", Blueprint, accept, commit=shop.store.tip())
+    drafted = _ask(shop, plan, "plan_drafting", Blueprint, accept, commit=shop.store.tip())
+    shop.journal.remember(f"heard by plan {plan.id}", str(heard))
+    return drafted
 
 
 def _attack(shop: Workshop, plan: Plan) -> Plan:
@@ -164,7 +171,20 @@ def _attack(shop: Workshop, plan: Plan) -> Plan:
 
 
 def _mend(shop: Workshop, plan: Plan) -> Plan:
-    return adopt(shop, _draft(shop, plan) if any(holes(plan)) else plan)
+    """Draft again until the critic's gaps are closed, and the planner has heard every message."""
+    journal = shop.journal
+
+    def heard() -> int:
+        return int(journal.recall(f"heard by plan {plan.id}") or 0)
+
+    while any(holes(plan)) or (journal.goals.last_unread() or 0) > heard():
+        plan = _draft(shop, plan)
+    with journal.transaction():
+        is_alone = not (journal.goals.open() or journal.board.open())
+        plan = adopt(shop, plan)
+        if is_alone:  # Or else the manager has to hear the messages for the sake of the other work.
+            journal.goals.mark_read(heard())
+        return plan
 
 
 _STAGES: dict[str, Callable[[Workshop, Plan], Plan]] = {

@@ -123,8 +123,8 @@ def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str, ti
         raise ValueError(cause(case.findings))
     checked = {criterion.id for criterion in case.contract.criteria}
     proved = {c.id for c in receipt.criteria if c.proof == "proved"} & checked
-    needs_knockout = [] if case.change.product_edits else ["knock-out"]
-    if proved and not prove(case, chosen("red", "flaky", "control", *needs_knockout)):
+    guards = chosen("red", "flaky", "control")
+    if proved and not (prove(case, guards) and (case.transitions or prove(case, chosen("knock-out")))):
         raise ValueError(cause(case.findings))
     if not_red := proved - {t.criterion.id for t in case.transitions if t.criterion}:
         raise ValueError(f"{', '.join(sorted(not_red))} is marked proved, but is not red at the parent")

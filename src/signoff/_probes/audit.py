@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from signoff._core.errors import UsageError
+from signoff._core.json_reply import last_json_object
 from signoff._core.model import Frozen
-from signoff._core.text import last_json_object, line
+from signoff._core.text import line
 from signoff._probes import reading
 from signoff._probes.items import Assertion, assertions_of, items_of
 from signoff._probes.judge import Consult, quoted
@@ -190,7 +191,7 @@ def _ask_judge(
         items=json.dumps(numbered, ensure_ascii=False, indent=0),
         replies=json.dumps(replies, ensure_ascii=False, indent=0),
     )
-    findings = (last_json_object(consult(prompt, _SCHEMA)) or {}).get("findings")
+    findings = (last_json_object(consult(prompt, _SCHEMA), ["findings"]) or {}).get("findings")
     usable = isinstance(findings, list)
     for finding in findings if isinstance(findings, list) else ():
         match finding:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from signoff._core.errors import SignoffError
-from signoff._core.text import last_json_object
+from signoff._core.json_reply import last_json_object
 from signoff._probes import reading
 from signoff._probes.probes import PROBES
 from signoff._probes.records import ProbeName
@@ -74,7 +74,7 @@ class Judge:
             "required": [*fields],
             "additionalProperties": False,
         }
-        said = last_json_object(self._consult(prompt, schema)) or {}
+        said = last_json_object(self._consult(prompt, schema), fields) or {}
         outcome = str(said.get("outcome")).strip().lower()
         return (
             (outcome, said["quote"]) if outcome in probe.choices and quoted(said.get("quote"), text) else None

@@ -6,8 +6,9 @@ from pydantic import BeforeValidator, Field
 
 from signoff._core.cards import Phase
 from signoff._core.contract import Command, Lane, Sentence, TaskId, Title, TreePath
+from signoff._roles.actions import Instruction, Terms
 from signoff._roles.prompts import MAX_DOCS
-from signoff._roles.replies import Answer, Terms
+from signoff._roles.replies import Answer
 
 Id = Annotated[str, BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)]
 
@@ -47,7 +48,7 @@ class Interview(Answer):
     questions: list[Query] = Field(max_length=80)
 
 
-class Covering(Answer):
+class Covering(Instruction):
     text: Sentence
     covers: list[Id] = Field(default_factory=list)
 

@@ -10,16 +10,22 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
-from signoff._core.records import Finding
+from signoff._core.permissions import Expectation, in_words
+from signoff._core.records import Finding, for_agents
 from signoff._core.text import clip, line
 
 OVERRIDES = ".signoff/prompts"
-HOUSE_RULES = "SIGNOFF.md"
 
 MAX_INTENT = 200_000
 MAX_DIFF = 60_000
 MAX_DOCS = 40_000
-_MAX_FINDINGS = 4_000
+MAX_SURVEY = 12_000
+_MAX_FINDINGS = 7_000
+_MAX_EXPECTATIONS = 12_000
+_KEEP_GREEN = (
+    "a refactor, or a change that no test can show, so no check has to fail first; "
+    "behaviour that this contract does not name must stay as it is"
+)
 
 
 def quoted(text: str, label: str = "text") -> str:
@@ -48,7 +54,7 @@ def contract_text(contract: Contract) -> str:
         "Non-goals": contract.non_goals,
         "Scope (apart from tests, only these paths may change)": contract.scope,
         "Existing tests and runner files that may change": contract.may_change,
-        "Kind": "a refactor; behaviour must stay as it is" if contract.keep_green else "",
+        "Kind": _KEEP_GREEN if contract.keep_green else "",
     }
     return "\n".join(
         f"{name}: {value}" if isinstance(value, str) else "\n- ".join([f"{name}:", *value])
@@ -62,10 +68,8 @@ def findings_text(findings: Sequence[Finding], own: bool = False) -> str:
     failed = [finding for finding in findings if finding.outcome != "pass"]
     blocks = []
     for finding in (*failed, *(finding for finding in findings if finding.outcome == "pass")):
-        name = " ".join(filter(None, (finding.check, finding.criterion)))
-        summary = "its details are not shown to any agent" if finding.hidden else finding.summary
         number = f"[finding {finding.id}] " if finding.id else ""
-        blocks.append(f"- {number}{name}: {finding.outcome}: {summary}")
+        blocks.append(f"- {number}{_sentence(for_agents(finding))}")
         if (
             finding.outcome == "pass"
             or finding.hidden
@@ -75,13 +79,43 @@ def findings_text(findings: Sequence[Finding], own: bool = False) -> str:
         if finding.command:
             blocks.append(f"  command: {line(finding.command, 300)}")
         if finding.output.strip():
-            blocks.append(quoted(clip(finding.output, 2400 // len(failed))))
+            blocks.append(quoted(clip(finding.output, 3600 // len(failed))))
     return clip("\n".join(blocks), _MAX_FINDINGS)
 
 
+def _sentence(finding: Finding) -> str:
+    text = finding.summary.rstrip(".")
+    if finding.criterion and finding.criterion not in text:
+        text += f" ({finding.criterion})"
+    if finding.hidden and finding.needs:
+        text += f". If that is meant, the contract needs {in_words(finding.needs)}"
+    if finding.outcome != "pass":
+        return f"{'Refused' if finding.outcome == 'fail' else 'No verdict'}: {text}."
+    return f"{re.sub(r'^[a-z]+ ', lambda word: word[0].capitalize(), text)}."
+
+
+def expectations_of(findings: Sequence[Finding]) -> list[Expectation]:
+    return list(dict.fromkeys(e for finding in findings for e in for_agents(finding).expectations))
+
+
+def expectations_text(expectations: Sequence[Expectation]) -> str:
+    """Each old expectation, with the new one right under it."""
+    rows = []
+    for expectation in expectations:
+        rows.append(expectation.where)
+        if expectation.old or expectation.new:
+            rows += [f"  old | {row}" for row in expectation.old.splitlines() or ["(nothing)"]]
+            rows += [f"  new | {row}" for row in expectation.new.splitlines() or ["(removed)"]]
+    return "\n".join(rows)
+
+
+def _changed_expectations(findings: Sequence[Finding]) -> str:
+    text = expectations_text(expectations_of(findings))
+    return text and quoted(clip(text, _MAX_EXPECTATIONS))
+
+
 class Prompts:
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, *, offline: bool) -> None:
         loader = jinja2.FileSystemLoader(
             [root / OVERRIDES, Path(__file__).with_name("templates")], "utf-8-sig"
         )
@@ -89,16 +123,18 @@ class Prompts:
             loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
         self._jinja.filters.update(
-            quoted=quoted, clip=clip, line=line, contract=contract_text, findings=findings_text
+            quoted=quoted,
+            clip=clip,
+            line=line,
+            contract=contract_text,
+            findings=findings_text,
+            expectations=_changed_expectations,
         )
+        self._jinja.globals["offline"] = offline
 
     def render(self, template: str, **variables: Any) -> str:
-        rules = self._root / HOUSE_RULES
-        house_rules = rules.read_text(encoding="utf-8-sig", errors="replace") if rules.is_file() else ""
         try:
-            text = self._jinja.get_template(f"{template}.md").render(
-                house_rules=clip(house_rules.strip(), MAX_DOCS), **variables
-            )
+            text = self._jinja.get_template(f"{template}.md").render(**variables)
         except (jinja2.TemplateError, UnicodeError, TypeError) as error:
             raise UsageError(
                 f"the prompt template {OVERRIDES}/{template}.md does not work: {error}"

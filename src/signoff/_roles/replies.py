@@ -3,23 +3,18 @@
 import re
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from signoff._core.contract import (
-    MAX_APPS,
     Command,
-    Contract,
-    Criterion,
-    Glob,
-    Lane,
     Sentence,
-    TaskId,
-    Title,
     TreePath,
 )
-from signoff._core.text import last_json_object, line
+from signoff._core.json_reply import find_reply
+from signoff._core.text import line
 
 MAX_CLAIMED_COMMANDS = 5
+_MAX_CLAIM = 1_000_000
 
 _CLAIMED = re.compile(
     r"^[ \t>*-]*(?:`\$ ([^`\n]+)`|\$ (.+?)(?:(?<![&|;]) +(?:\([^()\n]*\)|(?:->|→|—) .*))?$)", re.M
@@ -63,8 +58,9 @@ class Claim(NamedTuple):
 
     @classmethod
     def read(cls, text: str) -> "Claim":
-        starts = [found.start() for found in re.finditer(r"^\{", text, re.M)]
-        fields = (last_json_object(text[starts[-1] :]) if starts else None) or {}
+        reply = find_reply(text[-_MAX_CLAIM:], ("blocked", "question"))
+        starts_a_line = reply and f"\n{text[-_MAX_CLAIM:]}"[reply.start] == "\n"
+        fields = reply.fields if reply and starts_a_line else {}
         said = {key: line(value, 1000) for key, value in fields.items() if isinstance(value, str)}
         found = (quoted or bare.strip() for quoted, bare in _CLAIMED.findall(text))
         commands = [command for command in dict.fromkeys(found) if not _NOT_REPEATABLE.search(command)]
@@ -90,8 +86,25 @@ class Judgement(Answer):
 
 class Requirement(Answer):
     text: Sentence
+    task: str | None = None
     verdict: Annotated[Literal["pass", "fail", "unsure", "later"], _lowered]
     evidence: list[Evidence] = Field(default_factory=list, max_length=20)
+
+
+class AuditorTest(Answer):
+    criterion: Annotated[str | None, _lowered] = None
+    path: TreePath
+    content: Annotated[str, Field(min_length=1, max_length=100_000)]
+    command: Command
+
+
+def _test_files(value: Any) -> Any:
+    """Under `tests`, some auditors say in words which tests they ran."""
+    return (
+        [item for item in value if isinstance(item, dict) and "content" in item]
+        if isinstance(value, list)
+        else []
+    )
 
 
 class Audit(Answer):
@@ -100,6 +113,19 @@ class Audit(Answer):
     criteria: list[Judgement] = Field(default_factory=list, max_length=100)
     requirements: list[Requirement] = Field(default_factory=list, max_length=100)
     process: Verdict | None = None
+    tests: Annotated[list[AuditorTest], BeforeValidator(_test_files)] = Field(
+        default_factory=list, max_length=5
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_one_entry(cls, data: Any) -> Any:
+        """An entry of `criteria` or `requirements` has a `verdict` too, and could pass for an audit."""
+        if isinstance(data, dict) and not data.keys() & {"criteria", "requirements"}:
+            judges_a_criterion = re.fullmatch(r"(?i)[ca]\d+", str(data.get("id")))
+            if judges_a_criterion or ("text" in data and data.keys() <= Requirement.model_fields.keys()):
+                raise ValueError("this is one entry of an audit; send the whole audit")
+        return data
 
 
 class Survey(Answer):
@@ -117,107 +143,3 @@ class AcceptanceTest(Answer):
 class Exam(Answer):
     tests: list[AcceptanceTest] = Field(max_length=20)
     notes: str = ""
-
-
-class CriterionDraft(Answer):
-    text: Sentence
-    command: Command | None = None
-
-
-Criteria = list[
-    Annotated[CriterionDraft, BeforeValidator(lambda v: {"text": v} if isinstance(v, str) else v)]
-]
-
-
-def criteria_from(drafts: Criteria) -> tuple[Criterion, ...]:
-    return tuple(Criterion(text=draft.text, command=draft.command) for draft in drafts)
-
-
-class Terms(Answer):
-    problem: str = ""
-    steps: list[Sentence] = Field(default_factory=list)
-    interface: str = ""
-    criteria: Criteria = Field(default_factory=list, max_length=20)
-    process: list[Sentence] = Field(default_factory=list)
-    non_goals: list[Sentence] = Field(default_factory=list)
-    scope: list[Glob] = Field(default_factory=list)
-    may_change: list[Glob] = Field(default_factory=list)
-    docs: list[TreePath] = Field(default_factory=list)
-    keep_green: bool = False
-    desktop: list[Command] = Field(default_factory=list, max_length=MAX_APPS)
-    desktop_only: bool = False
-
-    def applied_to(self, contract: Contract) -> Contract:
-        """The contract with the fields that the reply gave."""
-        given = self.model_dump(include=set(Terms.model_fields), exclude_unset=True)
-        return Contract.model_validate(contract.model_dump() | given)
-
-
-class Draft(Terms):
-    title: Title
-    id: TaskId | None = None
-    after: list[TaskId] = Field(default_factory=list)
-    phase: Annotated[PositiveInt, Field(le=1000)] | None = None
-    lane: Lane = "auto"
-
-
-class Add(Draft):
-    action: Literal["add"]
-
-
-class Split(Answer):
-    action: Literal["split"]
-    task: str
-    into: list[Draft] = Field(min_length=1, max_length=20)
-
-
-class Rebrief(Answer):
-    action: Literal["rebrief"]
-    task: str
-    brief: Annotated[str, Field(min_length=1, max_length=2000)]
-
-
-class Strengthen(Answer):
-    action: Literal["strengthen"]
-    task: str
-    criteria: Criteria = Field(min_length=1, max_length=20)
-
-
-class Drop(Answer):
-    action: Literal["drop"]
-    task: str
-    reason: Sentence
-
-
-class Ask(Answer):
-    action: Literal["ask"]
-    question: Sentence
-    task: str | None = None
-
-
-class Teach(Answer):
-    action: Literal["lesson"]
-    text: Sentence
-    finding: Annotated[PositiveInt, Field(lt=2**63)]
-
-
-class Amend(Terms):
-    action: Literal["amend"]
-    task: str
-    reason: Sentence
-
-
-Action = Add | Split | Rebrief | Strengthen | Drop | Ask | Teach | Amend
-
-
-class Decisions(Answer):
-    actions: list[
-        Annotated[Add | Split | Rebrief | Strengthen | Drop | Ask | Teach, Field(discriminator="action")]
-    ] = Field(max_length=1000)
-
-
-class Rulings(Answer):
-    actions: list[Annotated[Amend | Split | Rebrief | Ask | Teach, Field(discriminator="action")]] = Field(
-        max_length=20
-    )
-    diagnosis: str = ""

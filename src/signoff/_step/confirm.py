@@ -3,7 +3,7 @@
 from signoff._checks import chosen, prove
 from signoff._checks.audit import audit_by
 from signoff._checks.case import Case
-from signoff._core.contract import commanded
+from signoff._checks.criteria import after_the_audit
 from signoff._core.errors import TaskChanged
 from signoff._core.records import Task
 from signoff._step.setback import cause
@@ -14,7 +14,8 @@ from signoff._step.workshop import Workshop
 def holds_already(shop: Workshop, task: Task, case: Case) -> bool:
     case.base = case.candidate = _audited_commit(shop, task, case.base)
     audit = audit_by("auditor", shop.team, task, key=f"{task.id}:{task.version}:{case.base}", claim="")
-    if not prove(case, chosen("criteria", "absence") | {"audit": audit}):
+    checks = chosen("criteria", "absence", "hidden") | {"audit": audit, "again": after_the_audit}
+    if not prove(case, checks):
         return False
     while (tip := shop.store.tip()) != case.base:  # Other jobs have shipped meanwhile.
         if not prove(shop.case(case.contract, tip, tip), chosen("criteria", "absence", "hidden")):
@@ -37,7 +38,7 @@ def finish_without_work(shop: Workshop, task: Task, case: Case, reason: str) -> 
     if shop.journal.attempts.pending() or shop.store.tip() != case.base:
         raise TaskChanged  # What ships just now was not held to this task's checks.
     shop.journal.attempts.report(case.findings, task=task.id)
-    shop.journal.attempts.keep(promises_of(task.id, case.contract, case.findings))
+    shop.journal.attempts.keep(promises_of(shop.journal, task.id, case.contract, case.findings))
     shop.journal.board.move(task.id, "already_done", reason)
 
 
@@ -51,8 +52,7 @@ def _confirm(shop: Workshop, task: Task) -> None:
     shop.pulse.stage("confirming")
     journal, base = shop.journal, shop.store.tip()
     case = shop.case(journal.board.contract(task), base, base)
-    hidden_pass = not commanded(case.contract, hidden=True) or prove(case, chosen("hidden"))
-    holds = hidden_pass and holds_already(shop, task, case)
+    holds = holds_already(shop, task, case)
     with journal.transaction():
         if journal.board.get(task.id) != task:
             return

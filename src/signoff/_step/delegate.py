@@ -1,12 +1,15 @@
 """Briefing an executor, and making a candidate of what it leaves in its clone."""
 
+from collections.abc import Collection
 from typing import Any
 
-from signoff._core.contract import Contract, locked_files
-from signoff._core.records import Attempt, Finding, Task
+from signoff._core.contract import Contract, commanded, locked_files, wider_permissions
+from signoff._core.permissions import Permissions, allows
+from signoff._core.records import Attempt, Finding, Task, lacks_only_permissions
 from signoff._core.text import clip
 from signoff._roles.replies import Claim
-from signoff._step import desktop, setback
+from signoff._roles.request import notes_for, request_for
+from signoff._step import desktop, red_gate, setback
 from signoff._step.workshop import Workshop
 
 _MAX_CLAIM = 20_000
@@ -14,26 +17,81 @@ _MAX_CLAIM = 20_000
 
 def begin(shop: Workshop, task: Task) -> Attempt:
     """Open an attempt at the branch's tip, on top of the last candidate if that is worth continuing."""
-    attempts, base = shop.journal.attempts, shop.store.tip()
-    standing = shop.journal.board.standing(task.id)
-    last = next(reversed(attempts.of(task.id)), None)
-    findings = attempts.latest_of_attempt(last.id) if last else []
-    unaudited = last and last.version == task.version and setback.is_void(findings)
-    causes = {finding.check for finding in findings if finding.outcome != "pass"}
-    promising = (
-        last and last.id > standing.since and not standing.afresh and causes <= shop.recipe.worth_continuing
-    )
+    base, last = shop.store.tip(), _last_with_work(shop, task)
     start = None
-    # Work under other terms may not have gone through the applications.
-    unbound = last and last.version != task.version and shop.journal.board.contract(task).desktop_only
-    if last and last.candidate and (unaudited or promising) and not unbound:
+    if last and last.candidate and _is_promising(shop, task, last):
         start, _ = shop.store.rebase(last.candidate, base=last.base, onto=base)
     with shop.journal.transaction():
         shop.journal.runs.charge_round(task.id)
-        attempt = attempts.begin(task, base=base, start=start or base)
-        if last and start and unaudited:
-            return _with_candidate(shop, attempt, start, stage="proving", claim=last.claim, agent=last.agent)
-        return attempt
+        return shop.journal.attempts.begin(task, base=base, start=start or base)
+
+
+def judge_again(shop: Workshop, task: Task) -> Attempt | None:
+    """A new attempt of the last candidate, with no executor, if what refused it was not its own fault."""
+    journal, last = shop.journal, _last_with_work(shop, task)
+    if not (last and last.candidate):
+        return None
+    findings = journal.attempts.latest_of_attempt(last.id)
+    permitted = lacks_only_permissions(findings) and _has_gained_permissions(shop, task, last)
+    unaudited = last.version == task.version and setback.is_void(findings)
+    if not (permitted or unaudited or _failed_only_replaced_checks(shop, task, findings)):
+        return None
+    base, locked = shop.store.tip(), locked_files(journal.board.contract(task))
+    start, _ = shop.store.rebase(last.candidate, base=last.base, onto=base)
+    if start is None:
+        return None
+    candidate = shop.store.commit(shop.store.with_files(start, locked), [base])
+    with journal.transaction():
+        if not permitted:
+            journal.runs.charge_round(task.id)
+        if not unaudited:
+            journal.attempts.update(last, signature=setback.EXCUSED)
+        attempt = journal.attempts.begin(task, base=base, start=candidate)
+        journal.log("note", "the last patch is judged again, with no new executor call", task.id)
+        return _with_candidate(shop, attempt, candidate, stage="proving", claim=last.claim, agent=last.agent)
+
+
+def _last_with_work(shop: Workshop, task: Task) -> Attempt | None:
+    board, last = shop.journal.board, next(reversed(shop.journal.attempts.of(task.id)), None)
+    if not (last and last.candidate):
+        return None
+    # Work under other terms may not have gone through the applications.
+    return None if last.version != task.version and board.contract(task).desktop_only else last
+
+
+def _has_gained_permissions(shop: Workshop, task: Task, last: Attempt) -> bool:
+    versions = shop.journal.board.versions(task.id)
+    old, new = versions[last.version - 1].contract, versions[-1].contract
+    freed_by_user = any(version.author == "user" for version in versions[last.version :])
+    return freed_by_user or bool(wider_permissions(old, new))
+
+
+def _failed_only_replaced_checks(shop: Workshop, task: Task, findings: list[Finding]) -> bool:
+    """Whether the commands that refused the candidate have since been taken out of the contract."""
+    commands = {command for _, command in commanded(shop.journal.board.contract(task))}
+    failed = [finding for finding in findings if finding.outcome != "pass"]
+    return bool(failed and commands) and all(
+        finding.check in ("criteria", "hidden") and finding.command not in commands for finding in failed
+    )
+
+
+def _standing_objections(shop: Workshop, task: Task, attempt: Attempt) -> list[Finding]:
+    """What refused the attempt, but for the permissions that have been granted since."""
+    contract, stated = shop.journal.board.contract(task), shop.journal.board.users_terms(task.id)
+
+    def is_granted(needs: Permissions | None) -> bool:
+        terms = stated if needs and needs.from_user else contract
+        return bool(needs and terms and allows(terms, needs))
+
+    findings = shop.journal.attempts.latest_of_attempt(attempt.id)
+    return [finding for finding in findings if finding.outcome != "pass" and not is_granted(finding.needs)]
+
+
+def _is_promising(shop: Workshop, task: Task, last: Attempt) -> bool:
+    standing, amended = shop.journal.board.standing(task.id), last.version != task.version
+    causes = {finding.check for finding in _standing_objections(shop, task, last)}
+    on_this_try = amended or (last.id > standing.since and not standing.afresh)
+    return on_this_try and causes <= shop.recipe.worth_continuing
 
 
 def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
@@ -41,8 +99,11 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
 
     desktop.require(shop, task, contract)
 
+    request = request_for(shop.journal, task, contract)
+
     def variables() -> dict[str, Any]:
-        return ({} if recipe.blind else _brief(shop, task, contract, attempt)) | recipe.brief(task, attempt)
+        own = {} if recipe.blind else _brief(shop, task, contract, attempt) | request.variables
+        return own | recipe.brief(task, attempt)
 
     reply = shop.team.execute(
         recipe.role,
@@ -52,13 +113,13 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
         commit=(
             store.vary(attempt.start, dict.fromkeys(locked))
             if recipe.blind
-            else store.with_files(attempt.start, locked)
+            else store.with_files(attempt.start, locked | request.files)
         ),
         contract=contract,
         variables=variables,
     )
     assert reply.tree
-    candidate = _candidate(shop, reply.tree, attempt.base, locked)
+    candidate = _candidate(shop, reply.tree, attempt.base, locked, lent=request.files)
     claim = Claim.read(reply.text)
     with shop.journal.transaction():
         attempt = _with_candidate(
@@ -80,11 +141,15 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
         return shop.journal.attempts.update(attempt, stage="proving")
 
 
-def _candidate(shop: Workshop, tree: str, base: str, locked: dict[str, str]) -> str:
-    """One commit on the base: what the recipe admits of the agent's files, and the locked tests."""
+def _candidate(shop: Workshop, tree: str, base: str, locked: dict[str, str], *, lent: Collection[str]) -> str:
+    """One commit on the base: what the recipe admits of the agent's files, and the locked tests.
+
+    The files that were `lent` to the agent for reading are left out.
+    """
     store, admits = shop.store, shop.recipe.admits
     left = store.commit(tree, [base])
     undone = {edit.path: edit.old for edit in store.edits(base, left) if not admits(edit)} if admits else {}
+    undone |= {path: store.entries(base).get(path) for path in lent}
     final = store.vary(left, undone | {path: store.write(text) for path, text in locked.items()})
     return left if final == left else store.commit(store.tree(final), [base])
 
@@ -100,18 +165,16 @@ def _brief(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> 
     journal = shop.journal
     standing = journal.board.standing(task.id)
     earlier = [other for other in journal.attempts.of(task.id) if other.stage == "failed"]
-    asked = [f"Asked: {r.text}" for r in journal.inbox.of(task.id) if r.state == "answered" and not r.subject]
-    return shop.team.about(task, contract) | {
+    touched = [edit.path for edit in shop.store.edits(attempt.base, attempt.start)]
+    return shop.team.about(task, contract, paths=touched) | {
         "locked": sorted(locked_files(contract)),
         "suite": shop.settings(attempt.base).suite,
-        "notes": asked + journal.goals.messages(task.goal, task.id),
+        "notes": notes_for(journal, task),
+        "green_checks": [
+            f for f in journal.attempts.gate_findings(task.id)[-1:] if f.check == red_gate.NOT_DONE
+        ],
         "brief": standing.brief,
         "failures": setback.history(journal, task) if standing.afresh else [],
-        "findings": [
-            f
-            for last in earlier[-1:]
-            for f in journal.attempts.latest_of_attempt(last.id)
-            if f.outcome != "pass"
-        ],
+        "findings": _standing_objections(shop, task, earlier[-1]) if earlier else [],
         "carried": attempt.start != attempt.base,
     }

@@ -24,7 +24,9 @@ def examine(shop: Workshop, task: Task) -> Task:
     if not journal.leases.submitted(task.id):
         desktop.require(shop, task, contract)
     key = f"exam:{task.id}:{task.version}"
-    if commanded(contract) or contract.keep_green or not shop.config.checks.examiner or journal.recall(key):
+    if commanded(contract) or contract.keep_green or not shop.config.checks.examiner:
+        return task
+    if _was_asked(shop, task, contract):
         return task
     base = shop.store.tip()
     try:
@@ -47,6 +49,16 @@ def examine(shop: Workshop, task: Task) -> Task:
             return task
         reason = f"{count(len(commanded(examined)), 'acceptance test')}, now locked"
         return journal.board.amend(task.id, examined, author="examiner", reason=reason)
+
+
+def _was_asked(shop: Workshop, task: Task, contract: Contract) -> bool:
+    """Whether the examiner has seen these words. A permission that was granted since changes none of them."""
+    permissions = {"may_change": contract.may_change, "scope": contract.scope}
+    return any(
+        version.contract._with(**permissions) == contract
+        and shop.journal.recall(f"exam:{task.id}:{version.version}")
+        for version in shop.journal.board.versions(task.id)
+    )
 
 
 def _with_tests(shop: Workshop, contract: Contract, exam: Exam, base: str) -> Contract:
@@ -81,5 +93,7 @@ def _require_red(shop: Workshop, contract: Contract, criterion: Criterion, base:
     result = shop.case(contract, base, base).run(base, criterion)
     if result.passed:
         raise BadReply(f"the test for {criterion.id} passes before any work; it must fail today")
+    if result.offline:
+        raise BadReply(f"the test for {criterion.id} can never pass{result.offline_note}")
     if result.ran_no_test:
         raise BadReply(f"the command for {criterion.id} runs no test")

@@ -1,6 +1,7 @@
 """Approval lanes. Silence is not consent."""
 
-from signoff._core.contract import LANES, Lane, matches
+from signoff._core.contract import LANES, Lane
+from signoff._core.globs import matches
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import line, some
 from signoff._step import setback

@@ -7,11 +7,11 @@ change is left to blame.
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from signoff._checks import chosen, earlier, prove
+from signoff._checks import PROOF, chosen, earlier, prove
 from signoff._checks.case import Case
 from signoff._core.contract import LANES, Contract
 from signoff._core.files import is_runner, paths_named
-from signoff._core.records import Finding
+from signoff._core.records import Finding, lacks_only_permissions, needs_of
 from signoff._core.text import count, some
 from signoff._journal.attempts import Promise
 from signoff._step import setback
@@ -55,6 +55,8 @@ def _gone(waiting: Sequence[Passed]) -> list[str]:
 def _next_stack(waiting: Sequence[Passed], tip: str) -> list[Proved]:
     for one in waiting:
         if one.attempt.base == tip and one.attempt.candidate:
+            if one.last_promise is None:  # Its checks may read something that has changed since.
+                return _alone(one, tip)
             fresh = Proved(one, tip, one.attempt.candidate, _findings(one))
             return [fresh] if _keeps_promises(fresh) else _alone(one, tip)
     stack = _stack(waiting, tip)
@@ -68,9 +70,11 @@ def _next_stack(waiting: Sequence[Passed], tip: str) -> list[Proved]:
 def _keeps_promises(fresh: Proved) -> bool:
     """Another job may have found its task already done since this was proved. That moves no branch."""
     one, shop = fresh.passed, fresh.passed.shop
-    if shop.jobs == 1 or "earlier" not in shop.recipe.checks:
+    newer = shop.journal.attempts.promises(after=one.last_promise or 0)
+    if not newer or "earlier" not in shop.recipe.checks:
         return True
     case = shop.case(one.contract, fresh.base, fresh.candidate, one.task)
+    case.promises = newer
     return all(finding.outcome == "pass" for finding in earlier.check(case))
 
 
@@ -81,17 +85,21 @@ def _alone(one: Passed, tip: str) -> list[Proved]:
     if candidate is None:
         setback.conflict(shop, task, attempt, conflicts)
         return []
-    shop.journal.log("branch", "the branch moved; proving the change again on its new tip", task.id)
+    moved = tip != attempt.base
+    if moved:
+        shop.journal.log("branch", "the branch moved; proving the change again on its new tip", task.id)
     case = shop.case(one.contract, tip, candidate, task)
     if proved := _again(one, case):
         return [proved]
-    setback.fail(shop, task, attempt, [_moved(case), *case.findings])
+    setback.fail(shop, task, attempt, [_moved(case), *case.findings] if moved else case.findings)
     return []
 
 
 def _moved(case: Case) -> Finding:
     summary = "it passed by itself, but the branch has moved, and the two fail together"
-    return Finding(check="together", outcome="fail", summary=f"{summary}: {setback.cause(case.findings)}")
+    summary += f": {setback.cause(case.findings)}"
+    needs = needs_of(case.findings) if lacks_only_permissions(case.findings) else None
+    return Finding(check="together", outcome="fail", summary=summary, needs=needs)
 
 
 def _stack(waiting: Sequence[Passed], tip: str) -> list[Proved]:
@@ -114,7 +122,8 @@ def _can_judge_a_stack(one: Passed, tip: str) -> bool:
     case = one.shop.case(BATCH, tip, tip)
     if case.change.founding:
         return False
-    suite = case.bench.run(tip, case.settings.suite) if case.settings.suite else None
+    command = case.settings.suite
+    suite = case.bench.once_green(tip, command) or case.bench.run(tip, command) if command else None
     return suite is None or suite.passed or bool(suite.passing)
 
 
@@ -149,6 +158,8 @@ def _again(one: Passed, case: Case, but: Collection[str] = ()) -> Proved | None:
     never_red = any(finding.check == "red" and finding.caveat for finding in before)
     skipped = {*but, *(_ON_THE_PATCH if same_files and not never_red else ())}
     checks = {name: check for name, check in shop.recipe.checks.items() if name not in skipped}
+    if case.base == attempt.base:  # What a loop's own checks measured is not measured again.
+        checks = {name: check for name, check in checks.items() if name in PROOF}
     if not prove(case, checks, lambda name: shop.pulse.stage(f"checking {one.task.id} again: {name}")):
         return None
     kept = [finding for finding in before if finding.check not in checks]
@@ -170,7 +181,8 @@ def _together(stack: Sequence[Proved]) -> list[Finding]:
 
 
 def _promises(layer: Proved) -> list[Promise]:
-    return promises_of(layer.passed.task.id, layer.passed.contract, layer.findings)
+    one = layer.passed
+    return promises_of(one.shop.journal, one.task.id, one.contract, layer.findings)
 
 
 def _survives(layer: Proved, top: Case) -> bool:

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from signoff._core.contract import Contract, Criterion, hash_of
-from signoff._core.receipt import Batch, Proof, Receipt
+from signoff._core.contract import Contract, Criterion, commanded, hash_of
+from signoff._core.receipt import Batch, Proof, ProvingTests, Receipt
 from signoff._core.records import Attempt, Finding, Strength, Task
 from signoff._core.text import digest, line
 from signoff._journal.research import Notebook
 from signoff._step import desktop
 from signoff._step.workshop import Workshop
+
+_NAMED_TESTS = 5
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Passed:
     contract: Contract
     attempt: Attempt
     gate: str
+    last_promise: int | None
+    """The newest check of a done task that it was held to. None if it was proved in an earlier step."""
 
     def stands(self) -> bool:
         """False once it has shipped or failed, or its task or its task's lane has changed."""
@@ -53,6 +57,8 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         proofs[0] = proofs[0]._with(proof="measured")
     remote = [c.reply for c in shop.journal.calls.of(passed.task.id) if c.reply and c.reply.worker]
     caveats = [finding.summary for finding in findings if finding.caveat]
+    if "hidden" in shop.recipe.checks and not commanded(contract, hidden=True):
+        caveats.append("no hidden check: only the auditor guards against code made to fit the visible tests")
     caveats += [f"the worker {reply.worker} has no sandbox" for reply in remote if reply.unconfined]
     return Receipt(
         task=passed.task.id,
@@ -63,6 +69,7 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         version=passed.task.version,
         keep_green=contract.keep_green,
         criteria=tuple(proofs),
+        proving_tests=tuple(_proving(finding) for finding in findings if finding.written_by),
         may_change=contract.may_change,
         setup=settings.setup,
         suite=settings.suite or None,
@@ -76,6 +83,16 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         gate=passed.gate,
         sandbox=shop.bench.site.sandbox.name,
         caveats=tuple(dict.fromkeys(caveats)),
+    )
+
+
+def _proving(finding: Finding) -> ProvingTests:
+    tests = () if finding.hidden else finding.tests
+    return ProvingTests(
+        by=finding.written_by or "",
+        criterion=finding.criterion,
+        tests=tuple(line(test) for test in tests[:_NAMED_TESTS]),
+        more=len(tests[_NAMED_TESTS:]),
     )
 
 

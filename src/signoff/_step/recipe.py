@@ -34,3 +34,8 @@ class Recipe:
     """Which of the agent's edits go into the candidate, if not all."""
     batched: bool = True
     """In the merge queue, its candidates may be proved together with others."""
+
+    @property
+    def amendable(self) -> bool:
+        """Whether a manager stands by who can give a contract the permissions that its candidate lacks."""
+        return self.role == "executor"

@@ -1,12 +1,15 @@
-"""Nothing is dispatched unless one of its checks fails first."""
+"""Nothing is dispatched unless one of its checks fails first, or will once the executor adds a test."""
 
 from signoff._checks import red
 from signoff._checks.case import Case
-from signoff._core.contract import Contract
-from signoff._core.records import Task
+from signoff._core.contract import Contract, Criterion
+from signoff._core.records import Finding, Task, for_agents
+from signoff._core.text import some
 from signoff._step import desktop, setback
 from signoff._step.confirm import finish_without_work, holds_already
 from signoff._step.workshop import Workshop
+
+NOT_DONE = "not done yet"
 
 
 def red_gate(shop: Workshop, task: Task, contract: Contract) -> bool:
@@ -27,9 +30,22 @@ def red_gate(shop: Workshop, task: Task, contract: Contract) -> bool:
             found = found and [bypassed]
         elif _confirm_already_done(shop, task, case):
             return False
+        elif found and (open_to_tests := red.can_gain_tests(case)):
+            _note_not_done(shop, task, open_to_tests, case.findings)
+            return True
     if found:
         setback.refuse_dispatch(shop, task, [*found, *case.findings])
     return not found
+
+
+def _note_not_done(shop: Workshop, task: Task, checks: list[Criterion], findings: list[Finding]) -> None:
+    objections = [for_agents(finding).summary for finding in findings if finding.outcome != "pass"]
+    summary = (
+        f"check {some([criterion.id for criterion in checks])} passes before the work, but the task was not "
+        "found done. The executor's tests must make that check fail without the change"
+    )
+    found = Finding(check=NOT_DONE, outcome="pass", summary=summary, output="\n".join(objections))
+    shop.journal.attempts.report([found], task=task.id)
 
 
 def _confirm_already_done(shop: Workshop, task: Task, case: Case) -> bool:

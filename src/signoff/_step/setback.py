@@ -16,6 +16,8 @@ FAULTS = {
 }
 _HISTORY = 6
 _CONFLICT = "conflict"
+EXCUSED = "excused"
+"""The signature of an attempt that was refused through a fault of its contract. It is no sign of a stall."""
 _MAX_PATCH = 6000
 
 
@@ -24,7 +26,7 @@ def cause(findings: Sequence[Finding]) -> str:
     for finding in findings:
         if finding.outcome != "pass":
             summary = f"the hidden check {finding.criterion} failed" if finding.hidden else finding.summary
-            return line(f"{finding.check}: {summary}", 300)
+            return line(f"{finding.check}: {summary}", 400)
     return "unknown"
 
 
@@ -57,7 +59,7 @@ def fail(
         failures = [
             other
             for other in journal.attempts.of(task.id, since=standing.since)
-            if other.stage == "failed" and other.signature != _CONFLICT
+            if other.stage == "failed" and other.signature not in (_CONFLICT, EXCUSED)
         ]
         if not shop.is_current(task) or not failures:
             return attempt

@@ -59,15 +59,20 @@ def confirm(journal: Journal, shipment: Shipment) -> None:
     if shipment.attempt is not None:
         attempt = journal.attempts.get(shipment.attempt)
         contract = journal.board.versions(attempt.task)[attempt.version - 1].contract
-        promises = promises_of(attempt.task, contract, journal.attempts.latest_of_attempt(attempt.id))
+        promises = promises_of(
+            journal, attempt.task, contract, journal.attempts.latest_of_attempt(attempt.id)
+        )
     journal.attempts.confirm(shipment, promises)
 
 
-def promises_of(task: str, contract: Contract, findings: Sequence[Finding]) -> list[Promise]:
+def promises_of(
+    journal: Journal, task: str, contract: Contract, findings: Sequence[Finding]
+) -> list[Promise]:
     tests = {finding.criterion: finding.tests for finding in findings if finding.check == "criteria"}
+    authors = journal.board.authors_of_commands(task)
     return [
-        Promise(task, criterion, frozenset(tests.get(criterion.id, ())))
-        for criterion, _ in commanded(contract)
+        Promise(task, criterion, frozenset(tests.get(criterion.id, ())), authors[command] == "user")
+        for criterion, command in commanded(contract)
     ]
 
 

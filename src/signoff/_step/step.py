@@ -5,12 +5,14 @@ Each stage starts from what the journal holds, so the step may be entered again 
 
 from signoff._checks import prove
 from signoff._checks.audit import audit_by
+from signoff._checks.case import Check
+from signoff._checks.criteria import after_the_audit
 from signoff._core.contract import Contract
 from signoff._core.records import Attempt, Task
 from signoff._journal.leases import Lease
 from signoff._roles.replies import Claim
 from signoff._step import lanes, outside, setback
-from signoff._step.delegate import begin, delegate
+from signoff._step.delegate import begin, delegate, judge_again
 from signoff._step.examine import examine
 from signoff._step.merge import merge
 from signoff._step.receipts import Passed
@@ -40,11 +42,13 @@ def _round(shop: Workshop, task: Task, lease: Lease | None) -> None:
     contract = shop.journal.board.contract(task)
     if attempt.stage == "working":
         attempt = delegate(shop, task, contract, attempt)
+    last_promise = None
     if attempt.stage == "proving" and shop.is_current(task):
+        last_promise = shop.journal.attempts.last_promise()
         attempt = _prove(shop, task, contract, attempt)
     task = task._with(lane=shop.journal.board.get(task.id).lane)
     if attempt.stage == "passed" and (reason := lanes.gate(shop, task, attempt)):
-        merge(Passed(shop, task, contract, attempt, reason))
+        merge(Passed(shop, task, contract, attempt, reason, last_promise))
 
 
 def _claim(shop: Workshop, task: Task) -> bool:
@@ -56,6 +60,8 @@ def _open(shop: Workshop, task: Task, lease: Lease | None) -> tuple[Task, Attemp
     """The task as the examiner left it, and its new attempt unless it is not to be dispatched."""
     if not _claim(shop, task):
         return task, None
+    if not lease and (kept := judge_again(shop, task)):
+        return task, kept
     task = examine(shop, task)
     contract = shop.journal.board.contract(task)
     if not shop.is_current(task) or not red_gate(shop, task, contract):
@@ -76,12 +82,16 @@ def _prove(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> 
     assert attempt.candidate
     case = shop.case(contract, attempt.base, attempt.candidate, task)
     case.claimed = Claim.read(attempt.claim).commands
-    checks = shop.recipe.checks.copy()
+    audits: dict[str, Check] = {}
     if shop.recipe.audited:
-        checks["audit"] = audit_by("auditor", shop.team, task, key=str(attempt.id), claim=attempt.claim)
+        audits["audit"] = audit_by("auditor", shop.team, task, key=str(attempt.id), claim=attempt.claim)
     if lanes.lane_of(shop, task, attempt)[0] == "review" and shop.team.roster.ladder("reviewer"):
-        checks["review"] = audit_by("reviewer", shop.team, task, key=str(attempt.id), claim=attempt.claim)
-    if not prove(case, checks, lambda name: shop.pulse.stage(f"checking: {name}")):
+        audits["review"] = audit_by("reviewer", shop.team, task, key=str(attempt.id), claim=attempt.claim)
+    if shop.recipe.audited:
+        audits["files outside the project"] = after_the_audit
+    # In two parts, so that no audit is paid for while a permission is missing.
+    parts = filter(None, (shop.recipe.checks, audits))
+    if not all(prove(case, checks, lambda name: shop.pulse.stage(f"checking: {name}")) for checks in parts):
         return setback.fail(shop, task, attempt, case.findings)
     with shop.journal.transaction():
         case.findings += outside.caveats(attempt)

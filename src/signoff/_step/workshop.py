@@ -68,9 +68,14 @@ class Workshop:
         return settings_for(self.bench.site, commit)
 
     def case(self, contract: Contract, base: str, candidate: str, task: Task | None = None) -> Case:
-        stated = task and self.journal.board.stated_by_user(task.id)
-        promises, freed = self.journal.attempts.promises(), stated.may_change if stated else ()
-        return Case(self.bench, contract, base, candidate, self.settings(base), promises, freed_by_user=freed)
+        case = Case(
+            self.bench, contract, base, candidate, self.settings(base), self.journal.attempts.promises()
+        )
+        if task:
+            case.stated = self.journal.board.users_terms(task.id)
+            case.authors = self.journal.board.authors_of_commands(task.id)
+            case.amendable = self.recipe.amendable
+        return case
 
     def is_current(self, task: Task) -> bool:
         """False if the user has edited or dropped the task since it was read."""

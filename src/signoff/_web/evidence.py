@@ -31,7 +31,7 @@ def sorted_out(findings: Sequence[Finding], gate: Sequence[Finding]) -> Evidence
     reds = {f.command: f for f in gate if f.check == "red gate" and f.outcome == "pass"}
     reds |= {f.command: f for f in latest if f.check == "red" and f.outcome == "pass" and not f.caveat}
     greens = {f.criterion: f for f in latest if f.check in ("criteria", "hidden") and f.criterion}
-    audit = [f for f in latest if f.check in ("audit", "review")]
+    audit = [f for f in latest if f.check in ("audit", "review", "auditor's test")]
     rest = [
         f
         for f in latest

@@ -10,10 +10,12 @@ import jinja2
 from markupsafe import Markup
 
 from signoff._core.contract import Contract, weakenings
+from signoff._core.receipt import proving_in_words
 from signoff._core.records import Task, cost_in_words
 from signoff._core.text import clip, count, line, plain
 from signoff._core.trace import action_of
 from signoff._host.repo import WORK_BRANCH
+from signoff._roles.prompts import expectations_of
 from signoff._web import code, evidence
 
 _MOODS = {
@@ -64,6 +66,8 @@ def templates() -> jinja2.Environment:
         "as_contract": Contract.model_validate_json,
         "as_diff": code.read_diff,
         "visible": code.visible,
+        "expectations": expectations_of,
+        "proving": proving_in_words,
         "sorted_out": evidence.sorted_out,
     }
     return environment

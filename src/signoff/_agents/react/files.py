@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import regex
-from pathspec import GitIgnoreSpec
 
 from signoff._agents.react.tool import IMAGE_TYPES, MAX_IMAGE, Miss, Outcome, Tool
+from signoff._core.globs import compiled
 from signoff._core.text import count, line
 from signoff._host.folders import read_regular
 from signoff._host.repo import LITTER
@@ -152,7 +152,7 @@ class Files:
     def _under(self, path: str) -> Iterator[Path]:
         top = self._existing(path)
         own = (read_regular(self._root / ".gitignore", LARGEST_FILE) or b"").decode("utf-8-sig", "replace")
-        ignored = GitIgnoreSpec.from_lines([*LITTER, *own.splitlines()])
+        ignored = compiled((*LITTER, *(row for row in own.splitlines() if not row.startswith("#"))))
         asked_for = ignored.match_file(f"{top.relative_to(self._root)}/") and top != self._root
 
         def is_shown(file: Path, suffix: str = "") -> bool:

@@ -40,8 +40,8 @@ def _suite(shop: Workshop, cycle: CycleRecord) -> Result | None:
     tip = shop.store.tip()
     if not (suite := shop.settings(tip).suite):
         return None
-    result = shop.bench.rerun(tip, suite)
-    return shop.bench.rerun(tip, suite) if _is_worse(cycle, result) else result
+    result = shop.bench.run(tip, suite)
+    return shop.bench.run(tip, suite) if _is_worse(cycle, result) else result
 
 
 def _is_worse(cycle: CycleRecord, result: Result) -> bool:

@@ -183,7 +183,7 @@ def _without_reproducer(shop: Workshop, contract: Contract, attempt: Attempt) ->
     """Fail the attempt again without the reproducer, in a checkout and a cache that never held one."""
     assert attempt.candidate
     bare = shop.store.vary(attempt.candidate, dict.fromkeys(locked_files(contract)))
-    apart = replace(shop, bench=Bench(shop.bench.site, shop.journal, "feedback"))
+    apart = replace(shop, bench=Bench(shop.bench.site, "feedback"))
     case = apart.case(contract._with(criteria=()), attempt.base, bare)
     case.claimed = Claim.read(attempt.claim).commands
     prove(case, chosen(*_RUN_TESTS))

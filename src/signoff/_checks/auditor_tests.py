@@ -1,0 +1,73 @@
+"""The tests that an auditor hands back run without the change and with it. They do not ship."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from signoff._checks.case import Case
+from signoff._core.files import is_runner
+from signoff._core.records import Finding
+from signoff._core.results import Result
+from signoff._core.text import clip, line, some
+from signoff._roles.replies import AuditorTest
+
+CHECK = "auditor's test"
+_SHOWN = 4000
+
+
+def run_tests(case: Case, tests: Sequence[AuditorTest]) -> Iterator[Finding]:
+    for command in dict.fromkeys(test.command for test in tests):
+        own = [test for test in tests if test.command == command]
+        name = f"the auditor's test {some([test.path for test in own])}"
+        found = Finding(check=CHECK, outcome="pass", summary=name, command=command)
+        if any(test.criterion == criterion.id for test in own[:1] for criterion in case.contract.criteria):
+            found = found._with(criterion=own[0].criterion)
+        yield _judged(case, found, {test.path: test.content for test in own})
+
+
+def _judged(case: Case, found: Finding, files: dict[str, str]) -> Finding:
+    store, name, command = case.bench.store, found.summary, found.command or ""
+    source = "\n".join(f"--- {path}\n{clip(text, _SHOWN)}" for path, text in files.items())
+
+    def uncounted(reason: str, output: str = "") -> Finding:
+        return found._with(
+            summary=f"{name} is not counted: {reason}", caveat=True, output=f"{source}\n{output}"
+        )
+
+    entries = store.entries(case.candidate)
+    if taken := [
+        path for path in files if is_runner(path) or (path in entries and not case.change.judges(path))
+    ]:
+        return uncounted(f"it would replace {line(taken[0])}, which is no test")
+    commit = store.with_files(case.candidate, files)
+    after = case.bench.run(commit, command)
+    if after.outcome == "error" or after.offline or _did_not_load(after):
+        return uncounted(f"it did not run ({after.summary})", after.output)
+    before = case.bench.run(store.with_files(case.change.red, files), command) if case.change.edits else after
+    if _fails(after, files):
+        if not _fails(case.bench.rerun(commit, command), files):
+            return uncounted("it failed, and then passed on the same commit")
+        summary = f"{name} fails with the change: {after.summary}"
+        return found._with(
+            outcome="fail", summary=summary, output=f"{source}\n--- its output\n{after.output}"
+        )
+    own = {test.id for test in after.tests or () if test.file in ("", *files)} & after.passing
+    if after.tests is not None and not own:
+        return uncounted("its command runs none of its tests", after.output)
+    turned = sorted(before.lacks(own))
+    if turned or (after.tests is None and not before.passed):
+        summary = f"{name} fails without the change, and passes with it"
+        return found._with(summary=summary, output=source, tests=tuple(turned), written_by="auditor")
+    return found._with(summary=f"{name} passes with the change and without it", output=source)
+
+
+def _did_not_load(result: Result) -> bool:
+    if result.tests is None:
+        return not result.passed and bool(re.search(r"^(Syntax|Indentation)Error", result.output, re.M))
+    return any(test.outcome == "broken" for test in result.tests or ())
+
+
+def _fails(result: Result, files: dict[str, str]) -> bool:
+    """The command may run other tests too, which may have failed before the change."""
+    if result.tests is None:
+        return not result.passed
+    return any(test.outcome == "failed" and test.file in ("", *files) for test in result.tests)

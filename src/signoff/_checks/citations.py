@@ -1,0 +1,44 @@
+"""An auditor's evidence is read back: a cited line must be in the commit, and a cited command runs again."""
+
+from collections.abc import Iterator, Sequence
+
+from signoff._checks.bench import Bench
+from signoff._core.records import Citation
+from signoff._core.text import clip, line
+from signoff._roles.replies import Evidence
+from signoff._roles.team import BadReply
+
+_LINES_OFF = 25
+"""How far from the cited line a quote is looked for. Models count lines badly."""
+
+
+def read_back(
+    citations: Sequence[Evidence], bench: Bench, commit: str, *, supports: bool
+) -> Iterator[str | Citation]:
+    """Raises BadReply for evidence that does not hold."""
+    for evidence in citations:
+        if evidence.command:
+            result = bench.run(commit, evidence.command)
+            if supports and not result.passed:
+                raise BadReply(
+                    f"the cited command `{line(evidence.command)}` does not pass: {result.summary}"
+                )
+            yield f"$ {evidence.command}\n{clip(result.output, 1000)}({result.summary})"
+        if evidence.path or not evidence.command:
+            yield _cited_line(evidence, bench, commit)
+
+
+def _cited_line(evidence: Evidence, bench: Bench, commit: str) -> Citation:
+    path, cited = bench.site.in_clone(evidence.path or ""), evidence.line or 0
+    entry = bench.store.entries(commit).get(path)
+    if entry is None:
+        raise BadReply(f"the cited file {line(path)!r} is not in the commit")
+    lines = bench.store.prose(entry).removesuffix("\n").split("\n")
+    quote = (evidence.quote or "").strip()
+    reach = _LINES_OFF if quote else 0
+    near = range(max(1, cited - reach), min(len(lines), cited + reach) + 1)
+    for number in sorted(near, key=lambda number: abs(number - cited)):
+        text = "\n".join(lines[number - 1 : number + quote.count("\n")])
+        if " ".join(quote.split()) in " ".join(text.split()):
+            return Citation(commit=commit, path=path, line=number, text=line(text, 300))
+    raise BadReply(f"line {cited} of {line(path)} does not hold the quoted text, nor does any near it")

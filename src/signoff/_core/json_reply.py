@@ -1,0 +1,117 @@
+"""Finding the JSON object in an agent's reply. A part of a damaged object is never taken for the whole."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+_WINDOW = 1_000_000
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_START = re.compile(r'\{\s*(?:\}|"(?:[^"\\\n]|\\.){0,200}"\s*:)')
+_AS_A_VALUE = re.compile(r"""(?:\[|[}\]"']\s*,|["']\w+["']\s*:)\Z""")
+_CONTINUED = re.compile(r"""\s*(?:[\]}]|,\s*(?:["'{\[]|\w+\s*:|\Z)|"\s*[,}\]])""")
+_CUT_OFF = re.compile(r"""^[ \t]*\{\s*"\w+"\s*:|\{\s*(?:"\w*"?\s*)?\Z""", re.M)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class JsonObject(NamedTuple):
+    fields: dict[str, Any]
+    start: int
+    end: int
+
+
+class _RepeatedKey(ValueError):
+    """Two objects have run together, because a brace between them was lost."""
+
+
+def last_json_object(text: str, keys: Collection[str] = ()) -> dict[str, Any] | None:
+    """The last JSON object in the text's final megabyte. None if there is none, or if it may be a part.
+
+    `keys` are those that the reply may have. An object that has none of them counts as prose.
+    """
+    found = find_reply(text[-_WINDOW:], keys)
+    return found.fields if found else None
+
+
+def find_reply(text: str, keys: Collection[str]) -> JsonObject | None:
+    """The same, with the object's place in the text."""
+    try:
+        objects = _complete_objects(text)
+    except (RecursionError, ValueError):
+        return None
+    replies = [found for found in objects if not keys or not found.fields.keys().isdisjoint(keys)]
+    if not replies:
+        return None
+    last = replies[-1]
+    prose = _blanked(text, objects)
+    before, after = prose[: last.start], prose[last.end :]
+    names = "|".join(re.escape(key) for key in (keys or last.fields) if key) or "(?!)"
+    text_before, text_after = before.rpartition("\n")[2].strip(), after.partition("\n")[0].strip()
+    is_part = (
+        _AS_A_VALUE.search(before.rstrip()[-300:])
+        or _CONTINUED.match(after)
+        or _is_inside_an_object(before, names, starts_a_line=not before or before.endswith("\n"))
+        or re.search(rf"""["'](?:{names})["']\s*:|\{{\s*["']?(?:{names})\b""", after)
+        or _CUT_OFF.search(after)
+        or (text_before and after.count("}") > after.count("{"))
+    )
+    quoted_in_a_sentence = len(replies) > 1 and text_before and text_after.strip(".")
+    return None if is_part or quoted_in_a_sentence else last
+
+
+def _complete_objects(text: str) -> list[JsonObject]:
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_as_dict)
+    objects, position = [], 0
+    while start := _START.search(text, position):
+        try:
+            fields, position = decoder.raw_decode(text, start.start())
+            objects.append(JsonObject(fields, start.start(), position))
+        except json.JSONDecodeError as error:
+            # A stray quote in the prose makes the next object's brace look like a part of a string.
+            position = max(start.start() + 1, text.rfind("{", start.start(), error.pos))
+        except _RepeatedKey:
+            position = start.start() + 1
+            objects.clear()
+    return objects
+
+
+def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if any(fields[key] != value for key, value in pairs if fields[key] is not value):
+        raise _RepeatedKey
+    return {_storable(key): _storable(value) for key, value in fields.items()}
+
+
+def _storable(value: Any) -> Any:
+    """JSON can spell half of a surrogate pair, which UTF-8, and so the journal, cannot hold."""
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
+
+
+def _blanked(text: str, objects: list[JsonObject]) -> str:
+    """The text with each complete object replaced by an empty one of the same length."""
+    pieces, position = [], 0
+    for _, start, end in objects:
+        pieces += [text[position:start], "{", "." * (end - start - 2), "}"]
+        position = end
+    return "".join([*pieces, text[position:]])
+
+
+def _is_inside_an_object(before: str, names: str, *, starts_a_line: bool) -> bool:
+    """Whether the text ends within an object that may be the reply.
+
+    An unescaped quote hides where strings are, so braces are counted both with and without the strings.
+    """
+    own_key = rf"""\{{\s*["']?(?:{names})["']?\s*:"""
+    opening = re.compile(own_key if starts_a_line else rf"{own_key}|{_START.pattern}")
+    for tokens in (r"[{}]", rf"[{{}}]|{_STRING}"):
+        unclosed: list[int] = []
+        for token in re.finditer(tokens, before):
+            if token[0] == "{":
+                unclosed.append(token.start())
+            elif token[0] == "}" and unclosed:
+                unclosed.pop()
+        if any(opening.match(before, position) for position in unclosed):
+            return True
+    return False

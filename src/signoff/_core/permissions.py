@@ -1,0 +1,75 @@
+"""What a contract must allow before a right candidate can ship, and what that would change."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from signoff._core.contract import Contract
+from signoff._core.globs import literal, matches
+from signoff._core.model import Frozen
+
+_MOST_PATTERNS = 40
+
+
+class Expectation(Frozen):
+    """Something that was expected before a change, beside what is expected after it."""
+
+    where: str
+    old: str
+    new: str
+
+
+class Permissions(Frozen):
+    """What a contract lacks. The first three fields are additions to the contract's fields of those names."""
+
+    may_change: tuple[str, ...] = ()
+    scope: tuple[str, ...] = ()
+    keep_green: bool = False
+    from_user: bool = False
+    """It frees a check, a scope or a protected file of the user's, so no agent can grant it."""
+
+
+def combined(parts: Iterable[Permissions]) -> Permissions:
+    parts = list(parts)
+    return Permissions(
+        may_change=tuple(dict.fromkeys(pattern for part in parts for pattern in part.may_change)),
+        scope=tuple(dict.fromkeys(pattern for part in parts for pattern in part.scope)),
+        keep_green=any(part.keep_green for part in parts),
+        from_user=any(part.from_user for part in parts),
+    )
+
+
+def patterns_for(paths: Iterable[str]) -> tuple[str, ...]:
+    """A pattern for each path, or for their folders if a contract could not hold so many."""
+    names = sorted(set(paths))
+    while len(names) > _MOST_PATTERNS and (depth := max(name.count("/") for name in names)):
+        names = sorted({name.rpartition("/")[0] if name.count("/") == depth else name for name in names})
+    return tuple(map(literal, names))
+
+
+def granted(contract: Contract, permissions: Permissions) -> Contract:
+    """The contract with the permissions. An empty scope allows every path, and so stays empty."""
+    return contract._with(
+        may_change=tuple(dict.fromkeys((*contract.may_change, *permissions.may_change))),
+        scope=contract.scope and tuple(dict.fromkeys((*contract.scope, *permissions.scope))),
+        keep_green=contract.keep_green or permissions.keep_green,
+    )
+
+
+def allows(contract: Contract, permissions: Permissions) -> bool:
+    """Whether the contract has all of the permissions, perhaps through wider patterns."""
+
+    def cover(patterns: tuple[str, ...], wanted: tuple[str, ...]) -> bool:
+        return all(one in patterns or matches(patterns, re.sub(r"^/|\\(?=.)", "", one)) for one in wanted)
+
+    return (
+        cover(contract.may_change, permissions.may_change)
+        and (not contract.scope or cover((*contract.scope, *contract.may_change), permissions.scope))
+        and (contract.keep_green or not permissions.keep_green)
+    )
+
+
+def in_words(permissions: Permissions) -> str:
+    lists = {"may_change": permissions.may_change, "scope": permissions.scope}
+    parts = [f"{json.dumps(items, ensure_ascii=False)} in {name}" for name, items in lists.items() if items]
+    return " and ".join([*parts, *["keep_green"] * permissions.keep_green])
