@@ -19,6 +19,7 @@ from pathlib import Path
 
 from benchmarks import history_agent
 from signoff._core.files import DEPENDENCY_FOLDERS, is_code, is_test
+from tests.gates.scenario import warm_go
 from tests.kit import Lab
 from tests.slow.projects import REGISTRY_SETTINGS
 
@@ -91,6 +92,8 @@ def green_commits(options, lab):
 def replay(options, lab, commit, parent, subject):
     """Why the commit did not ship with one executor call, if it did not."""
     lab.git("checkout", "-q", "-B", "main", parent)
+    if (lab.root / "go.mod").exists():
+        warm_go(lab)
     patch = lab.shared / "commit.patch"
     lab.git("diff", "--binary", "--no-renames", f"--output={patch}", parent, commit)
     agent = {"kind": "command", "command": [sys.executable, "-S", history_agent.__file__, str(patch)]}

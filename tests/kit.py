@@ -15,8 +15,9 @@ import tomlkit
 from signoff._agents import scripted
 from tests import warm
 
-TOOLS = """git sh bash env cat grep ls sleep rm cp mv mkdir ln chmod touch sed head tail tr yes dd wc cut sort
-    echo true false test find dirname basename uname setsid seq diff cmp bwrap""".split()
+UNIX_TOOLS = """sh bash env cat grep ls sleep rm cp mv mkdir ln chmod touch sed head tail tr yes dd wc cut
+    sort echo true false test find dirname basename uname setsid seq diff cmp""".split()
+TOOLS = ["git", "bwrap", *UNIX_TOOLS]
 """PATH holds only these, so signoff can find no agent but the test's."""
 
 _LEAN = 'export PYTEST_ADDOPTS="-p no:hypothesispytest -p no:anyio $PYTEST_ADDOPTS";'

@@ -218,6 +218,15 @@ def test_an_agent_that_always_sends_a_field_of_its_own_still_gets_its_way(lab):
     ]
 
 
+def test_one_item_for_a_list_or_a_null_costs_no_further_call(lab):
+    task = add("a", non_goals="No colours", scope=None, after="b")
+    task["criteria"] = task["criteria"][0]
+    lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[act(task, add("b"))], executor=[TOUCH])
+    lab("run", "Write a")
+    assert (lab.roles().count("manager"), lab.shipped()) == (1, ["b: Write b.txt", "a: Write a.txt"])
+    assert lab.json("show", "a")["contract"]["non_goals"] == ["No colours"]
+
+
 def test_the_parts_of_a_task_keep_its_labels(lab):
     split = {"action": "split", "task": "a", "into": [add("x", labels=["big"])]}
     lab.script(manager=[act(split)], executor=[{"say": {"question": "Well?"}}])

@@ -10,7 +10,7 @@ from signoff._agents import scripted
 from tests.kit import Lab, cite
 
 
-def _warm_go(lab):
+def warm_go(lab):
     """Give each empty Go cache a copy of the compiled standard library, which labs side by side share."""
     go, seed = (lab.bin / "go").resolve(), lab.folder.parent / "go-cache"
     if not seed.exists():
@@ -71,7 +71,7 @@ class Scenario:
             {"README.md": "A calculator.\n", ".gitignore": "node_modules\n"} | self.stack.files | self.base
         )
         if "go" in self.stack.tools:
-            _warm_go(lab)
+            warm_go(lab)
         if self.stack.modules:
             installed = Path(os.environ["SIGNOFF_TEST_JS"], self.stack.modules, "node_modules")
             (lab.root / "node_modules").symlink_to(installed)

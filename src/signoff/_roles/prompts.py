@@ -120,7 +120,11 @@ class Prompts:
             [root / OVERRIDES, Path(__file__).with_name("templates")], "utf-8-sig"
         )
         self._jinja = SandboxedEnvironment(
-            loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+            loader=loader,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
         )
         self._jinja.filters.update(
             quoted=quoted,

@@ -1,7 +1,7 @@
 """What each role may reply. Fields that signoff does not know are ignored."""
 
 import re
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -31,6 +31,23 @@ Verdict = Annotated[Literal["pass", "fail", "unsure"], _lowered]
 
 class Answer(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_what_is_plainly_meant(cls, data: Any) -> Any:
+        """A null for a field that is optional, or one item for a list, is not worth another call."""
+        if not isinstance(data, dict):
+            return data
+        meant = {}
+        for name, value in data.items():
+            field = cls.model_fields.get(name)
+            if field and not field.is_required() and value is None:
+                continue
+            kinds = (field.annotation, *get_args(field.annotation)) if field else ()
+            is_list = any(get_origin(kind) is list for kind in kinds)
+            is_one_item = isinstance(value, str) or (isinstance(value, dict) and bool(value))
+            meant[name] = ([value] if value else []) if is_list and is_one_item else value
+        return meant
 
 
 def schema_of(answer: type[Answer]) -> dict[str, Any]:
