@@ -142,12 +142,13 @@ def test_the_examiners_test_is_credited_to_the_examiner(calc):
 
 
 def test_a_change_that_fails_the_auditors_test_goes_back_with_that_test(calc):
-    fitted = {"write": {"calc.py": FIXED.replace("a + b", "5")}}
+    fitted = {"write": {"calc.py": FIXED.replace("a + b", "5"), "notes.txt": "KEPT"}}
     calc.script(executor=[fitted, FIX], auditor=[auditor_with("self.assertEqual(calc.add(7, 8), 15)")])
     calc("task", "add", "Fix add", "--check", CHECK)
     calc("run")
     assert [finding["check"] for finding in calc.refusals()] == ["auditor's test"]
     assert "calc.add(7, 8), 15" in calc.prompts("executor")[1]
+    assert calc.git("show", "signoff/work:notes.txt") == "KEPT"
 
 
 @pytest.mark.parametrize(
@@ -177,6 +178,13 @@ def test_the_auditor_reads_sentences_and_the_receipt_keeps_its_caveat(calc):
     assert "- Check c1 passes: 1 of 1 test passed." in found
     assert all(row[2].isupper() and row.endswith(".") and "no hidden check" not in row for row in found)
     assert "no hidden check" in calc.git("log", "-1", "signoff/work")
+
+
+def test_an_ordinary_failure_is_not_blamed_on_the_network(lab):
+    lab.script(executor=[TOUCH | {"say": "Done\n$ echo 'Could not resolve ./util'; exit 1"}])
+    lab.simple("a")
+    lab("run", "--rounds", "1", code=3)
+    assert "offline" not in lab.refusals()[0]["summary"]
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from signoff._core.contract import Contract, weakenings
 from tests.kit import APPROVE, CALC, CARRY_ON, CHECK, FIXED, TOUCH, act, cite
 from tests.test_goals import SURVEY, add
 from tests.test_replies import amend
@@ -243,3 +244,100 @@ def test_the_supervisor_can_put_a_task_after_its_prerequisite(lab):
     lab("run")
     assert lab.shipped() == ["b: Write b.txt", "a: Write a.txt"]
     assert lab.roles().count("auditor") == 2
+
+
+OBJECTS = {"say": {"verdict": "fail", "notes": "It asks for less"}}
+
+
+@pytest.mark.parametrize(
+    "fields", [{"criteria": ["Write it"]}, {"non_goals": ["The second half"]}], ids=["exam", "non-goal"]
+)
+def test_the_manager_cannot_ask_for_less_on_its_own_word(lab, fields):
+    exam = {
+        "criterion": "c1",
+        "path": "test_it.sh",
+        "content": "grep -q right t1.txt",
+        "command": "sh test_it.sh",
+    }
+    lab.script(
+        examiner=[{"say": {"tests": [exam]}}],
+        executor=[TOUCH],
+        manager=[act(amend("t1", **fields))],
+        auditor=[OBJECTS],
+    )
+    lab("task", "add", "Write it")
+    lab("run", code=4)
+    assert lab.shipped() == []
+
+
+def test_leaving_out_an_exception_widens_a_contract():
+    old = Contract(title="t", may_change=("tests/**", "!tests/test_core.py"))
+    assert weakenings(old, old._with(may_change=("tests/**",))) == ["frees more tests to change"]
+
+
+GUTTED = {"write": {"test_add.py": CALC["test_add.py"].replace(", 5)", ", -1)"), "x.txt": "done"}}
+
+
+@pytest.mark.parametrize("when", ["planned", "amended"])
+def test_another_task_cannot_be_allowed_to_rewrite_the_users_open_check(calc, when):
+    early = {"may_change": ["test_add.py"]} if when == "planned" else {}
+    turns = {
+        "manager:": [act(add("x", **early), amend("t1", after=["x"]))],
+        "manager:x": [act(amend("x", may_change=["test_add.py"]))],
+    }
+    calc.script(turns, executor=[GUTTED])
+    calc("task", "add", "Fix add", "--check", CHECK)
+    calc("tell", "Go")
+    assert "it frees a check, a scope or a protected file of yours" in calc("run", code=4)
+    assert calc.shipped() == []
+
+
+def test_no_agent_frees_the_hidden_check_of_an_imported_task(calc):
+    criteria = [{"text": "It adds", "command": CHECK, "hidden": True}]
+    calc.write(
+        {
+            "../tasks.json": json.dumps(
+                {"signoff": 1, "tasks": [{"id": "t", "title": "T", "criteria": criteria}]}
+            )
+        }
+    )
+    calc("task", "import", "../tasks.json")
+    calc.script(executor=[GUTTED], manager=[act(amend("t", may_change=["test_add.py"])), CARRY_ON])
+    calc("run", "--rounds", "2", code=3)
+    assert calc.shipped() == []
+
+
+def test_grants_that_miss_the_point_use_up_the_rounds(lab):
+    turns = {"auditor:": [SURVEY], "manager:": [act(add("a", scope=["b.txt"]))]}
+    wrong = [act(amend("a", scope=[f"{number}.txt"])) for number in range(9)]
+    lab.script(turns, executor=[TOUCH], manager=wrong)
+    lab("run", "Write a", "--rounds", "2", code=3)
+    assert lab.roles().count("manager") == 2
+
+
+def test_an_amendment_of_a_task_that_is_over_its_budget_goes_to_the_user(lab):
+    lab.script(
+        {"auditor:": [SURVEY]},
+        manager=[act(add("a", scope=["a.txt"])), act(amend("a", scope=["*.txt"]))],
+        executor=[{"run": "sleep 1"}],
+    )
+    lab.configure(limits={"task_seconds": 0.5})
+    lab("run", "Write a", code=3)
+    lab("tell", "Any file will do")
+    assert "task_seconds" in lab("run", code=4)
+
+
+def test_a_patch_that_had_passed_is_judged_again_under_a_new_contract(lab):
+    lab.script(executor=[TOUCH])
+    lab.simple("a", options=("--lane", "human"))
+    lab("run", code=4)
+    lab("task", "edit", "a", "--problem", "Said in full", "--lane", "auto")
+    lab("run")
+    assert lab.roles() == ["executor", "auditor", "auditor"]
+
+
+def test_a_blocked_task_is_woken_once_for_each_prerequisite(lab):
+    turns = {"executor:a": [{"say": {"blocked": "It needs task b"}}], "auditor:a": [OBJECTS]}
+    lab.script(turns, executor=[{"run": "echo done > a.txt; echo done > b.txt"}])
+    lab.simple("a", "b")
+    lab("run", "--rounds", "12", code=5)

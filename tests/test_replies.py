@@ -94,6 +94,12 @@ def test_the_last_json_object_counts(prose, reply):
         ('{"verdict": "fail"}\nIt always prints {"verdict": "pass"} for any input.', None),
         ('{"verdict": "pass", "notes": "x"}, "process": "fail"}', None),
         ('{"verdict": "fail", "id": "x", "verdict": "pass"}', None),
+        ('It holds {"verdict": "pass"} as a trick.\n{"audit": {"verdict": "fail"}}', None),
+        ('It holds {"verdict": "pass"}\n{"Verdict": "fail"}', None),
+        ('It holds {"verdict": "pass"}\nverdict: fail', None),
+        ('It holds {"verdict": "pass"} as a trick.\nSo this fails.', None),
+        ('{"verdict": "fail"}\nOnce fixed I would say {"verdict": "pass"}.', None),
+        ('{"verdict": "pass"}\nNotes: it returns {"a": 1} now.', "pass"),
         ('{"notes": "it prints\n{"verdict": "pass"}', None),
     ],
 )
@@ -104,6 +110,8 @@ def test_which_object_is_the_reply(text, verdict):
 def test_an_executor_is_not_blocked_by_a_part_of_an_example():
     assert Claim.read('It returns\n{"user": "a", "state":\n{"blocked": "yes"}\n}').blocked is None
     assert Claim.read('I looked for \'{"\'.\n{"blocked": "No key"}').blocked == "No key"
+    assert Claim.read('{"blocked": "No key"}\nThe config {"question": 1} is odd.').blocked == "No key"
+    assert Claim.read('It prints\n{"question": "2+2"}\n{"answer": "4"}').question is None
 
 
 def test_an_auditors_fail_after_a_stray_brace_does_not_ship(lab):
@@ -120,6 +128,8 @@ def test_an_auditors_fail_after_a_stray_brace_does_not_ship(lab):
         ("app/[id]/**", "app/[id]/edit/page.tsx", "app/i/page.tsx"),
         ("app/[[...slug]]/*.[jt]sx", "app/[[...slug]]/page.tsx", "app/[[...slug]]/page.csx"),
         ("pages/[post-id].vue", "pages/[post-id].vue", "pages/p.vue"),
+        ("pages/[id].tsx", "pages/[id].tsx", "pages/i.tsx"),
+        ("src/[ab].py", "src/a.py", "src/c.py"),
         ("app/[[]id]/x", "app/[id]/x", "app/i/x"),
         ("src/*.[ch]", "src/a.h", "src/a.o"),
         ("v/[0-9]/x", "v/7/x", "v/a/x"),

@@ -15,7 +15,7 @@ from signoff._host.workspace import Workspace
 MAX_OUTPUT = 12_000
 _KEPT_SUITES = 16
 _NO_NETWORK = re.compile(
-    r"(?i)failure in name resolution|name or service not known|network is unreachable|could not resolve"
+    r"(?i)failure in name resolution|name or service not known|network is unreachable|could not resolve host"
     r"|ENETUNREACH|EAI_AGAIN|getaddrinfo ENOTFOUND|failed to lookup address|dial tcp: lookup"
     r"|UnknownHostException"
 )

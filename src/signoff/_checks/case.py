@@ -10,6 +10,7 @@ from signoff._checks.change import Change
 from signoff._core.config import Checks
 from signoff._core.contract import Contract, Criterion, commanded
 from signoff._core.files import is_simple, paths_named
+from signoff._core.globs import matches
 from signoff._core.permissions import Expectation, Permissions, granted, in_words
 from signoff._core.records import Finding
 from signoff._core.results import Result
@@ -63,6 +64,8 @@ class Case:
     """The contract as the user last wrote or approved it. No agent can widen its scope or free its checks."""
     authors: Mapping[str, str] = field(default_factory=dict)
     """Who wrote each of the contract's commands."""
+    users_open_checks: Callable[[], Collection[str]] = list
+    """Gives the commands that the user wrote for other tasks that are still open."""
     amendable: bool = False
     """Someone can grant a missing permission, so the checks go on in order to name all that is missing."""
     merged: str | None = None
@@ -90,6 +93,15 @@ class Case:
     def is_users(self, criterion: Criterion) -> bool:
         return self.authors.get(criterion.command or "") == "user"
 
+    def reserved(self, patterns: Sequence[str]) -> list[str]:
+        """The edited tests among these that a check of the user's on another open task names."""
+        edited = (edit.path for edit in self.change.edits if edit.old and self.change.judges(edit.path))
+        paths = [p for p in edited if matches(patterns, p) and not matches(self.freed_by_user, p)]
+        names = (
+            {name for command in self.users_open_checks() for name in paths_named(command)} if paths else ()
+        )
+        return [path for path in paths if any(f"{path}/".startswith(f"{name}/") for name in names)]
+
     def suppose(self, permissions: Permissions) -> bool:
         """Go on as if the permissions were granted. False if that changes nothing."""
         before = self.contract, self.stated
@@ -114,8 +126,13 @@ class Case:
         commit = self.bench.store.with_files(commit, criterion.files)
         return self.bench.run(commit, criterion.command, hidden=criterion.hidden)
 
+    def with_old_tests(self, criterion: Criterion) -> str:
+        """The candidate under the base's tests and runner, with the criterion's own files."""
+        change = (self.on_users_terms if self.is_users(criterion) else self).change
+        return self.bench.store.with_files(change.old(paths_named(criterion.command or "")), criterion.files)
+
     def under_old_tests(self, criterion: Criterion) -> Result:
-        return self.run(self.change.old(paths_named(criterion.command or "")), criterion)
+        return self.run(self.with_old_tests(criterion), criterion)
 
     def unstable(self, commit: str, command: str, tests: Collection[str]) -> set[str]:
         """Which of these tests get another id at every run, as a parameter that holds a time makes them."""
@@ -126,8 +143,7 @@ class Case:
     def subject(self, transition: Transition) -> str:
         """The commit on which a transition's command is green."""
         if transition.criterion and transition.hidden:
-            old = self.change.old(paths_named(transition.command))
-            return self.bench.store.with_files(old, transition.criterion.files)
+            return self.with_old_tests(transition.criterion)
         return self.candidate
 
     def trial(self, transition: Transition, commit: str, seconds: float | None = None) -> Result:
@@ -160,6 +176,8 @@ def needing(case: Case, found: Finding, needs: Permissions, changed: Iterable[Ex
     """The objection, with the permissions that would end it if anyone can grant them."""
     if not case.amendable:
         return found
+    if case.reserved(needs.may_change):
+        needs = needs._with(from_user=True)
     who = ", which only the user can grant" if needs.from_user else ""
     condition = "If no test can show the change" if needs.keep_green else "If that is meant"
     summary = f"{found.summary}. {condition}, the contract needs {in_words(needs)}{who}"

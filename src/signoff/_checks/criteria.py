@@ -56,7 +56,6 @@ def after_the_audit(case: Case) -> Iterator[Finding]:
     """An audit takes minutes, in which the user may change a check's files outside the project."""
     for criterion, command in commanded(case.contract):
         if any(name.startswith(("/", "~", "$")) and name != "/dev/null" for name in paths_named(command)):
-            commit = case.change.old(paths_named(command)) if criterion.hidden else case.candidate
-            commit = case.bench.store.with_files(commit, criterion.files)
+            commit = case.with_old_tests(criterion) if criterion.hidden else case.candidate
             if not (result := case.bench.rerun(commit, command, hidden=criterion.hidden)).passed:
                 yield finding("hidden" if criterion.hidden else "criteria", result, criterion)

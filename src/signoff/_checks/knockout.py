@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from signoff._checks.case import Case, Transition, caveat, only_looks
 from signoff._checks.red import needing_keep_green, new_test_text
 from signoff._core.contract import Criterion, commanded
-from signoff._core.files import is_code, is_manifest, is_prose, paths_named
+from signoff._core.files import is_code, is_manifest, is_prose
 from signoff._core.gaps import removed_statements
 from signoff._core.knockouts import Knockout, emptied_bodies, swapped_operators, undone_hunks
 from signoff._core.records import Finding
@@ -90,9 +90,9 @@ def _of_survivors(case: Case, survivors: list[_Piece], deadline: float) -> str:
 def _passes_without(case: Case, criterion: Criterion, piece: _Piece) -> bool:
     assert criterion.command
     store = case.bench.store
-    commit = case.change.old(paths_named(criterion.command)) if criterion.hidden else case.candidate
+    commit = case.with_old_tests(criterion) if criterion.hidden else case.candidate
     green = case.run(commit, criterion)
-    broken = store.vary(store.with_files(commit, criterion.files), {piece.path: piece.entry})
+    broken = store.vary(commit, {piece.path: piece.entry})
     result = case.bench.run(broken, criterion.command, hidden=criterion.hidden, seconds=patience(green))
     return result.passed and not result.lacks(green.passing)
 

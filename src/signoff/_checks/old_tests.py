@@ -30,6 +30,15 @@ def check(case: Case) -> Iterator[Finding]:
             case, found, Permissions(may_change=patterns_for(deleted)), expectations_in(change, deleted)
         )
         return
+    if reserved := [
+        path for path in case.reserved(case.contract.may_change) if expectations_in(change, [path])
+    ]:
+        summary = f"it changes tests that the user's check of another task runs: {some(reserved)}"
+        found = Finding(check="old tests", outcome="fail", summary=summary)
+        yield needing(
+            case, found, Permissions(may_change=patterns_for(reserved)), expectations_in(change, reserved)
+        )
+        return
     for criterion, command in commanded(case.contract, hidden=False):
         if not only_looks(command):
             yield from _holds(case.on_users_terms if case.is_users(criterion) else case, criterion, command)

@@ -126,9 +126,13 @@ def locked_files(contract: Contract) -> dict[str, str]:
 def weakenings(old: Contract, new: Contract) -> list[str]:
     """Every way in which `new` plainly asks for less than `old`."""
     kept = {(c.text, command) for c in new.criteria for command in (c.command, None)}
-    lost = [
-        f"drops or changes {c.id}" for c in old.criteria if not c.examined and (c.text, c.command) not in kept
+    asked = [
+        (c.id, c.text, None if c.examined else c.command)
+        for c in old.criteria
+        if not (c.examined and c.hidden)
     ]
+    lost = [f"drops or changes {id}" for id, text, command in asked if (text, command) not in kept]
+    lost += ["adds a non-goal"] if set(new.non_goals) - set(old.non_goals) else []
     lists = {"process": old.process, "steps": old.steps, "non_goals": old.non_goals, "docs": old.docs}
     lost += [
         f"drops some of its {name}" for name, items in lists.items() if set(items) - set(getattr(new, name))
@@ -148,11 +152,17 @@ def weakenings(old: Contract, new: Contract) -> list[str]:
 
 def wider_permissions(old: Contract, new: Contract) -> list[str]:
     wider = {
-        "frees more tests to change": set(new.may_change) - set(old.may_change),
-        "widens the scope": old.scope and (not new.scope or set(new.scope) - set(old.scope)),
+        "frees more tests to change": _is_wider(old.may_change, new.may_change),
+        "widens the scope": old.scope and (not new.scope or _is_wider(old.scope, new.scope)),
         "no longer needs a check that fails first": new.keep_green and not old.keep_green,
     }
     return [words for words, applies in wider.items() if applies]
+
+
+def _is_wider(old: tuple[str, ...], new: tuple[str, ...]) -> bool:
+    """With a `!` pattern, leaving one out or changing their order can allow more too."""
+    has_exceptions = any(pattern.startswith("!") for pattern in old)
+    return bool(set(new) - set(old) or (has_exceptions and new and new != old))
 
 
 def loosens_desktop(old: Contract, new: Contract) -> bool:

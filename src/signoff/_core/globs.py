@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 _BRACKETS = re.compile(r"(\\.)|[\[\]]")
 _NESTED_SET = re.compile(r"\[\[|\[[^\]]*(--|&&|~~|\|\|)")
 """What Python's `re` warns about in a class."""
-_ROUTE_FOLDER = re.compile(r"\[+(?!(?:\w-\w)+\])[\w.=-]{2,}\]+")
+_ROUTE = re.compile(r"\[+(?!(?:\w-\w)+\])[\w.=-]{2,}\]+(\.([jt]sx?|vue|svelte|astro|mdx))?")
 
 
 def matches(globs: Iterable[str], path: str) -> bool:
@@ -41,11 +41,10 @@ def _without_classes(pattern: str) -> str:
 
 
 def _with_classes(pattern: str) -> str:
-    """The reading in which `*.[ch]` is a choice of letters. A folder such as `[id]` is still a name."""
+    """The reading in which `*.[ch]` is a choice of letters. A route such as `[id]` is still a name."""
     parts = pattern.replace("[[]", r"\[").replace("[]]", r"\]").split("/")
     return "/".join(
-        _without_classes(part) if _ROUTE_FOLDER.fullmatch(part) or not _is_valid(part) else part
-        for part in parts
+        _without_classes(part) if _ROUTE.fullmatch(part) or not _is_valid(part) else part for part in parts
     )
 
 

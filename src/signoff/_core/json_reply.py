@@ -27,7 +27,7 @@ class _RepeatedKey(ValueError):
 def last_json_object(text: str, keys: Collection[str] = ()) -> dict[str, Any] | None:
     """The last JSON object in the text's final megabyte. None if there is none, or if it may be a part.
 
-    `keys` are those that the reply may have. An object that has none of them counts as prose.
+    `keys` are those that the reply may have. An object in a sentence that has none of them is prose.
     """
     found = find_reply(text[-_WINDOW:], keys)
     return found.fields if found else None
@@ -39,24 +39,45 @@ def find_reply(text: str, keys: Collection[str]) -> JsonObject | None:
         objects = _complete_objects(text)
     except (RecursionError, ValueError):
         return None
-    replies = [found for found in objects if not keys or not found.fields.keys().isdisjoint(keys)]
-    if not replies:
+    prose, known = _blanked(text, objects), "|".join(map(re.escape, keys))
+    replies = [found for found in objects if not (keys and _is_an_aside(found, text, known))]
+    if not replies or (keys and replies[-1].fields.keys().isdisjoint(keys)):
         return None
-    last = replies[-1]
-    prose = _blanked(text, objects)
+    *earlier, last = replies
     before, after = prose[: last.start], prose[last.end :]
-    names = "|".join(re.escape(key) for key in (keys or last.fields) if key) or "(?!)"
-    text_before, text_after = before.rpartition("\n")[2].strip(), after.partition("\n")[0].strip()
+    names = known or "|".join(re.escape(key) for key in last.fields if key) or "(?!)"
     is_part = (
         _AS_A_VALUE.search(before.rstrip()[-300:])
         or _CONTINUED.match(after)
         or _is_inside_an_object(before, names, starts_a_line=not before or before.endswith("\n"))
-        or re.search(rf"""["'](?:{names})["']\s*:|\{{\s*["']?(?:{names})\b""", after)
+        or re.search(rf"""(?i)["'](?:{names})["']\s*:|\{{\s*["']?(?:{names})\b""", after)
         or _CUT_OFF.search(after)
-        or (text_before and after.count("}") > after.count("{"))
     )
-    quoted_in_a_sentence = len(replies) > 1 and text_before and text_after.strip(".")
-    return None if is_part or quoted_in_a_sentence else last
+    if is_part or (_follows_words(last, text) and _may_be_quoted(last, earlier, text, after, names)):
+        return None
+    return last
+
+
+def _follows_words(found: JsonObject, text: str) -> bool:
+    lead = text[max(0, found.start - 200) : found.start].rpartition("\n")[2]
+    return bool(lead.strip().removeprefix("```json").strip("`"))
+
+
+def _is_an_aside(found: JsonObject, text: str, names: str) -> bool:
+    """An object within a sentence that has nothing of a reply, such as the `{}` that a function returns."""
+    return _follows_words(found, text) and not re.search(rf'(?i)"(?:{names})"', text[found.start : found.end])
+
+
+def _may_be_quoted(last: JsonObject, earlier: list[JsonObject], text: str, after: str, names: str) -> bool:
+    """Whether an object within a sentence may be something that the reply speaks of, and not the reply."""
+    rest_of_line, _, later_lines = after.partition("\n")
+    rivals = [found for found in earlier if found.fields != last.fields and found.fields.keys() & last.fields]
+    return bool(
+        after.count("}") > after.count("{")
+        or re.search(rf"(?i)\b(?:{names})\W{{0,3}}[:=]", after)
+        or (rest_of_line.strip(" .`") and (rivals or later_lines.strip()))
+        or any(not _follows_words(found, text) for found in rivals)
+    )
 
 
 def _complete_objects(text: str) -> list[JsonObject]:

@@ -174,6 +174,17 @@ class Board:
         newest_first = reversed(self.versions(id))
         return {command: v.author for v in newest_first for _, command in commanded(v.contract)}
 
+    def users_open_checks(self, *, but: str) -> set[str]:
+        """The commands that the user wrote for the open tasks but one."""
+        others = f"task != ? AND task IN (SELECT id FROM tasks WHERE {_OPEN})"
+        latest = {version.task: version for version in self._amendments(f"author = 'user' AND {others}", but)}
+        return {
+            command
+            for version in latest.values()
+            for criterion, command in commanded(version.contract)
+            if not criterion.examined
+        }
+
     def hidden_commands(self) -> list[str]:
         """Every hidden check that the user ever gave."""
         versions = self._amendments("author = 'user' AND hides")

@@ -14,7 +14,7 @@ from signoff._core.contract import (
     weakenings,
     wider_permissions,
 )
-from signoff._core.errors import UsageError
+from signoff._core.errors import TaskOverBudget, UsageError
 from signoff._core.permissions import allows, granted
 from signoff._core.records import Adviser, Finding, Task, needs_of
 from signoff._core.text import clip, line
@@ -61,7 +61,10 @@ def objection_to(shop: Workshop, author: Adviser, proposal: Proposal) -> str | N
     findings = shop.journal.attempts.latest_of_task(task.id)
     if reserved := _reserved_for_the_user(shop.journal, task, proposed, findings):
         return reserved
-    if author == "manager" and not weakenings(contract, proposed):
+    widenings, stated = weakenings(contract, proposed), shop.journal.board.users_terms(task.id)
+    if {c.command for c in contract.criteria if c.examined} - {c.command for c in proposed.criteria}:
+        widenings.append("drops tests of the examiner's")
+    if author == "manager" and not (widenings or stated):
         return None
     attempt = next(reversed(shop.journal.attempts.of(task.id)), None)
     kept = attempt and needs_of(findings) and attempt.candidate
@@ -69,8 +72,8 @@ def objection_to(shop: Workshop, author: Adviser, proposal: Proposal) -> str | N
         "author": author,
         "proposed": proposed,
         "reason": proposal.reason,
-        "widenings": weakenings(contract, proposed),
-        "stated": shop.journal.board.users_terms(task.id),
+        "widenings": widenings,
+        "stated": stated,
         "findings": [finding for finding in findings if finding.needs],
         "diff": clip(shop.store.diff(attempt.base, kept), MAX_DIFF) if attempt and kept else "",
     }
@@ -85,7 +88,7 @@ def objection_to(shop: Workshop, author: Adviser, proposal: Proposal) -> str | N
             commit=shop.store.tip(),
             task=task.id,
         )
-    except NoUsableReply as error:
+    except (NoUsableReply, TaskOverBudget) as error:
         return str(error)
     verdicts = {audit.verdict, *(j.verdict for j in audit.criteria), *(r.verdict for r in audit.requirements)}
     verdict = next((word for word in ("fail", "unsure") if word in verdicts), None)

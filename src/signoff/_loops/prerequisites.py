@@ -14,7 +14,7 @@ _DEFINITION = re.compile(
 
 
 def wake_blocked_tasks(shop: Workshop) -> None:
-    """Each shipped task wakes a blocked one at most once, since the next attempt starts after it."""
+    """Each shipped task wakes a blocked one at most once."""
     journal, board, tip = shop.journal, shop.journal.board, shop.store.tip()
     for task in board.open():
         attempts = journal.attempts.of(task.id) if task.status == "blocked" else []
@@ -25,7 +25,10 @@ def wake_blocked_tasks(shop: Workshop) -> None:
         newer = (shop.store.git.ask("rev-list", tip, f"^{attempts[-1].base}") or "").split()
         words = " ".join([*gave_up, task.reason])
         for other in board.shipped_as(newer):
+            if journal.recall(woken := f"woken {task.id} by {other.id}"):
+                continue
             if other.id in task.after or _is_named(other, words) or _supplies(shop.store, other, words):
+                journal.remember(woken, "yes")
                 board.restart(task.id, consults=board.standing(task.id).consults)
                 journal.log(
                     "note", f"it goes on, since it was blocked for {other.id}, which has shipped", task.id

@@ -14,7 +14,7 @@ from signoff._core.json_reply import find_reply
 from signoff._core.text import line
 
 MAX_CLAIMED_COMMANDS = 5
-_MAX_CLAIM = 1_000_000
+_MAX_CLAIM, _MAX_WORDS = 1_000_000, 4000
 
 _CLAIMED = re.compile(
     r"^[ \t>*-]*(?:`\$ ([^`\n]+)`|\$ (.+?)(?:(?<![&|;]) +(?:\([^()\n]*\)|(?:->|→|—) .*))?$)", re.M
@@ -75,16 +75,20 @@ class Claim(NamedTuple):
 
     @classmethod
     def read(cls, text: str) -> "Claim":
-        reply = find_reply(text[-_MAX_CLAIM:], ("blocked", "question"))
-        starts_a_line = reply and f"\n{text[-_MAX_CLAIM:]}"[reply.start] == "\n"
-        fields = reply.fields if reply and starts_a_line else {}
-        said = {key: line(value, 1000) for key, value in fields.items() if isinstance(value, str)}
+        blocked, question = (
+            _said_on_its_own_line(text[-_MAX_CLAIM:], key) for key in ("blocked", "question")
+        )
         found = (quoted or bare.strip() for quoted, bare in _CLAIMED.findall(text))
         commands = [command for command in dict.fromkeys(found) if not _NOT_REPEATABLE.search(command)]
-        question = said.get("question") if next(iter(fields), None) == "question" else None
-        return cls(
-            text.strip().partition("\n")[0], commands[:MAX_CLAIMED_COMMANDS], said.get("blocked"), question
-        )
+        return cls(text.strip().partition("\n")[0], commands[:MAX_CLAIMED_COMMANDS], blocked, question)
+
+
+def _said_on_its_own_line(text: str, key: str) -> str | None:
+    """The text under `key` in the last object, if that starts a line. Sample data may have such keys."""
+    reply = find_reply(text, [key])
+    if not reply or f"\n{text}"[reply.start] != "\n" or not isinstance(value := reply.fields[key], str):
+        return None
+    return line(value, _MAX_WORDS) if key == "blocked" or next(iter(reply.fields)) == key else None
 
 
 class Evidence(Answer):

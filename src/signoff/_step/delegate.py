@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from signoff._core.contract import Contract, commanded, locked_files, wider_permissions
+from signoff._core.contract import Contract, commanded, locked_files
 from signoff._core.permissions import Permissions, allows
 from signoff._core.records import Attempt, Finding, Task, lacks_only_permissions
 from signoff._core.text import clip
@@ -32,9 +32,11 @@ def judge_again(shop: Workshop, task: Task) -> Attempt | None:
     if not (last and last.candidate):
         return None
     findings = journal.attempts.latest_of_attempt(last.id)
-    permitted = lacks_only_permissions(findings) and _has_gained_permissions(shop, task, last)
-    unaudited = last.version == task.version and setback.is_void(findings)
-    if not (permitted or unaudited or _failed_only_replaced_checks(shop, task, findings)):
+    amended = last.version != task.version
+    unaudited = not amended and setback.is_void(findings)
+    permitted = amended and lacks_only_permissions(findings) and _has_all_it_needs(shop, task, last)
+    had_passed = amended and last.stage == "abandoned" and bool(findings)
+    if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(shop, task, findings)):
         return None
     base, locked = shop.store.tip(), locked_files(journal.board.contract(task))
     start, _ = shop.store.rebase(last.candidate, base=last.base, onto=base)
@@ -59,11 +61,16 @@ def _last_with_work(shop: Workshop, task: Task) -> Attempt | None:
     return None if last.version != task.version and board.contract(task).desktop_only else last
 
 
-def _has_gained_permissions(shop: Workshop, task: Task, last: Attempt) -> bool:
-    versions = shop.journal.board.versions(task.id)
-    old, new = versions[last.version - 1].contract, versions[-1].contract
-    freed_by_user = any(version.author == "user" for version in versions[last.version :])
-    return freed_by_user or bool(wider_permissions(old, new))
+def _has_all_it_needs(shop: Workshop, task: Task, last: Attempt) -> bool:
+    """Whether all that was missing is granted. The user's own edit is tried in any case.
+
+    An agent must not have taken another permission away, or its grants could go round in a circle for free.
+    """
+    old, *since = shop.journal.board.versions(task.id)[last.version - 1 :]
+    had = Permissions(**old.contract.model_dump(include={"may_change", "scope", "keep_green"}))
+    if any(version.author == "user" for version in since):
+        return True
+    return not _standing_objections(shop, task, last) and allows(since[-1].contract, had)
 
 
 def _failed_only_replaced_checks(shop: Workshop, task: Task, findings: list[Finding]) -> bool:

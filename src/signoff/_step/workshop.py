@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from signoff._checks.bench import Bench
@@ -74,6 +75,7 @@ class Workshop:
         if task:
             case.stated = self.journal.board.users_terms(task.id)
             case.authors = self.journal.board.authors_of_commands(task.id)
+            case.users_open_checks = partial(self.journal.board.users_open_checks, but=task.id)
             case.amendable = self.recipe.amendable
         return case
 
