@@ -92,9 +92,10 @@ def test_a_green_check_that_nobody_mends_is_parked(lab):
     assert lab.statuses() == {"t1": "blocked"}
 
 
-def test_an_unknown_program_is_an_error_and_costs_no_attempt(lab):
+@pytest.mark.parametrize("check", ["no-such-program --check", "ls | no-such-program | grep -q done"])
+def test_an_unknown_program_is_an_error_and_costs_no_attempt(lab, check):
     lab.script(executor=[TOUCH])
-    lab("task", "add", "Odd", "--check", "no-such-program --check")
+    lab("task", "add", "Odd", "--check", check)
     assert "no-such-program is not on PATH" in lab("run", code=5)
     assert "executor" not in lab.roles()
 

@@ -8,7 +8,7 @@ from signoff._checks.authors import authors_of
 from signoff._checks.case import Case, Transition, caveat, finding, name_of_check, needing, only_looks
 from signoff._checks.expectations import expectations_in
 from signoff._core.contract import Criterion, commanded
-from signoff._core.files import is_code, is_test, paths_named
+from signoff._core.files import is_code, is_test, paths_named, words_of
 from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.text import some
@@ -17,6 +17,7 @@ _GREEN = (
     "passes before any work, so it would prove nothing. Name a test that does not exist yet, "
     "or mark a refactor as keep-green"
 )
+_NOT_FOUND = re.compile(r": ([\w.+-]+): (?:command )?not found$", re.M)
 _ONLY_AUDITED = "so only the auditor judged this change"
 
 
@@ -25,15 +26,10 @@ def gate(case: Case) -> Iterator[Finding]:
     for criterion, command in commanded(case.contract):
         result = case.run(case.base, criterion)
         found = finding("red gate", result, criterion)
-        program = command.split()[0]
-        unknown = result.exit == 127 and re.fullmatch(r"[\w.+-]+", program) and not shutil.which(program)
-        if (
-            unknown
-            and not case.settings.setup
-            and not case.change.founding
-            and f"{program}: " in result.output
-        ):
-            yield found._with(outcome="error", summary=f"the command never ran: {program} is not on PATH")
+        missing = [name for name in _NOT_FOUND.findall(result.output) if not shutil.which(name)]
+        missing = [name for name in missing if name in words_of(command)]
+        if missing and not (result.passed or case.settings.setup or case.change.founding):
+            yield found._with(outcome="error", summary=f"the command never ran: {missing[0]} is not on PATH")
         elif result.passed:
             yield found._with(outcome="fail", summary=f"check {criterion.id} {_GREEN}")
         else:
