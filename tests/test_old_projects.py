@@ -30,6 +30,10 @@ def test_an_old_project_opens_whole_and_goes_on(bare, folder):
         read = lab.json("task", "import", str(folder / export), "--dry-run")
         assert (read["tasks"], read["added"], read["updated"]) == (8, [], [])
 
+    assert set(
+        lab.sql("SELECT by_user FROM promises WHERE task IN (SELECT id FROM tasks WHERE goal IS NULL)")
+    ) == {(1,)}
+
     lab.script({"researcher:e4": [research_kit.idea("Cost 80", 80)]}, executor=[TOUCH])
     assert len(lab.json("plan", code=4)["questions"]) == 3
     lab("approve", "notes")

@@ -1,6 +1,7 @@
 """A reply is read whole or not at all, is applied or told back to its author, and never stops the board."""
 
 import json
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -244,3 +245,23 @@ def test_the_parts_of_a_task_keep_its_labels(lab):
     lab("tell", "Split it")
     lab("run", code=4)
     assert lab.json("show", "x")["contract"]["labels"] == ["big", "gpu"]
+
+
+FAULTY_RUN = """
+import sys
+from signoff._cli.main import main
+from signoff._roles.replies import Claim
+
+read = Claim.read
+Claim.read = lambda text: {}[text] if "POISON" in text else read(text)
+sys.argv[1:] = ["run"]
+main()
+"""
+
+
+def test_a_reply_on_which_signoff_itself_fails_parks_only_its_task(lab):
+    lab.script({"executor:a": [TOUCH | {"say": "POISON"}]}, executor=[TOUCH])
+    lab.simple("a", "b")
+    lab.program = [sys.executable, "-c", FAULTY_RUN]
+    assert "signoff itself failed on it (KeyError" in lab(code=5)
+    assert lab.statuses() == {"a": "blocked", "b": "done"}

@@ -125,6 +125,23 @@ def test_an_absence_check_on_a_wrong_path_is_an_error(lab):
     assert [(f["check"], f["outcome"]) for f in lab.refusals()] == [("absence", "error")]
     lab("task", "edit", "t1", "--check", "grep -q done t1.txt", "--check", "! grep -n 'old name' *.py")
     lab("run", "--rounds", "1")
+    assert lab.roles() == ["executor", "auditor"]
+
+
+@pytest.mark.parametrize(
+    ("absence", "refused_by"),
+    [
+        ("for word in old older; do ls && ! grep -q $word app.py || exit 1; done", []),
+        ("for word in old older; do ls && ! grep -q $word ap.py || exit 1; done", ["absence"]),
+        ("(cd . && ! grep -q old $(ls *.py))", []),
+        ("python3 app.py 2> err && ! grep -q Traceback err", []),
+    ],
+)
+def test_an_absence_check_may_stand_in_a_loop_or_search_what_it_wrote(lab, absence, refused_by):
+    lab.script(executor=[TOUCH])
+    lab.simple("a", options=("--check", absence))
+    lab("run", "--rounds", "1", code=None)
+    assert [finding["check"] for finding in lab.refusals()] == refused_by
 
 
 @pytest.mark.parametrize(

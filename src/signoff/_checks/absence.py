@@ -9,8 +9,10 @@ from signoff._core.contract import commanded
 from signoff._core.records import Finding
 
 _NEGATED = re.compile(
-    r"""(?:^|&&|;)\s*!\s+((?:git )?[ef]?grep|rg)\s+((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^'"&|;<>])+)"""
+    r"""(?:^|&&|;)\s*!\s+((?:git )?[ef]?grep|rg)\s+((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$\([^()]*\)"""
+    r"""|[^'"&|;<>()\n])+)"""
 )
+_WRITTEN = re.compile(r""">\s*([^\s;&|)]+)""")
 _FILTERS = ("--include", "--exclude", "--glob", "--type", "-g", "-t")
 _TAKES_A_VALUE = ("-A", "-B", "-C", "-m")
 
@@ -18,11 +20,18 @@ _TAKES_A_VALUE = ("-A", "-B", "-C", "-m")
 def check(case: Case) -> Iterator[Finding]:
     for criterion, command in commanded(case.contract):
         for search in _NEGATED.finditer(command):
-            lead = command[: search.start(1)].rstrip().removesuffix("!")
-            control = criterion._with(command=lead + positive_control(search[1], search[2]))
+            lead, rest = command[: search.start(1)].rstrip().removesuffix("!"), command[search.end() :]
+            if set(_WRITTEN.findall(lead)) & set(search[2].split()):
+                continue  # It searches what the command itself wrote, which may rightly be empty.
+            # The rest stays, since it may close a loop or a bracket that the search stands in.
+            control = criterion._with(
+                command=f"{lead}{{ {positive_control(search[1], search[2])}; exit; }} {rest}"
+            )
             result = case.run(case.candidate, control)
             if result.passed:
-                yield finding("absence", result, control, "the same search finds text when any text will do")
+                yield finding(
+                    "absence", result, control, f"check {criterion.id} searches a place that holds text"
+                )
             else:
                 summary = (
                     "the search found no text at all, so its path is wrong or empty; it shows no absence"

@@ -67,14 +67,14 @@ def objection_to(shop: Workshop, author: Adviser, proposal: Proposal) -> str | N
     if author == "manager" and not (widenings or stated):
         return None
     attempt = next(reversed(shop.journal.attempts.of(task.id)), None)
-    kept = attempt and needs_of(findings) and attempt.candidate
+    kept = attempt and attempt.patch and attempt.candidate
     variables = shop.team.about(task, contract) | {
         "author": author,
         "proposed": proposed,
         "reason": proposal.reason,
         "widenings": widenings,
         "stated": stated,
-        "findings": [finding for finding in findings if finding.needs],
+        "findings": [finding for finding in findings if finding.outcome != "pass"],
         "diff": clip(shop.store.diff(attempt.base, kept), MAX_DIFF) if attempt and kept else "",
     }
     try:

@@ -1,5 +1,7 @@
 """The build loop: ask the journal what is next, do it, and go on until there is a reason to stop."""
 
+import re
+import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -22,6 +24,7 @@ from signoff._core.schedule import (
     Work,
     next_action,
 )
+from signoff._core.text import line
 from signoff._journal import Journal
 from signoff._loops.baseline import require_baseline
 from signoff._loops.branch import (
@@ -168,6 +171,21 @@ def _do(shop: Workshop, action: Action, task: Task | None) -> None:
                 audit_goal(shop, action)
     except TaskChanged:
         pass
-    except TaskOverBudget as reason:
+    except TaskOverBudget as spent:
         assert task
-        shop.journal.board.hold_over_budget(task.id, str(reason))
+        shop.journal.board.hold_over_budget(task.id, str(spent))
+    except (
+        ArithmeticError,
+        AssertionError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+        re.error,
+    ) as error:
+        # What caused it is in the journal, and would stop every later run at the same place.
+        if task is None:
+            raise
+        reason = f"signoff itself failed on it ({type(error).__name__}: {line(str(error))})"
+        shop.journal.log("note", reason, task.id, traceback=traceback.format_exc())
+        shop.journal.board.move(task.id, "blocked", reason)

@@ -117,7 +117,10 @@ def _occasion(task: Task, failed: list[Finding], contract: Contract) -> str:
     if any(finding.check == "red gate" for finding in failed):
         return f"{task.id} was not dispatched: its checks cannot prove it. Add one that fails today."
     if not (needs := needs_of(failed)):
-        return f"An attempt at {task.id} failed. It is tried again, unless you decide otherwise."
+        return (
+            f"An attempt at {task.id} failed. It is tried again, unless you decide otherwise. If the "
+            "check is what is wrong, amend it: the same patch is then judged again."
+        )
     wanted = granted(contract, needs)
     fields = {
         name: getattr(wanted, name) for name in ("may_change", "scope", "keep_green") if getattr(needs, name)

@@ -139,7 +139,7 @@ class Prompts:
     def render(self, template: str, **variables: Any) -> str:
         try:
             text = self._jinja.get_template(f"{template}.md").render(**variables)
-        except (jinja2.TemplateError, UnicodeError, TypeError) as error:
+        except (jinja2.TemplateError, ArithmeticError, TypeError, ValueError) as error:
             raise UsageError(
                 f"the prompt template {OVERRIDES}/{template}.md does not work: {error}"
             ) from error

@@ -36,7 +36,7 @@ def judge_again(shop: Workshop, task: Task) -> Attempt | None:
     unaudited = not amended and setback.is_void(findings)
     permitted = amended and lacks_only_permissions(findings) and _has_all_it_needs(shop, task, last)
     had_passed = amended and last.stage == "abandoned" and bool(findings)
-    if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(shop, task, findings)):
+    if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(shop, task, last)):
         return None
     base, locked = shop.store.tip(), locked_files(journal.board.contract(task))
     start, _ = shop.store.rebase(last.candidate, base=last.base, onto=base)
@@ -73,13 +73,15 @@ def _has_all_it_needs(shop: Workshop, task: Task, last: Attempt) -> bool:
     return not _standing_objections(shop, task, last) and allows(since[-1].contract, had)
 
 
-def _failed_only_replaced_checks(shop: Workshop, task: Task, findings: list[Finding]) -> bool:
+def _failed_only_replaced_checks(shop: Workshop, task: Task, last: Attempt) -> bool:
     """Whether the commands that refused the candidate have since been taken out of the contract."""
-    commands = {command for _, command in commanded(shop.journal.board.contract(task))}
-    failed = [finding for finding in findings if finding.outcome != "pass"]
-    return bool(failed and commands) and all(
-        finding.check in ("criteria", "hidden") and finding.command not in commands for finding in failed
-    )
+    versions = shop.journal.board.versions(task.id)
+    commands = {command for _, command in commanded(versions[-1].contract)}
+    replaced = {
+        c.id for c, command in commanded(versions[last.version - 1].contract) if command not in commands
+    }
+    failed = _standing_objections(shop, task, last)
+    return bool(failed) and all(finding.criterion in replaced for finding in failed)
 
 
 def _standing_objections(shop: Workshop, task: Task, attempt: Attempt) -> list[Finding]:

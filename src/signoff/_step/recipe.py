@@ -12,7 +12,7 @@ from signoff._host.store import Edit
 
 WORTH_CONTINUING = frozenset(
     {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
-    | {"review", "approval", "together", "auditor's test"}
+    | {"review", "approval", "together", "absence", "auditor's test"}
 )
 
 
