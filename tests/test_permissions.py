@@ -113,7 +113,10 @@ def test_what_the_user_wrote_is_freed_by_the_user_and_approve_ships_the_kept_pat
     lab.script(executor=[EDIT], auditor=[*not_done, JUDGED], manager=[act(grant)])
     lab("run", code=4)
     assert "new |         self.assertEqual(calc.mul(2, 3), 18)" in lab("show", "t1")
+    assert "which only the user can grant" in lab.refusals()[0]["summary"]
+    assert "The patch needs [" in lab("status")
     lab("approve", "t1")
+    assert "a person must decide" not in lab("status")
     lab("run")
     assert (lab.roles().count("executor"), lab.shipped()) == (1, ["t1: Square"])
 
@@ -204,6 +207,17 @@ def test_a_finished_tasks_check_retires_once_it_is_merged(lab, how):
             lab.git("commit", "-qm", "Squashed")
     lab.simple("b")
     lab("run", "--rounds", "1")
+
+
+def test_a_permission_that_a_merge_has_made_needless_is_no_longer_waited_for(lab):
+    turns = {"executor:b": [{"run": "echo done > b.txt; rm a.txt"}]}
+    lab.script(turns, executor=[TOUCH], manager=[act(amend("b", may_change=["a"]))])
+    lab.simple("a", "b")
+    lab("run", code=4)
+    assert "which the contract allows" not in lab("show", "b")
+    lab("merge")
+    lab("run")
+    assert lab.roles().count("executor") == 2
 
 
 def test_only_the_merged_checks_retire(lab):

@@ -21,6 +21,7 @@ from signoff._core.records import (
     Task,
     TaskStatus,
 )
+from signoff._core.schedule import AWAITS_A_PERSON
 from signoff._host.store import Store
 from signoff._journal import Journal
 
@@ -117,6 +118,8 @@ def run_state(home: Home) -> RunState:
     has_work = present - set(CLOSED) or journal.goals.open() or journal.goals.last_unread()
     if stop == "done" and has_work:
         stop, reason = None, "work was added after the last run"
+    if reason.startswith(AWAITS_A_PERSON) and not last.requests:
+        reason = "you have decided, and the next run goes on from there"
     shipped = "done" in present and repo.tip()
     return RunState(
         stop=stop,

@@ -50,7 +50,10 @@ def prove(case: Case, checks: dict[str, Check], announce: Callable[[str], None] 
         while lacks_only_permissions(found) and (needs := needs_of(found)) and case.suppose(needs):
             case.findings += [finding for finding in found if finding.needs]
             found = list(check(case))
-        case.findings += found
+        # What is listed as allowed would be so only if the permission were there.
+        case.findings += [
+            f for f in found if not (f.outcome == "pass" and f.expectations and needs_of(case.findings))
+        ]
         if any(finding.outcome != "pass" for finding in found):
             return False
     return bool(checks) and all(finding.outcome == "pass" for finding in case.findings)

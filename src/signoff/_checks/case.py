@@ -66,6 +66,8 @@ class Case:
     """Who wrote each of the contract's commands."""
     users_open_checks: Callable[[], Collection[str]] = list
     """Gives the commands that the user wrote for other tasks that are still open."""
+    only_user_grants: bool = False
+    """The user typed a check for this task, and so has had their say on what may change."""
     amendable: bool = False
     """Someone can grant a missing permission, so the checks go on in order to name all that is missing."""
     merged: str | None = None
@@ -176,7 +178,7 @@ def needing(case: Case, found: Finding, needs: Permissions, changed: Iterable[Ex
     """The objection, with the permissions that would end it if anyone can grant them."""
     if not case.amendable:
         return found
-    if case.reserved(needs.may_change):
+    if (case.only_user_grants and not needs.scope) or case.reserved(needs.may_change):
         needs = needs._with(from_user=True)
     who = ", which only the user can grant" if needs.from_user else ""
     condition = "If no test can show the change" if needs.keep_green else "If that is meant"

@@ -128,7 +128,8 @@ def strength(receipt: Receipt) -> Strength:
 def proving_in_words(proving: ProvingTests) -> str:
     more = f" and {proving.more} more" if proving.more else ""
     what = ", ".join(proving.tests) + more or f"the check of {proving.criterion or 'the suite'}"
-    return f"Went from red to green, written by the {proving.by}: {what}"
+    unshipped = " and not shipped" if proving.by == "auditor" else ""
+    return f"Went from red to green, written by the {proving.by}{unshipped}: {what}"
 
 
 def commit_message(subject: str, description: str, receipt: Receipt) -> str:

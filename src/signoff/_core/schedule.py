@@ -11,6 +11,7 @@ from signoff._core.text import some
 
 BOARD = ""
 """The name of a job that is about no one task."""
+AWAITS_A_PERSON = "a person must decide on"
 _LOOK_AHEAD = 1000
 
 
@@ -215,7 +216,7 @@ def _audit_due(goal: Goal, board: Snapshot) -> AuditGoal | None:
 
 def _finish(board: Snapshot) -> Finish:
     if board.requests:
-        return Finish("waiting", f"a person must decide on {some([r.id for r in board.requests])}")
+        return Finish("waiting", f"{AWAITS_A_PERSON} {some([r.id for r in board.requests])}")
     if board.lent:
         return Finish("waiting", f"an outside executor holds {some(sorted(board.lent))}")
     if board.over_budget:

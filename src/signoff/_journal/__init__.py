@@ -28,3 +28,7 @@ class Journal(Database):
         self.leases = Leases(self, self.board)
         self.imports = Imports(self)
         self.plans = Plans(self)
+
+    def has_typed_check(self, task: str) -> bool:
+        """Whether the user gave this task a check by hand, and not in an imported list."""
+        return "user" in self.board.authors_of_commands(task).values() and not self.imports.brought(task)

@@ -169,6 +169,13 @@ class Attempts:
         if retired := self._db.run(sql, json.dumps(list(unmerged))):
             self._db.log("note", f"retired {count(retired, 'check')} of tasks that you have merged")
 
+    def is_retired(self, finding: Finding) -> bool:
+        """Whether the finding is about a done task's check that no longer counts."""
+        task = (finding.criterion or "").partition("/")[0]
+        return finding.check == "earlier" and not self._db.value(
+            "SELECT 1 FROM promises WHERE task = ?", task
+        )
+
     def last_promise(self) -> int:
         return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM promises"))
 

@@ -6,7 +6,6 @@ from signoff._core.contract import (
     MAX_CONTRACT,
     Contract,
     Criterion,
-    commanded,
     hash_of,
     loosens_desktop,
     settled,
@@ -15,7 +14,7 @@ from signoff._core.contract import (
     wider_permissions,
 )
 from signoff._core.errors import TaskOverBudget, UsageError
-from signoff._core.permissions import allows, granted
+from signoff._core.permissions import allows, granted, in_words
 from signoff._core.records import Adviser, Finding, Task, needs_of
 from signoff._core.text import clip, line
 from signoff._journal import Journal
@@ -101,10 +100,9 @@ def _reserved_for_the_user(
     contract, stated = journal.board.contract(task), journal.board.stated_by_user(task.id)
     if stated:
         # A title, or an entry of a list, says nothing on which tests may change. A check that was typed does.
-        typed_a_check = "user" in journal.board.authors_of_commands(task.id).values()
-        if not typed_a_check or journal.imports.brought(task.id):
+        if not journal.has_typed_check(task.id):
             stated = stated._with(may_change=proposed.may_change)
-        if not (typed_a_check and commanded(stated)):
+        if "user" not in journal.board.authors_of_commands(task.id).values():
             stated = stated._with(keep_green=proposed.keep_green)
         if lost := [
             *weakenings(stated, proposed),
@@ -135,6 +133,7 @@ def enact(journal: Journal, author: Adviser, proposal: Proposal, objection: str 
         contract = (
             contract if allows(contract, needs) else granted(contract, needs)
         )  # The user is asked once.
-    text = f"the {author} would amend {task.id}: {line(proposal.reason, 600)}; but {objection}"
+    wanted = f" The patch needs {line(in_words(needs), 600)}." if needs else ""
+    text = f"the {author} would amend {task.id}: {line(proposal.reason, 600)}; but {objection}.{wanted}"
     board.move(task.id, "waiting", "an amendment needs approval")
     journal.inbox.ask("amendment", text, task=task, subject=contract.model_dump_json())

@@ -79,6 +79,10 @@ def retire_merged_checks(shop: Workshop, *, unless: Sequence[str] = ()) -> list[
             excluded = (f"^{head}" for head in heads)
             unmerged = shop.repo.git("rev-list", "--ignore-missing", shop.store.tip(), *excluded)
             journal.attempts.retire_promises(unmerged.split())
+            for task in (r.task for r in journal.inbox.open() if r.kind == "amendment" and r.task):
+                failed = [f for f in journal.attempts.latest_of_task(task) if f.outcome != "pass"]
+                if failed and all(map(journal.attempts.is_retired, failed)):
+                    journal.board.move(task, "todo")  # The permission that it waits for is needless now.
     return heads
 
 

@@ -71,6 +71,7 @@ def build(shop: Workshop, choose: Callable[[Snapshot], Action] = next_action) ->
     journal = shop.journal
     settle(journal, shop.repo)
     reconcile_done_tasks(shop)
+    retire_merged_checks(shop)
     for id in journal.board.over_budget():
         # The budget may have been raised; if not, it is held again at no cost.
         journal.board.move(id, "todo")

@@ -29,7 +29,7 @@ def house_rules(store: Store, base: str, work: Iterable[str] = ()) -> str:
     applying = [path for path, folder in folders.items() if not folder or _is_worked_in(folder, places)]
     headings = {path: f"{path}, for work in {folders[path]}" for path in applying if folders[path]}
     due = sorted(applying, key=lambda path: (len(folders[path]), path))
-    for path in due:  # It grows by the files that these link to or take in.
+    for path in due:  # It grows by the targets of symbolic links and of `@path`.
         text, further = _read(store, base, path)
         texts.setdefault(path, text)
         due += [other for other in further if other not in due and len(due) < _MOST_FILES]
@@ -73,7 +73,7 @@ def _is_worked_in(folder: str, places: list[str]) -> bool:
 
 
 def _read(store: Store, base: str, path: str) -> tuple[str, list[str]]:
-    """A file's text, and the files of the commit that it links to or takes in."""
+    """A file's text, and the files of the commit that it is a symbolic link to or takes in."""
     entries = store.entries(base)
     text = store.prose(entries[path])
     is_link = entries[path].mode == LINK

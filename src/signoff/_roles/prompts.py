@@ -53,7 +53,7 @@ def contract_text(contract: Contract) -> str:
         + (" (only these applications may change files)" if contract.desktop_only else ""): contract.desktop,
         "Non-goals": contract.non_goals,
         "Scope (apart from tests, only these paths may change)": contract.scope,
-        "Existing tests and runner files that may change": contract.may_change,
+        "Existing tests, runner files and finished tasks' checks that may change": contract.may_change,
         "Kind": _KEEP_GREEN if contract.keep_green else "",
     }
     return "\n".join(

@@ -34,7 +34,7 @@ def judge_again(shop: Workshop, task: Task) -> Attempt | None:
     findings = journal.attempts.latest_of_attempt(last.id)
     amended = last.version != task.version
     unaudited = not amended and setback.is_void(findings)
-    permitted = amended and lacks_only_permissions(findings) and _has_all_it_needs(shop, task, last)
+    permitted = lacks_only_permissions(findings) and _has_all_it_needs(shop, task, last)
     had_passed = amended and last.stage == "abandoned" and bool(findings)
     if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(shop, task, last)):
         return None
@@ -70,7 +70,7 @@ def _has_all_it_needs(shop: Workshop, task: Task, last: Attempt) -> bool:
     had = Permissions(**old.contract.model_dump(include={"may_change", "scope", "keep_green"}))
     if any(version.author == "user" for version in since):
         return True
-    return not _standing_objections(shop, task, last) and allows(since[-1].contract, had)
+    return not _standing_objections(shop, task, last) and allows(shop.journal.board.contract(task), had)
 
 
 def _failed_only_replaced_checks(shop: Workshop, task: Task, last: Attempt) -> bool:
@@ -85,7 +85,7 @@ def _failed_only_replaced_checks(shop: Workshop, task: Task, last: Attempt) -> b
 
 
 def _standing_objections(shop: Workshop, task: Task, attempt: Attempt) -> list[Finding]:
-    """What refused the attempt, but for the permissions that have been granted since."""
+    """What refused the attempt, but for the permissions that have been granted, or have become needless."""
     contract, stated = shop.journal.board.contract(task), shop.journal.board.users_terms(task.id)
 
     def is_granted(needs: Permissions | None) -> bool:
@@ -93,7 +93,8 @@ def _standing_objections(shop: Workshop, task: Task, attempt: Attempt) -> list[F
         return bool(needs and terms and allows(terms, needs))
 
     findings = shop.journal.attempts.latest_of_attempt(attempt.id)
-    return [finding for finding in findings if finding.outcome != "pass" and not is_granted(finding.needs)]
+    failed = (finding for finding in findings if finding.outcome != "pass")
+    return [f for f in failed if not (is_granted(f.needs) or shop.journal.attempts.is_retired(f))]
 
 
 def _is_promising(shop: Workshop, task: Task, last: Attempt) -> bool:

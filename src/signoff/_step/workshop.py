@@ -76,6 +76,7 @@ class Workshop:
             case.stated = self.journal.board.users_terms(task.id)
             case.authors = self.journal.board.authors_of_commands(task.id)
             case.users_open_checks = partial(self.journal.board.users_open_checks, but=task.id)
+            case.only_user_grants = self.journal.has_typed_check(task.id)
             case.amendable = self.recipe.amendable
         return case
 
