@@ -355,3 +355,15 @@ def test_a_blocked_task_is_woken_once_for_each_prerequisite(lab):
     lab.script(turns, executor=[{"run": "echo done > a.txt; echo done > b.txt"}])
     lab.simple("a", "b")
     lab("run", "--rounds", "12", code=5)
+
+
+def test_a_wrong_test_of_the_examiners_leaves_the_patch_with_the_amendment(lab):
+    exam = {"criterion": "c1", "path": "test_it.sh", "content": "false", "command": "sh test_it.sh"}
+    turns = {"examiner": [{"say": {"tests": [exam]}}], "manager": [act(amend("t1", criteria=["Write it"]))]}
+    lab.script(turns, executor=[TOUCH], auditor=[APPROVE, cite("t1.txt", 1, "done")])
+    lab("task", "add", "Write it")
+    lab("run")
+    assert (lab.roles().count("executor"), lab.git("diff", "--name-only", "main", "signoff/work")) == (
+        1,
+        "t1.txt",
+    )

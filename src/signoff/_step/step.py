@@ -12,9 +12,10 @@ from signoff._core.records import Attempt, Task
 from signoff._journal.leases import Lease
 from signoff._roles.replies import Claim
 from signoff._step import lanes, outside, setback
-from signoff._step.delegate import begin, delegate, judge_again
+from signoff._step.delegate import delegate
 from signoff._step.examine import examine
 from signoff._step.merge import merge
+from signoff._step.opening import begin, judge_again
 from signoff._step.receipts import Passed
 from signoff._step.red_gate import red_gate
 from signoff._step.workshop import Workshop
