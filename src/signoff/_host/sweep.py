@@ -11,6 +11,7 @@ from signoff._host.folders import is_direct, remove
 from signoff._host.listing import Listing
 
 _OBEYED = (".git", ".gitattributes")
+_READ_AND_WRITE = stat.S_IRUSR | stat.S_IWUSR
 _KNOWN_TO_GIT = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 
 
@@ -29,11 +30,11 @@ def sweep(root: Path, files: Listing, stirred: Set[str]) -> None:
         if path in tracked and stat.S_ISDIR(mode):
             if ~mode & stat.S_IRWXU:
                 raise PermissionError(f"{root / path} was locked")
-            waiting += [
-                posixpath.join(path, entry.name)
-                for entry in os.scandir(root / path)
-                if entry.name in _OBEYED or not entry.is_file(follow_symlinks=False)
-            ]
+            for entry in list(os.scandir(root / path)):
+                if entry.name in _OBEYED or not entry.is_file(follow_symlinks=False):
+                    waiting.append(posixpath.join(path, entry.name))
+                elif "" in stirred and ~entry.stat().st_mode & _READ_AND_WRITE:
+                    remove(Path(entry.path))  # git records no such mode, and would leave the file locked.
         elif stat.S_IFMT(mode) not in _KNOWN_TO_GIT or (
             path in stirred if path in files else name_of(path) in _OBEYED
         ):

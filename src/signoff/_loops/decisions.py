@@ -36,7 +36,7 @@ from signoff._step.workshop import Workshop
 
 _MAX_BOARD = 3000
 _SHOWN_OPEN, _SHOWN_CLOSED = 30, 10
-_MAX_CONTRACTS, _MAX_CHECKS = 60_000, 3000
+_MAX_CONTRACTS, _MAX_CHECKS = 60_000, 12_000
 
 
 def board_text(journal: Journal) -> str:
@@ -72,6 +72,7 @@ def finished_checks(journal: Journal) -> str:
             else f"`{line(promise.criterion.command or '', 400)}`"
         )
         + (" (the user's)" if promise.by_user else "")
+        + ("" if promise.criterion.hidden else f", for: {line(promise.criterion.text)}")
         for promise in journal.attempts.promises()
     ]
     return clip("\n".join(rows), _MAX_CHECKS)
