@@ -56,6 +56,23 @@ def test_a_patch_that_changes_an_expectation_is_kept_and_ships_unattended(green,
     assert "1 of 1 commit" in lab("verify")
 
 
+@pytest.mark.parametrize("name", ["Mul.test_mul", "Mul::test_mul", "Mul"])
+def test_one_test_can_be_freed_by_name_also_for_the_checks_that_run_it(green, name):
+    green("task", "add", "Write a.txt", "--id", "a", "--check", "grep -q done a.txt", "--check", f"{MUL} -v")
+    green("task", "add", "Square it", "--check", MUL, "--may-change", f"test_mul.py::{name}", "--after", "a")
+    not_done = {"say": {"verdict": "fail"}}
+    green.script({"executor:a": [TOUCH], "auditor:t2": [not_done, APPROVE]}, executor=[EDIT])
+    green("run")
+    assert len(green.shipped()) == 2 and "manager" not in green.roles()
+
+
+def test_a_test_that_is_freed_by_name_frees_no_other(green):
+    green.script(executor=[EDIT], auditor=[{"say": {"verdict": "fail"}}])
+    green("task", "add", "Square it", "--check", MUL, "--may-change", "test_mul.py::Mul.test_m")
+    green("run", "--rounds", "1", code=None)
+    assert [finding["check"] for finding in green.refusals()] == ["old tests"]
+
+
 def test_all_that_a_patch_lacks_is_reported_at_once(green):
     lab = green
     first = add("a") | {"criteria": [{"text": "It is plain", "command": "grep -qx done a.txt"}]}
@@ -292,11 +309,10 @@ def test_leaving_out_an_exception_widens_a_contract():
 GUTTED = {"write": {"test_add.py": CALC["test_add.py"].replace(", 5)", ", -1)"), "x.txt": "done"}}
 
 
-@pytest.mark.parametrize("when", ["planned", "amended"])
-def test_another_task_cannot_be_allowed_to_rewrite_the_users_open_check(calc, when):
-    early = {"may_change": ["test_add.py"]} if when == "planned" else {}
+@pytest.mark.parametrize("early", [[], ["test_add.py"], ["test_add.py::Add.test_add"]])
+def test_another_task_cannot_be_allowed_to_rewrite_the_users_open_check(calc, early):
     turns = {
-        "manager:": [act(add("x", **early), amend("t1", after=["x"]))],
+        "manager:": [act(add("x", may_change=early), amend("t1", after=["x"]))],
         "manager:x": [act(amend("x", may_change=["test_add.py"]))],
     }
     calc.script(turns, executor=[GUTTED])

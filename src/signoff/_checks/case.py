@@ -98,7 +98,8 @@ class Case:
     def reserved(self, patterns: Sequence[str]) -> list[str]:
         """The edited tests among these that a check of the user's on another open task names."""
         edited = (edit.path for edit in self.change.edits if edit.old and self.change.judges(edit.path))
-        paths = [p for p in edited if matches(patterns, p) and not matches(self.freed_by_user, p)]
+        files = [pattern.partition("::")[0] for pattern in patterns if pattern not in self.freed_by_user]
+        paths = [p for p in edited if matches(files, p) and not matches(self.freed_by_user, p)]
         names = (
             {name for command in self.users_open_checks() for name in paths_named(command)} if paths else ()
         )

@@ -9,7 +9,7 @@ from signoff._core import files
 from signoff._core.blend import blend, is_mixed
 from signoff._core.contract import Contract, locked_files
 from signoff._core.globs import matches
-from signoff._core.results import Test
+from signoff._core.results import Result, Test
 from signoff._host.store import Edit, Entry, Store
 
 _IMPORT = re.compile(
@@ -62,7 +62,11 @@ class Change:
     def frees_test(self, test: Test) -> bool:
         if test.file not in self._freed_files:
             self._freed_files[test.file] = bool(test.file) and self.is_freed(test.file)
-        return self._freed_files[test.file] or test.id in self._contract.may_change
+        return self._freed_files[test.file] or any(map(test.is_named_by, self._contract.may_change))
+
+    def fails_only_freed_tests(self, result: Result) -> bool:
+        failed = [test for test in result.tests or () if test.id in result.failing]
+        return bool(failed) and not result.trouble and all(map(self.frees_test, failed))
 
     def product_part(self, edit: Edit) -> tuple[str, str]:
         """A file's text before and after, with the candidate's test part in both."""

@@ -117,7 +117,9 @@ def _broken(case: Case, promise: Promise) -> Result | None:
         result = case.bench.rerun(
             store.with_files(commit, criterion.files), criterion.command, hidden=criterion.hidden
         )
-        only_a_gate_failed = commit != case.candidate and before.passing and not result.lacks(before.passing)
-        if not result.passed and not only_a_gate_failed:
+        guarded = before.passing - {test.id for test in before.tests or () if case.change.frees_test(test)}
+        # Under the old tests, a coverage gate may fail, and so may a test that the contract frees.
+        is_excused = commit != case.candidate and before.passing and not result.lacks(guarded)
+        if not result.passed and not is_excused:
             return result
     return None

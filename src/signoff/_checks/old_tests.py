@@ -89,7 +89,8 @@ def _holds(case: Case, criterion: Criterion, command: str) -> Iterator[Finding]:
     unfixed = wanted & before.failing - held.passing
     start = case.bench.store.with_files(case.base, criterion.files)
     missed = held.lacks(wanted) | unfixed - case.unstable(start, command, unfixed)
-    if not missed and (held.passed or _only_new_tests_are_missing(before, held, new_tests)):
+    is_excused = change.fails_only_freed_tests(held) or _only_new_tests_are_missing(before, held, new_tests)
+    if not missed and (held.passed or is_excused):
         return
     culprits = [edit.path for edit in case.bench.store.edits(change.old(new_tests), case.candidate)]
     setting = f"with {some(culprits)} as at the base, " if culprits else ""

@@ -25,6 +25,15 @@ class Test(NamedTuple):
     def id(self) -> str:
         return f"{self.file}::{self.name}" if self.file else self.name
 
+    def is_named_by(self, name: str) -> bool:
+        """Whether `name` is its id, or its class's, or its id without parameters. `::` and `.` are alike."""
+        if name == self.id:
+            return True
+        file, separator, wanted = name.removeprefix("./").partition("::")
+        own, wanted = self.name.replace("::", "."), wanted.replace("::", ".")
+        is_within = own == wanted or own.startswith((f"{wanted}.", f"{wanted}[", f"{wanted}/"))
+        return bool(separator) and file == self.file and is_within
+
 
 def _family(test: str) -> str:
     return test.partition("[")[0]
