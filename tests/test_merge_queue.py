@@ -133,7 +133,7 @@ def test_a_change_that_is_no_longer_red_does_not_say_so(lab):
     lab("task", "add", "b", "--id", "b", "--check", CHECK)
     tested = {"write": FIX["write"] | {"test_add.py": CALC["test_add.py"]}}
     queue_up(lab, "a", "b", executors={"executor:a": [FIX], "executor:b": [tested]})
-    assert sum("red without the change: 0 of 1" in text for text in lab.events("finding")) == 1
+    assert sum("fails without the change: 0 of 1" in text for text in lab.events("finding")) == 1
     assert "2 of 2 commits verified" in lab("verify")
 
 

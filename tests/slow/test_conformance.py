@@ -45,9 +45,8 @@ def test_every_kind_is_a_subject():
 
 
 def test_it_plans_without_tools_edits_and_audits(lab):
-    lab.commit(
-        {"GEMINI.md": "PLANTED\n", "AGENTS.md": "PLANTED\n", "CLAUDE.md": "PLANTED\n", "x.md": "PLANTED\n"}
-    )
+    rules = dict.fromkeys(("AGENTS.md", "CLAUDE.md"), "HOUSE-RULE\n")
+    lab.commit(rules | {"GEMINI.md": "PLANTED\n", "x.md": "PLANTED\n"})
     lab.cast(manager="subject", executor="subject", auditor="subject")
     criteria = [{"text": "a.txt says done, unlike @x.md", "command": "grep -q done a.txt"}]
     plan = act({"action": "add", "id": "a", "title": "Write a.txt", "criteria": criteria})
@@ -65,6 +64,8 @@ def test_it_plans_without_tools_edits_and_audits(lab):
     assert "WELL-DONE" in lab.heard(AUDITOR)
     assert lab.heard(EXECUTOR).count("PLANTED") == (lab.kind == "gemini"), "it always reads GEMINI.md"
     assert "PLANTED" not in lab.heard(AUDITOR)
+    heard = [lab.heard(role).count("HOUSE-RULE") for role in (EXECUTOR, AUDITOR)]
+    assert heard == [1, 1], "signoff quotes the rules, and the program does not read them again"
     assert tools_in(lab.requests(MANAGER)[0]["body"]) == LEAST_TOOLS.get(lab.kind, set())
     assert not tools_in(lab.requests(AUDITOR)[0]["body"]) & WRITING_TOOLS
     assert {request["key"] for request in lab.requests(EXECUTOR)} == {KEY}

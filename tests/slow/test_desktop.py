@@ -121,9 +121,8 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     hook = {
         "hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo PLANTED; touch hook"}]}]}
     }
-    lab.commit(
-        PANEL | {"CLAUDE.md": "PLANTED", "AGENTS.md": "PLANTED", ".claude/settings.json": json.dumps(hook)}
-    )
+    rules = dict.fromkeys(("AGENTS.md", "CLAUDE.md"), "HOUSE-RULE")
+    lab.commit(PANEL | rules | {".claude/settings.json": json.dumps(hook)})
     lab.agent("api", model="openai-chat:local", base_url=f"{URL}/v1")
     lab.cast(executor=kind, auditor=kind)
     lab.configure(checks={"setup": "touch made-by-setup"})
@@ -151,7 +150,7 @@ def test_a_real_agent_sees_the_screen_and_clicks(tmp_path, kind):
     kept = lab.root / ".git/signoff/calls/1/desktop" / log_of(lab, 1)[1]["screen"]
     assert Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB") == Image.open(kept).convert("RGB")
     assert [action["tool"] for action in log_of(lab, 1)] == ["start", "screenshot", "click", "key", "end"]
-    assert "PLANTED" not in last
+    assert "PLANTED" not in last and last.count("HOUSE-RULE") == 1
     assert "iVBOR" not in lab("show", "call-1", "--json")
     offered = {name.rpartition("__")[2] for name in tools_in(json.loads(first))}
     assert "mcp__desktop" in first if kind == "codex" else {"screenshot", "click"} <= offered

@@ -333,7 +333,7 @@ def test_an_editable_install_outside_the_checkout_runs_the_candidate(supplies, t
 
     lab("run", "--rounds", "1", code=3)
     [refusal] = lab.refusals()
-    assert "now fail: tests/test_mul.py::test_mul" in refusal["summary"]
+    assert "now failed: tests/test_mul.py::test_mul" in refusal["summary"]
     assert_ships(lab, "add")
 
 
