@@ -56,7 +56,7 @@ def test_a_patch_that_changes_an_expectation_is_kept_and_ships_unattended(green,
     assert "1 of 1 commit" in lab("verify")
 
 
-@pytest.mark.parametrize("name", ["Mul.test_mul", "Mul::test_mul", "Mul"])
+@pytest.mark.parametrize("name", ["Mul.test_mul", "Mul::test_mul", "test_mul"])
 def test_one_test_can_be_freed_by_name_also_for_the_checks_that_run_it(green, name):
     green("task", "add", "Write a.txt", "--id", "a", "--check", "grep -q done a.txt", "--check", f"{MUL} -v")
     green("task", "add", "Square it", "--check", MUL, "--may-change", f"test_mul.py::{name}", "--after", "a")

@@ -26,13 +26,14 @@ class Test(NamedTuple):
         return f"{self.file}::{self.name}" if self.file else self.name
 
     def is_named_by(self, name: str) -> bool:
-        """Whether `name` is its id, or its class's, or its id without parameters. `::` and `.` are alike."""
+        """Whether `name` is its id, or `file::part` where the part is its class, its function or both."""
         if name == self.id:
             return True
         file, separator, wanted = name.removeprefix("./").partition("::")
         own, wanted = self.name.replace("::", "."), wanted.replace("::", ".")
-        is_within = own == wanted or own.startswith((f"{wanted}.", f"{wanted}[", f"{wanted}/"))
-        return bool(separator) and file == self.file and is_within
+        if not (separator and file == self.file):
+            return False
+        return own == wanted or f".{wanted}." in f".{own.partition('[')[0].replace('/', '.')}."
 
 
 def _family(test: str) -> str:

@@ -72,7 +72,7 @@ def finished_checks(journal: Journal) -> str:
             else f"`{line(promise.criterion.command or '', 400)}`"
         )
         + (" (the user's)" if promise.by_user else "")
-        + ("" if promise.criterion.hidden else f", for: {line(promise.criterion.text)}")
+        + ("" if promise.criterion.hidden else f", for: {line(promise.criterion.text, 600)}")
         for promise in journal.attempts.promises()
     ]
     return clip("\n".join(rows), _MAX_CHECKS)
