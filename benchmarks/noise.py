@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from signoff._core.referee import Knowledge, Referee, Rule, crown
+from signoff._research.keep_rule import Knowledge, Referee, Rule, crown
 
 EXPERIMENTS = 100
 Noise = Callable[[random.Random, int], float]

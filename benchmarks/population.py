@@ -10,8 +10,8 @@ import runpy
 from pathlib import Path
 from statistics import fmean, stdev
 
-from signoff._core.population import PLATEAU, Step, Turn, distance, next_turn
-from signoff._core.referee import Knowledge, Referee, Rule, crown
+from signoff._research.keep_rule import Knowledge, Referee, Rule, crown
+from signoff._research.population import PLATEAU, Step, Turn, distance, next_turn
 
 EXAMPLE = Path(__file__).parents[1] / "src/signoff/_examples/circles"
 PACKING, SCORE = (runpy.run_path(str(EXAMPLE / name)) for name in ("packing.py", "score.py"))

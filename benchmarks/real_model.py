@@ -12,7 +12,7 @@ import sys
 import tempfile
 from collections import Counter
 
-from signoff._roles.replies import Claim
+from signoff._agents.replies import Claim
 from tests.kit import Lab
 
 BUGS = {

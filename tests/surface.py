@@ -14,7 +14,7 @@ from pydantic import BaseModel
 import signoff
 from signoff._core.config import Config
 from signoff._core.errors import EXIT_CODES
-from signoff._web import actions, events, labs, pages, reading
+from signoff._web import actions, events, feature_pages, pages, reading
 from tests.cli_reference import commands, is_option
 
 FILE = Path(__file__).with_name("surface.txt")
@@ -81,7 +81,7 @@ def _cli():
 
 
 def _http():
-    for prefix, modules in {"/api": (reading, actions, events), "": (pages, labs)}.items():
+    for prefix, modules in {"/api": (reading, actions, events), "": (pages, feature_pages)}.items():
         for route in (route for module in modules for route in module.router.routes):
             for path in (f"{method} {prefix}{route.path}" for method in route.methods):
                 yield path

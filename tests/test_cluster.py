@@ -7,12 +7,12 @@ import zipfile
 
 import pytest
 
-from signoff._cluster import parcel
-from signoff._cluster.hatch import Hatch
+from signoff._cluster import result_archive
+from signoff._cluster.job_files import Hatch
 from signoff._cluster.messages import MAX_ANSWER, PIECE, Answer
 from signoff._core.config import Config
+from signoff._host.environment import Site
 from signoff._host.repo import Repo
-from signoff._host.site import Site
 from tests.kit import TOUCH
 
 WITHOUT_TEMPORAL = "import sys; sys.modules['temporalio'] = None; from signoff._cli.main import main; main()"
@@ -61,9 +61,11 @@ def received(site, changes=(), members=None, method=zipfile.ZIP_DEFLATED, **repl
     with zipfile.ZipFile(path, "w", method, compresslevel=1) as file:
         for name, content in ({"answer.json": json.dumps(said), "file/0": "x"} | (members or {})).items():
             file.writestr(name, content)
-    with parcel.opened(path) as (answer, file):
-        sound = parcel.sound_reply(answer, "ours", parcel.rebuilt_tree(store, base, answer, file))
-        parcel.keep_logs(file, site.repo.call_folder(1))
+    with result_archive.opened(path) as (answer, file):
+        sound = result_archive.sound_reply(
+            answer, "ours", result_archive.rebuilt_tree(store, base, answer, file)
+        )
+        result_archive.keep_logs(file, site.repo.call_folder(1))
         return sound
 
 
@@ -100,11 +102,11 @@ def test_an_answer_is_not_trusted(site):
         ("unknown way", {"changes": new, "method": zipfile.ZIP_BZIP2}),
         ("JSON", {"members": {"answer.json": "{"}}),
     ):
-        with pytest.raises(parcel.BadAnswer, match=complaint):
+        with pytest.raises(result_archive.BadAnswer, match=complaint):
             received(site, **given)
     for readings in ([], [(1.0, "", "", 1, 0)], [(float("nan"), "", "", 1, 0)] * 2):
-        with pytest.raises(parcel.BadAnswer):
-            parcel.sound_readings(Answer(worker="w", readings=readings), 2)
+        with pytest.raises(result_archive.BadAnswer):
+            result_archive.sound_readings(Answer(worker="w", readings=readings), 2)
 
 
 def test_another_project_in_the_same_place_gets_another_mirror(site):

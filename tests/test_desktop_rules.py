@@ -10,9 +10,9 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from signoff import Agent, Tool
-from signoff._agents.react.files import Files
-from signoff._core.desktop_tools import Click, Key
-from signoff._host.desktop import looks, stalls
+from signoff._desktop import screen_changes, stalls
+from signoff._desktop.tool_schemas import Click, Key
+from signoff._react.files import Files
 from tests.kit import APPROVE, CARRY_ON, TOUCH, act, cite
 from tests.mock.puppet import call
 
@@ -67,7 +67,7 @@ EFFECTS = {
 def test_only_an_action_that_changes_nothing_is_counted(effect, monkeypatch):
     for seed in range(12):
         screen = Screen(seed, clock=(5, 8)[seed % 2], cursor_width=(1, 1, 6)[seed % 3])
-        for module in (looks, stalls):
+        for module in (screen_changes, stalls):
             monkeypatch.setattr(module, "time", screen)
         counter, counts = stalls.Stalls(screen.grab), []
 
@@ -89,7 +89,7 @@ def test_only_an_action_that_changes_nothing_is_counted(effect, monkeypatch):
 
 def test_saving_after_each_small_edit_is_no_stall_however_slow_the_agent(monkeypatch):
     screen = Screen(0, clock=0, cursor_width=1)
-    for module in (looks, stalls):
+    for module in (screen_changes, stalls):
         monkeypatch.setattr(module, "time", screen)
     counter = stalls.Stalls(screen.grab)
     for number in range(6):

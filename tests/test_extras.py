@@ -2,7 +2,7 @@
 
 import sys
 
-from signoff._api import extras
+from signoff._host import extras
 
 
 def test_the_command_reaches_the_environment_that_signoff_is_in(tmp_path, monkeypatch):

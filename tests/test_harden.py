@@ -148,7 +148,9 @@ def test_plain_scripts_under_a_suite_that_gives_only_an_exit_code(bare):
     assert "a mistake of its own: AttributeError" in ends["f3"]
     assert "its command fails without the reproducer too" in ends["f4"]
     _, after_the_break, after_the_sprawl, _ = prompts(lab, "green")
-    assert "Refused: the suite passed at the base" in after_the_break, "the failing reproducer does not blind the suite"
+    assert "Refused: the suite passed at the base" in after_the_break, (
+        "the failing reproducer does not blind the suite"
+    )
     assert "leave out: gen/a.py" in after_the_sprawl and "max_fix_lines is 3" in after_the_sprawl
     assert "the regression test of an earlier fix: bug_2.py" in ends["simplify-1.1"]
     assert shipped(lab) == ["f1", "f2", "simplify-1.2"]
@@ -313,7 +315,7 @@ def test_a_speed_fix_is_measured_and_a_test_that_exists_is_not_missing(bare):
     )
     report = lab.json("harden", "--cycles", "1")
     assert "no knock-out at that place that the suite misses" in outcomes(report)["f2"]
-    assert "medians of 5 runs" in prompts(lab, "green")[1]
+    assert 'failed the "speed" check' in prompts(lab, "green")[1]
     assert "dict.fromkeys" in lab.git("show", f"{BRANCH}:shop.py")
     assert "s after, medians of 5 runs" in report["commits"][0]["proof"]
 

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff import UsageError
-from signoff._core.flaws import AREA_BYTES, FlawRecord, Reproducer, moved_line, next_area, next_fix
-from signoff._core.gaps import knockouts_at
-from signoff._core.harden_config import parse_yaml
-from signoff._core.reproducers import Unconfirmed, fitted, require_failure
+from signoff._core.code_size import is_simpler, size_of_code
 from signoff._core.results import Result
-from signoff._core.scrub import Scrubber, without_comments
-from signoff._core.size import is_simpler, size_of_code
 from signoff._core.stacks import detect_stack
+from signoff._harden.mutations import knockouts_at
+from signoff._harden.records import AREA_BYTES, FlawRecord, Reproducer, moved_line, next_area, next_fix
+from signoff._harden.reproducers import Unconfirmed, fitted, require_failure
+from signoff._harden.scrub import Scrubber, without_comments
+from signoff._harden.settings import parse_yaml
 
 
 @given(st.lists(st.integers(0, AREA_BYTES * 2), min_size=1, max_size=90))

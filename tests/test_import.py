@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import signoff
-from signoff._core.cards import Card, Sheet
 from signoff._core.contract import Contract, Criterion, settled
-from signoff._formats import native, read_sheet
+from signoff._taskfiles.entries import Card, Sheet
+from signoff._taskfiles.formats import native, read_sheet
 from tests.kit import APPROVE, cite
 
 CHECKLIST = """# Chores

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import signoff
-from signoff._api.editing import composed
-from signoff._core.cards import Card
 from signoff._core.contract import Contract, Criterion, settled
-from signoff._core.plan import Plan, Requirement, Retraction, holes, misquotes
 from signoff._core.records import Goal, Task
-from signoff._core.schedule import AuditGoal, Snapshot, claimable, next_submission, ready
+from signoff._plan.records import Plan, Requirement, Retraction, holes, misquotes
+from signoff._taskfiles.entries import Card
+from signoff._tasks.editing import composed
+from signoff._tasks.schedule import AuditGoal, Snapshot, claimable, next_submission, ready
 from tests.dictation import (
     CHECKED,
     CZECH,

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from signoff._api.probing import Probes
 from signoff._core.errors import UsageError
+from signoff._probes.api import Probes
 
 SPEC = """# The house
 

@@ -6,13 +6,13 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff._core.blend import blend
-from signoff._core.knockouts import undone_hunks
+from signoff._agents.prompts import quoted
+from signoff._checks.mutations import undone_hunks
+from signoff._core.graph import find_cycle
+from signoff._core.mixed_files import blend
 from signoff._core.receipt import Proof, Receipt, commit_message, read_receipt
-from signoff._core.schedule import find_cycle
 from signoff._core.text import clip, plain
 from signoff._host.runner import Capture
-from signoff._roles.prompts import quoted
 
 texts = st.text() | st.sampled_from(["\nSignoff-Digest: x", "Signoff-Tree: 1", "1e5", "true", "```", "007"])
 

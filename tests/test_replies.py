@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from signoff._agents.json_reply import last_json_object
+from signoff._agents.replies import Audit, Claim
 from signoff._core.globs import literal, matches
-from signoff._core.json_reply import last_json_object
-from signoff._roles.replies import Audit, Claim
 from tests.kit import APPROVE, CARRY_ON, TOUCH, act
 from tests.test_goals import SURVEY, add
 

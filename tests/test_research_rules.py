@@ -5,16 +5,16 @@ import random
 import pytest
 
 from benchmarks.noise import Simulated, simulate
-from signoff._core.digest import digest_of
 from signoff._core.errors import UsageError
-from signoff._core.metric import read_metric
-from signoff._core.overfit import judge_holdout
-from signoff._core.pairs import Pairs, one_step_apart
-from signoff._core.population import Step, Turn, next_turn
-from signoff._core.referee import Knowledge, Referee, Rule, crown
-from signoff._core.results_tsv import direction_of, read_tsv, write_tsv
-from signoff._core.student import tail
-from signoff._core.study import Experiment, brings_chance, is_editable, reads_clock, size_of
+from signoff._core.statistics import tail
+from signoff._host.metric import read_metric
+from signoff._research.history import digest_of
+from signoff._research.keep_rule import Knowledge, Referee, Rule, crown
+from signoff._research.overfit import judge_holdout
+from signoff._research.pairs import Pairs, one_step_apart
+from signoff._research.population import Step, Turn, next_turn
+from signoff._research.records import Experiment, brings_chance, is_editable, reads_clock, size_of
+from signoff._research.results_tsv import direction_of, read_tsv, write_tsv
 
 
 def test_noise_is_rarely_kept_and_a_real_gain_mostly_is():

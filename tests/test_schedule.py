@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff._core.footprint import Footprint, overlap
 from signoff._core.globs import matches
 from signoff._core.records import Task
-from signoff._core.schedule import BOARD, Jobs, Manage, Snapshot, Wait, Work, next_action
+from signoff._tasks.footprint import Footprint, overlap
+from signoff._tasks.schedule import BOARD, Jobs, Manage, Snapshot, Wait, Work, next_action
 
 
 def board(*tasks, busy=(), deciding=False, footprints=None, **facts):

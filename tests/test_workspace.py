@@ -14,9 +14,9 @@ from signoff._core.config import Config
 from signoff._core.contract import Contract
 from signoff._core.files import is_manifest
 from signoff._host import jobs
+from signoff._host.environment import Site
 from signoff._host.git import Git
 from signoff._host.repo import Repo
-from signoff._host.site import Site
 from signoff._host.store import Store
 from signoff._host.watch import watch_of
 from signoff._host.workspace import Workspace

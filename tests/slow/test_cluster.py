@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from signoff import Project
-from signoff._api.editing import composed
+from signoff._tasks.editing import composed
 from tests import harden_kit as harden
 from tests import research_kit as research
 from tests.kit import TOUCH, cite, rotating, until

@@ -7,11 +7,12 @@ import subprocess
 import pytest
 import tomlkit
 
-from signoff._agents import BACKENDS
-from signoff._agents.backend import Order, Transcript
+from signoff._agents import replies
+from signoff._agents.backends import BACKENDS
+from signoff._agents.backends.base import Order, Transcript
 from signoff._agents.session import MAX_REPEATS
 from signoff._core.config import AgentConfig
-from signoff._roles import actions, replies
+from signoff._tasks import actions
 from tests.kit import APPROVE, act, cite
 from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT
 from tests.mock.server import REFRESHED, URL

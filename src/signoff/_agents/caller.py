@@ -9,22 +9,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from signoff._agents import tampering
-from signoff._agents.backend import Tools
+from signoff._agents.assignments import Agent, Roster
+from signoff._agents.backends.base import Tools
 from signoff._agents.meter import Meter
 from signoff._agents.remote import RemoteSession, Workers
 from signoff._agents.retries import Retries, is_final
-from signoff._agents.roster import Agent, Roster
 from signoff._agents.session import Session
 from signoff._core.contract import Contract
 from signoff._core.desktop import desktop_of
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.records import CLOSED
-from signoff._host.barrier import without_history
+from signoff._host.environment import Site
 from signoff._host.jobs import Job
-from signoff._host.site import Site
+from signoff._host.without_history import without_history
 from signoff._journal import Journal
 from signoff._journal.calls import AWAY, Call, Reply
-from signoff._journal.pulse import Pulse
+from signoff._journal.monitor import Pulse
 
 _SHARED_CLONES = {"none": "desk", "inspect": "review", "edit": "work"}
 _OWN_CLONE = ("red", "green", "refactor")

@@ -14,14 +14,14 @@ from pathlib import Path
 from signoff._core.desktop import LOG, Desktop, DesktopUse, actions_in
 from signoff._core.errors import Halt
 from signoff._core.globs import matches
-from signoff._host.desktop.log import read_kept
-from signoff._host.desktop.plan import PLAN, Plan, Report, report_file
-from signoff._host.desktop.setting import desktop_problem, setting_for
-from signoff._host.environment import for_network, new_environment
+from signoff._desktop.launch import desktop_problem, setting_for
+from signoff._desktop.log import read_kept
+from signoff._desktop.messages import PLAN, Plan, Report, report_file
+from signoff._host.environment import Site
 from signoff._host.folders import fresh
 from signoff._host.jobs import Spec
 from signoff._host.sandbox import Access
-from signoff._host.site import Site
+from signoff._host.variables import for_network, new_environment
 from signoff._host.workspace import Workspace
 
 _LITTER = (".~lock.*#", "lu*.tmp", "*~", ".#*", "\\#*#", ".*.sw?", "*.kate-swp", ".goutputstream-*", "~$*")
@@ -31,7 +31,7 @@ _MAX_FOREIGN = 100
 def _python(module: str) -> list[str]:
     """Isolated, so that no file of the clone can stand in for one of signoff's modules."""
     path = [folder for folder in sys.path if os.path.isabs(folder)]
-    code = f"import sys; sys.path[:] = {path!a}; from signoff._host.desktop.{module} import main; main()"
+    code = f"import sys; sys.path[:] = {path!a}; from signoff._desktop.{module} import main; main()"
     return [sys.executable, "-I", "-c", code]
 
 
@@ -82,7 +82,7 @@ class CallDesktop:
         )
         return replace(
             agent,
-            argv=_python("keeper"),
+            argv=_python("call_process"),
             env={**agent.env, PLAN: plan.model_dump_json()},
             contained=False,
             start_seconds=agent.start_seconds and 2 * agent.start_seconds,

@@ -1,6 +1,6 @@
 """Holding agent calls to the budgets."""
 
-from signoff._core.budget import run_overdrawn, task_overdrawn
+from signoff._agents.budget import run_overdrawn, task_overdrawn
 from signoff._core.config import Limits
 from signoff._core.errors import Halt, TaskOverBudget
 from signoff._journal import Journal

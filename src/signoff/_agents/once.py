@@ -5,11 +5,11 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from signoff._agents.roster import Agent
+from signoff._agents.assignments import Agent
 from signoff._agents.session import Session
+from signoff._host.environment import Site
 from signoff._host.folders import remove
 from signoff._host.jobs import Job
-from signoff._host.site import Site
 from signoff._journal.calls import Call, Reply
 
 

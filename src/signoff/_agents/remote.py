@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from signoff._agents.roster import Agent
+from signoff._agents.assignments import Agent
 from signoff._core.model import Frozen
+from signoff._host.measurer import Reading
 from signoff._journal.calls import Call, Reply
-from signoff._journal.research import Reading
 
 if TYPE_CHECKING:
     from signoff._agents.caller import Question
@@ -54,5 +54,7 @@ class Workers(Protocol):
     def session(self, call: Call) -> RemoteSession:
         """Of a call that this run or an earlier one started."""
 
-    def measure(self, key: str, what: str, measurement: Measurement) -> tuple[list[Reading], str]:
+    def measure(
+        self, key: str, what: str, measurement: Measurement, labels: tuple[str, ...]
+    ) -> tuple[list[Reading], str]:
         """The readings, up to the first that has no value, and where they were taken."""

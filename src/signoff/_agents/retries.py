@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 
-from signoff._agents import BACKENDS, logins
-from signoff._agents.roster import Agent, Roster
+from signoff._agents import logins
+from signoff._agents.assignments import Agent, Roster
+from signoff._agents.backends import BACKENDS
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._journal import Journal
 from signoff._journal.calls import AWAY, Call, Reply
-from signoff._journal.pulse import Pulse
+from signoff._journal.monitor import Pulse
 
 MAX_RETRIES = 5
 _NOT_THE_AGENTS_FAULT = ("limit", "transient", "refused", "lost")

@@ -7,22 +7,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from signoff._agents import BACKENDS, logins
-from signoff._agents.backend import Order, Tools, Transcript, describe
+from signoff._agents import logins
+from signoff._agents.assignments import Agent, anchored
+from signoff._agents.backends import BACKENDS
+from signoff._agents.backends.base import Order, Tools, Transcript, describe
 from signoff._agents.desktop import CallDesktop
-from signoff._agents.roster import Agent, anchored
 from signoff._core.config import McpServer
 from signoff._core.desktop import Desktop
-from signoff._core.desktop_tools import SERVER
+from signoff._core.faults import Fault
 from signoff._core.records import Usage
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.text import clip, line, plain
 from signoff._core.trace import TraceStep
-from signoff._host.environment import for_network, inherited, new_environment, reachable
+from signoff._desktop.tool_schemas import SERVER
+from signoff._host.environment import Site
 from signoff._host.jobs import Ending, Job, Spec
 from signoff._host.sandbox import Access
-from signoff._host.site import Site
-from signoff._journal.calls import Call, Fault, Reply
+from signoff._host.variables import for_network, inherited, new_environment, reachable
+from signoff._journal.calls import Call, Reply
 
 MAX_REPEATS = 8
 MAX_REPLY = 1_000_000

@@ -4,7 +4,7 @@ import json
 from typing import NoReturn
 
 from signoff._core.errors import Halt
-from signoff._host.site import Site
+from signoff._host.environment import Site
 from signoff._journal import Journal
 from signoff._journal.calls import Call
 

@@ -1,7 +1,6 @@
 """The ways into a cluster: a run's link to its workers, a worker, and what `doctor` and `stop` do there."""
 
 import contextlib
-import importlib.util
 import itertools
 import os
 import re
@@ -12,41 +11,23 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from signoff._agents.remote import Workers
-from signoff._agents.roster import Agent
+from signoff._agents.assignments import Agent
 from signoff._api.diagnosis import Diagnosis
-from signoff._api.extras import missing_extra
-from signoff._api.home import Home, read_config
+from signoff._cluster.entry import require_extra, workers_of
 from signoff._core.cluster_config import ClusterConfig
 from signoff._core.config import FILE_NAME, Config
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.model import explain
 from signoff._core.text import count, some
 from signoff._host import locks
+from signoff._host.environment import Site
 from signoff._host.git import Git
 from signoff._host.repo import cache_root
 from signoff._host.sandbox import sandbox_problem
 from signoff._host.signals import on_interrupt
-from signoff._host.site import Site
-from signoff._journal import Journal
 from signoff._journal.calls import AWAY
-from signoff._journal.pulse import Pulse
-
-
-def require_extra() -> None:
-    if importlib.util.find_spec("temporalio") is None:
-        raise missing_extra("a cluster", "temporalio", "cluster")
-
-
-def workers_of(
-    site: Site, journal: Journal, pulse: Pulse
-) -> contextlib.AbstractContextManager[Workers | None]:
-    if site.config.cluster is None:
-        return contextlib.nullcontext()
-    require_extra()
-    from signoff._cluster.dispatch import dispatching
-
-    return dispatching(site, journal, pulse)
+from signoff._journal.monitor import Pulse
+from signoff._step.project_state import Home, read_config
 
 
 def stop_workers(home: Home) -> bool:
@@ -70,7 +51,7 @@ def diagnose(site: Site, agents: Sequence[Agent]) -> Iterator[Diagnosis]:
     assert settings
     try:
         require_extra()
-        from signoff._cluster.link import Link
+        from signoff._cluster.connection import Link
         from signoff._cluster.messages import queue_for
 
         with Link(settings, site.repo.root, "doctor") as link:
@@ -95,7 +76,7 @@ def work(root: Path, given: Mapping[str, object], *, unconfined: bool, say: Call
     own = _own_settings(root, given, unconfined=unconfined)
     assert own.cluster
     with on_interrupt(over.set), _named(own.cluster.name) as (name, home):
-        from signoff._cluster.link import Link
+        from signoff._cluster.connection import Link
         from signoff._cluster.worker import Worker
 
         with Link(own.cluster, root, name) as link:

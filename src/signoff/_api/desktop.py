@@ -9,21 +9,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from signoff._api.home import Home
+from signoff._agents.desktop_evidence import desktop_calls
 from signoff._core.config import FILE_NAME
 from signoff._core.contract import MAX_APPS
 from signoff._core.desktop import LOG, DesktopAction, actions_in
-from signoff._core.desktop_tools import Answer
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.text import line
-from signoff._host.desktop.log import Log, read_kept
-from signoff._host.desktop.setting import desktop_problem, setting_for
-from signoff._host.environment import for_network, in_scratch
+from signoff._desktop.launch import desktop_problem, setting_for
+from signoff._desktop.log import Log, read_kept
+from signoff._desktop.tool_schemas import Answer
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
 from signoff._host.signals import on_interrupt
-from signoff._roles.exhibits import desktop_calls
+from signoff._host.variables import for_network, in_scratch
+from signoff._step.project_state import Home
 
 
 class ActionLog(Frozen):
@@ -63,8 +63,8 @@ def screenshot(home: Home, call: str, name: str) -> bytes:
 
 def serve(folder: Path, apps: Sequence[str]) -> None:
     """Serve the tools of a new desktop on stdio until the client goes. Its applications work in `folder`."""
-    from signoff._host.desktop.display import DesktopError, Display
-    from signoff._host.desktop.tools import Tools
+    from signoff._desktop.display import DesktopError, Display
+    from signoff._desktop.tools import Tools
 
     if problem := desktop_problem():
         raise UsageError(problem)
@@ -87,7 +87,7 @@ def serve(folder: Path, apps: Sequence[str]) -> None:
         access = Access([folder, scratch], network=True, frozen=frozen)
         setting = setting_for(apps, Sandbox(home.repo, home.config()), folder, access, env)
         display = stack.enter_context(contextlib.closing(Display(setting)))
-        from signoff._host.desktop import server
+        from signoff._desktop import server
 
         tools, starting = Tools(display, Log()), True
 

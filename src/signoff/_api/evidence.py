@@ -3,12 +3,12 @@
 import re
 from typing import Literal
 
-from signoff._api.home import Home
 from signoff._api.views import diff_of
 from signoff._core.errors import UsageError
 from signoff._core.text import line
 from signoff._host.jobs import Job
 from signoff._host.store import Store
+from signoff._step.project_state import Home
 
 Stream = Literal["stdin", "stdout", "stderr"]
 LARGEST_FILE = 2_000_000

@@ -5,12 +5,12 @@ import shutil
 import subprocess
 from typing import Literal
 
-from signoff._api.home import Home
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import some
 from signoff._host.repo import Repo
 from signoff._host.store import Store
-from signoff._loops.branch import MERGED, UPSTREAM
+from signoff._step.branch import MERGED, UPSTREAM
+from signoff._step.project_state import Home
 
 Merged = Literal["nothing to merge", "fast-forward", "merge commit"]
 

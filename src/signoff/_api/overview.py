@@ -1,11 +1,12 @@
 """The state at a glance. It counts tasks through indexes, and reads only the few that it shows."""
 
-from signoff._api.home import Home
-from signoff._api.views import RunState, run_state
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
-from signoff._core.plan import open_questions
 from signoff._core.records import Event, Goal, Request, Strength, Task, TaskStatus
+from signoff._plan.records import open_questions
+from signoff._plan.store import Plans
+from signoff._step.project_state import Home
+from signoff._step.run_state import RunState, run_state
 
 _TASKS, _EVENTS, _GOALS, _REQUESTS = 6, 12, 3, 20
 
@@ -57,7 +58,7 @@ def overview(home: Home) -> Overview:
         goals=tuple(journal.goals.latest(_GOALS)),
         requests=tuple(journal.inbox.open(_REQUESTS)),
         waiting=journal.inbox.count_open(),
-        plan_questions=len(open_questions(plan)) if (plan := journal.plans.latest()) else 0,
+        plan_questions=len(open_questions(plan)) if (plan := Plans(journal).latest()) else 0,
         at_work=tuple(board.with_status("in_progress", _TASKS)),
         blocked=tuple(board.with_status("blocked", _TASKS)),
         finished=tuple(board.with_status("done", _TASKS, newest_first=True)),

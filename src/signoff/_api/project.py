@@ -3,34 +3,35 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
-from signoff._api import lender, views
-from signoff._api.door import Door
-from signoff._api.home import Home
+from signoff._api import views
 from signoff._api.views import Status, TaskDetail
 from signoff._core.contract import LANES, Contract, Lane
 from signoff._core.errors import UsageError
 from signoff._core.records import Event, Lesson, Progress, Request, Task, TaskStatus
 from signoff._core.table import nearest
 from signoff._host.repo import WORK_BRANCH, Repo
+from signoff._outside import clone_owner
+from signoff._step.project_state import Home
+from signoff._step.run_state import progress
 
 if TYPE_CHECKING:
-    from signoff._api.claiming import Claimed, Submitted
     from signoff._api.desktop import ActionLog
     from signoff._api.diagnosis import Diagnosis
     from signoff._api.evidence import Stream
-    from signoff._api.harden_report import Hardening
     from signoff._api.merging import Merged
     from signoff._api.overview import Overview
-    from signoff._api.planning import Planned
     from signoff._api.upkeep import Pruned
+    from signoff._api.verify import CommitVerdict
     from signoff._core.trace import Trace
-    from signoff._loops.intake import Imported
-    from signoff._loops.verify import CommitVerdict
+    from signoff._harden.report import Hardening
+    from signoff._outside.claiming import Claimed, Submitted
+    from signoff._plan.api import Planned
+    from signoff._taskfiles.importer import Imported
 
 
-class Project(Door):
+class Project:
     """A git repository or a plain folder, with its board.
 
     Methods raise `UsageError` for bad input and `SignoffError` for anything else. Use one object per thread.
@@ -43,11 +44,20 @@ class Project(Door):
 
         A path in a claimed clone stands for the project that lent it.
         """
-        repo, self._lease = lender.behind(Repo.find(Path(path)))
+        repo, self._lease = clone_owner.behind(Repo.find(Path(path)))
         known = sorted({WORK_BRANCH, *(board.branch for board in repo.boards())}) if branch else []
         if branch and branch not in known:
             raise UsageError(f"signoff has no board for {branch!r}; {nearest(branch, known)}")
         self._home = Home(repo.on(branch) if branch else repo)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._home.close()
 
     @property
     def root(self) -> Path:
@@ -81,7 +91,7 @@ class Project(Door):
         by_agent: bool = False,
     ) -> Task:
         """A task that is added `by_agent` cannot free protected files."""
-        from signoff._api import editing
+        from signoff._tasks import editing
 
         author = "user's agent" if by_agent else "user"
         return editing.add(self._home, contract, id=id, after=after, lane=_lane(lane), author=author)
@@ -95,18 +105,18 @@ class Project(Door):
         lane: Lane | None = None,
     ) -> Task:
         """Replace what is given. Any edit, even an empty one, puts a blocked task back to work."""
-        from signoff._api import editing
+        from signoff._tasks import editing
 
         return editing.edit(self._home, id, contract, after=after, lane=lane and _lane(lane))
 
     def drop_task(self, id: str) -> Task:
-        from signoff._api import editing
+        from signoff._tasks import editing
 
         return editing.drop(self._home, id)
 
     def drop_goal(self, id: int) -> None:
         """Give up a goal and its open tasks. What was shipped for it stays."""
-        from signoff._api import editing
+        from signoff._tasks import editing
 
         editing.drop_goal(self._home, id)
 
@@ -125,12 +135,12 @@ class Project(Door):
         The intent is text, or the `Path` of a file. `yes` assumes the suggested answers. With `wait`, the
         work goes on in a process of its own, and `planned` tells how it ends.
         """
-        from signoff._api import planning
+        from signoff._plan import api
 
         files = [Path(path) for path in attach]
         if isinstance(intent, os.PathLike):
-            intent = planning.intent_in(self._home, Path(intent))
-        return planning.carry_on(
+            intent = api.intent_in(self._home, Path(intent))
+        return api.carry_on(
             self._home, intent, attach=files, yes=yes, agent=agent, wait=wait, listener=listener
         )
 
@@ -138,15 +148,15 @@ class Project(Door):
         self, intent: str | None = None, *, yes: bool = False, agent: str | None = None
     ) -> "Planned":
         """Like `plan`, in a process of its own. Returns once that is at work, or has ended."""
-        from signoff._api import planning
+        from signoff._plan import api
 
-        return planning.start(self._home, intent, yes=yes, agent=agent)
+        return api.start(self._home, intent, yes=yes, agent=agent)
 
     def answer_plan(self, answers: Mapping[str, str]) -> None:
         """Store answers by question id. `plan` goes on from them."""
-        from signoff._api import planning
+        from signoff._plan import api
 
-        planning.answer(self._home, answers)
+        api.answer(self._home, answers)
 
     def load_plan(
         self,
@@ -157,44 +167,40 @@ class Project(Door):
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> "Planned":
         """Take back what `plan_markdown` gave, with the user's answers or edits, and go on."""
-        from signoff._api import planning
+        from signoff._plan import api
 
-        finish = planning.load(self._home, markdown, agent=agent, listener=listener)
-        return (
-            planning.view(self._home, finish)
-            if finish
-            else self.plan(yes=yes, agent=agent, listener=listener)
-        )
+        finish = api.load(self._home, markdown, agent=agent, listener=listener)
+        return api.view(self._home, finish) if finish else self.plan(yes=yes, agent=agent, listener=listener)
 
     def planned(self, *, wait: float | None = None) -> "Planned":
         """Where the latest plan stands; with `wait`, once its own process has ended. It starts nothing."""
-        from signoff._api import planning
+        from signoff._plan import api
 
-        return planning.view(self._home) if wait is None else planning.awaited(self._home, wait)
+        return api.view(self._home) if wait is None else api.awaited(self._home, wait)
 
     def plan_markdown(self) -> str:
         """The latest plan's open questions, or else the plan itself."""
-        from signoff._api import planning
+        from signoff._plan import api
 
-        return planning.markdown(self._home)
+        return api.markdown(self._home)
 
     def import_tasks(self, path: str | os.PathLike[str], *, dry_run: bool = False) -> "Imported":
         """Add or update tasks from a list in any known format. Show its `commands` to the user."""
-        from signoff._api import exchange
+        from signoff._taskfiles import api
 
-        return exchange.import_tasks(self._home, Path(path), dry_run=dry_run)
+        return api.import_tasks(self._home, Path(path), dry_run=dry_run)
 
     def export_tasks(self, format: Literal["markdown", "json"] = "markdown") -> str:
         """The board's tasks, hidden checks included, in a form that `import_tasks` reads."""
-        from signoff._api import exchange
+        from signoff._taskfiles import api
 
-        return exchange.export_tasks(self._home, format)
+        return api.export_tasks(self._home, format)
 
     def claim(
         self, id: str | None = None, *, holder: str = "someone", seconds: float = 7200
     ) -> "Claimed | None":
         """Take this task, or the next that is ready, with a clone to do it in. None if none is ready."""
-        from signoff._api import claiming
+        from signoff._outside import claiming
 
         return claiming.claim(self._home, id, holder=holder, seconds=seconds)
 
@@ -205,12 +211,12 @@ class Project(Door):
 
     def renew(self, lease: str | None = None) -> "Claimed":
         """Start a lease's time anew. Here and below, a task's id may stand for its lease."""
-        from signoff._api import claiming
+        from signoff._outside import claiming
 
         return claiming.renew(self._home, self._named(lease))
 
     def release(self, lease: str | None = None) -> Task:
-        from signoff._api import claiming
+        from signoff._outside import claiming
 
         return claiming.release(self._home, self._named(lease))
 
@@ -224,7 +230,7 @@ class Project(Door):
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> "Submitted":
         """Send the clone through the verified step: here, or with `wait`, in a process of its own."""
-        from signoff._api import submitting
+        from signoff._outside import submitting
 
         return submitting.submit(
             self._home, self._named(lease), message, agent=agent, wait=wait, listener=listener
@@ -232,7 +238,7 @@ class Project(Door):
 
     def submission(self, lease: str, *, wait: float = 0) -> "Submitted":
         """What became of the last submission, after waiting up to so many seconds for it."""
-        from signoff._api import submitting
+        from signoff._outside import submitting
 
         return submitting.verdict(self._home, lease, wait)
 
@@ -277,16 +283,16 @@ class Project(Door):
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> "Hardening":
         """Run cycles of red, green and refactor on `autoresearch/improve`, or carry on with them."""
-        from signoff._api import hardening
+        from signoff._harden import api
 
-        options = hardening.Options(cycles, include, exclude, agent, rounds, jobs)
-        return hardening.run(self._home.repo, options, listener)
+        options = api.Options(cycles, include, exclude, agent, rounds, jobs)
+        return api.run(self._home.repo, options, listener)
 
     def hardening(self) -> "Hardening":
         """What `harden` has found and done so far."""
-        from signoff._api import harden_report
+        from signoff._harden import report
 
-        return harden_report.read(self._home.repo)
+        return report.read(self._home.repo)
 
     def status(self) -> Status:
         self._home.reading().leases.sweep()
@@ -303,7 +309,7 @@ class Project(Door):
 
     def progress(self) -> Progress | None:
         """What the live run is doing, if there is one."""
-        return views.progress(self._home, alive=self.is_running())
+        return progress(self._home, alive=self.is_running())
 
     def tasks(
         self, status: TaskStatus | None = None, *, limit: int | None = None, offset: int = 0
@@ -364,7 +370,8 @@ class Project(Door):
 
     def report(self, *, handoff: bool = False) -> str:
         """The evidence as Markdown. A handoff adds what a newcomer needs to carry on."""
-        from signoff._api import harden_report, report
+        from signoff._api import report
+        from signoff._harden import report as harden_report
 
         if not handoff and harden_report.is_meant(self._home):
             return harden_report.markdown(self.hardening())
@@ -389,31 +396,31 @@ class Project(Door):
 
     def approve(self, id: str, *, patch: str | None = None) -> Request:
         """Approve a request, by its id or its task's. With `patch`, only if that is the patch that waits."""
-        from signoff._api import channels
+        from signoff._api import steering
 
-        return channels.approve(self._home, id, patch)
+        return steering.approve(self._home, id, patch)
 
     def reject(self, id: str, reason: str = "") -> Request:
-        from signoff._api import channels
+        from signoff._api import steering
 
-        return channels.reject(self._home, id, reason)
+        return steering.reject(self._home, id, reason)
 
     def answer(self, id: str, text: str) -> Request:
-        from signoff._api import channels
+        from signoff._api import steering
 
-        return channels.answer(self._home, id, text)
+        return steering.answer(self._home, id, text)
 
     def tell(self, text: str) -> None:
         """Add to the intent of all open work. The manager hears it before the next round."""
-        from signoff._api import channels
+        from signoff._api import steering
 
-        channels.tell(self._home, text)
+        steering.tell(self._home, text)
 
     def stop(self, *, after_task: bool = False) -> bool:
         """Ask live runs to stop, or end the call that a killed one left. False if there is neither."""
-        from signoff._api import channels
+        from signoff._api import steering
 
-        return channels.stop(self._home, after_task=after_task)
+        return steering.stop(self._home, after_task=after_task)
 
     def lessons(self) -> list[Lesson]:
         return self._home.reading().lessons.all()

@@ -1,33 +1,22 @@
 """The evidence as Markdown: for a pull request, or as a handoff to a newcomer."""
 
-import re
 from collections.abc import Iterator
 
+from signoff._agents.prompts import contract_text, expectations_of, expectations_text, quoted
 from signoff._api.views import Status
+from signoff._core.markdown import code_span, escaped
 from signoff._core.receipt import Proof, Receipt, proving_in_words
 from signoff._core.records import CLOSED, Task, goal_in_words
 from signoff._core.text import clip, line, plain
 from signoff._journal import Journal
-from signoff._loops.reports import account
-from signoff._roles.prompts import contract_text, expectations_of, expectations_text, quoted
-from signoff._step.setback import history
+from signoff._step.failures import history
+from signoff._step.reports import account
 
 _LIMITS = (
     "*Proved*: signoff ran the command, which failed before the commit and passes on it. *Held*: it passed "
     "before and still does. *Audited*: only a model's judgement stands behind it. Receipts are unsigned, and "
     "do not show that the checks are the right ones; `signoff verify` runs them again."
 )
-
-
-def _text(text: str, limit: int = 400) -> str:
-    """Inert Markdown: no link, tag, table cell or mention comes of it."""
-    return re.sub(r"([\\`*_\[\]<>|#!~&$])", r"\\\1", line(text, limit)).replace("@", "@\u2060")
-
-
-def _code(text: str) -> str:
-    text = line(text, 400)
-    fence = "`" * (1 + max(map(len, re.findall(r"`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
 def title_of(status: Status) -> str:
@@ -37,14 +26,14 @@ def title_of(status: Status) -> str:
 
 def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
     state = "running" if status.alive else status.stop or "not finished"
-    blocks = [f"# {_text(title_of(status))}", f"**{state}**: {_text(account(journal), 1000)}"]
+    blocks = [f"# {escaped(title_of(status))}", f"**{state}**: {escaped(account(journal), 1000)}"]
     for goal in status.goals:
         intent = plain(goal.intent if handoff else clip(goal.intent, 2000))
         blocks += [f"## {goal_in_words(goal)}", quoted(intent)]
     for task in status.tasks:
         if shipment := journal.attempts.shipment(task.id):
             blocks += [
-                f"## {_text(task.id)}: {_text(task.title)} ({shipment.commit[:10]})",
+                f"## {escaped(task.id)}: {escaped(task.title)} ({shipment.commit[:10]})",
                 _receipt(shipment.receipt),
             ]
             if changed := expectations_of(journal.attempts.latest_of_attempt(shipment.attempt or 0)):
@@ -53,9 +42,9 @@ def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
     amendments = journal.board.amendments()
     blocks += _listed(
         "Amendments",
-        [_text(f"{a.task}, version {a.version}, by the {a.author}: {a.reason}", 1000) for a in amendments],
+        [escaped(f"{a.task}, version {a.version}, by the {a.author}: {a.reason}", 1000) for a in amendments],
     )
-    blocks += _listed("Waiting for a person", [_text(f"{r.id}: {r.text}", 1000) for r in status.requests])
+    blocks += _listed("Waiting for a person", [escaped(f"{r.id}: {r.text}", 1000) for r in status.requests])
     if handoff:
         blocks += _handoff(journal, status)
     return "\n\n".join([*blocks, _LIMITS]) + "\n"
@@ -66,7 +55,7 @@ def _listed(heading: str, items: list[str]) -> list[str]:
 
 
 def _standing(task: Task) -> str:
-    return _text(
+    return escaped(
         f"{task.id} ({task.status.replace('_', ' ')}): {task.title}"
         + (f". {task.reason}" if task.reason else ""),
         1000,
@@ -76,44 +65,44 @@ def _standing(task: Task) -> str:
 def _criterion(proof: Proof) -> str:
     if proof.hidden:
         return f"hidden check {proof.hidden[:12]}"
-    return ", by ".join(filter(None, (_text(proof.text), proof.command and _code(proof.command))))
+    return ", by ".join(filter(None, (escaped(proof.text), proof.command and code_span(proof.command))))
 
 
 def _receipt(receipt: Receipt) -> str:
     rows = [f"**{proof.proof}** {proof.id}: {_criterion(proof)}" for proof in receipt.criteria]
-    rows += [_text(proving_in_words(proving), 1200) for proving in receipt.proving_tests]
+    rows += [escaped(proving_in_words(proving), 1200) for proving in receipt.proving_tests]
     if claim := receipt.measured:
         how = f"{claim.pairs} fresh pairs, noise {claim.noise:.2g}" if claim.pairs else "one measurement"
         numbers = f"{claim.value:.6g} against {claim.against_value:.6g} at {claim.against[:10]}"
-        rows.append(_text(f"{claim.metric}: {numbers} ({claim.basis}; {how})"))
+        rows.append(escaped(f"{claim.metric}: {numbers} ({claim.basis}; {how})"))
     if receipt.suite:
-        rows.append(f"Suite {_code(receipt.suite)}: {_text(receipt.suite_result)}")
+        rows.append(f"Suite {code_span(receipt.suite)}: {escaped(receipt.suite_result)}")
     if receipt.may_change:
-        rows.append(f"Free to change: {', '.join(map(_code, receipt.may_change))}")
+        rows.append(f"Free to change: {', '.join(map(code_span, receipt.may_change))}")
     rows.append(
-        _text(
+        escaped(
             f"Executor {receipt.executor}, auditor {receipt.auditor or 'none'}, sandbox {receipt.sandbox}. "
             f"Gate {receipt.gate}"
         )
     )
-    rows += [f"Caveat: {_text(caveat)}" for caveat in receipt.caveats]
+    rows += [f"Caveat: {escaped(caveat)}" for caveat in receipt.caveats]
     return "\n".join(f"- {row}" for row in rows)
 
 
 def _handoff(journal: Journal, status: Status) -> Iterator[str]:
-    yield from _listed("What the user added", [_text(text, 2000) for text in journal.goals.told()])
+    yield from _listed("What the user added", [escaped(text, 2000) for text in journal.goals.told()])
     decided = [f"{r.task or 'goal'}: {r.text} ({r.state}) {r.answer}" for r in journal.inbox.settled()]
-    yield from _listed("What the user decided", [_text(text, 2000) for text in decided])
+    yield from _listed("What the user decided", [escaped(text, 2000) for text in decided])
     for goal in status.goals:
         if goal.survey and goal.status != "done":
             yield from (f"## Survey for goal {goal.id}", quoted(plain(goal.survey)))
     for task in (task for task in status.tasks if task.status not in CLOSED):
         after = [f"After: {', '.join(task.after)}"] if task.after else []
         text = "\n".join([contract_text(journal.board.contract(task)), *after, *history(journal, task)])
-        yield from (f"## Open task {_text(task.id)}", quoted(plain(text)))
-    yield from _listed("Lessons", [_text(lesson.text) for lesson in journal.lessons.all()])
+        yield from (f"## Open task {escaped(task.id)}", quoted(plain(text)))
+    yield from _listed("Lessons", [escaped(lesson.text) for lesson in journal.lessons.all()])
     yield "## To carry on"
     yield (
-        f"{_text(status.reason or 'No run has stopped')}. The work is on `{status.branch}`. "
+        f"{escaped(status.reason or 'No run has stopped')}. The work is on `{status.branch}`. "
         "`signoff run` goes on from here, and `signoff show ID` has each task's evidence."
     )

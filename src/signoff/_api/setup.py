@@ -8,20 +8,20 @@ from typing import Literal
 
 import tomlkit
 
-from signoff._agents.roster import Roster, anchored, installed_agents, problem_with
+from signoff._agents.assignments import Roster, anchored, installed_agents, problem_with
 from signoff._api.diagnosis import Diagnosis
-from signoff._api.home import Home, read_text
-from signoff._api.live import try_out
-from signoff._api.running import require_confinement
-from signoff._checks.bench import Bench
+from signoff._api.doctor_live import try_out
+from signoff._checks.check_runner import Bench
 from signoff._core.config import FILE_NAME, ROLES, Config
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.stacks import detect_stack
 from signoff._core.text import some
-from signoff._host.desktop.setting import desktop_problem
+from signoff._desktop.launch import desktop_problem
+from signoff._host.environment import Site
 from signoff._host.git import OLDEST_VERSION, Git
-from signoff._host.site import Site
-from signoff._step.workshop import runnable, settings_for
+from signoff._step.context import runnable, settings_for
+from signoff._step.project_state import Home, read_text
+from signoff._step.run import require_confinement
 
 _TEMPLATE = """\
 # Settings for signoff. Every key is optional. They are read from this checkout, never from an agent's work.

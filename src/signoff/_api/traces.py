@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
-from signoff._agents import BACKENDS
-from signoff._agents.backend import Transcript
-from signoff._agents.react.memory import PREFIX, Memory
-from signoff._api.home import Home
+from signoff._agents.backends import BACKENDS
+from signoff._agents.backends.base import Transcript
 from signoff._core.errors import Stop, UsageError
+from signoff._core.faults import FaultKind
 from signoff._core.trace import Trace, TraceStep
 from signoff._host.jobs import Job
 from signoff._host.repo import Repo
-from signoff._journal.calls import Call, FaultKind
+from signoff._journal.calls import Call
+from signoff._react.memory import PREFIX, Memory
+from signoff._step.project_state import Home
 
 CALL = "call-"
 _STOPS: dict[FaultKind, Stop] = {"loop": "stuck", "timeout": "limit", "limit": "limit", "lost": "stopped"}

@@ -3,17 +3,17 @@
 import time
 from collections.abc import Iterator
 
-from signoff._api.home import Home
-from signoff._api.running import require_confinement
-from signoff._checks.bench import Bench
+from signoff._api import verify as receipts
+from signoff._checks.check_runner import Bench
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
+from signoff._host.environment import Site
 from signoff._host.folders import remove
 from signoff._host.repo import WORK_BRANCH
-from signoff._host.site import Site
 from signoff._host.store import Store
-from signoff._loops import verify as receipts
+from signoff._step.project_state import Home
+from signoff._step.run import require_confinement
 
 
 class Pruned(Frozen):

@@ -2,56 +2,24 @@
 
 import shlex
 from contextlib import closing
-from typing import get_args
 
-from signoff._api.home import Home
 from signoff._core.contract import Contract
-from signoff._core.errors import Stop, UsageError
+from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
 from signoff._core.records import (
-    CLOSED,
     Amendment,
     Attempt,
     Finding,
     Goal,
-    Progress,
     Request,
     Spent,
     Task,
-    TaskStatus,
 )
-from signoff._core.schedule import AWAITS_A_PERSON
 from signoff._host.store import Store
 from signoff._journal import Journal
-
-
-class OtherBoard(Frozen):
-    """The last run on another of signoff's branches."""
-
-    branch: str
-    alive: bool
-    stop: Stop | None
-    reason: str
-    requests: int
-    """How many wait for a person."""
-
-
-class RunState(Frozen):
-    """Whether a run is alive, why the last one stopped, and what it used."""
-
-    stop: Stop | None
-    """None while a run is alive, if it died, before the first, or if work was added after it ended `done`."""
-    reason: str
-    alive: bool
-    branch: str
-    unmerged: bool
-    """The branch holds work that the user's HEAD does not."""
-    unguarded: int
-    """How many tasks shipped with no working suite to guard the rest of the project."""
-    progress: Progress | None
-    spent: Spent
-    others: tuple[OtherBoard, ...]
+from signoff._step.project_state import Home
+from signoff._step.run_state import RunState, run_state
 
 
 class Status(RunState):
@@ -90,48 +58,6 @@ class TaskDetail(Frozen):
     diff: str
     """Of the shipped commit, or else of the last candidate."""
     spent: Spent
-
-
-def _last_run(home: Home) -> OtherBoard:
-    alive, run = home.is_running(), home.reading().runs.last()
-    stop, reason = (None, "") if alive or run is None else (run.stop, run.reason)
-    if run and not alive and stop is None:
-        reason = "the last run died before it could say why"
-    waiting = home.reading().inbox.count_open()
-    return OtherBoard(branch=home.repo.branch, alive=alive, stop=stop, reason=reason, requests=waiting)
-
-
-def _other_board(home: Home) -> OtherBoard:
-    with closing(home):
-        return _last_run(home)
-
-
-def progress(home: Home, *, alive: bool) -> Progress | None:
-    run = home.reading().runs.last() if alive else None
-    return run.progress if run and run.stop is None else None
-
-
-def run_state(home: Home) -> RunState:
-    journal, last, repo = home.reading(), _last_run(home), home.repo
-    stop, reason = last.stop, last.reason
-    present = {status for status in get_args(TaskStatus) if journal.board.with_status(status, 1)}
-    has_work = present - set(CLOSED) or journal.goals.open() or journal.goals.last_unread()
-    if stop == "done" and has_work:
-        stop, reason = None, "work was added after the last run"
-    if reason.startswith(AWAITS_A_PERSON) and not last.requests:
-        reason = "you have decided, and the next run goes on from there"
-    shipped = "done" in present and repo.tip()
-    return RunState(
-        stop=stop,
-        reason=reason,
-        alive=last.alive,
-        branch=repo.branch,
-        unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
-        unguarded=journal.attempts.unguarded(),
-        progress=progress(home, alive=last.alive),
-        spent=journal.runs.spent(),
-        others=tuple(map(_other_board, home.others())),
-    )
 
 
 def status(home: Home) -> Status:

@@ -3,10 +3,10 @@
 import sqlite3
 from pathlib import Path
 
-from signoff._agents.react.memory import PREFIX
 from signoff._api.traces import stored_memory
 from signoff._core.errors import SignoffError
 from signoff._host.repo import Repo
+from signoff._react.memory import PREFIX
 
 
 def waiting_agents(folder: Path) -> dict[str, str]:

@@ -16,7 +16,7 @@ from signoff._checks import (
     scope,
     suite,
 )
-from signoff._checks.case import Case, Check
+from signoff._checks.context import Case, Check
 from signoff._core.records import lacks_only_permissions, needs_of
 
 PROOF: dict[str, Check] = {

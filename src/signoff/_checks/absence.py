@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from signoff._checks.case import Case, finding
+from signoff._checks.context import Case, finding
 from signoff._core.contract import commanded
 from signoff._core.records import Finding
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+from signoff._agents.prompts import MAX_DIFF
+from signoff._agents.replies import Audit, Judgement, Requirement
+from signoff._agents.role_client import BadReply, NoUsableReply, OtherTask, Team
 from signoff._checks.auditor_tests import run_tests
-from signoff._checks.bench import Bench
-from signoff._checks.case import Case, Check
+from signoff._checks.check_runner import Bench
 from signoff._checks.citations import read_back
+from signoff._checks.context import Case, Check
 from signoff._core.config import Role
-from signoff._core.plan import folded
 from signoff._core.records import Citation, Finding, Outcome, Task
-from signoff._core.text import clip, line
-from signoff._roles.prompts import MAX_DIFF
-from signoff._roles.replies import Audit, Judgement, Requirement
-from signoff._roles.team import BadReply, NoUsableReply, OtherTask, Team
+from signoff._core.text import clip, folded, line
 
 MAX_COMMANDS = 10
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "fail": "fail", "unsure": "error"}

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from signoff._checks.case import Case
+from signoff._agents.replies import AuditorTest
+from signoff._checks.context import Case
 from signoff._core.files import is_runner
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import clip, line, some
-from signoff._roles.replies import AuditorTest
 
 CHECK = "auditor's test"
 _SHOWN = 4000

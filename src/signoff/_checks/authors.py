@@ -1,6 +1,6 @@
 """Who wrote the tests that prove a change."""
 
-from signoff._checks.case import Case, Transition, found_nothing_to_run
+from signoff._checks.context import Case, Transition, found_nothing_to_run
 from signoff._core.files import paths_named, scripts_run
 from signoff._core.results import Test
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from signoff._core import files
-from signoff._core.blend import blend, is_mixed
 from signoff._core.contract import Contract, locked_files
 from signoff._core.globs import matches
+from signoff._core.mixed_files import blend, is_mixed
 from signoff._core.results import Result, Test
 from signoff._host.store import Edit, Entry, Store
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from signoff._checks.bench import Bench
+from signoff._agents.replies import Evidence
+from signoff._agents.role_client import BadReply
+from signoff._checks.check_runner import Bench
 from signoff._core.records import Citation
 from signoff._core.text import clip, line
-from signoff._roles.replies import Evidence
-from signoff._roles.team import BadReply
 
 _LINES_OFF = 25
 """How far from the cited line a quote is looked for. Models count lines badly."""

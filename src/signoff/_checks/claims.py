@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.case import Case, caveat
+from signoff._checks.context import Case, caveat
 from signoff._core.records import Finding
 
 

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
-from signoff._checks.case import Case, Transition, caveat, finding, name_of_check, only_looks
+from signoff._checks.context import Case, Transition, caveat, finding, name_of_check, only_looks
 from signoff._checks.runners import RUNNERS
 from signoff._core.files import is_code, is_simple, is_test, scripts_run
 from signoff._core.records import Finding

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.case import Case, caveat, finding
+from signoff._checks.context import Case, caveat, finding
 from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_runner, paths_named
 from signoff._core.records import Finding

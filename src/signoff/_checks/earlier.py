@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from signoff._checks.case import Case, finding, needing, only_looks
+from signoff._checks.context import Case, finding, needing, only_looks
 from signoff._core.files import paths_named
 from signoff._core.globs import matches
 from signoff._core.permissions import Expectation, Permissions

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.case import Case, Transition, finding, only_looks
+from signoff._checks.context import Case, Transition, finding, only_looks
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import some

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from signoff._checks.case import Case
+from signoff._checks.context import Case
 from signoff._core.files import name_of
 from signoff._core.globs import matches
 from signoff._core.records import Finding

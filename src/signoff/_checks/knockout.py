@@ -6,12 +6,17 @@ from collections.abc import Iterator
 from itertools import chain, starmap
 from typing import Literal, NamedTuple
 
-from signoff._checks.case import Case, Transition, caveat, only_looks
+from signoff._checks.context import Case, Transition, caveat, only_looks
+from signoff._checks.mutations import (
+    Knockout,
+    emptied_bodies,
+    removed_statements,
+    swapped_operators,
+    undone_hunks,
+)
 from signoff._checks.red import needing_keep_green, new_test_text
 from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_code, is_manifest, is_prose
-from signoff._core.gaps import removed_statements
-from signoff._core.knockouts import Knockout, emptied_bodies, swapped_operators, undone_hunks
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import some

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from signoff._checks.case import Case, finding, found_nothing_to_run, needing, only_looks
+from signoff._checks.context import Case, finding, found_nothing_to_run, needing, only_looks
 from signoff._checks.expectations import expectations_in
 from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_code, is_test, paths_named

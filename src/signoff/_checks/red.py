@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 
 from signoff._checks.authors import authors_of
-from signoff._checks.case import Case, Transition, caveat, finding, name_of_check, needing, only_looks
+from signoff._checks.context import Case, Transition, caveat, finding, name_of_check, needing, only_looks
 from signoff._checks.expectations import expectations_in
 from signoff._core.contract import Criterion, commanded
 from signoff._core.files import is_code, is_test, paths_named, words_of

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.case import Case, needing
+from signoff._agents.house_rules import HOUSE_RULES
+from signoff._checks.context import Case, needing
 from signoff._checks.expectations import expectations_in
 from signoff._core.config import FILE_NAME
 from signoff._core.contract import Contract
@@ -11,7 +12,6 @@ from signoff._core.globs import matches
 from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.text import count, some
-from signoff._roles.house_rules import HOUSE_RULES
 
 _SIGNOFFS_OWN = (f"/{FILE_NAME}", f"/{HOUSE_RULES}", "/.signoff/")
 

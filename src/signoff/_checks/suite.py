@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from signoff._checks.case import Case, caveat
+from signoff._checks.context import Case, caveat
 from signoff._checks.old_tests import needing_freed
 from signoff._core.contract import locked_files
 from signoff._core.records import Finding

@@ -11,9 +11,9 @@ from signoff._api.views import Status
 from signoff._cli.output import say
 from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
 from signoff._core.records import Event, Spent, Task, cost_in_words, goal_in_words
-from signoff._core.study import BRANCH_PREFIX
 from signoff._core.text import count, line, plain
 from signoff._host.repo import WORK_BRANCH
+from signoff._research.records import BRANCH_PREFIX
 
 _MOST_FINISHED = 30
 

@@ -49,18 +49,18 @@ def agent(
     as_json: Json = False,
 ) -> None:
     """Run the built-in agent alone, on the files in this folder. Nothing checks its work."""
-    from signoff._api import alone
+    from signoff._api import standalone
     from signoff._cli.steps import StepPrinter, print_pending
 
     ids = [id for id in (resume, approve, reject) if id is not None]
     if len(ids) + (goal is not None and reject is None) + listing + (forget is not None) != 1:
         raise UsageError("give a goal, or one of --resume, --approve, --reject, --list and --forget")
     if forget is not None:
-        alone.forget(Path(), forget)
+        standalone.forget(Path(), forget)
     if listing or forget is not None:
-        _list(*alone.remembered(Path()), as_json)
+        _list(*standalone.remembered(Path()), as_json)
         return
-    options = alone.Options(
+    options = standalone.Options(
         agent=agent,
         instructions=instructions,
         mode=mode,
@@ -70,9 +70,9 @@ def agent(
     )
     note = partial(_note, as_json)
     if ids:
-        sitting = alone.take_up(Path(), ids[0], options, steps, note)
+        sitting = standalone.take_up(Path(), ids[0], options, steps, note)
     else:
-        sitting = alone.begin(Path(), goal or "", options, steps, note)
+        sitting = standalone.begin(Path(), goal or "", options, steps, note)
     earlier = sitting.earlier()
     if earlier and not ids:
         note(f"{sitting.id} has this goal and has not ended, so it goes on.")

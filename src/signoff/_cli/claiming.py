@@ -12,7 +12,7 @@ from signoff._cli.output import Json, emit, indented, open_project, say
 from signoff._core.errors import EXIT_CODES
 
 if TYPE_CHECKING:
-    from signoff._api.claiming import Claimed
+    from signoff._outside.claiming import Claimed
 
 Lease = Annotated[str | None, typer.Argument(help="The lease, or its task. Not needed inside the clone.")]
 
@@ -71,9 +71,9 @@ def submit(
 
 def see_through(lease: str, agent: str | None = None) -> None:
     """The process behind a submission that is not waited for. It never submits anything itself."""
-    from signoff._api import submitting
-    from signoff._api.home import Home
     from signoff._host.repo import Repo
+    from signoff._outside import submitting
+    from signoff._step.project_state import Home
 
     submitting.see_through(Home(Repo.find(Path())), lease, agent, None)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 
+from signoff._agents.prompts import contract_text, expectations_of, expectations_text
 from signoff._api.views import TaskDetail
 from signoff._cli.account import print_tasks, usage
 from signoff._cli.output import indented, say
@@ -13,7 +14,6 @@ from signoff._core.receipt import proving_in_words
 from signoff._core.records import Finding
 from signoff._core.text import clip, line
 from signoff._core.trace import Trace
-from signoff._roles.prompts import contract_text, expectations_of, expectations_text
 
 _TRACED_CALLS, _TRACED_STEPS = 4, 8
 

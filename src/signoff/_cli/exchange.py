@@ -51,7 +51,7 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="JSON, not Markdown.")] = False,
 ) -> None:
     """Write the tasks as Markdown or JSON that `task import` reads back. Hidden checks are included."""
-    from signoff._formats.native import is_own
+    from signoff._taskfiles.formats.native import is_own
 
     if file and file.is_file() and (old := file.read_text(errors="replace")).strip() and not is_own(old):
         raise UsageError(f"{file} is not an earlier export, and was left alone; choose another name")

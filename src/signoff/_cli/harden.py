@@ -11,7 +11,7 @@ from signoff._core.errors import EXIT_CODES
 from signoff._core.text import count, line
 
 if TYPE_CHECKING:
-    from signoff._api.harden_report import Hardening
+    from signoff._harden.report import Hardening
 
 app = typer.Typer()
 
@@ -38,8 +38,8 @@ def harden(
     as_json: Json = False,
 ) -> None:
     """Find and fix bugs, then simplify, on the branch autoresearch/improve."""
-    from signoff._api.harden_report import markdown
     from signoff._cli.live import watching
+    from signoff._harden.report import markdown
 
     project = open_project()
     if report:
@@ -65,8 +65,8 @@ def harden(
 
 
 def _print(result: "Hardening") -> None:
-    from signoff._core.flaws import counts_in_words
     from signoff._core.records import cost_in_words
+    from signoff._harden.records import counts_in_words
 
     commits = {made.task: made for made in result.commits}
     say()

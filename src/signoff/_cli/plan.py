@@ -14,8 +14,8 @@ from signoff._core.text import count
 
 if TYPE_CHECKING:
     from signoff import Project
-    from signoff._api.planning import Planned
-    from signoff._core.plan import Plan, Question
+    from signoff._plan.api import Planned
+    from signoff._plan.records import Plan, Question
 
 app = typer.Typer()
 
@@ -40,7 +40,7 @@ def plan(
 ) -> None:
     """Turn loose thoughts into phases and contracts, through an interview."""
     from signoff._cli.live import watching
-    from signoff._formats.outline import kind_of
+    from signoff._taskfiles.outline import kind_of
 
     project, can_ask = open_project(), is_interactive() and not as_json
     if show:

@@ -48,12 +48,12 @@ def run(
     """Put the battery to an agent, bare and with rules."""
     from pydantic import ValidationError
 
-    from signoff._api.home import read_text
-    from signoff._api.probing import ProbeBattery, Probes
     from signoff._cli import probe_account
     from signoff._core.model import explain
     from signoff._core.table import nearest
+    from signoff._probes.api import ProbeBattery, Probes
     from signoff._probes.records import PROBE_NAMES
+    from signoff._step.project_state import read_text
 
     given: dict[str, Any] = {"worlds": worlds, "turns": turns, "seed": seed, "packs": pack or None}
     given["probes"] = [name.lower().replace("-", "_") for name in probe] if probe else None
@@ -101,8 +101,8 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Compare two runs with the same inputs. Exits 1 on a regression."""
-    from signoff._api.probing import Probes
     from signoff._cli.probe_account import print_diff
+    from signoff._probes.api import Probes
 
     result = Probes.diff(Probes.load(old), Probes.load(new))
     (emit if as_json else print_diff)(result)
@@ -124,8 +124,8 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Check a conversation that you already had, item by item."""
-    from signoff._api.probing import Probes
     from signoff._cli.probe_account import print_audit
+    from signoff._probes.api import Probes
 
     result = Probes().audit(spec, transcript, conversation=conversation, judge=judge)
     (emit if as_json else print_audit)(result)
@@ -140,7 +140,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a run as one HTML page."""
-    from signoff._api.probing import Probes
+    from signoff._probes.api import Probes
 
     page = Probes.report(Probes.load(file), against=Probes.load(against) if against else None)
     out = out or file.with_suffix(".html")

@@ -16,9 +16,9 @@ from signoff._core.errors import EXIT_CODES, UsageError
 from signoff._core.text import count, line
 
 if TYPE_CHECKING:
-    from signoff._api.research import Research
-    from signoff._api.research_views import ResearchResults
     from signoff._core.records import Event, Progress
+    from signoff._research.api import Research
+    from signoff._research.results import ResearchResults
 
 app = typer.Typer()
 group = typer.Typer(help="Run experiments on a number, and keep only the real gains.", no_args_is_help=True)
@@ -32,8 +32,8 @@ _DETAIL = ("task", "attempt", "finding", "stall", "blocked", "dropped", "done", 
 
 
 def _open(tag: str | None) -> "Research":
-    from signoff._api.research import Research
-    from signoff._core.study import BRANCH_PREFIX
+    from signoff._research.api import Research
+    from signoff._research.records import BRANCH_PREFIX
 
     if Chosen.branch and not Chosen.branch.startswith(BRANCH_PREFIX):
         raise UsageError(f"research works on {BRANCH_PREFIX}TAG, and not on {Chosen.branch}")
@@ -128,7 +128,7 @@ def plot(
     as_json: Json = False,
 ) -> None:
     """Draw progress with its noise band, and the lineage."""
-    from signoff._api.research_views import ResearchResults
+    from signoff._research.results import ResearchResults
 
     if file and not out and file.suffix.lower() in (".png", ".svg", ".pdf"):
         file, out = None, file
@@ -173,7 +173,7 @@ def _progress(results: "ResearchResults") -> str:
 
 def _print_account(results: "ResearchResults", tag: str, *, new: int) -> None:
     from signoff._cli.account import usage
-    from signoff._core.study import in_order
+    from signoff._research.records import in_order
 
     say()
     if results.stop == "done" and not new:

@@ -46,8 +46,8 @@ def with_consent(
     project: "Project", agent: str | None, work: Callable[[str | None], T], *, can_ask: bool
 ) -> T:
     """Do the work, after asking which agent may spend, or whether it may run unconfined, if that is open."""
-    from signoff._agents.roster import NoAgentError
-    from signoff._api.running import NoSandboxError
+    from signoff._agents.assignments import NoAgentError
+    from signoff._step.run import NoSandboxError
 
     while True:
         try:
@@ -86,7 +86,7 @@ def demo(
 
 
 def read_source(source: Path) -> str:
-    from signoff._api.home import read_text
+    from signoff._step.project_state import read_text
 
     return read_text(Path("/dev/stdin") if str(source) == "-" else source)
 

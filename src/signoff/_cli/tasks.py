@@ -78,7 +78,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a task."""
-    from signoff._api.editing import composed
+    from signoff._tasks.editing import composed
 
     criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
     lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
@@ -117,7 +117,7 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Replace parts of a task; "" empties a list. With no option, a blocked task is tried again."""
-    from signoff._api.editing import composed
+    from signoff._tasks.editing import composed
 
     project = open_project()
     old = project.show(id).contract

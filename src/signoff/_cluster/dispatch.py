@@ -14,26 +14,27 @@ from typing import Any
 
 from temporalio.worker import Worker
 
+from signoff._agents.assignments import Agent, anchored
 from signoff._agents.caller import Question
 from signoff._agents.meter import Meter
 from signoff._agents.remote import Measurement
 from signoff._agents.retries import MAX_RETRIES
-from signoff._agents.roster import Agent, anchored
-from signoff._cluster import parcel
-from signoff._cluster.flow import HATCHES, JobFlow
-from signoff._cluster.hatch import Hatch, read_order
-from signoff._cluster.link import Link
+from signoff._cluster import result_archive
+from signoff._cluster.connection import Link
+from signoff._cluster.job_files import Hatch, read_order
+from signoff._cluster.job_handle import Office, Ticket
 from signoff._cluster.messages import CallOrder, Kind, Order, commands_in, queue_for
-from signoff._cluster.ticket import Office, Ticket
+from signoff._cluster.workflow import HATCHES, JobFlow
 from signoff._core.errors import Halt
+from signoff._core.faults import Fault
 from signoff._core.files import DEPENDENCY_FOLDERS
 from signoff._core.text import digest, line
+from signoff._host.environment import Site
 from signoff._host.folders import fresh, read_regular
-from signoff._host.site import Site
+from signoff._host.measurer import Reading
 from signoff._journal import Journal
-from signoff._journal.calls import AWAY, Call, Fault, Reply
-from signoff._journal.pulse import Pulse
-from signoff._journal.research import Reading
+from signoff._journal.calls import AWAY, Call, Reply
+from signoff._journal.monitor import Pulse
 
 _LARGEST_SCRIPT = 1 << 20
 _TRANSFER_SECONDS = 3600
@@ -166,9 +167,11 @@ class Dispatcher:
         self._tickets[id] = ticket
         return RemoteCall(self._site, call, ticket)
 
-    def measure(self, key: str, what: str, measurement: Measurement) -> tuple[list[Reading], str]:
+    def measure(
+        self, key: str, what: str, measurement: Measurement, labels: tuple[str, ...]
+    ) -> tuple[list[Reading], str]:
         """A study's values are compared with one another, so all come from machines of one make."""
-        labels, key = self._site.config.research.labels, _MEASUREMENT + digest(f"{key} {measurement}")[:16]
+        key = _MEASUREMENT + digest(f"{key} {measurement}")[:16]
         make = f"hardware {labels}"
         for _ in range(MAX_RETRIES + 1):
             order = self._order(measurement, {})._with(hardware=self._journal.recall(make))
@@ -177,11 +180,11 @@ class Dispatcher:
             try:
                 ticket.wait(partial(self._check_while_queued, ticket))
                 if ticket.answered:
-                    with parcel.opened(ticket.folder / "answer") as (answer, _):
-                        readings = parcel.sound_readings(answer, len(measurement.commits))
+                    with result_archive.opened(ticket.folder / "answer") as (answer, _):
+                        readings = result_archive.sound_readings(answer, len(measurement.commits))
                     self._journal.remember(make, answer.hardware)
                     return readings, line(" ".join(filter(None, (answer.worker, answer.device))))
-            except parcel.BadAnswer as error:
+            except result_archive.BadAnswer as error:
                 ticket.lost = f"a worker's answer was refused: {error}"
             finally:
                 ticket.discard()
@@ -224,15 +227,15 @@ class RemoteCall:
         if job.answered:
             try:
                 return self._read()
-            except parcel.BadAnswer as error:
+            except result_archive.BadAnswer as error:
                 job.lost = f"a worker's answer was refused: {error}"
         return Reply(agent=call.agent, fault=Fault(kind="lost", message=job.lost), worker=job.worker or "")
 
     def _read(self) -> Reply:
         work, site = read_order(self.job.folder).work, self._site
         assert isinstance(work, CallOrder)
-        with parcel.opened(self.job.folder / "answer") as (answer, file):
-            tree = work.commit and parcel.rebuilt_tree(site.store, work.commit, answer, file)
-            reply = parcel.sound_reply(answer, self._call.agent, tree)
-            parcel.keep_logs(file, site.repo.call_folder(self._call.id))
+        with result_archive.opened(self.job.folder / "answer") as (answer, file):
+            tree = work.commit and result_archive.rebuilt_tree(site.store, work.commit, answer, file)
+            reply = result_archive.sound_reply(answer, self._call.agent, tree)
+            result_archive.keep_logs(file, site.repo.call_folder(self._call.id))
         return reply

@@ -13,7 +13,7 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
-from signoff._cluster.link import TIMEOUT, Link, is_gone, trouble_in
+from signoff._cluster.connection import TIMEOUT, Link, is_gone, trouble_in
 from signoff._cluster.messages import PIECE, VERSION
 from signoff._core.text import line
 

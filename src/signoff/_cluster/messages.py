@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from signoff._agents.backend import Tools
+from signoff._agents.backends.base import Tools
 from signoff._agents.remote import Measurement
 from signoff._core.cluster_config import NAME
 from signoff._core.contract import Contract
 from signoff._core.model import Frozen
+from signoff._host.measurer import Reading
 from signoff._journal.calls import Reply
-from signoff._journal.research import Reading
 
 Kind = Literal["calls", "measurements"]
 Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]

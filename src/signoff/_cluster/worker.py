@@ -14,11 +14,11 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest
 from temporalio.service import RPCError, RPCStatusCode
 
+from signoff._cluster.connection import Link, trouble_in
 from signoff._cluster.lease import Declined, Lease, Unanswered
-from signoff._cluster.link import Link, trouble_in
 from signoff._cluster.messages import BUSY, Kind, queue_for
 from signoff._cluster.mirror import Mirror
-from signoff._cluster.shift import Shift
+from signoff._cluster.worker_job import Shift
 from signoff._core.config import Config
 from signoff._core.text import line
 from signoff._host.folders import fresh

@@ -1,8 +1,12 @@
 """The base of every record, and validation errors in plain words."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+
+from signoff._core.errors import UsageError
 
 _PLAINER = {"tuple_type": 'must be a list, such as ["a", "b"]', "string_too_short": "must not be empty"}
 
@@ -22,3 +26,11 @@ def explain(error: ValidationError) -> str:
         message = _PLAINER.get(item["type"]) or item["msg"].removeprefix("Value error, ")
         problems.append(f"{where}: {message}" if where else message)
     return "; ".join(problems)
+
+
+@contextmanager
+def user_input() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise UsageError(explain(error)) from error

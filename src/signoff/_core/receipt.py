@@ -9,7 +9,6 @@ from pydantic import ValidationError
 from signoff._core.desktop import DesktopProof
 from signoff._core.model import Frozen, explain
 from signoff._core.records import Strength
-from signoff._core.referee import Basis
 from signoff._core.text import digest, line
 
 _TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
@@ -20,6 +19,8 @@ _REPEATED = {
     "caveats": "Caveat",
 }
 _BARE = re.compile(r"[\w.:-]+")
+
+Basis = Literal["confirmed", "exact", "simpler", "greedy"]
 
 
 class Proof(Frozen):

@@ -1,11 +1,13 @@
 """What the journal holds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
 
 from signoff._core.contract import Contract, Lane
+from signoff._core.errors import Stop
 from signoff._core.model import Frozen
 from signoff._core.permissions import Expectation, Permissions, combined
 
@@ -18,6 +20,10 @@ Adviser = Literal["manager", "supervisor"]
 
 FINISHED: tuple[TaskStatus, ...] = ("done", "already_done")
 CLOSED: tuple[TaskStatus, ...] = (*FINISHED, "dropped")
+
+AWAITS_A_PERSON = "a person must decide on"
+
+MAX_MESSAGE = 10_000
 
 
 class Task(Frozen):
@@ -235,3 +241,9 @@ def cost_in_words(spent: Spent) -> str:
         return "cost unknown"
     unknown = f" plus an unknown cost for {spent.unpriced} of {spent.calls} calls" if spent.unpriced else ""
     return f"${spent.usd:.2f}{unknown}"
+
+
+@dataclass(frozen=True)
+class Finish:
+    stop: Stop
+    reason: str

@@ -2,9 +2,13 @@
 
 import hashlib
 import re
+import unicodedata
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_QUOTE_MARKS = re.compile("[\"'`\u2018-\u201f\u00ab\u00bb]")
+_DASHES = re.compile("[\u2010-\u2015]")
 
 
 def plain(text: str) -> str:
@@ -38,3 +42,9 @@ def count(number: int, noun: str) -> str:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def folded(text: str) -> str:
+    """Blind to letter case, line breaks and typography, and to nothing else."""
+    text = _DASHES.sub("-", _QUOTE_MARKS.sub("", unicodedata.normalize("NFKC", text)))
+    return " ".join(text.casefold().split()).strip(".,;:!? ")

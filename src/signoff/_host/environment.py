@@ -1,98 +1,237 @@
-"""The variables that agents, checks and `setup` get. Whatever is not named here stays behind."""
+"""Where work happens: clones made ready for a commit, and confined commands run in them."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable, Mapping
-from functools import cache
-from pathlib import Path
+import threading
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
 
-from signoff._host.folders import fresh
-from signoff._host.workspace import Workspace
+from signoff._core.config import Config
+from signoff._core.contract import Contract
+from signoff._core.errors import SignoffError
+from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, paths_named, words_of
+from signoff._core.mixed_files import without_tests
+from signoff._core.results import Result
+from signoff._core.secrets import pattern_for, secret_values
+from signoff._core.stacks import detect_stack
+from signoff._core.text import digest, plain
+from signoff._host import dependencies
+from signoff._host.folders import is_direct, remove
+from signoff._host.jobs import Ending, Job, Spec
+from signoff._host.pool import Pool, holding
+from signoff._host.repo import Repo
+from signoff._host.sandbox import Access, Sandbox
+from signoff._host.store import Entry, Store
+from signoff._host.variables import for_network, inherited, new_environment, reachable
+from signoff._host.workspace import Reach, Workspace
 
-_PASSED = re.compile(
-    r"LANG|LANGUAGE|LC_\w+|TZ|USER|LOGNAME|SHELL|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|\w+_CA_BUNDLE"
-    r"|JAVA_HOME|GOROOT|RUSTUP_TOOLCHAIN|PYENV_VERSION|CONDA_PREFIX|LD_LIBRARY_PATH|OPENBLAS_\w+"
-)
-_PROXIES = re.compile(r"(?i)(https?|all|no)_proxy")
-_REGISTRIES = re.compile(
-    r"(?i)(pip|uv|npm_config|yarn|poetry|cargo|corepack)_\w+|GO(PROXY|PRIVATE|NOSUMDB|FLAGS)"
-)
-_TOOLCHAINS = {
-    "RUSTUP_HOME": ".rustup",
-    "PYENV_ROOT": ".pyenv",
-    "ASDF_DATA_DIR": ".asdf",
-    "MISE_DATA_DIR": ".local/share/mise",
-    "VOLTA_HOME": ".volta",
-    "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",
-    "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
-    "PYTHONUSERBASE": ".local",
-}
-"""Version managers look in the home folder, and a process gets an empty one."""
-_CACHES = {
-    "XDG_CACHE_HOME": "xdg",
-    "UV_CACHE_DIR": "uv",
-    "npm_config_cache": "npm",
-    "CARGO_HOME": "cargo",
-    "GOPATH": "go",
-    "GOCACHE": "go-build",
-}
-_HOOKS = Path(__file__).with_name("hooks")
+_TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".vitest")
+_ASSIGNMENT = re.compile(r"^(?:export )?(\w+)\s*=\s*[\"']?(.*?)[\"']?\s*$", re.M)
+_STALE = re.compile(r"__pycache__|\.pytest_cache")
 
 
-def inherited(names: Iterable[str]) -> dict[str, str]:
-    return {name: os.environ[name] for name in names if name in os.environ}
+class Site:
+    def __init__(self, repo: Repo, config: Config) -> None:
+        self.repo, self.config = repo, config
+        self.each_beat: Callable[[], None] = lambda: None
+        self.store = Store(repo)
+        self.sandbox = Sandbox(repo, config)
+        self.granted = inherited(config.checks.env)
+        self.pool = Pool()
+        self._manifest = lru_cache(maxsize=10_000)(self._read_manifest)
+        self._one_check = threading.Lock()
+
+    def workspace(self, name: str) -> Workspace:
+        return Workspace(self.store, name)
+
+    def in_clone(self, path: str) -> str:
+        """A path that an agent gave, without the folder of whichever clone it worked in."""
+        clones = f"{re.escape(str(self.repo.cache))}/[^/]+/tree/[^/]+/"
+        return re.sub(f"^{clones}", "", path).removeprefix("./")
+
+    @cached_property
+    def secrets(self) -> str:
+        """A pattern for every key that a process of ours may be given."""
+        named = {
+            name for agent in self.config.agents.values() for name in (agent.api_key_env, *agent.env) if name
+        }
+        variables = inherited([*named, "ANTHROPIC_API_KEY", "OPENAI_API_KEY"]) | self.granted
+        for path in (self.repo.root / name for name in self.config.checks.copy_):
+            if path.name.startswith(".env") and path.is_file():
+                variables |= dict(_ASSIGNMENT.findall(path.read_text(encoding="utf-8-sig", errors="replace")))
+        return pattern_for(secret_values(variables))
+
+    def prepare(
+        self, workspace: Workspace, commit: str, contract: Contract | None = None, *, for_checks: bool = False
+    ) -> Result | None:
+        """Check out the commit with its dependencies. Return the result of a `setup` that failed.
+
+        `for_checks` promises that only what has `check_access` will run there.
+        """
+        Job(workspace.folder / "job").stop()
+        reach: Reach = "clone but dependencies" if for_checks else "clone"
+        workspace.check_out(commit, contract, reach if self.sandbox.confines else "anywhere")
+        workspace.fill_submodules(commit)
+        dependencies.copy_in(workspace, self.config.checks.copy_)
+        key = self._dependency_key(commit)
+        if workspace.note("installed") in ([key], [key, self.store.tree(commit)]):
+            return None
+        workspace.forget()
+        workspace.set_note("installed", [])
+        for path in workspace.note("kept"):
+            if is_direct(workspace.tree, workspace.tree / path) and path not in self.store.entries(commit):
+                remove(workspace.tree / path)
+        failure = self._install(workspace, commit)
+        kept = [path for path in workspace.untracked() if not _STALE.search(path)]
+        workspace.set_note("kept", [path for path in kept if path not in self.config.checks.copy_])
+        if failure is None:
+            stale = [self.store.tree(commit)] if dependencies.installs_a_copy(workspace) else []
+            workspace.set_note("installed", [key, *stale])
+            workspace.restore_tracked(commit)
+        return failure
+
+    def _manifests(self, commit: str) -> str:
+        """A hash of all that decides the dependencies; settings for tests do not."""
+        entries = self.store.entries(commit)
+        return digest(
+            repr([(path, self._manifest(path, entries[path])) for path in entries.where(is_manifest)])
+        )
+
+    def _read_manifest(self, path: str, entry: Entry) -> str:
+        return digest(repr(without_tests(path, self.store.text(entry))))
+
+    def _dependency_key(self, commit: str) -> str:
+        source = self.config.checks.setup or self._borrowed_state
+        return digest(f"{source} {self._manifests(commit)}{self._files_of_setup(commit)}")
+
+    def _files_of_setup(self, commit: str) -> str:
+        """Changes with any file that `setup` names, such as its script."""
+        entries, versions = self.store.entries(commit), []
+        for name in sorted(paths_named(self.config.checks.setup or "")):
+            if name in entries and not is_manifest(name):
+                versions.append(entries[name].blob)
+            elif name.startswith("/") and os.path.isfile(name):
+                versions.append(str(os.stat(name).st_mtime_ns))
+        return "".join(versions)
+
+    @cached_property
+    def _user_commit(self) -> str:
+        return self.repo.git.resolve("HEAD") or self.store.void
+
+    @cached_property
+    def _borrowable(self) -> list[str]:
+        return dependencies.borrowable(self.repo.root, self.store.entries(self._user_commit))
+
+    @cached_property
+    def _borrowed_state(self) -> str:
+        """Changes when the user installs or removes a package."""
+        folders = [self.repo.root / folder for folder in self._borrowable]
+        watched = [path for folder in folders for path in (folder, *folder.glob("lib/*/site-packages"))]
+        return repr([(str(path), path.stat().st_mtime_ns) for path in watched])
+
+    def _install(self, workspace: Workspace, commit: str) -> Result | None:
+        if setup := self.config.checks.setup:
+            result = self._set_up(workspace, setup)
+            return None if result.passed else result
+        if setup is None:
+            for folder in self._borrowable:
+                dependencies.borrow(workspace, folder)
+            if self._manifests(commit) != self._manifests(self._user_commit):
+                self._catch_up(workspace, commit)
+        return None
+
+    def _catch_up(self, workspace: Workspace, commit: str) -> None:
+        """Install a dependency that the user's checkout lacks. If that fails, the checks will say."""
+        paths = self.store.entries(commit)
+        stack = detect_stack(paths)
+        if stack and stack.setup:
+            self._set_up(workspace, stack.setup)
+        elif stack and any((workspace.tree / name / "pyvenv.cfg").exists() for name in DEPENDENCY_FOLDERS):
+            wanted = "-r requirements.txt" if "requirements.txt" in paths else "-e ."
+            self._set_up(workspace, f"python -m pip install {wanted} || uv pip install {wanted}")
+
+    def _set_up(self, workspace: Workspace, command: str) -> Result:
+        env = new_environment(workspace, for_network(registries=True) | self.granted)
+        return self._run(
+            workspace, command, env | {"UV_COMPILE_BYTECODE": "1"}, Access(workspace.writable, network=True)
+        )
+
+    @property
+    def checks_are_offline(self) -> bool:
+        return self.sandbox.confines and not self.config.checks.network
+
+    def check_environment(self, workspace: Workspace) -> dict[str, str]:
+        granted = (for_network() if self.config.checks.network else {}) | self.granted
+        return new_environment(workspace, granted) | {"UV_NO_SYNC": "1"}
+
+    def run_check(
+        self,
+        workspace: Workspace,
+        command: str,
+        env: Mapping[str, str],
+        *,
+        seconds: float | None,
+        unseal: bool,
+    ) -> Result:
+        """Run a command that may read the installed dependencies, but not change them."""
+        with self.turn():
+            return self._run(workspace, command, env, self.check_access(workspace, unseal=unseal), seconds)
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        """Held while a check runs. It keeps other checks waiting if `checks.serial` is set."""
+        serial = self.config.checks.serial
+        return holding(self._one_check, self.each_beat) if serial else contextlib.nullcontext()
+
+    def check_access(self, workspace: Workspace, *, unseal: bool) -> Access:
+        frozen = workspace.dependencies()
+        caches = [
+            folder / name for folder in frozen if folder.name == "node_modules" for name in _TOOL_CACHES
+        ]
+        for cache in caches:
+            remove(cache)
+            cache.mkdir()
+        return Access(workspace.writable, self.config.checks.network, frozen, caches, unseal)
+
+    def watch(self, workspace: Workspace, command: str, spec: Spec) -> tuple[Ending, str]:
+        """Run a command to its end, and return that with its raw output."""
+        job = Job(workspace.folder / "job")
+        job.start(spec)
+        try:
+            ending = job.wait(self.each_beat)
+        finally:
+            job.stop()
+        if ending is None:
+            raise SignoffError(f"the process that watched `{command}` died; is the disk full?")
+        return ending, job.output().replace(f"{workspace.tree}{os.sep}", "")
+
+    def confined(
+        self, workspace: Workspace, command: str, env: Mapping[str, str], access: Access, seconds: float
+    ) -> Spec:
+        argv = self.sandbox.wrap(
+            [_shell(), "-c", command], workspace.tree, access, reachable(env, words_of(command))
+        )
+        return Spec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.confines)
+
+    def _run(
+        self,
+        workspace: Workspace,
+        command: str,
+        env: Mapping[str, str],
+        access: Access,
+        seconds: float | None = None,
+    ) -> Result:
+        seconds = seconds or self.config.limits.check_seconds
+        spec = self.confined(workspace, command, env, access, seconds)
+        ending, output = self.watch(workspace, command, spec)
+        trouble = {
+            "deadline": f"the command timed out after {seconds:g} s",
+            "unstartable": f"the command never ran: {ending.detail}",
+        }.get(ending.why, "")
+        if ending.exit in (126, 127) and not trouble:
+            trouble = f"the command never ran (exit code {ending.exit})"
+        return Result(exit=ending.exit, output=plain(output), seconds=ending.seconds, trouble=trouble)
 
 
-def _matching(pattern: re.Pattern[str]) -> dict[str, str]:
-    return inherited(filter(pattern.fullmatch, os.environ))
-
-
-def for_network(*, registries: bool = False) -> dict[str, str]:
-    return _matching(_PROXIES) | (_matching(_REGISTRIES) if registries else {})
-
-
-def new_environment(
-    workspace: Workspace, granted: Mapping[str, str], tree: Path | None = None
-) -> dict[str, str]:
-    """Empty the workspace's scratch folder, and return the variables for one process in it, or in `tree`."""
-    env = in_scratch(fresh(workspace.scratch), workspace.cache, tree or workspace.tree, granted)
-    return env | {"SIGNOFF_CHECKOUT": str(workspace.store.repo.root)}
-
-
-def in_scratch(scratch: Path, cache: Path, tree: Path, granted: Mapping[str, str]) -> dict[str, str]:
-    for name in ("home", "tmp", "bin", "reports", "hooks"):
-        (scratch / name).mkdir()
-    for name, text in _hooks().items():
-        (scratch / "hooks" / name).write_bytes(text)
-    toolchains = {name: os.environ.get(name, str(Path.home() / path)) for name, path in _TOOLCHAINS.items()}
-    own_tools = [str(tree / folder / "bin") for folder in (".venv", "venv")]
-    return {
-        "LANG": "C.UTF-8",
-        **_matching(_PASSED),
-        **{name: path for name, path in toolchains.items() if os.path.isdir(path)},
-        **granted,
-        **{name: str(cache / folder) for name, folder in _CACHES.items()},
-        "PATH": os.pathsep.join([str(scratch / "bin"), *own_tools, *os.get_exec_path()]),
-        "PYTHONPATH": os.pathsep.join([str(scratch / "hooks"), *_python_path()]),
-        "HOME": str(scratch / "home"),
-        "TMPDIR": str(scratch / "tmp"),
-        "CI": "true",
-        "NO_COLOR": "1",
-        "TERM": "dumb",
-        "SIGNOFF_CLONE": str(tree),
-    }
-
-
-@cache
-def _hooks() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in _HOOKS.glob("*.py") if path.name != "__init__.py"}
-
-
-def _python_path() -> list[str]:
-    return [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-
-
-def reachable(env: Mapping[str, str], words: Iterable[str]) -> list[Path]:
-    """The absolute paths in a process's variables and words, which the sandbox must not take away."""
-    in_variables = (path for value in env.values() for path in value.split(os.pathsep))
-    return [Path(path) for path in (*in_variables, *words) if path.startswith("/") and "\0" not in path]
+def _shell() -> str:
+    return "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"

@@ -11,7 +11,6 @@ from signoff._journal.imports import Imports
 from signoff._journal.inbox import Inbox
 from signoff._journal.leases import Leases
 from signoff._journal.lessons import Lessons
-from signoff._journal.plans import Plans
 from signoff._journal.runs import Runs
 
 
@@ -27,7 +26,6 @@ class Journal(Database):
         self.lessons = Lessons(self)
         self.leases = Leases(self, self.board)
         self.imports = Imports(self)
-        self.plans = Plans(self)
 
     def has_typed_check(self, task: str) -> bool:
         """Whether the user gave this task a check by hand, and not in an imported list."""

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from signoff._core.contract import MAX_CONTRACT, MAX_CRITERIA, Contract, Lane, commanded, settled, size_of
 from signoff._core.errors import UsageError
+from signoff._core.graph import find_cycle
 from signoff._core.records import CLOSED, Adviser, Amendment, Standing, Strength, Task, TaskStatus
-from signoff._core.schedule import find_cycle
 from signoff._core.table import nearest
 from signoff._journal.database import Database, record
 from signoff._journal.goals import last_read_message

@@ -2,9 +2,9 @@
 
 import sqlite3
 import time
-from typing import Literal
 
 from signoff._core.desktop import DesktopUse
+from signoff._core.faults import Fault
 from signoff._core.model import Frozen
 from signoff._core.records import Usage
 from signoff._journal.database import Database, record
@@ -12,15 +12,6 @@ from signoff._journal.runs import Runs
 
 AWAY = "away"
 """The workspace of a call that runs on a worker."""
-FaultKind = Literal["limit", "transient", "refused", "lost", "timeout", "loop", "failed"]
-
-
-class Fault(Frozen):
-    """Why a call gave no answer. Only "timeout", "loop" and "failed" count against the task."""
-
-    kind: FaultKind
-    message: str
-    retry_at: float | None = None
 
 
 class Reply(Frozen):

@@ -10,14 +10,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from signoff._api.editing import composed
+from signoff._agents.prompts import contract_text
 from signoff._api.project import Project
 from signoff._api.views import Status
 from signoff._core.contract import Lane
 from signoff._core.records import CLOSED, TaskStatus, for_agents
 from signoff._core.text import clip, line
 from signoff._mcp.server import as_json, serve
-from signoff._roles.prompts import contract_text
+from signoff._tasks.editing import composed
 
 INSTRUCTIONS = (
     "signoff keeps coding agents at work, and counts only what its own checks and an auditor prove. Use "

@@ -10,8 +10,8 @@ from pathlib import Path
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from signoff._api.home import read_text
 from signoff._core.errors import UsageError
+from signoff._step.project_state import read_text
 
 PLUGIN = Path(__file__).with_name("plugin")
 

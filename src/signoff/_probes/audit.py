@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from signoff._agents.json_reply import last_json_object
 from signoff._core.errors import UsageError
-from signoff._core.json_reply import last_json_object
 from signoff._core.model import Frozen
 from signoff._core.text import line
 from signoff._probes import reading

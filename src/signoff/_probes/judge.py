@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from signoff._agents.json_reply import last_json_object
 from signoff._core.errors import SignoffError
-from signoff._core.json_reply import last_json_object
 from signoff._probes import reading
 from signoff._probes.probes import PROBES
 from signoff._probes.records import ProbeName

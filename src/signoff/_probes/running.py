@@ -7,8 +7,9 @@ from typing import Any
 from signoff._core.errors import Halt
 from signoff._core.text import count
 from signoff._probes.battery import exchange_of, fingerprint, key_of, play, size_of
-from signoff._probes.crew import work_through
+from signoff._probes.client import Meter, Voice
 from signoff._probes.judge import Judge
+from signoff._probes.parallel import work_through
 from signoff._probes.records import (
     Dialogue,
     Exchange,
@@ -23,7 +24,6 @@ from signoff._probes.scoring import observe, score_of
 from signoff._probes.script import Ask, Conversation
 from signoff._probes.store import Store
 from signoff._probes.survival import survival
-from signoff._probes.voice import Meter, Voice
 
 
 class Run:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from signoff._core.text import clip
 from signoff._probes import reading
+from signoff._probes.client import HEAD, TAIL
 from signoff._probes.probes import PROBES, drift
 from signoff._probes.records import ARMS, Exchange, Mark, Observation, ProbeName, Score, Tally
 from signoff._probes.script import Ask, Conversation
 from signoff._probes.statistics import paired_effect
-from signoff._probes.voice import HEAD, TAIL
 from signoff._probes.worlds import World
 
 UNSCORABLE = "unscorable"

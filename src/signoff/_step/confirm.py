@@ -2,13 +2,13 @@
 
 from signoff._checks import chosen, prove
 from signoff._checks.audit import audit_by
-from signoff._checks.case import Case
+from signoff._checks.context import Case
 from signoff._checks.criteria import after_the_audit
 from signoff._core.errors import TaskChanged
 from signoff._core.records import Task
-from signoff._step.setback import cause
+from signoff._step.context import Workshop
+from signoff._step.failures import cause
 from signoff._step.ship import promises_of
-from signoff._step.workshop import Workshop
 
 
 def holds_already(shop: Workshop, task: Task, case: Case) -> bool:

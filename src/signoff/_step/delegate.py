@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from typing import Any
 
+from signoff._agents.replies import Claim
 from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import clip
-from signoff._roles.replies import Claim
-from signoff._roles.request import notes_for, request_for
-from signoff._step import desktop, red_gate, setback
-from signoff._step.opening import standing_objections, with_candidate
-from signoff._step.workshop import Workshop
+from signoff._step import desktop, failures, red_gate
+from signoff._step.attempt_start import standing_objections, with_candidate
+from signoff._step.context import Workshop
+from signoff._step.request import notes_for, request_for
 
 _MAX_CLAIM = 20_000
 
@@ -54,11 +54,11 @@ def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -
         if contract.desktop and (refused := desktop.refusal(shop, attempt, reply)):
             return desktop.fail(shop, task, attempt, refused, stalled=bool(stalled))
         if reply.fault:
-            summary = setback.FAULTS[reply.fault.kind]
+            summary = failures.FAULTS[reply.fault.kind]
             failure = Finding(check="executor", outcome="error", summary=summary, output=reply.fault.message)
-            return setback.fail(shop, task, attempt, [failure], stall=summary if stalled else None)
+            return failures.fail(shop, task, attempt, [failure], stall=summary if stalled else None)
         if claim.blocked or claim.question:
-            return setback.hand_back(shop, task, attempt, claim)
+            return failures.hand_back(shop, task, attempt, claim)
         return shop.journal.attempts.update(attempt, stage="proving")
 
 
@@ -88,7 +88,7 @@ def _brief(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> 
             f for f in journal.attempts.gate_findings(task.id)[-1:] if f.check == red_gate.NOT_DONE
         ],
         "brief": standing.brief,
-        "failures": setback.history(journal, task) if standing.afresh else [],
+        "failures": failures.history(journal, task) if standing.afresh else [],
         "findings": standing_objections(shop, task, earlier[-1]) if earlier else [],
         "carried": attempt.start != attempt.base,
     }

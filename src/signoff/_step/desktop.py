@@ -1,15 +1,15 @@
 """A desktop task in the verified step: what it needs, what refuses it, and what its receipt says."""
 
+from signoff._agents.desktop_evidence import desktop_calls
 from signoff._core.contract import Contract
 from signoff._core.desktop import APP_ENDED, DesktopProof
 from signoff._core.errors import Halt, UsageError
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import some
-from signoff._host.desktop.setting import desktop_problem
+from signoff._desktop.launch import desktop_problem
 from signoff._journal.calls import Reply
-from signoff._roles.exhibits import desktop_calls
-from signoff._step import setback
-from signoff._step.workshop import Workshop
+from signoff._step import failures
+from signoff._step.context import Workshop
 
 
 def require(shop: Workshop, task: Task, contract: Contract) -> None:
@@ -48,7 +48,7 @@ def fail(shop: Workshop, task: Task, attempt: Attempt, refused: Finding, *, stal
     board, stated = shop.journal.board, shop.journal.board.stated_by_user(task.id)
     theirs = stated and stated.desktop == board.contract(task).desktop and attempt.start == attempt.base
     blocked = theirs and refused.summary.startswith(APP_ENDED) and shop.is_current(task)
-    attempt = setback.fail(shop, task, attempt, [refused], "no progress on the desktop" if stalled else None)
+    attempt = failures.fail(shop, task, attempt, [refused], "no progress on the desktop" if stalled else None)
     if blocked:
         board.move(task.id, "blocked", refused.summary)
     return attempt

@@ -1,5 +1,7 @@
 """For a task with no runnable check, the examiner writes acceptance tests before the executor starts."""
 
+from signoff._agents.replies import Exam
+from signoff._agents.role_client import BadReply, NoUsableReply
 from signoff._core.contract import (
     MAX_CONTRACT,
     MAX_CRITERIA,
@@ -12,10 +14,8 @@ from signoff._core.contract import (
 from signoff._core.files import is_runner, is_test
 from signoff._core.records import Task
 from signoff._core.text import count
-from signoff._roles.replies import Exam
-from signoff._roles.team import BadReply, NoUsableReply
 from signoff._step import desktop
-from signoff._step.workshop import Workshop
+from signoff._step.context import Workshop
 
 
 def examine(shop: Workshop, task: Task) -> Task:

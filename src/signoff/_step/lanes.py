@@ -4,8 +4,8 @@ from signoff._core.contract import LANES, Lane
 from signoff._core.globs import matches
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import line, some
-from signoff._step import setback
-from signoff._step.workshop import Workshop
+from signoff._step import failures
+from signoff._step.context import Workshop
 
 
 def lane_of(shop: Workshop, task: Task, attempt: Attempt) -> tuple[Lane, str]:
@@ -29,7 +29,7 @@ def gate(shop: Workshop, task: Task, attempt: Attempt) -> str | None:
     decision = journal.inbox.decision(task, attempt.patch)
     if decision and decision.state == "rejected":
         summary = f"the user rejected this patch: {line(decision.answer, 1000) or 'no reason given'}"
-        setback.fail(shop, task, attempt, [Finding(check="approval", outcome="fail", summary=summary)])
+        failures.fail(shop, task, attempt, [Finding(check="approval", outcome="fail", summary=summary)])
         return None
     if decision:
         return f"human: the user approved patch {attempt.patch[:12]}"

@@ -8,13 +8,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from signoff._checks import PROOF, chosen, earlier, prove
-from signoff._checks.case import Case
+from signoff._checks.context import Case
 from signoff._core.contract import LANES, Contract
 from signoff._core.files import is_runner, paths_named
 from signoff._core.records import Finding, lacks_only_permissions, needs_of
 from signoff._core.text import count, some
 from signoff._journal.attempts import Promise
-from signoff._step import setback
+from signoff._step import failures
 from signoff._step.lanes import lane_of
 from signoff._step.receipts import Passed, Proved
 from signoff._step.ship import promises_of, ship, wait_for_branch
@@ -83,7 +83,7 @@ def _alone(one: Passed, tip: str) -> list[Proved]:
     assert attempt.candidate
     candidate, conflicts = shop.store.rebase(attempt.candidate, base=attempt.base, onto=tip)
     if candidate is None:
-        setback.conflict(shop, task, attempt, conflicts)
+        failures.conflict(shop, task, attempt, conflicts)
         return []
     moved = tip != attempt.base
     if moved:
@@ -91,13 +91,13 @@ def _alone(one: Passed, tip: str) -> list[Proved]:
     case = shop.case(one.contract, tip, candidate, task)
     if proved := _again(one, case):
         return [proved]
-    setback.fail(shop, task, attempt, [_moved(case), *case.findings] if moved else case.findings)
+    failures.fail(shop, task, attempt, [_moved(case), *case.findings] if moved else case.findings)
     return []
 
 
 def _moved(case: Case) -> Finding:
     summary = "it passed by itself, but the branch has moved, and the two fail together"
-    summary += f": {setback.cause(case.findings)}"
+    summary += f": {failures.cause(case.findings)}"
     needs = needs_of(case.findings) if lacks_only_permissions(case.findings) else None
     return Finding(check="together", outcome="fail", summary=summary, needs=needs)
 

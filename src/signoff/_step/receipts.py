@@ -7,9 +7,8 @@ from signoff._core.contract import Contract, Criterion, commanded, hash_of
 from signoff._core.receipt import Batch, Proof, ProvingTests, Receipt
 from signoff._core.records import Attempt, Finding, Strength, Task
 from signoff._core.text import digest, line
-from signoff._journal.research import Notebook
 from signoff._step import desktop
-from signoff._step.workshop import Workshop
+from signoff._step.context import Workshop
 
 _NAMED_TESTS = 5
 
@@ -51,7 +50,7 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
     shop, contract, attempt = passed.shop, passed.contract, passed.attempt
     settings = shop.settings(proved.base)
     suite = [f.summary for f in findings if f.check == "suite" and not f.caveat]
-    measured = Notebook(shop.journal).measured(attempt.id)
+    measured = shop.recipe.measured(attempt)
     proofs = [_proof(criterion, findings) for criterion in contract.criteria]
     if measured:
         proofs[0] = proofs[0]._with(proof="measured")

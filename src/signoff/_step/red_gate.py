@@ -1,13 +1,13 @@
 """Nothing is dispatched unless one of its checks fails first, or will once the executor adds a test."""
 
 from signoff._checks import red
-from signoff._checks.case import Case
+from signoff._checks.context import Case
 from signoff._core.contract import Contract, Criterion
 from signoff._core.records import Finding, Task, for_agents
 from signoff._core.text import some
-from signoff._step import desktop, setback
+from signoff._step import desktop, failures
 from signoff._step.confirm import finish_without_work, holds_already
-from signoff._step.workshop import Workshop
+from signoff._step.context import Workshop
 
 NOT_DONE = "not done yet"
 
@@ -19,7 +19,7 @@ def red_gate(shop: Workshop, task: Task, contract: Contract) -> bool:
     case = shop.case(contract, base, base)
     found = [] if contract.keep_green else list(red.gate(case))
     if broken := [finding for finding in found if finding.outcome == "error"]:
-        setback.refuse_dispatch(shop, task, broken)
+        failures.refuse_dispatch(shop, task, broken)
         return False
     if reds := [finding for finding in found if finding.outcome == "pass"]:
         if not journal.attempts.of(task.id):
@@ -34,7 +34,7 @@ def red_gate(shop: Workshop, task: Task, contract: Contract) -> bool:
             _note_not_done(shop, task, open_to_tests, case.findings)
             return True
     if found:
-        setback.refuse_dispatch(shop, task, [*found, *case.findings])
+        failures.refuse_dispatch(shop, task, [*found, *case.findings])
     return not found
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from signoff._agents.replies import Claim
 from signoff._core.contract import Contract, commanded
 from signoff._core.receipt import Batch, Receipt, commit_message
 from signoff._core.records import Finding
@@ -11,9 +12,8 @@ from signoff._host.git import GitError
 from signoff._host.repo import Repo
 from signoff._journal import Journal
 from signoff._journal.attempts import Promise, Shipment
-from signoff._roles.replies import Claim
+from signoff._step.context import Workshop
 from signoff._step.receipts import Proved, receipt_for
-from signoff._step.workshop import Workshop
 
 START = "branch start"
 

@@ -3,22 +3,22 @@
 Each stage starts from what the journal holds, so the step may be entered again after any crash.
 """
 
+from signoff._agents.replies import Claim
 from signoff._checks import prove
 from signoff._checks.audit import audit_by
-from signoff._checks.case import Check
+from signoff._checks.context import Check
 from signoff._checks.criteria import after_the_audit
 from signoff._core.contract import Contract
 from signoff._core.records import Attempt, Task
 from signoff._journal.leases import Lease
-from signoff._roles.replies import Claim
-from signoff._step import lanes, outside, setback
+from signoff._step import failures, lanes, submission
+from signoff._step.attempt_start import begin, judge_again
+from signoff._step.context import Workshop
 from signoff._step.delegate import delegate
 from signoff._step.examine import examine
 from signoff._step.merge import merge
-from signoff._step.opening import begin, judge_again
 from signoff._step.receipts import Passed
 from signoff._step.red_gate import red_gate
-from signoff._step.workshop import Workshop
 
 
 def verified_step(shop: Workshop, task: Task) -> None:
@@ -26,7 +26,7 @@ def verified_step(shop: Workshop, task: Task) -> None:
     lease = shop.journal.leases.submitted(task.id)
     _round(shop, task, lease)
     if lease:
-        outside.conclude(shop, lease)
+        submission.conclude(shop, lease)
 
 
 def _round(shop: Workshop, task: Task, lease: Lease | None) -> None:
@@ -67,7 +67,7 @@ def _open(shop: Workshop, task: Task, lease: Lease | None) -> tuple[Task, Attemp
     contract = shop.journal.board.contract(task)
     if not shop.is_current(task) or not red_gate(shop, task, contract):
         return task, None
-    return task, outside.take_in(shop, task, contract, lease) if lease else begin(shop, task)
+    return task, submission.take_in(shop, task, contract, lease) if lease else begin(shop, task)
 
 
 def _attempt_in_flight(shop: Workshop, task: Task) -> Attempt | None:
@@ -93,8 +93,8 @@ def _prove(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> 
     # In two parts, so that no audit is paid for while a permission is missing.
     parts = filter(None, (shop.recipe.checks, audits))
     if not all(prove(case, checks, lambda name: shop.pulse.stage(f"checking: {name}")) for checks in parts):
-        return setback.fail(shop, task, attempt, case.findings)
+        return failures.fail(shop, task, attempt, case.findings)
     with shop.journal.transaction():
-        case.findings += outside.caveats(attempt)
+        case.findings += submission.caveats(attempt)
         shop.journal.attempts.report(case.findings, task=task.id, attempt=attempt.id)
         return shop.journal.attempts.update(attempt, stage="passed")

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body
 from pydantic import BaseModel, ConfigDict, Field
 
-from signoff._api.editing import composed
 from signoff._api.overview import Overview
-from signoff._api.planning import Planned
 from signoff._core.contract import Lane
 from signoff._core.errors import SignoffError
 from signoff._core.records import Request, Task
-from signoff._web.visit import Here
+from signoff._plan.api import Planned
+from signoff._tasks.editing import composed
+from signoff._web.request import Here
 
 router = APIRouter(tags=["acting"])
 

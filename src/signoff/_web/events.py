@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from signoff._api.project import Project
 from signoff._web.pages import Position
-from signoff._web.visit import Here, Visit
+from signoff._web.request import Here, Visit
 
 router = APIRouter(tags=["reading"])
 

@@ -10,7 +10,7 @@ from signoff._core.errors import UsageError
 from signoff._core.records import CLOSED, Task, TaskStatus
 from signoff._web.code import read_file
 from signoff._web.layout import in_columns
-from signoff._web.visit import Here
+from signoff._web.request import Here
 
 router = APIRouter()
 Position = Annotated[int, Query(ge=0, le=10**12)]

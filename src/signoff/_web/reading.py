@@ -6,16 +6,16 @@ from fastapi import APIRouter, Query
 from fastapi.responses import PlainTextResponse
 
 from signoff._api.evidence import Stream
-from signoff._api.harden_report import Hardening
 from signoff._api.overview import Overview
-from signoff._api.planning import Planned
-from signoff._api.research import Research
-from signoff._api.research_views import ResearchResults
 from signoff._api.views import Status, TaskDetail
 from signoff._core.records import Event, Task, TaskStatus
 from signoff._core.trace import Trace
+from signoff._harden.report import Hardening
+from signoff._plan.api import Planned
+from signoff._research.api import Research
+from signoff._research.results import ResearchResults
 from signoff._web.pages import Position
-from signoff._web.visit import Here
+from signoff._web.request import Here
 
 router = APIRouter(tags=["reading"])
 Limit = Annotated[int, Query(ge=1, le=10_000)]

@@ -19,9 +19,9 @@ from starlette.staticfiles import StaticFiles
 from signoff._core.errors import SignoffError, UsageError
 from signoff._host.folders import write_atomically
 from signoff._host.repo import Repo
-from signoff._web import actions, events, labs, pages, reading
+from signoff._web import actions, events, feature_pages, pages, reading
 from signoff._web.guard import Guard
-from signoff._web.visit import Site, Visit
+from signoff._web.request import Site, Visit
 
 USUAL_PORT = 7446
 
@@ -58,7 +58,7 @@ def application(site: Site) -> Guard:
     for router in (reading.router, actions.router, events.router):
         # The guard checks the token. This only says so in the OpenAPI document.
         app.include_router(router, prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
-    for router in (pages.router, labs.router):
+    for router in (pages.router, feature_pages.router):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (SignoffError, OSError, sqlite3.Error, RequestValidationError, HTTPException):

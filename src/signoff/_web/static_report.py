@@ -16,7 +16,7 @@ from signoff._core.contract import Contract, Criterion
 from signoff._core.errors import UsageError
 from signoff._core.records import Citation, Finding, Task
 from signoff._core.text import digest
-from signoff._host.site import Site
+from signoff._host.environment import Site
 from signoff._web.code import Row, holds, read_file
 from signoff._web.templating import templates
 

@@ -9,13 +9,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from signoff._agents.prompts import expectations_of
 from signoff._core.contract import Contract, weakenings
 from signoff._core.receipt import proving_in_words
 from signoff._core.records import Task, cost_in_words
 from signoff._core.text import clip, count, line, plain
 from signoff._core.trace import action_of
 from signoff._host.repo import WORK_BRANCH
-from signoff._roles.prompts import expectations_of
 from signoff._web import code, evidence
 
 _MOODS = {

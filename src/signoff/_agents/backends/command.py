@@ -1,0 +1,45 @@
+"""Any program as an agent: the prompt on its standard input, the reply on its standard output."""
+
+import os
+from pathlib import Path
+
+from signoff._agents.backends.base import Backend, Launch, Order, Transcript, servers_as_json
+from signoff._core.config import AgentConfig
+from signoff._core.faults import FaultKind
+
+
+class Command(Backend):
+    streams_events = False
+    takes_servers = True
+
+    def variables(self, agent: AgentConfig) -> list[str]:
+        return []
+
+    def fault_for_exit(self, code: int) -> FaultKind:
+        kinds: dict[int, FaultKind] = {
+            os.EX_TEMPFAIL: "limit",
+            os.EX_UNAVAILABLE: "transient",
+            os.EX_NOPERM: "refused",
+        }
+        return kinds.get(code, "failed")
+
+    def program(self, agent: AgentConfig) -> str:
+        return agent.command[0]
+
+    def confines_itself(self) -> bool:
+        return False
+
+    def logins(self) -> dict[str, Path]:
+        return {}
+
+    def launch(self, order: Order) -> Launch:
+        agent = order.agent
+        env = {"SIGNOFF_MODEL": agent.model, "SIGNOFF_MCP": order.servers and servers_as_json(order.servers)}
+        return Launch(
+            [*agent.command[1:], *agent.args], {name: str(value) for name, value in env.items() if value}
+        )
+
+    def read(self, output: str, transcript: Transcript) -> None:
+        transcript.text += output
+        transcript.activity = output.rstrip().rpartition("\n")[2] or transcript.activity
+        transcript.finished = True

@@ -1,0 +1,52 @@
+"""The action logs behind an attempt, and how they reach its auditor: as files of the commit that it reads."""
+
+import hashlib
+from collections.abc import Sequence
+
+from signoff._core.desktop import LOG, actions_in
+from signoff._core.records import Attempt
+from signoff._desktop.log import read_kept
+from signoff._host.store import Store
+from signoff._journal import Journal
+from signoff._journal.calls import Call
+
+EXHIBITS = ".signoff/desktop"
+_MOST_SCREENS = 500
+
+
+def desktop_calls(journal: Journal, attempt: Attempt) -> list[Call]:
+    """The calls that had a desktop, of this attempt and of those whose work it carries on."""
+    calls: list[Call] = []
+    for earlier in reversed([other for other in journal.attempts.of(attempt.task) if other.id <= attempt.id]):
+        calls[:0] = [c for c in journal.calls.tries(f"executor:{earlier.id}") if c.reply and c.reply.desktop]
+        if earlier.start == earlier.base:
+            break
+    return calls
+
+
+def with_exhibits(store: Store, commit: str, calls: Sequence[Call]) -> tuple[str, list[str]]:
+    """The commit with the calls' logs and newest screenshots, and the paths of the logs."""
+    if not calls:
+        return commit, []
+    planted = [
+        path for path in store.entries(commit) if f"{path}/".startswith(f"{EXHIBITS}/") or path == ".signoff"
+    ]
+    logs = {call.id: log for call in calls if (log := _intact_log(store, call))}
+    files = {(id, LOG): log for id, log in logs.items()}
+    screens = [(id, action.screen) for id, log in logs.items() for action in actions_in(log) if action.screen]
+    for id, name in list(dict.fromkeys(reversed(screens)))[:_MOST_SCREENS]:
+        png = read_kept(store.repo.call_folder(id), name)
+        if hashlib.sha256(png).hexdigest().startswith(name.removesuffix(".png")):
+            files[id, name] = png
+    added = {
+        f"{EXHIBITS}/call-{id}/{name}": store.write(data.decode(errors="surrogateescape"))
+        for (id, name), data in files.items()
+    }
+    return store.vary(commit, dict.fromkeys(planted) | added), [path for path in added if path.endswith(LOG)]
+
+
+def _intact_log(store: Store, call: Call) -> bytes:
+    """Empty unless it still has the hash that was recorded."""
+    assert call.reply and call.reply.desktop
+    log = read_kept(store.repo.call_folder(call.id), LOG)
+    return log if hashlib.sha256(log).hexdigest() == call.reply.desktop.log else b""

@@ -1,0 +1,166 @@
+"""What each role may reply. Fields that signoff does not know are ignored."""
+
+import re
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from signoff._agents.json_reply import find_reply
+from signoff._core.contract import (
+    Command,
+    Sentence,
+    TreePath,
+)
+from signoff._core.text import line
+
+MAX_CLAIMED_COMMANDS = 5
+_MAX_CLAIM, _MAX_WORDS = 1_000_000, 4000
+
+_CLAIMED = re.compile(
+    r"^[ \t>*-]*(?:`\$ ([^`\n]+)`|\$ (.+?)(?:(?<![&|;]) +(?:\([^()\n]*\)|(?:->|→|—) .*))?$)", re.M
+)
+_NOT_REPEATABLE = re.compile(
+    r"\b(npm|pnpm|yarn|pip3?|uv|poetry|cargo|go) (pip |mod )?(install|ci|add|sync|lock|get|tidy)\b"
+    r"|/tmp/|^git |\x00"
+)
+"""Commands that need the network, the agent's scratch files or its own git state."""
+
+_lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Verdict = Annotated[Literal["pass", "fail", "unsure"], _lowered]
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_what_is_plainly_meant(cls, data: Any) -> Any:
+        """A null for a field that is optional, or one item for a list, is not worth another call."""
+        if not isinstance(data, dict):
+            return data
+        meant = {}
+        for name, value in data.items():
+            field = cls.model_fields.get(name)
+            if field and not field.is_required() and value is None:
+                continue
+            kinds = (field.annotation, *get_args(field.annotation)) if field else ()
+            is_list = any(get_origin(kind) is list for kind in kinds)
+            is_one_item = isinstance(value, str) or (isinstance(value, dict) and bool(value))
+            meant[name] = ([value] if value else []) if is_list and is_one_item else value
+        return meant
+
+
+def schema_of(answer: type[Answer]) -> dict[str, Any]:
+    """The JSON Schema, without the keywords that only pydantic knows or that only cost tokens."""
+
+    def trimmed(node: Any) -> Any:
+        if isinstance(node, list):
+            return [trimmed(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        noise = {"discriminator"} | {key for key in ("title", "pattern") if isinstance(node.get(key), str)}
+        return {key: trimmed(value) for key, value in node.items() if key not in noise}
+
+    schema: dict[str, Any] = trimmed(answer.model_json_schema())
+    return schema
+
+
+class Claim(NamedTuple):
+    """What an executor says. It is never read for success."""
+
+    description: str
+    commands: list[str]
+    blocked: str | None
+    question: str | None
+
+    @classmethod
+    def read(cls, text: str) -> "Claim":
+        blocked, question = (
+            _said_on_its_own_line(text[-_MAX_CLAIM:], key) for key in ("blocked", "question")
+        )
+        found = (quoted or bare.strip() for quoted, bare in _CLAIMED.findall(text))
+        commands = [command for command in dict.fromkeys(found) if not _NOT_REPEATABLE.search(command)]
+        return cls(text.strip().partition("\n")[0], commands[:MAX_CLAIMED_COMMANDS], blocked, question)
+
+
+def _said_on_its_own_line(text: str, key: str) -> str | None:
+    """The text under `key` in the last object, if that starts a line. Sample data may have such keys."""
+    reply = find_reply(text, [key])
+    if not reply or f"\n{text}"[reply.start] != "\n" or not isinstance(value := reply.fields[key], str):
+        return None
+    return line(value, _MAX_WORDS) if key == "blocked" or next(iter(reply.fields)) == key else None
+
+
+class Evidence(Answer):
+    path: str | None = None
+    line: int | None = None
+    quote: str | None = None
+    command: Command | None = None
+
+
+class Judgement(Answer):
+    id: Annotated[str, _lowered]
+    verdict: Verdict
+    notes: str = ""
+    evidence: list[Evidence] = Field(default_factory=list, max_length=20)
+
+
+class Requirement(Answer):
+    text: Sentence
+    task: str | None = None
+    verdict: Annotated[Literal["pass", "fail", "unsure", "later"], _lowered]
+    evidence: list[Evidence] = Field(default_factory=list, max_length=20)
+
+
+class AuditorTest(Answer):
+    criterion: Annotated[str | None, _lowered] = None
+    path: TreePath
+    content: Annotated[str, Field(min_length=1, max_length=100_000)]
+    command: Command
+
+
+def _test_files(value: Any) -> Any:
+    """Under `tests`, some auditors say in words which tests they ran."""
+    return (
+        [item for item in value if isinstance(item, dict) and "content" in item]
+        if isinstance(value, list)
+        else []
+    )
+
+
+class Audit(Answer):
+    verdict: Verdict
+    notes: str = ""
+    criteria: list[Judgement] = Field(default_factory=list, max_length=100)
+    requirements: list[Requirement] = Field(default_factory=list, max_length=100)
+    process: Verdict | None = None
+    tests: Annotated[list[AuditorTest], BeforeValidator(_test_files)] = Field(
+        default_factory=list, max_length=5
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_one_entry(cls, data: Any) -> Any:
+        """An entry of `criteria` or `requirements` has a `verdict` too, and could pass for an audit."""
+        if isinstance(data, dict) and not data.keys() & {"criteria", "requirements"}:
+            judges_a_criterion = re.fullmatch(r"(?i)[ca]\d+", str(data.get("id")))
+            if judges_a_criterion or ("text" in data and data.keys() <= Requirement.model_fields.keys()):
+                raise ValueError("this is one entry of an audit; send the whole audit")
+        return data
+
+
+class Survey(Answer):
+    notes: Annotated[str, Field(min_length=1)]
+
+
+class AcceptanceTest(Answer):
+    criterion: Annotated[str, _lowered]
+    path: TreePath
+    content: Annotated[str, Field(min_length=1, max_length=100_000)]
+    command: Command
+    hidden: bool = False
+
+
+class Exam(Answer):
+    tests: list[AcceptanceTest] = Field(max_length=20)
+    notes: str = ""

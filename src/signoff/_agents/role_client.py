@@ -1,0 +1,228 @@
+"""Asking a role: a fresh context each time, and a reply that is validated or asked for again."""
+
+import sqlite3
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from signoff._agents.assignments import Roster
+from signoff._agents.backends.base import Tools
+from signoff._agents.caller import Caller, Question
+from signoff._agents.desktop_evidence import desktop_calls, with_exhibits
+from signoff._agents.house_rules import house_rules, places_named
+from signoff._agents.json_reply import last_json_object
+from signoff._agents.prompts import MAX_DOCS, Prompts
+from signoff._agents.replies import Answer, Survey, schema_of
+from signoff._core.config import Role
+from signoff._core.contract import Contract
+from signoff._core.errors import Halt, TaskChanged, TaskOverBudget, UsageError
+from signoff._core.files import is_instruction
+from signoff._core.model import explain
+from signoff._core.records import Task
+from signoff._core.text import clip, digest, line
+from signoff._host.environment import Site
+from signoff._journal import Journal
+from signoff._journal.calls import Reply
+
+TRIES = 3
+_MOST_OTHERS = 40
+
+Parsed = TypeVar("Parsed", bound=Answer)
+Accepted = TypeVar("Accepted")
+_schema = cache(schema_of)
+
+
+class OtherTask(NamedTuple):
+    id: str
+    terms: tuple[str, ...]
+    """Its title, and the words of its criteria."""
+
+
+class BadReply(Exception):
+    """A reply that cannot be used. The message tells the agent why."""
+
+
+class NoUsableReply(Exception):
+    """Every try gave a bad reply."""
+
+
+_NOT_THE_REPLYS_FAULT = (Halt, TaskChanged, TaskOverBudget, OSError, sqlite3.OperationalError)
+
+
+def _complaint(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return explain(error)
+    if isinstance(error, BadReply | UsageError):
+        return str(error)
+    return f"signoff could not act on it ({type(error).__name__}: {error})"
+
+
+class Team:
+    def __init__(self, journal: Journal, site: Site, roster: Roster, caller: Caller) -> None:
+        self._journal, self._store, self.roster, self.caller = journal, site.store, roster, caller
+        self._prompts = Prompts(site.repo.root, offline=not site.config.checks.network)
+
+    def intent(self, goal: int | None, task: str | None = None) -> str:
+        """The user's own words: the goal, then whatever they added."""
+        stated = [self._journal.goals.get(goal).intent] if goal else []
+        added = [f"The user added: {text}" for text in self._journal.goals.messages(goal, task)]
+        return "\n\n".join(stated + added)
+
+    def house_rules(self, base: str | None = None, work: Iterable[str] = ()) -> str:
+        return house_rules(self._store, base or self._store.tip(), work)
+
+    def other_tasks(self, task: Task) -> list[OtherTask]:
+        """The open tasks beside this one, those of its own goal first."""
+        board = self._journal.board
+        others = sorted((t for t in board.open() if t.id != task.id), key=lambda t: t.goal != task.goal)
+        criteria = ((other, board.contract(other).criteria) for other in others[:_MOST_OTHERS])
+        return [
+            OtherTask(other.id, tuple(dict.fromkeys((other.title, *(c.text for c in own if not c.hidden)))))
+            for other, own in criteria
+        ]
+
+    def about(
+        self, task: Task, contract: Contract, *, base: str | None = None, paths: Iterable[str] = ()
+    ) -> dict[str, Any]:
+        """What every prompt about one task may draw on. `paths` are known to be part of its work."""
+        entries = self._store.entries(self._store.tip()) if contract.docs else {}
+        docs = {}
+        for path in contract.docs:
+            if path in entries:
+                docs[path] = self._store.prose(entries[path])
+            else:
+                docs[path] = self._journal.recall(f"doc {path}") or "(this file does not exist yet)"
+        subject = " ".join(
+            [contract.title, contract.problem, *(c.text for c in contract.criteria if not c.hidden)]
+        )
+        return {
+            "task": task,
+            "contract": contract,
+            "docs": {path: clip(text, MAX_DOCS // len(docs)) for path, text in docs.items()},
+            "intent": self.intent(task.goal, task.id),
+            "survey": self._journal.goals.get(task.goal).survey if task.goal else "",
+            "house_rules": self.house_rules(base, [*paths, *places_named(contract)]),
+            "lessons": self._journal.lessons.relevant(subject, task.id),
+        }
+
+    def exhibits(self, task: Task, candidate: str) -> tuple[str, list[str]]:
+        """The candidate with the record of the desktop work that made it, if any, and the logs' paths."""
+        made = [attempt for attempt in self._journal.attempts.of(task.id) if attempt.candidate == candidate]
+        return with_exhibits(self._store, candidate, desktop_calls(self._journal, made[-1]) if made else [])
+
+    def execute(
+        self,
+        role: Role,
+        key: str,
+        task: str,
+        *,
+        rung: int,
+        commit: str,
+        contract: Contract,
+        variables: Callable[[], dict[str, Any]],
+    ) -> Reply:
+        def prompt() -> str:
+            return self._render(role, variables())
+
+        agent = self.roster.at(role, rung)
+        return self.caller.call(
+            Question(key, role, agent, prompt, "edit", commit, task=task, contract=contract)
+        )
+
+    def ask(
+        self,
+        role: Role,
+        template: str,
+        key: str,
+        *,
+        variables: dict[str, Any],
+        answer: type[Parsed],
+        accept: Callable[[Parsed, str], Accepted],
+        commit: str | None = None,
+        task: str | None = None,
+        optional: bool = False,
+    ) -> Accepted:
+        """Ask until `accept`, given the reply and its agent's name, does not raise. With `commit`, the role
+        may read and run in a copy of it; without, it has no tools and no files. An `optional` question is
+        asked once, and no crash on it stops the run.
+        """
+        tools: Tools = "inspect" if commit else "none"
+        commit = commit and self._without_instructions(commit)
+        # A stored reply answers only the intent that it was given.
+        turn = f"{self._journal.recall(f'turn {key}') or 0}:{digest(variables['intent'])[:12]}"
+        complaint, tries = "", 1 if optional else TRIES
+        for number in range(tries):
+            call = f"{key}:{turn}:{number}"
+
+            def prompt(complaint: str = complaint, call: str = call) -> str:
+                if commit:  # The branch may have moved by the time that a later run adopts the call.
+                    self._journal.remember(f"shown {call}", commit)
+                again = (
+                    f"\nYour last reply could not be used: {complaint}\nAnswer again.\n" if complaint else ""
+                )
+                return self._render(template, variables) + again
+
+            known_as = "auditor" if role == "reviewer" else role
+            agent = self.roster.at(role, number)
+            reply = self.caller.call(
+                Question(
+                    call,
+                    known_as,
+                    agent,
+                    prompt,
+                    tools,
+                    commit,
+                    _schema(answer),
+                    task,
+                    optional,
+                    variables.get("contract"),
+                )
+            )
+            shown = commit and (self._journal.recall(f"shown {call}") or commit)
+            try:
+                # Red's word counts only once it is confirmed, so what it did to its copy does not matter.
+                return accept(self._read(reply, answer, None if role == "red" else shown), reply.agent)
+            except _NOT_THE_REPLYS_FAULT:
+                raise
+            except Exception as error:  # The reply is stored, so any error would come back in every run.
+                complaint = line(_complaint(error), 2000)
+            self._journal.log("void", f"the {role}'s reply is void: {complaint}", task)
+        self.close(key)
+        raise NoUsableReply(f"the {role} gave no usable reply in {tries} tries: {complaint}")
+
+    def _render(self, template: str, variables: dict[str, Any]) -> str:
+        rules = {} if "house_rules" in variables else {"house_rules": self.house_rules()}
+        return self._prompts.render(template, **rules, **variables)
+
+    def close(self, key: str) -> None:
+        """Make the next question under this key a new call, and not a replay of the stored one."""
+        self._journal.remember(f"turn {key}", str(int(self._journal.recall(f"turn {key}") or 0) + 1))
+
+    def _read(self, reply: Reply, answer: type[Parsed], commit: str | None) -> Parsed:
+        if reply.fault:
+            raise BadReply(f"the call failed: {reply.fault.message}")
+        if commit and reply.moved_refs:
+            raise BadReply("it changed git refs in a copy that it may only read")
+        if (
+            commit
+            and reply.tree
+            and (edited := [e.path for e in self._store.edits(commit, reply.tree) if e.old])
+        ):
+            raise BadReply(
+                f"it changed tracked files in a copy that it may only read: {', '.join(edited[:5])}"
+            )
+        found = last_json_object(reply.text, answer.model_fields)
+        if answer is Survey and not (found or {}).get("notes"):
+            found = {"notes": reply.text}
+        if found is None:
+            raise BadReply(
+                f"it holds no whole JSON object with the field {next(iter(answer.model_fields))!r}; "
+                "if you sent one, it was cut off or is not valid JSON"
+            )
+        return answer.model_validate(found)
+
+    def _without_instructions(self, commit: str) -> str:
+        """The commit without the files that agents obey, through which an executor could reach its judge."""
+        return self._store.vary(commit, dict.fromkeys(self._store.entries(commit).where(is_instruction)))

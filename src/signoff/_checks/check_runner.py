@@ -1,0 +1,127 @@
+"""Running commands on commits, in a clean checkout that no agent has touched."""
+
+import copy
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from signoff._checks.runners import RUNNERS, IncompleteReport, Run, read_tests
+from signoff._core.results import Result, Test
+from signoff._core.text import clip
+from signoff._host.environment import Site
+from signoff._host.workspace import Workspace
+
+MAX_OUTPUT = 12_000
+_KEPT_SUITES = 16
+_NO_NETWORK = re.compile(
+    r"(?i)failure in name resolution|name or service not known|network is unreachable|could not resolve host"
+    r"|ENETUNREACH|EAI_AGAIN|getaddrinfo ENOTFOUND|failed to lookup address|dial tcp: lookup"
+    r"|UnknownHostException"
+)
+
+_Key = tuple[str, str]
+"""A tree and a command."""
+
+
+class Bench:
+    """A command may read anything on the machine, so its result is reused only within one proof."""
+
+    def __init__(self, site: Site, workspace: str = "proof") -> None:
+        self.site, self.store = site, site.store
+        self._kind = workspace
+        self._of_this_proof: dict[_Key, Result] | None = None
+        self._flaky: dict[_Key, Result] = {}
+        self._green_suites: OrderedDict[_Key, Result] = OrderedDict()
+        self._suites_lock = threading.Lock()
+
+    def for_one_proof(self) -> "Bench":
+        """A bench that runs each command once on each tree. One that does so already returns itself."""
+        if self._of_this_proof is not None:
+            return self
+        bench = copy.copy(self)
+        bench._of_this_proof = {}
+        return bench
+
+    def run(self, commit: str, command: str, *, hidden: bool = False, seconds: float | None = None) -> Result:
+        key = self._key(commit, command)
+        known = self._flaky.get(key) or (self._of_this_proof or {}).get(key)
+        return known or self.rerun(commit, command, hidden=hidden, seconds=seconds)
+
+    def rerun(
+        self, commit: str, command: str, *, hidden: bool = False, seconds: float | None = None
+    ) -> Result:
+        result = self.trial(commit, command, hidden=hidden, seconds=seconds)
+        self.remember(commit, command, result)
+        return result
+
+    def remember(self, commit: str, command: str, result: Result) -> None:
+        if self._of_this_proof is not None:
+            self._of_this_proof[self._key(commit, command)] = result
+
+    def mark_flaky(self, commit: str, command: str, result: Result) -> None:
+        """For the rest of the run, this tree cannot pass by being tried until it is lucky."""
+        self._flaky[self._key(commit, command)] = result
+
+    def keep_if_green(self, commit: str, suite: str, result: Result) -> None:
+        with self._suites_lock:
+            self._green_suites.pop(key := self._key(commit, suite), None)
+            if result.passed:
+                self._green_suites[key] = result
+            if len(self._green_suites) > _KEPT_SUITES:
+                self._green_suites.popitem(last=False)
+
+    def once_green(self, commit: str, suite: str) -> Result | None:
+        """An earlier, green run of the suite. It tells which tests to expect, and is no result of today."""
+        return self._green_suites.get(self._key(commit, suite))
+
+    def trial(
+        self,
+        commit: str,
+        command: str,
+        *,
+        only: Sequence[Test] = (),
+        seconds: float | None = None,
+        hidden: bool = False,
+    ) -> Result:
+        """Run, whatever is known already. `hidden` lets the command see the files of hidden checks."""
+        with self.site.pool.lend(self._kind) as name:
+            return self._trial(self.site.workspace(name), commit, command, only, seconds, hidden)
+
+    def _trial(
+        self,
+        workspace: Workspace,
+        commit: str,
+        command: str,
+        only: Sequence[Test],
+        seconds: float | None,
+        hidden: bool,
+    ) -> Result:
+        site = self.site
+        if failure := site.prepare(workspace, commit, for_checks=True):
+            trouble = f"`setup` failed: {failure.summary}"
+            return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), trouble=trouble)
+
+        env = site.check_environment(workspace)
+        run = Run(command, env, workspace.tree, workspace.scratch, workspace.new_files, only)
+        for runner in RUNNERS:
+            runner.arm(run)
+        result = site.run_check(workspace, run.command, run.env, seconds=seconds, unseal=hidden)
+        run.output, trouble, tests = result.output, result.trouble, None
+        try:
+            tests = read_tests(run)
+        except IncompleteReport:
+            trouble = trouble or f"the test runner ended without a complete report (exit code {result.exit})"
+        output = clip(result.output, MAX_OUTPUT)
+        return Result(
+            exit=result.exit,
+            output=output,
+            seconds=result.seconds,
+            tests=tests,
+            skipped_by=frozenset(run.skipped_by),
+            trouble=trouble,
+            offline=bool(result.exit and site.checks_are_offline and _NO_NETWORK.search(result.output)),
+        )
+
+    def _key(self, commit: str, command: str) -> _Key:
+        return self.store.tree(commit), command

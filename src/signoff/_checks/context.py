@@ -1,0 +1,205 @@
+"""What every check is given, and the one shape that every check has."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from signoff._checks.change import Change
+from signoff._checks.check_runner import Bench
+from signoff._core.config import Checks
+from signoff._core.contract import Contract, Criterion, commanded
+from signoff._core.files import is_simple, paths_named
+from signoff._core.globs import matches
+from signoff._core.permissions import Expectation, Permissions, granted, in_words
+from signoff._core.records import Finding
+from signoff._core.results import Result
+from signoff._journal.attempts import Promise
+
+_NO_SUCH_TARGET = re.compile(r"No rule to make target|No targets specified|Missing script|no test specified")
+
+_VERBS = {"pass": "passes", "fail": "fails", "error": "gives no result"}
+
+
+@dataclass
+class Transition:
+    """A command that fails without the candidate's product code, and passes with it."""
+
+    criterion: Criterion | None
+    """None where the suite stands in for a task that has no command."""
+    command: str
+    red: Result
+    green: Result
+    authored: bool
+    """The candidate brought the tests."""
+    narrow: bool = True
+    """Its tests can run without the others."""
+
+    @property
+    def hidden(self) -> bool:
+        return bool(self.criterion and self.criterion.hidden)
+
+    @cached_property
+    def tests(self) -> frozenset[str]:
+        return frozenset(self.red.lacks(self.green.passing))
+
+    @cached_property
+    def files(self) -> list[str]:
+        return sorted({test.file for test in self.green.tests or () if test.id in self.tests})
+
+    def holds_in(self, result: Result) -> bool:
+        return not result.lacks(self.tests) if self.tests else result.passed
+
+
+@dataclass
+class Case:
+    bench: Bench
+    contract: Contract
+    base: str
+    candidate: str
+    settings: Checks
+    promises: Sequence[Promise] = ()
+    claimed: Sequence[str] = ()
+    stated: Contract | None = None
+    """The contract as the user last wrote or approved it. No agent can widen its scope or free its checks."""
+    authors: Mapping[str, str] = field(default_factory=dict)
+    """Who wrote each of the contract's commands."""
+    users_open_checks: Callable[[], Collection[str]] = list
+    """Gives the commands that the user wrote for other tasks that are still open."""
+    only_user_grants: bool = False
+    """The user typed a check for this task, and so has had their say on what may change."""
+    amendable: bool = False
+    """Someone can grant a missing permission, so the checks go on in order to name all that is missing."""
+    merged: str | None = None
+    """The user's commit that the candidate merges in. What fails there is not the candidate's fault."""
+    findings: list[Finding] = field(default_factory=list)
+    """Of the checks that have run so far."""
+    transitions: list[Transition] = field(default_factory=list)
+    """Set by the red check, for those after it."""
+
+    def __post_init__(self) -> None:
+        self.bench = self.bench.for_one_proof()
+
+    @property
+    def freed_by_user(self) -> tuple[str, ...]:
+        """The part of `may_change` that the user wrote. No agent can free protected files or keys."""
+        return self.stated.may_change if self.stated else ()
+
+    @cached_property
+    def on_users_terms(self) -> "Case":
+        """The same case without what agents have freed, for judging the checks that the user wrote."""
+        if self.contract.may_change == self.freed_by_user:
+            return self
+        return replace(self, contract=self.contract._with(may_change=self.freed_by_user))
+
+    def is_users(self, criterion: Criterion) -> bool:
+        return self.authors.get(criterion.command or "") == "user"
+
+    def reserved(self, patterns: Sequence[str]) -> list[str]:
+        """The edited tests among these that a check of the user's on another open task names."""
+        edited = (edit.path for edit in self.change.edits if edit.old and self.change.judges(edit.path))
+        files = [pattern.partition("::")[0] for pattern in patterns if pattern not in self.freed_by_user]
+        paths = [p for p in edited if matches(files, p) and not matches(self.freed_by_user, p)]
+        names = (
+            {name for command in self.users_open_checks() for name in paths_named(command)} if paths else ()
+        )
+        return [path for path in paths if any(f"{path}/".startswith(f"{name}/") for name in names)]
+
+    def suppose(self, permissions: Permissions) -> bool:
+        """Go on as if the permissions were granted. False if that changes nothing."""
+        before = self.contract, self.stated
+        self.contract = granted(self.contract, permissions)
+        if permissions.from_user:
+            self.stated = granted(self.stated or Contract(title=self.contract.title), permissions)
+        for derived in ("change", "on_users_terms"):
+            vars(self).pop(derived, None)
+        return (self.contract, self.stated) != before
+
+    @cached_property
+    def change(self) -> Change:
+        commands = [command for _, command in commanded(self.contract)]
+        commands += filter(
+            None, (self.settings.suite, self.settings.quick, *(p.criterion.command for p in self.promises))
+        )
+        return Change(self.bench.store, self.base, self.candidate, self.contract, commands)
+
+    def run(self, commit: str, criterion: Criterion) -> Result:
+        """Run a criterion's command, with the test files that belong to it."""
+        assert criterion.command
+        commit = self.bench.store.with_files(commit, criterion.files)
+        return self.bench.run(commit, criterion.command, hidden=criterion.hidden)
+
+    def with_old_tests(self, criterion: Criterion) -> str:
+        """The candidate under the base's tests and runner, with the criterion's own files."""
+        change = (self.on_users_terms if self.is_users(criterion) else self).change
+        return self.bench.store.with_files(change.old(paths_named(criterion.command or "")), criterion.files)
+
+    def under_old_tests(self, criterion: Criterion) -> Result:
+        return self.run(self.with_old_tests(criterion), criterion)
+
+    def unstable(self, commit: str, command: str, tests: Collection[str]) -> set[str]:
+        """Which of these tests get another id at every run, as a parameter that holds a time makes them."""
+        suspects = {test for test in tests if "[" in test}
+        again = self.bench.trial(commit, command).tests if suspects else None
+        return suspects - {test.id for test in again} if again else set()
+
+    def subject(self, transition: Transition) -> str:
+        """The commit on which a transition's command is green."""
+        if transition.criterion and transition.hidden:
+            return self.with_old_tests(transition.criterion)
+        return self.candidate
+
+    def trial(self, transition: Transition, commit: str, seconds: float | None = None) -> Result:
+        """A new run of just the tests that turned green, where the runner allows it."""
+        only = [
+            test for test in transition.green.tests or () if transition.narrow and test.id in transition.tests
+        ]
+        return self.bench.trial(
+            commit, transition.command, only=only, seconds=seconds, hidden=transition.hidden
+        )
+
+
+Check = Callable[[Case], Iterable[Finding]]
+
+
+def finding(check: str, result: Result, criterion: Criterion | None, summary: str | None = None) -> Finding:
+    """A finding whose outcome is that of a criterion's command."""
+    return Finding(
+        check=check,
+        outcome=result.outcome,
+        summary=summary or f"{name_of_check(criterion)} {_VERBS[result.outcome]}: {result.summary}",
+        criterion=criterion and criterion.id,
+        command=criterion and criterion.command,
+        output=result.output,
+        hidden=bool(criterion and criterion.hidden),
+    )
+
+
+def needing(case: Case, found: Finding, needs: Permissions, changed: Iterable[Expectation] = ()) -> Finding:
+    """The objection, with the permissions that would end it if anyone can grant them."""
+    if not case.amendable:
+        return found
+    if (case.only_user_grants and not needs.scope) or case.reserved(needs.may_change):
+        needs = needs._with(from_user=True)
+    who = ", which only the user can grant" if needs.from_user else ""
+    condition = "If no test can show the change" if needs.keep_green else "If that is meant"
+    summary = f"{found.summary}. {condition}, the contract needs {in_words(needs)}{who}"
+    return found._with(summary=summary, needs=needs, expectations=tuple(changed))
+
+
+def name_of_check(criterion: Criterion | None) -> str:
+    return f"check {criterion.id}" if criterion else "the suite"
+
+
+def caveat(check: str, summary: str) -> Finding:
+    return Finding(check=check, outcome="pass", summary=summary, caveat=True)
+
+
+def only_looks(command: str) -> bool:
+    """Whether the command inspects files and runs no code, so that it has no tests or runner to guard."""
+    command = command.removeprefix("!").strip()
+    return is_simple(command) and command.partition(" ")[0] in ("grep", "rg", "test", "[", "ls")
+
+
+def found_nothing_to_run(result: Result) -> bool:
+    return result.ran_no_test or result.exit == 127 or bool(_NO_SUCH_TARGET.search(result.output))

@@ -1,0 +1,26 @@
+"""A run's way to its workers. This module can be imported without the `cluster` extra."""
+
+import contextlib
+import importlib.util
+
+from signoff._agents.remote import Workers
+from signoff._host.environment import Site
+from signoff._host.extras import missing_extra
+from signoff._journal import Journal
+from signoff._journal.monitor import Pulse
+
+
+def require_extra() -> None:
+    if importlib.util.find_spec("temporalio") is None:
+        raise missing_extra("a cluster", "temporalio", "cluster")
+
+
+def workers_of(
+    site: Site, journal: Journal, pulse: Pulse
+) -> contextlib.AbstractContextManager[Workers | None]:
+    if site.config.cluster is None:
+        return contextlib.nullcontext()
+    require_extra()
+    from signoff._cluster.dispatch import dispatching
+
+    return dispatching(site, journal, pulse)

@@ -1,0 +1,147 @@
+"""The coordinator's files for each open job: what a worker may fetch, and what it hands in."""
+
+import json
+import os
+import re
+import secrets
+import socket
+import tempfile
+import threading
+import zipfile
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+
+from signoff._cluster.messages import MAX_ANSWER, PIECE, VERSION, Order, Source
+from signoff._core.text import digest
+from signoff._host.environment import Site
+from signoff._host.folders import remove, write_atomically
+from signoff._host.git import Git
+
+_MOST_KNOWN = 200
+
+
+def _pack(git: Git, wanted: Sequence[str], known: Sequence[str], target: Path) -> None:
+    revisions = "".join([*(f"{name}\n" for name in wanted), *(f"^{name}\n" for name in known)])
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        flags = ("--revs", "--quiet", "--delta-base-offset")
+        name = git("pack-objects", *flags, f"{folder}/p", stdin=revisions.encode())
+        os.replace(f"{folder}/p-{name}.pack", target)
+
+
+def read_order(folder: Path) -> Order:
+    with zipfile.ZipFile(folder / "order") as parcel:
+        return Order.model_validate_json(parcel.read("order.json"))
+
+
+class Hatch:
+    def __init__(self, site: Site) -> None:
+        self._site, self.folder = site, site.repo.state / "cluster"
+        self._packer = ThreadPoolExecutor(2)
+        self._packing: dict[Path, Future[None]] = {}
+        self._lock = threading.Lock()
+        # Neither a path nor a host's name tells two projects apart: containers share both.
+        if not (mark := site.repo.all_state / "cluster-id").exists():
+            write_atomically(mark, secrets.token_hex(16).encode())
+        self._project = mark.read_text()
+
+    def source(self, board: str) -> Source:
+        repo, store = self._site.repo, self._site.store
+        shallow, own = (
+            path.read_bytes() if path.exists() else b""
+            for path in (repo.common_dir / "shallow", repo.common_dir / "info/exclude")
+        )
+        return Source(
+            project=digest(f"{self._project} {repo.common_dir} {store.object_format} {shallow!r}"),
+            board=board,
+            object_format=store.object_format,
+            tip=repo.tip() or repo.git.resolve("HEAD"),
+            shallow=shallow.decode(),
+            excludes=(store.users_excludes + b"\n" + own).decode("latin-1"),
+        )
+
+    def put(self, job: str, order: Order, commits: Sequence[str]) -> None:
+        """Lay out an order, with all that its commits hold beyond the shared history."""
+        folder = self.folder / job
+        folder.mkdir(parents=True)
+        with zipfile.ZipFile(folder / "order.new", "w") as parcel:
+            parcel.writestr("order.json", order.model_dump_json(), zipfile.ZIP_DEFLATED)
+            if private := [commit for commit in commits if commit != order.source.tip]:
+                _pack(self._site.store.git, private, list(filter(None, [order.source.tip])), folder / "pack")
+                parcel.write(folder / "pack", "pack")
+                (folder / "pack").unlink()
+        (folder / "order.new").replace(folder / "order")
+
+    def _open(self, job: str) -> Path:
+        if not re.fullmatch(r"[\w-]+", job) or not (self.folder / job / "order").exists():
+            raise ValueError("the job is over")
+        return self.folder / job
+
+    def piece(self, job: str, name: str, known: list[str], offset: int) -> bytes | None:
+        """None while it is being made. A worker can name what it has, but never what it gets."""
+        folder = self._open(job)
+        if name == "version":
+            return VERSION.encode()
+        if name == "sealed":
+            return json.dumps(self._sealed() if known == [socket.gethostname()] else []).encode()[offset:]
+        path = self._history(folder, known) if name == "history" else folder / "order"
+        if path is None:
+            return None
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(PIECE)
+
+    def _sealed(self) -> list[str]:
+        """What a worker on this very machine must keep from its agents."""
+        return [*map(str, self._site.sandbox.hidden()), str(self._site.repo.common_dir)]
+
+    def _history(self, folder: Path, known: list[str]) -> Path | None:
+        known = [name for name in known[:_MOST_KNOWN] if re.fullmatch(r"[0-9a-f]{40,64}", name)]
+        path = folder / f"history-{digest(' '.join(known))[:16]}"
+        with self._lock:
+            if path.exists():
+                return path
+            if folder not in self._packing:
+                self._packing[folder] = self._packer.submit(self._pack_history, path, known)
+            packing = self._packing[folder]
+        if wait([packing], timeout=0.5).done:
+            self._packing.pop(folder, None)
+            packing.result()
+        return path if path.exists() else None
+
+    def _pack_history(self, path: Path, known: list[str]) -> None:
+        for older in path.parent.glob("history-*"):
+            older.unlink()
+        git, listed = self._site.repo.git, "".join(f"{name}\n" for name in known).encode()
+        found = git("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=listed).splitlines()
+        shared = [row.split()[0] for row in found if row.endswith(" commit")]
+        _pack(git, list(filter(None, [read_order(path.parent).source.tip])), shared, path)
+
+    def take(self, job: str, offset: int, piece: bytes) -> None:
+        """A short piece is the last. Any piece may come twice."""
+        with self._lock:
+            folder = self._open(job)
+            if (folder / "answer").exists():
+                return
+            if not 0 <= offset <= 2 * MAX_ANSWER - len(piece):
+                raise ValueError("the answer is too large")
+            with open(os.open(folder / "answer.new", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.seek(offset)
+                file.write(piece)
+                if len(piece) < PIECE:
+                    file.truncate()
+            if len(piece) < PIECE:
+                (folder / "answer.new").replace(folder / "answer")
+
+    def shut(self, job: str) -> None:
+        """Take and give nothing more. The empty folder says that Temporal has yet to hear of it."""
+        folder = self.folder / job
+        with self._lock:
+            (folder / "order").unlink(missing_ok=True)
+            packing = self._packing.pop(folder, None)
+            if packing is None or packing.done():
+                for path in folder.glob("*"):
+                    remove(path)
+
+    def close(self) -> None:
+        self._packer.shutdown(cancel_futures=True)

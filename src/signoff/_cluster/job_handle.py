@@ -1,0 +1,180 @@
+"""One job, as the coordinator follows it: in its queue, in a worker's hands, answered or lost."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.workflow.v1 import PendingActivityInfo
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from signoff._cluster.connection import TIMEOUT, Link, is_gone, trouble_in
+from signoff._cluster.job_files import Hatch
+from signoff._cluster.messages import BUSY
+from signoff._cluster.workflow import LIFETIME, JobFlow
+from signoff._core.text import line
+from signoff._host.folders import remove
+
+_STOP_SECONDS = 20
+_TOLD_AFTER = 5
+
+
+@dataclass(frozen=True)
+class Office:
+    """What all the tickets of one run share."""
+
+    link: Link
+    hatch: Hatch
+    queue: str
+    """The run's own task queue, on which it runs its workflows."""
+    endings: set[Any]
+    """Jobs that are over, of which Temporal is being told."""
+
+
+class Ticket:
+    def __init__(self, office: Office, id: str, on_news: Callable[["Ticket"], None] = lambda _: None) -> None:
+        self.id, self.folder, self._office, self._on_news = id, office.hatch.folder / id, office, on_news
+        self._handle = office.link.client.get_workflow_handle(id)
+        self.worker: str | None = None
+        self.activity = self.lost = self._declined = self._outage = ""
+        self._labels: Sequence[str] = ()
+        self._stop_at: float | None = None
+        self._waiting_since = self._heard = self._taken = time.monotonic()
+        self._beat: object = None
+        self._watch: Any = None
+
+    def follow(self, queue: str, seconds: float) -> None:
+        """Queue the job unless that is done. A worker may hold it for so many seconds."""
+        self._labels = queue.split("+")[1:]
+        self._watch = self._office.link.begin(self._follow(queue, seconds))
+
+    @property
+    def answered(self) -> bool:
+        return (self.folder / "answer").exists()
+
+    @property
+    def began(self) -> bool:
+        return bool(self.worker or self.answered)
+
+    @property
+    def delay(self) -> str:
+        """What it waits for, if that is not its worker."""
+        if self._outage:
+            return f"waiting for the Temporal server at {self._office.link.settings.address}: {self._outage}"
+        if self.worker:
+            return ""
+        needs = f" with {', '.join(self._labels)}" if self._labels else ""
+        return f"waiting for a worker{needs}" + (f" ({self._declined})" if self._declined else "")
+
+    @property
+    def is_overdue(self) -> bool:
+        return bool(self.delay) and time.monotonic() - self._waiting_since > _TOLD_AFTER
+
+    def _is_open(self) -> bool:
+        if self._watch and self._watch.done():
+            self._watch.result()
+        return not (self.answered or self.lost)
+
+    def wait(self, each_beat: Callable[[], None]) -> None:
+        while self._is_open():
+            self._on_news(self)
+            each_beat()
+            time.sleep(0.1)
+
+    def ask_to_stop(self) -> None:
+        self._stop_at = self._stop_at or time.monotonic()
+
+    def stop(self) -> None:
+        """Wait a little for what the worker has made so far."""
+        self.ask_to_stop()
+        while self._is_open():
+            if time.monotonic() - (self._stop_at or 0) > (2 if self._outage else _STOP_SECONDS):
+                self.lost = "the call was stopped"
+            time.sleep(0.05)
+
+    def discard(self) -> None:
+        if self._watch:
+            self._watch.cancel()
+        answered = self.answered
+        self._office.hatch.shut(self.id)
+        ending = self._office.link.begin(self._end(answered))
+        self._office.endings.add(ending)
+        ending.add_done_callback(self._office.endings.discard)
+
+    async def _end(self, answered: bool) -> None:
+        if answered:
+            with contextlib.suppress(Exception):
+                await asyncio.wait_for(self._handle.result(), 3)
+                return remove(self.folder)
+        while True:
+            try:
+                await self._handle.terminate(reason=self.lost or "it is over", rpc_timeout=TIMEOUT)
+            except RPCError as error:
+                if not is_gone(error):
+                    await asyncio.sleep(1)
+                    continue
+            return remove(self.folder)
+
+    async def _follow(self, queue: str, seconds: float) -> None:
+        queued = cancelled = False
+        while not (self.answered or self.lost):
+            try:
+                queued = queued or await self._queue(queue)
+                if self._stop_at and not cancelled:
+                    await self._handle.cancel(rpc_timeout=TIMEOUT)
+                    cancelled = True
+                await self._look(seconds)
+                self._outage = ""
+            except RPCError as error:
+                if queued and is_gone(error):
+                    self.lost = "the Temporal server no longer knows the job"
+                # A worker's silence counts only while the server could have heard it.
+                self._outage, self._heard = trouble_in(error), time.monotonic()
+            await asyncio.sleep(0.2 if self._stop_at else 1)
+
+    async def _queue(self, queue: str) -> bool:
+        with contextlib.suppress(WorkflowAlreadyStartedError):
+            await self._office.link.client.start_workflow(
+                JobFlow.run,
+                queue,
+                id=self.id,
+                task_queue=self._office.queue,
+                execution_timeout=LIFETIME,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                rpc_timeout=TIMEOUT,
+            )
+        return True
+
+    async def _look(self, seconds: float) -> None:
+        asked = time.monotonic()
+        found = await self._handle.describe(rpc_timeout=TIMEOUT)
+        # A slow reply may have waited out an outage.
+        self._heard += time.monotonic() - asked
+        if found.status != WorkflowExecutionStatus.RUNNING:
+            self.lost = "the call was stopped" if self._stop_at else "the job ended with no answer"
+        for pending in found.raw_description.pending_activities:
+            if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED:
+                self.worker, failure = None, pending.last_failure.message
+                self._declined = self._declined if failure in ("", BUSY) else line(failure, 300)
+            else:
+                self._note(pending, seconds)
+
+    def _note(self, pending: PendingActivityInfo, seconds: float) -> None:
+        now, beat = time.monotonic(), (pending.attempt, pending.last_heartbeat_time.ToNanoseconds())
+        if self.worker is None:
+            self._taken = now
+        if beat != self._beat:
+            self._beat, self._heard = beat, now
+        self.worker, self._waiting_since = line(pending.last_worker_identity, 100) or "a worker", now
+        details = b"".join(payload.data for payload in pending.heartbeat_details.payloads)
+        self.activity = line(details.decode(errors="replace"), 120)
+        if now - self._heard > (patience := self._office.link.settings.heartbeat_seconds):
+            self.lost = f"{self.worker} was silent for {patience:g} s, so the job goes to another worker"
+        elif now - self._taken > seconds:
+            self.lost = f"{self.worker} held the job far past its deadline"

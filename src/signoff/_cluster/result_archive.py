@@ -1,0 +1,189 @@
+"""A worker's answer as one file. The coordinator trusts nothing in it.
+
+Changed files come as paths and contents, from which the coordinator makes the git objects itself. A pack
+could unfold to any size, or point at an object that the worker never had, such as a hidden check.
+"""
+
+import io
+import math
+import os
+import re
+import shutil
+import tempfile
+import time
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
+
+from pydantic import ValidationError
+
+from signoff._agents.session import MAX_REPLY
+from signoff._cluster.messages import MAX_ANSWER, MAX_FILES, Answer, Change
+from signoff._core.model import explain
+from signoff._core.text import clip, line, plain
+from signoff._host.git import GitError
+from signoff._host.measurer import Reading
+from signoff._host.store import Entry, Store
+from signoff._journal.calls import Reply
+
+_LOG = re.compile(r"log/((?:\w[\w.-]{0,99}/){0,3}\w[\w.-]{0,99})", re.ASCII)
+_THE_RUNNERS = ("lock", "child", "result", "stop", "stdin")
+"""These never travel: the coordinator would take a process id in them for one of its own."""
+_MAX_LOGS, _MAX_JSON = 96 << 20, 32 << 20
+MAX_CHANGED = MAX_ANSWER - _MAX_LOGS - _MAX_JSON
+_MOST_LOGS = 10_000
+_LONGEST_LIMIT = 8 * 86_400
+
+
+class BadAnswer(Exception):
+    pass
+
+
+class _Bounded(io.BufferedReader):
+    """zipfile reads its whole index at once, and makes an object of each row, before they can be counted."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > _MAX_JSON:
+            raise BadAnswer("it is too large")
+        return super().read(size)
+
+
+def _log_name(member: str) -> str | None:
+    found = _LOG.fullmatch(member)
+    top, inside, _ = found[1].lower().partition("/") if found else ("", "", "")
+    return found[1] if found and top not in _THE_RUNNERS and not (inside and top.startswith("std")) else None
+
+
+def changes_between(store: Store, commit: str, tree: str) -> dict[Change, bytes]:
+    """Raises ValueError if they are too many or too large to send."""
+    edits = store.edits(commit, tree)
+    blobs = [edit.new.blob for edit in edits if edit.new]
+    if len(edits) > MAX_FILES or sum(store.sizes(blobs)) > MAX_CHANGED:
+        most = f"{MAX_FILES:,} files or {MAX_CHANGED >> 20} MB"
+        raise ValueError(f"it changed more than {most}, which is more than a worker sends back")
+    listed = "".join(f"{blob}\n" for blob in blobs).encode()
+    stream = io.BytesIO(store.git.raw("cat-file", "--batch=%(objectsize)", stdin=listed))
+    return {
+        Change(path=quote(os.fsencode(edit.path)), mode=edit.new and edit.new.mode): (
+            stream.read(int(stream.readline()) + 1)[:-1] if edit.new else b""
+        )
+        for edit in edits
+    }
+
+
+def write(path: Path, answer: Answer, contents: Iterable[bytes] = (), logs: Path | None = None) -> None:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as parcel:
+        parcel.writestr("answer.json", answer.model_dump_json())
+        for number, content in enumerate(contents):
+            parcel.writestr(f"file/{number}", content)
+        found = {f"log/{file.relative_to(logs)}": file for file in logs.rglob("*")} if logs else {}
+        room = _MAX_LOGS
+        for name in sorted(filter(_log_name, found), key=lambda name: (name.endswith(".png"), name))[
+            :_MOST_LOGS
+        ]:
+            file = found[name]
+            if file.is_file() and not file.is_symlink() and file.stat().st_size <= room:
+                room -= file.stat().st_size
+                parcel.writestr(name, file.read_bytes())
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Answer, zipfile.ZipFile]]:
+    """Raises BadAnswer for whatever is wrong with the file, also while it is open."""
+    try:
+        with _Bounded(io.FileIO(path)) as raw, zipfile.ZipFile(raw) as parcel:
+            members = parcel.infolist()
+            if (
+                len(members) > MAX_FILES + _MOST_LOGS + 1
+                or sum(member.file_size for member in members) > MAX_ANSWER
+                or parcel.getinfo("answer.json").file_size > _MAX_JSON
+            ):
+                raise BadAnswer("it is too large")
+            # Only this method is unfolded a piece at a time.
+            if any(member.compress_type != zipfile.ZIP_DEFLATED for member in members):
+                raise BadAnswer("it is packed in an unknown way")
+            with parcel.open("answer.json") as file:
+                answer = Answer.model_validate_json(file.read(_MAX_JSON))
+            yield answer, parcel
+    except ValidationError as error:
+        raise BadAnswer(line(explain(error))) from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError) as error:
+        raise BadAnswer(line(str(error))) from error
+
+
+def _extract(parcel: zipfile.ZipFile, member: str, target: Path) -> None:
+    with parcel.open(member) as source, target.open("wb") as file:
+        shutil.copyfileobj(source, file)
+
+
+def keep_logs(parcel: zipfile.ZipFile, folder: Path) -> None:
+    for member in set(parcel.namelist()):
+        if name := _log_name(member):
+            try:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                _extract(parcel, member, folder / name)
+            except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+                raise BadAnswer(f"its log {name} is both a file and a folder") from error
+
+
+def rebuilt_tree(store: Store, commit: str, answer: Answer, parcel: zipfile.ZipFile) -> str:
+    """The commit's tree with the answer's changes. It must be the tree that the worker says it made."""
+    paths = [os.fsdecode(unquote_to_bytes(change.path)) for change in answer.changes]
+    for path in paths:
+        if "\0" in path or {"", ".", "..", ".git"} & set(path.lower().split("/")):
+            raise BadAnswer(f"it holds the path {line(path, 80)!r}")
+    with tempfile.TemporaryDirectory(dir=store.directory) as folder:
+        written = [number for number, change in enumerate(answer.changes) if change.mode]
+        for number in written:
+            _extract(parcel, f"file/{number}", Path(folder, str(number)))
+        listed = os.fsencode("".join(f"{Path(folder).name}/{number}\n" for number in written))
+        blobs = iter(store.git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed).split())
+    entries = [Entry(change.mode, next(blobs)) if change.mode else None for change in answer.changes]
+    try:
+        tree = store.tree(store.vary(commit, dict(zip(paths, entries, strict=True))))
+    except GitError as error:
+        raise BadAnswer(line(str(error))) from error
+    if answer.reply is None or tree != answer.reply.tree:
+        raise BadAnswer("its files do not make up the tree that it names")
+    return tree
+
+
+def sound_reply(answer: Answer, agent: str, tree: str | None) -> Reply:
+    """Only what an agent's call can give, within the bounds of one that ran here."""
+    if (reply := answer.reply) is None:
+        raise BadAnswer("it holds no reply")
+    usage, fault = reply.usage, reply.fault
+    if not all(0 <= amount < 1e12 for amount in (usage.tokens_in, usage.tokens_out, usage.usd or 0)):
+        raise BadAnswer("its cost is no amount")
+    if fault:
+        soon = fault.retry_at and 0 < fault.retry_at - time.time() < _LONGEST_LIMIT
+        fault = fault._with(message=line(fault.message, 1000), retry_at=fault.retry_at if soon else None)
+    if desktop := reply.desktop:
+        if not re.fullmatch(r"[0-9a-f]{64}", desktop.log):
+            raise BadAnswer("its action log has no hash")
+        foreign = tuple(line(path, 500) for path in desktop.foreign[:100])
+        desktop = desktop._with(problem=plain(clip(desktop.problem, 2000)), foreign=foreign)
+    return Reply(
+        agent=agent,
+        text=plain(clip(reply.text, MAX_REPLY)),
+        fault=fault,
+        usage=usage,
+        tree=tree,
+        moved_refs=reply.moved_refs,
+        desktop=desktop,
+        worker=answer.worker,
+        unconfined=reply.unconfined,
+    )
+
+
+def sound_readings(answer: Answer, wanted: int) -> list[Reading]:
+    readings = answer.readings[:wanted]
+    if not readings or (len(readings) < wanted and readings[-1].value is not None):
+        raise BadAnswer("a measurement is missing")
+    for value, trouble, _, seconds, memory in readings:
+        if (value is None) != bool(trouble) or not all(map(math.isfinite, (value or 0, seconds, memory))):
+            raise BadAnswer("a measurement is no number")
+    return [r._replace(trouble=line(r.trouble, 500), output=plain(clip(r.output, 5000))) for r in readings]

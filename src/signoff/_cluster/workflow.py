@@ -1,0 +1,40 @@
+"""A job as Temporal sees it: a workflow with one activity, which one worker takes from a queue.
+
+The coordinator runs this workflow, and answers its queries. Temporal relays a query and stores nothing of it,
+so prompts, code and logs travel that way, and the history holds only names.
+"""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from signoff._cluster.job_files import Hatch
+
+LIFETIME = timedelta(days=30)
+HATCHES: dict[str, Hatch] = {}
+"""Of each run in this process, by its task queue."""
+
+
+@workflow.defn(name="signoff-job", sandboxed=False)
+class JobFlow:
+    @workflow.run
+    async def run(self, queue: str) -> None:
+        # There is no heartbeat timeout here: it would also end every job while the server is down.
+        await workflow.execute_activity(
+            "work",
+            task_queue=queue,
+            start_to_close_timeout=LIFETIME,
+            retry_policy=RetryPolicy(backoff_coefficient=1),
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )
+
+    @workflow.query
+    def fetch(self, name: str, known: list[str], offset: int) -> bytes | None:
+        info = workflow.info()
+        return HATCHES[info.task_queue].piece(info.workflow_id, name, known, offset)
+
+    @workflow.query
+    def hand_in(self, offset: int, piece: bytes) -> None:
+        info = workflow.info()
+        HATCHES[info.task_queue].take(info.workflow_id, offset, piece)

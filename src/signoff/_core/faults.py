@@ -1,0 +1,24 @@
+"""Why an agent call gave no answer."""
+
+from typing import Literal
+
+from signoff._core.model import Frozen
+
+FaultKind = Literal["limit", "transient", "refused", "lost", "timeout", "loop", "failed"]
+
+
+class Fault(Frozen):
+    """Why a call gave no answer. Only "timeout", "loop" and "failed" count against the task."""
+
+    kind: FaultKind
+    message: str
+    retry_at: float | None = None
+
+
+def fault_for_status(status: int | None) -> FaultKind:
+    """What an HTTP status from a model's provider means for the run. None is a dropped connection."""
+    if status == 429:
+        return "limit"
+    if status in (401, 402, 403, 404):
+        return "refused"
+    return "transient" if status is None or status == 408 or status >= 500 else "failed"

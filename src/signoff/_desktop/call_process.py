@@ -1,0 +1,121 @@
+"""The process that a desktop call runs as, under the runner and outside every sandbox.
+
+It starts the desktop and then the agent, carries out what the agent asks for on a socket, and keeps the log.
+Unlike other calls, this one ends if signoff does: no display is left with nobody to answer for it.
+"""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+
+from signoff._core.desktop import FOLDER
+from signoff._desktop.display import DesktopError, Display
+from signoff._desktop.log import Log
+from signoff._desktop.messages import PLAN, Plan, Report, report_file
+from signoff._desktop.tools import Tools
+from signoff._desktop.turns import Turns
+from signoff._host.folders import write_atomically
+
+_LONGEST_REQUEST, _MOST_ACTIONS = 10_000_000, 5000
+
+
+def _end_with_signoff(plan: Plan, runner: int) -> NoReturn:
+    with contextlib.suppress(psutil.Error):
+        owner = psutil.Process(plan.owner)
+        while os.getppid() == runner and owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    with contextlib.suppress(OSError):
+        (plan.call / "stop").touch()
+    # A runner that lives now ends all of this, and records the call as cut off.
+    while os.getppid() == runner:
+        time.sleep(0.1)
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    os.killpg(0, signal.SIGKILL)
+    os._exit(1)
+
+
+class _Keeper:
+    def __init__(self, plan: Plan, display: Display, env: dict[str, str]) -> None:
+        self._log = Log(plan.call, plan.secrets)
+        self._display, self._tools = display, Tools(display, self._log)
+        try:
+            display.await_apps()
+            display.settle()
+        finally:
+            self._tools.record("start", {"apps": plan.setting.apps}, "")
+        self._door = socket.socket(socket.AF_UNIX)
+        with contextlib.chdir(plan.socket.parent):
+            self._door.bind(plan.socket.name)
+        self._door.listen()
+        self._turns = Turns(Path(plan.setting.cwd), display.processes) if plan.take_turns else None
+        self.agent = subprocess.Popen(plan.agent, env=env)
+
+    def _agents_processes(self) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            if self.agent.returncode is None:
+                top = psutil.Process(self.agent.pid)
+                return [top, *top.children(recursive=True)]
+        return []
+
+    def _turn(self) -> contextlib.AbstractContextManager[None]:
+        return self._turns.of_the_apps(self._agents_processes) if self._turns else contextlib.nullcontext()
+
+    def _stall(self) -> str:
+        endless = self._log.length > _MOST_ACTIONS
+        return self._tools.stall or (f"it used the desktop tools {_MOST_ACTIONS:,} times" if endless else "")
+
+    def serve(self) -> Report:
+        while self.agent.poll() is None and not self._stall():
+            if select.select([self._door], [], [], 0.1)[0]:
+                with (
+                    contextlib.suppress(OSError, ValueError, RecursionError),
+                    self._door.accept()[0] as caller,
+                ):
+                    self._answer(caller)
+        if not (stall := self._stall()):
+            # An application may still be saving.
+            with self._turn(), contextlib.suppress(DesktopError):
+                self._display.settle()
+                self._tools.record("end", {}, "")
+        foreign = tuple(sorted(self._turns.foreign)) if self._turns else ()
+        return Report(log=self._log.hash.hexdigest(), problem=stall, foreign=foreign)
+
+    def _answer(self, caller: socket.socket) -> None:
+        caller.settimeout(10)
+        with caller.makefile("rb") as request:
+            match json.loads(request.readline(_LONGEST_REQUEST)):
+                case [str(tool), dict(arguments)]:
+                    with self._turn():
+                        answer = self._tools.use(tool, arguments)
+                    caller.sendall(json.dumps(answer).encode() + b"\n")
+
+
+def main() -> None:
+    plan, env = Plan.model_validate_json(os.environ.pop(PLAN)), dict(os.environ)
+    threading.Thread(target=_end_with_signoff, args=(plan, os.getppid()), daemon=True).start()
+    (plan.call / FOLDER).mkdir()
+    try:
+        with contextlib.closing(Display(plan.setting)) as display:
+            keeper = _Keeper(plan, display, env)
+            report = keeper.serve()
+        code = keeper.agent.returncode
+    except DesktopError as error:
+        report, code = Report(problem=str(error)), 1
+    write_atomically(report_file(plan.call), report.model_dump_json().encode())
+    if code is None:
+        write_atomically(plan.call / "stop", report.problem.encode())
+        signal.pause()
+    sys.exit(code)

@@ -1,0 +1,56 @@
+"""What a desktop needs from the machine, and how its applications are confined."""
+
+import os
+import shutil
+import struct
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from signoff._core.files import words_of
+from signoff._core.model import Frozen
+from signoff._host.sandbox import Access, Sandbox
+from signoff._host.variables import reachable
+
+_PACKAGES = {"Xvfb": "xvfb", "openbox": "openbox", "xdotool": "xdotool"}
+_STAGE = Path(__file__).with_name("display_process.py")
+_USERS_SESSION = ("DISPLAY", "WAYLAND_DISPLAY", "SESSION_MANAGER", "CI", "NO_COLOR")
+_ANY_HOST = 0xFFFF
+
+
+def desktop_problem() -> str | None:
+    """Why there can be no desktop here, or None if there can."""
+    if sys.platform != "linux":
+        return "a desktop needs Linux"
+    missing = " ".join(package for program, package in _PACKAGES.items() if not shutil.which(program))
+    return f"a desktop needs packages that are missing: `sudo apt-get install {missing}`" if missing else None
+
+
+class Setting(Frozen):
+    """All that it takes to start one desktop."""
+
+    argv: tuple[str, ...]
+    cwd: str
+    env: dict[str, str]
+    apps: tuple[str, ...]
+    programs: dict[str, str]
+
+
+def setting_for(
+    apps: Sequence[str], sandbox: Sandbox, cwd: Path, access: Access, env: Mapping[str, str]
+) -> Setting:
+    """`env` names a fresh HOME and TMPDIR, which no agent can reach. The key to the display goes there."""
+    key = Path(env["TMPDIR"]) / "xauthority"
+    fields = (b"", b"", b"MIT-MAGIC-COOKIE-1", os.urandom(16))
+    key.write_bytes(struct.pack(">H", _ANY_HOST) + b"".join(struct.pack(">H", len(f)) + f for f in fields))
+    own = {"XAUTHORITY": str(key), "XDG_RUNTIME_DIR": env["TMPDIR"], "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
+    env = {name: value for name, value in env.items() if name not in _USERS_SESSION} | own
+    # A browser puts a socket there, whose path must be short. In the sandbox, /tmp is private.
+    env |= {"TMPDIR": "/tmp"} if sandbox.confines else {}
+    programs = {name: os.path.abspath(shutil.which(name) or name) for name in _PACKAGES}
+    # It comes with Xvfb, which finds it without PATH.
+    programs["xkbcomp"] = shutil.which("xkbcomp") or "/usr/bin/xkbcomp"
+    argv = [sys.executable, "-I", "-S", str(_STAGE)]
+    needs = reachable(env, [*argv, *(word for app in apps for word in words_of(app))])
+    argv = sandbox.wrap(argv, cwd, access, needs)
+    return Setting(argv=tuple(argv), cwd=str(cwd), env=env, apps=tuple(apps), programs=programs)

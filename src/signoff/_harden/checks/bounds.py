@@ -1,0 +1,37 @@
+"""What `harden` may touch, and how much of it."""
+
+import difflib
+from collections.abc import Collection, Iterator
+
+from signoff._checks.context import Case, Check, caveat
+from signoff._core.harden_config import HardenConfig
+from signoff._core.records import Finding
+from signoff._core.text import some
+from signoff._harden.settings import covers
+
+
+def within(settings: HardenConfig, reproducers: Collection[str], *, minimal: bool) -> Check:
+    """`reproducers` have shipped, and must not pass for product code by their names."""
+
+    def check(case: Case) -> Iterator[Finding]:
+        change = case.change
+        edits = change.product_edits
+        if tests := [edit.path for edit in edits if edit.path in reproducers]:
+            summary = f"changed the regression test of an earlier fix: {some(tests)}"
+            yield Finding(check="bounds", outcome="fail", summary=summary)
+        if outside := [edit.path for edit in edits if not covers(settings, edit.path)]:
+            summary = f"changed what `include` and `exclude` leave out: {some(outside)}"
+            yield Finding(check="bounds", outcome="fail", summary=summary)
+        lines = sum(_changed_lines(*change.product_part(edit)) for edit in edits) if minimal else 0
+        if lines > settings.max_fix_lines:
+            summary = f"it changes {lines} lines, and harden.max_fix_lines is {settings.max_fix_lines}"
+            yield Finding(check="bounds", outcome="fail", summary=summary)
+        if not case.bench.site.sandbox.confines:
+            yield caveat("bounds", "without bubblewrap, the agent could have read what the other teams wrote")
+
+    return check
+
+
+def _changed_lines(old: str, new: str) -> int:
+    opcodes = difflib.SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
+    return sum(max(j - i, m - k) for tag, i, j, k, m in opcodes if tag != "equal")

@@ -1,0 +1,34 @@
+"""A refactor leaves the existing tests alone, and the code measurably smaller or simpler."""
+
+from collections.abc import Iterator
+
+from signoff._checks.context import Case
+from signoff._core.code_size import Size, is_simpler, size_of_code
+from signoff._core.files import is_code, is_runner
+from signoff._core.records import Finding
+from signoff._core.text import some
+
+
+def check(case: Case) -> Iterator[Finding]:
+    change = case.change
+    judging = {edit.path for edit in change.edits if change.judges(edit.path)}
+    if tests := sorted(path for path in judging if path not in change.added or is_runner(path)):
+        yield Finding(
+            check="simpler", outcome="fail", summary=f"a refactor may not change tests: {some(tests)}"
+        )
+        return
+    before = after = Size(0, 0)
+    for edit in (edit for edit in change.edits if edit.path not in judging):
+        old, new = (size_of_code(edit.path, text) for text in change.product_part(edit))
+        if not is_code(edit.path):
+            # Code that is moved into another kind of file is not gone, and prose that is cut is no gain.
+            old, new = Size(0, 0), Size(max(0, new.tokens - old.tokens), 0)
+        before = Size(before.tokens + old.tokens, before.branches + old.branches)
+        after = Size(after.tokens + new.tokens, after.branches + new.branches)
+    summary = f"{before.tokens} to {after.tokens} tokens, {before.branches} to {after.branches} branches"
+    simpler = is_simpler(before, after)
+    yield Finding(
+        check="simpler",
+        outcome="pass" if simpler else "fail",
+        summary=summary if simpler else f"the code is no smaller or simpler: {summary}",
+    )

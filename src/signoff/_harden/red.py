@@ -1,0 +1,161 @@
+"""Red looks for flaws. Its method and its suggested fix end here."""
+
+import itertools
+import re
+from functools import partial
+
+from signoff._agents.role_client import NoUsableReply
+from signoff._core.errors import Halt
+from signoff._core.text import digest, line
+from signoff._harden.mutations import first_function
+from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, repeats
+from signoff._harden.replies import Report, Reports, Script
+from signoff._harden.scrub import MAX_PROSE, Scrubber, without_comments
+from signoff._harden.store import Ledger
+from signoff._harden.targets import bounds_in_words, line_now
+from signoff._harden.tasks import cycles_before_series
+from signoff._step.context import Workshop
+from signoff._step.job_pool import Crew
+
+_MOST_KNOWN = 60
+_FIRST_TESTS = 3
+
+
+def search(shop: Workshop, cycle: CycleRecord) -> None:
+    ledger = Ledger(shop.journal)
+    bases = {earlier.number: earlier.base for earlier in ledger.cycles()}
+    known = [flaw for flaw in ledger.flaws() if not flaw.discarded]
+    reports = _ask_all(shop, cycle, known)
+    if cycle.tests_first and not any(report.kind == "test" for report in reports):
+        reports += _first_tests(shop, cycle)
+    named = {_in_the_project(shop, report.path) for report in reports}
+    retried = [flaw for flaw in known if _is_due_again(shop, flaw)]
+    new = [
+        flaw._with(
+            id=f"f{ledger.next_number() + index}",
+            cycle=cycle.number,
+            line=line_now(shop, flaw, then=bases[flaw.cycle], now=cycle.base),
+            state="reported",
+            evidence="",
+            reason="",
+        )
+        for index, flaw in enumerate(retried)
+    ]
+    known_now = [
+        flaw._with(line=line_now(shop, flaw, then=bases[flaw.cycle], now=cycle.base))
+        if flaw.path in named
+        else flaw
+        for flaw in known
+    ]
+    for report in reports:
+        flaw = _flaw(shop, cycle, report, f"f{ledger.next_number() + len(new)}")
+        # Two new reports are compared only once the first is confirmed: it may turn out to be wrong.
+        if not any(repeats(flaw, old) for old in known_now):
+            new.append(flaw)
+    with shop.journal.transaction():
+        for flaw in new:
+            ledger.put(flaw)
+        for flaw in retried:
+            ledger.forget(flaw)
+        ledger.put_cycle(cycle._with(stage="confirm", duplicates=len(retried) + len(reports) - len(new)))
+
+
+def _is_due_again(shop: Workshop, flaw: FlawRecord) -> bool:
+    return shop.config.harden.retry and flaw.state == "skipped" and flaw.cycle <= cycles_before_series(shop)
+
+
+def _ask_all(shop: Workshop, cycle: CycleRecord, known: list[FlawRecord]) -> list[Report]:
+    """One red for each share of the area. Their reports keep the order of the shares."""
+    files, found = iter(cycle.area), dict[int, list[Report]]()
+
+    def ask(number: int, area: tuple[str, ...]) -> None:
+        found[number] = _ask(shop, cycle, known, area, f"red:{cycle.number}{f'.{number}' if number else ''}")
+
+    if len(cycle.shares) > 1:
+        shop.team.caller.await_open_calls()  # Or the first to begin anew would end them as orphans.
+    with Crew(shop.pulse, shop.jobs) as crew:
+        for number, share in enumerate(cycle.shares or [len(cycle.area)]):
+            while len(crew.busy) == crew.seats:
+                crew.wait()
+            crew.start(f"red {number}", partial(ask, number, tuple(itertools.islice(files, share))))
+    return [report for number in sorted(found) for report in found[number]]
+
+
+def _ask(
+    shop: Workshop, cycle: CycleRecord, known: list[FlawRecord], area: tuple[str, ...], key: str
+) -> list[Report]:
+    variables = {
+        "intent": "",
+        "area": area,
+        "bounds": bounds_in_words(shop.config.harden),
+        "tests_first": cycle.tests_first,
+        "suite": shop.settings(cycle.base).suite,
+        "known": sorted(known, key=lambda flaw: flaw.path in area)[-_MOST_KNOWN:],
+    }
+    try:
+        return shop.team.ask(
+            "red",
+            "red",
+            key,
+            variables=variables,
+            answer=Reports,
+            accept=lambda reports, _: list(reports.findings),
+            commit=cycle.base,
+        )
+    except NoUsableReply as error:
+        raise Halt("error", str(error)) from error
+
+
+def _first_tests(shop: Workshop, cycle: CycleRecord) -> list[Report]:
+    """Where there is no test at all, that much is missing whatever red says."""
+    store, suite = shop.store, shop.settings(cycle.base).suite
+    if suite and shop.bench.run(cycle.base, suite).passing:
+        return []
+    reports = []
+    for path in cycle.area:
+        source = store.text(store.entries(cycle.base)[path])
+        if place := first_function(path, source):
+            what = "No test runs this code."
+            reports.append(
+                Report(kind="test", path=path, line=place, what=what, impact="It can break unnoticed.")
+            )
+        if len(reports) == _FIRST_TESTS:
+            break
+    return reports
+
+
+def _in_the_project(shop: Workshop, path: str) -> str:
+    return shop.bench.site.in_clone(path.strip())
+
+
+def _anywhere(shop: Workshop, script: Script) -> Reproducer:
+    """The reproducer without the address of red's copy, where it will not be run."""
+    red = shop.bench.site.workspace("red")
+    copy = rf"{re.escape(str(red.folder))}(-\d+)?/{re.escape(str(red.tree.relative_to(red.folder)))}"
+    content, command = (re.sub(copy, ".", text) for text in (script.content, script.command))
+    return Reproducer(path=_in_the_project(shop, script.path), content=content, command=command)
+
+
+def _flaw(shop: Workshop, cycle: CycleRecord, report: Report, id: str) -> FlawRecord:
+    path = _in_the_project(shop, report.path)
+    given = _anywhere(shop, report.reproducer) if report.reproducer and report.kind != "test" else None
+    source = shop.store.text(shop.store.entries(cycle.base).get(path))
+    private = "\n".join(text[: MAX_PROSE * 10] for text in (report.method, report.fix))
+    scrubber = Scrubber(
+        private, f"{path}\n{source}", without_comments(given.path, given.content) if given else ""
+    )
+    return FlawRecord(
+        id=id,
+        cycle=cycle.number,
+        kind=report.kind,
+        severity=report.severity,
+        path=path if source else line(path, 300),
+        line=report.line,
+        what=scrubber.prose(report.what[: MAX_PROSE * 10]) or "The code is wrong at this place.",
+        impact=scrubber.prose(report.impact[: MAX_PROSE * 10]),
+        reproducer=given
+        and given._with(
+            content=scrubber.code(given.path, given.content), command=scrubber.code(".sh", given.command)
+        ),
+        fingerprint=digest(f"{given.command}\n{given.content}") if given else "",
+    )

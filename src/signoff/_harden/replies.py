@@ -1,0 +1,70 @@
+"""What red and the coordinator may reply. One sloppy finding must not cost the others."""
+
+import re
+from typing import Annotated, Any, get_args
+
+from pydantic import BeforeValidator, Field
+
+from signoff._agents.replies import Answer
+from signoff._harden.records import Kind, Severity
+
+_KINDS = {"test": "test", "coverage": "test", "secur": "security", "vulnerab": "security"}
+_KINDS |= {"speed": "speed", "slow": "speed", "perf": "speed"}
+
+
+def _kind(value: Any) -> str:
+    return next((kind for word, kind in _KINDS.items() if word in str(value).lower()), "bug")
+
+
+def _severity(value: Any) -> str:
+    word = str(value).strip().lower().replace("critical", "high")
+    return word if word in get_args(Severity) else "medium"
+
+
+def _first_number(value: Any) -> int:
+    found = re.search(r"-?\d{1,9}", str(value))
+    return int(found[0]) if found else 0
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value).encode(errors="replace").decode()
+
+
+def _script(value: Any) -> Any:
+    """Anything but an object stands as an incomplete one, so that the reason says what is missing."""
+    return value if isinstance(value, dict) else {} if value else None
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+
+
+class Script(Answer):
+    path: Text = ""
+    content: Text = ""
+    command: Text = ""
+
+
+class Report(Answer):
+    kind: Annotated[Kind, BeforeValidator(_kind)] = "bug"
+    severity: Annotated[Severity, BeforeValidator(_severity)] = "medium"
+    path: Text = ""
+    line: Annotated[int, BeforeValidator(_first_number)] = 0
+    what: Text = ""
+    impact: Text = ""
+    method: Text = ""
+    fix: Text = ""
+    reproducer: Annotated[Script | None, BeforeValidator(_script)] = None
+
+
+class Reports(Answer):
+    findings: list[Report] = Field(max_length=100)
+
+
+class Stripped(Answer):
+    id: str
+    what: Text
+    impact: Text = ""
+
+
+class Strippings(Answer):
+    findings: list[Stripped] = Field(max_length=100)

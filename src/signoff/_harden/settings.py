@@ -1,0 +1,74 @@
+"""Which files `harden` covers, and its settings as `.autoresearch.yml` spells them."""
+
+import re
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from signoff._core.errors import UsageError
+from signoff._core.globs import matches
+from signoff._core.harden_config import HardenConfig
+from signoff._core.model import explain
+from signoff._core.table import nearest
+from signoff._core.text import line
+
+YAML_NAME = ".autoresearch.yml"
+MAX_YAML = 100_000
+_FOREIGN = ("vendor/", "third_party/", "node_modules/", "/dist/", "*.min.js")
+_RENAMED = {"include": "include", "exclude": "exclude", "max_cycles": "cycles"}
+_UNUSED = ("mode", "parallel")
+_KEYS = [*_RENAMED, "test_command", "teams", *_UNUSED]
+
+
+def covers(settings: HardenConfig, path: str) -> bool:
+    included = matches(settings.include, path) if settings.include else not matches(_FOREIGN, path)
+    return included and not matches(settings.exclude, path)
+
+
+class Imported(NamedTuple):
+    settings: HardenConfig
+    suite: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def parse_yaml(text: str) -> Imported:
+    import yaml
+
+    try:
+        data = yaml.safe_load(text.replace("\N{NO-BREAK SPACE}", " "))
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        hint = "; put a pattern that starts with * in quotes" if "alias" in str(error) else ""
+        raise UsageError(f"{YAML_NAME} is not valid YAML: {line(str(error), 400)}{hint}") from error
+    if not isinstance(data, dict | None):
+        raise UsageError(f"{YAML_NAME} must hold lines such as `max_cycles: 3`")
+    given = {str(k).lower().replace("-", "_"): v for k, v in (data or {}).items() if v is not None}
+    for key in sorted(given.keys() - _KEYS):
+        raise UsageError(f"{YAML_NAME}: unknown key {line(key)!r}; {nearest(key, _KEYS)}")
+    notes = [f"{YAML_NAME}: {key} has no effect here" for key in _UNUSED if key in given]
+    fields = {name: given[key] for key, name in _RENAMED.items() if key in given}
+    fields |= {key: _patterns(fields[key]) for key in ("include", "exclude") if key in fields}
+    if "teams" in given:
+        if (teams := _names(given["teams"])) - {"refactor"} == {"red", "green"}:
+            fields["refactor"] = "refactor" in teams
+        else:
+            notes.append(f"{YAML_NAME}: teams must be red, green and perhaps refactor; all three will work")
+    if not isinstance(suite := given.get("test_command"), str | None):
+        raise UsageError(f"{YAML_NAME}: test_command must be one command, as text")
+    try:
+        return Imported(HardenConfig.model_validate(fields), (suite or "").strip() or None, tuple(notes))
+    except ValidationError as error:
+        raise UsageError(f"{YAML_NAME}: {explain(error).replace('cycles:', 'max_cycles:')}") from error
+
+
+def _patterns(value: Any) -> Any:
+    """Patterns as people type them: on one line, with empty items, or with the backslashes of Windows."""
+    items = re.split(r"[,;\n]", value) if isinstance(value, str) else value
+    if not isinstance(items, list):
+        return items
+    kept = (item for item in items if (item.strip() if isinstance(item, str) else item is not None))
+    return [item.replace("\\", "/") if isinstance(item, str) else item for item in kept]
+
+
+def _names(value: Any) -> set[str]:
+    items = value if isinstance(value, list) else value.split(",") if isinstance(value, str) else []
+    return {item.strip().lower() if isinstance(item, str) else "" for item in items}

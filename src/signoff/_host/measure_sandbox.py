@@ -1,0 +1,78 @@
+"""Running a measure command: in a clean checkout, with its data and devices, and nothing to carry over."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from signoff._core.files import is_code, paths_named
+from signoff._host import dependencies
+from signoff._host.environment import Site
+from signoff._host.folders import is_direct
+from signoff._host.git import Git
+from signoff._host.jobs import Ending
+from signoff._host.variables import inherited
+from signoff._host.workspace import Workspace
+
+_FOR_COMPUTE = re.compile(r"(CUDA|NVIDIA|NCCL|HIP|ROCR|ROCM|HSA|PYTORCH|XLA|JAX|OMP|MKL)_\w+")
+_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
+
+
+def run_measure(
+    site: Site,
+    workspace: Workspace,
+    command: str,
+    variables: Mapping[str, str],
+    *,
+    seconds: float,
+    data: Sequence[str],
+    unseal: bool,
+) -> tuple[Ending, str]:
+    """Run in a prepared workspace. Caches are empty or read-only, so no run can leave work for the next."""
+    env = site.check_environment(workspace)
+    home, offline = Path(env["HOME"]), {} if site.config.checks.network else {"HF_HUB_OFFLINE": "1"}
+    caches = {"XDG_CACHE_HOME": "", "UV_CACHE_DIR": "uv", "GOCACHE": "go-build", "npm_config_cache": "npm"}
+    env |= {name: str(home / ".cache" / folder) for name, folder in caches.items()}
+    env |= inherited(n for n in os.environ if _FOR_COMPUTE.fullmatch(n) and not _SECRET.search(n))
+    env |= {"SIGNOFF_DATA": os.pathsep.join(_bring(data, workspace, home)), **offline, **variables}
+    access = site.check_access(workspace, unseal=unseal)
+    access = replace(
+        access,
+        writable=[path for path in access.writable if path != workspace.cache],
+        frozen=[*access.frozen, workspace.cache, *_named_files(workspace, command)],
+        accelerators=True,
+    )
+    # Only a runner that adopts orphans learns what the sandbox's processes held.
+    spec = replace(site.confined(workspace, command, env, access, seconds), contained=False)
+    return site.watch(workspace, command, spec)
+
+
+def _bring(data: Sequence[str], workspace: Workspace, home: Path) -> list[str]:
+    """Put data where the job looks for it, in its own home or its checkout. Return the real paths."""
+    paths = {name: workspace.store.repo.root / os.path.expanduser(name) for name in data}
+    for name, path in sorted(paths.items(), key=lambda item: item[1]):
+        if not name.startswith(("~", "/")):
+            dependencies.copy_in(workspace, [name])
+        elif Path.home() in path.parents and path.exists():
+            link = home / path.relative_to(Path.home())
+            if is_direct(home, link) and not link.exists():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(path)
+    return [str(path) for path in paths.values()]
+
+
+def _named_files(workspace: Workspace, command: str) -> list[Path]:
+    tracked = Git(workspace.store.directory, workspace.tree, workspace.folder / "index").fields(
+        "ls-files", "-z"
+    )
+    named = (workspace.tree / path for path in sorted(paths_named(command).intersection(tracked)))
+    return [path for path in named if is_code(path.name) and path.is_file() and not path.is_symlink()]
+
+
+def rewritten(workspace: Workspace) -> list[str]:
+    """The tracked files that differ from the commit that was checked out."""
+    git = Git(workspace.store.directory, workspace.tree, workspace.folder / "index")
+    return git.fields(
+        "diff", "-z", "--name-only", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"
+    )

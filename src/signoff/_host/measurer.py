@@ -1,0 +1,83 @@
+"""One measurement of one commit: a number, or the reason why there is none."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from signoff._core.files import is_code
+from signoff._core.text import clip, line, plain, some
+from signoff._host.environment import Site
+from signoff._host.jobs import Ending
+from signoff._host.measure_sandbox import rewritten, run_measure
+from signoff._host.metric import read_metric
+from signoff._host.workspace import Workspace
+
+_MAX_OUTPUT = 4000
+_CUT = "\n[output left out]\n"
+
+SEED = "SIGNOFF_SEED"
+
+
+class Reading(NamedTuple):
+    """One run of the measure command. It has a value or a trouble."""
+
+    value: float | None
+    trouble: str
+    output: str
+    seconds: float
+    memory_gb: float
+
+
+@dataclass(frozen=True)
+class Instrument:
+    site: Site
+    workspace: str
+    command: str
+    metric: str
+    seconds: float
+    data: Sequence[str]
+    sealed: bool = False
+    """It is the holdout, and may read what is sealed."""
+
+    def read(self, commit: str, seed: int, device: str | None) -> Reading:
+        """Any number of threads may read at once, each in a clone of its own."""
+        with self.site.pool.lend(self.workspace) as name:
+            return self._read_in(self.site.workspace(name), commit, seed, device)
+
+    def _read_in(self, workspace: Workspace, commit: str, seed: int, device: str | None) -> Reading:
+        if failure := self.site.prepare(workspace, commit):
+            return Reading(
+                None, f"`setup` failed: {failure.summary}", clip(failure.output, _MAX_OUTPUT), 0, 0
+            )
+        variables = {SEED: str(seed)}
+        if device is not None:
+            variables |= {"SIGNOFF_DEVICE": device, "CUDA_VISIBLE_DEVICES": device}
+        ending, output = run_measure(
+            self.site,
+            workspace,
+            self.command,
+            variables,
+            seconds=self.seconds,
+            data=self.data,
+            unseal=self.sealed,
+        )
+        memory = ending.peak / 2**30
+        with contextlib.suppress(ValueError):
+            memory = read_metric(output, "peak_vram_mb") / 1024
+        try:
+            self._require_sound(ending, output, [path for path in rewritten(workspace) if is_code(path)])
+            return Reading(read_metric(output, self.metric), "", "", ending.seconds, memory)
+        except ValueError as trouble:
+            return Reading(None, str(trouble), clip(plain(output), _MAX_OUTPUT), ending.seconds, memory)
+
+    def _require_sound(self, ending: Ending, output: str, rewritten: list[str]) -> None:
+        if ending.why == "deadline" or ending.seconds > self.seconds:
+            raise ValueError(f"it ran over the time budget of {self.seconds:g} s")
+        if ending.exit:
+            last = line(output.rstrip().rpartition("\n")[2], 100)
+            raise ValueError(f"it ended with exit code {ending.exit}{f' after `{last}`' if last else ''}")
+        if rewritten:
+            raise ValueError(f"it rewrote {some(rewritten)} while it ran")
+        if _CUT in output:
+            raise ValueError("it printed more than 12 MB, so not all of it could be read")

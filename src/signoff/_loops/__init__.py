@@ -1,1 +1,0 @@
-"""The loops that drive the verified step."""

@@ -1,0 +1,1 @@
+"""Lending tasks to executors that signoff did not start."""

@@ -1,0 +1,193 @@
+"""Lending a task to an outside executor, under a lease."""
+
+import os
+from typing import Literal
+
+from signoff._agents.house_rules import house_rules, places_named
+from signoff._agents.prompts import Prompts, contract_text
+from signoff._core.contract import locked_files
+from signoff._core.errors import SignoffError, UsageError
+from signoff._core.model import Frozen
+from signoff._core.records import Finding, Task, for_agents
+from signoff._core.text import line, some
+from signoff._host import locks
+from signoff._host.environment import Site
+from signoff._host.store import Store
+from signoff._journal import Journal
+from signoff._journal.leases import Lease
+from signoff._outside import clone_owner
+from signoff._step.context import settings_for
+from signoff._step.project_state import Home
+from signoff._step.request import notes_for
+from signoff._step.run import require_confinement
+from signoff._step.submission import clone_of
+from signoff._tasks.loop import snapshot
+from signoff._tasks.schedule import Snapshot, claimable, unmet
+
+_MAX_SECONDS = 30 * 86400
+
+
+class Claimed(Frozen):
+    """A task that is lent out, with all that is needed to do it."""
+
+    id: str
+    title: str
+    lease: str
+    expires: float
+    """In seconds since 1970."""
+    clone: str
+    contract: str
+    """As every agent sees it: of a hidden check, only that it exists."""
+    brief: str
+    """The contract with its docs, the user's notes and the reason for the last refusal."""
+
+
+class Submitted(Frozen):
+    """What became of a submission."""
+
+    verdict: Literal["accepted", "refused", "waiting", "pending"]
+    """A person must decide on what is "waiting". What is "pending" is not verified yet."""
+    task: Task
+    findings: tuple[Finding, ...]
+    """What did not pass. Of a hidden check, only that it failed."""
+    lease: str | None
+    """Set while the clone may be mended and submitted again."""
+    clone: str
+
+
+def claim(home: Home, id: str | None, *, holder: str, seconds: float) -> Claimed | None:
+    home.require_work_branch()
+    if not 0 < seconds <= _MAX_SECONDS:
+        raise UsageError("a lease must last more than 0 seconds, and at most 30 days")
+    journal, site = home.reading(), Site(home.repo, home.config())
+    if _choose(journal, id) is None:
+        return None
+    require_confinement(site, ["the installer of the clone's dependencies"])
+    with journal.transaction():
+        if (task := _choose(journal, id)) is None:
+            return None
+        base = _base(home, site.store)
+        for attempt in journal.attempts.of(task.id)[-1:]:
+            if attempt.stage == "working":
+                journal.attempts.update(attempt, stage="abandoned")
+        lease = journal.leases.grant(task, holder=line(holder, 60) or "someone", base=base, seconds=seconds)
+    try:
+        clone = clone_of(site, lease)
+        contract = journal.board.contract(task)
+        site.prepare(clone, site.store.with_files(base, locked_files(contract)), contract)
+        clone_owner.mark(clone.folder, home.repo)
+    except BaseException:
+        journal.leases.end(lease, "its clone could not be made")
+        raise
+    return renew(home, lease.id)
+
+
+def _choose(journal: Journal, id: str | None) -> Task | None:
+    """The first ready task that has no verified work on its way to the branch."""
+    board = snapshot(journal)
+    for task in claimable(board):
+        if id in (None, task.id) and journal.board.contract(task).desktop_only:
+            if id:
+                raise UsageError(f"{id} cannot be claimed: it must be done on the desktop of a `signoff run`")
+            continue
+        last = journal.attempts.of(task.id)[-1:] if id in (None, task.id) else None
+        if last is not None and not any(
+            a.stage in ("proving", "passed") and a.version == task.version for a in last
+        ):
+            return task
+    if id is None:
+        return None
+    raise UsageError(f"{id} cannot be claimed: {_obstacle(journal.board.get(id), board)}")
+
+
+def _obstacle(task: Task, board: Snapshot) -> str:
+    if task.id in board.lent:
+        return f"it is {task.reason}; `signoff task renew {task.id}` shows its clone"
+    if task.status != "todo":
+        return "it is " + ", ".join(filter(None, (task.status.replace("_", " "), task.reason)))
+    if earlier := unmet(task, board):
+        return f"it comes after {some(earlier)}"
+    if task not in claimable(board):
+        return f"it is in phase {task.phase}, and the phase before must be finished and pass its audit"
+    return "its work is done, and `signoff run` takes that to the branch"
+
+
+def _base(home: Home, store: Store) -> str:
+    """Where a run would start now. A live run looks after the store itself."""
+    repo = home.repo
+    while not (store.directory / "info" / "exclude").exists():
+        if (lock := locks.acquire(repo.state / "run.lock", patience=1)) is None:
+            raise SignoffError("a run is just starting on this board; try again")
+        try:
+            store.prepare()
+        finally:
+            os.close(lock)
+    tip = repo.tip()
+    head = None if tip and home.is_running() else repo.head()
+    return head if head and (tip is None or repo.git.contains(head, tip)) else tip or store.void
+
+
+def live_lease(home: Home, name: str) -> Lease:
+    journal = home.reading()
+    journal.leases.sweep()
+    *earlier, lease = journal.leases.named(name) or (None,)
+    if lease is None:
+        raise UsageError(f"{name!r} is neither a lease nor a claimed task; `signoff task claim` comes first")
+    if lease.state in ("expired", "ended"):
+        clone = clone_of(Site(home.repo, home.config()), lease).tree
+        status = journal.board.get(lease.task).status.replace("_", " ")
+        raise UsageError(
+            f"the lease on {lease.task} has {'run out' if lease.state == 'expired' else 'ended'}, "
+            f"and the task is {status}. Your files stay in {clone} until `signoff gc`"
+        )
+    if any(other and other.state == "expired" and other.holder != lease.holder for other in earlier):
+        raise UsageError(f"{name} has had more than one holder; give the lease that `task claim` printed")
+    return lease
+
+
+def renew(home: Home, name: str) -> Claimed:
+    journal, site = home.reading(), Site(home.repo, home.config())
+    with journal.transaction():
+        lease = live_lease(home, name)
+        lease = journal.leases.hold(lease) if lease.state == "held" else lease
+    task = journal.board.get(lease.task)
+    contract, entries = journal.board.contract(task), site.store.entries(lease.base)
+    brief = Prompts(home.repo.root, offline=not site.config.checks.network).render(
+        "outside",
+        task=task,
+        contract=contract,
+        locked=sorted(locked_files(contract)),
+        docs={path: journal.recall(f"doc {path}") or "" for path in contract.docs if path not in entries},
+        read=[path for path in contract.docs if path in entries],
+        lessons=journal.lessons.relevant(f"{contract.title} {contract.problem}", task.id),
+        request=journal.goals.get(task.goal).intent if task.goal else "",
+        request_file="",
+        survey=journal.goals.get(task.goal).survey if task.goal else "",
+        house_rules=house_rules(site.store, lease.base, places_named(contract)),
+        notes=notes_for(journal, task),
+        findings=failures(journal, task.id),
+        suite=settings_for(site, lease.base).suite,
+    )
+    return Claimed(
+        id=task.id,
+        title=task.title,
+        lease=lease.id,
+        expires=lease.expires,
+        clone=str(clone_of(site, lease).tree),
+        contract=contract_text(contract),
+        brief=brief,
+    )
+
+
+def release(home: Home, name: str) -> Task:
+    journal = home.reading()
+    with journal.transaction():
+        lease = live_lease(home, name)
+        if lease.state == "submitted" and home.is_running():
+            raise UsageError(f"{lease.task} is submitted, and waits for its verdict")
+        journal.leases.end(lease, f"given back by {lease.holder}")
+        return journal.board.get(lease.task)
+
+
+def failures(journal: Journal, task: str) -> list[Finding]:
+    return [for_agents(f) for f in journal.attempts.latest_of_task(task) if f.outcome != "pass"]

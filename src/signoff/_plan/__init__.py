@@ -1,0 +1,1 @@
+"""`signoff plan`: from the user's words to requirements, questions and contracts."""

@@ -1,0 +1,158 @@
+"""A plan, from the reading of an intent to its contracts, and the rules that code holds it to."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from signoff._core.contract import MAX_CONTRACT, TreePath, size_of
+from signoff._core.graph import find_cycle
+from signoff._core.model import Frozen
+from signoff._core.text import folded, line
+from signoff._taskfiles.entries import Card
+
+_SHORTEST_QUOTE = 10
+"""In bytes, so that a few characters are enough in a script that says much with each."""
+
+
+class Requirement(Frozen):
+    id: str
+    text: str
+    quote: str = ""
+    system: str = ""
+
+
+class Retraction(Frozen):
+    """Words that the speaker took back."""
+
+    text: str
+    by: str = ""
+
+
+class System(Frozen):
+    text: str
+    purpose: str = ""
+
+
+class Assumption(Frozen):
+    id: str
+    text: str
+    verdict: Literal["confirmed", "refuted", "unknown"] = "unknown"
+    evidence: str = ""
+
+
+class Question(Frozen):
+    id: str
+    text: str
+    about: str = ""
+    """The assumption that it comes from."""
+    suggestion: str = ""
+    answer: str = ""
+    assumed: str = ""
+    """The suggestion, where it stands only because nobody answered."""
+
+
+class Gap(Frozen):
+    """A case that the critic found no criterion for."""
+
+    id: str
+    text: str
+
+
+class NonGoal(Frozen):
+    text: str
+    covers: tuple[str, ...] = ()
+
+
+class Plan(Frozen):
+    """All that planning has established so far. `stage` names what comes next."""
+
+    version: Literal[1] = 1
+    id: int = 0
+    stage: Literal["reading", "checking", "asking", "drafting", "attacking", "mending", "ready"] = "reading"
+    language: str = ""
+    attached: tuple[str, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    retractions: tuple[Retraction, ...] = ()
+    systems: tuple[System, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
+    survey: str = ""
+    questions: tuple[Question, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    phases: dict[int, str] = Field(default_factory=dict)
+    tasks: tuple[Card, ...] = ()
+    non_goals: tuple[NonGoal, ...] = ()
+    docs: dict[TreePath, str] = Field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    goal: int | None = None
+
+
+def open_questions(plan: Plan) -> list[Question]:
+    return [question for question in plan.questions if not (question.answer or question.assumed)]
+
+
+def decisions(plan: Plan) -> list[str]:
+    """What planning added to the intent, worded so that nobody takes a default for the user's own answer."""
+    return [
+        *(
+            f"(asked: {q.text}) {q.answer}"
+            if q.answer
+            else f"(asked: {q.text}) No answer, so the plan assumes: {q.assumed}"
+            for q in plan.questions
+        ),
+        *(f"(a non-goal of the plan) {non_goal.text}" for non_goal in plan.non_goals),
+    ]
+
+
+def misquotes(plan: Plan, intent: str) -> Iterator[str]:
+    said = folded(intent)
+
+    def fault(quote: str) -> str | None:
+        if folded(quote) not in said:
+            return f"its quote is not in the intent: {line(quote, 80)!r}"
+        short = len(folded(quote).encode()) < min(_SHORTEST_QUOTE, len(said.encode()))
+        return (
+            f"its quote {quote!r} is too short; give {_SHORTEST_QUOTE} characters or more" if short else None
+        )
+
+    for retraction in plan.retractions:
+        if problem := fault(retraction.text) or fault(retraction.by):
+            yield f"a retraction: {problem}"
+        elif said.rfind(folded(retraction.by)) <= said.find(folded(retraction.text)):
+            yield f"{line(retraction.text, 80)!r} is said to be taken back by words that come before it"
+    withdrawn = [(folded(r.text), said.rfind(folded(r.by))) for r in plan.retractions]
+    for requirement in plan.requirements:
+        quote, name = folded(requirement.quote), f"{requirement.id} ({line(requirement.text, 60)})"
+        if problem := fault(requirement.quote):
+            yield f"{name}: {problem}"
+        elif any(quote in words and said.rfind(quote) < by for words, by in withdrawn):
+            yield f"{name} rests on words that the user took back"
+
+
+def holes(plan: Plan) -> Iterator[str]:
+    """Whatever keeps the contracts from being a definition of done."""
+    owed = {r.id: r.text for r in plan.requirements} | {gap.id: gap.text for gap in plan.gaps}
+    covered = {id for card in plan.tasks for ids in card.covers.values() for id in ids}
+    covered |= {id for non_goal in plan.non_goals for id in non_goal.covers}
+    for id in (id for id in owed if id not in covered):
+        yield f"{id} ({line(owed[id], 60)}) maps to no criterion and to no non-goal"
+    for id in sorted(covered - set(owed)):
+        yield f"{id} is said to be covered, but is no requirement or gap"
+    if not plan.tasks:
+        yield "there is no task"
+    ids = [card.id for card in plan.tasks] + [r.id for r in plan.requirements] + [gap.id for gap in plan.gaps]
+    for id, times in Counter(ids).items():
+        if times > 1:
+            yield f"the id {id} is used {times} times"
+    phases = {card.id: card.phase for card in plan.tasks}
+    for card in plan.tasks:
+        for other in card.after:
+            if other not in phases:
+                yield f"{card.id} comes after {other}, which is not in the plan"
+            elif phases[other] > card.phase:
+                yield f"{card.id} comes after {other}, which is in a later phase"
+        if size_of(card.contract) > MAX_CONTRACT:
+            yield f"{card.id} has more than {MAX_CONTRACT:,} characters; move detail into a design doc"
+    if cycle := find_cycle({card.id: card.after for card in plan.tasks}):
+        yield f"dependency cycle: {' -> '.join(cycle)}"

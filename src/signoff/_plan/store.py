@@ -1,0 +1,40 @@
+"""Plans, each with its intent as it was given."""
+
+from signoff._core.text import line
+from signoff._journal.database import Database
+from signoff._plan.records import Plan
+
+
+class Plans:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def begin(self, intent: str, attached: tuple[str, ...]) -> Plan:
+        with self._db.transaction():
+            id = self._db.insert("plans", intent=intent, plan="{}")
+            self._db.log("plan", f"plan {id}: {line(intent)}")
+            return self.save(Plan(id=id, attached=attached))
+
+    def save(self, plan: Plan) -> Plan:
+        self._db.update("plans", plan.id, plan=plan.model_dump_json())
+        return plan
+
+    def latest(self) -> Plan | None:
+        stored = self._db.value("SELECT plan FROM plans ORDER BY id DESC LIMIT 1")
+        return Plan.model_validate_json(stored) if stored else None
+
+    def unfinished(self, intent: str) -> Plan | None:
+        """The last plan for these words, unless it reached the board."""
+        stored = self._db.value("SELECT plan FROM plans WHERE intent = ? ORDER BY id DESC LIMIT 1", intent)
+        plan = Plan.model_validate_json(stored) if stored else None
+        return plan if plan and plan.goal is None else None
+
+    def intent(self, plan: Plan) -> str:
+        return str(self._db.value("SELECT intent FROM plans WHERE id = ?", plan.id))
+
+    def all_said(self, plan: Plan) -> str:
+        """The intent, and the messages that were sent for it: until it is a goal, all that are unread."""
+        sql = """SELECT text FROM messages WHERE goal IS NULL AND task IS NULL
+                 AND (NOT read OR id > (SELECT after_message FROM goals WHERE id = ?)) ORDER BY id"""
+        added = [f"The user added: {row['text']}" for row in self._db.rows(sql, plan.goal)]
+        return "\n\n".join([self.intent(plan), *added])

@@ -1,0 +1,189 @@
+"""The probes, as the CLI and other programs use them."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from signoff._agents.assignments import Agent, Roster, problem_with
+from signoff._core.config import ROLES
+from signoff._core.errors import Halt, SignoffError, UsageError
+from signoff._core.table import nearest
+from signoff._host.environment import Site
+from signoff._host.repo import Repo
+from signoff._probes.audit import ProbeAudit, audit
+from signoff._probes.battery import conversations, fingerprint, size_of
+from signoff._probes.client import Line, Meter, ProgramLine, Voice, identity_of
+from signoff._probes.diff import ProbeDiff, compare
+from signoff._probes.records import (
+    PROBE_NAMES,
+    Message,
+    ProbeBattery,
+    ProbeProgress,
+    ProbeRun,
+    ProbeSize,
+    Subject,
+)
+from signoff._probes.running import Run
+from signoff._probes.store import Store, parse_run
+from signoff._probes.subjects import check_scorer
+from signoff._probes.transcripts import read_transcript
+from signoff._probes.worlds import PACKS, Pack, parse_pack
+from signoff._step.project_state import Home, read_text
+from signoff._step.run import require_confinement
+
+__all__ = ["ProbeAudit", "ProbeBattery", "ProbeDiff", "ProbeProgress", "ProbeRun", "ProbeSize", "Probes"]
+
+MAX_JOBS = 64
+_MEGABYTES = {"pack": 1, "specification": 1, "transcript": 200}
+
+StrPath = str | os.PathLike[str]
+
+
+def _read(path: StrPath, what: str) -> str:
+    if os.path.isfile(path) and os.path.getsize(path) > _MEGABYTES[what] * 10**6:
+        raise UsageError(f"{path} is too large: a {what} may have {_MEGABYTES[what]} MB")
+    return read_text(Path(path))
+
+
+def _packs(battery: ProbeBattery) -> list[tuple[str, Pack]]:
+    found = []
+    for name in battery.packs:
+        path = PACKS.get(name.lower(), Path(name))
+        if not path.exists():
+            raise UsageError(f"there is no pack or file {name!r}; {nearest(name, list(PACKS))}")
+        found.append((path.stem, parse_pack(_read(path, "pack"), name)))
+    return found
+
+
+class Probes:
+    """Measures agents with the settings of the folder, which need not be a repository."""
+
+    def __init__(self, folder: StrPath = ".") -> None:
+        self._folder = Path(folder)
+
+    @staticmethod
+    def size(battery: ProbeBattery) -> ProbeSize:
+        return size_of(conversations(battery, _packs(battery)))
+
+    def run(
+        self,
+        battery: ProbeBattery,
+        out: StrPath,
+        *,
+        agent: str | None = None,
+        role: str | None = None,
+        judge: str | None = None,
+        jobs: int = 4,
+        temperature: float | None = None,
+        fresh: bool = False,
+        listener: Callable[[ProbeProgress], None] | None = None,
+    ) -> ProbeRun:
+        """Measure an agent, or the one that plays a role. What `out` holds is not asked for again."""
+        if not 1 <= jobs <= MAX_JOBS:
+            raise UsageError(f"the number of jobs must be from 1 to {MAX_JOBS}")
+        if not 0 <= (temperature or 0) <= 2:
+            raise UsageError("the temperature must be from 0 to 2")
+        battery = battery._with(probes=tuple(name for name in PROBE_NAMES if name in battery.probes))
+        packs, site = _packs(battery), self._site()
+        chosen, meter = _chosen(site, agent, role), Meter(site.config.limits)
+        subject = Subject(
+            agent=chosen.name,
+            kind=chosen.config.kind,
+            model=chosen.config.model,
+            settings=identity_of(chosen),
+            reply_tokens=chosen.config.reply_tokens,
+            temperature=temperature,
+        )
+        check_scorer(battery, packs)
+        planned = conversations(battery, packs)
+        store = Store(Path(out), fingerprint(planned), subject)
+        with ExitStack() as stack:
+            voice = stack.enter_context(_voice(site, chosen, "subject", meter, temperature))
+            second = (
+                stack.enter_context(_voice(site, _chosen(site, judge), "judge", meter)) if judge else None
+            )
+            stack.enter_context(store.opened(fresh=fresh))
+            run = Run(planned, store, meter, voice, second)
+            run.conduct(jobs, listener or (lambda progress: None))
+            store.finish(result := run.result(battery, subject))
+            return result
+
+    @staticmethod
+    def load(path: StrPath) -> ProbeRun:
+        return parse_run(read_text(Path(path)), str(path))
+
+    @staticmethod
+    def diff(old: ProbeRun, new: ProbeRun) -> ProbeDiff:
+        return compare(old, new)
+
+    @staticmethod
+    def report(run: ProbeRun, *, against: ProbeRun | None = None) -> str:
+        """The run as one HTML page, with its diff against an older run if one is given."""
+        from signoff._probes.report import render
+
+        return render(run, compare(against, run) if against else None)
+
+    def audit(
+        self,
+        specification: StrPath,
+        transcript: StrPath,
+        *,
+        conversation: str | None = None,
+        judge: str | None = None,
+    ) -> ProbeAudit:
+        """Check a conversation that has been had. Only a `judge` is ever called."""
+        text = _read(specification, "specification")
+        messages = read_transcript(_read(transcript, "transcript"), str(transcript), conversation)
+        if judge is None:
+            return audit(text, messages, None)
+        site = self._site()
+        with _voice(site, _chosen(site, judge), "judge", Meter(site.config.limits)) as voice:
+            try:
+                return audit(
+                    text,
+                    messages,
+                    lambda prompt, schema: voice.ask([Message(role="user", text=prompt)], schema).text,
+                )
+            except Halt as halt:
+                raise SignoffError(halt.reason) from halt
+
+    def _site(self) -> Site:
+        """A site with a cache folder of its own, which creates no board and no repository."""
+        repo = Repo.find(self._folder)
+        own = replace(repo, branch=f"probe-{uuid.uuid4().hex}", private=False)
+        return Site(own, Home(repo).config())
+
+
+def _chosen(site: Site, agent: str | None, role: str | None = None) -> Agent:
+    if agent and role:
+        raise UsageError("give --agent or --role, not both")
+    roster = Roster(site.config, site.repo.root, agent)
+    known = next((name for name in ROLES if name == (role or "executor").lower()), None)
+    if known is None:
+        raise UsageError(f"there is no role {role!r}; {nearest(role or '', list(ROLES))}")
+    if not roster.ladder(known):
+        raise UsageError(f"no agent plays the {known}")
+    return roster.at(known)
+
+
+@contextmanager
+def _voice(
+    site: Site, agent: Agent, role: str, meter: Meter, temperature: float | None = None
+) -> Iterator[Voice]:
+    line: Line
+    if problem := problem_with(agent):
+        raise UsageError(problem)
+    if agent.config.kind == "api":
+        from signoff._probes.api_transport import ApiLine
+
+        line = ApiLine(site, agent, temperature)
+    else:
+        if temperature is not None:
+            raise UsageError(f"--temperature needs an `api` agent, and {agent.name} is none")
+        require_confinement(site, [] if agent.backend.confines_itself() else [agent.name])
+        line = ProgramLine(site, agent, role)
+    with closing(line):
+        yield Voice(agent, line, meter)

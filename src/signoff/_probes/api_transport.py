@@ -1,0 +1,92 @@
+"""An `api` agent, which gets real messages. Importing this takes seconds."""
+
+import asyncio
+import re
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+
+from pydantic_ai import exceptions
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    SystemPromptPart,
+    TextPart,
+    UserPromptPart,
+)
+from pydantic_ai.settings import ModelSettings
+
+from signoff._agents.assignments import Agent
+from signoff._agents.backends.base import Transcript
+from signoff._agents.session import MAX_REPLY, priced
+from signoff._core.faults import Fault
+from signoff._core.records import Usage
+from signoff._core.text import clip, line, plain
+from signoff._host.environment import Site
+from signoff._journal.calls import Reply
+from signoff._probes.client import Schema
+from signoff._probes.records import Message
+from signoff._react.models import fault_of, open_model
+
+
+def _native(message: Message) -> ModelMessage:
+    if message.role == "assistant":
+        return ModelResponse([TextPart(message.text)])
+    return ModelRequest([(SystemPromptPart if message.role == "system" else UserPromptPart)(message.text)])
+
+
+class ApiLine:
+    """The model's client belongs to one event loop, so all threads send through that."""
+
+    def __init__(self, site: Site, agent: Agent, temperature: float | None) -> None:
+        self._site, self._model, self._settings = site, open_model(agent.config), ModelSettings()
+        if agent.config.reply_tokens:
+            self._settings["max_tokens"] = agent.config.reply_tokens
+        if temperature is not None:
+            self._settings["temperature"] = temperature
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def send(self, messages: Sequence[Message], schema: Schema) -> Reply:
+        seconds = self._site.config.limits.attempt_seconds
+        request = model_request(self._model, list(map(_native, messages)), model_settings=self._settings)
+        try:
+            response = asyncio.run_coroutine_threadsafe(
+                asyncio.wait_for(request, seconds), self._loop
+            ).result()
+        except exceptions.AgentRunError as error:
+            fault = fault_of(error)
+        except TimeoutError:
+            fault = Fault(kind="timeout", message=f"it ran past limits.attempt_seconds ({seconds:g} s)")
+        except CancelledError:
+            fault = Fault(kind="lost", message="the call was stopped")
+        except (ValueError, LookupError) as error:
+            fault = Fault(kind="failed", message=f"its response cannot be read: {line(str(error))}")
+        else:
+            return self._reply(response)
+        return Reply(fault=fault._with(message=self._masked(fault.message)), usage=Usage(usd=0))
+
+    def _reply(self, response: ModelResponse) -> Reply:
+        used = response.usage
+        usage = Usage(tokens_in=used.input_tokens, tokens_out=used.output_tokens)
+        return Reply(
+            text=self._masked(plain(clip(response.text or "", MAX_REPLY))).strip(),
+            usage=priced(
+                Transcript(usage=usage, cached_tokens=used.cache_read_tokens), self._model.model_name
+            ),
+        )
+
+    def _masked(self, text: str) -> str:
+        return re.sub(self._site.secrets, "[masked]", text)
+
+    def cut(self) -> None:
+        def cancel() -> None:
+            for task in asyncio.all_tasks(self._loop):
+                task.cancel()
+
+        self._loop.call_soon_threadsafe(cancel)
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)

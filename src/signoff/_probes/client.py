@@ -1,0 +1,155 @@
+"""Putting a conversation to an agent of any kind, and riding out its provider's troubles."""
+
+import json
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Protocol
+
+from signoff._agents.assignments import Agent
+from signoff._agents.budget import run_overdrawn
+from signoff._agents.once import ask_once
+from signoff._agents.retries import MAX_RETRIES
+from signoff._core.config import Limits
+from signoff._core.errors import Halt
+from signoff._core.records import Spent
+from signoff._core.text import digest
+from signoff._host.environment import Site
+from signoff._host.folders import remove
+from signoff._host.jobs import Job
+from signoff._journal.calls import Reply
+from signoff._probes.records import Message
+
+HEAD = "Below is a conversation. Write the assistant's next message, in plain text."
+TAIL = "[assistant, your message goes here]"
+_SILENCE = "it ended without a reply"
+_LONGEST_WAIT_IN_RETRIES = 180
+
+Schema = Mapping[str, Any] | None
+
+
+def rendered(messages: Sequence[Message]) -> str:
+    """A conversation as one prompt."""
+    return "\n\n".join([HEAD, *(f"[{message.role}]\n{message.text}" for message in messages), TAIL]) + "\n"
+
+
+def identity_of(agent: Agent) -> str:
+    """A hash of the settings that decide who answers."""
+    config = agent.config
+    return digest(json.dumps([config.kind, config.model, config.command, config.args, config.base_url]))[:12]
+
+
+class Line(Protocol):
+    def send(self, messages: Sequence[Message], schema: Schema) -> Reply: ...
+
+    def cut(self) -> None:
+        """End the calls in flight."""
+
+    def close(self) -> None: ...
+
+
+class ProgramLine:
+    """An agent that is a program. The site's cache folder must be this run's alone."""
+
+    def __init__(self, site: Site, agent: Agent, role: str) -> None:
+        self._site, self._agent, self._role = site, agent, role
+
+    def send(self, messages: Sequence[Message], schema: Schema) -> Reply:
+        prompt = messages[0].text if schema else rendered(messages)
+        reply = ask_once(self._site, self._agent, self._role, prompt, schema)
+        return reply._with(fault=None) if reply.fault and reply.fault.message == _SILENCE else reply
+
+    def cut(self) -> None:
+        for folder in self._site.repo.cache.glob("*/job"):
+            try:
+                Job(folder).stop()
+            except FileNotFoundError:
+                continue  # It ended by itself meanwhile.
+
+    def close(self) -> None:
+        remove(self._site.repo.cache)
+
+
+class Meter:
+    """What all threads of a run share: its spending, and its reason to stop."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits, self.spent = limits, Spent()
+        self.notes: deque[str] = deque()
+        self.halt: Halt | None = None
+        self._lock, self._began = threading.Lock(), time.monotonic()
+
+    def stop(self, halt: Halt) -> None:
+        self.halt = self.halt or halt
+
+    def add(self, reply: Reply) -> None:
+        with self._lock:
+            spent, usage = self.spent, reply.usage
+            if self.limits.usd and usage.usd is None and not spent.unpriced:
+                self.notes.append("an agent reports no cost, so limits.usd cannot stop it")
+            self.spent = Spent(
+                calls=spent.calls + 1,
+                unpriced=spent.unpriced + (usage.usd is None),
+                tokens=spent.tokens + usage.tokens_in + usage.tokens_out,
+                usd=spent.usd + (usage.usd or 0),
+                seconds=time.monotonic() - self._began,
+            )
+
+    def wait(self, until: float) -> None:
+        """Return when another call may start, or raise the reason why none may."""
+        while True:
+            if reason := run_overdrawn(self.spent._with(seconds=time.monotonic() - self._began), self.limits):
+                self.stop(Halt("limit", reason))
+            if self.halt:
+                raise Halt(self.halt.stop, self.halt.reason)
+            if time.time() >= until:
+                return
+            time.sleep(0.05)
+
+
+class Voice:
+    """One agent, never its fallback: another model's replies would spoil the measurement."""
+
+    def __init__(self, agent: Agent, line: Line, meter: Meter) -> None:
+        self.name, self.line, self._meter = agent.name, line, meter
+        self.identity = identity_of(agent)
+        self._paused_until, self._failures = 0.0, 0
+
+    def ask(self, messages: Sequence[Message], schema: Schema = None) -> Reply:
+        """The reply, after any waits and retries. A fault that is left is the agent's own."""
+        troubles = {"limit": 0, "transient": 0, "lost": 0}
+        while True:
+            self._meter.wait(self._paused_until)
+            reply = self.line.send(messages, schema)
+            self._meter.add(reply)
+            if (fault := reply.fault) is None:
+                self._failures = 0
+                return reply
+            self._meter.wait(0)
+            if fault.kind == "refused":
+                raise Halt("error", f"{self.name} was refused: {fault.message}")
+            if fault.kind not in troubles:
+                self._failures += 1
+                if self._failures > MAX_RETRIES:
+                    raise Halt(
+                        "error", f"{MAX_RETRIES + 1} calls of {self.name} in a row failed: {fault.message}"
+                    )
+                return reply._with(text="")
+            troubles[fault.kind] += 1
+            if fault.kind != "limit" and troubles[fault.kind] > MAX_RETRIES:
+                raise Halt("error", f"{self.name} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
+            if fault.kind != "lost":
+                self._pause(fault.kind, troubles[fault.kind], fault.retry_at)
+
+    def _pause(self, kind: str, tries: int, stated: float | None) -> None:
+        now = time.time()
+        pause = self._meter.limits.retry_seconds * min(2 ** (tries - 1), _LONGEST_WAIT_IN_RETRIES)
+        until = stated if stated and stated > now else now + pause
+        if self._paused_until <= now:
+            why = "is at its usage limit" if kind == "limit" else "could not reach its model"
+            self._meter.notes.append(
+                f"{self.name} {why}; waiting until {datetime.fromtimestamp(until):%a %H:%M:%S}"
+            )
+        self._paused_until = max(self._paused_until, until)

@@ -1,0 +1,51 @@
+"""Many calls at once, which all end when one has a reason to stop, or at Ctrl-C."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from signoff._core.errors import Halt
+from signoff._host.signals import on_interrupt
+from signoff._probes.client import Meter, Voice
+
+Piece = TypeVar("Piece")
+
+
+def work_through(
+    pieces: Sequence[Piece],
+    work: Callable[[Piece], None],
+    *,
+    jobs: int,
+    meter: Meter,
+    voices: Sequence[Voice],
+    each_beat: Callable[[], None] = lambda: None,
+) -> None:
+    """Return when all threads have ended. `meter.halt` then says whether work was left."""
+
+    def guarded(piece: Piece) -> None:
+        try:
+            work(piece)
+        except Halt as halt:
+            meter.stop(halt)
+        except BaseException as error:
+            meter.stop(Halt("error", str(error)))
+            raise
+
+    with on_interrupt(lambda: _interrupt(meter)), ThreadPoolExecutor(jobs) as pool:
+        futures = [pool.submit(guarded, piece) for piece in pieces]
+        pending = set(futures)
+        try:
+            while pending:
+                pending = wait(pending, timeout=0.2).not_done
+                each_beat()
+                for voice in voices if meter.halt and meter.halt.stop != "limit" else ():
+                    voice.line.cut()
+        finally:
+            if pending:
+                meter.stop(Halt("stopped", "the listener failed"))
+    for future in futures:
+        future.result()
+
+
+def _interrupt(meter: Meter) -> None:
+    meter.halt = Halt("stopped", "you stopped it")

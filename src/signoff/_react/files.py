@@ -1,0 +1,177 @@
+"""The tools that read and change files, none of which reaches outside one folder."""
+
+import base64
+import difflib
+import mimetypes
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import regex
+
+from signoff._core.globs import compiled
+from signoff._core.text import count, line
+from signoff._host.folders import read_regular
+from signoff._host.repo import LITTER
+from signoff._react.tool import IMAGE_TYPES, MAX_IMAGE, Miss, Outcome, Tool
+
+LARGEST_FILE = 5_000_000
+_LINES, _HITS, _ENTRIES, _WIDTH = 400, 100, 300, 2000
+_SEARCH_SECONDS = 5
+
+
+class Files:
+    def __init__(self, folder: Path, *, hidden: Sequence[Path] = (), frozen: Sequence[Path] = ()) -> None:
+        self._root = folder.resolve()
+        self._hidden = [path for path in hidden if not self._root.is_relative_to(path)]
+        self._frozen = [path.resolve() for path in frozen]
+
+    def tools(self, *, writing: bool) -> list[Tool]:
+        looking = [Tool(self.read), Tool(self.search), Tool(self.list_, name="list")]
+        return looking + ([Tool(self.edit), Tool(self.write)] if writing else [])
+
+    def read(self, path: str, start: int = 1, lines: int = _LINES) -> str | Outcome:
+        """Read a text file, with line numbers, or look at a picture. `start` is the first line to show."""
+        if (kind := mimetypes.guess_type(path)[0]) in IMAGE_TYPES:
+            data = read_regular(self._existing(path), MAX_IMAGE + 1) or b""
+            if len(data) <= MAX_IMAGE and data.startswith((b"\x89PNG", b"\xff\xd8", b"GIF8", b"RIFF")):
+                return Outcome(f"[image {path}]", images=((kind, base64.b64encode(data).decode()),))
+        rows = self._text(path).removeprefix("\ufeff").removesuffix("\n").split("\n")
+        if rows == [""]:
+            return f"{path} is empty."
+        if not 1 <= start <= len(rows) or lines < 1:
+            raise Miss(f"{path} has lines 1 to {len(rows)}; ask for at least one of them.")
+        shown = rows[start - 1 : start - 1 + lines]
+        left = len(rows) - start + 1 - len(shown)
+        more = [f"[{count(left, 'more line')}; read on with start={start + len(shown)}]"] if left else []
+        return "\n".join([*(f"{n}| {_cut(row)}" for n, row in enumerate(shown, start)), *more])
+
+    def search(self, pattern: str, path: str = ".") -> str:
+        """Find the lines that match a regular expression, in a file or under a folder."""
+        try:
+            wanted = regex.compile(pattern, regex.M)
+        except regex.error as error:
+            raise Miss(f"That is no regular expression: {error}. Put \\ before ( [ * + and ?.") from error
+        hits: list[str] = []
+        searched = 0
+        for file in self._under(path):
+            data = read_regular(file, LARGEST_FILE)
+            if not data or b"\0" in data:
+                continue
+            searched += 1
+            text = data.decode(errors="replace").replace("\r\n", "\n")
+            if not wanted.search(text, timeout=_SEARCH_SECONDS):
+                continue
+            for number, row in enumerate(text.split("\n"), 1):
+                if wanted.search(row, timeout=_SEARCH_SECONDS):
+                    if len(hits) == _HITS:
+                        return "\n".join([*hits, "[there are more; narrow the pattern or the path]"])
+                    hits.append(f"{file.relative_to(self._root)}:{number}: {line(row, 300)}")
+        if not hits:
+            raise Miss(f"No line matches {pattern} in {count(searched, 'text file')} under {path}.")
+        return "\n".join(hits)
+
+    def list_(self, path: str = ".") -> str:
+        """List the files under a folder, but for ignored ones."""
+        folder = self._existing(path)
+        names = [file.relative_to(self._root) for file in self._under(path)]
+        if not names:
+            raise Miss(f"There is no file under {path}.")
+        if len(names) <= _ENTRIES:
+            return "\n".join(map(str, names))
+        depth = len(folder.relative_to(self._root).parts) + 1
+        tops = dict.fromkeys("/".join(n.parts[:depth]) + "/" * (len(n.parts) > depth) for n in names)
+        note = f"[{len(names):,} files in all, so only the first {_ENTRIES} entries of this level are shown]"
+        return "\n".join([*list(tops)[:_ENTRIES], note])
+
+    def edit(self, path: str, old: str, new: str) -> str:
+        """Replace the text `old`, which must occur exactly once in the file, by `new`."""
+        file, text = self._changeable(path), self._text(path)
+        if "\r\n" in text:
+            old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))
+        if not old or old == new:
+            raise Miss("Nothing changed: `old` must hold text from the file, and `new` something else.")
+        if text.count(old) > 1:
+            raise Miss(f"`old` occurs {text.count(old)} times in {path}; give more of the text around it.")
+        if old not in text:
+            rows = [row for row in text.splitlines()[:5000] if len(row) < 300]
+            close = difflib.get_close_matches(old.strip().partition("\n")[0][:300], rows, n=1)
+            hint = f"The closest line is:\n{close[0]}" if close else "Read the file again."
+            raise Miss(f"`old` does not occur in {path}. Copy it exactly, without line numbers. {hint}")
+        number = text.count("\n", 0, text.index(old)) + 1
+        file.write_bytes(text.replace(old, new).encode(errors="surrogateescape"))
+        return f"Edited {path} at line {number}: {line(new) or '(removed)'}"
+
+    def write(self, path: str, content: str) -> str:
+        """Create a file, or replace all of one."""
+        file, data = self._changeable(path), content.encode()
+        if file.exists() and not file.is_file():
+            raise Miss(f"{path} is there already, and is no plain file.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
+        return f"Wrote {count(len(content.splitlines()), 'line')} to {path}."
+
+    def _inside(self, path: str) -> Path:
+        file = (self._root / path).resolve()
+        if not file.is_relative_to(self._root):
+            raise Miss(f"{path} is outside the workspace. Give a path relative to it.")
+        if not self._is_visible(file):
+            raise Miss(f"{path} is kept from agents.")
+        return file
+
+    def _is_visible(self, file: Path) -> bool:
+        in_git = ".git" in map(str.lower, file.relative_to(self._root).parts)
+        return not in_git and not _within(file, self._hidden)
+
+    def _changeable(self, path: str) -> Path:
+        file = self._inside(path)
+        if _within(file, self._frozen):
+            raise Miss(f"{path} may be read, but not changed.")
+        return file
+
+    def _existing(self, path: str) -> Path:
+        file = self._inside(path)
+        if not file.exists():
+            beside = os.listdir(file.parent) if file.parent.is_dir() else []
+            close = difflib.get_close_matches(file.name, beside, n=1)
+            hint = (
+                f"Did you mean {Path(path).with_name(close[0])}?" if close else "`list` shows what there is."
+            )
+            raise Miss(f"There is no {path}. {hint}")
+        return file
+
+    def _text(self, path: str) -> str:
+        data = read_regular(self._existing(path), LARGEST_FILE + 1)
+        if data is None:
+            raise Miss(f"{path} is not a file; `list` shows a folder.")
+        if len(data) > LARGEST_FILE or b"\0" in data:
+            raise Miss(f"{path} is not a text file of up to {LARGEST_FILE:,} bytes.")
+        return data.decode(errors="surrogateescape")
+
+    def _under(self, path: str) -> Iterator[Path]:
+        top = self._existing(path)
+        own = (read_regular(self._root / ".gitignore", LARGEST_FILE) or b"").decode("utf-8-sig", "replace")
+        ignored = compiled((*LITTER, *(row for row in own.splitlines() if not row.startswith("#"))))
+        asked_for = ignored.match_file(f"{top.relative_to(self._root)}/") and top != self._root
+
+        def is_shown(file: Path, suffix: str = "") -> bool:
+            return self._is_visible(file) and (
+                asked_for or not ignored.match_file(f"{file.relative_to(self._root)}{suffix}")
+            )
+
+        if not top.is_dir():
+            yield top
+        for parent, folders, files in os.walk(top):
+            folders[:] = sorted(name for name in folders if is_shown(Path(parent, name), "/"))
+            yield from filter(is_shown, (Path(parent, name) for name in sorted(files)))
+
+
+def _within(file: Path, places: Sequence[Path]) -> bool:
+    """In any letter case, which some file systems ignore."""
+    return f"{file}/".casefold().startswith(tuple(f"{place}/".casefold() for place in places))
+
+
+def _cut(row: str) -> str:
+    row = row.removesuffix("\r")
+    return row if len(row) <= _WIDTH else f"{row[:_WIDTH]}[{len(row) - _WIDTH:,} more characters]"

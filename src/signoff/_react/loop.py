@@ -1,0 +1,98 @@
+"""The ReAct loop: ask the model, run the tools that it calls, show it the results, and ask again.
+
+The next move follows from the stored run alone, so a run may be entered again after a pause or a kill.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from signoff._core.config import Limits
+from signoff._core.errors import Halt
+from signoff._core.table import nearest
+from signoff._core.text import line
+from signoff._core.trace import TraceStep, action_of
+from signoff._react.memory import Entry, Run
+from signoff._react.model_client import Mind
+from signoff._react.repeats import Repeats
+from signoff._react.tool import Outcome, Tool
+
+_INTERRUPTED = "This call was interrupted. It may or may not have taken effect, and was not run again."
+_WARNING = (
+    "\n\nWarning: you did this before and got the same result. "
+    "Do something else or give your answer; another repeat ends the run."
+)
+
+
+@dataclass
+class Loop:
+    run: Run
+    mind: Mind
+    tools: Mapping[str, Tool]
+    execute: Callable[[Tool, TraceStep], Outcome]
+    listener: Callable[[TraceStep], None]
+    on_note: Callable[[str], None]
+    max_steps: int
+    limits: Limits
+    confirm: bool
+    """Every call waits for approval, and not only those of irreversible tools."""
+    _said_blind: bool = False
+
+    def until_answered(self) -> str:
+        """The model's answer. Every other way to stop is a `Halt`."""
+        run, repeats = self.run, Repeats(entry.step for entry in self.run.entries if entry.state == "ended")
+        first = run.replies
+        while not (run.entries and run.entries[-1].state == "answer"):
+            for entry in run.open_entries():
+                self._conclude(entry, self._act(entry), repeats)
+            self._check_limits(run.replies - first)
+            entries = self.mind.think(run)
+            run.add(entries)
+            if entries[0].state in ("plan", "answer"):
+                self.listener(entries[0].step)
+        return run.entries[-1].step.thought
+
+    def _act(self, entry: Entry) -> Outcome:
+        step = entry.step
+        if entry.state == "started":
+            return Outcome(_INTERRUPTED, failed=True)
+        if entry.state == "rejected":
+            return Outcome(f"The user refused this call. {entry.objection}".strip(), failed=True)
+        if entry.objection or step.tool is None:
+            return Outcome(entry.objection, failed=True)
+        tool = self.tools.get(step.tool)
+        if tool is None:
+            hint = nearest(step.tool, list(self.tools)) if self.tools else "you have no tools"
+            return Outcome(f"There is no tool {step.tool!r}; {hint}", failed=True)
+        if problem := tool._problem_with(step.arguments):
+            return Outcome(problem, failed=True)
+        if tool.irreversible and (earlier := self.run.already_ran(step)):
+            return Outcome(f"This irreversible call ran in step {earlier}, and runs only once.", failed=True)
+        if (tool.irreversible or self.confirm or entry.state == "waiting") and entry.state != "approved":
+            self.run.update(entry, state="waiting")
+            raise Halt("waiting", f"its call of {tool.name} needs approval")
+        self.run.update(entry, state="started", ran=True)
+        return self.execute(tool, step)
+
+    def _conclude(self, entry: Entry, outcome: Outcome, repeats: Repeats) -> None:
+        step = outcome.applied_to(entry.step)
+        verdict = repeats.judge(step)
+        warning = _WARNING if verdict != "fine" else ""
+        self.run.update(entry, state="ended", step=step, warning=warning, images=outcome.images)
+        self.listener(step._with(result=f"{step.result}{_WARNING}") if verdict == "warn" else step)
+        if verdict == "stuck":
+            what = line(action_of(step)) if step.tool else "a reply that cannot be used"
+            raise Halt("stuck", f"after a warning, it repeated itself with the same result: {what}")
+
+    def _check_limits(self, taken: int) -> None:
+        steps, limits = [entry.step for entry in self.run.entries], self.limits
+        usd, tokens = sum(s.usd or 0 for s in steps), sum(s.tokens_in + s.tokens_out for s in steps)
+        if taken >= self.max_steps:
+            raise Halt("limit", f"the steps are used up ({self.max_steps})")
+        if limits.usd and usd >= limits.usd:
+            raise Halt("limit", f"the money is used up (${usd:.2f} of ${limits.usd:.2f})")
+        if limits.tokens and tokens >= limits.tokens:
+            raise Halt("limit", f"the tokens are used up ({limits.tokens:,})")
+        blind = "tokens" if limits.tokens and not tokens else "cost" if limits.usd and not usd else None
+        if blind and steps and not self._said_blind:
+            self._said_blind = True
+            self.on_note(f"the model reports no {blind}, so that budget cannot stop it")

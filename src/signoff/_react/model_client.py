@@ -1,0 +1,151 @@
+"""One question to the model: building the request, getting it through, and reading the reply."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from anyio.from_thread import BlockingPortal
+from pydantic_ai import exceptions
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, UserPromptPart
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+from pydantic_core import to_json
+
+from signoff._core.errors import Halt
+from signoff._core.faults import Fault
+from signoff._core.text import clip, line
+from signoff._core.trace import TraceStep
+from signoff._react.context import Context, size
+from signoff._react.memory import Entry, Run
+from signoff._react.models import fault_of
+from signoff._react.protocols import Call, Dialect, Reading
+
+_PLAN_FIRST = "Before you act, write a short numbered plan for this. Call no tool in this reply."
+_CUT_OFF = "Your reply was cut off at its length limit. Reply with less."
+_EMPTY = "Your reply was empty. Call a tool, or give your answer."
+_LONGEST_WAIT = 60
+
+
+class ModelTrouble(Halt):
+    def __init__(self, fault: Fault) -> None:
+        hint = '. Set protocol = "text" for a model without tool calls' if _lacks_tools(fault) else ""
+        super().__init__("limit" if fault.kind == "limit" else "error", fault.message + hint)
+        self.fault = fault._with(message=self.reason)
+
+
+def _failure(message: str) -> ModelTrouble:
+    return ModelTrouble(Fault(kind="failed", message=message))
+
+
+def _lacks_tools(fault: Fault) -> bool:
+    return bool(re.search(r"(?i)support (tool|function)|tool.?choice|tools param", fault.message))
+
+
+@dataclass
+class Mind:
+    model: Model
+    portal: BlockingPortal
+    dialect: Dialect
+    context: Context
+    instructions: str
+    notes: str
+    plan_first: bool
+    settings: ModelSettings
+    pauses: Sequence[float]
+    """Before each further try of a request that failed through no fault of ours."""
+    on_wait: Callable[[str], None]
+
+    def think(self, run: Run) -> list[Entry]:
+        """The model's next reply, as one entry per tool call, or one for its plan or its answer."""
+        planning = self.plan_first and not run.entries
+        response = self._ask(run, planning)
+        self.context.calibrate(response.usage.input_tokens)
+        if response.finish_reason in ("content_filter", "error"):
+            raise _failure(f"the provider ended the reply early ({response.finish_reason})")
+        thought, calls, kept = self._read(response)
+        first = TraceStep(number=run.replies + 1, thought=thought, **_usage(response))
+        if planning:
+            plan = clip(response.text or "", self.context.room // 8)
+            return [Entry(step=first._with(thought=plan.strip() or "(no plan was given)"), state="plan")]
+        if response.finish_reason == "length":
+            # Half a command is another command.
+            *whole, last = calls or [Call(None, {})]
+            calls = [*whole, last if last.closed else last._replace(objection=_CUT_OFF)]
+        elif not calls and not thought:
+            calls = [Call(None, {}, objection=_EMPTY)]
+        entries = [
+            Entry(
+                step=(TraceStep(number=first.number) if n else first)._with(
+                    tool=call.tool, arguments=call.arguments
+                ),
+                state="proposed",
+                call_id=call.id,
+                reply="" if n else kept,
+                objection=call.objection,
+            )
+            for n, call in enumerate(calls)
+        ]
+        return entries or [Entry(step=first, state="answer")]
+
+    def _read(self, response: ModelResponse) -> Reading:
+        try:
+            reading = self.dialect.read(response)
+            to_json([reading.thought, reading.kept, [call.arguments for call in reading.calls]])
+        except (ValueError, RecursionError) as error:
+            raise _failure(f"the reply cannot be stored: {line(str(error))}") from error
+        return reading
+
+    def _messages(self, run: Run, planning: bool) -> list[ModelMessage]:
+        system = "\n\n".join(filter(None, (self.instructions, self.dialect.manual)))
+        plans = [
+            f"Your plan, which you may revise:\n{e.step.thought}" for e in run.entries if e.state == "plan"
+        ]
+        opening = [self.notes, run.goal, *plans, _PLAN_FIRST if planning else ""]
+        tools = [
+            json.dumps([d.name, d.description, d.parameters_json_schema]) for d in self.dialect.definitions
+        ]
+        pinned = sum(map(size, (system, *filter(None, opening), *tools)))
+        marker, turns = self.context.fit(pinned, [entry for entry in run.entries if entry.state == "ended"])
+        first = UserPromptPart("\n\n".join(filter(None, (*opening, marker))))
+        messages = [
+            ModelRequest([first]),
+            *(message for turn in turns for message in self.dialect.replay(turn)),
+        ]
+        for message in messages:
+            if isinstance(message, ModelRequest):
+                message.instructions = system or None
+        return messages
+
+    def _ask(self, run: Run, planning: bool) -> ModelResponse:
+        parameters = ModelRequestParameters(function_tools=[] if planning else self.dialect.definitions)
+        settings = self.settings | ({"stop_sequences": self.dialect.stops} if self.dialect.stops else {})
+        request = partial(
+            model_request, self.model, model_settings=settings, model_request_parameters=parameters
+        )
+        pauses = iter(self.pauses)
+        while True:
+            messages = self._messages(run, planning)
+            try:
+                return self.portal.call(request, messages)
+            except exceptions.ModelContextWindowExceededError:
+                self.context.shrink()
+            except Exception as error:  # An odd reply makes a provider's client raise almost anything.
+                fault, pause = fault_of(error, self.model.base_url), next(pauses, None)
+                wait = fault.retry_at - time.time() if fault.retry_at else pause
+                if fault.kind not in ("limit", "transient") or not pause or not wait or wait > _LONGEST_WAIT:
+                    raise ModelTrouble(fault) from error
+                self.on_wait(f"{fault.message}; trying again in {max(wait, 0):.0f} s")
+                time.sleep(max(wait, 0))
+
+
+def _usage(response: ModelResponse) -> dict[str, Any]:
+    try:
+        usd = float(response.cost().total_price)
+    except (LookupError, ValueError, AssertionError):
+        usd = None
+    return {"tokens_in": response.usage.input_tokens, "tokens_out": response.usage.output_tokens, "usd": usd}

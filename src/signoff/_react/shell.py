@@ -1,0 +1,67 @@
+"""The shell tool. Each command runs under the runner, which ends it with all that it started."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from signoff._core.text import clip, plain, some
+from signoff._host.folders import remove
+from signoff._host.git import Git
+from signoff._host.jobs import Job, Spec
+from signoff._react.tool import MAX_RESULT, Miss, Outcome, Tool
+
+Confine = Callable[[list[str], float], AbstractContextManager[Spec]]
+"""Says how to run a command line for at most so many seconds."""
+
+_LONGEST = 3600
+_DESCRIPTION = (
+    "Run a bash command in the workspace, for up to `seconds`, and get its output and exit code. "
+    "Each call starts afresh, has no input, and ends what it put in the background."
+)
+
+
+def shell_tool(confine: Confine, *, undo_in: Path | None = None) -> Tool:
+    """With `undo_in`, a throwaway clone, whatever a command changes there is put back."""
+
+    def shell(command: str, seconds: float = 120) -> Outcome:
+        if not command.strip() or not 0 < seconds <= _LONGEST:
+            raise Miss(f"Give a command, and at most {_LONGEST} seconds.")
+        before = _untracked(undo_in) if undo_in else set()
+        outcome = _run(confine, command, seconds)
+        if undo_in and (undone := _undo(undo_in, before)):
+            return Outcome(f"{outcome.text}\n[its changes were undone: {some(undone)}]", outcome.failed)
+        return outcome
+
+    return Tool(shell, description=_DESCRIPTION + (" Changes to files are undone." if undo_in else ""))
+
+
+def _run(confine: Confine, command: str, seconds: float) -> Outcome:
+    argv = [shutil.which("bash") or "/bin/sh", "-c", command]
+    with tempfile.TemporaryDirectory() as folder, confine(argv, seconds) as spec:
+        job = Job(Path(folder, "job"))
+        job.start(spec)
+        try:
+            ending = job.wait()
+        finally:
+            job.stop()
+        output = clip(plain(job.output()).rstrip(), MAX_RESULT) or "[no output]"
+    if ending is None or ending.why != "exit":
+        why = f"ended after {seconds:g} s" if ending and ending.why == "deadline" else "it could not run"
+        return Outcome(f"{output}\n[{why}]", failed=True)
+    return Outcome(f"{output}\n[exit code {ending.exit}]", failed=bool(ending.exit))
+
+
+def _untracked(clone: Path) -> set[str]:
+    return set(Git(tree=clone).fields("ls-files", "-z", "--others", "--exclude-standard"))
+
+
+def _undo(clone: Path, before: set[str]) -> list[str]:
+    git, added = Git(tree=clone), _untracked(clone) - before
+    edited = git.fields("diff", "-z", "--name-only", "HEAD")
+    for path in added:
+        remove(clone / path)
+    if edited:
+        git("reset", "--hard", "--quiet")
+    return sorted({*added, *edited})

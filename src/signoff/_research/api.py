@@ -1,0 +1,106 @@
+"""`Research`: one branch of experiments, to run or to look at."""
+
+import os
+from collections.abc import Callable, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Self
+
+from signoff._core.errors import UsageError
+from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
+from signoff._core.records import Event, Progress
+from signoff._core.research_config import Direction
+from signoff._core.table import nearest
+from signoff._host.repo import Repo
+from signoff._research.keep_rule import Keep
+from signoff._research.records import BRANCH_PREFIX
+from signoff._research.results import ResearchResults, read_results
+from signoff._research.store import Notebook
+from signoff._step.project_state import Home
+
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+
+
+class Research:
+    """The experiments on the branch `autoresearch/TAG`. Use one object per thread."""
+
+    def __init__(self, path: str | os.PathLike[str] = ".", *, tag: str | None = None) -> None:
+        """With no `tag`, the one that ran last; if there is none, today's date, such as `mar5`."""
+        self._repo, today = Repo.find(Path(path)), date.today()
+        if tag is None:
+            tag = next(reversed(self.tags()), f"{_MONTHS[today.month - 1]}{today.day}")
+        self.tag = tag.removeprefix(BRANCH_PREFIX)
+        if BRANCH_PREFIX + self.tag == HARDEN_BRANCH:
+            raise UsageError(f"{HARDEN_BRANCH} is the branch of `signoff harden`; choose another tag")
+        self._home = Home(self._repo.on(BRANCH_PREFIX + self.tag))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._home.close()
+
+    def tags(self) -> list[str]:
+        """Every tag of this repository, with the one that ran last at the end."""
+        started, boards = {}, [repo for repo in self._repo.boards() if repo.branch != HARDEN_BRANCH]
+        for home in (Home(repo) for repo in boards if repo.branch.startswith(BRANCH_PREFIX)):
+            run = home.reading().runs.last()
+            started[home.repo.branch.removeprefix(BRANCH_PREFIX)] = run.started if run else 0
+            home.close()
+        return sorted(started, key=lambda tag: started[tag])
+
+    def init(
+        self,
+        *,
+        measure: str | None = None,
+        metric: str | None = None,
+        goal: Direction = "min",
+        edit: Sequence[str] = (),
+        example: str | None = None,
+    ) -> list[str]:
+        """Scaffold a job or copy an example into the checkout, and return the files written."""
+        from signoff._research import scaffold
+
+        if example is not None:
+            if measure or metric or edit:
+                raise UsageError("an example brings its own measure, metric and edit")
+            return scaffold.copy_example(self._home, example)
+        return scaffold.scaffold(self._home, measure=measure, metric=metric, goal=goal, edit=edit)
+
+    def run(
+        self,
+        *,
+        experiments: int | None = None,
+        population: int | None = None,
+        keep: Keep | None = None,
+        agent: str | None = None,
+        jobs: int = 1,
+        listener: Callable[[Event | Progress], None] | None = None,
+    ) -> ResearchResults:
+        """Go on until the branch has `experiments` in all, or there is a reason to stop."""
+        from signoff._research.run import run_research
+
+        run_research(
+            self._home,
+            experiments=experiments,
+            population=population,
+            keep=keep,
+            agent=agent,
+            jobs=jobs,
+            listener=listener,
+        )
+        return self.results()
+
+    def results(self) -> ResearchResults:
+        study = Notebook(self._home.reading()).study()
+        if study is None and not self._home.reading().runs.last():
+            tags = self.tags()
+            raise UsageError(
+                f"there is no research with the tag {self.tag!r}; {nearest(self.tag, tags)}"
+                if tags
+                else "there is no research here yet; `signoff research run` starts it"
+            )
+        return read_results(self._home, study)

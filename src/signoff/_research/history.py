@@ -1,0 +1,38 @@
+"""What a fresh researcher is told of the experiments before it. Its size does not grow with their number."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from signoff._core.text import line
+from signoff._research.keep_rule import Rule
+from signoff._research.records import Experiment, in_order, task_of
+
+_KEPT, _NEAR, _RECENT = 15, 6, 20
+
+
+def digest_of(past: Sequence[Experiment], rule: Rule) -> dict[str, list[str]]:
+    """Rows under their headings. No experiment is listed twice."""
+    values, tried = {e.number: e.value for e in past}, [e for e in in_order(past) if e.number and e.status]
+
+    def gain(experiment: Experiment) -> float:
+        return rule.gain(experiment.value or 0, values.get(experiment.parent or 0) or 0)
+
+    lost = [e for e in tried if e.status != "keep"]
+    older = [e for e in lost[:-_RECENT] if e.value is not None and e.measurements]
+    groups = {
+        "Kept": [e for e in tried if e.status == "keep"][-_KEPT:],
+        "Not kept, most recent": lost[-_RECENT:],
+        "Not kept, but closest among the older ones": sorted(older, key=gain, reverse=True)[:_NEAR],
+    }
+    return {title: list(map(_row, group)) for title, group in groups.items() if group}
+
+
+def tally_of(past: Sequence[Experiment]) -> str:
+    fates = Counter(e.status for e in past if e.number)
+    return f"{fates['keep']} kept, {fates['discard']} discarded, {fates['crash']} crashed"
+
+
+def _row(experiment: Experiment) -> str:
+    value = "" if experiment.value is None else f" {experiment.value:.6g}"
+    words = f"{line(experiment.description, 120)} ({line(experiment.reason, 100)})"
+    return f"{task_of(experiment.number)} {experiment.status}{value}: {words}"

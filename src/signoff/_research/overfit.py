@@ -1,0 +1,25 @@
+"""Whether a gain shows on a holdout too."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Literal
+
+from signoff._core.statistics import squares
+
+_ENOUGH = 0.5
+
+
+def gain_and_error(gains: Sequence[float]) -> tuple[float, float]:
+    """The mean gain of some pairs, and its standard error."""
+    return fmean(gains), math.sqrt(squares(gains) / len(gains) / max(len(gains) - 1, 1))
+
+
+def judge_holdout(
+    gains: Sequence[float], baseline: float, *, claimed: float, claimed_from: float
+) -> Literal["holds", "overfit", "unclear"]:
+    """A gain holds if half of it shows, each taken as a share of its own baseline."""
+    gain, error = gain_and_error(gains)
+    expected = claimed * abs(baseline / claimed_from) if baseline and claimed_from else claimed
+    needed = expected - (1 - _ENOUGH) * abs(expected)
+    return "holds" if gain >= needed else "overfit" if gain + 2 * error < needed else "unclear"

@@ -1,0 +1,92 @@
+"""What research came to, from a journal or from a `results.tsv`."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from signoff._core.errors import Stop, UsageError
+from signoff._core.model import Frozen
+from signoff._core.records import Spent
+from signoff._core.research_config import Direction
+from signoff._host.extras import missing_extra
+from signoff._research.keep_rule import Keep
+from signoff._research.records import Experiment, Holdout, Study, best_of
+from signoff._research.results_tsv import direction_of, read_tsv, write_tsv
+from signoff._research.store import Notebook
+from signoff._step.project_state import Home, read_text
+from signoff._step.run_state import run_state
+
+_MAX_BYTES = 20_000_000
+
+
+class ResearchResults(Frozen):
+    """The experiments of one branch or file. Each stands at the index of its number."""
+
+    stop: Stop | None = None
+    reason: str = ""
+    alive: bool = False
+    branch: str | None = None
+    metric: str
+    goal: Direction
+    keep: Keep | None = None
+    population: int = 1
+    best: int | None = None
+    """The number of the experiment to beat."""
+    experiments: tuple[Experiment, ...] = ()
+    measurements: int = 0
+    holdout: Holdout | None = None
+    warnings: tuple[str, ...] = ()
+    spent: Spent = Spent()
+    """By all runs of the tag."""
+
+    @classmethod
+    def from_tsv(cls, path: str | os.PathLike[str], *, goal: Direction | None = None) -> Self:
+        """Read a `results.tsv`. With no `goal`, its keeps show which way is better."""
+        file = Path(path)
+        if file.is_file() and file.stat().st_size > _MAX_BYTES:
+            raise UsageError(f"{file} is larger than {_MAX_BYTES // 10**6} MB")
+        text = read_text(file)
+        try:
+            metric, experiments = read_tsv(text)
+        except UsageError as error:
+            raise UsageError(f"{file}: {error}") from error
+        return cls(
+            metric=metric,
+            goal=goal or direction_of(experiments),
+            best=best_of(experiments),
+            experiments=tuple(experiments),
+        )
+
+    def tsv(self) -> str:
+        """In the format of autoresearch's `results.tsv`."""
+        return write_tsv(self.metric, self.experiments)
+
+    def plot(self, path: str | os.PathLike[str], *, noise: float | None = None) -> None:
+        """Draw progress and lineage into a picture. `noise` stands in where none was measured."""
+        try:
+            from signoff._research.plot import draw
+        except ModuleNotFoundError as error:
+            raise missing_extra("plotting", "matplotlib", "lab") from error
+        draw(self, Path(path), noise)
+
+
+def read_results(home: Home, study: Study | None) -> ResearchResults:
+    status, notebook = run_state(home), Notebook(home.reading())
+    experiments, holdout = notebook.experiments(), notebook.holdout()
+    best = best_of(experiments)
+    return ResearchResults(
+        stop=status.stop,
+        reason=status.reason,
+        alive=status.alive,
+        branch=status.branch,
+        metric=study.metric if study else "metric",
+        goal=study.goal if study else "min",
+        keep=study.keep if study else None,
+        population=study.population if study else 1,
+        best=best,
+        experiments=tuple(experiments),
+        measurements=notebook.measurements(),
+        holdout=holdout if holdout and holdout.winner == best else None,
+        warnings=tuple(notebook.warnings()),
+        spent=notebook.spent(),
+    )

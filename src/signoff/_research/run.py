@@ -1,0 +1,159 @@
+"""One research run: what can be refused at once, what is sealed, and the loop."""
+
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+from typing import get_args
+
+from signoff._core.config import FILE_NAME, Config
+from signoff._core.errors import UsageError
+from signoff._core.files import paths_named
+from signoff._core.globs import matches
+from signoff._core.records import Finish
+from signoff._core.research_config import ResearchConfig
+from signoff._core.table import nearest
+from signoff._core.text import some
+from signoff._host.repo import Repo
+from signoff._journal.monitor import Listener
+from signoff._research.context import Lab
+from signoff._research.defaults import is_autoresearch, with_defaults
+from signoff._research.keep_rule import Keep
+from signoff._research.loop import research
+from signoff._research.records import Study, is_editable
+from signoff._research.store import Notebook
+from signoff._step.context import Workshop, runnable
+from signoff._step.project_state import Home
+from signoff._step.run import MAX_ROUNDS, conduct, require_jobs, staff
+from signoff._step.uncommitted import sealed_paths
+
+MAX_POPULATION = 32
+
+
+def run_research(
+    home: Home,
+    *,
+    experiments: int | None,
+    population: int | None,
+    keep: Keep | None,
+    agent: str | None,
+    jobs: int,
+    listener: Listener | None,
+) -> None:
+    require_jobs(jobs)
+    if experiments is not None and experiments < 0:
+        raise UsageError("the number of experiments must not be negative")
+    if population is not None and not 1 <= population <= MAX_POPULATION:
+        raise UsageError(f"the population must be from 1 to {MAX_POPULATION}")
+    if keep not in (None, *get_args(Keep)):
+        raise UsageError(f"there is no rule {keep!r} for keeping; choose confirmed or greedy")
+    notebook, config = Notebook(home.reading()), home.config()
+    begun = len(notebook.experiments()) > 1
+    paths = _committed(home.repo, begun=begun)
+    self_timed = is_autoresearch(config.research, paths)
+    settings = _settings(home.repo, config.research, paths)
+    study = _study(settings, notebook.study(), population, keep, begun=begun)
+    site, roster = staff(home, agent, _with_setup(config, home.repo, paths) if self_timed else config)
+
+    def loop(shop: Workshop) -> Finish:
+        sealed = _sealed(home.repo, settings)
+        site.sandbox.sealed = lambda: sealed
+        return research(Lab(shop, study, settings, self_timed), experiments)
+
+    conduct(home, site, roster, loop, rounds=MAX_ROUNDS, jobs=jobs, listener=listener)
+
+
+def _committed(repo: Repo, *, begun: bool) -> set[str]:
+    if repo.private:
+        repo.prepare()
+    commit = (begun and repo.tip()) or repo.head()
+    if commit is None:
+        raise UsageError("research starts from a commit, and there is none yet; commit the job first")
+    return set(repo.git.fields("ls-tree", "-r", "-z", "--name-only", commit))
+
+
+def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> ResearchConfig:
+    settings = with_defaults(given, paths)
+    if missing := [name for name in ("measure", "metric", "edit") if not getattr(settings, name)]:
+        raise UsageError(
+            f"[research] in {FILE_NAME} lacks {', '.join(missing)}, and the commit has no prepare.py and "
+            "train.py to go by; `signoff research init` scaffolds a job"
+        )
+    assert settings.measure
+    commands = list(filter(None, (settings.measure, settings.holdout, *settings.guard)))
+    if not any(is_editable(path, settings.edit, commands) for path in paths):
+        close = [path for path in paths if matches(settings.edit, path)]
+        raise UsageError(
+            f"research.edit frees no committed file ({some(list(settings.edit))}); "
+            + (f"give the whole path, such as {min(close)!r}" if close else "commit the files first")
+        )
+    if given.program != ResearchConfig().program and not (repo.root / given.program).is_file():
+        hint = nearest(given.program, sorted(paths)[:20])
+        raise UsageError(f"research.program: there is no file {given.program!r}; {hint}")
+    for name in (*given.data, *given.sealed):
+        if (
+            ".." in Path(name).parts
+            or not Path(name).parts
+            or not (repo.root / os.path.expanduser(name)).exists()
+        ):
+            raise UsageError(f"[research] names {name!r}, which must exist, and be a path with no `..` in it")
+    sealed = (*settings.sealed, *_holdout_files(repo, settings, paths))
+    for secret in (repo.root / os.path.expanduser(name) for name in sealed):
+        if seen := [path for path in paths if (repo.root / path).is_relative_to(secret)]:
+            raise UsageError(
+                f"research.sealed covers {some(sorted(seen))}, which every agent sees: it is committed"
+            )
+    return settings._with(
+        measure=runnable(settings.measure, repo.root),
+        guard=tuple(runnable(command, repo.root) for command in settings.guard),
+        holdout=settings.holdout and runnable(settings.holdout, repo.root),
+        sealed=sealed,
+    )
+
+
+def _holdout_files(repo: Repo, settings: ResearchConfig, paths: Collection[str]) -> list[str]:
+    """What only the holdout's command names, in the home folder or uncommitted in the checkout."""
+    public = {name for command in (settings.measure or "", *settings.guard) for name in paths_named(command)}
+    names = paths_named(settings.holdout or "") - public - {"", ".", "~"}
+    return [
+        name
+        for name in sorted(names)
+        if not name.startswith(("/", "..", ".venv", "venv", "node_modules"))
+        and Path(name).parent.name != "bin"
+        if os.path.exists(repo.root / os.path.expanduser(name))
+        if not any(Path(path).is_relative_to(name) for path in paths)
+    ]
+
+
+def _sealed(repo: Repo, settings: ResearchConfig) -> set[Path]:
+    named = {repo.root / os.path.expanduser(name) for name in settings.sealed}
+    if not settings.holdout:
+        return named
+    public = sealed_paths(repo, [settings.measure or "", *settings.guard])
+    return (sealed_paths(repo, [settings.holdout]) - public) | named | {repo.root / FILE_NAME}
+
+
+def _study(
+    settings: ResearchConfig, stored: Study | None, population: int | None, keep: Keep | None, *, begun: bool
+) -> Study:
+    assert settings.measure and settings.metric
+    study = Study(
+        measure=settings.measure,
+        metric=settings.metric,
+        goal=settings.goal,
+        edit=settings.edit,
+        keep=keep or (stored.keep if stored else "confirmed"),
+        population=population or (stored.population if stored else 1),
+    )
+    if stored and begun and study != stored:
+        was = [f"{name} = {value!r}" for name, value in stored if value != getattr(study, name)]
+        raise UsageError(f"this tag began with {' and '.join(was)}; put that back, or choose a new --tag")
+    return study
+
+
+def _with_setup(config: Config, repo: Repo, paths: Collection[str]) -> Config:
+    """autoresearch installs with uv. An environment that the checkout has already is borrowed instead."""
+    fresh = "uv.lock" in paths and not (repo.root / ".venv").exists() and shutil.which("uv")
+    if config.checks.setup is not None or not fresh:
+        return config
+    return config._with(checks=config.checks._with(setup="uv sync"))

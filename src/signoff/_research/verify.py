@@ -1,0 +1,69 @@
+"""`verify` for a commit that `research` kept: its bounds, its guards, and its number once more."""
+
+import math
+import secrets
+from functools import partial
+
+from signoff._checks import chosen, prove
+from signoff._checks.context import Case
+from signoff._core.receipt import Measured, Receipt
+from signoff._host.measurer import Instrument
+from signoff._host.slots import slot
+from signoff._research.checks import guards, only_edits
+from signoff._research.defaults import with_defaults
+from signoff._research.keep_rule import Rule
+from signoff._research.overfit import gain_and_error
+from signoff._research.records import is_editable
+from signoff._step.failures import cause
+
+_PAIRS = 3
+_ERRORS = 4
+
+
+def measure_again(case: Case, receipt: Receipt) -> str:
+    """Say what held. Raises ValueError with the reason if something did not."""
+    site, claim = case.bench.site, receipt.measured
+    assert claim
+    commands = [proof.command for proof in receipt.criteria if proof.command]
+    bounds = partial(only_edits, lambda path: is_editable(path, claim.edit, commands))
+    if not prove(case, {"edit": bounds, "guards": guards, **chosen("suite")}):
+        raise ValueError(cause(case.findings))
+    if not site.repo.git.contains(case.base, claim.against):
+        raise ValueError("it was compared with a commit that is not in its history")
+    settings = with_defaults(site.config.research, site.store.entries(case.base))
+    instrument = Instrument(site, "verify", claim.command, claim.metric, claim.seconds, settings.data)
+    with slot(list(map(str, settings.devices)), lambda: None) as device:
+
+        def read(commit: str, seed: int) -> float:
+            reading = instrument.read(commit, seed, device)
+            if reading.value is None:
+                raise ValueError(f"{commit[:10]} cannot be measured again: {reading.trouble}")
+            return reading.value
+
+        pairs = []
+        for number in range(_PAIRS if claim.pairs else 1):
+            seed, order = secrets.randbelow(10**9), -1 if number % 2 else 1
+            values = {commit: read(commit, seed) for commit in (claim.against, case.candidate)[::order]}
+            pairs.append((values[case.candidate], values[claim.against]))
+    guarded = any(finding.check in ("suite", "criteria") and not finding.caveat for finding in case.findings)
+    return f"{_compare(claim, pairs)}, {'guards green' if guarded else 'nothing guards its answers'}"
+
+
+def _compare(claim: Measured, pairs: list[tuple[float, float]]) -> str:
+    rule = Rule(claim.goal)
+    gain, error = gain_and_error([rule.gain(*pair) for pair in pairs])
+    claimed = rule.gain(claim.value, claim.against_value)
+    words = f"{claim.metric} gains {gain:.4g} now and {claimed:.4g} by its receipt"
+    if claim.basis == "greedy":
+        return f"{words}; it was kept greedily, so that may be noise"
+    if claim.pairs:
+        error = max(error, claim.noise * math.sqrt(2 / len(pairs) + 2 / claim.pairs))
+        holds = gain >= min(claimed - _ERRORS * error, claimed / 2)
+    else:
+        recorded = (claim.value, claim.against_value)
+        holds = all(math.isclose(*both, rel_tol=1e-6) for both in zip(pairs[0], recorded, strict=True))
+        words = f"{claim.metric} is {pairs[0][0]:.6g} against {pairs[0][1]:.6g}"
+        words += "" if holds else f", and by its receipt {claim.value:.6g} against {claim.against_value:.6g}"
+    if not holds:
+        raise ValueError(f"its measurement does not repeat: {words}")
+    return f"{words} ({claim.basis})"

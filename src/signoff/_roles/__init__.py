@@ -1,1 +1,0 @@
-"""The roles: for each, a prompt template and a reply schema."""

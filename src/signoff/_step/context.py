@@ -1,0 +1,118 @@
+"""Everything that one run works with."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from signoff._agents.role_client import Team
+from signoff._checks.check_runner import Bench
+from signoff._checks.context import Case
+from signoff._core.config import Checks, Config
+from signoff._core.contract import Contract
+from signoff._core.errors import Halt, TaskOverBudget
+from signoff._core.records import Task
+from signoff._core.stacks import bears_on_stack, detect_stack
+from signoff._host.environment import Site
+from signoff._host.repo import Repo
+from signoff._host.store import Store
+from signoff._journal import Journal
+from signoff._journal.monitor import Pulse
+from signoff._step.options import Recipe
+from signoff._step.queue import MergeQueue
+
+
+def runnable(command: str, root: Path) -> str:
+    """The command, with `python3` where there is no `python`."""
+    has_python = shutil.which("python") or any(
+        (root / name / "bin/python").exists() for name in (".venv", "venv")
+    )
+    return command if has_python or not command.startswith("python ") else f"python3{command[6:]}"
+
+
+def settings_for(site: Site, commit: str) -> Checks:
+    """The settings for checks, with the stack's usual suite if none is set."""
+    checks = site.config.checks
+    if checks.suite is not None:
+        return checks
+    entries = site.store.entries(commit)
+    stack = detect_stack(set(entries.where(bears_on_stack)), lambda path: site.store.text(entries[path]))
+    return checks._with(suite=runnable(stack.suite, site.repo.root)) if stack else checks
+
+
+@dataclass(frozen=True)
+class Workshop:
+    journal: Journal
+    config: Config
+    bench: Bench
+    team: Team
+    pulse: Pulse
+    recipe: Recipe = field(default_factory=Recipe)
+    jobs: int = 1
+    """How many jobs may be at work at once. They all share this workshop."""
+    queue: MergeQueue = field(default_factory=MergeQueue)
+    _promised: dict[str, int] = field(default_factory=dict)
+    """Tasks that are about to be charged a round, with the rounds that they have had."""
+
+    @property
+    def store(self) -> Store:
+        return self.bench.store
+
+    @property
+    def repo(self) -> Repo:
+        return self.store.repo
+
+    def settings(self, commit: str) -> Checks:
+        return settings_for(self.bench.site, commit)
+
+    def case(self, contract: Contract, base: str, candidate: str, task: Task | None = None) -> Case:
+        case = Case(
+            self.bench, contract, base, candidate, self.settings(base), self.journal.attempts.promises()
+        )
+        if task:
+            case.stated = self.journal.board.users_terms(task.id)
+            case.authors = self.journal.board.authors_of_commands(task.id)
+            case.users_open_checks = partial(self.journal.board.users_open_checks, but=task.id)
+            case.only_user_grants = self.journal.has_typed_check(task.id)
+            case.amendable = self.recipe.amendable
+        return case
+
+    def is_current(self, task: Task) -> bool:
+        """False if the user has edited or dropped the task since it was read."""
+        now = self.journal.board.get(task.id)
+        return (now.version, now.after) == (task.version, task.after) and now.status in (
+            "todo",
+            "in_progress",
+        )
+
+    @contextmanager
+    def round_for(self, task: Task) -> Iterator[None]:
+        """Keep a round for this task until it is charged, so that no two jobs count on the last one."""
+        runs = self.journal.runs
+        while True:
+            with self.journal.transaction():
+                self.require_round(task)
+                owed = sum(runs.spent_on(id).rounds == had for id, had in self._promised.copy().items())
+                if runs.spent().rounds + owed < self._allowed_rounds():
+                    self._promised[task.id] = runs.spent_on(task.id).rounds
+                    break
+            self.pulse.sleep_until(time.time() + 0.2)
+        try:
+            yield
+        finally:
+            del self._promised[task.id]
+
+    def _allowed_rounds(self) -> int:
+        granted = self.journal.runs.granted_rounds()
+        return self.config.limits.rounds if granted is None else granted
+
+    def require_round(self, task: Task | None = None) -> None:
+        runs, limits, allowed = self.journal.runs, self.config.limits, self._allowed_rounds()
+        if runs.spent().rounds >= allowed:
+            raise Halt("limit", f"the rounds are used up ({runs.spent().rounds} of {allowed})")
+        if task and limits.task_rounds and runs.spent_on(task.id).rounds >= limits.task_rounds:
+            raise TaskOverBudget(f"limits.task_rounds is used up ({limits.task_rounds})")
+        self.team.caller.check_budget(task.id if task else None)

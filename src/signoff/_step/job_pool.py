@@ -1,0 +1,93 @@
+"""Several jobs at once, each in a thread, under one heartbeat and with one reason to stop."""
+
+import threading
+from collections.abc import Callable
+from types import TracebackType
+from typing import Self
+
+from signoff._core.errors import Halt
+from signoff._journal.monitor import Pulse
+
+MAX_JOBS = 256
+
+
+class Crew:
+    """With one seat, `start` does the job then and there. Leaving the crew waits for every job.
+
+    A job that reaches a limit lets the others finish what they have begun. Any other halt or error
+    ends them all. Either way it is raised again in the run's own thread.
+    """
+
+    def __init__(self, pulse: Pulse, seats: int) -> None:
+        self._pulse, self.seats = pulse, seats
+        self._jobs: dict[str, threading.Thread] = {}
+        self._ended: list[str] = []
+        self._failures: list[BaseException] = []
+        self._news = threading.Event()
+
+    @property
+    def busy(self) -> frozenset[str]:
+        """The names of the jobs that `wait` has not yet seen end."""
+        return frozenset(self._jobs)
+
+    def start(self, name: str, job: Callable[[], object]) -> None:
+        if self.seats == 1:
+            job()
+            return
+        self._jobs[name] = threading.Thread(target=self._do, args=(name, job), name=name)
+        self._jobs[name].start()
+
+    def _do(self, name: str, job: Callable[[], object]) -> None:
+        try:
+            with self._pulse.job():
+                job()
+        except BaseException as failure:
+            self._fail(failure)
+        finally:
+            self._ended.append(name)
+            self.wake()
+
+    def _fail(self, failure: BaseException) -> None:
+        self._failures.append(failure)
+        if not _lets_others_finish(failure):
+            self._pulse.interrupt(failure if isinstance(failure, Halt) else Halt("error", str(failure)))
+
+    def wake(self) -> None:
+        """End a `wait` early. Any thread may call this."""
+        self._news.set()
+
+    def wait(self, seconds: float = 1.0) -> None:
+        """Return once a job has ended, or after so many seconds."""
+        for _ in range(round(seconds * 10)):
+            self._pulse.beat()
+            if self._news.wait(0.1):
+                break
+        self._news.clear()
+        self._collect()
+        if self._failures:
+            raise self._failures[0]
+
+    def _collect(self) -> None:
+        while self._ended:
+            self._jobs.pop(self._ended.pop()).join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, failure: BaseException | None, __: TracebackType | None) -> None:
+        if failure:
+            self._fail(failure)
+        while self._jobs:
+            self._news.wait(0.1)
+            self._news.clear()
+            self._collect()
+            try:
+                self._pulse.beat()
+            except BaseException as halt:
+                self._fail(halt)
+        if self._failures:
+            raise min(self._failures, key=_lets_others_finish)
+
+
+def _lets_others_finish(failure: BaseException) -> bool:
+    return isinstance(failure, Halt) and failure.stop == "limit"

@@ -1,0 +1,44 @@
+"""What sets one loop's use of the verified step apart from another's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from signoff._checks import PROOF
+from signoff._checks.context import Check
+from signoff._core.config import Role
+from signoff._core.receipt import Measured
+from signoff._core.records import Attempt, Task
+from signoff._host.store import Edit
+
+WORTH_CONTINUING = frozenset(
+    {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
+    | {"review", "approval", "together", "absence", "auditor's test"}
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    role: Role = "executor"
+    """Who does the work. Its prompt is the template of that name."""
+    brief: Callable[[Task, Attempt], dict[str, Any]] = field(default=lambda task, attempt: {})
+    """Variables for the prompt, on top of the executor's."""
+    checks: dict[str, Check] = field(default_factory=PROOF.copy)
+    audited: bool = True
+    worth_continuing: frozenset[str] = WORTH_CONTINUING
+    """A candidate that was refused by any other check is not a place to start from."""
+    title: Callable[[Task, Attempt], str] = field(default=lambda task, attempt: task.title)
+    """What follows the task's id in the commit's subject."""
+    blind: bool = False
+    """The agent is told nothing but `brief`, and its clone lacks the locked tests. They still ship."""
+    admits: Callable[[Edit], bool] | None = None
+    """Which of the agent's edits go into the candidate, if not all."""
+    measured: Callable[[Attempt], Measured | None] = field(default=lambda attempt: None)
+    """For the receipt: the measurement on which an attempt ships, if any."""
+    batched: bool = True
+    """In the merge queue, its candidates may be proved together with others."""
+
+    @property
+    def amendable(self) -> bool:
+        """Whether a manager stands by who can give a contract the permissions that its candidate lacks."""
+        return self.role == "executor"

@@ -1,0 +1,69 @@
+"""Timeboxed reports, and notifications of them, of questions and of the stop."""
+
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Sequence
+from typing import get_args
+
+from signoff._core.records import CLOSED, Event, Progress, Strength, cost_in_words
+from signoff._core.text import some
+from signoff._journal import Journal
+from signoff._step.context import Workshop
+
+_NOTIFIED = ("report", "request", "stop")
+_PATIENCE = 15
+
+
+def account(journal: Journal) -> str:
+    """What is proved, and what is only carried."""
+    tasks = [task for task in journal.board.all() if task.status != "dropped"]
+    groups = {
+        **{proof: [task.id for task in tasks if task.proof == proof] for proof in get_args(Strength)},
+        "carried, with nothing proved": [task.id for task in tasks if task.status not in CLOSED],
+    }
+    parts = [f"{len(ids)} of {len(tasks)} {name} ({some(ids)})" for name, ids in groups.items() if ids]
+    return "; ".join([*parts, cost_in_words(journal.runs.spent())])
+
+
+class Timebox:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop, self._last = shop, time.monotonic()
+
+    def report_if_due(self) -> None:
+        minutes = self._shop.config.reports.every_minutes
+        if minutes and time.monotonic() - self._last >= minutes * 60:
+            self._last = time.monotonic()
+            self._shop.journal.log("report", account(self._shop.journal))
+
+
+class Notifier:
+    """A listener. A notification that fails or hangs is noted in the journal, and the run goes on."""
+
+    def __init__(self, journal: Journal, urls: Sequence[str], *, project: str, secrets: str) -> None:
+        self._journal, self._urls, self._project, self._secrets = journal, urls, project, secrets
+
+    def __call__(self, update: Event | Progress) -> None:
+        if not (self._urls and isinstance(update, Event) and update.kind in _NOTIFIED):
+            return
+        text = f"{update.text}\n{account(self._journal)}" if update.kind == "stop" else update.text
+        sent: list[bool] = []
+        body = re.sub(self._secrets, "[masked]", text)
+        sender = threading.Thread(target=lambda: sent.append(self._send(update.kind, body)), daemon=True)
+        sender.start()
+        sender.join(_PATIENCE)
+        if sent != [True]:
+            self._journal.log("note", "a notification could not be sent; check reports.notify")
+
+    def _send(self, kind: str, body: str) -> bool:
+        import apprise
+
+        logging.getLogger("apprise").setLevel(logging.CRITICAL)
+        targets = apprise.Apprise()
+        known = [targets.add(os.path.expandvars(url)) for url in self._urls]
+        title = f"signoff {kind}: {self._project}"
+        return bool(targets.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT)) and all(
+            known
+        )

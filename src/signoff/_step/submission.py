@@ -1,0 +1,95 @@
+"""An outside executor's clone takes the place of the agent call. Every other stage is the same."""
+
+import contextlib
+
+from signoff._agents.replies import Claim
+from signoff._checks.context import caveat
+from signoff._core.contract import Contract, locked_files
+from signoff._core.records import Attempt, Finding, Task
+from signoff._core.text import some
+from signoff._host.environment import Site
+from signoff._host.folders import is_direct
+from signoff._host.workspace import Workspace
+from signoff._journal.leases import Lease
+from signoff._step import desktop, failures
+from signoff._step.context import Workshop
+
+_OUTSIDE = "outside:"
+
+
+def clone_of(site: Site, lease: Lease) -> Workspace:
+    return site.workspace(lease.id)
+
+
+def take_in(shop: Workshop, task: Task, contract: Contract, lease: Lease) -> Attempt:
+    """Make a candidate of the clone's files, on the branch's tip."""
+    journal, store, tip = shop.journal, shop.store, shop.store.tip()
+    clone = clone_of(shop.bench.site, lease)
+    clone.ignore_output(lease.base, contract)
+    work = store.commit(clone.snapshot(), [lease.base])
+    rebased, conflicts = store.rebase(work, base=lease.base, onto=tip)
+    base = tip if rebased else lease.base
+    tree = store.tree(store.with_files(rebased or work, locked_files(contract)))
+    candidate, claim = store.commit(tree, [base]), Claim.read(lease.claim)
+    with journal.transaction():
+        journal.runs.charge_round(task.id)
+        attempt = journal.attempts.begin(task, base=base, start=base)
+        store.pin(f"candidates/{attempt.id}", candidate)
+        journal.leases.became(lease, attempt.id)
+        attempt = journal.attempts.update(
+            attempt,
+            stage="proving",
+            candidate=candidate,
+            patch=store.patch_hash(base, candidate) if tree != store.tree(base) else "",
+            claim=lease.claim,
+            agent=_OUTSIDE + lease.holder,
+        )
+        # This comes first, because the next attempt carries on from work that is handed back.
+        if refused := desktop.from_outside(contract):
+            return failures.fail(shop, task, attempt, [refused])
+        if claim.blocked or claim.question:
+            return failures.hand_back(shop, task, attempt, claim)
+        if conflicts:
+            summary = f"the branch moved, and the change conflicts in {some(conflicts)}; claim the task again"
+            return failures.fail(
+                shop, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary)]
+            )
+        return attempt
+
+
+def caveats(attempt: Attempt) -> list[Finding]:
+    summary = "the executor worked outside signoff's sandbox, where nothing is hidden from it"
+    return [caveat("executor", summary)] if attempt.agent.startswith(_OUTSIDE) else []
+
+
+def conclude(shop: Workshop, lease: Lease) -> None:
+    """After a refusal the holder keeps the task and may submit again, until it stalls."""
+    journal = shop.journal
+    with journal.transaction():
+        lease = journal.leases.get(lease.id)
+        if lease.state != "submitted":
+            return
+        attempt = journal.attempts.get(lease.attempt) if lease.attempt else None
+        causes = {finding.check for finding in journal.attempts.latest_of_attempt(lease.attempt or 0)}
+        if (
+            attempt
+            and attempt.stage in ("failed", "abandoned")
+            and "rebase" not in causes
+            and journal.board.get(lease.task).status in ("todo", "in_progress")
+            and journal.board.advice().get(lease.task) != "supervisor"
+        ):
+            _hand_over_tests(shop, lease)
+            journal.leases.hold(lease)
+        else:
+            journal.leases.end(lease)
+
+
+def _hand_over_tests(shop: Workshop, lease: Lease) -> None:
+    """The examiner writes its tests after the clone was made, and the holder has to be able to run them."""
+    board, tree = shop.journal.board, clone_of(shop.bench.site, lease).tree
+    for name, text in locked_files(board.contract(board.get(lease.task))).items():
+        if is_direct(tree, path := tree / name):
+            with contextlib.suppress(OSError):  # What the holder has put in the way is theirs.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.unlink(missing_ok=True)
+                path.write_bytes(text.encode())

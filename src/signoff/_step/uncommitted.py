@@ -1,0 +1,122 @@
+"""Tests and docs that a task names and that the user has not committed, and the files of hidden checks."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from signoff._agents.prompts import MAX_DOCS
+from signoff._core.contract import Contract, Criterion, commanded
+from signoff._core.errors import UsageError
+from signoff._core.files import is_check_script, is_code, is_test, paths_named, scripts_run
+from signoff._core.model import user_input
+from signoff._core.text import clip
+from signoff._host.repo import Repo
+from signoff._journal import Journal
+from signoff._step.project_state import read_text
+
+_LARGEST_TEST = 1_000_000
+_SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib", "/dev/", "/proc/", "/sys/", "/etc/", "/nix/")
+
+
+def with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract, *, by_user: bool) -> Contract:
+    """Clones hold only what is committed, so tests and docs that are not yet go into the journal."""
+    for path in contract.docs:
+        if (repo.root / path).exists() or journal.recall(f"doc {path}") is None:
+            journal.remember(f"doc {path}", clip(read_text(repo.root / path), MAX_DOCS))
+    for _, command in commanded(contract):
+        if re.search(rf"\bcd [\"']?{re.escape(str(repo.root))}", command):
+            raise UsageError(
+                "checks run in a clone, starting at its root; take the `cd` to your checkout out"
+            )
+    globs = {
+        name: tuple(glob.removeprefix(str(repo.root)) for glob in getattr(contract, name))
+        for name in ("scope", "may_change")
+    }
+    visible = {path for _, command in commanded(contract, hidden=False) for path in paths_named(command)}
+    commands = [*journal.board.hidden_commands(), *(c for _, c in commanded(contract, hidden=True))]
+    hidden = {path for command in commands for path in paths_named(command)}
+
+    def is_secret(path: str) -> bool:
+        """A hidden check's file, unless the user names it at least as closely in a visible one."""
+        return _closeness(hidden, path) > (_closeness(visible, path) if by_user else 0)
+
+    criteria = tuple(_with_files(repo, c, visible, is_secret) for c in contract.criteria)
+    return contract._with(criteria=criteria, **globs)
+
+
+def _closeness(names: set[str], path: str) -> int:
+    return max((len(name) for name in names if f"{path}/".startswith(f"{name}/")), default=0)
+
+
+def _with_files(
+    repo: Repo, criterion: Criterion, visible: set[str], is_secret: Callable[[str], bool]
+) -> Criterion:
+    files, command = dict(criterion.files), criterion.command or ""
+    if repo.private:
+        paths = _withheld(repo, command, visible) if criterion.hidden else []
+    else:
+        paths = _uncommitted(repo, paths_named(command), hidden=criterion.hidden)
+    for path in paths:
+        if criterion.hidden or (is_test(path) and is_code(path) and not is_secret(path)):
+            if (repo.root / path).stat().st_size > _LARGEST_TEST:
+                raise UsageError(f"{path} is not committed, and is too large to keep with the task")
+            files[path] = read_text(repo.root / path)
+    with user_input():
+        return Criterion.model_validate(criterion.model_dump() | {"files": files})
+
+
+def _withheld(repo: Repo, command: str, visible: set[str]) -> list[str]:
+    """In a plain folder every file goes into the clones, so a hidden check's own tests must be kept out."""
+    names = [n for n in paths_named(command) if not any(f"{other}/".startswith(f"{n}/") for other in visible)]
+    scripts, unseen = scripts_run(command), _uncommitted(repo, names, hidden=True)
+
+    def is_own(path: str) -> bool:
+        return is_test(path) or (
+            path in scripts and is_check_script(path, read_text(repo.root / path), command)
+        )
+
+    for name in names:
+        if (
+            not name.startswith(("/", ".."))
+            and os.path.isfile(repo.root / name)
+            and name not in unseen
+            and is_own(name)
+        ):
+            raise UsageError(
+                f"agents can already see {name}; keep a hidden check under a new name, or elsewhere"
+            )
+    return list(filter(is_own, unseen))
+
+
+def keep_out_of_snapshots(repo: Repo, contract: Contract) -> None:
+    if repo.private:
+        with (repo.git_dir / "info" / "exclude").open("a", encoding="utf-8") as excluded:
+            excluded.writelines(f"/{path}\n" for c in contract.criteria if c.hidden for path in c.files)
+
+
+def _uncommitted(repo: Repo, names: Iterable[str], *, hidden: bool) -> list[str]:
+    """The files among or under these relative names that git does not track."""
+    names = [
+        n
+        for n in names
+        if n not in ("", ".") and not n.startswith(("/", "..")) and os.path.exists(repo.root / n)
+    ]
+    if not names:
+        return []
+    ignored = () if hidden else ("--exclude-standard",)
+    listed = repo.git.fields("--literal-pathspecs", "ls-files", "-z", "--others", *ignored, "--", *names)
+    return [p for p in listed if "__pycache__" not in p and "/bin/" not in p and (repo.root / p).is_file()]
+
+
+def sealed_paths(repo: Repo, commands: Iterable[str]) -> set[Path]:
+    """Where the user keeps the files that hidden checks name. No agent or visible check may see them."""
+    sealed, needed = set(), [repo.root, Path.home(), *map(Path, os.get_exec_path())]
+    for command in commands:
+        names = paths_named(command)
+        sealed |= {repo.root / path for path in _uncommitted(repo, names, hidden=True)}
+        for path in (Path(name) for name in names if name.startswith("/") and not name.startswith(_SYSTEM)):
+            if path.parent.name != "bin" and not any(other.is_relative_to(path) for other in needed):
+                sealed.add(path)
+    caches = {path.parent / "__pycache__" for path in sealed} | {repo.root / ".pytest_cache"}
+    return sealed and sealed | caches

@@ -1,0 +1,65 @@
+"""Task lists, recognised by their content. A new format is one file, and one line here."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from signoff._core.errors import UsageError
+from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.formats import beads, checklist, features, native, ralph, ralphex, speckit, taskmaster
+from signoff._taskfiles.markdown import Row, rows_of
+from signoff._taskfiles.outline import kind_of
+
+JSON: tuple[Callable[[Any], Sheet | None], ...] = (
+    native.from_json,
+    ralph.read,
+    taskmaster.read,
+    features.read,
+    beads.read,
+)
+MARKDOWN: tuple[Callable[[list[Row]], Sheet | None], ...] = (speckit.read, ralphex.read, checklist.read)
+"""Each reader returns None for what is not its format."""
+
+_KNOWN = (
+    "a Markdown checklist, a ralphex plan, Spec Kit's tasks.md, Ralph's prd.json, Task Master's tasks.json, "
+    "Beads' issues.jsonl, feature_list.json, or what `signoff task export` writes"
+)
+
+
+def read_sheet(text: str) -> Sheet:
+    if not text.strip():
+        raise UsageError("the file is empty")
+    if kind_of(text):
+        return native.from_markdown(text)
+    start = "".join(text.lstrip()[:1000].split())
+    if start.startswith(("{", "[{", "[]", '["')):
+        data = _json(text)
+        sheets = (read(data) for read in JSON)
+    else:
+        rows = rows_of(text)
+        sheets = (read(rows) for read in MARKDOWN)
+    if sheet := next(filter(None, sheets), None):
+        return sheet
+    if not start.startswith(("{", "[")) and re.search(r'(?m)^\[?\s{0,9}\{\s{0,9}"', text[:2000]):
+        raise UsageError("something stands before its JSON, such as a comment or a code fence; take that out")
+    if re.search(r"(?m)^## Task \S+: ", text):
+        raise UsageError("a task list in signoff's own form must start with `<!-- signoff tasks 1 -->`")
+    raise UsageError(f"it holds no task in a known format: {_KNOWN}")
+
+
+def _json(text: str) -> Any:
+    """The one value in the text, or a list of them if there are several, as in JSON Lines."""
+    decoder, values, position = json.JSONDecoder(strict=False), [], 0
+    try:
+        while position < len(text):
+            if text[position].isspace():
+                position += 1
+                continue
+            value, position = decoder.raw_decode(text, position)
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise UsageError(f"line {error.lineno} is not valid JSON: {error.msg}") from error
+    except (RecursionError, ValueError) as error:
+        raise UsageError("its JSON is nested too deeply, or holds too long a number") from error
+    return values[0] if len(values) == 1 else values

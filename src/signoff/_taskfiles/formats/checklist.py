@@ -1,0 +1,19 @@
+"""A plain Markdown checklist. Boxes under a box are its steps."""
+
+from signoff._taskfiles.builder import Builder, Item
+from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.formats.ralphex import validation
+from signoff._taskfiles.markdown import Row, boxes_of, finish, steps_of
+
+
+def read(rows: list[Row]) -> Sheet | None:
+    boxes, rest = boxes_of(rows)
+    if not boxes:
+        return None
+    builder = Builder("checklist", commands=validation(rows))
+    for box in boxes:
+        steps, text = steps_of(box.below)
+        problem = f"{text}\n\nListed under: {box.heading}" if box.heading else text
+        builder.items.append(Item(box.words, problem=problem, steps=steps, status=box.row.status))
+    finish(builder, rows, rest)
+    return builder.sheet()

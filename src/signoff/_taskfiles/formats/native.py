@@ -1,0 +1,174 @@
+"""signoff's own task files, in JSON and in Markdown. Both are read back without loss."""
+
+import json
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from signoff._core.contract import Criterion
+from signoff._core.errors import UsageError
+from signoff._core.model import explain
+from signoff._taskfiles import outline
+from signoff._taskfiles.entries import Card, Sheet
+from signoff._taskfiles.outline import Node, entries
+
+FORMAT = "signoff"
+
+_LISTS = {
+    "step": "steps",
+    "process": "process",
+    "non-goal": "non_goals",
+    "scope": "scope",
+    "may-change": "may_change",
+    "doc": "docs",
+    "desktop": "desktop",
+    "label": "labels",
+}
+_AS_CODE = ("scope", "may-change", "doc", "desktop")
+_ADVICE = "Edit it freely, and load it with `signoff task import`. A task is known by its id."
+
+
+def is_own(text: str) -> bool:
+    """Whether signoff wrote the file that starts with this."""
+    return bool(outline.kind_of(text) or re.match(r'\W{0,9}"signoff":', text))
+
+
+def to_json(sheet: Sheet) -> str:
+    tasks = [
+        {"id": card.id, "title": card.contract.title}
+        | card.model_dump(mode="json", exclude={"contract", "covers"})
+        | card.contract.model_dump(mode="json", exclude_defaults=True)
+        for card in sheet.cards
+    ]
+    return json.dumps({"signoff": outline.VERSION, "tasks": tasks, "docs": sheet.docs}, indent=2) + "\n"
+
+
+def from_json(data: Any) -> Sheet | None:
+    if not (isinstance(data, dict) and "signoff" in data and isinstance(data.get("tasks"), list)):
+        return None
+    if data["signoff"] != outline.VERSION:
+        raise UsageError(f"the file is in version {data['signoff']} of signoff's format; upgrade signoff")
+    cards = []
+    for number, task in enumerate(data["tasks"], 1):
+        if not isinstance(task, dict):
+            raise UsageError(f"task {number} is not an object")
+        own = {name: value for name, value in task.items() if name in Card.model_fields}
+        contract = {name: value for name, value in task.items() if name not in own}
+        cards.append(_card(own | {"contract": contract}, f"task {number}"))
+    return sheet_of(cards, data.get("docs", {}))
+
+
+def to_markdown(sheet: Sheet) -> str:
+    return outline.write("tasks", "Tasks", _ADVICE, [*map(card_node, sheet.cards), *doc_nodes(sheet.docs)])
+
+
+def from_markdown(text: str) -> Sheet:
+    if outline.kind_of(text) != "tasks":
+        raise UsageError("this file belongs to a plan; load it with `signoff plan --from FILE`")
+    root = outline.read(text)
+    root.allow("task doc")
+    return sheet_of([read_card(node) for node in root.all("task")], read_docs(root))
+
+
+def sheet_of(cards: list[Card], docs: Any) -> Sheet:
+    try:
+        sheet = Sheet(format=FORMAT, cards=tuple(cards), docs=docs)
+        sheet.model_dump_json()
+    except ValidationError as error:
+        raise UsageError(explain(error)) from error
+    except ValueError as error:
+        raise UsageError("it holds half of a Unicode surrogate pair") from error
+    return sheet
+
+
+def doc_nodes(docs: dict[str, str]) -> list[Node]:
+    return [Node("doc", path, children=[Node("text", text)]) for path, text in docs.items()]
+
+
+def read_docs(root: Node) -> dict[str, str]:
+    for node in root.all("doc"):
+        node.allow("text")
+    return {node.value: node.one("text") for node in root.all("doc")}
+
+
+def card_node(card: Card) -> Node:
+    contract = card.contract
+    facts = {
+        "status": card.status if card.status != "todo" else "",
+        "reason": card.reason,
+        "phase": str(card.phase),
+        "lane": card.lane if card.lane != "auto" else "",
+        "after": ", ".join(card.after),
+        "keep-green": "yes" if contract.keep_green else "",
+        "desktop-only": "yes" if contract.desktop_only else "",
+        "problem": contract.problem,
+        "interface": contract.interface,
+    }
+    children = [Node(key, value) for key, value in facts.items() if value]
+    for key, name in _LISTS.items():
+        children += entries(key, getattr(contract, name), code=key in _AS_CODE)
+    children += [_criterion_node(c, card.covers.get(c.id, ())) for c in contract.criteria]
+    return Node("task", contract.title, card.id, children)
+
+
+def _criterion_node(criterion: Criterion, covers: tuple[str, ...]) -> Node:
+    children = [
+        *entries("check", [criterion.command or ""], code=True),
+        *entries("covers", [", ".join(covers)]),
+        *(Node(key, "yes") for key in ("hidden", "examined") if getattr(criterion, key)),
+        *(Node("file", path, children=[Node("text", text)]) for path, text in criterion.files.items()),
+    ]
+    return Node("criterion", criterion.text, children=children)
+
+
+def read_card(node: Node) -> Card:
+    for check in node.all("check"):
+        raise check.error("a Check must be indented under a `- Criterion:`")
+    lists = " ".join(_LISTS)
+    node.allow(f"status reason phase lane after keep-green desktop-only problem interface criterion {lists}")
+    for child in node.children:
+        child.allow("check covers hidden examined file" if child.key == "criterion" else "")
+    criteria = {f"c{number}": child for number, child in enumerate(node.all("criterion"), 1)}
+    contract = {
+        "title": node.value,
+        "problem": node.one("problem"),
+        "interface": node.one("interface"),
+        "keep_green": node.flag("keep-green"),
+        "desktop_only": node.flag("desktop-only"),
+        "criteria": [_read_criterion(id, child) for id, child in criteria.items()],
+        **{name: node.values(key) for key, name in _LISTS.items()},
+    }
+    fields = {
+        "id": node.name,
+        "contract": contract,
+        "status": node.one("status", "todo").lower().replace(" ", "_"),
+        "reason": node.one("reason"),
+        "after": node.words("after"),
+        "phase": node.one("phase", "1"),
+        "lane": node.one("lane", "auto").lower(),
+        "covers": {id: covers for id, child in criteria.items() if (covers := covered_by(child))},
+    }
+    return _card(fields, f"line {node.line}, task {node.name}")
+
+
+def covered_by(node: Node) -> tuple[str, ...]:
+    return tuple(word.upper() for word in node.words("covers"))
+
+
+def _read_criterion(id: str, node: Node) -> dict[str, Any]:
+    return {
+        "id": id,
+        "text": node.value,
+        "command": node.one("check") or None,
+        "hidden": node.flag("hidden"),
+        "examined": node.flag("examined"),
+        "files": {file.value: file.one("text") for file in node.all("file")},
+    }
+
+
+def _card(fields: dict[str, Any], where: str) -> Card:
+    try:
+        return Card.model_validate(fields)
+    except ValidationError as error:
+        raise UsageError(f"{where}: {explain(error)}") from error

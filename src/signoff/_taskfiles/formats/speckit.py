@@ -1,0 +1,71 @@
+"""Spec Kit's `tasks.md`: `- [ ] T001 [P] [US1] text`, under phases, with dependencies in prose."""
+
+import re
+
+from signoff._taskfiles.builder import Builder, Item
+from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.markdown import Box, Row, boxes_of, finish, steps_of, title_of
+
+_ID = r"T\d+[a-z]?"
+_TASK = re.compile(rf"(?i)[*`\[]*({_ID})\b[*`\]:.]*\s+(.+)")
+_TAGS = re.compile(r"(?i)(?:\**\[(?:P|US\d+)\]\**\s*)*")
+_RANGE = re.compile(rf"(?i)\b({_ID})\b(?:\s*(?:[–—-]|\.\.|to|through)\s*({_ID})\b)?")  # noqa: RUF001
+_LIST = rf"(?:[*`]*+{_ID}\b[*`]*+(?:[\s,&+/–—-]|\.\.|and\b|to\b|through\b)*+)++"  # noqa: RUF001
+_DEPENDS = re.compile(rf"(?i)\b(?:depends? on|blocked by|requires)\b[:*\s]*+({_LIST})")
+_STATED = re.compile(
+    rf"(?i)\s*(?:[-*+]\s+)?({_LIST})[:(\s]*(depends? on|requires?|blocks?|before)\s+({_LIST})"
+)
+_LONGEST_RANGE = 1000
+
+
+def read(rows: list[Row]) -> Sheet | None:
+    boxes, _ = boxes_of(rows)
+    if 2 * sum(bool(_TASK.match(box.words)) for box in boxes) <= len(boxes):
+        return None
+    for row in rows:
+        if row.mark and _TASK.match(row.words):
+            row.text = row.text.lstrip()  # A box with an id of its own is a task, however it is indented.
+    boxes, rest = boxes_of(rows)
+    phases, phase = {}, 0
+    for row in rows:
+        phase += row.level == 2 and row.words.lower().lstrip("*").startswith("phase")
+        phases[row.number] = max(phase, 1)
+    builder = Builder("spec-kit", title_of(rows))
+    builder.items = [_item(box, phases[box.row.number]) for box in boxes]
+    _link(builder, rest)
+    finish(builder, rows, rest)
+    return builder.sheet()
+
+
+def _item(box: Box, phase: int) -> Item:
+    task = _TASK.match(box.words)
+    key, words = (task[1].capitalize(), task[2]) if task else ("", box.words)
+    tags = found[0] if (found := _TAGS.match(words)) else ""
+    steps, text = steps_of(box.below)
+    problem = f"{text}\n\nListed under: {box.heading} {tags}" if box.heading or tags else text
+    return Item(words[len(tags) :] or words, key, problem, steps, status=box.row.status, phase=phase)
+
+
+def _link(builder: Builder, rest: list[Row]) -> None:
+    keys = [item.key for item in builder.items]
+    places = {key: place for place, key in enumerate(keys)}
+    after: dict[str, list[str]] = {key: [] for key in keys}
+
+    def named(text: str) -> list[str]:
+        found = []
+        for first, last in ((a.capitalize(), b.capitalize()) for a, b in _RANGE.findall(text)):
+            if first in places and last in places and 0 < places[last] - places[first] <= _LONGEST_RANGE:
+                found += keys[places[first] : places[last] + 1]
+            else:
+                found += [first, last]
+        return list(filter(None, found))
+
+    for stated in filter(None, (_STATED.match(row.text) for row in rest if not row.inert)):
+        waiting, awaited = named(stated[1]), named(stated[3])
+        if stated[2].lower().startswith("b"):
+            waiting, awaited = awaited, waiting
+        for key in filter(after.__contains__, waiting):
+            after[key] += awaited
+    for item in builder.items:
+        own = [key for text in _DEPENDS.findall(f"{item.title}\n{item.problem}") for key in named(text)]
+        item.after = [key for key in (*own, *after[item.key]) if key != item.key]

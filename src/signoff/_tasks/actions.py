@@ -1,0 +1,181 @@
+"""What the manager and the supervisor may reply: actions on the board, and the fields of a task."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PositiveInt,
+    PrivateAttr,
+    model_validator,
+)
+
+from signoff._agents.replies import Answer
+from signoff._core.contract import (
+    MAX_APPS,
+    Command,
+    Contract,
+    Criterion,
+    Glob,
+    Lane,
+    Sentence,
+    TaskId,
+    Title,
+    TreePath,
+)
+from signoff._core.errors import UsageError
+from signoff._core.labels import Labels
+
+_REMARKS = frozenset("comment comments explanation note notes rationale reason reasoning why".split())
+"""Fields in which an agent explains itself, and so asks for nothing."""
+
+
+class Instruction(Answer):
+    _unknown: tuple[str, ...] = PrivateAttr(default=())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_unknown_fields(
+        cls, data: Any, validate: ModelWrapValidatorHandler["Instruction"]
+    ) -> "Instruction":
+        instruction = validate(data)
+        if isinstance(data, dict):
+            unknown = data.keys() - cls.model_fields.keys() - _REMARKS
+            instruction._unknown = tuple(
+                sorted(key for key in unknown if data[key] not in (None, "", [], {}))
+            )
+        return instruction
+
+
+class Reminder:
+    """Tells an agent once what cannot be applied. If it insists, the rest of its reply stands."""
+
+    def __init__(self) -> None:
+        self._told = False
+
+    def tell_once(self, problems: Sequence[str]) -> None:
+        if problems and not self._told:
+            self._told = True
+            raise UsageError(f"nothing was applied, since {'; '.join(problems[:10])}. Send all of it again")
+
+
+def unknown_fields(reply: BaseModel, where: str = "") -> Iterator[str]:
+    """A complaint for each field of an action or a task that signoff has no use for."""
+    for name in reply._unknown if isinstance(reply, Instruction) else ():
+        yield f"{where} has no field {name!r}"
+    for name, value in reply:
+        for number, item in enumerate(value if isinstance(value, list) else ()):
+            if isinstance(item, BaseModel):
+                label = f"{name}[{number}]" + (f" ({kind})" if (kind := getattr(item, "action", "")) else "")
+                yield from unknown_fields(item, f"{where}.{label}".lstrip("."))
+
+
+class CriterionDraft(Instruction):
+    text: Sentence
+    command: Command | None = None
+
+
+Criteria = list[
+    Annotated[CriterionDraft, BeforeValidator(lambda v: {"text": v} if isinstance(v, str) else v)]
+]
+
+
+def criteria_from(drafts: Criteria) -> tuple[Criterion, ...]:
+    return tuple(Criterion(text=draft.text, command=draft.command) for draft in drafts)
+
+
+class Terms(Instruction):
+    problem: str = ""
+    steps: list[Sentence] = Field(default_factory=list)
+    interface: str = ""
+    criteria: Criteria = Field(default_factory=list, max_length=20)
+    process: list[Sentence] = Field(default_factory=list)
+    non_goals: list[Sentence] = Field(default_factory=list)
+    scope: list[Glob] = Field(default_factory=list)
+    may_change: list[Glob] = Field(default_factory=list)
+    docs: list[TreePath] = Field(default_factory=list)
+    keep_green: bool = False
+    desktop: list[Command] = Field(default_factory=list, max_length=MAX_APPS)
+    desktop_only: bool = False
+    labels: Labels = ()
+
+    def applied_to(self, contract: Contract) -> Contract:
+        """The contract with the fields that the reply gave."""
+        given = self.model_dump(include=set(Terms.model_fields), exclude_unset=True)
+        return Contract.model_validate(contract.model_dump() | given)
+
+
+class Draft(Terms):
+    title: Title
+    id: TaskId | None = None
+    after: list[TaskId] = Field(default_factory=list)
+    phase: Annotated[PositiveInt, Field(le=1000)] | None = None
+    lane: Lane = "auto"
+
+
+class Add(Draft):
+    action: Literal["add"]
+
+
+class Split(Instruction):
+    action: Literal["split"]
+    task: str
+    into: list[Draft] = Field(min_length=1, max_length=20)
+
+
+class Rebrief(Instruction):
+    action: Literal["rebrief"]
+    task: str
+    brief: Annotated[str, Field(min_length=1, max_length=2000)]
+
+
+class Strengthen(Instruction):
+    action: Literal["strengthen"]
+    task: str
+    criteria: Criteria = Field(min_length=1, max_length=20)
+
+
+class Drop(Instruction):
+    action: Literal["drop"]
+    task: str
+    reason: Sentence
+    replaced_by: list[TaskId] | None = None
+
+
+class Ask(Instruction):
+    action: Literal["ask"]
+    question: Sentence
+    task: str | None = None
+
+
+class Teach(Instruction):
+    action: Literal["lesson"]
+    text: Sentence
+    finding: Annotated[PositiveInt, Field(lt=2**63)]
+
+
+class Amend(Terms):
+    action: Literal["amend"]
+    task: str
+    reason: Sentence
+    title: Title | None = None
+    after: list[TaskId] | None = None
+    phase: Annotated[PositiveInt, Field(le=1000)] | None = None
+    lane: Lane | None = None
+
+
+Action = Add | Split | Rebrief | Strengthen | Drop | Ask | Teach | Amend
+
+
+class Decisions(Answer):
+    actions: list[Annotated[Action, Field(discriminator="action")]] = Field(max_length=1000)
+
+
+class Rulings(Answer):
+    actions: list[Annotated[Amend | Split | Rebrief | Ask | Teach, Field(discriminator="action")]] = Field(
+        max_length=20
+    )
+    diagnosis: str = ""

@@ -1,0 +1,142 @@
+"""The user's own changes to the board."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from signoff._core.contract import Contract, Criterion, Lane, TaskId
+from signoff._core.errors import UsageError
+from signoff._core.model import user_input
+from signoff._core.records import CLOSED, Task
+from signoff._journal import Journal
+from signoff._step.project_state import Home
+from signoff._step.uncommitted import keep_out_of_snapshots, with_uncommitted_files
+
+
+def composed(
+    old: Contract | None,
+    *,
+    checks: Sequence[str] | None = None,
+    hidden_checks: Sequence[str] | None = None,
+    criteria: Sequence[str] | None = None,
+    **fields: Any,
+) -> Contract:
+    """The old contract, if any, with each kind of thing that is given in place of what it had.
+
+    A check or a criterion that is given again stays as it is, and where it is.
+    """
+
+    def given(values: Sequence[str] | None) -> list[str]:
+        return [value for value in values or () if value or not old]
+
+    changes = {k: given(v) if isinstance(v, list | tuple) else v for k, v in fields.items() if v is not None}
+    kinds = {"check": checks, "hidden": hidden_checks, "criterion": criteria}
+    wanted = {kind: [value.strip() for value in given(values)] for kind, values in kinds.items()}
+    retitled = bool(changes.get("title"))
+    held = _users_own(old, reworded=retitled or bool(changes.get("problem"))) if old else []
+
+    def stays(c: Criterion) -> bool:
+        kind, value = _kind(c)
+        if c.examined and c.hidden:
+            return any(
+                stays(other) for other in held if not other.hidden and c.text.startswith(f"{other.id} ")
+            )
+        is_placeholder = old and c.text == old.title and not c.command and (any(wanted.values()) or retitled)
+        return value in wanted[kind] or (kinds[kind] is None and not is_placeholder)
+
+    kept = list(filter(stays, held))
+    fresh = {
+        kind: [v for v in values if (kind, v) not in map(_kind, kept)] for kind, values in wanted.items()
+    }
+    new = [
+        *({"text": "The command passes", "command": command} for command in fresh["check"]),
+        *({"text": "The hidden command passes", "command": c, "hidden": True} for c in fresh["hidden"]),
+        *({"text": text} for text in fresh["criterion"]),
+    ]
+    with user_input():
+        return Contract.model_validate(
+            (old.model_dump() if old else {}) | changes | {"criteria": [*kept, *new]}
+        )
+
+
+def _kind(criterion: Criterion) -> tuple[str, str]:
+    """Under which option the user gives it, and in which words."""
+    if criterion.examined or not criterion.command:
+        return "criterion", criterion.text
+    return "hidden" if criterion.hidden else "check", criterion.command
+
+
+def _users_own(contract: Contract, *, reworded: bool) -> list[Criterion]:
+    """The criteria, without the examiner's tests if those were written for other words."""
+    if not reworded:
+        return list(contract.criteria)
+    visible = (c for c in contract.criteria if not (c.examined and c.hidden))
+    return [Criterion(text=c.text) if c.examined else c for c in visible]
+
+
+def add(
+    home: Home, contract: Contract, *, id: str | None, after: Sequence[str], lane: Lane, author: str = "user"
+) -> Task:
+    try:
+        TypeAdapter(TaskId | None).validate_python(id)
+    except ValidationError as error:
+        raise UsageError(f"{id!r} is no task id: use up to 64 letters, digits, `_`, `.` and `-`") from error
+    home.require_work_branch()
+    journal = home.writing()
+    with journal.transaction():
+        contract = with_uncommitted_files(home.repo, journal, contract, by_user=author == "user")
+        task = journal.board.add(contract, author=author, id=id, after=list(dict.fromkeys(after)), lane=lane)
+        keep_out_of_snapshots(home.repo, contract)
+        return task
+
+
+def edit(
+    home: Home, id: str, contract: Contract | None, *, after: Sequence[str] | None, lane: Lane | None
+) -> Task:
+    journal = home.writing()
+    with journal.transaction():
+        task = _editable(journal, id)
+        if contract is not None:
+            contract = with_uncommitted_files(home.repo, journal, contract, by_user=True)
+            journal.board.revise(task, contract, author="user", reason="edited")
+        if after is not None:
+            journal.board.set_after(id, after)
+        if lane is not None:
+            journal.board.set_lane(id, lane)
+        if task.status == "blocked":
+            journal.board.restart(id)
+        elif after is not None and task.status == "in_progress":
+            journal.board.move(id, "todo")
+        if contract is not None:
+            keep_out_of_snapshots(home.repo, contract)
+        return journal.board.get(id)
+
+
+def drop(home: Home, id: str) -> Task:
+    journal = home.writing()
+    with journal.transaction():
+        journal.board.move(_editable(journal, id).id, "dropped", "by the user")
+        return journal.board.get(id)
+
+
+def drop_goal(home: Home, id: int) -> None:
+    journal = home.reading()
+    with journal.transaction():
+        if id not in {goal.id for goal in journal.goals.open()}:
+            raise UsageError(f"there is no open goal {id}")
+        for task in journal.board.open():
+            if task.goal == id:
+                journal.board.move(_editable(journal, task.id).id, "dropped", "with its goal")
+        journal.goals.drop(id)
+
+
+def _editable(journal: Journal, id: str) -> Task:
+    task = journal.board.get(id)
+    if task.status in CLOSED:
+        raise UsageError(
+            f"{id} is {task.status.replace('_', ' ')}, and stays as it is; add a new task instead"
+        )
+    if journal.attempts.is_shipping(id):
+        raise UsageError(f"{id} is being shipped")
+    return task

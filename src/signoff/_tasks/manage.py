@@ -1,0 +1,140 @@
+"""The manager's turn. It comes only when there is something to decide."""
+
+import json
+from typing import Any
+
+from signoff._agents.role_client import NoUsableReply
+from signoff._core.contract import Contract
+from signoff._core.errors import Halt, TaskChanged, UsageError
+from signoff._core.permissions import granted
+from signoff._core.records import Finding, Goal, Task, lacks_only_permissions, needs_of
+from signoff._step.context import Workshop
+from signoff._tasks.actions import Ask, Decisions
+from signoff._tasks.amendments import Proposal
+from signoff._tasks.decisions import Desk, board_text, finished_checks, open_contracts
+from signoff._tasks.schedule import Manage
+
+
+def manage(shop: Workshop, due: Manage) -> None:
+    shop.require_round(due.task)
+    journal, task, unread = shop.journal, due.task, shop.journal.goals.last_unread()
+    goal = _goal_of(shop, due)
+    if task:
+        desk = Desk(journal, "manager", task.goal, task.phase, task.lane)
+    else:
+        next_phase = goal.audited_phase + 1 if goal else 1
+        phase = min((other.phase for other in journal.board.open()), default=next_phase)
+        desk = Desk(journal, "manager", goal.id if goal else None, phase)
+    key = f"manager:{task.id if task else ''}:{due.goal.id if due.goal else ''}:{unread}"
+
+    def accept(decisions: Decisions, _: str) -> tuple[Decisions, list[Proposal]]:
+        if goal and journal.goals.get(goal.id).status == "dropped":
+            raise TaskChanged
+        return decisions, desk.rehearse(decisions)
+
+    try:
+        decisions, proposals = shop.team.ask(
+            "manager",
+            "manager",
+            key,
+            variables=_variables(shop, due, goal),
+            answer=Decisions,
+            accept=accept,
+            task=task.id if task else None,
+        )
+    except NoUsableReply as error:
+        if task is None:
+            raise Halt("error", str(error)) from error
+        decisions, proposals = Decisions(actions=[]), []
+    objections = desk.objections(shop, proposals)
+    with journal.transaction():
+        shop.team.close(key)
+        if task and shop.is_current(task):
+            journal.board.move(task.id, "todo", task.reason)
+        try:
+            with journal.transaction():
+                desk.apply(decisions, objections)
+        except UsageError as error:
+            journal.log("note", f"the board changed under the manager's decision: {error}")
+            return
+        journal.goals.mark_read(unread or 0)
+        if due.goal and not any(isinstance(action, Ask) and not action.task for action in decisions.actions):
+            _answered(shop, due.goal, decisions)
+
+
+def _answered(shop: Workshop, goal: Goal, decisions: Decisions) -> None:
+    """Open the goal for work. After a failed audit that gets no answer, any tasks that are left go on."""
+    left = [task.phase for task in shop.journal.board.open() if task.goal == goal.id]
+    if goal.status != "failed" or decisions.actions:
+        shop.journal.goals.update(goal.id, status="open")
+    elif left:
+        shop.journal.goals.update(goal.id, status="open", audited_phase=min(left) - 1)
+    else:
+        shop.journal.goals.update(goal.id, status="stuck")
+
+
+def _goal_of(shop: Workshop, due: Manage) -> Goal | None:
+    if due.task:
+        return shop.journal.goals.get(due.task.goal) if due.task.goal else None
+    return due.goal or next(reversed(shop.journal.goals.open()), None)
+
+
+def _variables(shop: Workshop, due: Manage, goal: Goal | None) -> dict[str, Any]:
+    journal, task = shop.journal, due.task
+    intent = shop.team.intent(goal.id if goal else None, task.id if task else None)
+    variables: dict[str, Any] = {
+        "intent": intent,
+        "survey": goal.survey if goal else "",
+        "suite": shop.settings(shop.store.tip()).suite,
+        "board": board_text(journal),
+        "lessons": journal.lessons.relevant(intent, None),
+        "open_contracts": "" if task else open_contracts(journal),
+        "finished_checks": finished_checks(journal),
+        "contract": None,
+        "findings": [],
+        "occasion": "The user has added to what they asked for. Amend, add or drop tasks if that needs it.",
+    }
+    if task:
+        failed = [
+            finding for finding in journal.attempts.latest_of_task(task.id) if finding.outcome != "pass"
+        ]
+        variables |= shop.team.about(task, journal.board.contract(task)) | {
+            "findings": failed,
+            "occasion": _occasion(task, failed, journal.board.contract(task)),
+        }
+    elif due.goal and due.goal.status == "failed":
+        findings = journal.attempts.latest_of_goal(due.goal.id)
+        variables |= {
+            "findings": findings,
+            "occasion": "The branch does not meet the goal. Add the tasks that are missing.",
+        }
+    elif due.goal:
+        variables["occasion"] = "This goal is new. Write the tasks that deliver all of it, and nothing else."
+    return variables
+
+
+def _occasion(task: Task, failed: list[Finding], contract: Contract) -> str:
+    if any(finding.check == "red gate" for finding in failed):
+        return f"{task.id} was not dispatched: its checks cannot prove it. Add one that fails today."
+    if not (needs := needs_of(failed)):
+        return (
+            f"An attempt at {task.id} failed. It is tried again, unless you decide otherwise. If the "
+            "check is what is wrong, amend it: the same patch is then judged again."
+        )
+    wanted = granted(contract, needs)
+    fields = {
+        name: getattr(wanted, name) for name in ("may_change", "scope", "keep_green") if getattr(needs, name)
+    }
+    action = json.dumps({"action": "amend", "task": task.id, "reason": "...", **fields}, ensure_ascii=False)
+    if lacks_only_permissions(failed):
+        state = "passed every other check. Its patch is kept, and is judged again if you grant what it lacks"
+    else:
+        state = (
+            "failed, and also lacks permissions. If you grant those, the next attempt goes on from its patch"
+        )
+    return (
+        f"An attempt at {task.id} {state}:\n{action}\n"
+        "Grant it if the changes below follow from what the user asked for. If they do not, carry on, "
+        "and the executor tries again."
+        + (" Your grant goes to the user, since it frees something of theirs." if needs.from_user else "")
+    )

@@ -1,0 +1,226 @@
+"""What happens next: a pure function of the journal, so that resuming is just running."""
+
+import graphlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from signoff._core.records import AWAITS_A_PERSON, FINISHED, Adviser, Finish, Goal, Request, Task, TaskStatus
+from signoff._core.text import some
+from signoff._tasks.footprint import Footprint
+
+BOARD = ""
+"""The name of a job that is about no one task."""
+_LOOK_AHEAD = 1000
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """What is at work side by side."""
+
+    busy: frozenset[str]
+    """Task ids, or BOARD."""
+    deciding: bool
+    """One of the jobs is the manager or the supervisor. They take turns, and so see all decisions."""
+    footprint: Callable[[Task], Footprint]
+    urgent: frozenset[str] = frozenset()
+    """Tasks that go before all others."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The part of the board that is still open."""
+
+    tasks: Sequence[Task] = ()
+    statuses: Mapping[str, TaskStatus] = field(default_factory=dict)
+    """Of every task that an open one comes after."""
+    goals: Sequence[Goal] = ()
+    last_phase: Mapping[int, int] = field(default_factory=dict)
+    advice: Mapping[str, Adviser] = field(default_factory=dict)
+    """Tasks that wait for a decision, and whose it is."""
+    over_budget: frozenset[str] = frozenset()
+    requests: Sequence[Request] = ()
+    unread: bool = False
+    """A message from the user has not reached the manager yet."""
+    lent: frozenset[str] = frozenset()
+    """Tasks that an outside executor holds."""
+    submitted: frozenset[str] = frozenset()
+    jobs: Jobs | None = None
+    """None where one thing is done at a time."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    goal: Goal
+
+
+@dataclass(frozen=True)
+class Manage:
+    goal: Goal | None = None
+    task: Task | None = None
+
+
+@dataclass(frozen=True)
+class Supervise:
+    task: Task
+
+
+@dataclass(frozen=True)
+class Work:
+    task: Task
+
+
+@dataclass(frozen=True)
+class Confirm:
+    task: Task
+
+
+@dataclass(frozen=True)
+class AuditGoal:
+    goal: Goal
+    phase: int
+    final: bool
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Nothing may start until a job has ended."""
+
+
+Action = Survey | Manage | Supervise | Work | Confirm | AuditGoal | Wait | Finish
+
+
+def next_action(board: Snapshot) -> Action:
+    """Finish what is in flight, then decide what needs deciding, then start new work."""
+    busy, deciding = (board.jobs.busy, board.jobs.deciding) if board.jobs else (frozenset(), False)
+    idle = [task for task in board.tasks if task.id not in busy]
+    for task in idle:
+        if task.status == "in_progress" and task.id not in board.lent | board.submitted:
+            return Work(task)
+    for task in idle:
+        if task.id in board.submitted:
+            return Work(task)
+    if BOARD in busy:
+        return Wait()
+    asked = {request.goal for request in board.requests if request.task is None}
+    goals = [goal for goal in board.goals if goal.id not in asked]
+    if planning := _planning_due(goals, board):
+        return Wait() if deciding else planning
+    for task in idle:
+        if task.status == "todo" and task.id in board.advice and not deciding:
+            return Supervise(task) if board.advice[task.id] == "supervisor" else Manage(task=task)
+    for goal in goals:
+        if audit := _audit_due(goal, board):
+            return Wait() if busy else audit
+    for task in idle:
+        if task.status == "unverified":
+            return Confirm(task)
+    tasks = [task for task in ready(board) if task.id not in busy and task.id not in board.advice]
+    if first := _fitting(tasks, board, board.jobs) if board.jobs else next(iter(tasks), None):
+        return Work(first)
+    return Wait() if busy else _finish(board)
+
+
+def _planning_due(goals: Sequence[Goal], board: Snapshot) -> Survey | Manage | None:
+    for goal in goals:
+        if goal.status == "new":
+            return Survey(goal)
+        if goal.status in ("surveyed", "failed"):
+            return Manage(goal=goal)
+    return Manage() if board.unread else None
+
+
+def _fitting(tasks: Sequence[Task], board: Snapshot, jobs: Jobs) -> Task | None:
+    """The task at the head of the longest chain, of those that get in no running task's way."""
+    running = [jobs.footprint(task) for task in board.tasks if task.id in jobs.busy]
+    if any(other.alone for other in running):
+        return None
+    # As with one job, a phase waits for the one before it for as long as that can get on.
+    moving = jobs.busy | board.advice.keys() | {task.id for task in tasks}
+    phases: dict[int | None, int] = {}
+    for task in board.tasks:
+        if task.id in moving:
+            phases[task.goal] = min(task.phase, phases.get(task.goal, task.phase))
+    due, chains = [task for task in tasks if task.phase == phases[task.goal]], chain_lengths(board.tasks)
+    due.sort(key=lambda task: (task.id not in jobs.urgent, task.phase, -chains[task.id]))
+    for task in due[:_LOOK_AHEAD]:
+        footprint = jobs.footprint(task)
+        if not any(map(footprint.meets, running)):
+            return task
+        if footprint.alone:
+            break  # Or it would never find the board quiet.
+    return None
+
+
+def chain_lengths(tasks: Sequence[Task]) -> dict[str, int]:
+    """For each task, the most tasks that must run one after another from it on."""
+    after = {task.id: task.after for task in tasks}
+    lengths = dict.fromkeys(after, 1)
+    for id in reversed(list(graphlib.TopologicalSorter(after).static_order())):
+        for earlier in after.get(id, ()):
+            lengths[earlier] = max(lengths.get(earlier, 1), lengths[id] + 1)
+    return lengths
+
+
+def next_submission(board: Snapshot) -> Action:
+    """For a run that is only there to verify what outside executors have submitted."""
+    for task in board.tasks:
+        if task.id in board.submitted:
+            return Work(task)
+    for goal in board.goals:
+        if goal.planned and (audit := _audit_due(goal, board)):
+            return audit
+    action = next_action(board)
+    return action if isinstance(action, Finish) else Finish("stopped", "`task submit` starts no other work")
+
+
+def ready(board: Snapshot) -> list[Task]:
+    """The tasks that may start now, in the order in which they should."""
+    phases = {
+        goal.id: min((task.phase for task in board.tasks if task.goal == goal.id), default=1)
+        for goal in board.goals
+        if goal.planned
+    }
+    due = [task for task in board.tasks if task.phase <= phases.get(task.goal or 0, task.phase)]
+    wanted = {id for task in due if task.goal in phases for id in task.after} | {task.id for task in due}
+    free = (task for task in board.tasks if task.id in wanted and task.status == "todo")
+    return sorted((task for task in free if not unmet(task, board)), key=lambda task: task.phase)
+
+
+def claimable(board: Snapshot) -> list[Task]:
+    """What is ready, but for a plan whose last phase has yet to pass its audit."""
+    held = {g.id for g in board.goals if g.planned and (g.status != "open" or _audit_due(g, board))}
+    return [task for task in ready(board) if task.goal not in held]
+
+
+def unmet(task: Task, board: Snapshot) -> list[str]:
+    return [other for other in task.after if board.statuses.get(other) not in FINISHED]
+
+
+def _audit_due(goal: Goal, board: Snapshot) -> AuditGoal | None:
+    if goal.status != "open":
+        return None
+    open_phases = [task.phase for task in board.tasks if task.goal == goal.id]
+    if not open_phases:
+        return AuditGoal(goal, board.last_phase.get(goal.id, 1), final=True)
+    ended = min(open_phases) - 1
+    return AuditGoal(goal, ended, final=False) if ended > goal.audited_phase else None
+
+
+def _finish(board: Snapshot) -> Finish:
+    if board.requests:
+        return Finish("waiting", f"{AWAITS_A_PERSON} {some([r.id for r in board.requests])}")
+    if board.lent:
+        return Finish("waiting", f"an outside executor holds {some(sorted(board.lent))}")
+    if board.over_budget:
+        return Finish("limit", f"the budget per task is used up for {some(sorted(board.over_budget))}")
+    causes = [f"{task.id} is {task.status}" for task in board.tasks if task.status != "todo"]
+    causes += [
+        f"{task.id} comes after {other}, which was dropped"
+        for task in board.tasks
+        for other in task.after
+        if board.statuses.get(other) == "dropped"
+    ]
+    causes += [f"goal {goal.id} is not met: {goal.reason}" for goal in board.goals if goal.status == "stuck"]
+    if board.tasks or board.goals:
+        return Finish("stuck", some(causes))
+    return Finish("done", "all of it is verified")
