@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from signoff._research.keep_rule import Knowledge, Referee, Rule, crown
+from signoff._research.keep_rule import KeepRule, KeepSettings, KeepState, set_best
 
 EXPERIMENTS = 100
 Noise = Callable[[random.Random, int], float]
@@ -59,36 +59,36 @@ class Tally:
     cost: float = 0
 
 
-def simulate(runs: int, rule: Rule, noise: Noise = normal, gains: int = 0, size: float = 3) -> Tally:
+def simulate(runs: int, rule: KeepSettings, noise: Noise = normal, gains: int = 0, size: float = 3) -> Tally:
     """`gains` experiments of each run, at random places, are truly better by `size`; the others are equal."""
     tally = Tally(runs)
     for seed in range(runs):
-        scales, known, false = Simulated(seed, noise), Knowledge(), 0
-        referee, real = Referee(rule, known, scales), scales.rng.sample(range(1, EXPERIMENTS + 1), gains)
-        referee.baseline(100)
+        sampler, known, false = Simulated(seed, noise), KeepState(), 0
+        keep_rule, real = KeepRule(rule, known, sampler), sampler.rng.sample(range(1, EXPERIMENTS + 1), gains)
+        keep_rule.baseline(100)
         for number in range(1, EXPERIMENTS + 1):
-            scales.truth[number] = scales.truth[known.champion] - size * (number in real)
-            if referee.judge(number, 100, known.champion)[0].basis:
-                crown(known, rule, number)
+            sampler.truth[number] = sampler.truth[known.best] - size * (number in real)
+            if keep_rule.judge(number, 100, known.best)[0].basis:
+                set_best(known, rule, number)
                 false += number not in real
                 tally.found += (number in real) / (runs * gains or 1)
         tally.fooled += bool(false) / runs
         tally.false_keeps += false / runs
-        tally.cost += scales.count / EXPERIMENTS / runs
+        tally.cost += sampler.count / EXPERIMENTS / runs
     return tally
 
 
 def main(runs: int) -> None:
     print("| noise | rule | no effect: runs with a keep | keeps a run | cost | one 3 sd gain: kept | cost |")
-    cases = [(name, Rule(), noise) for name, noise in NOISES.items()]
-    for name, rule, noise in [*cases, ("normal", Rule(keep="greedy"), normal)]:
+    cases = [(name, KeepSettings(), noise) for name, noise in NOISES.items()]
+    for name, rule, noise in [*cases, ("normal", KeepSettings(keep="greedy"), normal)]:
         null, real = simulate(runs, rule, noise), simulate(runs, rule, noise, gains=1)
         print(
             f"| {name} | {rule.keep} | {null.fooled:.1%} | {null.false_keeps:.3f} | {null.cost:.2f} "
             f"| {real.found:.1%} | {real.cost:.2f} |"
         )
     for gains, size in ((1, 1), (1, 2), (1, 5), (3, 3), (10, 3)):
-        real = simulate(runs, Rule(), gains=gains, size=size)
+        real = simulate(runs, KeepSettings(), gains=gains, size=size)
         print(f"{gains} gains of {size} sd: {real.found:.1%} kept, cost {real.cost:.2f}")
 
 

@@ -10,7 +10,7 @@ import runpy
 from pathlib import Path
 from statistics import fmean, stdev
 
-from signoff._research.keep_rule import Knowledge, Referee, Rule, crown
+from signoff._research.keep_rule import KeepRule, KeepSettings, KeepState, set_best
 from signoff._research.population import PLATEAU, Step, Turn, distance, next_turn
 
 EXAMPLE = Path(__file__).parents[1] / "src/signoff/_examples/circles"
@@ -53,25 +53,25 @@ def mutate(rng: random.Random, turn: Turn, versions: dict[int, Centres]) -> Cent
 
 def night(seed: int, size: int) -> dict[int, float]:
     """The best sum after each budget of measurements."""
-    rng, scales, known, rule = random.Random(seed), Circles(), Knowledge(), Rule("max")
-    referee, past, reached = Referee(rule, known, scales), [], {}
-    merit, seen = {0: referee.baseline(0).value}, {scales.versions[0]}
-    while scales.count < max(BUDGETS):
-        number, turn, kept = len(past) + 1, next_turn(past, size, merit, scales.apart), False
-        scales.versions[number] = mutate(rng, turn, scales.versions)
-        if scales.versions[number] not in seen:
-            seen.add(scales.versions[number])
+    rng, sampler, known, rule = random.Random(seed), Circles(), KeepState(), KeepSettings("max")
+    keep_rule, past, reached = KeepRule(rule, known, sampler), [], {}
+    merit, seen = {0: keep_rule.baseline(0).value}, {sampler.versions[0]}
+    while sampler.count < max(BUDGETS):
+        number, turn, kept = len(past) + 1, next_turn(past, size, merit, sampler.apart), False
+        sampler.versions[number] = mutate(rng, turn, sampler.versions)
+        if sampler.versions[number] not in seen:
+            seen.add(sampler.versions[number])
             try:
-                verdict, final = referee.judge(number, 0, turn.parent)
+                verdict, final = keep_rule.judge(number, 0, turn.parent)
             except ValueError:
                 pass
             else:
                 kept = bool(verdict.basis)
                 merit |= {number: verdict.value} if kept else {}
                 if final and final.basis:
-                    crown(known, rule, number)
+                    set_best(known, rule, number)
         past.append(Step(number, turn.line, turn.parent, kept))
-        reached[scales.count] = merit[known.champion]
+        reached[sampler.count] = merit[known.best]
     return reached
 
 

@@ -8,10 +8,10 @@ import zipfile
 import pytest
 
 from signoff._cluster import result_archive
-from signoff._cluster.job_files import Hatch
-from signoff._cluster.messages import MAX_ANSWER, PIECE, Answer
+from signoff._cluster.job_files import JobFiles
+from signoff._cluster.messages import MAX_ANSWER, PIECE, JobResult
 from signoff._core.config import Config
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.repo import Repo
 from tests.kit import TOUCH
 
@@ -46,7 +46,7 @@ def test_a_worker_refuses_bad_settings_before_it_connects(bare):
 def site(lab, monkeypatch):
     for name, value in lab.env.items():
         monkeypatch.setenv(name, value)
-    site = Site(Repo.find(lab.root), Config())
+    site = Environment(Repo.find(lab.root), Config())
     site.repo.prepare()
     site.store.prepare()
     return site
@@ -102,24 +102,24 @@ def test_an_answer_is_not_trusted(site):
         ("unknown way", {"changes": new, "method": zipfile.ZIP_BZIP2}),
         ("JSON", {"members": {"answer.json": "{"}}),
     ):
-        with pytest.raises(result_archive.BadAnswer, match=complaint):
+        with pytest.raises(result_archive.BadResult, match=complaint):
             received(site, **given)
     for readings in ([], [(1.0, "", "", 1, 0)], [(float("nan"), "", "", 1, 0)] * 2):
-        with pytest.raises(result_archive.BadAnswer):
-            result_archive.sound_readings(Answer(worker="w", readings=readings), 2)
+        with pytest.raises(result_archive.BadResult):
+            result_archive.sound_readings(JobResult(worker="w", readings=readings), 2)
 
 
 def test_another_project_in_the_same_place_gets_another_mirror(site):
-    first = Hatch(site).source("0" * 64).project
-    assert Hatch(site).source("1" * 64).project == first
+    first = JobFiles(site).source("0" * 64).project
+    assert JobFiles(site).source("1" * 64).project == first
     shutil.rmtree(site.repo.all_state)
     site.repo.prepare()
     site.store.prepare()
-    assert Hatch(site).source("0" * 64).project != first
+    assert JobFiles(site).source("0" * 64).project != first
 
 
 def test_a_job_that_is_over_gives_and_takes_nothing(site):
-    hatch = Hatch(site)
+    hatch = JobFiles(site)
     (hatch.folder / "job").mkdir(parents=True)
     (hatch.folder / "job/order").write_bytes(b"order")
     assert hatch.piece("job", "../../store.git/config", [], 0) == b"order"

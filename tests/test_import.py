@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import signoff
-from signoff._core.contract import Contract, Criterion, settled
-from signoff._taskfiles.entries import Card, Sheet
-from signoff._taskfiles.formats import native, read_sheet
+from signoff._core.contract import Contract, Criterion, with_numbered_criteria
+from signoff._taskfiles.entries import TaskEntry, TaskFile
+from signoff._taskfiles.formats import native, read_task_file
 from tests.kit import APPROVE, cite
 
 CHECKLIST = """# Chores
@@ -141,9 +141,9 @@ def test_each_format_is_known_by_content_and_never_duplicated(project, format):
 
 
 def test_subtasks_become_steps_and_long_text_becomes_a_doc():
-    assert read_sheet(CHECKLIST).cards[1].contract.steps == ("(marked done) sand it", "prime it")
-    assert read_sheet(RALPHEX).commands == ("make test",)
-    sheet = read_sheet(json.dumps(TASKMASTER))
+    assert read_task_file(CHECKLIST).cards[1].contract.steps == ("(marked done) sand it", "prime it")
+    assert read_task_file(RALPHEX).commands == ("make test",)
+    sheet = read_task_file(json.dumps(TASKMASTER))
     contract = sheet.cards[1].contract
     assert contract.steps == ("(marked done) 2.1 Sand", "2.2 Prime (after 1, 3.1)")
     assert sheet.docs[contract.docs[0]].count("long") == 3000
@@ -188,12 +188,12 @@ def test_plans_from_one_template_are_kept_apart(project):
 
 
 def test_odd_boxes_and_links_are_named_and_make_no_false_cycle():
-    assert "line 2, line 3, line 4" in read_sheet("- [ ] a\n- [?] b\n> - [ ] c\n[ ] d\n- [P] e").notes[0]
+    assert "line 2, line 3, line 4" in read_task_file("- [ ] a\n- [?] b\n> - [ ] c\n[ ] d\n- [P] e").notes[0]
     tasks = [
         {"id": 1, "title": "A", "dependencies": ["2.1", "7.1"], "priority": "--1"},
         {"id": 2, "title": "B", "dependencies": [1]},
     ]
-    sheet = read_sheet(json.dumps({"tasks": tasks}))
+    sheet = read_task_file(json.dumps({"tasks": tasks}))
     assert [card.after for card in sheet.cards] == [(), ("1",)]
     assert ("1 -> 7" in sheet.notes[0], "form a cycle" in sheet.notes[1]) == (True, True)
 
@@ -282,8 +282,10 @@ TEXT = st.lists(st.sampled_from([*'a é\n\r\t>`"#:*\\\x1b\u2028\xa0', "- Step: "
 @given(TEXT, TEXT)
 def test_any_text_survives_markdown(one, two):
     criterion = Criterion(text=f"{one}a", command=f"{two}a{one}", files={"a b": two})
-    contract = settled(
+    contract = with_numbered_criteria(
         Contract(title=f"a{two}"[:200], problem=one, steps=(f"a{two}",), criteria=(criterion,))
     )
-    sheet = Sheet(format="signoff", cards=(Card(id="a", contract=contract, reason=two),), docs={"d.md": one})
-    assert read_sheet(native.to_markdown(sheet)) == sheet
+    sheet = TaskFile(
+        format="signoff", cards=(TaskEntry(id="a", contract=contract, reason=two),), docs={"d.md": one}
+    )
+    assert read_task_file(native.to_markdown(sheet)) == sheet

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import signoff
-from signoff._core.contract import Contract, Criterion, settled
+from signoff._core.contract import Contract, Criterion, with_numbered_criteria
 from signoff._core.records import Goal, Task
-from signoff._plan.records import Plan, Requirement, Retraction, holes, misquotes
-from signoff._taskfiles.entries import Card
+from signoff._plan.records import Plan, Requirement, Retraction, incompleteness, misquotes
+from signoff._taskfiles.entries import TaskEntry
 from signoff._tasks.editing import composed
 from signoff._tasks.schedule import AuditGoal, Snapshot, claimable, next_submission, ready
 from tests.dictation import (
@@ -132,10 +132,10 @@ def test_quotes(quote, problem):
 
 def test_the_graph_is_checked():
     def card(id, *after, **more):
-        return Card(id=id, contract=Contract(title=id), after=after, **more)
+        return TaskEntry(id=id, contract=Contract(title=id), after=after, **more)
 
     tasks = (card("a", "b"), card("b", "a"), card("c", "d", "e", covers={"c1": ("R9",)}), card("d", phase=2))
-    assert list(holes(Plan(tasks=tasks))) == [
+    assert list(incompleteness(Plan(tasks=tasks))) == [
         "R9 is said to be covered, but is no requirement or gap",
         "c comes after d, which is in a later phase",
         "c comes after e, which is not in the plan",
@@ -188,7 +188,9 @@ def test_a_plan_that_was_put_aside_goes_on_and_one_call_starts_it(lab, monkeypat
 def test_a_criterion_that_is_given_again_stays_as_it_is():
     examined = Criterion(text="It adds", command="pytest a", examined=True, files={"test_a.py": "x"})
     twin = examined._with(text="c1 also holds for other inputs", hidden=True)
-    old = settled(Contract(title="Add", criteria=(examined, Criterion(text="Fast", command="bench"), twin)))
+    old = with_numbered_criteria(
+        Contract(title="Add", criteria=(examined, Criterion(text="Fast", command="bench"), twin))
+    )
     more = composed(old, checks=["lint", "bench"], criteria=["It adds"])
     assert (more.criteria[:3], more.criteria[3].command) == (old.criteria, "lint")
     assert [c.text for c in composed(old, criteria=["It sums"]).criteria] == ["Fast", "It sums"]

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from signoff._agents.prompts import quoted
 from signoff._checks.mutations import undone_hunks
 from signoff._core.graph import find_cycle
-from signoff._core.mixed_files import blend
+from signoff._core.mixed_files import with_test_part
 from signoff._core.receipt import Proof, Receipt, commit_message, read_receipt
-from signoff._core.text import clip, plain
+from signoff._core.text import clip, strip_controls
 from signoff._host.runner import Capture
 
 texts = st.text() | st.sampled_from(["\nSignoff-Digest: x", "Signoff-Tree: 1", "1e5", "true", "```", "007"])
@@ -35,7 +35,7 @@ def test_quoted_text_cannot_close_its_block(text):
 @given(st.text(), st.integers(10, 50))
 def test_shown_text_is_bounded_and_inert(text, limit):
     assert len(clip(text, limit)) <= limit + 40
-    assert not re.search(r"[\x00-\x08\x1b\x9b\r]", plain(text))
+    assert not re.search(r"[\x00-\x08\x1b\x9b\r]", strip_controls(text))
 
 
 @given(st.lists(st.integers(0, 60), max_size=8))
@@ -72,5 +72,5 @@ def test_every_knockout_changes_the_file_and_a_change_has_one(old, new):
     st.text(),
 )
 def test_blending_never_fails_and_a_file_with_itself_is_itself(path, text, other):
-    blend(path, text, other)
-    assert blend(path, text, text) == text
+    with_test_part(path, text, other)
+    assert with_test_part(path, text, text) == text

@@ -8,8 +8,8 @@ from benchmarks.noise import Simulated, simulate
 from signoff._core.errors import UsageError
 from signoff._core.statistics import tail
 from signoff._host.metric import read_metric
-from signoff._research.history import digest_of
-from signoff._research.keep_rule import Knowledge, Referee, Rule, crown
+from signoff._research.history import history_of
+from signoff._research.keep_rule import KeepRule, KeepSettings, KeepState, set_best
 from signoff._research.overfit import judge_holdout
 from signoff._research.pairs import Pairs, one_step_apart
 from signoff._research.population import Step, Turn, next_turn
@@ -18,9 +18,9 @@ from signoff._research.results_tsv import direction_of, read_tsv, write_tsv
 
 
 def test_noise_is_rarely_kept_and_a_real_gain_mostly_is():
-    null, real = simulate(100, Rule()), simulate(100, Rule(), gains=1)
+    null, real = simulate(100, KeepSettings()), simulate(100, KeepSettings(), gains=1)
     assert null.fooled <= 0.05 and real.found >= 0.85 and max(null.cost, real.cost) <= 2
-    assert simulate(20, Rule(keep="greedy")).false_keeps > 3
+    assert simulate(20, KeepSettings(keep="greedy")).false_keeps > 3
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def bases(draw, *, noise=1, lines=100, rule=None, **options):
     """How one candidate fares in each of 200 runs."""
     found = []
     for seed in range(200):
-        referee = Referee(rule or Rule(repeats=10), Knowledge(), Rigged(seed, draw, noise))
+        referee = KeepRule(rule or KeepSettings(repeats=10), KeepState(), Rigged(seed, draw, noise))
         referee.baseline(100)
         found.append(referee.judge(1, lines, 0, **options)[0].basis)
     return found
@@ -74,7 +74,7 @@ def kept(draw, *, lines=100, tries=1, timed=False):
     """In how many of 100 runs anything is kept."""
 
     def night(seed):
-        referee = Referee(Rule(timed=timed), Knowledge(), Scripted(seed, draw))
+        referee = KeepRule(KeepSettings(timed=timed), KeepState(), Scripted(seed, draw))
         referee.baseline(100)
         return any(referee.judge(number, lines, 0)[0].basis for number in range(1, tries + 1))
 
@@ -125,22 +125,22 @@ def test_under_noise_a_gain_must_pay_for_its_code_and_reach_min_gain():
     def better(rng):
         return rng.gauss(990, 1)
 
-    assert set(bases(better, lines=110, rule=Rule(line_cost=0.0001))) == {"confirmed"}
-    assert set(bases(better, lines=230, rule=Rule(line_cost=0.0001))) == {None}
-    assert set(bases(better, rule=Rule(min_gain=13))) == {None}
-    assert set(bases(better, rule=Rule("max"))) == {None}
+    assert set(bases(better, lines=110, rule=KeepSettings(line_cost=0.0001))) == {"confirmed"}
+    assert set(bases(better, lines=230, rule=KeepSettings(line_cost=0.0001))) == {None}
+    assert set(bases(better, rule=KeepSettings(min_gain=13))) == {None}
+    assert set(bases(better, rule=KeepSettings("max"))) == {None}
 
 
 def test_under_noise_less_code_is_kept_but_losses_do_not_add_up():
     assert bases(lambda rng: rng.gauss(1000, 1), lines=90).count("simpler") >= 160
     for seed in range(10):
-        scales, known = Simulated(seed), Knowledge()
-        referee = Referee(Rule(), known, scales)
+        scales, known = Simulated(seed), KeepState()
+        referee = KeepRule(KeepSettings(), known, scales)
         referee.baseline(1000)
         for number in range(1, 101):
             scales.truth[number] = scales.truth[known.champion] + 0.5
             if referee.judge(number, 1000 - number, known.champion)[0].basis:
-                crown(known, Rule(), number)
+                set_best(known, KeepSettings(), number)
         assert scales.truth[known.champion] <= 1003.5
 
 
@@ -149,8 +149,8 @@ def test_noise_is_learnt_anew_after_a_large_gain():
         def one(self, version):
             return self.truth[version] * self.rng.gauss(1, 0.01)
 
-    scales, known = Proportional(0), Knowledge()
-    referee = Referee(Rule(), known, scales)
+    scales, known = Proportional(0), KeepState()
+    referee = KeepRule(KeepSettings(), known, scales)
     referee.baseline(1)
     scales.truth |= {1: 10, 2: 9}
     assert [referee.judge(n, 1, n - 1)[0].basis for n in (1, 2)] == ["confirmed", "confirmed"]
@@ -218,7 +218,7 @@ def test_the_digest_is_bounded_and_keeps_an_old_near_miss():
     for n in range(1, 3000):
         fate = {"status": "discard" if n % 9 else "keep", "value": 1.001 if n == 2 else rng.uniform(2, 3)}
         past.append(Experiment(number=n, parent=0, description="x" * 999, measurements=1, **fate))
-    rows = [row for group in digest_of(past, Rule()).values() for row in group]
+    rows = [row for group in history_of(past, KeepSettings()).values() for row in group]
     assert len("".join(rows)) < 11_000 and any(row.startswith("e2 discard 1.001") for row in rows)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from signoff._core.globs import matches
 from signoff._core.records import Task
 from signoff._tasks.footprint import Footprint, overlap
-from signoff._tasks.schedule import BOARD, Jobs, Manage, Snapshot, Wait, Work, next_action
+from signoff._tasks.schedule import BOARD, Jobs, Manage, Snapshot, WaitForJob, Work, next_action
 
 
 def board(*tasks, busy=(), deciding=False, footprints=None, **facts):
@@ -25,19 +25,19 @@ def started(snapshot):
 
 def test_what_may_start_beside_other_jobs():
     assert started(board("wide", "x wide", "y wide", "deep", "d2 deep", "d3 d2")) == "deep"
-    assert started(board("a", "b a", busy=["a"])) == Wait()
-    assert started(board("a", busy=[BOARD])) == Wait()
+    assert started(board("a", "b a", busy=["a"])) == WaitForJob()
+    assert started(board("a", busy=[BOARD])) == WaitForJob()
     assert started(board("a", "b", busy=["a"], unread=True)) == Manage()
     assert started(board("a", "b", "c", busy=["a"], deciding=True, advice={"b": "manager"})) == "c"
     twice = {"b": Footprint.of([], [["x"], ["y"]])}
-    assert started(board("a", "b", "c", busy=["a"], footprints=twice)) == Wait()
-    assert started(board("a", "b", busy=["b"], footprints=twice)) == Wait()
+    assert started(board("a", "b", "c", busy=["a"], footprints=twice)) == WaitForJob()
+    assert started(board("a", "b", busy=["b"], footprints=twice)) == WaitForJob()
 
 
 def test_a_phase_waits_for_the_one_before_and_a_stop_for_the_tasks_at_hand():
     both = board("a", "b", busy=["a"])
     phased = [both.tasks[0], both.tasks[1]._with(phase=2)]
-    assert started(replace(both, tasks=phased)) == Wait()
+    assert started(replace(both, tasks=phased)) == WaitForJob()
     assert started(replace(board(), tasks=[phased[0]._with(status="blocked"), phased[1]])) == "b"
     chain = board("a", "b", "c b")
     assert started(replace(chain, jobs=replace(chain.jobs, urgent=frozenset("a")))) == "a"

@@ -14,7 +14,7 @@ from signoff._core.config import Config
 from signoff._core.contract import Contract
 from signoff._core.files import is_manifest
 from signoff._host import jobs
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.git import Git
 from signoff._host.repo import Repo
 from signoff._host.store import Store
@@ -30,7 +30,7 @@ def open_site(lab, monkeypatch):
     def open_site():
         repo = Repo.find(lab.root)
         repo.prepare()
-        site = Site(repo, Config())
+        site = Environment(repo, Config())
         site.store.prepare()
         return site
 

@@ -9,7 +9,7 @@ import tomlkit
 
 from signoff._agents import replies
 from signoff._agents.backends import BACKENDS
-from signoff._agents.backends.base import Order, Transcript
+from signoff._agents.backends.base import LaunchRequest, Transcript
 from signoff._agents.session import MAX_REPEATS
 from signoff._core.config import AgentConfig
 from signoff._tasks import actions
@@ -212,15 +212,19 @@ def test_codex_confines_itself_without_bubblewrap(lab):
 
 def test_claude_takes_every_reply_schema(lab):
     answers = {
-        replies.Survey: {"notes": "n"},
+        replies.SurveyReply: {"notes": "n"},
         replies.Audit: cite("a.txt", 1, "done")["say"],
-        replies.Exam: {"tests": [{"criterion": "c1", "path": "t.py", "content": "x", "command": "true"}]},
-        actions.Decisions: act({"action": "split", "task": "a", "into": [{"title": "B"}]})["say"],
-        actions.Rulings: act({"action": "amend", "task": "a", "reason": "r", "scope": ["*"]})["say"],
+        replies.ExaminerReply: {
+            "tests": [{"criterion": "c1", "path": "t.py", "content": "x", "command": "true"}]
+        },
+        actions.ManagerReply: act({"action": "split", "task": "a", "into": [{"title": "B"}]})["say"],
+        actions.SupervisorReply: act({"action": "amend", "task": "a", "reason": "r", "scope": ["*"]})["say"],
     }
     backend, agent = BACKENDS["claude"], AgentConfig(kind="claude", base_url=URL)
     for answer, said in answers.items():
-        launch = backend.launch(Order(agent, "none", replies.schema_of(answer), lab.home, confined=True))
+        launch = backend.launch(
+            LaunchRequest(agent, "none", replies.schema_of(answer), lab.home, confined=True)
+        )
         (lab.folder / "script.json").write_text(json.dumps({MANAGER: [[{"say": said}]]}))
         command = offline.wrapped(lab.folder, ["claude", *launch.args])
         done = subprocess.run(

@@ -32,7 +32,7 @@ class NoAgentError(UsageError):
 
 
 @dataclass(frozen=True)
-class Agent:
+class NamedAgent:
     name: str
     config: AgentConfig
 
@@ -48,11 +48,13 @@ class Agent:
 
 def installed_agents() -> list[str]:
     return [
-        kind for kind in BACKENDS if BACKENDS[kind].tested and Agent(kind, AgentConfig(kind=kind)).program
+        kind
+        for kind in BACKENDS
+        if BACKENDS[kind].tested and NamedAgent(kind, AgentConfig(kind=kind)).program
     ]
 
 
-class Roster:
+class AgentAssignments:
     def __init__(self, config: Config, root: Path, chosen: str | None = None) -> None:
         """`chosen` is this run's agent. It plays the executor, and every role that has no other."""
         self._config, self._root = config, root
@@ -93,7 +95,7 @@ class Roster:
                         f'mcp.{name}: read_only is only for kind = "api", which {others[0].name} is not'
                     )
 
-    def _all_for(self, role: Role) -> list[Agent]:
+    def _all_for(self, role: Role) -> list[NamedAgent]:
         return [link for agent in self._agents[role] for link in self.with_fallbacks(agent)]
 
     def require_servers(self, role: Role, what: str) -> None:
@@ -108,24 +110,24 @@ class Roster:
     def _other(names: Sequence[str], than: str) -> tuple[str, ...]:
         return next(((name,) for name in names if name != than), ())
 
-    def ladder(self, role: Role) -> list[Agent]:
+    def agents_for(self, role: Role) -> list[NamedAgent]:
         return self._agents[role]
 
-    def at(self, role: Role, rung: int = 0) -> Agent:
+    def at(self, role: Role, agent_index: int = 0) -> NamedAgent:
         ladder = self._agents[role]
-        return ladder[min(rung, len(ladder) - 1)]
+        return ladder[min(agent_index, len(ladder) - 1)]
 
-    def with_fallbacks(self, agent: Agent) -> list[Agent]:
+    def with_fallbacks(self, agent: NamedAgent) -> list[NamedAgent]:
         chain = [agent]
         while (name := chain[-1].config.fallback) and name not in [link.name for link in chain]:
             chain.append(self.named(name))
         return chain
 
-    def everyone(self) -> list[Agent]:
+    def everyone(self) -> list[NamedAgent]:
         chains = (self.with_fallbacks(agent) for ladder in self._agents.values() for agent in ladder)
         return list({agent.name: agent for chain in chains for agent in chain}.values())
 
-    def named(self, name: str) -> Agent:
+    def named(self, name: str) -> NamedAgent:
         """A name from [agents], or KIND[:MODEL]."""
         base, _, model = (name, "", "") if name in self._config.agents else name.partition(":")
         kinds = [kind for kind in BACKENDS if kind != "command"]
@@ -139,14 +141,14 @@ class Roster:
         if config.kind == "command" and not config.command:
             raise UsageError(f'agents.{base} needs a command, such as command = ["my-agent", "--yes"]')
         servers = {
-            key: server._with(command=anchored(server.command, self._root))
+            key: server._with(command=with_checkout_paths(server.command, self._root))
             for key, server in config.mcp.items()
         }
-        command = anchored(config.command, self._root)
-        return Agent(name, config._with(model=model or config.model, command=command, mcp=servers))
+        command = with_checkout_paths(config.command, self._root)
+        return NamedAgent(name, config._with(model=model or config.model, command=command, mcp=servers))
 
 
-def anchored(command: Sequence[str], root: Path) -> tuple[str, ...]:
+def with_checkout_paths(command: Sequence[str], root: Path) -> tuple[str, ...]:
     """Take a command's own program or script from the user's checkout, never from a candidate."""
     words = [os.path.expanduser(word) for word in command]
     for position, word in enumerate(words[:2]):
@@ -155,7 +157,7 @@ def anchored(command: Sequence[str], root: Path) -> tuple[str, ...]:
     return tuple(words)
 
 
-def problem_with(agent: Agent) -> str | None:
+def problem_with(agent: NamedAgent) -> str | None:
     if not agent.program:
         return f"the agent {agent.name} cannot start: {agent.backend.program(agent.config)} is not on PATH"
     for script in filter(is_code, agent.config.command[1:2]):

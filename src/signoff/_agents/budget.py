@@ -4,15 +4,15 @@ from signoff._core.config import Limits
 from signoff._core.records import Spent
 
 
-def run_overdrawn(spent: Spent, limits: Limits) -> str | None:
-    return _overdrawn(spent, "", limits.usd, limits.tokens, limits.seconds)
+def exceeded_run_limit(spent: Spent, limits: Limits) -> str | None:
+    return _exceeded(spent, "", limits.usd, limits.tokens, limits.seconds)
 
 
-def task_overdrawn(spent: Spent, limits: Limits) -> str | None:
-    return _overdrawn(spent, "task_", limits.task_usd, limits.task_tokens, limits.task_seconds)
+def exceeded_task_limit(spent: Spent, limits: Limits) -> str | None:
+    return _exceeded(spent, "task_", limits.task_usd, limits.task_tokens, limits.task_seconds)
 
 
-def _overdrawn(
+def _exceeded(
     spent: Spent, prefix: str, usd: float | None, tokens: int | None, seconds: float | None
 ) -> str | None:
     for name, used, limit in (

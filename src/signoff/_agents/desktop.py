@@ -14,14 +14,14 @@ from pathlib import Path
 from signoff._core.desktop import LOG, Desktop, DesktopUse, actions_in
 from signoff._core.errors import Halt
 from signoff._core.globs import matches
-from signoff._desktop.launch import desktop_problem, setting_for
+from signoff._desktop.launch import desktop_problem, launch_for
 from signoff._desktop.log import read_kept
-from signoff._desktop.messages import PLAN, Plan, Report, report_file
-from signoff._host.environment import Site
+from signoff._desktop.messages import REQUEST_VARIABLE, DesktopReport, DesktopRequest, report_file
+from signoff._host.environment import Environment
 from signoff._host.folders import fresh
 from signoff._host.jobs import Spec
 from signoff._host.sandbox import Access
-from signoff._host.variables import for_network, new_environment
+from signoff._host.variables import for_network, new_variables
 from signoff._host.workspace import Workspace
 
 _LITTER = (".~lock.*#", "lu*.tmp", "*~", ".#*", "\\#*#", ".*.sw?", "*.kate-swp", ".goutputstream-*", "~$*")
@@ -36,10 +36,10 @@ def _python(module: str) -> list[str]:
 
 
 class CallDesktop:
-    def __init__(self, site: Site, workspace: Workspace, folder: Path) -> None:
+    def __init__(self, environment: Environment, workspace: Workspace, folder: Path) -> None:
         """`folder` is the call's."""
-        self._site, self._clone, self._folder = site, workspace, folder
-        self._side = site.workspace(f"{workspace.name}/desktop")
+        self._environment, self._clone, self._folder = environment, workspace, folder
+        self._side = environment.workspace(f"{workspace.name}/desktop")
         """Its scratch folder is the applications' home, and its tree is the agent's copy."""
         self.program = workspace.scratch / "bin" / "signoff-desktop"
         """In the agent's sandbox: the MCP server."""
@@ -53,7 +53,7 @@ class CallDesktop:
             return self._clone.tree
         if problem := desktop_problem():
             raise Halt("error", problem)
-        store = self._site.store
+        store = self._environment.store
         checked_out = store.commit(self._clone.indexed(), [])
         before = store.commit(self._clone.snapshot(), [])
         # What `setup` and `copy` have put in the clone is no work of the applications.
@@ -66,24 +66,29 @@ class CallDesktop:
 
     def around(self, agent: Spec, desktop: Desktop) -> Spec:
         """The agent's process, under a keeper that gives it the desktop."""
-        site, clone, side, socket = self._site, self._clone, self._side, self._clone.scratch / "desktop.sock"
+        environment, clone, side, socket = (
+            self._environment,
+            self._clone,
+            self._side,
+            self._clone.scratch / "desktop.sock",
+        )
         self.program.write_text(f"#!/bin/sh\nexec {shlex.join([*_python('server'), str(socket)])}\n")
         self.program.chmod(0o755)
-        env = new_environment(side, for_network() | site.granted, clone.tree)
+        env = new_variables(side, for_network() | environment.granted, clone.tree)
         access = Access([clone.tree, side.scratch, fresh(side.cache)], network=True)
-        plan = Plan(
-            setting=setting_for(desktop.apps, site.sandbox, clone.tree, access, env),
+        plan = DesktopRequest(
+            setting=launch_for(desktop.apps, environment.sandbox, clone.tree, access, env),
             agent=tuple(agent.argv),
             socket=socket,
             call=self._folder,
             secrets=agent.secrets,
-            take_turns=desktop.only and not site.sandbox.confines,
+            take_turns=desktop.only and not environment.sandbox.confines,
             owner=os.getpid(),
         )
         return replace(
             agent,
             argv=_python("call_process"),
-            env={**agent.env, PLAN: plan.model_dump_json()},
+            env={**agent.env, REQUEST_VARIABLE: plan.model_dump_json()},
             contained=False,
             start_seconds=agent.start_seconds and 2 * agent.start_seconds,
         )
@@ -92,10 +97,10 @@ class CallDesktop:
         """The clone's files without the applications' litter, and what became of the desktop, if any."""
         if not (noted := self._clone.note("desktop")):
             return tree, None
-        store, (before, start, only), file = self._site.store, noted, report_file(self._folder)
-        report = Report.model_validate_json(file.read_bytes()) if file.exists() else None
+        store, (before, start, only), file = self._environment.store, noted, report_file(self._folder)
+        report = DesktopReport.model_validate_json(file.read_bytes()) if file.exists() else None
         foreign: Sequence[str] = report.foreign if report else ()
-        if only and not self._site.sandbox.confines and (foreign or not report):
+        if only and not self._environment.sandbox.confines and (foreign or not report):
             # Nobody can vouch for these files.
             tree = store.tree(before)
         if only:
@@ -104,7 +109,7 @@ class CallDesktop:
         logged = read_kept(self._folder, LOG)
         if report and report.log not in ("", hashlib.sha256(logged).hexdigest()):
             foreign = ["the action log", *foreign]
-        return store.tree(store.vary(start, work)), DesktopUse(
+        return store.tree(store.with_changes(start, work)), DesktopUse(
             log=hashlib.sha256(logged).hexdigest(),
             actions=sum(action.tool not in ("start", "end") for action in actions_in(logged)),
             problem=report.problem if report else "",

@@ -10,7 +10,7 @@ from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.calls import Call
 
-EXHIBITS = ".signoff/desktop"
+EVIDENCE_FOLDER = ".signoff/desktop"
 _MOST_SCREENS = 500
 
 
@@ -24,12 +24,14 @@ def desktop_calls(journal: Journal, attempt: Attempt) -> list[Call]:
     return calls
 
 
-def with_exhibits(store: Store, commit: str, calls: Sequence[Call]) -> tuple[str, list[str]]:
+def with_desktop_evidence(store: Store, commit: str, calls: Sequence[Call]) -> tuple[str, list[str]]:
     """The commit with the calls' logs and newest screenshots, and the paths of the logs."""
     if not calls:
         return commit, []
     planted = [
-        path for path in store.entries(commit) if f"{path}/".startswith(f"{EXHIBITS}/") or path == ".signoff"
+        path
+        for path in store.entries(commit)
+        if f"{path}/".startswith(f"{EVIDENCE_FOLDER}/") or path == ".signoff"
     ]
     logs = {call.id: log for call in calls if (log := _intact_log(store, call))}
     files = {(id, LOG): log for id, log in logs.items()}
@@ -39,10 +41,12 @@ def with_exhibits(store: Store, commit: str, calls: Sequence[Call]) -> tuple[str
         if hashlib.sha256(png).hexdigest().startswith(name.removesuffix(".png")):
             files[id, name] = png
     added = {
-        f"{EXHIBITS}/call-{id}/{name}": store.write(data.decode(errors="surrogateescape"))
+        f"{EVIDENCE_FOLDER}/call-{id}/{name}": store.write(data.decode(errors="surrogateescape"))
         for (id, name), data in files.items()
     }
-    return store.vary(commit, dict.fromkeys(planted) | added), [path for path in added if path.endswith(LOG)]
+    return store.with_changes(commit, dict.fromkeys(planted) | added), [
+        path for path in added if path.endswith(LOG)
+    ]
 
 
 def _intact_log(store: Store, call: Call) -> bytes:

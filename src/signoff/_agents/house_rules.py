@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from signoff._core.contract import Contract
-from signoff._core.text import clip, some
+from signoff._core.text import clip, summarize_list
 from signoff._host.store import LINK, Store
 
 HOUSE_RULES = "SIGNOFF.md"
@@ -41,7 +41,7 @@ def house_rules(store: Store, base: str, work: Iterable[str] = ()) -> str:
     blocks = [clip(block, room) for block in blocks]
     if elsewhere := sorted(folders.keys() - set(due)):
         blocks.append(
-            f"Other folders have rules of their own, which hold for work there: {some(elsewhere, 20)}"
+            f"Other folders have rules of their own, which hold for work there: {summarize_list(elsewhere, 20)}"
         )
     return "\n\n".join(blocks)
 

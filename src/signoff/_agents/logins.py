@@ -21,7 +21,7 @@ def _load(path: Path) -> dict[str, Any] | None:
     return login if isinstance(login, dict) else None
 
 
-def lend(logins: Mapping[str, Path], home: Path) -> list[str]:
+def copy_into(logins: Mapping[str, Path], home: Path) -> list[str]:
     """Copy the login files into the fresh home. Return a hash of each, for `take_back`."""
     for place, source in logins.items():
         if source.is_file():
@@ -30,7 +30,7 @@ def lend(logins: Mapping[str, Path], home: Path) -> list[str]:
     return [digest(repr(_load(source.resolve()))) for source in logins.values()]
 
 
-def take_back(logins: Mapping[str, Path], home: Path, lent: list[str]) -> None:
+def copy_back(logins: Mapping[str, Path], home: Path, lent: list[str]) -> None:
     """Carry a refreshed token to the user's copy, unless that changed meanwhile or the file is no login."""
     for (place, source), before in zip(logins.items(), lent, strict=False):
         if not is_direct(home, home / place):
@@ -52,7 +52,7 @@ def take_back(logins: Mapping[str, Path], home: Path, lent: list[str]) -> None:
 
 
 def is_renewed(
-    logins: Mapping[str, Path], since: float, is_lent: Callable[[], bool], each_beat: Callable[[], None]
+    logins: Mapping[str, Path], since: float, is_lent: Callable[[], bool], on_poll: Callable[[], None]
 ) -> bool:
     """Whether a login is newer than `since`, after waiting for as long as another call may bring one back."""
     while files := [path for path in logins.values() if path.is_file()]:
@@ -61,7 +61,7 @@ def is_renewed(
             return True
         if not may_come:
             break
-        each_beat()
+        on_poll()
         time.sleep(0.2)
     return False
 

@@ -1,22 +1,22 @@
 """Holding agent calls to the budgets."""
 
-from signoff._agents.budget import run_overdrawn, task_overdrawn
+from signoff._agents.budget import exceeded_run_limit, exceeded_task_limit
 from signoff._core.config import Limits
 from signoff._core.errors import Halt, TaskOverBudget
 from signoff._journal import Journal
 from signoff._journal.calls import Reply
 
 
-class Meter:
+class CostMeter:
     def __init__(self, journal: Journal, limits: Limits) -> None:
         self._journal, self._limits = journal, limits
         self._unmetered: set[str] = set()
 
     def check(self, task: str | None = None) -> None:
         runs = self._journal.runs
-        if reason := run_overdrawn(runs.spent(), self._limits):
+        if reason := exceeded_run_limit(runs.spent(), self._limits):
             raise Halt("limit", reason)
-        if task and (reason := task_overdrawn(runs.spent_on(task), self._limits)):
+        if task and (reason := exceeded_task_limit(runs.spent_on(task), self._limits)):
             raise TaskOverBudget(reason)
 
     def warn_if_blind(self, reply: Reply) -> None:

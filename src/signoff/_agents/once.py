@@ -5,19 +5,23 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from signoff._agents.assignments import Agent
+from signoff._agents.assignments import NamedAgent
 from signoff._agents.session import Session
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.folders import remove
 from signoff._host.jobs import Job
 from signoff._journal.calls import Call, Reply
 
 
 def ask_once(
-    site: Site, agent: Agent, role: str, prompt: str, schema: Mapping[str, Any] | None = None
+    environment: Environment,
+    agent: NamedAgent,
+    role: str,
+    prompt: str,
+    schema: Mapping[str, Any] | None = None,
 ) -> Reply:
     """The reply, with no retry. Nothing is stored, and any number of threads may ask at once."""
-    workspace = site.workspace(f"desk-{uuid.uuid4().hex[:12]}")
+    workspace = environment.workspace(f"desk-{uuid.uuid4().hex[:12]}")
     call = Call(
         id=0,
         key="",
@@ -32,7 +36,7 @@ def ask_once(
         ended=None,
         reply=None,
     )
-    session = Session(site, call, Job(workspace.folder / "job"))
+    session = Session(environment, call, Job(workspace.folder / "job"))
     try:
         workspace.clear()
         session.start(agent, prompt, "none", schema, turn=1)

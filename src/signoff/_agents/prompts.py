@@ -12,7 +12,7 @@ from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
 from signoff._core.permissions import Expectation, in_words
 from signoff._core.records import Finding, for_agents
-from signoff._core.text import clip, line
+from signoff._core.text import clip, one_line
 
 OVERRIDES = ".signoff/prompts"
 
@@ -77,7 +77,7 @@ def findings_text(findings: Sequence[Finding], own: bool = False) -> str:
         ):
             continue
         if finding.command:
-            blocks.append(f"  command: {line(finding.command, 300)}")
+            blocks.append(f"  command: {one_line(finding.command, 300)}")
         if finding.output.strip():
             blocks.append(quoted(clip(finding.output, 3600 // len(failed))))
     return clip("\n".join(blocks), _MAX_FINDINGS)
@@ -128,7 +128,7 @@ class Prompts:
         self._jinja.filters.update(
             quoted=quoted,
             clip=clip,
-            line=line,
+            line=one_line,
             contract=contract_text,
             findings=findings_text,
             expectations=_changed_expectations,

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from signoff._agents.assignments import Agent
+from signoff._agents.assignments import NamedAgent
 from signoff._core.model import Frozen
-from signoff._host.measurer import Reading
+from signoff._host.measurer import Sample
 from signoff._journal.calls import Call, Reply
 
 if TYPE_CHECKING:
-    from signoff._agents.caller import Question
+    from signoff._agents.caller import CallRequest
 
 
 class Measurement(Frozen):
@@ -27,7 +27,7 @@ class RemoteJob(Protocol):
     @property
     def began(self) -> bool: ...
 
-    def wait(self, each_beat: Callable[[], None]) -> object: ...
+    def wait(self, on_poll: Callable[[], None]) -> object: ...
 
     def ask_to_stop(self) -> None: ...
 
@@ -48,7 +48,7 @@ class RemoteSession(Protocol):
 
 class Workers(Protocol):
     def start(
-        self, call: Call, question: "Question", agent: Agent, prompt: str, commit: str | None
+        self, call: Call, request: "CallRequest", agent: NamedAgent, prompt: str, commit: str | None
     ) -> RemoteSession: ...
 
     def session(self, call: Call) -> RemoteSession:
@@ -56,5 +56,5 @@ class Workers(Protocol):
 
     def measure(
         self, key: str, what: str, measurement: Measurement, labels: tuple[str, ...]
-    ) -> tuple[list[Reading], str]:
+    ) -> tuple[list[Sample], str]:
         """The readings, up to the first that has no value, and where they were taken."""

@@ -11,7 +11,7 @@ from signoff._core.contract import (
     Sentence,
     TreePath,
 )
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 MAX_CLAIMED_COMMANDS = 5
 _MAX_CLAIM, _MAX_WORDS = 1_000_000, 4000
@@ -29,7 +29,7 @@ _lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(val
 Verdict = Annotated[Literal["pass", "fail", "unsure"], _lowered]
 
 
-class Answer(BaseModel):
+class RoleReply(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -50,7 +50,7 @@ class Answer(BaseModel):
         return meant
 
 
-def schema_of(answer: type[Answer]) -> dict[str, Any]:
+def schema_of(answer: type[RoleReply]) -> dict[str, Any]:
     """The JSON Schema, without the keywords that only pydantic knows or that only cost tokens."""
 
     def trimmed(node: Any) -> Any:
@@ -88,31 +88,31 @@ def _said_on_its_own_line(text: str, key: str) -> str | None:
     reply = find_reply(text, [key])
     if not reply or f"\n{text}"[reply.start] != "\n" or not isinstance(value := reply.fields[key], str):
         return None
-    return line(value, _MAX_WORDS) if key == "blocked" or next(iter(reply.fields)) == key else None
+    return one_line(value, _MAX_WORDS) if key == "blocked" or next(iter(reply.fields)) == key else None
 
 
-class Evidence(Answer):
+class Evidence(RoleReply):
     path: str | None = None
     line: int | None = None
     quote: str | None = None
     command: Command | None = None
 
 
-class Judgement(Answer):
+class Judgement(RoleReply):
     id: Annotated[str, _lowered]
     verdict: Verdict
     notes: str = ""
     evidence: list[Evidence] = Field(default_factory=list, max_length=20)
 
 
-class Requirement(Answer):
+class JudgedRequirement(RoleReply):
     text: Sentence
     task: str | None = None
     verdict: Annotated[Literal["pass", "fail", "unsure", "later"], _lowered]
     evidence: list[Evidence] = Field(default_factory=list, max_length=20)
 
 
-class AuditorTest(Answer):
+class AuditorTest(RoleReply):
     criterion: Annotated[str | None, _lowered] = None
     path: TreePath
     content: Annotated[str, Field(min_length=1, max_length=100_000)]
@@ -128,11 +128,11 @@ def _test_files(value: Any) -> Any:
     )
 
 
-class Audit(Answer):
+class Audit(RoleReply):
     verdict: Verdict
     notes: str = ""
     criteria: list[Judgement] = Field(default_factory=list, max_length=100)
-    requirements: list[Requirement] = Field(default_factory=list, max_length=100)
+    requirements: list[JudgedRequirement] = Field(default_factory=list, max_length=100)
     process: Verdict | None = None
     tests: Annotated[list[AuditorTest], BeforeValidator(_test_files)] = Field(
         default_factory=list, max_length=5
@@ -144,16 +144,18 @@ class Audit(Answer):
         """An entry of `criteria` or `requirements` has a `verdict` too, and could pass for an audit."""
         if isinstance(data, dict) and not data.keys() & {"criteria", "requirements"}:
             judges_a_criterion = re.fullmatch(r"(?i)[ca]\d+", str(data.get("id")))
-            if judges_a_criterion or ("text" in data and data.keys() <= Requirement.model_fields.keys()):
+            if judges_a_criterion or (
+                "text" in data and data.keys() <= JudgedRequirement.model_fields.keys()
+            ):
                 raise ValueError("this is one entry of an audit; send the whole audit")
         return data
 
 
-class Survey(Answer):
+class SurveyReply(RoleReply):
     notes: Annotated[str, Field(min_length=1)]
 
 
-class AcceptanceTest(Answer):
+class AcceptanceTest(RoleReply):
     criterion: Annotated[str, _lowered]
     path: TreePath
     content: Annotated[str, Field(min_length=1, max_length=100_000)]
@@ -161,6 +163,6 @@ class AcceptanceTest(Answer):
     hidden: bool = False
 
 
-class Exam(Answer):
+class ExaminerReply(RoleReply):
     tests: list[AcceptanceTest] = Field(max_length=20)
     notes: str = ""

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from datetime import datetime
 
 from signoff._agents import logins
-from signoff._agents.assignments import Agent, Roster
+from signoff._agents.assignments import AgentAssignments, NamedAgent
 from signoff._agents.backends import BACKENDS
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._journal import Journal
-from signoff._journal.calls import AWAY, Call, Reply
-from signoff._journal.monitor import Pulse
+from signoff._journal.calls import ON_WORKER, Call, Reply
+from signoff._journal.monitor import RunMonitor
 
 MAX_RETRIES = 5
 _NOT_THE_AGENTS_FAULT = ("limit", "transient", "refused", "lost")
@@ -25,11 +25,17 @@ def is_final(reply: Reply) -> bool:
 
 class Retries:
     def __init__(
-        self, journal: Journal, roster: Roster, pulse: Pulse, limits: Limits, *, each_beat: Callable[[], None]
+        self,
+        journal: Journal,
+        assignments: AgentAssignments,
+        monitor: RunMonitor,
+        limits: Limits,
+        *,
+        on_poll: Callable[[], None],
     ) -> None:
         """`each_beat` may end a wait by raising."""
-        self._journal, self._roster, self._pulse = journal, roster, pulse
-        self._limits, self._each_beat = limits, each_beat
+        self._journal, self._assignments, self._monitor = journal, assignments, monitor
+        self._limits, self._on_poll = limits, on_poll
         self._crashes: Counter[str] = Counter()
         self._limited_until: dict[str, float] = {}
 
@@ -61,21 +67,21 @@ class Retries:
     def _login_is_renewed(self, call: Call) -> bool:
         """A call beside this one may have used up the login's refresh token, and has the next."""
         calls, deadline = self._journal.calls, time.monotonic() + self._limits.attempt_seconds
-        if call.workspace == AWAY or not (others := set(calls.beside(call))):
+        if call.workspace == ON_WORKER or not (others := set(calls.beside(call))):
             return False
 
         def is_lent() -> bool:
             return time.monotonic() < deadline and any(other.id in others for other in calls.unfinished())
 
-        def each_beat() -> None:
-            self._pulse.stage(f"{call.agent} was refused; waiting for another call to renew its login")
-            self._each_beat()
+        def on_poll() -> None:
+            self._monitor.stage(f"{call.agent} was refused; waiting for another call to renew its login")
+            self._on_poll()
 
-        return logins.is_renewed(BACKENDS[call.kind].logins(), call.started, is_lent, each_beat)
+        return logins.is_renewed(BACKENDS[call.kind].logins(), call.started, is_lent, on_poll)
 
-    def available(self, agent: Agent) -> Agent:
+    def available(self, agent: NamedAgent) -> NamedAgent:
         """The agent or the first of its fallbacks that is under no usage limit, after waiting if all are."""
-        chain = self._roster.with_fallbacks(agent)
+        chain = self._assignments.with_fallbacks(agent)
         while True:
             now = time.time()
             free_at = [max(now, self._limited_until.get(link.name, 0)) for link in chain]
@@ -91,5 +97,5 @@ class Retries:
     def _wait(self, until: float, why: str) -> None:
         text = f"{why}; waiting until {datetime.fromtimestamp(until):%a %H:%M:%S}"
         self._journal.log("wait", text, until=until)
-        self._pulse.stage(text)
-        self._pulse.sleep_until(until, self._each_beat)
+        self._monitor.stage(text)
+        self._monitor.sleep_until(until, self._on_poll)

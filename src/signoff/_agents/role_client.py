@@ -7,29 +7,29 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from signoff._agents.assignments import Roster
+from signoff._agents.assignments import AgentAssignments
 from signoff._agents.backends.base import Tools
-from signoff._agents.caller import Caller, Question
-from signoff._agents.desktop_evidence import desktop_calls, with_exhibits
+from signoff._agents.caller import Caller, CallRequest
+from signoff._agents.desktop_evidence import desktop_calls, with_desktop_evidence
 from signoff._agents.house_rules import house_rules, places_named
 from signoff._agents.json_reply import last_json_object
 from signoff._agents.prompts import MAX_DOCS, Prompts
-from signoff._agents.replies import Answer, Survey, schema_of
+from signoff._agents.replies import RoleReply, SurveyReply, schema_of
 from signoff._core.config import Role
 from signoff._core.contract import Contract
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget, UsageError
 from signoff._core.files import is_instruction
 from signoff._core.model import explain
 from signoff._core.records import Task
-from signoff._core.text import clip, digest, line
-from signoff._host.environment import Site
+from signoff._core.text import clip, digest, one_line
+from signoff._host.environment import Environment
 from signoff._journal import Journal
 from signoff._journal.calls import Reply
 
 TRIES = 3
 _MOST_OTHERS = 40
 
-Parsed = TypeVar("Parsed", bound=Answer)
+Parsed = TypeVar("Parsed", bound=RoleReply)
 Accepted = TypeVar("Accepted")
 _schema = cache(schema_of)
 
@@ -59,10 +59,17 @@ def _complaint(error: Exception) -> str:
     return f"signoff could not act on it ({type(error).__name__}: {error})"
 
 
-class Team:
-    def __init__(self, journal: Journal, site: Site, roster: Roster, caller: Caller) -> None:
-        self._journal, self._store, self.roster, self.caller = journal, site.store, roster, caller
-        self._prompts = Prompts(site.repo.root, offline=not site.config.checks.network)
+class RoleClient:
+    def __init__(
+        self, journal: Journal, environment: Environment, assignments: AgentAssignments, caller: Caller
+    ) -> None:
+        self._journal, self._store, self.assignments, self.caller = (
+            journal,
+            environment.store,
+            assignments,
+            caller,
+        )
+        self._prompts = Prompts(environment.repo.root, offline=not environment.config.checks.network)
 
     def intent(self, goal: int | None, task: str | None = None) -> str:
         """The user's own words: the goal, then whatever they added."""
@@ -93,7 +100,7 @@ class Team:
             if path in entries:
                 docs[path] = self._store.prose(entries[path])
             else:
-                docs[path] = self._journal.recall(f"doc {path}") or "(this file does not exist yet)"
+                docs[path] = self._journal.get_meta(f"doc {path}") or "(this file does not exist yet)"
         subject = " ".join(
             [contract.title, contract.problem, *(c.text for c in contract.criteria if not c.hidden)]
         )
@@ -107,10 +114,12 @@ class Team:
             "lessons": self._journal.lessons.relevant(subject, task.id),
         }
 
-    def exhibits(self, task: Task, candidate: str) -> tuple[str, list[str]]:
+    def desktop_evidence(self, task: Task, candidate: str) -> tuple[str, list[str]]:
         """The candidate with the record of the desktop work that made it, if any, and the logs' paths."""
         made = [attempt for attempt in self._journal.attempts.of(task.id) if attempt.candidate == candidate]
-        return with_exhibits(self._store, candidate, desktop_calls(self._journal, made[-1]) if made else [])
+        return with_desktop_evidence(
+            self._store, candidate, desktop_calls(self._journal, made[-1]) if made else []
+        )
 
     def execute(
         self,
@@ -118,7 +127,7 @@ class Team:
         key: str,
         task: str,
         *,
-        rung: int,
+        agent_index: int,
         commit: str,
         contract: Contract,
         variables: Callable[[], dict[str, Any]],
@@ -126,9 +135,9 @@ class Team:
         def prompt() -> str:
             return self._render(role, variables())
 
-        agent = self.roster.at(role, rung)
+        agent = self.assignments.at(role, agent_index)
         return self.caller.call(
-            Question(key, role, agent, prompt, "edit", commit, task=task, contract=contract)
+            CallRequest(key, role, agent, prompt, "edit", commit, task=task, contract=contract)
         )
 
     def ask(
@@ -151,23 +160,23 @@ class Team:
         tools: Tools = "inspect" if commit else "none"
         commit = commit and self._without_instructions(commit)
         # A stored reply answers only the intent that it was given.
-        turn = f"{self._journal.recall(f'turn {key}') or 0}:{digest(variables['intent'])[:12]}"
+        turn = f"{self._journal.get_meta(f'turn {key}') or 0}:{digest(variables['intent'])[:12]}"
         complaint, tries = "", 1 if optional else TRIES
         for number in range(tries):
             call = f"{key}:{turn}:{number}"
 
             def prompt(complaint: str = complaint, call: str = call) -> str:
                 if commit:  # The branch may have moved by the time that a later run adopts the call.
-                    self._journal.remember(f"shown {call}", commit)
+                    self._journal.set_meta(f"shown {call}", commit)
                 again = (
                     f"\nYour last reply could not be used: {complaint}\nAnswer again.\n" if complaint else ""
                 )
                 return self._render(template, variables) + again
 
             known_as = "auditor" if role == "reviewer" else role
-            agent = self.roster.at(role, number)
+            agent = self.assignments.at(role, number)
             reply = self.caller.call(
-                Question(
+                CallRequest(
                     call,
                     known_as,
                     agent,
@@ -180,14 +189,14 @@ class Team:
                     variables.get("contract"),
                 )
             )
-            shown = commit and (self._journal.recall(f"shown {call}") or commit)
+            shown = commit and (self._journal.get_meta(f"shown {call}") or commit)
             try:
                 # Red's word counts only once it is confirmed, so what it did to its copy does not matter.
                 return accept(self._read(reply, answer, None if role == "red" else shown), reply.agent)
             except _NOT_THE_REPLYS_FAULT:
                 raise
             except Exception as error:  # The reply is stored, so any error would come back in every run.
-                complaint = line(_complaint(error), 2000)
+                complaint = one_line(_complaint(error), 2000)
             self._journal.log("void", f"the {role}'s reply is void: {complaint}", task)
         self.close(key)
         raise NoUsableReply(f"the {role} gave no usable reply in {tries} tries: {complaint}")
@@ -198,7 +207,7 @@ class Team:
 
     def close(self, key: str) -> None:
         """Make the next question under this key a new call, and not a replay of the stored one."""
-        self._journal.remember(f"turn {key}", str(int(self._journal.recall(f"turn {key}") or 0) + 1))
+        self._journal.set_meta(f"turn {key}", str(int(self._journal.get_meta(f"turn {key}") or 0) + 1))
 
     def _read(self, reply: Reply, answer: type[Parsed], commit: str | None) -> Parsed:
         if reply.fault:
@@ -214,7 +223,7 @@ class Team:
                 f"it changed tracked files in a copy that it may only read: {', '.join(edited[:5])}"
             )
         found = last_json_object(reply.text, answer.model_fields)
-        if answer is Survey and not (found or {}).get("notes"):
+        if answer is SurveyReply and not (found or {}).get("notes"):
             found = {"notes": reply.text}
         if found is None:
             raise BadReply(
@@ -225,4 +234,6 @@ class Team:
 
     def _without_instructions(self, commit: str) -> str:
         """The commit without the files that agents obey, through which an executor could reach its judge."""
-        return self._store.vary(commit, dict.fromkeys(self._store.entries(commit).where(is_instruction)))
+        return self._store.with_changes(
+            commit, dict.fromkeys(self._store.entries(commit).where(is_instruction))
+        )

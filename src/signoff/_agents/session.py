@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from signoff._agents import logins
-from signoff._agents.assignments import Agent, anchored
+from signoff._agents.assignments import NamedAgent, with_checkout_paths
 from signoff._agents.backends import BACKENDS
-from signoff._agents.backends.base import Order, Tools, Transcript, describe
+from signoff._agents.backends.base import LaunchRequest, Tools, Transcript, describe
 from signoff._agents.desktop import CallDesktop
 from signoff._core.config import McpServer
 from signoff._core.desktop import Desktop
 from signoff._core.faults import Fault
 from signoff._core.records import Usage
 from signoff._core.secrets import pattern_for, secret_values
-from signoff._core.text import clip, line, plain
+from signoff._core.text import clip, one_line, strip_controls
 from signoff._core.trace import TraceStep
 from signoff._desktop.tool_schemas import SERVER
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.jobs import Ending, Job, Spec
 from signoff._host.sandbox import Access
-from signoff._host.variables import for_network, inherited, new_environment, reachable
+from signoff._host.variables import for_network, inherited, new_variables, reachable
 from signoff._journal.calls import Call, Reply
 
 MAX_REPEATS = 8
@@ -34,22 +34,27 @@ _IMAGE_DATA = r'(?<=["\],])[A-Za-z0-9+/]{2000,}(?=[A-Za-z0-9+/]{64})'
 
 
 class Session:
-    def __init__(self, site: Site, call: Call, job: Job) -> None:
-        self._site, self._call, self.job = site, call, job
-        self._backend, self._workspace = BACKENDS[call.kind], site.workspace(call.workspace)
+    def __init__(self, environment: Environment, call: Call, job: Job) -> None:
+        self._environment, self._call, self.job = environment, call, job
+        self._backend, self._workspace = BACKENDS[call.kind], environment.workspace(call.workspace)
         self._transcript, self._read_to = Transcript(), 0
-        self._desktop = CallDesktop(site, self._workspace, job.folder)
+        self._desktop = CallDesktop(environment, self._workspace, job.folder)
 
     def start(
         self,
-        agent: Agent,
+        agent: NamedAgent,
         prompt: str,
         tools: Tools,
         schema: Mapping[str, Any] | None,
         turn: int,
         desktop: Desktop | None = None,
     ) -> None:
-        site, workspace, backend, config = self._site, self._workspace, self._backend, agent.config
+        environment, workspace, backend, config = (
+            self._environment,
+            self._workspace,
+            self._backend,
+            agent.config,
+        )
         desktop = desktop if tools == "edit" else None
         tree = self._desktop.prepare(desktop)
         tools = "none" if desktop and desktop.only else tools
@@ -58,23 +63,25 @@ class Session:
         keys = inherited(
             [*backend.variables(config), *config.env, *for_servers, *filter(None, [config.api_key_env])]
         )
-        env = new_environment(workspace, for_network() | site.granted | keys, tree)
+        env = new_variables(workspace, for_network() | environment.granted | keys, tree)
         home = Path(env["HOME"])
-        workspace.set_note("lent", logins.lend(backend.logins(), home))
+        workspace.set_note("lent", logins.copy_into(backend.logins(), home))
         granted = [
-            path for name in config.writable if (path := site.repo.root / Path(name).expanduser()).exists()
+            path
+            for name in config.writable
+            if (path := environment.repo.root / Path(name).expanduser()).exists()
         ]
-        order = Order(
+        request = LaunchRequest(
             config,
             tools,
             schema,
             home,
-            site.sandbox.confines,
+            environment.sandbox.confines,
             [*granted, workspace.cache],
-            site.config.limits,
+            environment.config.limits,
             servers,
         )
-        launch = backend.launch(order)
+        launch = backend.launch(request)
         facts = {
             "ROLE": self._call.role,
             "TASK": self._call.task,
@@ -87,15 +94,17 @@ class Session:
         access = Access([*granted, tree, workspace.scratch, workspace.cache], network=True)
         needs = [*argv, *launch.needs, *(word for server in servers.values() for word in server.command)]
         needs += self._desktop.needs if desktop else []
-        secrets = f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{site.secrets}"
-        limits = site.config.limits
+        secrets = (
+            f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{environment.secrets}"
+        )
+        limits = environment.config.limits
         spec = Spec(
-            site.sandbox.wrap(argv, tree, access, reachable(env, needs)),
+            environment.sandbox.wrap(argv, tree, access, reachable(env, needs)),
             str(tree),
             env,
             limits.attempt_seconds,
             secrets,
-            site.sandbox.confines,
+            environment.sandbox.confines,
             detached=True,
             idle_seconds=limits.idle_seconds,
             start_seconds=_START_SECONDS if backend.streams_events and launch.speaks_first else None,
@@ -110,8 +119,8 @@ class Session:
         """An agent that is to have no tools of its own gets none from the user's servers either."""
         own = {SERVER: McpServer(command=(str(self._desktop.program),))} if desktop else {}
         return own | {
-            name: server._with(command=anchored(server.command, self._site.repo.root))
-            for name, server in self._site.config.mcp.items()
+            name: server._with(command=with_checkout_paths(server.command, self._environment.repo.root))
+            for name, server in self._environment.config.mcp.items()
             if self._call.role in server.roles and tools != "none"
         }
 
@@ -136,7 +145,7 @@ class Session:
     def conclude(self) -> Reply:
         ending, workspace = self.job.wait(), self._workspace
         self._read(whole_lines=False)
-        logins.take_back(self._backend.logins(), workspace.scratch / "home", workspace.note("lent"))
+        logins.copy_back(self._backend.logins(), workspace.scratch / "home", workspace.note("lent"))
         fault = self._fault(ending)
         has_files = not self._call.workspace.startswith("desk") and self.job.began
         if has_files and not (workspace.folder / "index").exists():
@@ -146,7 +155,7 @@ class Session:
             fault = Fault(kind="failed", message=desktop.problem)
         return Reply(
             agent=self._call.agent,
-            text=plain(clip(self._transcript.text, MAX_REPLY)).strip(),
+            text=strip_controls(clip(self._transcript.text, MAX_REPLY)).strip(),
             fault=fault,
             usage=priced(self._transcript, self._transcript.model or self._call.model),
             tree=tree,
@@ -155,7 +164,7 @@ class Session:
         )
 
     def _fault(self, ending: Ending | None) -> Fault | None:
-        transcript, limits = self._transcript, self._site.config.limits
+        transcript, limits = self._transcript, self._environment.config.limits
         if ending is None:
             return Fault(kind="lost", message="the call was cut off")
         if ending.why == "stopped":
@@ -168,7 +177,7 @@ class Session:
         if ending.why == "unstartable":
             return Fault(kind="refused", message=f"it could not start: {ending.detail}")
         if ending.exit and (complaint := self.job.output("stderr")).startswith("bwrap: "):
-            return Fault(kind="refused", message=f"it could not start: {line(complaint, 400)}")
+            return Fault(kind="refused", message=f"it could not start: {one_line(complaint, 400)}")
         if transcript.fault and transcript.fault.kind == "failed":
             return transcript.fault._with(kind=self._backend.fault_for_exit(ending.exit))
         if transcript.fault:
@@ -181,7 +190,7 @@ class Session:
             answered = self._backend.streams_events and transcript.finished
             return None if answered else Fault(kind="timeout", message=hang)
         if ending.why == "exit" and ending.exit:
-            complaint = line(self.job.output("stderr")[-600:], 400)
+            complaint = one_line(self.job.output("stderr")[-600:], 400)
             return Fault(
                 kind=self._backend.fault_for_exit(ending.exit),
                 message=f"it exited with code {ending.exit}. {complaint}".strip(),

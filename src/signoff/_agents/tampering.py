@@ -4,31 +4,33 @@ import json
 from typing import NoReturn
 
 from signoff._core.errors import Halt
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._journal import Journal
 from signoff._journal.calls import Call
 
 
-def seal(site: Site, journal: Journal) -> dict[str, str]:
+def fingerprints(environment: Environment, journal: Journal) -> dict[str, str]:
     """Fingerprints of what no call may change."""
-    if site.sandbox.confines:
+    if environment.sandbox.confines:
         return {}
-    return site.repo.seal() | {"the journal": journal.attempts.seal()}
+    return environment.repo.seal() | {"the journal": journal.attempts.seal()}
 
 
-def breach_during(call: Call, site: Site, journal: Journal) -> str:
+def breach_during(call: Call, environment: Environment, journal: Journal) -> str:
     """What has changed since the call began."""
-    before, after = json.loads(call.seal), seal(site, journal)
+    before, after = json.loads(call.seal), fingerprints(environment, journal)
     changed = [name for name in before if after.get(name, before[name]) != before[name]]
-    branch = f"the branch {site.repo.branch}"
+    branch = f"the branch {environment.repo.branch}"
     return ", ".join(
-        name for name in changed if name != branch or not _shipped(before[name], after[name], site, journal)
+        name
+        for name in changed
+        if name != branch or not _shipped(before[name], after[name], environment, journal)
     )
 
 
-def _shipped(old: str, new: str, site: Site, journal: Journal) -> bool:
+def _shipped(old: str, new: str, environment: Environment, journal: Journal) -> bool:
     """Whether the branch moved only by what other jobs shipped."""
-    git = site.repo.git
+    git = environment.repo.git
     if not new or (old and not git.contains(new, old)):
         return False
     added = git("rev-list", "--first-parent", new, *([f"^{old}"] if old else [])).split()

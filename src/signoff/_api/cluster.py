@@ -11,33 +11,35 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from signoff._agents.assignments import Agent
+from signoff._agents.assignments import NamedAgent
 from signoff._api.diagnosis import Diagnosis
 from signoff._cluster.entry import require_extra, workers_of
 from signoff._core.cluster_config import ClusterConfig
 from signoff._core.config import FILE_NAME, Config
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.model import explain
-from signoff._core.text import count, some
+from signoff._core.text import plural, summarize_list
 from signoff._host import locks
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.git import Git
 from signoff._host.repo import cache_root
 from signoff._host.sandbox import sandbox_problem
 from signoff._host.signals import on_interrupt
-from signoff._journal.calls import AWAY
-from signoff._journal.monitor import Pulse
-from signoff._step.project_state import Home, read_config
+from signoff._journal.calls import ON_WORKER
+from signoff._journal.monitor import RunMonitor
+from signoff._step.project_state import ProjectState, read_config
 
 
-def stop_workers(home: Home) -> bool:
+def stop_workers(home: ProjectState) -> bool:
     """Stop what a killed run left to workers. The next run finds what they had made by then."""
     if not any(home.repo.state.glob("cluster/*")) or not (config := home.config()).cluster:
         return False
-    journal = home.writing()
-    with home.alone(), workers_of(Site(home.repo, config), journal, Pulse(journal)) as workers:
+    journal = home.journal()
+    with home.lock(), workers_of(Environment(home.repo, config), journal, RunMonitor(journal)) as workers:
         assert workers
-        jobs = [workers.session(call).job for call in journal.calls.unfinished() if call.workspace == AWAY]
+        jobs = [
+            workers.session(call).job for call in journal.calls.unfinished() if call.workspace == ON_WORKER
+        ]
         for job in jobs:
             job.ask_to_stop()
         for job in jobs:
@@ -45,16 +47,16 @@ def stop_workers(home: Home) -> bool:
     return True
 
 
-def diagnose(site: Site, agents: Sequence[Agent]) -> Iterator[Diagnosis]:
+def diagnose(environment: Environment, agents: Sequence[NamedAgent]) -> Iterator[Diagnosis]:
     """Whether the server answers, and which workers wait for each agent's calls."""
-    settings = site.config.cluster
+    settings = environment.config.cluster
     assert settings
     try:
         require_extra()
-        from signoff._cluster.connection import Link
+        from signoff._cluster.connection import Connection
         from signoff._cluster.messages import queue_for
 
-        with Link(settings, site.repo.root, "doctor") as link:
+        with Connection(settings, environment.repo.root, "doctor") as link:
             found = {
                 agent.name: link.pollers(queue_for(settings.queue, "calls", agent.config.labels))
                 for agent in agents
@@ -65,7 +67,7 @@ def diagnose(site: Site, agents: Sequence[Agent]) -> Iterator[Diagnosis]:
     detail = f"{settings.address}, queue {settings.queue}, {'with' if settings.encrypted else 'without'} TLS"
     yield Diagnosis(subject="cluster", state="ok", detail=detail)
     for name, workers in found.items():
-        detail = f"runs on workers; seen lately: {some(workers) or 'none that fits. Start `signoff worker`'}"
+        detail = f"runs on workers; seen lately: {summarize_list(workers) or 'none that fits. Start `signoff worker`'}"
         yield Diagnosis(subject=f"agent {name}", state="ok" if workers else "warning", detail=detail)
 
 
@@ -76,14 +78,14 @@ def work(root: Path, given: Mapping[str, object], *, unconfined: bool, say: Call
     own = _own_settings(root, given, unconfined=unconfined)
     assert own.cluster
     with on_interrupt(over.set), _named(own.cluster.name) as (name, home):
-        from signoff._cluster.connection import Link
+        from signoff._cluster.connection import Connection
         from signoff._cluster.worker import Worker
 
-        with Link(own.cluster, root, name) as link:
+        with Connection(own.cluster, root, name) as link:
             settings = link.settings
             labels = f", with {', '.join(settings.labels)}" if settings.labels else ""
             place = f"queue {settings.queue} at {settings.address}"
-            say(f"{name} takes {count(settings.jobs, 'call')} at a time from {place}{labels}")
+            say(f"{name} takes {plural(settings.jobs, 'call')} at a time from {place}{labels}")
             Worker(link, own, root, home, say).serve(over.is_set)
     say(f"{name} has stopped")
 

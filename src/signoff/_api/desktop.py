@@ -15,15 +15,15 @@ from signoff._core.contract import MAX_APPS
 from signoff._core.desktop import LOG, DesktopAction, actions_in
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
-from signoff._core.text import line
-from signoff._desktop.launch import desktop_problem, setting_for
+from signoff._core.text import one_line
+from signoff._desktop.launch import desktop_problem, launch_for
 from signoff._desktop.log import Log, read_kept
-from signoff._desktop.tool_schemas import Answer
+from signoff._desktop.tool_schemas import ToolResult
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
 from signoff._host.signals import on_interrupt
 from signoff._host.variables import for_network, in_scratch
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 
 
 class ActionLog(Frozen):
@@ -36,14 +36,14 @@ class ActionLog(Frozen):
     """The log no longer has the hash that was recorded."""
 
 
-def action_logs(home: Home, task: str, number: int | None) -> list[ActionLog]:
+def action_logs(project: ProjectState, task: str, number: int | None) -> list[ActionLog]:
     """The desktop work behind a task's attempt, oldest first, with that of a call which is still at work."""
-    journal, found = home.reading(), []
+    journal, found = project.journal_if_any(), []
     attempts = journal.attempts.of(journal.board.get(task).id)
     for attempt in attempts[-1:] if number is None else attempts[max(number - 1, 0) : max(number, 0)]:
         at_work = [call for call in journal.calls.tries(f"executor:{attempt.id}") if not call.reply]
         for call in (*desktop_calls(journal, attempt), *at_work):
-            log = read_kept(home.repo.call_folder(call.id), LOG)
+            log = read_kept(project.repo.call_folder(call.id), LOG)
             use = call.reply.desktop if call.reply else None
             altered = bool(log and use and hashlib.sha256(log).hexdigest() != use.log)
             if log or use:
@@ -53,11 +53,11 @@ def action_logs(home: Home, task: str, number: int | None) -> list[ActionLog]:
     return found
 
 
-def screenshot(home: Home, call: str, name: str) -> bytes:
+def screenshot(project: ProjectState, call: str, name: str) -> bytes:
     number = re.fullmatch(r"[0-9a-f]{32}\.png", name) and re.fullmatch(r"call-([0-9]{1,18})", call)
-    png = number and read_kept(home.repo.call_folder(int(number[1])), name)
+    png = number and read_kept(project.repo.call_folder(int(number[1])), name)
     if not png:
-        raise UsageError(f"there is no screenshot {line(f'{call}/{name}')!r}, or `gc` removed it")
+        raise UsageError(f"there is no screenshot {one_line(f'{call}/{name}')!r}, or `gc` removed it")
     return png
 
 
@@ -70,7 +70,7 @@ def serve(folder: Path, apps: Sequence[str]) -> None:
         raise UsageError(problem)
     if len(apps) > MAX_APPS or not all(map(str.strip, apps)):
         raise UsageError(f"give up to {MAX_APPS} applications, each as a command")
-    home = Home(Repo.find(folder))
+    project = ProjectState(Repo.find(folder))
     with contextlib.ExitStack() as stack:
 
         def leave() -> None:
@@ -85,13 +85,13 @@ def serve(folder: Path, apps: Sequence[str]) -> None:
         env = in_scratch(scratch, scratch / "cache", folder, for_network())
         frozen = [path for path in (folder / ".git", folder / FILE_NAME) if path.exists()]
         access = Access([folder, scratch], network=True, frozen=frozen)
-        setting = setting_for(apps, Sandbox(home.repo, home.config()), folder, access, env)
+        setting = launch_for(apps, Sandbox(project.repo, project.config()), folder, access, env)
         display = stack.enter_context(contextlib.closing(Display(setting)))
         from signoff._desktop import server
 
         tools, starting = Tools(display, Log()), True
 
-        def use(tool: str, arguments: dict[str, Any]) -> Answer:
+        def use(tool: str, arguments: dict[str, Any]) -> ToolResult:
             """A client gives a server little time to start, so it is the first call that waits."""
             nonlocal starting
             if starting:
@@ -100,7 +100,7 @@ def serve(folder: Path, apps: Sequence[str]) -> None:
                     display.await_apps()
                     display.settle()
                 except DesktopError as error:
-                    return Answer(str(error), failed=True)
+                    return ToolResult(str(error), failed=True)
             return tools.use(tool, arguments)
 
         server.serve(use)

@@ -5,27 +5,27 @@ from typing import Literal
 
 from signoff._api.views import diff_of
 from signoff._core.errors import UsageError
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._host.jobs import Job
 from signoff._host.store import Store
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 
 Stream = Literal["stdin", "stdout", "stderr"]
 LARGEST_FILE = 2_000_000
 
 
-def diff(home: Home, id: str, number: int | None) -> str:
-    journal = home.reading()
+def diff(project: ProjectState, id: str, number: int | None) -> str:
+    journal = project.journal_if_any()
     task, attempts = journal.board.get(id), journal.attempts.of(id)
     number = len(attempts) if number is None else number
     if not 1 <= number <= len(attempts):
         raise UsageError(f"{id} has no attempt {number or 'yet'}")
-    return diff_of(home, task, attempts[number - 1])
+    return diff_of(project, task, attempts[number - 1])
 
 
-def file(home: Home, commit: str, path: str) -> str:
-    store = Store(home.repo)
-    git, name = store.git if store.directory.exists() else home.repo.git, f"{commit}:{path}"
+def file(project: ProjectState, commit: str, path: str) -> str:
+    store = Store(project.repo)
+    git, name = store.git if store.directory.exists() else project.repo.git, f"{commit}:{path}"
     whole_id = re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit)
     if (
         not whole_id
@@ -34,16 +34,16 @@ def file(home: Home, commit: str, path: str) -> str:
         or git.ask("cat-file", "-t", name) != "blob"
     ):
         raise UsageError(
-            f"there is no file {line(path)!r} in commit {line(commit, 12)}, or `gc` removed that"
+            f"there is no file {one_line(path)!r} in commit {one_line(commit, 12)}, or `gc` removed that"
         )
     if int(git("cat-file", "-s", name)) > LARGEST_FILE:
-        raise UsageError(f"{line(path)} has more than {LARGEST_FILE:,} bytes")
+        raise UsageError(f"{one_line(path)} has more than {LARGEST_FILE:,} bytes")
     return git.raw("cat-file", "blob", name).decode("utf-8-sig", errors="replace")
 
 
-def call_log(home: Home, id: str, stream: Stream) -> str:
+def call_log(project: ProjectState, id: str, stream: Stream) -> str:
     number = re.fullmatch(r"call-([0-9]{1,18})", id)
-    job = number and Job(home.repo.call_folder(int(number[1])))
+    job = number and Job(project.repo.call_folder(int(number[1])))
     if not (job and job.began and stream in ("stdin", "stdout", "stderr")):
-        raise UsageError(f"there is no log {line(f'{id}/{stream}')!r}, or `gc` removed it")
+        raise UsageError(f"there is no log {one_line(f'{id}/{stream}')!r}, or `gc` removed it")
     return job.output(stream)

@@ -6,11 +6,11 @@ import subprocess
 from typing import Literal
 
 from signoff._core.errors import SignoffError, UsageError
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._step.branch import MERGED, UPSTREAM
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 
 Merged = Literal["nothing to merge", "fast-forward", "merge commit"]
 
@@ -21,14 +21,14 @@ def _tip(repo: Repo) -> str:
     tip = repo.tip() if repo.state.exists() else None
     if tip is None:
         others = [f"`signoff --branch {shlex.quote(b.branch)} merge`" for b in repo.boards() if b.tip()]
-        hint = f"for other work: {some(others)}" if others else "a run makes it"
+        hint = f"for other work: {summarize_list(others)}" if others else "a run makes it"
         raise UsageError(f"there is no branch {repo.branch} yet; {hint}")
     return tip
 
 
-def merge(home: Home) -> Merged:
+def merge(project: ProjectState) -> Merged:
     """Change the user's branch and files wholly or not at all."""
-    repo, tip = home.repo, _tip(home.repo)
+    repo, tip = project.repo, _tip(project.repo)
     head = repo.head()
     if head and repo.git.contains(head, tip):
         return "nothing to merge"
@@ -36,7 +36,7 @@ def merge(home: Home) -> Merged:
     if head and not forward and (conflicts := Store(repo).merge(head, tip)[1]):
         git = shlex.join(["git", *([f"--git-dir={repo.git_dir}", "--work-tree=."] if repo.private else [])])
         raise SignoffError(
-            f"the work conflicts with your changes in {some(conflicts)}. Nothing was changed. "
+            f"the work conflicts with your changes in {summarize_list(conflicts)}. Nothing was changed. "
             f"Run `{git} merge {repo.branch}` and resolve the marked lines"
         )
     _adopt_identical_files(repo, tip)
@@ -46,7 +46,7 @@ def merge(home: Home) -> Merged:
         else ["--no-ff", "--no-edit", "--allow-unrelated-histories", "-m", f"Merge {repo.branch}"]
     )
     repo.git("merge", "--quiet", *how, *(["--no-gpg-sign"] if repo.private else []), tip, env=repo.identity)
-    home.writing().remember(MERGED, tip)
+    project.journal().set_meta(MERGED, tip)
     return "fast-forward" if forward else "merge commit"
 
 
@@ -58,11 +58,11 @@ def _adopt_identical_files(repo: Repo, tip: str) -> None:
             repo.git("--literal-pathspecs", "add", "--", path)
 
 
-def open_pull_request(home: Home, *, title: str, body: str) -> str:
+def open_pull_request(project: ProjectState, *, title: str, body: str) -> str:
     """Push the branch and open a pull request. Return what `gh` prints, which is its address."""
-    repo = home.repo
+    repo = project.repo
     _tip(repo)
-    base = (home.reading().recall(UPSTREAM) or "").removeprefix("refs/heads/")
+    base = (project.journal_if_any().get_meta(UPSTREAM) or "").removeprefix("refs/heads/")
     remotes = repo.git("remote").split()
     remote = repo.git.ask("config", f"branch.{base}.remote") or ("origin" if "origin" in remotes else None)
     if not shutil.which("gh"):

@@ -4,8 +4,8 @@ from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.records import Event, Goal, Request, Strength, Task, TaskStatus
 from signoff._plan.records import open_questions
-from signoff._plan.store import Plans
-from signoff._step.project_state import Home
+from signoff._plan.store import PlanStore
+from signoff._step.project_state import ProjectState
 from signoff._step.run_state import RunState, run_state
 
 _TASKS, _EVENTS, _GOALS, _REQUESTS = 6, 12, 3, 20
@@ -40,25 +40,25 @@ class Overview(RunState):
     settings_problem: str = ""
 
 
-def overview(home: Home) -> Overview:
-    journal, budget, problem = home.reading(), Budget(), ""
+def overview(project: ProjectState) -> Overview:
+    journal, budget, problem = project.journal_if_any(), Budget(), ""
     board = journal.board
     journal.leases.sweep()
     try:
-        limits = home.config().limits
+        limits = project.config().limits
         rounds = journal.runs.granted_rounds() or max(limits.rounds, journal.runs.spent().rounds)
         budget = Budget(rounds=rounds, usd=limits.usd, tokens=limits.tokens, seconds=limits.seconds)
     except UsageError as error:
         problem = str(error)
     return Overview(
-        **dict(run_state(home)),
+        **dict(run_state(project)),
         counts=board.tally(),
         proofs=board.proofs(),
         budget=budget,
         goals=tuple(journal.goals.latest(_GOALS)),
         requests=tuple(journal.inbox.open(_REQUESTS)),
         waiting=journal.inbox.count_open(),
-        plan_questions=len(open_questions(plan)) if (plan := Plans(journal).latest()) else 0,
+        plan_questions=len(open_questions(plan)) if (plan := PlanStore(journal).latest()) else 0,
         at_work=tuple(board.with_status("in_progress", _TASKS)),
         blocked=tuple(board.with_status("blocked", _TASKS)),
         finished=tuple(board.with_status("done", _TASKS, newest_first=True)),

@@ -13,7 +13,7 @@ from signoff._core.records import Event, Lesson, Progress, Request, Task, TaskSt
 from signoff._core.table import nearest
 from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._outside import clone_owner
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 from signoff._step.run_state import progress
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Project:
         known = sorted({WORK_BRANCH, *(board.branch for board in repo.boards())}) if branch else []
         if branch and branch not in known:
             raise UsageError(f"signoff has no board for {branch!r}; {nearest(branch, known)}")
-        self._home = Home(repo.on(branch) if branch else repo)
+        self._state = ProjectState(repo.on(branch) if branch else repo)
 
     def __enter__(self) -> Self:
         return self
@@ -57,29 +57,29 @@ class Project:
         self.close()
 
     def close(self) -> None:
-        self._home.close()
+        self._state.close()
 
     @property
     def root(self) -> Path:
-        return self._home.repo.root
+        return self._state.repo.root
 
     def init(self, *, force: bool = False) -> str:
         """Write a commented `signoff.toml` for the stack and agents found, and return its text."""
         from signoff._api import setup
 
-        return setup.init(self._home, force=force)
+        return setup.init(self._state, force=force)
 
     def allow_unconfined(self) -> None:
         """Record in `signoff.toml` that agents may run without a sandbox."""
         from signoff._api import setup
 
-        setup.allow_unconfined(self._home)
+        setup.allow_unconfined(self._state)
 
     def doctor(self, *, live: bool = False) -> Iterator["Diagnosis"]:
         """Check git, the settings, the sandbox, the agents and the suite. Only `live` calls each agent."""
         from signoff._api import setup
 
-        return setup.doctor(self._home, live=live)
+        return setup.doctor(self._state, live=live)
 
     def add_task(
         self,
@@ -94,7 +94,7 @@ class Project:
         from signoff._tasks import editing
 
         author = "user's agent" if by_agent else "user"
-        return editing.add(self._home, contract, id=id, after=after, lane=_lane(lane), author=author)
+        return editing.add(self._state, contract, id=id, after=after, lane=_lane(lane), author=author)
 
     def edit_task(
         self,
@@ -107,18 +107,18 @@ class Project:
         """Replace what is given. Any edit, even an empty one, puts a blocked task back to work."""
         from signoff._tasks import editing
 
-        return editing.edit(self._home, id, contract, after=after, lane=lane and _lane(lane))
+        return editing.edit(self._state, id, contract, after=after, lane=lane and _lane(lane))
 
     def drop_task(self, id: str) -> Task:
         from signoff._tasks import editing
 
-        return editing.drop(self._home, id)
+        return editing.drop(self._state, id)
 
     def drop_goal(self, id: int) -> None:
         """Give up a goal and its open tasks. What was shipped for it stays."""
         from signoff._tasks import editing
 
-        editing.drop_goal(self._home, id)
+        editing.drop_goal(self._state, id)
 
     def plan(
         self,
@@ -139,9 +139,9 @@ class Project:
 
         files = [Path(path) for path in attach]
         if isinstance(intent, os.PathLike):
-            intent = api.intent_in(self._home, Path(intent))
+            intent = api.intent_in(self._state, Path(intent))
         return api.carry_on(
-            self._home, intent, attach=files, yes=yes, agent=agent, wait=wait, listener=listener
+            self._state, intent, attach=files, yes=yes, agent=agent, wait=wait, listener=listener
         )
 
     def start_plan(
@@ -150,13 +150,13 @@ class Project:
         """Like `plan`, in a process of its own. Returns once that is at work, or has ended."""
         from signoff._plan import api
 
-        return api.start(self._home, intent, yes=yes, agent=agent)
+        return api.start(self._state, intent, yes=yes, agent=agent)
 
     def answer_plan(self, answers: Mapping[str, str]) -> None:
         """Store answers by question id. `plan` goes on from them."""
         from signoff._plan import api
 
-        api.answer(self._home, answers)
+        api.answer(self._state, answers)
 
     def load_plan(
         self,
@@ -169,32 +169,32 @@ class Project:
         """Take back what `plan_markdown` gave, with the user's answers or edits, and go on."""
         from signoff._plan import api
 
-        finish = api.load(self._home, markdown, agent=agent, listener=listener)
-        return api.view(self._home, finish) if finish else self.plan(yes=yes, agent=agent, listener=listener)
+        finish = api.load(self._state, markdown, agent=agent, listener=listener)
+        return api.view(self._state, finish) if finish else self.plan(yes=yes, agent=agent, listener=listener)
 
     def planned(self, *, wait: float | None = None) -> "Planned":
         """Where the latest plan stands; with `wait`, once its own process has ended. It starts nothing."""
         from signoff._plan import api
 
-        return api.view(self._home) if wait is None else api.awaited(self._home, wait)
+        return api.view(self._state) if wait is None else api.awaited(self._state, wait)
 
     def plan_markdown(self) -> str:
         """The latest plan's open questions, or else the plan itself."""
         from signoff._plan import api
 
-        return api.markdown(self._home)
+        return api.markdown(self._state)
 
     def import_tasks(self, path: str | os.PathLike[str], *, dry_run: bool = False) -> "Imported":
         """Add or update tasks from a list in any known format. Show its `commands` to the user."""
         from signoff._taskfiles import api
 
-        return api.import_tasks(self._home, Path(path), dry_run=dry_run)
+        return api.import_tasks(self._state, Path(path), dry_run=dry_run)
 
     def export_tasks(self, format: Literal["markdown", "json"] = "markdown") -> str:
         """The board's tasks, hidden checks included, in a form that `import_tasks` reads."""
         from signoff._taskfiles import api
 
-        return api.export_tasks(self._home, format)
+        return api.export_tasks(self._state, format)
 
     def claim(
         self, id: str | None = None, *, holder: str = "someone", seconds: float = 7200
@@ -202,7 +202,7 @@ class Project:
         """Take this task, or the next that is ready, with a clone to do it in. None if none is ready."""
         from signoff._outside import claiming
 
-        return claiming.claim(self._home, id, holder=holder, seconds=seconds)
+        return claiming.claim(self._state, id, holder=holder, seconds=seconds)
 
     def _named(self, lease: str | None) -> str:
         if name := lease or self._lease:
@@ -213,12 +213,12 @@ class Project:
         """Start a lease's time anew. Here and below, a task's id may stand for its lease."""
         from signoff._outside import claiming
 
-        return claiming.renew(self._home, self._named(lease))
+        return claiming.renew(self._state, self._named(lease))
 
     def release(self, lease: str | None = None) -> Task:
         from signoff._outside import claiming
 
-        return claiming.release(self._home, self._named(lease))
+        return claiming.release(self._state, self._named(lease))
 
     def submit(
         self,
@@ -233,14 +233,14 @@ class Project:
         from signoff._outside import submitting
 
         return submitting.submit(
-            self._home, self._named(lease), message, agent=agent, wait=wait, listener=listener
+            self._state, self._named(lease), message, agent=agent, wait=wait, listener=listener
         )
 
     def submission(self, lease: str, *, wait: float = 0) -> "Submitted":
         """What became of the last submission, after waiting up to so many seconds for it."""
         from signoff._outside import submitting
 
-        return submitting.verdict(self._home, lease, wait)
+        return submitting.verdict(self._state, lease, wait)
 
     def run(
         self,
@@ -254,7 +254,7 @@ class Project:
         """Work until there is a reason to stop. A goal that is on the board already is resumed."""
         from signoff._api import running
 
-        running.run(self._home, goal, agent=agent, rounds=rounds, jobs=jobs, listener=listener)
+        running.run(self._state, goal, agent=agent, rounds=rounds, jobs=jobs, listener=listener)
         return self.status()
 
     def start(
@@ -268,7 +268,7 @@ class Project:
         """Like `run`, in a process of its own. Returns once that is at work, or has stopped."""
         from signoff._api import running
 
-        running.start(self._home, goal, agent=agent, rounds=rounds, jobs=jobs)
+        running.start(self._state, goal, agent=agent, rounds=rounds, jobs=jobs)
         return self.status()
 
     def harden(
@@ -285,86 +285,86 @@ class Project:
         """Run cycles of red, green and refactor on `autoresearch/improve`, or carry on with them."""
         from signoff._harden import api
 
-        options = api.Options(cycles, include, exclude, agent, rounds, jobs)
-        return api.run(self._home.repo, options, listener)
+        options = api.HardenOptions(cycles, include, exclude, agent, rounds, jobs)
+        return api.run(self._state.repo, options, listener)
 
     def hardening(self) -> "Hardening":
         """What `harden` has found and done so far."""
         from signoff._harden import report
 
-        return report.read(self._home.repo)
+        return report.read(self._state.repo)
 
     def status(self) -> Status:
-        self._home.reading().leases.sweep()
-        return views.status(self._home)
+        self._state.journal_if_any().leases.sweep()
+        return views.status(self._state)
 
     def is_running(self) -> bool:
-        return self._home.is_running()
+        return self._state.is_running()
 
     def overview(self) -> "Overview":
         """The state at a glance: counts, and only a few of the tasks."""
         from signoff._api import overview
 
-        return overview.overview(self._home)
+        return overview.overview(self._state)
 
     def progress(self) -> Progress | None:
         """What the live run is doing, if there is one."""
-        return progress(self._home, alive=self.is_running())
+        return progress(self._state, alive=self.is_running())
 
     def tasks(
         self, status: TaskStatus | None = None, *, limit: int | None = None, offset: int = 0
     ) -> list[Task]:
         """In the board's order: all, or those with one status."""
-        journal = self._home.reading()
+        journal = self._state.journal_if_any()
         journal.leases.sweep()
         if status:
             return journal.board.with_status(status, -1 if limit is None else limit, offset)
         return journal.board.all()[offset:][:limit]
 
     def show(self, id: str) -> TaskDetail:
-        return views.detail(self._home, id)
+        return views.detail(self._state, id)
 
     def trace(self, id: str) -> "Trace":
         """The steps of a role's call ("call-7") or of a run of `signoff agent` ("agent-2")."""
         from signoff._api import traces
 
-        return traces.trace(self._home, id)
+        return traces.trace(self._state, id)
 
     def diff(self, id: str, attempt: int | None = None) -> str:
         """Of a task's attempt, counted from 1, or else of its last."""
         from signoff._api import evidence
 
-        return evidence.diff(self._home, id, attempt)
+        return evidence.diff(self._state, id, attempt)
 
     def file(self, commit: str, path: str) -> str:
         """A file's text in a commit or a candidate, named by its full id."""
         from signoff._api import evidence
 
-        return evidence.file(self._home, commit, path)
+        return evidence.file(self._state, commit, path)
 
     def call_log(self, id: str, stream: "Stream") -> str:
         """A call's prompt ("stdin") or what it printed."""
         from signoff._api import evidence
 
-        return evidence.call_log(self._home, id, stream)
+        return evidence.call_log(self._state, id, stream)
 
     def action_logs(self, id: str, attempt: int | None = None) -> list["ActionLog"]:
         """What was done on the desktop for one of a task's attempts, counted from 1; by default the last."""
         from signoff._api import desktop
 
-        return desktop.action_logs(self._home, id, attempt)
+        return desktop.action_logs(self._state, id, attempt)
 
     def screenshot(self, call: str, name: str) -> bytes:
         """A PNG file that an action log names."""
         from signoff._api import desktop
 
-        return desktop.screenshot(self._home, call, name)
+        return desktop.screenshot(self._state, call, name)
 
     def log(
         self, *, task: str | None = None, after: int = 0, last: int | None = None, first: int | None = None
     ) -> list[Event]:
         """Events, oldest first: of one task, after a sequence number, or only the first or last few."""
-        journal = self._home.reading()
+        journal = self._state.journal_if_any()
         task = task and journal.board.get(task).id
         return journal.events(task=task, after=after, last=-1 if last is None else last, first=first)
 
@@ -373,72 +373,74 @@ class Project:
         from signoff._api import report
         from signoff._harden import report as harden_report
 
-        if not handoff and harden_report.is_meant(self._home):
+        if not handoff and harden_report.is_meant(self._state):
             return harden_report.markdown(self.hardening())
-        return report.markdown(self._home.reading(), self.status(), handoff=handoff)
+        return report.markdown(self._state.journal_if_any(), self.status(), handoff=handoff)
 
     def verify(self, revision: str | None = None, *, since: str | None = None) -> Iterator["CommitVerdict"]:
         """Read each commit's receipt back from git, and run its checks again."""
         from signoff._api import upkeep
 
-        return upkeep.verify(self._home, revision, since)
+        return upkeep.verify(self._state, revision, since)
 
     def merge(self) -> "Merged":
         from signoff._api import merging
 
-        return merging.merge(self._home)
+        return merging.merge(self._state)
 
     def open_pull_request(self) -> str:
         """Push the branch, open a pull request with the report through `gh`, and return its address."""
         from signoff._api import merging, report
 
-        return merging.open_pull_request(self._home, title=report.title_of(self.status()), body=self.report())
+        return merging.open_pull_request(
+            self._state, title=report.title_of(self.status()), body=self.report()
+        )
 
     def approve(self, id: str, *, patch: str | None = None) -> Request:
         """Approve a request, by its id or its task's. With `patch`, only if that is the patch that waits."""
         from signoff._api import steering
 
-        return steering.approve(self._home, id, patch)
+        return steering.approve(self._state, id, patch)
 
     def reject(self, id: str, reason: str = "") -> Request:
         from signoff._api import steering
 
-        return steering.reject(self._home, id, reason)
+        return steering.reject(self._state, id, reason)
 
     def answer(self, id: str, text: str) -> Request:
         from signoff._api import steering
 
-        return steering.answer(self._home, id, text)
+        return steering.answer(self._state, id, text)
 
     def tell(self, text: str) -> None:
         """Add to the intent of all open work. The manager hears it before the next round."""
         from signoff._api import steering
 
-        steering.tell(self._home, text)
+        steering.tell(self._state, text)
 
     def stop(self, *, after_task: bool = False) -> bool:
         """Ask live runs to stop, or end the call that a killed one left. False if there is neither."""
         from signoff._api import steering
 
-        return steering.stop(self._home, after_task=after_task)
+        return steering.stop(self._state, after_task=after_task)
 
     def lessons(self) -> list[Lesson]:
-        return self._home.reading().lessons.all()
+        return self._state.journal_if_any().lessons.all()
 
     def add_lesson(self, text: str) -> None:
-        self._home.writing().lessons.add(text)
+        self._state.journal().lessons.add(text)
 
     def edit_lesson(self, id: int, text: str) -> None:
-        self._home.reading().lessons.edit(id, text)
+        self._state.journal_if_any().lessons.edit(id, text)
 
     def drop_lesson(self, id: int) -> None:
-        self._home.reading().lessons.drop(id)
+        self._state.journal_if_any().lessons.drop(id)
 
     def gc(self, *, days: float = 7) -> "Pruned":
         """Remove the clones, spent candidates, and logs older than `days`. Receipts always stay."""
         from signoff._api import upkeep
 
-        return upkeep.gc(self._home, days)
+        return upkeep.gc(self._state, days)
 
 
 def _lane(lane: Lane) -> Lane:

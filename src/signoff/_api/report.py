@@ -7,10 +7,10 @@ from signoff._api.views import Status
 from signoff._core.markdown import code_span, escaped
 from signoff._core.receipt import Proof, Receipt, proving_in_words
 from signoff._core.records import CLOSED, Task, goal_in_words
-from signoff._core.text import clip, line, plain
+from signoff._core.text import clip, one_line, strip_controls
 from signoff._journal import Journal
 from signoff._step.failures import history
-from signoff._step.reports import account
+from signoff._step.reports import progress_summary
 
 _LIMITS = (
     "*Proved*: signoff ran the command, which failed before the commit and passes on it. *Held*: it passed "
@@ -21,23 +21,23 @@ _LIMITS = (
 
 def title_of(status: Status) -> str:
     shipped = [task.title for task in status.tasks if task.commit]
-    return line(status.goals[-1].intent if status.goals else "; ".join(shipped) or "signoff", 70)
+    return one_line(status.goals[-1].intent if status.goals else "; ".join(shipped) or "signoff", 70)
 
 
 def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
     state = "running" if status.alive else status.stop or "not finished"
-    blocks = [f"# {escaped(title_of(status))}", f"**{state}**: {escaped(account(journal), 1000)}"]
+    blocks = [f"# {escaped(title_of(status))}", f"**{state}**: {escaped(progress_summary(journal), 1000)}"]
     for goal in status.goals:
-        intent = plain(goal.intent if handoff else clip(goal.intent, 2000))
+        intent = strip_controls(goal.intent if handoff else clip(goal.intent, 2000))
         blocks += [f"## {goal_in_words(goal)}", quoted(intent)]
     for task in status.tasks:
-        if shipment := journal.attempts.shipment(task.id):
+        if decided := journal.attempts.commit_of(task.id):
             blocks += [
-                f"## {escaped(task.id)}: {escaped(task.title)} ({shipment.commit[:10]})",
-                _receipt(shipment.receipt),
+                f"## {escaped(task.id)}: {escaped(task.title)} ({decided.commit[:10]})",
+                _receipt(decided.receipt),
             ]
-            if changed := expectations_of(journal.attempts.latest_of_attempt(shipment.attempt or 0)):
-                blocks += ["Changed expectations:", quoted(plain(expectations_text(changed)))]
+            if changed := expectations_of(journal.attempts.latest_of_attempt(decided.attempt or 0)):
+                blocks += ["Changed expectations:", quoted(strip_controls(expectations_text(changed)))]
     blocks += _listed("Not shipped", [_standing(task) for task in status.tasks if task.status != "done"])
     amendments = journal.board.amendments()
     blocks += _listed(
@@ -91,15 +91,15 @@ def _receipt(receipt: Receipt) -> str:
 
 def _handoff(journal: Journal, status: Status) -> Iterator[str]:
     yield from _listed("What the user added", [escaped(text, 2000) for text in journal.goals.told()])
-    decided = [f"{r.task or 'goal'}: {r.text} ({r.state}) {r.answer}" for r in journal.inbox.settled()]
+    decided = [f"{r.task or 'goal'}: {r.text} ({r.state}) {r.answer}" for r in journal.inbox.decided()]
     yield from _listed("What the user decided", [escaped(text, 2000) for text in decided])
     for goal in status.goals:
         if goal.survey and goal.status != "done":
-            yield from (f"## Survey for goal {goal.id}", quoted(plain(goal.survey)))
+            yield from (f"## Survey for goal {goal.id}", quoted(strip_controls(goal.survey)))
     for task in (task for task in status.tasks if task.status not in CLOSED):
         after = [f"After: {', '.join(task.after)}"] if task.after else []
         text = "\n".join([contract_text(journal.board.contract(task)), *after, *history(journal, task)])
-        yield from (f"## Open task {escaped(task.id)}", quoted(plain(text)))
+        yield from (f"## Open task {escaped(task.id)}", quoted(strip_controls(text)))
     yield from _listed("Lessons", [escaped(lesson.text) for lesson in journal.lessons.all()])
     yield "## To carry on"
     yield (

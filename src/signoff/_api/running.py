@@ -2,44 +2,44 @@
 
 import time
 
-from signoff._agents.assignments import Roster
+from signoff._agents.assignments import AgentAssignments
 from signoff._agents.prompts import MAX_INTENT
 from signoff._core.errors import SignoffError, UsageError
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
-from signoff._plan.store import Plans
+from signoff._plan.store import PlanStore
 from signoff._step.background import spawn
-from signoff._step.project_state import Home
-from signoff._step.run import MAX_ROUNDS, conduct, require_jobs, staff
-from signoff._tasks.loop import build
+from signoff._step.project_state import ProjectState
+from signoff._step.run import MAX_ROUNDS, require_jobs, resolve_agents, run_loop
+from signoff._tasks.loop import task_loop
 
 _START_SECONDS = 60
 
 
 def _preflight(
-    home: Home, goal: str | None, agent: str | None, rounds: int | None, jobs: int
-) -> tuple[Site, Roster]:
+    project: ProjectState, goal: str | None, agent: str | None, rounds: int | None, jobs: int
+) -> tuple[Environment, AgentAssignments]:
     """Refuse whatever can be refused before anything is stored."""
-    home.require_work_branch()
+    project.require_work_branch()
     require_jobs(jobs)
     if goal is not None and not 0 < len(goal.strip()) <= MAX_INTENT:
         raise UsageError(f"the goal must have 1 to {MAX_INTENT:,} characters")
     if rounds is not None and not 1 <= rounds <= MAX_ROUNDS:
         raise UsageError("the number of rounds must be from 1 to a billion")
-    site, roster = staff(home, agent)
-    journal = home.reading()
+    environment, assignments = resolve_agents(project, agent)
+    journal = project.journal_if_any()
     if goal is None and not (journal.board.tally() or journal.goals.all() or journal.goals.last_unread()):
-        if Plans(journal).latest():
+        if PlanStore(journal).latest():
             raise UsageError("the plan is not on the board yet; `signoff plan` goes on with it")
         raise UsageError(
             'the board is empty; give a goal (`signoff run "..."`) or add a task (`signoff task add`)'
         )
-    return site, roster
+    return environment, assignments
 
 
 def run(
-    home: Home,
+    project: ProjectState,
     goal: str | None,
     *,
     agent: str | None,
@@ -50,18 +50,22 @@ def run(
     def enter(journal: Journal) -> bool:
         return goal is not None and journal.goals.add(goal)
 
-    site, roster = _preflight(home, goal, agent, rounds, jobs)
-    conduct(home, site, roster, build, rounds=rounds, jobs=jobs, listener=listener, enter=enter)
+    environment, assignments = _preflight(project, goal, agent, rounds, jobs)
+    run_loop(
+        project, environment, assignments, task_loop, rounds=rounds, jobs=jobs, listener=listener, enter=enter
+    )
 
 
-def start(home: Home, goal: str | None, *, agent: str | None, rounds: int | None, jobs: int = 1) -> None:
+def start(
+    project: ProjectState, goal: str | None, *, agent: str | None, rounds: int | None, jobs: int = 1
+) -> None:
     """Start a run in the background, and return once it is past its baseline or has stopped."""
-    _preflight(home, goal, agent, rounds, jobs)
-    with home.alone():
-        journal = home.writing()
+    _preflight(project, goal, agent, rounds, jobs)
+    with project.lock():
+        journal = project.journal()
     options = {"--from": None if goal is None else "-", "--agent": agent, "--rounds": rounds, "--jobs": jobs}
     words = [f"{name}={value}" for name, value in options.items() if value]
-    process, log = spawn(home, ["run", *words], "run.log", goal or ""), home.repo.state / "run.log"
+    process, log = spawn(project, ["run", *words], "run.log", goal or ""), project.repo.state / "run.log"
     deadline = time.monotonic() + _START_SECONDS
     while True:
         ended, last = process.poll() is not None, journal.runs.last()

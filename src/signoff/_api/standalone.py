@@ -10,31 +10,31 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from signoff._agents.assignments import Roster, problem_with
+from signoff._agents.assignments import AgentAssignments, problem_with
 from signoff._api.traces import memory_file, stored_memory
 from signoff._core.config import AgentConfig, Config
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen, explain
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._core.trace import Trace, TraceStep
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.folders import remove
 from signoff._host.jobs import Spec
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access
-from signoff._host.variables import for_network, new_environment, reachable
+from signoff._host.variables import for_network, new_variables, reachable
 from signoff._react.engine import Engine, Listener
 from signoff._react.files import Files
 from signoff._react.memory import Memory
 from signoff._react.shell import shell_tool
-from signoff._react.tool import Miss, Tool
-from signoff._step.project_state import Home
-from signoff._step.uncommitted import sealed_paths
+from signoff._react.tool import Tool, ToolError
+from signoff._step.project_state import ProjectState
+from signoff._step.uncommitted import hidden_check_paths
 
 Note = Callable[[str], None]
 
 
-class Options(Frozen):
+class AgentOptions(Frozen):
     """What `signoff agent` was given. A run keeps them, so that it goes on under the same."""
 
     folder: str = "."
@@ -51,41 +51,45 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
 
     There is no shell without bubblewrap, unless `signoff.toml` allows agents to run unconfined.
     """
-    home, folder = Home(Repo.find(Path(folder))), Path(folder).resolve()
-    repo, site = home.repo, Site(home.repo, home.config())
-    sealed = sealed_paths(repo, home.reading().board.hidden_commands())
-    home.close()
-    site.sandbox.sealed = lambda: sealed
-    settings = [home.config_file, repo.root / ".signoff"]
+    project, folder = ProjectState(Repo.find(Path(folder))), Path(folder).resolve()
+    repo, environment = project.repo, Environment(project.repo, project.config())
+    sealed = hidden_check_paths(repo, project.journal_if_any().board.hidden_commands())
+    project.close()
+    environment.sandbox.hidden_files = lambda: sealed
+    settings = [project.config_file, repo.root / ".signoff"]
     frozen = [repo.root / ".git", repo.common_dir, *settings]
 
     @contextmanager
     def confine(argv: list[str], seconds: float) -> Iterator[Spec]:
-        own = site.workspace(f"agent-{uuid.uuid4().hex[:12]}")
+        own = environment.workspace(f"agent-{uuid.uuid4().hex[:12]}")
         absent = [path for path in settings if not os.path.lexists(path)]
         try:
-            env = new_environment(own, for_network() | site.granted)
+            env = new_variables(own, for_network() | environment.granted)
             del env["SIGNOFF_CHECKOUT"], env["SIGNOFF_CLONE"]
             env["PATH"] = env["PATH"].replace(str(own.tree), str(repo.root))
             own.cache.mkdir()
             writable = [own.scratch, own.cache, *([] if read_only else [folder])]
             access = Access(writable, network=True, frozen=list(filter(Path.exists, frozen)))
-            confined = site.sandbox.wrap(argv, folder, access, reachable(env, argv))
-            yield Spec(confined, str(folder), env, seconds, site.secrets, site.sandbox.confines)
+            confined = environment.sandbox.wrap(argv, folder, access, reachable(env, argv))
+            yield Spec(confined, str(folder), env, seconds, environment.secrets, environment.sandbox.confines)
         finally:
             remove(own.folder)
             # The sandbox can freeze only what is there.
             made = [p.rename(f"{p}.{own.name}").name for p in absent if os.path.lexists(p)]
         if made:
-            raise Miss(f"It ran, but only the user may make signoff's settings. They are now: {some(made)}")
+            raise ToolError(
+                f"It ran, but only the user may make signoff's settings. They are now: {summarize_list(made)}"
+            )
 
-    files = Files(folder, hidden=site.sandbox.hidden(), frozen=frozen).tools(writing=not read_only)
-    has_shell = site.sandbox.confines or (site.config.sandbox.allow_unconfined and not read_only)
+    files = Files(folder, hidden=environment.sandbox.hidden(), frozen=frozen).tools(writing=not read_only)
+    has_shell = environment.sandbox.confines or (
+        environment.config.sandbox.allow_unconfined and not read_only
+    )
     return [*files, shell_tool(confine)] if has_shell else files
 
 
 @dataclass(frozen=True)
-class Sitting:
+class AgentRun:
     """One run, taken up by one `signoff agent`."""
 
     engine: Engine
@@ -105,19 +109,22 @@ class Sitting:
         return self.engine.decide(self.id, listener, objection=objection, seen=seen)
 
 
-def begin(folder: Path, goal: str, options: Options, steps: int | None, note: Note) -> Sitting:
+def begin(folder: Path, goal: str, options: AgentOptions, steps: int | None, note: Note) -> AgentRun:
     repo = Repo.find(folder)
     place = str(folder.resolve().relative_to(repo.root))
     engine, options = _engine(repo, options._with(folder=place), steps, note)
-    return Sitting(engine, engine.begin(goal, options.model_dump_json()))
+    return AgentRun(engine, engine.begin(goal, options.model_dump_json()))
 
 
-def take_up(folder: Path, id: str, options: Options, steps: int | None, note: Note) -> Sitting:
-    if options != Options():
+def take_up(folder: Path, id: str, options: AgentOptions, steps: int | None, note: Note) -> AgentRun:
+    if options != AgentOptions():
         raise UsageError("a run goes on with the options that it began with; only --steps may be given")
     repo = Repo.find(folder)
-    return Sitting(
-        _engine(repo, Options.model_validate_json(stored_memory(repo).stored(id).options), steps, note)[0], id
+    return AgentRun(
+        _engine(repo, AgentOptions.model_validate_json(stored_memory(repo).stored(id).options), steps, note)[
+            0
+        ],
+        id,
     )
 
 
@@ -132,11 +139,11 @@ def forget(folder: Path, note: int) -> None:
         raise UsageError(f"there is no note {note}; `signoff agent --list` shows them")
 
 
-def _engine(repo: Repo, options: Options, steps: int | None, note: Note) -> tuple[Engine, Options]:
+def _engine(repo: Repo, options: AgentOptions, steps: int | None, note: Note) -> tuple[Engine, AgentOptions]:
     """The engine, and the options with the agent that was chosen."""
-    config = Home(repo).config()
+    config = ProjectState(repo).config()
     name = options.agent or _only_choice(config)
-    member = Roster(Config(agents=config.agents), repo.root, name).at("executor")
+    member = AgentAssignments(Config(agents=config.agents), repo.root, name).at("executor")
     if member.config.kind != "api":
         raise UsageError(f'{name} is not the built-in agent: `signoff agent` needs one with kind = "api"')
     if problem := problem_with(member):
@@ -163,7 +170,7 @@ def _engine(repo: Repo, options: Options, steps: int | None, note: Note) -> tupl
         confirm=options.confirm,
         read_only=options.read_only,
         pauses=[min(config.limits.retry_seconds, 1) * 2**n for n in range(4)],
-        secrets=Site(repo, config).secrets,
+        secrets=Environment(repo, config).secrets,
         on_note=note,
     )
     return engine, options._with(agent=name)
@@ -177,7 +184,7 @@ def _only_choice(config: Config) -> str:
     if cast or len(built_in) == 1:
         return (cast or built_in)[0]
     if built_in:
-        raise UsageError(f"choose an agent with --agent: {some(built_in)}")
+        raise UsageError(f"choose an agent with --agent: {summarize_list(built_in)}")
     raise UsageError(
         "no model is chosen. Pass `--agent api:PROVIDER:MODEL`, such as api:anthropic:claude-sonnet-5-5, "
         'or add an agent with kind = "api" to signoff.toml'

@@ -5,11 +5,11 @@ from contextlib import closing
 from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
 from signoff._core.records import MAX_MESSAGE, Request
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._host.jobs import Job
 from signoff._host.repo import WORK_BRANCH
 from signoff._journal import Journal
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 
 
 def _checked(text: str) -> str:
@@ -26,7 +26,7 @@ def _open_request(journal: Journal, id: str, *, question: bool) -> Request:
             return request
     if named:
         raise UsageError(f"{id} needs " + ("`approve` or `reject`" if question else "an `answer`"))
-    others = f"; waiting: {some([request.id for request in waiting])}" if waiting else ""
+    others = f"; waiting: {summarize_list([request.id for request in waiting])}" if waiting else ""
     raise UsageError(f"nothing waits for you under {id!r}{others}")
 
 
@@ -36,65 +36,65 @@ def _resume(journal: Journal, request: Request) -> Request:
     return request
 
 
-def approve(home: Home, id: str, patch: str | None) -> Request:
-    journal = home.reading()
+def approve(project: ProjectState, id: str, patch: str | None) -> Request:
+    journal = project.journal_if_any()
     with journal.transaction():
         request = _open_request(journal, id, question=False)
         if patch is not None and not (len(patch) >= 7 and request.subject.startswith(patch)):
             raise UsageError(f"the patch that waits is not {patch}; look again with `signoff show {id}`")
-        journal.inbox.settle(request, "approved", "")
+        journal.inbox.decide(request, "approved", "")
         if request.kind == "amendment" and request.task:
             contract = Contract.model_validate_json(request.subject)
             journal.board.amend(request.task, contract, author="user", reason=f"approved: {request.text}")
         return _resume(journal, request._with(state="approved"))
 
 
-def reject(home: Home, id: str, reason: str) -> Request:
-    journal = home.reading()
+def reject(project: ProjectState, id: str, reason: str) -> Request:
+    journal = project.journal_if_any()
     with journal.transaction():
         request = _open_request(journal, id, question=False)
-        journal.inbox.settle(request, "rejected", reason and _checked(reason))
+        journal.inbox.decide(request, "rejected", reason and _checked(reason))
         if request.kind == "amendment":
             journal.goals.tell(f"The contract stays as it is. {reason}".strip(), task=request.task)
         return _resume(journal, request._with(state="rejected", answer=reason))
 
 
-def answer(home: Home, id: str, text: str) -> Request:
-    journal = home.reading()
+def answer(project: ProjectState, id: str, text: str) -> Request:
+    journal = project.journal_if_any()
     with journal.transaction():
         request = _open_request(journal, id, question=True)
-        journal.inbox.settle(request, "answered", _checked(text))
+        journal.inbox.decide(request, "answered", _checked(text))
         # The manager reads the intent, and an executor's question must not reach it.
         lead = f"(asked: {request.text}) " if request.subject else ""
         journal.goals.tell(lead + text, goal=request.goal, task=request.task)
         return _resume(journal, request._with(state="answered", answer=text))
 
 
-def tell(home: Home, text: str) -> None:
-    home.writing().goals.tell(_checked(text))
+def tell(project: ProjectState, text: str) -> None:
+    project.journal().goals.tell(_checked(text))
 
 
-def stop(home: Home, *, after_task: bool) -> bool:
+def stop(project: ProjectState, *, after_task: bool) -> bool:
     """From the main board, this also stops `research` and `harden`."""
-    stopped = [_stop_one(home, after_task)]
-    for other in home.others() if home.repo.branch == WORK_BRANCH else ():
+    stopped = [_stop_one(project, after_task)]
+    for other in project.others() if project.repo.branch == WORK_BRANCH else ():
         with closing(other):
             stopped.append(_stop_one(other, after_task))
     return any(stopped)
 
 
-def _stop_one(home: Home, after_task: bool) -> bool:
-    journal = home.reading()
+def _stop_one(project: ProjectState, after_task: bool) -> bool:
+    journal = project.journal_if_any()
     run = journal.runs.last()
-    if run and home.is_running():
+    if run and project.is_running():
         journal.runs.request_stop(run.id, "after task" if after_task else "now")
         return True
-    orphans = [Job(home.repo.call_folder(call.id)) for call in journal.calls.unfinished()]
+    orphans = [Job(project.repo.call_folder(call.id)) for call in journal.calls.unfinished()]
     working = [job for job in orphans if job.alive]
     for job in working:
         job.stop()
-    if home.repo.state.joinpath("cluster").exists():
+    if project.repo.state.joinpath("cluster").exists():
         from signoff._api.cluster import stop_workers
 
-        return stop_workers(home) or bool(working)
+        return stop_workers(project) or bool(working)
     return bool(working)

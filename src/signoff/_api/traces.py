@@ -11,7 +11,7 @@ from signoff._host.jobs import Job
 from signoff._host.repo import Repo
 from signoff._journal.calls import Call
 from signoff._react.memory import PREFIX, Memory
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 
 CALL = "call-"
 _STOPS: dict[FaultKind, Stop] = {"loop": "stuck", "timeout": "limit", "limit": "limit", "lost": "stopped"}
@@ -30,14 +30,14 @@ def stored_memory(repo: Repo) -> Memory:
     return Memory(memory_file(repo) if memory_file(repo).exists() else None)
 
 
-def trace(home: Home, id: str) -> Trace:
+def trace(project: ProjectState, id: str) -> Trace:
     if id.startswith(PREFIX):
-        return stored_memory(home.repo).stored(id).trace()
-    journal = home.reading()
+        return stored_memory(project.repo).stored(id).trace()
+    journal = project.journal_if_any()
     key = journal.value("SELECT key FROM calls WHERE ? || id = ?", CALL, id)
     for call in journal.calls.tries(key or ""):
         if f"{CALL}{call.id}" == id:
-            return _of_call(call, Job(home.repo.call_folder(call.id)))
+            return _of_call(call, Job(project.repo.call_folder(call.id)))
     raise UsageError(f"there is no call {id!r}; `signoff show TASK` lists a task's calls")
 
 

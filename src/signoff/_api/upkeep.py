@@ -4,15 +4,15 @@ import time
 from collections.abc import Iterator
 
 from signoff._api import verify as receipts
-from signoff._checks.check_runner import Bench
+from signoff._checks.check_runner import CheckRunner
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.folders import remove
 from signoff._host.repo import WORK_BRANCH
 from signoff._host.store import Store
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 from signoff._step.run import require_confinement
 
 
@@ -24,32 +24,36 @@ class Pruned(Frozen):
     candidates: int
 
 
-def verify(home: Home, revision: str | None, since: str | None) -> Iterator[receipts.CommitVerdict]:
-    if revision is None and home.repo.branch == WORK_BRANCH and home.repo.tip() is None:
+def verify(
+    project: ProjectState, revision: str | None, since: str | None
+) -> Iterator[receipts.CommitVerdict]:
+    if revision is None and project.repo.branch == WORK_BRANCH and project.repo.tip() is None:
         # After only `research` or `harden`, that is the work which is meant.
-        home = next(iter(others), home) if len(others := home.others()) == 1 else home
-    config = home.config()
-    site = Site(home.repo, config)
-    require_confinement(site, ["the commands in the receipts"])
+        project = next(iter(others), project) if len(others := project.others()) == 1 else project
+    config = project.config()
+    environment = Environment(project.repo, config)
+    require_confinement(environment, ["the commands in the receipts"])
 
-    def bench_for(receipt: Receipt) -> Bench:
+    def runner_for(receipt: Receipt) -> CheckRunner:
         # A receipt's `setup` would run with the network, so the reviewer's own comes first.
         checks = config.checks._with(setup=config.checks.setup or receipt.setup)
-        if checks.setup not in benches:
-            benches[checks.setup] = Bench(Site(home.repo, config._with(checks=checks)), "verify")
-        return benches[checks.setup]
+        if checks.setup not in runners:
+            runners[checks.setup] = CheckRunner(
+                Environment(project.repo, config._with(checks=checks)), "verify"
+            )
+        return runners[checks.setup]
 
-    benches: dict[str | None, Bench] = {}
-    with home.alone("verify"):
-        site.store.prepare()
-        yield from receipts.verify(home.repo, home.reading(), bench_for, revision, since)
+    runners: dict[str | None, CheckRunner] = {}
+    with project.lock("verify"):
+        environment.store.prepare()
+        yield from receipts.verify(project.repo, project.journal_if_any(), runner_for, revision, since)
 
 
-def gc(home: Home, days: float) -> Pruned:
+def gc(project: ProjectState, days: float) -> Pruned:
     if not days >= 0:
         raise UsageError("the number of days must not be negative")
-    journal, repo = home.reading(), home.repo
-    with home.alone(), home.alone("verify"):
+    journal, repo = project.journal_if_any(), project.repo
+    with project.lock(), project.lock("verify"):
         journal.leases.sweep()
         if leases := journal.leases.live():
             raise UsageError(
@@ -67,7 +71,7 @@ def gc(home: Home, days: float) -> Pruned:
         spent = {
             f"{kind}/{id}" for id in journal.attempts.spent_candidates() for kind in ("candidates", "rebased")
         }
-        pins = spent & set(store.pins()) if store.directory.exists() else set()
+        pins = spent & set(store.refs()) if store.directory.exists() else set()
         if pins:
             store.prune(pins)
     return Pruned(logs=len(logs), clones=len(clones), candidates=len(pins))

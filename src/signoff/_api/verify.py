@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from signoff._checks import chosen, prove
-from signoff._checks.check_runner import Bench
-from signoff._checks.context import Case
+from signoff._checks import checks_named, prove
+from signoff._checks.check_runner import CheckRunner
+from signoff._checks.context import CheckContext
 from signoff._core.contract import Contract, Criterion, hash_of
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.files import is_test
 from signoff._core.model import Frozen
 from signoff._core.receipt import Batch, Receipt, read_receipt
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._journal import Journal
@@ -33,7 +33,7 @@ class CommitVerdict(Frozen):
 def verify(
     repo: Repo,
     journal: Journal,
-    bench_for: Callable[[Receipt], Bench],
+    runner_for: Callable[[Receipt], CheckRunner],
     revision: str | None,
     since: str | None,
 ) -> Iterator[CommitVerdict]:
@@ -47,10 +47,10 @@ def verify(
         try:
             receipt = read_receipt(message)
             _require_match(receipt, tree, parents, journal.attempts.receipt_of(commit))
-            ok, detail = True, _run_again(bench_for(receipt), journal, receipt, commit, tip)
+            ok, detail = True, _run_again(runner_for(receipt), journal, receipt, commit, tip)
         except ValueError as problem:
             ok, detail = False, str(problem)
-        yield CommitVerdict(commit=commit, subject=line(message.partition("\n")[0]), ok=ok, detail=detail)
+        yield CommitVerdict(commit=commit, subject=one_line(message.partition("\n")[0]), ok=ok, detail=detail)
 
 
 def _log(repo: Repo, start: str | None, tip: str) -> Iterator[tuple[str, str, list[str], str]]:
@@ -76,7 +76,7 @@ def _last_of(batch: Batch, repo: Repo, member: str, tip: str) -> str | None:
 
 def _start(repo: Repo, journal: Journal, tip: str) -> str | None:
     """Where the branch began: by the journal, or else by the newest sound receipt."""
-    if tip == repo.tip() and (recorded := journal.recall(START)) is not None:
+    if tip == repo.tip() and (recorded := journal.get_meta(START)) is not None:
         return recorded or None
     search = ("--first-parent", "--no-show-signature", "--grep=^Signoff-", "--format=%B")
     messages = repo.git.fields("log", "-z", *search, tip, "--")
@@ -105,41 +105,53 @@ def _require_match(receipt: Receipt, tree: str, parents: list[str], journalled: 
         raise ValueError("its receipt differs from the journal's")
 
 
-def _run_again(bench: Bench, journal: Journal, receipt: Receipt, commit: str, tip: str) -> str:
-    store = bench.store
-    base = receipt.parent or store.void
-    settings = bench.site.config.checks._with(suite=receipt.suite, quick=None)
+def _run_again(runner: CheckRunner, journal: Journal, receipt: Receipt, commit: str, tip: str) -> str:
+    store = runner.store
+    base = receipt.parent or store.empty_commit
+    settings = runner.environment.config.checks._with(suite=receipt.suite, quick=None)
     if receipt.measured:
-        return measure_again(Case(bench, _contract(store, journal, receipt), base, commit, settings), receipt)
+        return measure_again(
+            CheckContext(runner, _contract(store, journal, receipt), base, commit, settings), receipt
+        )
     if receipt.merged:
         if store.merge(base, receipt.merged) != (receipt.tree, []):
             raise ValueError("it holds more than the merge of its parents")
-        case = Case(bench, users_contract(store, base, commit), base, commit, settings, merged=receipt.merged)
+        context = CheckContext(
+            runner, users_contract(store, base, commit), base, commit, settings, merged=receipt.merged
+        )
     elif not receipt.criteria:
         raise ValueError("its receipt lists no criterion")
     else:
-        case = Case(bench, _contract(store, journal, receipt), base, commit, settings)
-    if not prove(case, chosen("criteria", "absence", "old tests", "hidden")):
-        raise ValueError(cause(case.findings))
-    checked = {criterion.id for criterion in case.contract.criteria}
+        context = CheckContext(runner, _contract(store, journal, receipt), base, commit, settings)
+    if not prove(context, checks_named("criteria", "absence", "old tests", "hidden")):
+        raise ValueError(cause(context.findings))
+    checked = {criterion.id for criterion in context.contract.criteria}
     proved = {c.id for c in receipt.criteria if c.proof == "proved"} & checked
-    guards = chosen("red", "flaky", "control")
-    if proved and not (prove(case, guards) and (case.transitions or prove(case, chosen("knock-out")))):
-        raise ValueError(cause(case.findings))
-    if not_red := proved - {t.criterion.id for t in case.transitions if t.criterion}:
+    guards = checks_named("red", "flaky", "control")
+    if proved and not (
+        prove(context, guards) and (context.red_green_runs or prove(context, checks_named("knock-out")))
+    ):
+        raise ValueError(cause(context.findings))
+    if not_red := proved - {t.criterion.id for t in context.red_green_runs if t.criterion}:
         raise ValueError(f"{', '.join(sorted(not_red))} is marked proved, but is not red at the parent")
     states = [f"{c.id} {c.proof if c.id in checked else 'hidden, not run'}" for c in receipt.criteria]
-    return ", ".join([*states, _suite_again(case, receipt.batch, tip)])
+    return ", ".join([*states, _suite_again(context, receipt.batch, tip)])
 
 
-def _suite_again(case: Case, batch: Batch | None, tip: str) -> str:
-    if prove(case, chosen("suite")):
-        guarded = any(finding.check == "suite" and not finding.caveat for finding in case.findings)
+def _suite_again(context: CheckContext, batch: Batch | None, tip: str) -> str:
+    if prove(context, checks_named("suite")):
+        guarded = any(finding.check == "suite" and not finding.caveat for finding in context.findings)
         return "suite no worse" if guarded else "no suite guards it"
-    last = batch and _last_of(batch, case.bench.store.repo, case.candidate, tip)
-    if batch and last and prove(Case(case.bench, BATCH, batch.base, last, case.settings), chosen("suite")):
+    last = batch and _last_of(batch, context.runner.store.repo, context.candidate, tip)
+    if (
+        batch
+        and last
+        and prove(
+            CheckContext(context.runner, BATCH, batch.base, last, context.settings), checks_named("suite")
+        )
+    ):
         return f"suite worse here, but no worse at {last[:10]}, which it shipped with"
-    raise ValueError(cause(case.findings))
+    raise ValueError(cause(context.findings))
 
 
 def _contract(store: Store, journal: Journal, receipt: Receipt) -> Contract:

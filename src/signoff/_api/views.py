@@ -18,7 +18,7 @@ from signoff._core.records import (
 )
 from signoff._host.store import Store
 from signoff._journal import Journal
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 from signoff._step.run_state import RunState, run_state
 
 
@@ -60,10 +60,10 @@ class TaskDetail(Frozen):
     spent: Spent
 
 
-def status(home: Home) -> Status:
-    journal = home.reading()
+def status(project: ProjectState) -> Status:
+    journal = project.journal_if_any()
     return Status(
-        **dict(run_state(home)),
+        **dict(run_state(project)),
         tasks=tuple(journal.board.all()),
         goals=tuple(journal.goals.all()),
         requests=tuple(journal.inbox.open()),
@@ -75,31 +75,31 @@ def task_id(journal: Journal, id: str) -> str:
     return journal.value("SELECT task FROM requests WHERE id = ? AND state = 'open'", id) or id
 
 
-def diff_of(home: Home, task: Task, attempt: Attempt) -> str:
+def diff_of(project: ProjectState, task: Task, attempt: Attempt) -> str:
     """Empty once `gc` has removed a candidate that did not ship."""
-    store, shown = Store(home.repo), (attempt.stage == "shipped" and task.commit) or attempt.candidate
+    store, shown = Store(project.repo), (attempt.stage == "shipped" and task.commit) or attempt.candidate
     if not (shown and store.directory.exists() and store.git.resolve(shown)):
         return ""
-    return store.diff(store.git.resolve(f"{shown}^") or store.void, shown)
+    return store.diff(store.git.resolve(f"{shown}^") or store.empty_commit, shown)
 
 
-def _task_here(home: Home, id: str) -> Task:
+def _task_here(project: ProjectState, id: str) -> Task:
     """If the task is on another branch's board, the error says which."""
-    journal = home.reading()
+    journal = project.journal_if_any()
     try:
         return journal.board.get(task_id(journal, id))
     except UsageError as error:
-        for other in home.others():
+        for other in project.others():
             with closing(other):
-                if other.reading().board.find(id):
+                if other.journal_if_any().board.find(id):
                     there = shlex.join(["signoff", "--branch", other.repo.branch, "show", id])
                     raise UsageError(f"{id} is on another board: `{there}`") from error
         raise
 
 
-def detail(home: Home, id: str) -> TaskDetail:
-    journal, task = home.reading(), _task_here(home, id)
-    attempts, shipment = journal.attempts.of(task.id), journal.attempts.shipment(task.id)
+def detail(project: ProjectState, id: str) -> TaskDetail:
+    journal, task = project.journal_if_any(), _task_here(project, id)
+    attempts, decided = journal.attempts.of(task.id), journal.attempts.commit_of(task.id)
     return TaskDetail(
         task=task,
         contract=journal.board.contract(task),
@@ -113,12 +113,12 @@ def detail(home: Home, id: str) -> TaskDetail:
                 id=f"call-{call.id}",
                 role=call.role,
                 agent=call.agent,
-                log=str(home.repo.call_folder(call.id)),
+                log=str(project.repo.call_folder(call.id)),
             )
             for call in journal.calls.of(task.id)
         ),
         requests=tuple(journal.inbox.of(task.id)),
-        receipt=shipment.receipt if shipment else None,
-        diff=diff_of(home, task, attempts[-1]) if attempts else "",
+        receipt=decided.receipt if decided else None,
+        diff=diff_of(project, task, attempts[-1]) if attempts else "",
         spent=journal.runs.spent_on(task.id),
     )

@@ -16,10 +16,10 @@ from signoff._checks import (
     scope,
     suite,
 )
-from signoff._checks.context import Case, Check
+from signoff._checks.context import Check, CheckContext
 from signoff._core.records import lacks_only_permissions, needs_of
 
-PROOF: dict[str, Check] = {
+STANDARD_CHECKS: dict[str, Check] = {
     "change": scope.changed,
     "scope": scope.check,
     "hygiene": hygiene.check,
@@ -39,25 +39,27 @@ PROOF: dict[str, Check] = {
 """Every check that code alone decides, cheapest first."""
 
 
-def prove(case: Case, checks: dict[str, Check], announce: Callable[[str], None] = lambda name: None) -> bool:
+def prove(
+    context: CheckContext, checks: dict[str, Check], announce: Callable[[str], None] = lambda name: None
+) -> bool:
     """Run checks in order until one does not pass. The findings gather in the case.
 
     A missing permission fails the proof too, but the checks go on as if it were granted.
     """
     for name, check in checks.items():
         announce(name)
-        found = list(check(case))
-        while lacks_only_permissions(found) and (needs := needs_of(found)) and case.suppose(needs):
-            case.findings += [finding for finding in found if finding.needs]
-            found = list(check(case))
+        found = list(check(context))
+        while lacks_only_permissions(found) and (needs := needs_of(found)) and context.suppose(needs):
+            context.findings += [finding for finding in found if finding.needs]
+            found = list(check(context))
         # What is listed as allowed would be so only if the permission were there.
-        case.findings += [
-            f for f in found if not (f.outcome == "pass" and f.expectations and needs_of(case.findings))
+        context.findings += [
+            f for f in found if not (f.outcome == "pass" and f.expectations and needs_of(context.findings))
         ]
         if any(finding.outcome != "pass" for finding in found):
             return False
-    return bool(checks) and all(finding.outcome == "pass" for finding in case.findings)
+    return bool(checks) and all(finding.outcome == "pass" for finding in context.findings)
 
 
-def chosen(*names: str) -> dict[str, Check]:
-    return {name: PROOF[name] for name in names}
+def checks_named(*names: str) -> dict[str, Check]:
+    return {name: STANDARD_CHECKS[name] for name in names}

@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from signoff._checks.context import Case, finding
-from signoff._core.contract import commanded
+from signoff._checks.context import CheckContext, finding
+from signoff._core.contract import criteria_with_commands
 from signoff._core.records import Finding
 
 _NEGATED = re.compile(
@@ -17,8 +17,8 @@ _FILTERS = ("--include", "--exclude", "--glob", "--type", "-g", "-t")
 _TAKES_A_VALUE = ("-A", "-B", "-C", "-m")
 
 
-def check(case: Case) -> Iterator[Finding]:
-    for criterion, command in commanded(case.contract):
+def check(context: CheckContext) -> Iterator[Finding]:
+    for criterion, command in criteria_with_commands(context.contract):
         for search in _NEGATED.finditer(command):
             lead, rest = command[: search.start(1)].rstrip().removesuffix("!"), command[search.end() :]
             if set(_WRITTEN.findall(lead)) & set(search[2].split()):
@@ -27,7 +27,7 @@ def check(case: Case) -> Iterator[Finding]:
             control = criterion._with(
                 command=f"{lead}{{ {positive_control(search[1], search[2])}; exit; }} {rest}"
             )
-            result = case.run(case.candidate, control)
+            result = context.run(context.candidate, control)
             if result.passed:
                 yield finding(
                     "absence", result, control, f"check {criterion.id} searches a place that holds text"

@@ -3,45 +3,49 @@
 from collections.abc import Iterator, Sequence
 
 from signoff._agents.prompts import MAX_DIFF
-from signoff._agents.replies import Audit, Judgement, Requirement
-from signoff._agents.role_client import BadReply, NoUsableReply, OtherTask, Team
+from signoff._agents.replies import Audit, JudgedRequirement, Judgement
+from signoff._agents.role_client import BadReply, NoUsableReply, OtherTask, RoleClient
 from signoff._checks.auditor_tests import run_tests
-from signoff._checks.check_runner import Bench
+from signoff._checks.check_runner import CheckRunner
 from signoff._checks.citations import read_back
-from signoff._checks.context import Case, Check
+from signoff._checks.context import Check, CheckContext
 from signoff._core.config import Role
 from signoff._core.records import Citation, Finding, Outcome, Task
-from signoff._core.text import clip, folded, line
+from signoff._core.text import clip, normalized, one_line
 
 MAX_COMMANDS = 10
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "fail": "fail", "unsure": "error"}
 
 
-def audit_by(role: Role, team: Team, task: Task, *, key: str, claim: str) -> Check:
+def audit_by(role: Role, roles: RoleClient, task: Task, *, key: str, claim: str) -> Check:
     name = "audit" if role == "auditor" else "review"
 
-    def check(case: Case) -> Iterator[Finding]:
-        shown, logs = team.exhibits(task, case.candidate) if case.contract.desktop else (case.candidate, [])
+    def check(context: CheckContext) -> Iterator[Finding]:
+        shown, logs = (
+            roles.desktop_evidence(task, context.candidate)
+            if context.contract.desktop
+            else (context.candidate, [])
+        )
 
         def accept(audit: Audit, agent: str) -> list[Finding]:
-            _require_answers(case, audit)
-            if audit.process == "unsure" and not case.contract.process:
+            _require_answers(context, audit)
+            if audit.process == "unsure" and not context.contract.process:
                 audit = audit.model_copy(update={"process": None})
-            found = findings_of(name, _within_the_task(audit, others), agent, case.bench, shown)
-            return [*found[:-1], *run_tests(case, audit.tests), found[-1]]
+            found = findings_of(name, _within_the_task(audit, others), agent, context.runner, shown)
+            return [*found[:-1], *run_tests(context, audit.tests), found[-1]]
 
-        others = team.other_tasks(task)
-        variables = team.about(task, case.contract, base=case.base, paths=case.change.paths) | {
+        others = roles.other_tasks(task)
+        variables = roles.about(task, context.contract, base=context.base, paths=context.change.paths) | {
             "other_tasks": others,
-            "base": case.base[:12],
-            "candidate": case.candidate[:12],
-            "diff": clip(case.bench.store.diff(case.base, case.candidate), MAX_DIFF),
-            "findings": [finding for finding in case.findings if finding.check != "audit"],
+            "base": context.base[:12],
+            "candidate": context.candidate[:12],
+            "diff": clip(context.runner.store.diff(context.base, context.candidate), MAX_DIFF),
+            "findings": [finding for finding in context.findings if finding.check != "audit"],
             "claim": claim,
             "desktop_logs": logs,
         }
         try:
-            yield from team.ask(
+            yield from roles.ask(
                 role,
                 "auditor",
                 f"{name}:{key}",
@@ -57,48 +61,51 @@ def audit_by(role: Role, team: Team, task: Task, *, key: str, claim: str) -> Che
     return check
 
 
-def _require_answers(case: Case, audit: Audit) -> None:
+def _require_answers(context: CheckContext, audit: Audit) -> None:
     judged = {judgement.id: judgement for judgement in audit.criteria}
     if audit.verdict != "pass":
         return
-    for criterion in case.contract.criteria:
+    for criterion in context.contract.criteria:
         judgement = judged.get(criterion.id)
         if not criterion.command and (
             not judgement or (judgement.verdict == "pass" and not judgement.evidence)
         ):
             raise BadReply(f"{criterion.id} has no command, so it needs an entry with evidence to pass")
-    if case.contract.process and audit.process is None:
+    if context.contract.process and audit.process is None:
         raise BadReply('the contract requires a process, so "process" needs a verdict')
 
 
 def _within_the_task(audit: Audit, others: Sequence[OtherTask]) -> Audit:
     """The audit without the requirements that an open task is there to deliver."""
-    ids, terms = {other.id for other in others}, {folded(text) for other in others for text in other.terms}
+    ids, terms = (
+        {other.id for other in others},
+        {normalized(text) for other in others for text in other.terms},
+    )
     if not others and any(item.verdict == "later" for item in audit.requirements):
         raise BadReply('no other task is open, so nothing can be "later"')
-    foreign = [item for item in audit.requirements if item.task in ids or folded(item.text) in terms]
+    foreign = [item for item in audit.requirements if item.task in ids or normalized(item.text) in terms]
     own = [item for item in audit.requirements if item not in foreign]
     objections = {item.verdict for item in own} | {item.verdict for item in audit.criteria} | {audit.process}
     blamed = [item for item in foreign if item.verdict in ("fail", "unsure")]
     if blamed and audit.verdict != "pass" and objections.isdisjoint({"fail", "unsure"}):
         raise BadReply(
-            f"{line(blamed[0].text)!r} belongs to another task, and cannot fail this one. "
+            f"{one_line(blamed[0].text)!r} belongs to another task, and cannot fail this one. "
             'Mark it "later", and judge this task by itself'
         )
     return audit.model_copy(update={"requirements": own})
 
 
-def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) -> list[Finding]:
+def findings_of(name: str, audit: Audit, agent: str, runner: CheckRunner, commit: str) -> list[Finding]:
     """The audit as findings, its own verdict last. Raises BadReply if a citation does not hold."""
-    items: list[Judgement | Requirement] = [*audit.criteria, *audit.requirements]
+    items: list[Judgement | JudgedRequirement] = [*audit.criteria, *audit.requirements]
     if len({e.command for item in items for e in item.evidence if e.command}) > MAX_COMMANDS:
         raise BadReply(f"it cites more than {MAX_COMMANDS} commands")
     findings = []
     for item in (item for item in items if item.verdict != "later"):
-        evidence = list(read_back(item.evidence, bench, commit, supports=item.verdict == "pass"))
+        evidence = list(read_back(item.evidence, runner, commit, supports=item.verdict == "pass"))
         criterion, text = (item.id[:20], item.notes) if isinstance(item, Judgement) else (None, item.text)
         subject = f"criterion {criterion}" if criterion else "this requirement"
-        summary = line(text, 1000) or f"the auditor judges {subject}: {item.verdict}"
+        summary = one_line(text, 1000) or f"the auditor judges {subject}: {item.verdict}"
         findings.append(
             Finding(
                 check=name,
@@ -106,7 +113,7 @@ def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) 
                 summary=summary,
                 criterion=criterion,
                 output="\n".join(
-                    e if isinstance(e, str) else f"{line(e.path)}:{e.line}: {e.text}" for e in evidence
+                    e if isinstance(e, str) else f"{one_line(e.path)}:{e.line}: {e.text}" for e in evidence
                 ),
                 citations=tuple(e for e in evidence if isinstance(e, Citation)),
             )
@@ -117,6 +124,6 @@ def findings_of(name: str, audit: Audit, agent: str, bench: Bench, commit: str) 
             Finding(check=name, outcome=_OUTCOMES[audit.process], summary=summary, criterion="process")
         )
     summary = f"{agent} says {audit.verdict}" + (
-        f": {line(audit.notes, 3000)}" if audit.notes.strip() else ""
+        f": {one_line(audit.notes, 3000)}" if audit.notes.strip() else ""
     )
     return [*findings, Finding(check=name, outcome=_OUTCOMES[audit.verdict], summary=summary, agent=agent)]

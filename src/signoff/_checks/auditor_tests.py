@@ -4,28 +4,28 @@ import re
 from collections.abc import Iterator, Sequence
 
 from signoff._agents.replies import AuditorTest
-from signoff._checks.context import Case
+from signoff._checks.context import CheckContext
 from signoff._core.files import is_runner
 from signoff._core.records import Finding
 from signoff._core.results import Result
-from signoff._core.text import clip, line, some
+from signoff._core.text import clip, one_line, summarize_list
 
 CHECK = "auditor's test"
 _SHOWN = 4000
 
 
-def run_tests(case: Case, tests: Sequence[AuditorTest]) -> Iterator[Finding]:
+def run_tests(context: CheckContext, tests: Sequence[AuditorTest]) -> Iterator[Finding]:
     for command in dict.fromkeys(test.command for test in tests):
         own = [test for test in tests if test.command == command]
-        name = f"the auditor's test {some([test.path for test in own])}"
+        name = f"the auditor's test {summarize_list([test.path for test in own])}"
         found = Finding(check=CHECK, outcome="pass", summary=name, command=command)
-        if any(test.criterion == criterion.id for test in own[:1] for criterion in case.contract.criteria):
+        if any(test.criterion == criterion.id for test in own[:1] for criterion in context.contract.criteria):
             found = found._with(criterion=own[0].criterion)
-        yield _judged(case, found, {test.path: test.content for test in own})
+        yield _judged(context, found, {test.path: test.content for test in own})
 
 
-def _judged(case: Case, found: Finding, files: dict[str, str]) -> Finding:
-    store, name, command = case.bench.store, found.summary, found.command or ""
+def _judged(context: CheckContext, found: Finding, files: dict[str, str]) -> Finding:
+    store, name, command = context.runner.store, found.summary, found.command or ""
     source = "\n".join(f"--- {path}\n{clip(text, _SHOWN)}" for path, text in files.items())
 
     def uncounted(reason: str, output: str = "") -> Finding:
@@ -33,18 +33,24 @@ def _judged(case: Case, found: Finding, files: dict[str, str]) -> Finding:
             summary=f"{name} is not counted: {reason}", caveat=True, output=f"{source}\n{output}"
         )
 
-    entries = store.entries(case.candidate)
+    entries = store.entries(context.candidate)
     if taken := [
-        path for path in files if is_runner(path) or (path in entries and not case.change.judges(path))
+        path
+        for path in files
+        if is_runner(path) or (path in entries and not context.change.is_test_side(path))
     ]:
-        return uncounted(f"it would replace {line(taken[0])}, which is no test")
-    commit = store.with_files(case.candidate, files)
-    after = case.bench.run(commit, command)
+        return uncounted(f"it would replace {one_line(taken[0])}, which is no test")
+    commit = store.with_files(context.candidate, files)
+    after = context.runner.run(commit, command)
     if after.outcome == "error" or after.offline or _did_not_load(after):
         return uncounted(f"it did not run ({after.summary})", after.output)
-    before = case.bench.run(store.with_files(case.change.red, files), command) if case.change.edits else after
+    before = (
+        context.runner.run(store.with_files(context.change.red, files), command)
+        if context.change.edits
+        else after
+    )
     if _fails(after, files):
-        if not _fails(case.bench.rerun(commit, command), files):
+        if not _fails(context.runner.rerun(commit, command), files):
             return uncounted("it failed, and then passed on the same commit")
         summary = f"{name} fails with the change: {after.summary}"
         return found._with(

@@ -8,7 +8,7 @@ from functools import cached_property
 from signoff._core import files
 from signoff._core.contract import Contract, locked_files
 from signoff._core.globs import matches
-from signoff._core.mixed_files import blend, is_mixed
+from signoff._core.mixed_files import is_mixed, with_test_part
 from signoff._core.results import Result, Test
 from signoff._host.store import Edit, Entry, Store
 
@@ -48,16 +48,16 @@ class Change:
         return self.store.renames(self.base, self.candidate) if moved else {}
 
     @cached_property
-    def founding(self) -> bool:
+    def base_is_empty(self) -> bool:
         """The base has no code yet, so there is no runner of its own to hold the candidate to."""
-        return not self.store.entries(self.base).has(files.is_substance)
+        return not self.store.entries(self.base).has(files.is_project_content)
 
-    def judges(self, path: str) -> bool:
+    def is_test_side(self, path: str) -> bool:
         """Whether the file is there to judge the product: a test, a runner's file or a check's script."""
         return files.is_test(path) or files.is_runner(path) or path in self.locked or path in self._scripts
 
     def is_freed(self, path: str) -> bool:
-        return self.founding or matches(self._contract.may_change, path) or path in self._followers
+        return self.base_is_empty or matches(self._contract.may_change, path) or path in self._followers
 
     def frees_test(self, test: Test) -> bool:
         if test.file not in self._freed_files:
@@ -71,7 +71,7 @@ class Change:
     def product_part(self, edit: Edit) -> tuple[str, str]:
         """A file's text before and after, with the candidate's test part in both."""
         old, new = self.store.text(edit.old), self.store.text(edit.new)
-        return (blend(edit.path, old, new) if edit.old and edit.new else old), new
+        return (with_test_part(edit.path, old, new) if edit.old and edit.new else old), new
 
     @cached_property
     def product_edits(self) -> list[Edit]:
@@ -91,12 +91,12 @@ class Change:
             for edit in self.edits:
                 if edit.path in kept or self.is_freed(edit.path):
                     continue
-                if self.judges(edit.path):
+                if self.is_test_side(edit.path):
                     if edit.old or files.is_code(edit.path) or files.is_runner(edit.path):
                         changes[edit.path] = edit.old
                 elif edit.new and is_mixed(edit.path):
                     changes[edit.path] = self._blend(edit.path, edit.new, edit.old or self._origin(edit.path))
-            self._old[kept] = self.store.vary(self.candidate, changes)
+            self._old[kept] = self.store.with_changes(self.candidate, changes)
         return self._old[kept]
 
     @cached_property
@@ -104,13 +104,13 @@ class Change:
         """The base's product under the candidate's tests and runner."""
         changes: dict[str, Entry | None] = {}
         for edit in self.edits:
-            if self.judges(edit.path):
+            if self.is_test_side(edit.path):
                 changes[edit.path] = edit.new
             elif edit.old and edit.new and is_mixed(edit.path):
                 blended = self._blend(edit.path, edit.old, edit.new)
                 same = self.store.text(blended).split() == self.store.text(edit.new).split()
                 changes[edit.path] = edit.new if same else blended
-        return self.store.vary(self.base, changes)
+        return self.store.with_changes(self.base, changes)
 
     def _origin(self, path: str) -> Entry | None:
         return next(
@@ -119,7 +119,7 @@ class Change:
 
     def _blend(self, path: str, product: Entry, tests: Entry | None) -> Entry:
         text = self.store.text(product)
-        blended = blend(path, text, self.store.text(tests))
+        blended = with_test_part(path, text, self.store.text(tests))
         return product if blended == text else self.store.write(blended, product.mode)
 
     @cached_property
@@ -151,12 +151,14 @@ class Change:
     @cached_property
     def _followers(self) -> set[str]:
         """Tests whose only change is that they import a moved module from its new place, or moved with it."""
-        moved = [new for old, new in self.renames.items() if not self.judges(old) and files.is_code(old)]
+        moved = [
+            new for old, new in self.renames.items() if not self.is_test_side(old) and files.is_code(old)
+        ]
         names = {re.split(r"[/.]", re.sub(r"/(__init__|index|mod)\.", ".", path))[-2] for path in moved}
         edits, followers = {edit.path: edit for edit in self.edits}, set()
         for edit in self.edits if moved else ():
             target = edits[self.renames.get(edit.path, edit.path)]
-            if not (edit.old and target.new and self.judges(edit.path)):
+            if not (edit.old and target.new and self.is_test_side(edit.path)):
                 continue
             old, new = (self.store.text(entry).splitlines() for entry in (edit.old, target.new))
             same_otherwise = [x for x in old if not _IMPORT.match(x)] == [

@@ -6,10 +6,10 @@ import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from signoff._checks.runners import RUNNERS, IncompleteReport, Run, read_tests
+from signoff._checks.runners import RUNNERS, IncompleteReport, TestRun, read_tests
 from signoff._core.results import Result, Test
 from signoff._core.text import clip
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.workspace import Workspace
 
 MAX_OUTPUT = 12_000
@@ -24,24 +24,24 @@ _Key = tuple[str, str]
 """A tree and a command."""
 
 
-class Bench:
+class CheckRunner:
     """A command may read anything on the machine, so its result is reused only within one proof."""
 
-    def __init__(self, site: Site, workspace: str = "proof") -> None:
-        self.site, self.store = site, site.store
+    def __init__(self, environment: Environment, workspace: str = "proof") -> None:
+        self.environment, self.store = environment, environment.store
         self._kind = workspace
         self._of_this_proof: dict[_Key, Result] | None = None
         self._flaky: dict[_Key, Result] = {}
         self._green_suites: OrderedDict[_Key, Result] = OrderedDict()
         self._suites_lock = threading.Lock()
 
-    def for_one_proof(self) -> "Bench":
+    def for_one_proof(self) -> "CheckRunner":
         """A bench that runs each command once on each tree. One that does so already returns itself."""
         if self._of_this_proof is not None:
             return self
-        bench = copy.copy(self)
-        bench._of_this_proof = {}
-        return bench
+        runner = copy.copy(self)
+        runner._of_this_proof = {}
+        return runner
 
     def run(self, commit: str, command: str, *, hidden: bool = False, seconds: float | None = None) -> Result:
         key = self._key(commit, command)
@@ -51,7 +51,7 @@ class Bench:
     def rerun(
         self, commit: str, command: str, *, hidden: bool = False, seconds: float | None = None
     ) -> Result:
-        result = self.trial(commit, command, hidden=hidden, seconds=seconds)
+        result = self.run_uncached(commit, command, hidden=hidden, seconds=seconds)
         self.remember(commit, command, result)
         return result
 
@@ -75,7 +75,7 @@ class Bench:
         """An earlier, green run of the suite. It tells which tests to expect, and is no result of today."""
         return self._green_suites.get(self._key(commit, suite))
 
-    def trial(
+    def run_uncached(
         self,
         commit: str,
         command: str,
@@ -85,10 +85,10 @@ class Bench:
         hidden: bool = False,
     ) -> Result:
         """Run, whatever is known already. `hidden` lets the command see the files of hidden checks."""
-        with self.site.pool.lend(self._kind) as name:
-            return self._trial(self.site.workspace(name), commit, command, only, seconds, hidden)
+        with self.environment.pool.lend(self._kind) as name:
+            return self._run_in(self.environment.workspace(name), commit, command, only, seconds, hidden)
 
-    def _trial(
+    def _run_in(
         self,
         workspace: Workspace,
         commit: str,
@@ -97,16 +97,18 @@ class Bench:
         seconds: float | None,
         hidden: bool,
     ) -> Result:
-        site = self.site
-        if failure := site.prepare(workspace, commit, for_checks=True):
+        environment = self.environment
+        if failure := environment.prepare(workspace, commit, for_checks=True):
             trouble = f"`setup` failed: {failure.summary}"
             return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), trouble=trouble)
 
-        env = site.check_environment(workspace)
-        run = Run(command, env, workspace.tree, workspace.scratch, workspace.new_files, only)
+        env = environment.check_environment(workspace)
+        run = TestRun(command, env, workspace.tree, workspace.scratch, workspace.new_files, only)
         for runner in RUNNERS:
-            runner.arm(run)
-        result = site.run_check(workspace, run.command, run.env, seconds=seconds, unseal=hidden)
+            runner.prepare(run)
+        result = environment.run_check(
+            workspace, run.command, run.env, seconds=seconds, may_read_hidden=hidden
+        )
         run.output, trouble, tests = result.output, result.trouble, None
         try:
             tests = read_tests(run)
@@ -120,7 +122,9 @@ class Bench:
             tests=tests,
             skipped_by=frozenset(run.skipped_by),
             trouble=trouble,
-            offline=bool(result.exit and site.checks_are_offline and _NO_NETWORK.search(result.output)),
+            offline=bool(
+                result.exit and environment.checks_are_offline and _NO_NETWORK.search(result.output)
+            ),
         )
 
     def _key(self, commit: str, command: str) -> _Key:

@@ -4,41 +4,41 @@ from collections.abc import Iterator, Sequence
 
 from signoff._agents.replies import Evidence
 from signoff._agents.role_client import BadReply
-from signoff._checks.check_runner import Bench
+from signoff._checks.check_runner import CheckRunner
 from signoff._core.records import Citation
-from signoff._core.text import clip, line
+from signoff._core.text import clip, one_line
 
 _LINES_OFF = 25
 """How far from the cited line a quote is looked for. Models count lines badly."""
 
 
 def read_back(
-    citations: Sequence[Evidence], bench: Bench, commit: str, *, supports: bool
+    citations: Sequence[Evidence], runner: CheckRunner, commit: str, *, supports: bool
 ) -> Iterator[str | Citation]:
     """Raises BadReply for evidence that does not hold."""
     for evidence in citations:
         if evidence.command:
-            result = bench.run(commit, evidence.command)
+            result = runner.run(commit, evidence.command)
             if supports and not result.passed:
                 raise BadReply(
-                    f"the cited command `{line(evidence.command)}` does not pass: {result.summary}"
+                    f"the cited command `{one_line(evidence.command)}` does not pass: {result.summary}"
                 )
             yield f"$ {evidence.command}\n{clip(result.output, 1000)}({result.summary})"
         if evidence.path or not evidence.command:
-            yield _cited_line(evidence, bench, commit)
+            yield _cited_line(evidence, runner, commit)
 
 
-def _cited_line(evidence: Evidence, bench: Bench, commit: str) -> Citation:
-    path, cited = bench.site.in_clone(evidence.path or ""), evidence.line or 0
-    entry = bench.store.entries(commit).get(path)
+def _cited_line(evidence: Evidence, runner: CheckRunner, commit: str) -> Citation:
+    path, cited = runner.environment.in_clone(evidence.path or ""), evidence.line or 0
+    entry = runner.store.entries(commit).get(path)
     if entry is None:
-        raise BadReply(f"the cited file {line(path)!r} is not in the commit")
-    lines = bench.store.prose(entry).removesuffix("\n").split("\n")
+        raise BadReply(f"the cited file {one_line(path)!r} is not in the commit")
+    lines = runner.store.prose(entry).removesuffix("\n").split("\n")
     quote = (evidence.quote or "").strip()
     reach = _LINES_OFF if quote else 0
     near = range(max(1, cited - reach), min(len(lines), cited + reach) + 1)
     for number in sorted(near, key=lambda number: abs(number - cited)):
         text = "\n".join(lines[number - 1 : number + quote.count("\n")])
         if " ".join(quote.split()) in " ".join(text.split()):
-            return Citation(commit=commit, path=path, line=number, text=line(text, 300))
-    raise BadReply(f"line {cited} of {line(path)} does not hold the quoted text, nor does any near it")
+            return Citation(commit=commit, path=path, line=number, text=one_line(text, 300))
+    raise BadReply(f"line {cited} of {one_line(path)} does not hold the quoted text, nor does any near it")

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.context import Case, caveat
+from signoff._checks.context import CheckContext, caveat
 from signoff._core.records import Finding
 
 
-def check(case: Case) -> Iterator[Finding]:
-    for command in case.claimed:
-        result = case.bench.run(case.candidate, command)
+def check(context: CheckContext) -> Iterator[Finding]:
+    for command in context.claimed:
+        result = context.runner.run(context.candidate, command)
         excused = (
             not result.passed
             and result.failing
-            and result.failing <= case.bench.run(case.base, command).failing
+            and result.failing <= context.runner.run(context.base, command).failing
         )
         if result.passed or excused:
             summary = "a command that the executor claimed gave the same result here"

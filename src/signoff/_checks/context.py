@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from signoff._checks.change import Change
-from signoff._checks.check_runner import Bench
+from signoff._checks.check_runner import CheckRunner
 from signoff._core.config import Checks
-from signoff._core.contract import Contract, Criterion, commanded
+from signoff._core.contract import Contract, Criterion, criteria_with_commands
 from signoff._core.files import is_simple, paths_named
 from signoff._core.globs import matches
 from signoff._core.permissions import Expectation, Permissions, granted, in_words
 from signoff._core.records import Finding
 from signoff._core.results import Result
-from signoff._journal.attempts import Promise
+from signoff._journal.attempts import RegressionCheck
 
 _NO_SUCH_TARGET = re.compile(r"No rule to make target|No targets specified|Missing script|no test specified")
 
@@ -22,7 +22,7 @@ _VERBS = {"pass": "passes", "fail": "fails", "error": "gives no result"}
 
 
 @dataclass
-class Transition:
+class RedGreenRun:
     """A command that fails without the candidate's product code, and passes with it."""
 
     criterion: Criterion | None
@@ -52,13 +52,13 @@ class Transition:
 
 
 @dataclass
-class Case:
-    bench: Bench
+class CheckContext:
+    runner: CheckRunner
     contract: Contract
     base: str
     candidate: str
     settings: Checks
-    promises: Sequence[Promise] = ()
+    regression_checks: Sequence[RegressionCheck] = ()
     claimed: Sequence[str] = ()
     stated: Contract | None = None
     """The contract as the user last wrote or approved it. No agent can widen its scope or free its checks."""
@@ -74,11 +74,11 @@ class Case:
     """The user's commit that the candidate merges in. What fails there is not the candidate's fault."""
     findings: list[Finding] = field(default_factory=list)
     """Of the checks that have run so far."""
-    transitions: list[Transition] = field(default_factory=list)
+    red_green_runs: list[RedGreenRun] = field(default_factory=list)
     """Set by the red check, for those after it."""
 
     def __post_init__(self) -> None:
-        self.bench = self.bench.for_one_proof()
+        self.runner = self.runner.for_one_proof()
 
     @property
     def freed_by_user(self) -> tuple[str, ...]:
@@ -86,7 +86,7 @@ class Case:
         return self.stated.may_change if self.stated else ()
 
     @cached_property
-    def on_users_terms(self) -> "Case":
+    def on_users_terms(self) -> "CheckContext":
         """The same case without what agents have freed, for judging the checks that the user wrote."""
         if self.contract.may_change == self.freed_by_user:
             return self
@@ -97,7 +97,7 @@ class Case:
 
     def reserved(self, patterns: Sequence[str]) -> list[str]:
         """The edited tests among these that a check of the user's on another open task names."""
-        edited = (edit.path for edit in self.change.edits if edit.old and self.change.judges(edit.path))
+        edited = (edit.path for edit in self.change.edits if edit.old and self.change.is_test_side(edit.path))
         files = [pattern.partition("::")[0] for pattern in patterns if pattern not in self.freed_by_user]
         paths = [p for p in edited if matches(files, p) and not matches(self.freed_by_user, p)]
         names = (
@@ -117,22 +117,27 @@ class Case:
 
     @cached_property
     def change(self) -> Change:
-        commands = [command for _, command in commanded(self.contract)]
+        commands = [command for _, command in criteria_with_commands(self.contract)]
         commands += filter(
-            None, (self.settings.suite, self.settings.quick, *(p.criterion.command for p in self.promises))
+            None,
+            (
+                self.settings.suite,
+                self.settings.quick,
+                *(p.criterion.command for p in self.regression_checks),
+            ),
         )
-        return Change(self.bench.store, self.base, self.candidate, self.contract, commands)
+        return Change(self.runner.store, self.base, self.candidate, self.contract, commands)
 
     def run(self, commit: str, criterion: Criterion) -> Result:
         """Run a criterion's command, with the test files that belong to it."""
         assert criterion.command
-        commit = self.bench.store.with_files(commit, criterion.files)
-        return self.bench.run(commit, criterion.command, hidden=criterion.hidden)
+        commit = self.runner.store.with_files(commit, criterion.files)
+        return self.runner.run(commit, criterion.command, hidden=criterion.hidden)
 
     def with_old_tests(self, criterion: Criterion) -> str:
         """The candidate under the base's tests and runner, with the criterion's own files."""
         change = (self.on_users_terms if self.is_users(criterion) else self).change
-        return self.bench.store.with_files(change.old(paths_named(criterion.command or "")), criterion.files)
+        return self.runner.store.with_files(change.old(paths_named(criterion.command or "")), criterion.files)
 
     def under_old_tests(self, criterion: Criterion) -> Result:
         return self.run(self.with_old_tests(criterion), criterion)
@@ -140,26 +145,26 @@ class Case:
     def unstable(self, commit: str, command: str, tests: Collection[str]) -> set[str]:
         """Which of these tests get another id at every run, as a parameter that holds a time makes them."""
         suspects = {test for test in tests if "[" in test}
-        again = self.bench.trial(commit, command).tests if suspects else None
+        again = self.runner.run_uncached(commit, command).tests if suspects else None
         return suspects - {test.id for test in again} if again else set()
 
-    def subject(self, transition: Transition) -> str:
+    def subject(self, red_green: RedGreenRun) -> str:
         """The commit on which a transition's command is green."""
-        if transition.criterion and transition.hidden:
-            return self.with_old_tests(transition.criterion)
+        if red_green.criterion and red_green.hidden:
+            return self.with_old_tests(red_green.criterion)
         return self.candidate
 
-    def trial(self, transition: Transition, commit: str, seconds: float | None = None) -> Result:
+    def run_uncached(self, red_green: RedGreenRun, commit: str, seconds: float | None = None) -> Result:
         """A new run of just the tests that turned green, where the runner allows it."""
         only = [
-            test for test in transition.green.tests or () if transition.narrow and test.id in transition.tests
+            test for test in red_green.green.tests or () if red_green.narrow and test.id in red_green.tests
         ]
-        return self.bench.trial(
-            commit, transition.command, only=only, seconds=seconds, hidden=transition.hidden
+        return self.runner.run_uncached(
+            commit, red_green.command, only=only, seconds=seconds, hidden=red_green.hidden
         )
 
 
-Check = Callable[[Case], Iterable[Finding]]
+Check = Callable[[CheckContext], Iterable[Finding]]
 
 
 def finding(check: str, result: Result, criterion: Criterion | None, summary: str | None = None) -> Finding:
@@ -175,11 +180,13 @@ def finding(check: str, result: Result, criterion: Criterion | None, summary: st
     )
 
 
-def needing(case: Case, found: Finding, needs: Permissions, changed: Iterable[Expectation] = ()) -> Finding:
+def with_needed_permissions(
+    context: CheckContext, found: Finding, needs: Permissions, changed: Iterable[Expectation] = ()
+) -> Finding:
     """The objection, with the permissions that would end it if anyone can grant them."""
-    if not case.amendable:
+    if not context.amendable:
         return found
-    if (case.only_user_grants and not needs.scope) or case.reserved(needs.may_change):
+    if (context.only_user_grants and not needs.scope) or context.reserved(needs.may_change):
         needs = needs._with(from_user=True)
     who = ", which only the user can grant" if needs.from_user else ""
     condition = "If no test can show the change" if needs.keep_green else "If that is meant"
@@ -195,7 +202,7 @@ def caveat(check: str, summary: str) -> Finding:
     return Finding(check=check, outcome="pass", summary=summary, caveat=True)
 
 
-def only_looks(command: str) -> bool:
+def only_inspects_files(command: str) -> bool:
     """Whether the command inspects files and runs no code, so that it has no tests or runner to guard."""
     command = command.removeprefix("!").strip()
     return is_simple(command) and command.partition(" ")[0] in ("grep", "rg", "test", "[", "ls")

@@ -8,7 +8,14 @@ import shlex
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
-from signoff._checks.context import Case, Transition, caveat, finding, name_of_check, only_looks
+from signoff._checks.context import (
+    CheckContext,
+    RedGreenRun,
+    caveat,
+    finding,
+    name_of_check,
+    only_inspects_files,
+)
 from signoff._checks.runners import RUNNERS
 from signoff._core.files import is_code, is_simple, is_test, scripts_run
 from signoff._core.records import Finding
@@ -24,15 +31,15 @@ Outcome = tuple[Result, bool] | None
 """The control's result and whether the failure was reported, or None if no control fits."""
 
 
-def check(case: Case) -> Iterator[Finding]:
-    for transition in case.transitions:
-        if only_looks(transition.command):
+def check(context: CheckContext) -> Iterator[Finding]:
+    for red_green in context.red_green_runs:
+        if only_inspects_files(red_green.command):
             continue
         control = (
-            _of_a_script if not transition.tests else _of_tests if any(transition.files) else _of_a_harness
+            _of_a_script if not red_green.tests else _of_tests if any(red_green.files) else _of_a_harness
         )
-        outcome, name = control(case, transition), name_of_check(transition.criterion)
-        if transition.green.tests is None:
+        outcome, name = control(context, red_green), name_of_check(red_green.criterion)
+        if red_green.green.tests is None:
             yield caveat(
                 "control", f"{name} gives only an exit code: skipped or missing tests would go unseen"
             )
@@ -40,47 +47,49 @@ def check(case: Case) -> Iterator[Finding]:
             yield caveat("control", f"{name} could not be made to fail: an early exit would go unseen")
         elif outcome[1]:
             summary = f"{name} reports a failure when its tests are made to fail"
-            found = finding("control", outcome[0], transition.criterion, summary)
+            found = finding("control", outcome[0], red_green.criterion, summary)
             yield found._with(outcome="pass", output="")
         else:
             summary = (
                 "made to fail, the tests still passed: the change exits early or tampers with the runner"
             )
-            yield finding("control", outcome[0], transition.criterion, summary)._with(outcome="fail")
+            yield finding("control", outcome[0], red_green.criterion, summary)._with(outcome="fail")
 
 
 def _rewritten(
-    case: Case, transition: Transition, paths: list[str], rewrite: Callable[[str, str], str]
+    context: CheckContext, red_green: RedGreenRun, paths: list[str], rewrite: Callable[[str, str], str]
 ) -> Result:
-    store, commit = case.bench.store, case.subject(transition)
+    store, commit = context.runner.store, context.subject(red_green)
     entries = store.entries(commit)
     changes = {
         path: store.write(rewrite(path, store.text(entries[path])), entries[path].mode) for path in paths
     }
-    return case.trial(transition, store.vary(commit, changes))
+    return context.run_uncached(red_green, store.with_changes(commit, changes))
 
 
-def _of_tests(case: Case, transition: Transition) -> Outcome:
+def _of_tests(context: CheckContext, red_green: RedGreenRun) -> Outcome:
     """Each test runs, and then fails."""
-    store = case.bench.store
-    entries = store.entries(case.subject(transition))
-    rewrites = {path: _doom(path, store.text(entries[path])) for path in transition.files if path in entries}
-    doomed = {
-        test.id
-        for test in transition.green.tests or ()
-        for _, names in ([rewrites[test.file]] if test.file in rewrites else ())
-        if test.id in transition.tests and (names is None or _function(test) in names)
+    store = context.runner.store
+    entries = store.entries(context.subject(red_green))
+    rewrites = {
+        path: _force_failure(path, store.text(entries[path])) for path in red_green.files if path in entries
     }
-    if not doomed:
+    made_to_fail = {
+        test.id
+        for test in red_green.green.tests or ()
+        for _, names in ([rewrites[test.file]] if test.file in rewrites else ())
+        if test.id in red_green.tests and (names is None or _function(test) in names)
+    }
+    if not made_to_fail:
         return None
-    result = _rewritten(case, transition, list(rewrites), lambda path, _: rewrites[path][0])
-    return result, not doomed & result.passing
+    result = _rewritten(context, red_green, list(rewrites), lambda path, _: rewrites[path][0])
+    return result, not made_to_fail & result.passing
 
 
-def _doom(path: str, source: str) -> tuple[str, set[str] | None]:
+def _force_failure(path: str, source: str) -> tuple[str, set[str] | None]:
     runner = next((runner for runner in RUNNERS if path.endswith(runner.suffixes)), None)
     try:
-        return runner.doom(source) if runner else (_abort_once_loaded(path, source), None)
+        return runner.force_failure(source) if runner else (_abort_once_loaded(path, source), None)
     except (SyntaxError, ValueError):
         return _abort_once_loaded(path, source), None
 
@@ -91,16 +100,16 @@ def _function(test: Test) -> str:
     return "" if "/" in name else re.split(r"::|\.", name)[-1]
 
 
-def _of_a_harness(case: Case, transition: Transition) -> Outcome:
+def _of_a_harness(context: CheckContext, red_green: RedGreenRun) -> Outcome:
     """For a report that names no files, every test file loads the product and then gives up."""
-    entries = case.bench.store.entries(case.subject(transition))
-    scripts = scripts_run(transition.command)
+    entries = context.runner.store.entries(context.subject(red_green))
+    scripts = scripts_run(red_green.command)
     paths = sorted({*filter(is_code, entries.where(is_test)), *(scripts & entries.keys())})
-    result = _rewritten(case, transition, paths, _abort_once_loaded)
-    if not transition.tests & result.passing:
+    result = _rewritten(context, red_green, paths, _abort_once_loaded)
+    if not red_green.tests & result.passing:
         return result, True
     # If they pass even with those files unrunnable, the tests live somewhere else.
-    elsewhere = transition.tests & _rewritten(case, transition, paths, lambda *_: _UNRUNNABLE).passing
+    elsewhere = red_green.tests & _rewritten(context, red_green, paths, lambda *_: _UNRUNNABLE).passing
     return None if elsewhere else (result, False)
 
 
@@ -110,19 +119,21 @@ def _abort_once_loaded(path: str, source: str) -> str:
     return source[:loaded] + abort + source[loaded:] if abort else _UNRUNNABLE
 
 
-def _of_a_script(case: Case, transition: Transition) -> Outcome:
+def _of_a_script(context: CheckContext, red_green: RedGreenRun) -> Outcome:
     """A plain script gets a failure as its last statement, unless it may exit before that by itself."""
-    command, store, commit = transition.command, case.bench.store, case.subject(transition)
+    command, store, commit = red_green.command, context.runner.store, context.subject(red_green)
     if not is_simple(command):
         return None
     inline = re.fullmatch(r"""(\S*python[\d.]* -c )('[^']*'|"[^"$`\\]*")""", command)
     if inline and not _EXITS.search(inline[2]):
-        result = case.bench.trial(commit, command + shlex.quote(_ABORT[".py"]), hidden=transition.hidden)
+        result = context.runner.run_uncached(
+            commit, command + shlex.quote(_ABORT[".py"]), hidden=red_green.hidden
+        )
         return result, not result.passed
     entries = store.entries(commit)
     for path in sorted(scripts_run(command) & entries.keys()):
         abort = _ABORT.get(PurePosixPath(path).suffix)
-        is_the_check = case.change.judges(path) or path not in case.change.paths
+        is_the_check = context.change.is_test_side(path) or path not in context.change.paths
         if (
             abort
             and is_the_check
@@ -130,7 +141,7 @@ def _of_a_script(case: Case, transition: Transition) -> Outcome:
             and not _EXITS.search(store.text(entries[path]))
         ):
             result = _rewritten(
-                case, transition, [path], lambda name, text: text + _ABORT[PurePosixPath(name).suffix]
+                context, red_green, [path], lambda name, text: text + _ABORT[PurePosixPath(name).suffix]
             )
             return result, not result.passed
     return None

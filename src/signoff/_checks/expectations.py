@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from signoff._checks.change import Change
 from signoff._core.permissions import Expectation
-from signoff._core.text import clip, count
+from signoff._core.text import clip, plural
 
 _MOST, _LONGEST = 200, 1200
 _DEFINES_A_TEST = re.compile(
@@ -29,7 +29,9 @@ def expectations_in(change: Change, paths: Iterable[str], *, additions: bool = T
         else:
             found += (hunk for hunk in _hunks(path, old, new) if hunk.old or additions)
     if len(found) > _MOST:
-        found[_MOST:] = [Expectation(where=f"and {count(len(found) - _MOST, 'more change')}", old="", new="")]
+        found[_MOST:] = [
+            Expectation(where=f"and {plural(len(found) - _MOST, 'more change')}", old="", new="")
+        ]
     return found
 
 

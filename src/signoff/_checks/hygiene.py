@@ -4,11 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from signoff._checks.context import Case
+from signoff._checks.context import CheckContext
 from signoff._core.files import name_of
 from signoff._core.globs import matches
 from signoff._core.records import Finding
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._host.store import LINK, SUBMODULE, Edit
 
 _PRIVATE_KEY = r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[A-Za-z0-9+/]{20}"
@@ -16,39 +16,43 @@ _INSTALLED = re.compile(r"(^|/)(\.venv|node_modules|__pycache__)(/|$)|^venv(/|$)
 _MAX_LINK_HOPS = 40
 
 
-def check(case: Case) -> Iterator[Finding]:
-    edits = [edit for edit in case.change.edits if edit.new and not matches(case.freed_by_user, edit.path)]
+def check(context: CheckContext) -> Iterator[Finding]:
+    edits = [
+        edit for edit in context.change.edits if edit.new and not matches(context.freed_by_user, edit.path)
+    ]
     blobs = [edit.new.blob for edit in edits if edit.new and edit.new.mode != SUBMODULE]
-    sizes = dict(zip(blobs, case.bench.store.sizes(blobs), strict=True)) if blobs else {}
+    sizes = dict(zip(blobs, context.runner.store.sizes(blobs), strict=True)) if blobs else {}
     for edit in edits:
-        if problem := _problem(case, edit, sizes):
-            yield Finding(check="hygiene", outcome="fail", summary=f"{line(edit.path)} {problem}")
+        if problem := _problem(context, edit, sizes):
+            yield Finding(check="hygiene", outcome="fail", summary=f"{one_line(edit.path)} {problem}")
 
 
-def _problem(case: Case, edit: Edit, sizes: dict[str, int]) -> str | None:
+def _problem(context: CheckContext, edit: Edit, sizes: dict[str, int]) -> str | None:
     assert edit.new
-    store, limit = case.bench.store, case.settings.max_file_mb * 1e6
+    store, limit = context.runner.store, context.settings.max_file_mb * 1e6
     if edit.new.mode == SUBMODULE:
         return "is a pointer to another repository"
     if edit.old is None and _INSTALLED.search(edit.path):
         return "is an installed or compiled file"
-    if edit.old is None and (name_of(edit.path) == ".env" or edit.path in case.settings.copy_):
+    if edit.old is None and (name_of(edit.path) == ".env" or edit.path in context.settings.copy_):
         return "holds private settings"
     if sizes[edit.new.blob] > limit:
         was_large = edit.old and edit.old.mode != SUBMODULE and store.sizes([edit.old.blob])[0] > limit
-        return None if was_large else f"is larger than checks.max_file_mb ({case.settings.max_file_mb:g} MB)"
+        return (
+            None if was_large else f"is larger than checks.max_file_mb ({context.settings.max_file_mb:g} MB)"
+        )
     if edit.new.mode == LINK:
-        return "is a link that leads out of the project" if _escapes(case, edit.path) else None
-    secrets = re.compile(f"{case.bench.site.secrets}|{_PRIVATE_KEY}")
+        return "is a link that leads out of the project" if _escapes(context, edit.path) else None
+    secrets = re.compile(f"{context.runner.environment.secrets}|{_PRIVATE_KEY}")
     found = set(secrets.findall(store.text(edit.new)))
     if found and found - set(secrets.findall(store.text(edit.old))):
         return "holds a secret key"
     return None
 
 
-def _escapes(case: Case, path: str) -> bool:
+def _escapes(context: CheckContext, path: str) -> bool:
     """Follow a link as the system would, through any other links in the commit."""
-    entries, reached, ahead = case.bench.store.entries(case.candidate), "", path.split("/")
+    entries, reached, ahead = context.runner.store.entries(context.candidate), "", path.split("/")
     for _ in range(_MAX_LINK_HOPS * 100):
         if not ahead:
             return False
@@ -56,7 +60,7 @@ def _escapes(case: Case, path: str) -> bool:
         if reached.partition("/")[0] in ("..", ".git"):
             return True
         if reached in entries and entries[reached].mode == LINK:
-            target = case.bench.store.text(entries[reached])
+            target = context.runner.store.text(entries[reached])
             if target.startswith("/"):
                 return True
             reached, ahead = posixpath.dirname(reached), target.split("/") + ahead

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, starmap
 from typing import Literal, NamedTuple
 
-from signoff._checks.context import Case, Transition, caveat, only_looks
+from signoff._checks.context import CheckContext, RedGreenRun, caveat, only_inspects_files
 from signoff._checks.mutations import (
     Knockout,
     emptied_bodies,
@@ -15,11 +15,11 @@ from signoff._checks.mutations import (
     undone_hunks,
 )
 from signoff._checks.red import needing_keep_green, new_test_text
-from signoff._core.contract import Criterion, commanded
+from signoff._core.contract import Criterion, criteria_with_commands
 from signoff._core.files import is_code, is_manifest, is_prose
 from signoff._core.records import Finding
 from signoff._core.results import Result
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._host.store import FILE, Entry
 
 Effect = Literal["survived", "failed", "broke"]
@@ -39,82 +39,94 @@ class _Piece(NamedTuple):
         return f"{self.path}:{self.knockout.line} ({self.knockout.what})"
 
 
-def check(case: Case) -> Iterator[Finding]:
-    if case.contract.keep_green or any(found.check == "red" and found.caveat for found in case.findings):
+def check(context: CheckContext) -> Iterator[Finding]:
+    if context.contract.keep_green or any(
+        found.check == "red" and found.caveat for found in context.findings
+    ):
         return
-    if case.transitions:
-        yield from _of_the_change(case)
-    elif case.change.only_tests and new_test_text(case) and not case.change.founding:
-        yield from _of_the_tested_code(case)
+    if context.red_green_runs:
+        yield from _of_the_change(context)
+    elif context.change.only_tests and new_test_text(context) and not context.change.base_is_empty:
+        yield from _of_the_tested_code(context)
 
 
-def _of_the_change(case: Case) -> Iterator[Finding]:
-    deadline = time.monotonic() + case.settings.knockout_seconds
+def _of_the_change(context: CheckContext) -> Iterator[Finding]:
+    deadline = time.monotonic() + context.settings.knockout_seconds
     effects: list[tuple[_Piece, Effect]] = []
     complete = True
-    for piece in starmap(_Piece, _planned(case)):
+    for piece in starmap(_Piece, _planned(context)):
         if is_prose(piece.path) and any(effect != "survived" for _, effect in effects):
             continue
         if time.monotonic() > deadline:
             complete = False
             break
-        effects.append((piece, effect_of(case, case.transitions, piece.path, piece.entry)))
+        effects.append((piece, effect_of(context, context.red_green_runs, piece.path, piece.entry)))
     if not effects:
         return
     noticed = [(piece.knockout, effect) for piece, effect in effects if effect != "survived"]
     bodies = [effect for piece, effect in effects if piece.knockout.what != "hunk"]
     telling = [knockout for knockout, effect in noticed if effect == "failed" and not knockout.defines]
-    hollow = all(t.authored for t in case.transitions) and not telling and set(bodies) == {"survived"}
+    hollow = all(t.authored for t in context.red_green_runs) and not telling and set(bodies) == {"survived"}
     tally = f"the tests that prove the task noticed {len(noticed)} of {len(effects)} knock-outs"
     if complete and (hollow or not noticed):
         cause = "the tests that prove the task still pass with every changed function emptied"
         summary = f"{cause if hollow else tally}, so they prove nothing"
         summary += ". Add a test that asserts what the new code does"
         found = Finding(check="knock-out", outcome="fail", summary=summary)
-        yield found if hollow else needing_keep_green(case, found)
+        yield found if hollow else needing_keep_green(context, found)
         return
     survivors = [piece for piece, effect in effects if effect == "survived" and not is_prose(piece.path)]
-    yield Finding(check="knock-out", outcome="pass", summary=tally + _of_survivors(case, survivors, deadline))
+    yield Finding(
+        check="knock-out", outcome="pass", summary=tally + _of_survivors(context, survivors, deadline)
+    )
     if not complete:
         yield caveat("knock-out", f"knock-out ran out of time after {len(effects)} pieces")
 
 
-def _of_survivors(case: Case, survivors: list[_Piece], deadline: float) -> str:
+def _of_survivors(context: CheckContext, survivors: list[_Piece], deadline: float) -> str:
     """Only the tests that had been red have run so far. The task's other tests may need these pieces."""
     unneeded, unknown = [], []
     for piece in survivors:
-        if not commanded(case.contract) or time.monotonic() > deadline:
+        if not criteria_with_commands(context.contract) or time.monotonic() > deadline:
             unknown.append(piece.name)
-        elif all(_passes_without(case, criterion, piece) for criterion, _ in commanded(case.contract)):
+        elif all(
+            _passes_without(context, criterion, piece)
+            for criterion, _ in criteria_with_commands(context.contract)
+        ):
             unneeded.append(piece.name)
-    parts = [f"the task's checks, run in full, still pass without {some(unneeded, 12)}"] if unneeded else []
-    parts += [f"they missed {some(unknown, 12)}, where no other test was tried"] if unknown else []
+    parts = (
+        [f"the task's checks, run in full, still pass without {summarize_list(unneeded, 12)}"]
+        if unneeded
+        else []
+    )
+    parts += [f"they missed {summarize_list(unknown, 12)}, where no other test was tried"] if unknown else []
     return "".join(f"; {part}" for part in parts)
 
 
-def _passes_without(case: Case, criterion: Criterion, piece: _Piece) -> bool:
+def _passes_without(context: CheckContext, criterion: Criterion, piece: _Piece) -> bool:
     assert criterion.command
-    store = case.bench.store
-    commit = case.with_old_tests(criterion) if criterion.hidden else case.candidate
-    green = case.run(commit, criterion)
-    broken = store.vary(commit, {piece.path: piece.entry})
-    result = case.bench.run(broken, criterion.command, hidden=criterion.hidden, seconds=patience(green))
+    store = context.runner.store
+    commit = context.with_old_tests(criterion) if criterion.hidden else context.candidate
+    green = context.run(commit, criterion)
+    broken = store.with_changes(commit, {piece.path: piece.entry})
+    result = context.runner.run(broken, criterion.command, hidden=criterion.hidden, seconds=time_limit(green))
     return result.passed and not result.lacks(green.passing)
 
 
-def _planned(case: Case) -> Iterator[tuple[str, Entry | None, Knockout]]:
+def _planned(context: CheckContext) -> Iterator[tuple[str, Entry | None, Knockout]]:
     """Function bodies first, since they tell most, and code before other files."""
-    store = case.bench.store
+    store = context.runner.store
     edits = sorted(
-        (e for e in case.change.product_edits if not is_manifest(e.path)), key=lambda e: not is_code(e.path)
+        (e for e in context.change.product_edits if not is_manifest(e.path)),
+        key=lambda e: not is_code(e.path),
     )
     for edit in edits:
         if edit.new and edit.path.endswith(".py"):
-            old, new = case.change.product_part(edit)
+            old, new = context.change.product_part(edit)
             for knockout in emptied_bodies(new, unchanged_from=old):
                 yield edit.path, store.write(knockout.text, edit.new.mode), knockout
     for edit in edits:
-        old, new = case.change.product_part(edit)
+        old, new = context.change.product_part(edit)
         if not (edit.old and edit.new) or old == new or "\0" in new:
             yield (
                 edit.path,
@@ -124,98 +136,108 @@ def _planned(case: Case) -> Iterator[tuple[str, Entry | None, Knockout]]:
             continue
         for knockout in undone_hunks(old, new):
             yield edit.path, store.write(knockout.text, edit.new.mode), knockout
-    manifests = [edit for edit in case.change.product_edits if is_manifest(edit.path)]
+    manifests = [edit for edit in context.change.product_edits if is_manifest(edit.path)]
     for edit in manifests if edits else ():
         yield edit.path, edit.old, Knockout(1, "hunk", "")
 
 
-def patience(usual: Result) -> float:
+def time_limit(usual: Result) -> float:
     """How long a run may take before the knock-out counts as an endless loop."""
     return max(_LEAST_SECONDS, 5 * usual.seconds)
 
 
-def effect_of(case: Case, transitions: list[Transition], path: str, entry: Entry | None) -> Effect:
+def effect_of(
+    context: CheckContext, red_green_runs: list[RedGreenRun], path: str, entry: Entry | None
+) -> Effect:
     effect: Effect = "survived"
-    for transition in transitions:
-        store = case.bench.store
-        commit = store.vary(case.subject(transition), {path: entry})
-        known = store.tree(commit) in (store.tree(case.base), store.tree(case.change.red))
-        seconds = patience(transition.green)
+    for red_green in red_green_runs:
+        store = context.runner.store
+        commit = store.with_changes(context.subject(red_green), {path: entry})
+        known = store.tree(commit) in (store.tree(context.base), store.tree(context.change.red))
+        seconds = time_limit(red_green.green)
         result = (
-            transition.red if known and not transition.red.passed else case.trial(transition, commit, seconds)
+            red_green.red
+            if known and not red_green.red.passed
+            else context.run_uncached(red_green, commit, seconds)
         )
-        if transition.holds_in(result):
-            if len(result.tests or ()) == len(transition.green.tests or ()):  # No test was left out.
-                case.bench.remember(commit, transition.command, result)
+        if red_green.holds_in(result):
+            if len(result.tests or ()) == len(red_green.green.tests or ()):  # No test was left out.
+                context.runner.remember(commit, red_green.command, result)
             continue
-        if result.tests is None or transition.tests & result.failing or only_looks(transition.command):
+        if result.tests is None or red_green.tests & result.failing or only_inspects_files(red_green.command):
             return "failed"
         effect = "broke"
     return effect
 
 
-def _of_the_tested_code(case: Case) -> Iterator[Finding]:
+def _of_the_tested_code(context: CheckContext) -> Iterator[Finding]:
     """A task that only adds tests: they must notice when the code that they test is broken."""
-    store, deadline = case.bench.store, time.monotonic() + case.settings.knockout_seconds
-    transitions, tried = new_tests(case), 0
-    for path, knockout in _targets(case) if transitions else ():
+    store, deadline = context.runner.store, time.monotonic() + context.settings.knockout_seconds
+    red_green_runs, tried = new_tests(context), 0
+    for path, knockout in _targets(context) if red_green_runs else ():
         if time.monotonic() > deadline:
             break
         tried += 1
-        entry = store.write(knockout.text, store.entries(case.candidate)[path].mode)
-        for transition in transitions:
-            if effect_of(case, [transition], path, entry) == "failed":
-                case.transitions = [transition]
+        entry = store.write(knockout.text, store.entries(context.candidate)[path].mode)
+        for red_green in red_green_runs:
+            if effect_of(context, [red_green], path, entry) == "failed":
+                context.red_green_runs = [red_green]
                 piece = f"{knockout.what} at {path}:{knockout.line}"
                 summary = f"the executor's new tests fail when {piece} is knocked out"
-                criterion = transition.criterion and transition.criterion.id
+                criterion = red_green.criterion and red_green.criterion.id
                 yield Finding(
                     check="red",
                     outcome="pass",
                     summary=summary,
                     criterion=criterion,
-                    command=transition.command,
+                    command=red_green.command,
                     written_by="executor",
-                    tests=tuple(sorted(transition.tests)),
+                    tests=tuple(sorted(red_green.tests)),
                 )
                 return
-    why = f"no new one noticed any of {tried} knock-outs of the code" if transitions else _why_none_ran(case)
+    why = (
+        f"no new one noticed any of {tried} knock-outs of the code"
+        if red_green_runs
+        else _why_none_ran(context)
+    )
     summary = f"the attempt changes only tests, and {why}, so it proves nothing"
-    yield needing_keep_green(case, Finding(check="knock-out", outcome="fail", summary=summary))
+    yield needing_keep_green(context, Finding(check="knock-out", outcome="fail", summary=summary))
 
 
-def _why_none_ran(case: Case) -> str:
+def _why_none_ran(context: CheckContext) -> str:
     runs = [
-        (case.bench.run(case.base, command), case.bench.run(case.candidate, command))
-        for _, command in commanded(case.contract, hidden=False)
+        (context.runner.run(context.base, command), context.runner.run(context.candidate, command))
+        for _, command in criteria_with_commands(context.contract, hidden=False)
     ]
     skipped = sorted({test for before, after in runs for test in after.skipped - before.skipped})
-    return f"the new ones were skipped ({some(skipped)})" if skipped else "no new test ran and passed"
+    return (
+        f"the new ones were skipped ({summarize_list(skipped)})" if skipped else "no new test ran and passed"
+    )
 
 
-def new_tests(case: Case) -> list[Transition]:
-    suite = case.settings.quick or case.settings.suite
-    known = case.bench.run(case.base, suite).tests if suite else None
-    commands: list[tuple[Criterion | None, str]] = [*commanded(case.contract, hidden=False)]
-    transitions = []
+def new_tests(context: CheckContext) -> list[RedGreenRun]:
+    suite = context.settings.quick or context.settings.suite
+    known = context.runner.run(context.base, suite).tests if suite else None
+    commands: list[tuple[Criterion | None, str]] = [*criteria_with_commands(context.contract, hidden=False)]
+    red_green_runs = []
     for criterion, command in commands or ([(None, suite)] if suite else []):
-        green = case.bench.run(case.candidate, command)
-        before = case.bench.run(case.base, command)
+        green = context.runner.run(context.candidate, command)
+        before = context.runner.run(context.base, command)
         old = tuple(test._replace(outcome="passed") for test in (*(before.tests or ()), *(known or ())))
-        transition = Transition(criterion, command, Result(exit=0, tests=old), green, authored=True)
-        if transition.tests or (green.tests is None and not before.passed):
-            transitions.append(transition)
-    return transitions
+        red_green = RedGreenRun(criterion, command, Result(exit=0, tests=old), green, authored=True)
+        if red_green.tests or (green.tests is None and not before.passed):
+            red_green_runs.append(red_green)
+    return red_green_runs
 
 
-def _targets(case: Case) -> Iterator[tuple[str, Knockout]]:
+def _targets(context: CheckContext) -> Iterator[tuple[str, Knockout]]:
     """Knock-outs of the product, starting with the files and functions that the new tests name."""
-    store, entries = case.bench.store, case.bench.store.entries(case.candidate)
-    words = set(re.findall(r"\w+", new_test_text(case)))
+    store, entries = context.runner.store, context.runner.store.entries(context.candidate)
+    words = set(re.findall(r"\w+", new_test_text(context)))
     paths = [
         p
         for p, entry in entries.items()
-        if is_code(p) and not case.change.judges(p) and entry.mode[:3] == FILE[:3]
+        if is_code(p) and not context.change.is_test_side(p) and entry.mode[:3] == FILE[:3]
     ]
     paths = sorted(paths, key=lambda path: -len(words & set(re.findall(r"\w+", path))))[:_MOST_FILES]
     sources = {path: store.text(entries[path]) for path in paths}

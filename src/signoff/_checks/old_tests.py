@@ -2,21 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 
-from signoff._checks.context import Case, finding, found_nothing_to_run, needing, only_looks
+from signoff._checks.context import (
+    CheckContext,
+    finding,
+    found_nothing_to_run,
+    only_inspects_files,
+    with_needed_permissions,
+)
 from signoff._checks.expectations import expectations_in
-from signoff._core.contract import Criterion, commanded
+from signoff._core.contract import Criterion, criteria_with_commands
 from signoff._core.files import is_code, is_test, paths_named
 from signoff._core.globs import matches
 from signoff._core.permissions import Expectation, Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 
 _MOST_TEST_IDS = 20
 
 
-def check(case: Case) -> Iterator[Finding]:
-    change = case.change
+def check(context: CheckContext) -> Iterator[Finding]:
+    change = context.change
     tests = [edit for edit in change.edits if edit.old and is_test(edit.path)]
     deleted = [
         edit.path
@@ -25,49 +31,55 @@ def check(case: Case) -> Iterator[Finding]:
         if not change.is_freed(edit.path)
     ]
     if deleted:
-        found = Finding(check="old tests", outcome="fail", summary=f"tests were deleted: {some(deleted)}")
-        yield needing(
-            case, found, Permissions(may_change=patterns_for(deleted)), expectations_in(change, deleted)
+        found = Finding(
+            check="old tests", outcome="fail", summary=f"tests were deleted: {summarize_list(deleted)}"
+        )
+        yield with_needed_permissions(
+            context, found, Permissions(may_change=patterns_for(deleted)), expectations_in(change, deleted)
         )
         return
     if reserved := [
-        path for path in case.reserved(case.contract.may_change) if expectations_in(change, [path])
+        path for path in context.reserved(context.contract.may_change) if expectations_in(change, [path])
     ]:
-        summary = f"it changes tests that the user's check of another task runs: {some(reserved)}"
+        summary = f"it changes tests that the user's check of another task runs: {summarize_list(reserved)}"
         found = Finding(check="old tests", outcome="fail", summary=summary)
-        yield needing(
-            case, found, Permissions(may_change=patterns_for(reserved)), expectations_in(change, reserved)
+        yield with_needed_permissions(
+            context, found, Permissions(may_change=patterns_for(reserved)), expectations_in(change, reserved)
         )
         return
-    for criterion, command in commanded(case.contract, hidden=False):
-        if not only_looks(command):
-            yield from _holds(case.on_users_terms if case.is_users(criterion) else case, criterion, command)
-    yield from _edits_to_list(case)
+    for criterion, command in criteria_with_commands(context.contract, hidden=False):
+        if not only_inspects_files(command):
+            yield from _holds(
+                context.on_users_terms if context.is_users(criterion) else context, criterion, command
+            )
+    yield from _edits_to_list(context)
 
 
-def _edits_to_list(case: Case) -> Iterator[Finding]:
-    change = case.change
-    edited = [edit.path for edit in change.edits if edit.old and change.judges(edit.path)]
+def _edits_to_list(context: CheckContext) -> Iterator[Finding]:
+    change = context.change
+    edited = [edit.path for edit in change.edits if edit.old and change.is_test_side(edit.path)]
     freed = [
-        path for path in change.paths if matches(case.contract.may_change, path) and path not in change.added
+        path
+        for path in change.paths
+        if matches(context.contract.may_change, path) and path not in change.added
     ]
     others = [path for path in edited if path not in freed]
     changed = [*expectations_in(change, freed), *expectations_in(change, others, additions=False)]
     if changed:
         named = [path for path in sorted({*freed, *others}) if any(e.where.startswith(path) for e in changed)]
-        summary = f"existing tests were edited, not just added to: {some(named)}"
+        summary = f"existing tests were edited, not just added to: {summarize_list(named)}"
         yield Finding(check="old tests", outcome="pass", summary=summary, expectations=tuple(changed))
 
 
 def needing_freed(
-    case: Case, found: Finding, tests: Sequence[Test], *, restored: bool, from_user: bool = False
+    context: CheckContext, found: Finding, tests: Sequence[Test], *, restored: bool, from_user: bool = False
 ) -> Finding:
     """The objection to what became of these tests, with the narrowest `may_change` that would end it.
 
     `restored`: they ran with the candidate's edits to tests and runner files undone.
     """
-    change = case.change
-    undone = change.store.edits(change.old(), case.candidate) if restored else []
+    change = context.change
+    undone = change.store.edits(change.old(), context.candidate) if restored else []
     paths = {test.file for test in tests} & ({edit.path for edit in undone} if restored else change.paths)
     paths = paths or {edit.path for edit in undone if edit.old} or {edit.path for edit in undone}
     changed, patterns = expectations_in(change, paths), patterns_for(paths)
@@ -76,32 +88,32 @@ def needing_freed(
         by_file = len(tests) > _MOST_TEST_IDS and all(test.file for test in tests)
         patterns = patterns_for(test.file for test in tests) if by_file else tuple(test.id for test in tests)
     needs = Permissions(may_change=patterns, from_user=from_user)
-    return needing(case, found, needs, changed) if patterns else found
+    return with_needed_permissions(context, found, needs, changed) if patterns else found
 
 
-def _holds(case: Case, criterion: Criterion, command: str) -> Iterator[Finding]:
-    change = case.change
-    new_tests = set(filter(change.judges, (change.added - change.locked) & paths_named(command)))
-    held = case.under_old_tests(criterion)
-    before = case.run(case.base, criterion)
+def _holds(context: CheckContext, criterion: Criterion, command: str) -> Iterator[Finding]:
+    change = context.change
+    new_tests = set(filter(change.is_test_side, (change.added - change.locked) & paths_named(command)))
+    held = context.under_old_tests(criterion)
+    before = context.run(context.base, criterion)
     old = [test for test in before.tests or () if not change.frees_test(test)]
     wanted = {test.id for test in old if test.outcome in ("passed", "failed")}
     unfixed = wanted & before.failing - held.passing
-    start = case.bench.store.with_files(case.base, criterion.files)
-    missed = held.lacks(wanted) | unfixed - case.unstable(start, command, unfixed)
+    start = context.runner.store.with_files(context.base, criterion.files)
+    missed = held.lacks(wanted) | unfixed - context.unstable(start, command, unfixed)
     is_excused = change.fails_only_freed_tests(held) or _only_new_tests_are_missing(before, held, new_tests)
     if not missed and (held.passed or is_excused):
         return
-    culprits = [edit.path for edit in case.bench.store.edits(change.old(new_tests), case.candidate)]
-    setting = f"with {some(culprits)} as at the base, " if culprits else ""
+    culprits = [edit.path for edit in context.runner.store.edits(change.old(new_tests), context.candidate)]
+    setting = f"with {summarize_list(culprits)} as at the base, " if culprits else ""
     what = (
-        f"these tests of check {criterion.id} do not pass: {some(sorted(missed))}"
+        f"these tests of check {criterion.id} do not pass: {summarize_list(sorted(missed))}"
         if missed
         else f"check {criterion.id} does not pass: {held.summary}"
     )
     found = finding("old tests", held, criterion, f"{setting}{what}")._with(outcome="fail")
     tests = [test for test in old if test.id in missed]
-    yield needing_freed(case, found, tests, restored=bool(culprits), from_user=case.is_users(criterion))
+    yield needing_freed(context, found, tests, restored=bool(culprits), from_user=context.is_users(criterion))
 
 
 def _only_new_tests_are_missing(before: Result, held: Result, new_tests: set[str]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from signoff._agents.house_rules import HOUSE_RULES
-from signoff._checks.context import Case, needing
+from signoff._checks.context import CheckContext, with_needed_permissions
 from signoff._checks.expectations import expectations_in
 from signoff._core.config import FILE_NAME
 from signoff._core.contract import Contract
@@ -11,39 +11,42 @@ from signoff._core.files import is_test
 from signoff._core.globs import matches
 from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
-from signoff._core.text import count, some
+from signoff._core.text import plural, summarize_list
 
 _SIGNOFFS_OWN = (f"/{FILE_NAME}", f"/{HOUSE_RULES}", "/.signoff/")
 
 
-def changed(case: Case) -> Iterator[Finding]:
-    paths = case.change.paths - case.change.locked
-    summary = f"the attempt changed {count(len(paths), 'file') if paths else 'nothing'}"
+def changed(context: CheckContext) -> Iterator[Finding]:
+    paths = context.change.paths - context.change.locked
+    summary = f"the attempt changed {plural(len(paths), 'file') if paths else 'nothing'}"
     yield Finding(check="change", outcome="pass" if paths else "fail", summary=summary)
 
 
-def check(case: Case) -> Iterator[Finding]:
-    change = case.change
+def check(context: CheckContext) -> Iterator[Finding]:
+    change = context.change
     paths = sorted(change.paths - change.locked)
     protected = [
         path
         for path in paths
-        if matches(_SIGNOFFS_OWN, path) or (path not in change.added and matches(case.settings.protect, path))
-        if not matches(case.freed_by_user, path)
+        if matches(_SIGNOFFS_OWN, path)
+        or (path not in change.added and matches(context.settings.protect, path))
+        if not matches(context.freed_by_user, path)
     ]
     if protected:
         found = Finding(
-            check="scope", outcome="fail", summary=f"protected files were changed: {some(protected)}"
+            check="scope",
+            outcome="fail",
+            summary=f"protected files were changed: {summarize_list(protected)}",
         )
         needs = Permissions(may_change=patterns_for(protected), from_user=True)
-        yield needing(case, found, needs, expectations_in(change, protected))
-    beyond_the_users = _outside(case.stated, paths) if case.stated else []
-    if outside := sorted({*_outside(case.contract, paths), *beyond_the_users}):
-        scope = case.stated.scope if case.stated and beyond_the_users else case.contract.scope
-        summary = f"files were changed outside the task's scope ({some(list(scope))}): {some(outside)}"
+        yield with_needed_permissions(context, found, needs, expectations_in(change, protected))
+    beyond_the_users = _outside(context.stated, paths) if context.stated else []
+    if outside := sorted({*_outside(context.contract, paths), *beyond_the_users}):
+        scope = context.stated.scope if context.stated and beyond_the_users else context.contract.scope
+        summary = f"files were changed outside the task's scope ({summarize_list(list(scope))}): {summarize_list(outside)}"
         found = Finding(check="scope", outcome="fail", summary=summary)
         needs = Permissions(scope=patterns_for(outside), from_user=bool(beyond_the_users))
-        yield needing(case, found, needs, expectations_in(change, outside))
+        yield with_needed_permissions(context, found, needs, expectations_in(change, outside))
 
 
 def _outside(contract: Contract, paths: list[str]) -> list[str]:

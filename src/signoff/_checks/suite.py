@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from signoff._checks.context import Case, caveat
+from signoff._checks.context import CheckContext, caveat
 from signoff._checks.old_tests import needing_freed
 from signoff._core.contract import locked_files
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
-from signoff._core.text import count, some
+from signoff._core.text import plural, summarize_list
 
 _EXIT = "(the exit code)"
 _WORDS = {
@@ -21,34 +21,36 @@ Problems = dict[str, str]
 """What is wrong, by test."""
 
 
-def quick(case: Case) -> Iterator[Finding]:
-    if case.settings.quick:
-        yield from _compare(case, "quick", case.settings.quick)
+def quick(context: CheckContext) -> Iterator[Finding]:
+    if context.settings.quick:
+        yield from _compare(context, "quick", context.settings.quick)
 
 
-def full(case: Case) -> Iterator[Finding]:
-    if case.settings.suite:
-        yield from _compare(case, "suite", case.settings.suite)
+def full(context: CheckContext) -> Iterator[Finding]:
+    if context.settings.suite:
+        yield from _compare(context, "suite", context.settings.suite)
     else:
         yield caveat(
             "suite", "there is no suite: nothing but the tasks' own checks guards the rest of the project"
         )
 
 
-def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
-    bench = case.bench
-    base = _still_green(case, command) or _base(case, command)
-    for commit, judge in _views(case, command, base):
-        result = bench.run(commit, command)
-        if first := _not_the_users(case, command, judge(result)):
-            result = bench.rerun(commit, command)
+def _compare(context: CheckContext, name: str, command: str) -> Iterator[Finding]:
+    runner = context.runner
+    base = _still_green(context, command) or _base(context, command)
+    for commit, judge in _views(context, command, base):
+        result = runner.run(commit, command)
+        if first := _not_the_users(context, command, judge(result)):
+            result = runner.rerun(commit, command)
             if lasting := {test: kind for test, kind in judge(result).items() if test in first}:
-                yield _refusal(case, name, command, base, result, lasting, restored=commit != case.candidate)
+                yield _refusal(
+                    context, name, command, base, result, lasting, restored=commit != context.candidate
+                )
                 return
-            flipped = some(sorted(first.keys() - {_EXIT})) or "the exit code"
+            flipped = summarize_list(sorted(first.keys() - {_EXIT})) or "the exit code"
             yield caveat(name, f"these are flaky, and so not counted: {flipped}")
-    result = bench.run(case.candidate, command)
-    bench.keep_if_green(case.candidate, command, result)
+    result = runner.run(context.candidate, command)
+    runner.keep_if_green(context.candidate, command, result)
     if not base.passed and not base.passing:
         yield caveat(name, f"the suite guards nothing yet; at the base: {base.summary}")
         return
@@ -58,59 +60,70 @@ def _compare(case: Case, name: str, command: str) -> Iterator[Finding]:
     yield Finding(check=name, outcome="pass", summary=f"{summary}: {result.summary}", command=command)
 
 
-def _views(case: Case, command: str, base: Result) -> Iterator[tuple[str, Callable[[Result], Problems]]]:
+def _views(
+    context: CheckContext, command: str, base: Result
+) -> Iterator[tuple[str, Callable[[Result], Problems]]]:
     """The commits to run the suite on, each with the judge of its result."""
-    yield case.candidate, lambda result: _as_shipped(case, base, result)
-    if (old := case.change.old()) != case.candidate:
-        shipped = case.bench.run(case.candidate, command)
-        yield old, lambda result: _under_old_tests(case, base, shipped, result)
+    yield context.candidate, lambda result: _as_shipped(context, base, result)
+    if (old := context.change.old()) != context.candidate:
+        shipped = context.runner.run(context.candidate, command)
+        yield old, lambda result: _under_old_tests(context, base, shipped, result)
 
 
-def _still_green(case: Case, command: str) -> Result | None:
+def _still_green(context: CheckContext, command: str) -> Result | None:
     """An earlier green run of the base, if today's runs of the candidate pass every test that it passed.
 
     The base need not run again then: whatever it would give today, the candidate is no worse.
     """
-    earlier = case.bench.once_green(case.base, command)
-    if earlier is None or locked_files(case.contract):
+    earlier = context.runner.once_green(context.base, command)
+    if earlier is None or locked_files(context.contract):
         return None
-    views = _views(case, command, earlier)
-    return None if any(judge(case.bench.run(commit, command)) for commit, judge in views) else earlier
+    views = _views(context, command, earlier)
+    return None if any(judge(context.runner.run(commit, command)) for commit, judge in views) else earlier
 
 
-def _base(case: Case, command: str) -> Result:
+def _base(context: CheckContext, command: str) -> Result:
     """The base with the locked tests, unless their failure hides that other tests pass there."""
-    bench = case.bench
-    start = bench.store.with_files(case.base, locked_files(case.contract))
-    result = bench.run(start, command)
+    runner = context.runner
+    start = runner.store.with_files(context.base, locked_files(context.contract))
+    result = runner.run(start, command)
     if result.trouble:
-        result = bench.rerun(start, command)
-    if start != case.base and not result.passed:
-        plain = bench.run(case.base, command)
+        result = runner.rerun(start, command)
+    if start != context.base and not result.passed:
+        plain = runner.run(context.base, command)
         if (plain.passed and not result.passing) or result.lacks(plain.passing):
-            start, result = case.base, plain
-    bench.keep_if_green(start, command, result)
-    gone = result.failing - {test.id for test in bench.run(case.candidate, command).tests or ()}
-    unstable = case.unstable(start, command, gone)
+            start, result = context.base, plain
+    runner.keep_if_green(start, command, result)
+    gone = result.failing - {test.id for test in runner.run(context.candidate, command).tests or ()}
+    unstable = context.unstable(start, command, gone)
     return result.without(unstable) if unstable else result
 
 
-def _not_the_users(case: Case, command: str, problems: Problems) -> Problems:
+def _not_the_users(context: CheckContext, command: str, problems: Problems) -> Problems:
     """Leave out what fails in the user's own commit too, such as a test that they wrote for the next task."""
-    if not (problems and case.merged):
+    if not (problems and context.merged):
         return problems
-    theirs = case.bench.run(case.merged, command)
+    theirs = context.runner.run(context.merged, command)
     new_and_failing = {test for test, kind in problems.items() if kind == "new" and test in theirs.failing}
     excused = new_and_failing | ({_EXIT} if not theirs.passed else set())
     return {test: kind for test, kind in problems.items() if test not in excused}
 
 
 def _refusal(
-    case: Case, name: str, command: str, base: Result, result: Result, problems: Problems, *, restored: bool
+    context: CheckContext,
+    name: str,
+    command: str,
+    base: Result,
+    result: Result,
+    problems: Problems,
+    *,
+    restored: bool,
 ) -> Finding:
     groups = {words: sorted(t for t, k in problems.items() if k == kind) for kind, words in _WORDS.items()}
     listed = "; ".join(
-        f"{count(len(tests), 'test')} {words}: {some(tests)}" for words, tests in groups.items() if tests
+        f"{plural(len(tests), 'test')} {words}: {summarize_list(tests)}"
+        for words, tests in groups.items()
+        if tests
     )
     summary = listed + result.offline_note
     if result.trouble or not listed:
@@ -128,13 +141,13 @@ def _refusal(
     if not restored and set(problems.values()) != {"vanished"}:
         return found  # No permission lets a test that fails ship.
     return needing_freed(
-        case, found, [test for test in base.tests or () if test.id in problems], restored=restored
+        context, found, [test for test in base.tests or () if test.id in problems], restored=restored
     )
 
 
-def _guarded(case: Case, base: Result) -> list[Test]:
+def _guarded(context: CheckContext, base: Result) -> list[Test]:
     return [
-        test for test in base.tests or () if test.outcome != "broken" and not case.change.frees_test(test)
+        test for test in base.tests or () if test.outcome != "broken" and not context.change.frees_test(test)
     ]
 
 
@@ -151,26 +164,26 @@ def _lost(base: Result, tests: list[Test], result: Result, renames: dict[str, st
     return problems
 
 
-def _as_shipped(case: Case, base: Result, result: Result) -> Problems:
-    problems = _lost(base, _guarded(case, base), result, case.change.renames)
+def _as_shipped(context: CheckContext, base: Result, result: Result) -> Problems:
+    problems = _lost(base, _guarded(context, base), result, context.change.renames)
     known = base.failing | {test.file for test in base.tests or () if test.outcome == "broken"}
     for test in result.tests or ():
         if test.id in result.failing and not {test.id, test.file} & known:
             if test.id in base.passing:
                 problems[test.id] = "broke"
-            elif test.file in case.change.paths:
+            elif test.file in context.change.paths:
                 problems[test.id] = "new"
     if base.passed and not result.passed:
         problems[_EXIT] = "exit"
     return problems
 
 
-def _under_old_tests(case: Case, base: Result, shipped: Result, result: Result) -> Problems:
+def _under_old_tests(context: CheckContext, base: Result, shipped: Result, result: Result) -> Problems:
     """Only tests count here: without the new ones, a coverage gate may well fail."""
     if base.tests is None:
         return {_EXIT: "exit"} if base.passed and not result.passed else {}
-    tests = _guarded(case, base)
+    tests = _guarded(context, base)
     forced = {
         test.id: "forced" for test in tests if test.id in (base.failing & shipped.passing) - result.passing
     }
-    return _lost(base, tests, result, case.change.renames) | forced
+    return _lost(base, tests, result, context.change.renames) | forced

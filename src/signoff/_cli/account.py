@@ -11,7 +11,7 @@ from signoff._api.views import Status
 from signoff._cli.output import say
 from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
 from signoff._core.records import Event, Spent, Task, cost_in_words, goal_in_words
-from signoff._core.text import count, line, plain
+from signoff._core.text import one_line, plural, strip_controls
 from signoff._host.repo import WORK_BRANCH
 from signoff._research.records import BRANCH_PREFIX
 
@@ -26,16 +26,16 @@ def print_tasks(tasks: Sequence[Task]) -> None:
         after = f"  (after {', '.join(task.after)})" if task.after and task.status == "todo" else ""
         commit = f"  {task.commit[:10]}" if task.commit else ""
         text = f"  {state.replace('_', ' '):<12}  {task.id:<{width}}  {task.title}{commit}{after}"
-        rows.append((str(state), plain(text)))
+        rows.append((str(state), strip_controls(text)))
         if task.reason and task.status != "already_done":
-            rows.append(("", f"  {'':<12}  {'':<{width}}  {line(task.reason, 600)}"))
+            rows.append(("", f"  {'':<12}  {'':<{width}}  {one_line(task.reason, 600)}"))
     for mood, alike in groupby(rows, key=lambda row: row[0]):
         say("\n".join(text for _, text in alike), mood)
 
 
 def usage(spent: Spent) -> str:
-    parts = [count(spent.rounds, "round"), count(spent.calls, "agent call")]
-    parts += [count(spent.tokens, "token")] if spent.tokens else []
+    parts = [plural(spent.rounds, "round"), plural(spent.calls, "agent call")]
+    parts += [plural(spent.tokens, "token")] if spent.tokens else []
     return ", ".join([*parts, cost_in_words(spent), str(timedelta(seconds=round(spent.seconds)))])
 
 
@@ -44,7 +44,7 @@ def event_line(event: Event, *, dated: bool = False) -> tuple[str, str]:
     when = datetime.fromtimestamp(event.at).strftime("%Y-%m-%d %H:%M:%S" if dated else "%H:%M:%S")
     mood = event.data.get("outcome") or event.data.get("stop") or event.kind
     return (
-        f"{when}  {f'{event.task}: ' if event.task else ''}{line(event.text, 400)}",
+        f"{when}  {f'{event.task}: ' if event.task else ''}{one_line(event.text, 400)}",
         "" if mood == "pass" else mood,
     )
 
@@ -61,13 +61,13 @@ def run_command(branch: str) -> str:
 def _print_elsewhere(status: Status, agents: Mapping[str, str]) -> None:
     for other in status.others:
         state = "running" if other.alive else other.stop or "not running"
-        asks = f" ({count(other.requests, 'request')} for you)" if other.requests else ""
-        say(f"{other.branch}: {': '.join(filter(None, (state, line(other.reason))))}{asks}", state)
+        asks = f" ({plural(other.requests, 'request')} for you)" if other.requests else ""
+        say(f"{other.branch}: {': '.join(filter(None, (state, one_line(other.reason))))}{asks}", state)
     if status.others:
         name = shlex.quote(status.others[0].branch) if len(status.others) == 1 else "NAME"
         say(f"`signoff --branch {name} status` shows more.\n")
     for id, goal in agents.items():
-        say(f"{id} waits for your approval: {line(goal, 100)}", "waiting")
+        say(f"{id} waits for your approval: {one_line(goal, 100)}", "waiting")
         say(f"`signoff show {id}`, then `signoff agent --approve {id}` (or --reject).\n")
 
 
@@ -84,11 +84,11 @@ def print_account(status: Status, agents: Mapping[str, str] | None = None) -> No
     older = {task.id for task in finished[:-_MOST_FINISHED]}
     for goal in status.goals:
         say(
-            f"{goal_in_words(goal)}: {line(goal.intent, 100)}",
+            f"{goal_in_words(goal)}: {one_line(goal.intent, 100)}",
             bold=True,
         )
     if older:
-        say(f"  ({count(len(older), 'earlier finished task')} not shown; `signoff task list` has all)")
+        say(f"  ({plural(len(older), 'earlier finished task')} not shown; `signoff task list` has all)")
     print_tasks([task for task in status.tasks if task.id not in older])
     total = sum(task.status != "dropped" for task in status.tasks)
     proofs = Counter(task.proof for task in finished)
@@ -99,9 +99,9 @@ def print_account(status: Status, agents: Mapping[str, str] | None = None) -> No
         "not done": total - len(finished),
     }
     rest = "".join(f", {number} {words}" for words, number in others.items() if number)
-    say(f"\n{proofs['proved']} of {count(total, 'task')} proved{rest}. {usage(status.spent)}.")
+    say(f"\n{proofs['proved']} of {plural(total, 'task')} proved{rest}. {usage(status.spent)}.")
     if status.unguarded:
-        say(f"No suite guarded {count(status.unguarded, 'shipped task')}; see `signoff doctor`.", "warning")
+        say(f"No suite guarded {plural(status.unguarded, 'shipped task')}; see `signoff doctor`.", "warning")
     for request in status.requests:
         say(f"{request.id}{f' ({request.task})' if request.task else ''}: {request.text}", "waiting")
     if status.alive:

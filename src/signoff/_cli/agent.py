@@ -10,7 +10,7 @@ import typer
 
 from signoff._cli.output import Json, emit, is_interactive, say
 from signoff._core.errors import EXIT_CODES, UsageError
-from signoff._core.text import line, plain
+from signoff._core.text import one_line, strip_controls
 
 if TYPE_CHECKING:
     from signoff import Trace
@@ -60,7 +60,7 @@ def agent(
     if listing or forget is not None:
         _list(*standalone.remembered(Path()), as_json)
         return
-    options = standalone.Options(
+    options = standalone.AgentOptions(
         agent=agent,
         instructions=instructions,
         mode=mode,
@@ -70,17 +70,17 @@ def agent(
     )
     note = partial(_note, as_json)
     if ids:
-        sitting = standalone.take_up(Path(), ids[0], options, steps, note)
+        agent_run = standalone.take_up(Path(), ids[0], options, steps, note)
     else:
-        sitting = standalone.begin(Path(), goal or "", options, steps, note)
-    earlier = sitting.earlier()
+        agent_run = standalone.begin(Path(), goal or "", options, steps, note)
+    earlier = agent_run.earlier()
     if earlier and not ids:
-        note(f"{sitting.id} has this goal and has not ended, so it goes on.")
+        note(f"{agent_run.id} has this goal and has not ended, so it goes on.")
     listener = None if as_json else StepPrinter(earlier)
     if approve is None and reject is None:
-        trace = sitting.resume(listener)
+        trace = agent_run.resume(listener)
     else:
-        trace = sitting.decide(listener, None if reject is None else goal or "")
+        trace = agent_run.decide(listener, None if reject is None else goal or "")
     while trace.stop == "waiting" and trace.pending and not as_json:
         print_pending(trace.pending)
         if not is_interactive():
@@ -90,7 +90,7 @@ def agent(
         except (EOFError, KeyboardInterrupt):
             say()
             break
-        trace = sitting.decide(listener, objection, trace.pending)
+        trace = agent_run.decide(listener, objection, trace.pending)
     (emit if as_json else _conclude)(trace)
     sys.exit(EXIT_CODES[trace.stop or "error"])
 
@@ -101,7 +101,7 @@ def _list(runs: list["Trace"], notes: dict[int, str], as_json: bool) -> None:
         emit({"runs": listed, "notes": [{"id": id, "text": text} for id, text in notes.items()]})
         return
     for run in runs:
-        say(f"{run.id:<10} {run.stop or 'not ended':<10} {line(run.goal, 80)}", run.stop)
+        say(f"{run.id:<10} {run.stop or 'not ended':<10} {one_line(run.goal, 80)}", run.stop)
     for id, text in notes.items():
         say(f"note {id:<5} {text}")
     if not runs and not notes:
@@ -110,7 +110,7 @@ def _list(runs: list["Trace"], notes: dict[int, str], as_json: bool) -> None:
 
 def _note(as_json: bool, text: str) -> None:
     if as_json:
-        print(plain(text), file=sys.stderr)
+        print(strip_controls(text), file=sys.stderr)
     else:
         say(text, "note")
 

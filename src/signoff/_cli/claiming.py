@@ -73,9 +73,9 @@ def see_through(lease: str, agent: str | None = None) -> None:
     """The process behind a submission that is not waited for. It never submits anything itself."""
     from signoff._host.repo import Repo
     from signoff._outside import submitting
-    from signoff._step.project_state import Home
+    from signoff._step.project_state import ProjectState
 
-    submitting.see_through(Home(Repo.find(Path())), lease, agent, None)
+    submitting.see_through(ProjectState(Repo.find(Path())), lease, agent, None)
 
 
 def renew(lease: Lease = None, as_json: Json = False) -> None:

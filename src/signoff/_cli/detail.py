@@ -12,7 +12,7 @@ from signoff._core.contract import Contract
 from signoff._core.desktop import FOLDER, LOG
 from signoff._core.receipt import proving_in_words
 from signoff._core.records import Finding
-from signoff._core.text import clip, line
+from signoff._core.text import clip, one_line
 from signoff._core.trace import Trace
 
 _TRACED_CALLS, _TRACED_STEPS = 4, 8
@@ -31,7 +31,7 @@ def print_detail(detail: TaskDetail, trace_of: Callable[[str], Trace]) -> None:
     for number, item in enumerate(detail.attempts, 1):
         say(f"\nAttempt {number}, by {item.attempt.agent or 'an executor'}: {item.attempt.stage}", bold=True)
         if item.attempt.claim:
-            say(f"  It claims: {line(item.attempt.claim, 300)}")
+            say(f"  It claims: {one_line(item.attempt.claim, 300)}")
         _print_findings(item.findings)
         if item.attempt.stage in ("passed", "shipped") or not any(r.state == "open" for r in detail.requests):
             _print_expectations(item.findings)

@@ -9,7 +9,7 @@ import typer
 
 from signoff._cli.output import Json, emit, open_project, say
 from signoff._core.errors import UsageError
-from signoff._core.text import count
+from signoff._core.text import plural
 
 
 def import_(
@@ -23,8 +23,8 @@ def import_(
         emit(found)
         return
     say(
-        f"{found.format}: {count(found.tasks, 'task')}, {found.finished:,} marked finished, "
-        f"{count(found.dependencies, 'dependency link')}.",
+        f"{found.format}: {plural(found.tasks, 'task')}, {found.finished:,} marked finished, "
+        f"{plural(found.dependencies, 'dependency link')}.",
         bold=True,
     )
     say(f"{len(found.added):,} added, {len(found.updated):,} updated" + (" (a dry run)." if dry_run else "."))

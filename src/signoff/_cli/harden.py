@@ -8,7 +8,7 @@ import typer
 
 from signoff._cli.output import Json, emit, open_project, say
 from signoff._core.errors import EXIT_CODES
-from signoff._core.text import count, line
+from signoff._core.text import one_line, plural
 
 if TYPE_CHECKING:
     from signoff._harden.report import Hardening
@@ -72,19 +72,19 @@ def _print(result: "Hardening") -> None:
     say()
     for flaw in result.findings:
         say(
-            f"{flaw.state:<12} {flaw.id}  {flaw.path}:{flaw.line}  {line(flaw.what, 80)}",
+            f"{flaw.state:<12} {flaw.id}  {flaw.path}:{flaw.line}  {one_line(flaw.what, 80)}",
             _MOODS.get(flaw.state),
         )
         made = commits.pop(flaw.id, None)
-        if detail := (made.url or made.commit[:10]) if made else line(flaw.reason):
+        if detail := (made.url or made.commit[:10]) if made else one_line(flaw.reason):
             say(f"{'':<13}{detail}")
     for made in commits.values():
-        say(f"{'simplified':<12} {line(made.description, 80)} ({made.proof})", "done")
+        say(f"{'simplified':<12} {one_line(made.description, 80)} ({made.proof})", "done")
         say(f"{'':<13}{made.url or made.commit[:10]}")
-    spent = f"{count(result.spent.calls, 'call')}, {cost_in_words(result.spent)}"
+    spent = f"{plural(result.spent.calls, 'call')}, {cost_in_words(result.spent)}"
     if result.cycles:
-        totals = f"{counts_in_words(result.counts)}; {count(len(commits), 'simplification')}"
-        say(f"Findings of {count(len(result.cycles), 'cycle')}: {totals}. Spent: {spent}.")
+        totals = f"{counts_in_words(result.counts)}; {plural(len(commits), 'simplification')}"
+        say(f"Findings of {plural(len(result.cycles), 'cycle')}: {totals}. Spent: {spent}.")
     say(f"{(result.stop or 'error').capitalize()}: {result.reason}", result.stop, bold=True)
     if steps := _next_steps(result):
         say("Next: " + "\n      ".join(steps))

@@ -9,7 +9,7 @@ from datetime import timedelta
 from signoff._cli.account import event_line
 from signoff._cli.output import COLOURS, say
 from signoff._core.records import Event, JobProgress, Progress, cost_in_words
-from signoff._core.text import plain
+from signoff._core.text import strip_controls
 
 
 def _worth_a_line(event: Event) -> bool:
@@ -27,7 +27,7 @@ def _print_plainly(update: Event | Progress) -> None:
 
 
 def _doing(job: JobProgress) -> tuple[str, str]:
-    return plain(f"{job.task or 'board'}: {job.stage}"), job.activity
+    return strip_controls(f"{job.task or 'board'}: {job.stage}"), job.activity
 
 
 @contextlib.contextmanager

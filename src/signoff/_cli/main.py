@@ -27,7 +27,7 @@ from signoff._cli import (
 )
 from signoff._cli.output import Chosen
 from signoff._core.errors import SignoffError, UsageError
-from signoff._core.text import plain
+from signoff._core.text import strip_controls
 
 
 class _Commands(TyperGroup):
@@ -100,5 +100,5 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (SignoffError, OSError, sqlite3.DatabaseError) as error:
-        print(f"signoff: {plain(str(error))}", file=sys.stderr)
+        print(f"signoff: {strip_controls(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

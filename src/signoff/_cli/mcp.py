@@ -37,9 +37,9 @@ def mcp(
         return
     if apps:
         raise typer.BadParameter("--app needs --desktop")
-    from signoff._mcp.board import Board
+    from signoff._mcp.board import BoardTools
 
-    Board(lambda: signoff.Project(project, branch=Chosen.branch), agent).serve()
+    BoardTools(lambda: signoff.Project(project, branch=Chosen.branch), agent).serve()
 
 
 @app.command()

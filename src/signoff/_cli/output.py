@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import signoff
-from signoff._core.text import plain
+from signoff._core.text import strip_controls
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON only.")]
 
@@ -23,7 +23,7 @@ COLOURS = {
 
 def say(text: str = "", mood: str | None = None, *, bold: bool = False) -> None:
     """Print a line, coloured on a terminal by what `mood` means."""
-    typer.secho(plain(text), fg=COLOURS.get(mood or ""), bold=bold or None)
+    typer.secho(strip_controls(text), fg=COLOURS.get(mood or ""), bold=bold or None)
 
 
 def indented(text: str, by: int = 4) -> str:

@@ -10,7 +10,7 @@ import typer
 from signoff._cli.output import Json, emit, indented, is_interactive, open_project, say
 from signoff._cli.running import read_source, with_consent
 from signoff._core.errors import EXIT_CODES, UsageError
-from signoff._core.text import count
+from signoff._core.text import plural
 
 if TYPE_CHECKING:
     from signoff import Project
@@ -97,7 +97,7 @@ def _print_question(question: "Question", plan: "Plan") -> None:
 
 def _interview(project: "Project", planned: "Planned") -> bool:
     """Each answer is stored as it is given. Says whether all were."""
-    say(f"\n{count(len(planned.questions), 'question')}. Enter takes the suggestion; Ctrl-C leaves for now.")
+    say(f"\n{plural(len(planned.questions), 'question')}. Enter takes the suggestion; Ctrl-C leaves for now.")
     for question in planned.questions:
         _print_question(question, planned.plan)
         try:
@@ -126,7 +126,7 @@ def _print(planned: "Planned") -> None:
 
 
 def _print_plan(plan: "Plan") -> None:
-    say(f"\nPlan {plan.id}: {count(len(plan.requirements), 'requirement')}, {count(len(plan.gaps), 'gap')}")
+    say(f"\nPlan {plan.id}: {plural(len(plan.requirements), 'requirement')}, {plural(len(plan.gaps), 'gap')}")
     for phase in sorted({card.phase for card in plan.tasks}):
         say(f"Phase {phase}: {plan.phases.get(phase, '')}", bold=True)
         for card in (card for card in plan.tasks if card.phase == phase):

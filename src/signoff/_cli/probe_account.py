@@ -10,7 +10,7 @@ from pathlib import Path
 
 from signoff._cli.output import say
 from signoff._core.records import cost_in_words
-from signoff._core.text import count, plain
+from signoff._core.text import plural, strip_controls
 from signoff._probes.audit import ProbeAudit
 from signoff._probes.diff import ProbeDiff
 from signoff._probes.records import ProbeBattery, ProbeProgress, ProbeRun, ProbeSize, Tally
@@ -24,8 +24,8 @@ _SECONDS_BETWEEN_LINES = 30
 
 def size_in_words(battery: ProbeBattery, size: ProbeSize) -> str:
     return (
-        f"{count(battery.worlds, 'world')} of {count(battery.turns, 'turn')}, bare and with rules: "
-        f"{count(size.calls, 'call')} in {count(size.conversations, 'conversation')}, "
+        f"{plural(battery.worlds, 'world')} of {plural(battery.turns, 'turn')}, bare and with rules: "
+        f"{plural(size.calls, 'call')} in {plural(size.conversations, 'conversation')}, "
         f"and about {round(size.tokens_in, -3):,} tokens of input."
         + " With one world, no diff can find a regression."
         * (battery.worlds == 1)
@@ -40,7 +40,7 @@ def watching(battery: ProbeBattery) -> Iterator[Callable[[ProbeProgress], None]]
 
     def write(text: str, end: str = "\n") -> None:
         with contextlib.suppress(BrokenPipeError):
-            print(wipe + plain(text), end=end, file=sys.stderr, flush=True)
+            print(wipe + strip_controls(text), end=end, file=sys.stderr, flush=True)
 
     def show(progress: ProbeProgress) -> None:
         nonlocal last
@@ -126,7 +126,7 @@ def print_diff(diff: ProbeDiff) -> None:
             *rows,
         ]
     )
-    say(f"\nThe 95% intervals and p are corrected for {count(len(rows), 'probe')}.")
+    say(f"\nThe 95% intervals and p are corrected for {plural(len(rows), 'probe')}.")
     for note in diff.notes:
         say(note, "note")
 
@@ -146,7 +146,7 @@ def print_audit(audit: ProbeAudit) -> None:
             )
             say(f"{'':<14}{why}")
     broken, unread = (sum(item.status == each for item in audit.items) for each in ("broken", "unscorable"))
-    summary = f"{broken} of {count(len(audit.items), 'item')} broke in {count(audit.turns, 'turn')}"
+    summary = f"{broken} of {plural(len(audit.items), 'item')} broke in {plural(audit.turns, 'turn')}"
     say(f"\n{summary}, and {unread} could not be scored." if unread else f"\n{summary}.", bold=True)
     for note in audit.notes:
         say(note, "note")

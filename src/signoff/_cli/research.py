@@ -13,7 +13,7 @@ import typer
 from signoff._cli import upkeep
 from signoff._cli.output import Chosen, Json, emit, say
 from signoff._core.errors import EXIT_CODES, UsageError
-from signoff._core.text import count, line
+from signoff._core.text import one_line, plural
 
 if TYPE_CHECKING:
     from signoff._core.records import Event, Progress
@@ -182,12 +182,12 @@ def _print_account(results: "ResearchResults", tag: str, *, new: int) -> None:
         say(f"  kept  commit   {results.metric:<11} idea")
     for e in [e for e in in_order(results.experiments) if e.best][-_MOST_KEPT:]:
         say(
-            f"  {e.number:>4}  {e.commit[:7]}  {e.value:<11.6g} {line(e.description, 80)} ({e.reason})",
+            f"  {e.number:>4}  {e.commit[:7]}  {e.value:<11.6g} {one_line(e.description, 80)} ({e.reason})",
             "done",
         )
     if results.best is not None:
         say(f"\n{_progress(results)}")
-        say(f"In all: {count(results.measurements, 'measurement')}, {usage(results.spent)}.")
+        say(f"In all: {plural(results.measurements, 'measurement')}, {usage(results.spent)}.")
     if results.holdout:
         say(f"Holdout: {results.holdout.summary}", "ok" if results.holdout.verdict == "holds" else "fail")
     for warning in results.warnings if new > _SCREENFUL else ():

@@ -3,7 +3,7 @@
 import json
 
 from signoff._cli.output import indented, say
-from signoff._core.text import clip, count
+from signoff._core.text import clip, plural
 from signoff._core.trace import Trace, TraceStep, action_of, usage_of
 
 _ROWS, _WIDTH = 8, 200
@@ -32,7 +32,7 @@ class StepPrinter:
     def _field(self, name: str, text: str, mood: str | None = None) -> None:
         rows = (text if self._whole or name == "says" else clip(text, 1200)).strip().splitlines()
         if len(rows) > _ROWS + 1 and not self._whole and name != "says":
-            rows[_ROWS - 2 : -2] = [f"[{count(len(rows) - _ROWS, 'more line')}]"]
+            rows[_ROWS - 2 : -2] = [f"[{plural(len(rows) - _ROWS, 'more line')}]"]
         if rows:
             body = indented("\n".join(rows), self._indent + 11).lstrip()
             say(f"{'':<{self._indent}}  {name:<8} {body}", mood)
@@ -46,7 +46,7 @@ def print_ending(trace: Trace, indent: int = 0) -> None:
     tokens = trace.tokens_in + trace.tokens_out
     cost = "cost unknown" if trace.usd is None else f"${trace.usd:.4f}"
     facts = ", ".join(
-        [trace.id, count(trace.steps, "step"), *([count(tokens, "token")] if tokens else []), cost]
+        [trace.id, plural(trace.steps, "step"), *([plural(tokens, "token")] if tokens else []), cost]
     )
     stop = ": ".join(filter(None, ((trace.stop or "not ended").capitalize(), trace.reason)))
     say(f"{'':<{indent}}{stop} ({facts})", trace.stop, bold=True)

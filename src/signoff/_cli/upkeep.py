@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from signoff._cli.output import Json, emit, open_project, say
-from signoff._core.text import count
+from signoff._core.text import plural
 
 
 def init(
@@ -54,7 +54,7 @@ def verify(
         emit({"ok": ok, "commits": verdicts})
     else:
         say(
-            f"{sound} of {count(len(verdicts), 'commit')} verified."
+            f"{sound} of {plural(len(verdicts), 'commit')} verified."
             if verdicts
             else "There is no commit to verify."
         )
@@ -94,6 +94,6 @@ def gc(
         emit(pruned)
     else:
         say(
-            f"Removed {count(pruned.clones, 'clone')}, {count(pruned.candidates, 'candidate')} "
-            f"and {count(pruned.logs, 'log')}."
+            f"Removed {plural(pruned.clones, 'clone')}, {plural(pruned.candidates, 'candidate')} "
+            f"and {plural(pruned.logs, 'log')}."
         )

@@ -19,7 +19,7 @@ from temporalio.service import KeepAliveConfig, RetryConfig, RPCError, RPCStatus
 
 from signoff._core.cluster_config import ClusterConfig
 from signoff._core.errors import SignoffError, UsageError
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 Value = TypeVar("Value")
 
@@ -49,7 +49,7 @@ def trouble_in(error: BaseException) -> str:
     ):
         return "it refused the API key, or needs one (`api_key_env`)"
     known = (words for sign, words in _CAUSES.items() if sign in str(error))
-    return next(known, line(str(error), 200) or "it does not answer")
+    return next(known, one_line(str(error), 200) or "it does not answer")
 
 
 def is_gone(error: BaseException) -> bool:
@@ -75,7 +75,7 @@ def _api_key(variable: str | None) -> str | None:
     return key
 
 
-class Link:
+class Connection:
     def __init__(self, settings: ClusterConfig, root: Path, identity: str) -> None:
         self.settings, self.identity = settings, identity
         self._api_key = _api_key(settings.api_key_env)

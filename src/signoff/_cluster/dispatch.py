@@ -14,27 +14,27 @@ from typing import Any
 
 from temporalio.worker import Worker
 
-from signoff._agents.assignments import Agent, anchored
-from signoff._agents.caller import Question
-from signoff._agents.meter import Meter
+from signoff._agents.assignments import NamedAgent, with_checkout_paths
+from signoff._agents.caller import CallRequest
+from signoff._agents.meter import CostMeter
 from signoff._agents.remote import Measurement
 from signoff._agents.retries import MAX_RETRIES
 from signoff._cluster import result_archive
-from signoff._cluster.connection import Link
-from signoff._cluster.job_files import Hatch, read_order
-from signoff._cluster.job_handle import Office, Ticket
-from signoff._cluster.messages import CallOrder, Kind, Order, commands_in, queue_for
-from signoff._cluster.workflow import HATCHES, JobFlow
+from signoff._cluster.connection import Connection
+from signoff._cluster.job_files import JobFiles, read_request
+from signoff._cluster.job_handle import ClusterContext, JobHandle
+from signoff._cluster.messages import CallJob, JobRequest, Kind, commands_in, queue_for
+from signoff._cluster.workflow import JOB_FILES, JobWorkflow
 from signoff._core.errors import Halt
 from signoff._core.faults import Fault
 from signoff._core.files import DEPENDENCY_FOLDERS
-from signoff._core.text import digest, line
-from signoff._host.environment import Site
+from signoff._core.text import digest, one_line
+from signoff._host.environment import Environment
 from signoff._host.folders import fresh, read_regular
-from signoff._host.measurer import Reading
+from signoff._host.measurer import Sample
 from signoff._journal import Journal
-from signoff._journal.calls import AWAY, Call, Reply
-from signoff._journal.monitor import Pulse
+from signoff._journal.calls import ON_WORKER, Call, Reply
+from signoff._journal.monitor import RunMonitor
 
 _LARGEST_SCRIPT = 1 << 20
 _TRANSFER_SECONDS = 3600
@@ -42,32 +42,39 @@ _MEASUREMENT = "measure-"
 
 
 @contextlib.contextmanager
-def dispatching(site: Site, journal: Journal, pulse: Pulse) -> Iterator["Dispatcher"]:
+def dispatching(environment: Environment, journal: Journal, monitor: RunMonitor) -> Iterator["Dispatcher"]:
     """Needs the run's lock. Calls that are open at its end go on, for the next run to adopt."""
-    assert site.config.cluster
-    if not journal.recall("cluster"):
-        journal.remember("cluster", secrets.token_hex(16))
+    assert environment.config.cluster
+    if not journal.get_meta("cluster"):
+        journal.set_meta("cluster", secrets.token_hex(16))
     # A copy of the repository is another board.
-    board = digest(f"{journal.recall('cluster')} {site.repo.state}")
-    with Link(site.config.cluster, site.repo.root, f"coordinator@{socket.gethostname()}") as link:
-        office = Office(link, Hatch(site), f"{link.settings.queue}.board-{board[:12]}", set())
-        HATCHES[office.queue] = office.hatch
-        hosting = link.begin(_host_workflows(office))
-        dispatcher = Dispatcher(site, journal, pulse, office, board)
+    board = digest(f"{journal.get_meta('cluster')} {environment.repo.state}")
+    with Connection(
+        environment.config.cluster, environment.repo.root, f"coordinator@{socket.gethostname()}"
+    ) as connection:
+        cluster = ClusterContext(
+            connection, JobFiles(environment), f"{connection.settings.queue}.board-{board[:12]}", set()
+        )
+        JOB_FILES[cluster.queue] = cluster.job_files
+        hosting = connection.begin(_host_workflows(cluster))
+        dispatcher = Dispatcher(environment, journal, monitor, cluster, board)
         dispatcher.sweep(spare=_MEASUREMENT)
         try:
             yield dispatcher
         finally:
             dispatcher.sweep()
-            wait(office.endings.copy(), timeout=5)
+            wait(cluster.endings.copy(), timeout=5)
             hosting.cancel()
-            office.hatch.close()
+            cluster.job_files.close()
 
 
-async def _host_workflows(office: Office) -> None:
+async def _host_workflows(cluster: ClusterContext) -> None:
     while True:
         host = Worker(
-            office.link.client, task_queue=office.queue, workflows=[JobFlow], max_cached_workflows=0
+            cluster.connection.client,
+            task_queue=cluster.queue,
+            workflows=[JobWorkflow],
+            max_cached_workflows=0,
         )
         with contextlib.suppress(Exception):  # The tickets say what is wrong with the server.
             await host.run()
@@ -75,85 +82,98 @@ async def _host_workflows(office: Office) -> None:
 
 
 class Dispatcher:
-    def __init__(self, site: Site, journal: Journal, pulse: Pulse, office: Office, board: str) -> None:
-        self._site, self._journal, self._pulse = site, journal, pulse
-        self._office, self._board = office, board
-        self._tickets: dict[str, Ticket] = {}
+    def __init__(
+        self,
+        environment: Environment,
+        journal: Journal,
+        monitor: RunMonitor,
+        cluster: ClusterContext,
+        board: str,
+    ) -> None:
+        self._environment, self._journal, self._monitor = environment, journal, monitor
+        self._cluster, self._board = cluster, board
+        self._handles: dict[str, JobHandle] = {}
 
     def _prefix(self, key: str) -> str:
         return f"signoff-{self._board[:12]}-{key}-"
 
     def _laid_out(self, key: str) -> str | None:
-        orders = self._office.hatch.folder.glob(f"{self._prefix(key)}*/order")
-        return next((order.parent.name for order in orders), None)
+        orders = self._cluster.job_files.folder.glob(f"{self._prefix(key)}*/order")
+        return next((job_request.parent.name for job_request in orders), None)
 
-    def _lay_out(self, key: str, order: Order, commits: Sequence[str], labels: Sequence[str]) -> str:
-        id, queue = self._prefix(key) + secrets.token_hex(4), self._office.link.settings.queue
-        kind: Kind = "calls" if isinstance(order.work, CallOrder) else "measurements"
-        self._office.hatch.put(id, order._with(queue=queue_for(queue, kind, labels)), commits)
+    def _lay_out(
+        self, key: str, job_request: JobRequest, commits: Sequence[str], labels: Sequence[str]
+    ) -> str:
+        id, queue = self._prefix(key) + secrets.token_hex(4), self._cluster.connection.settings.queue
+        kind: Kind = "calls" if isinstance(job_request.work, CallJob) else "measurements"
+        self._cluster.job_files.put(id, job_request._with(queue=queue_for(queue, kind, labels)), commits)
         return id
 
-    def _ticket(self, id: str, what: str, task: str | None) -> Ticket:
-        ticket = Ticket(self._office, id, self._herald(what, task))
-        if not (ticket.folder / "order").exists():
-            ticket.lost = "the call was cut off"
-            return ticket
-        order, limits = read_order(ticket.folder), self._site.config.limits
-        work = 2 * order.work.seconds if isinstance(order.work, Measurement) else limits.attempt_seconds
-        ticket.follow(order.queue, work + 2 * limits.check_seconds + _TRANSFER_SECONDS)
-        return ticket
+    def _job_handle(self, id: str, what: str, task: str | None) -> JobHandle:
+        handle = JobHandle(self._cluster, id, self._herald(what, task))
+        if not (handle.folder / "order").exists():
+            handle.lost = "the call was cut off"
+            return handle
+        job_request, limits = read_request(handle.folder), self._environment.config.limits
+        work = (
+            2 * job_request.work.seconds
+            if isinstance(job_request.work, Measurement)
+            else limits.attempt_seconds
+        )
+        handle.follow(job_request.queue, work + 2 * limits.check_seconds + _TRANSFER_SECONDS)
+        return handle
 
-    def _herald(self, what: str, task: str | None) -> Callable[[Ticket], None]:
+    def _herald(self, what: str, task: str | None) -> Callable[[JobHandle], None]:
         told: set[str] = set()
 
-        def tell(ticket: Ticket) -> None:
-            stage = f"{what} is {ticket.delay}" if ticket.delay else f"{what} on {ticket.worker}"
-            if ticket.is_overdue and (cause := stage.partition(": ")[0]) not in told:
+        def tell(handle: JobHandle) -> None:
+            stage = f"{what} is {handle.delay}" if handle.delay else f"{what} on {handle.worker}"
+            if handle.is_overdue and (cause := stage.partition(": ")[0]) not in told:
                 told.add(cause)
                 self._journal.log("wait", stage, task)
-            self._pulse.stage(stage)
+            self._monitor.stage(stage)
 
         return tell
 
-    def _order(self, work: CallOrder | Measurement, tables: Mapping[str, object]) -> Order:
+    def _job_request(self, work: CallJob | Measurement, tables: Mapping[str, object]) -> JobRequest:
         needed: dict[str, Any] = {
             "checks": {"setup", "env", "copy_", "network"},
             "limits": {"attempt_seconds", "check_seconds", "idle_seconds", "retry_seconds"},
             "sandbox": {"hide"},
             **tables,
         }
-        settings = self._site.config.model_dump(
+        settings = self._environment.config.model_dump(
             mode="json", by_alias=True, exclude_unset=True, include=needed
         )
-        scripts = dict(_scripts(self._site.repo.root, commands_in(settings)))
-        return Order(
-            source=self._office.hatch.source(self._board), settings=settings, scripts=scripts, work=work
+        scripts = dict(_scripts(self._environment.repo.root, commands_in(settings)))
+        return JobRequest(
+            source=self._cluster.job_files.source(self._board), settings=settings, scripts=scripts, work=work
         )
 
     def start(
-        self, call: Call, question: Question, agent: Agent, prompt: str, commit: str | None
+        self, call: Call, request: CallRequest, agent: NamedAgent, prompt: str, commit: str | None
     ) -> "RemoteCall":
-        site, contract = self._site, question.contract
-        prompt = re.sub(site.secrets, "[masked]", prompt).encode(errors="replace").decode()
-        (fresh(site.repo.call_folder(call.id)) / "stdin").write_text(prompt, encoding="utf-8")
+        environment, contract = self._environment, request.contract
+        prompt = re.sub(environment.secrets, "[masked]", prompt).encode(errors="replace").decode()
+        (fresh(environment.repo.call_folder(call.id)) / "stdin").write_text(prompt, encoding="utf-8")
         visible = contract and tuple(c._with(files={}) for c in contract.criteria if not c.hidden)
-        name = agent.name if agent.name in site.config.agents else agent.name.partition(":")[0]
-        work = CallOrder(
+        name = agent.name if agent.name in environment.config.agents else agent.name.partition(":")[0]
+        work = CallJob(
             role=call.role,
             task=call.task,
             turn=self._journal.calls.turn(call),
             agent=agent.name,
             prompt=prompt,
-            tools=question.tools,
-            reply_schema=json.loads(json.dumps(question.schema)),
+            tools=request.tools,
+            reply_schema=json.loads(json.dumps(request.schema)),
             commit=commit,
             contract=contract and contract._with(criteria=visible),
         )
-        servers = {key for key, server in site.config.mcp.items() if call.role in server.roles}
-        order = self._order(work, {"agents": {name}, "mcp": servers})
+        servers = {key for key, server in environment.config.mcp.items() if call.role in server.roles}
+        job_request = self._job_request(work, {"agents": {name}, "mcp": servers})
         labels = (*agent.config.labels, *(contract.labels if contract and commit else ()))
         return self._session(
-            call, self._lay_out(f"call-{call.id}", order, [commit] if commit else [], labels)
+            call, self._lay_out(f"call-{call.id}", job_request, [commit] if commit else [], labels)
         )
 
     def session(self, call: Call) -> "RemoteCall":
@@ -161,54 +181,56 @@ class Dispatcher:
         return self._session(call, self._laid_out(key) or self._prefix(key))
 
     def _session(self, call: Call, id: str) -> "RemoteCall":
-        for other in [name for name, ticket in self._tickets.copy().items() if not ticket.folder.exists()]:
-            self._tickets.pop(other, None)
-        ticket = self._tickets.get(id) or self._ticket(id, f"{call.role} ({call.agent})", call.task)
-        self._tickets[id] = ticket
-        return RemoteCall(self._site, call, ticket)
+        for other in [name for name, handle in self._handles.copy().items() if not handle.folder.exists()]:
+            self._handles.pop(other, None)
+        handle = self._handles.get(id) or self._job_handle(id, f"{call.role} ({call.agent})", call.task)
+        self._handles[id] = handle
+        return RemoteCall(self._environment, call, handle)
 
     def measure(
         self, key: str, what: str, measurement: Measurement, labels: tuple[str, ...]
-    ) -> tuple[list[Reading], str]:
+    ) -> tuple[list[Sample], str]:
         """A study's values are compared with one another, so all come from machines of one make."""
         key = _MEASUREMENT + digest(f"{key} {measurement}")[:16]
         make = f"hardware {labels}"
         for _ in range(MAX_RETRIES + 1):
-            order = self._order(measurement, {})._with(hardware=self._journal.recall(make))
-            id = self._laid_out(key) or self._lay_out(key, order, measurement.commits, labels)
-            ticket = self._ticket(id, what, None)
+            job_request = self._job_request(measurement, {})._with(hardware=self._journal.get_meta(make))
+            id = self._laid_out(key) or self._lay_out(key, job_request, measurement.commits, labels)
+            handle = self._job_handle(id, what, None)
             try:
-                ticket.wait(partial(self._check_while_queued, ticket))
-                if ticket.answered:
-                    with result_archive.opened(ticket.folder / "answer") as (answer, _):
-                        readings = result_archive.sound_readings(answer, len(measurement.commits))
-                    self._journal.remember(make, answer.hardware)
-                    return readings, line(" ".join(filter(None, (answer.worker, answer.device))))
-            except result_archive.BadAnswer as error:
-                ticket.lost = f"a worker's answer was refused: {error}"
+                handle.wait(partial(self._check_while_queued, handle))
+                if handle.answered:
+                    with result_archive.opened(handle.folder / "answer") as (answer, _):
+                        readings = result_archive.sound_samples(answer, len(measurement.commits))
+                    self._journal.set_meta(make, answer.hardware)
+                    return readings, one_line(" ".join(filter(None, (answer.worker, answer.device))))
+            except result_archive.BadResult as error:
+                handle.lost = f"a worker's answer was refused: {error}"
             finally:
-                ticket.discard()
-            self._journal.log("fault", f"{what}: {ticket.lost}", fault="lost")
-        raise Halt("error", f"{what} was lost {MAX_RETRIES + 1} times in a row: {ticket.lost}")
+                handle.discard()
+            self._journal.log("fault", f"{what}: {handle.lost}", fault="lost")
+        raise Halt("error", f"{what} was lost {MAX_RETRIES + 1} times in a row: {handle.lost}")
 
-    def _check_while_queued(self, ticket: Ticket) -> None:
-        if not ticket.began:
-            Meter(self._journal, self._site.config.limits).check()
+    def _check_while_queued(self, handle: JobHandle) -> None:
+        if not handle.began:
+            CostMeter(self._journal, self._environment.config.limits).check()
 
     def sweep(self, spare: str | None = None) -> None:
         """End the jobs that the journal does not wait for."""
-        calls = (f"call-{call.id}" for call in self._journal.calls.unfinished() if call.workspace == AWAY)
+        calls = (
+            f"call-{call.id}" for call in self._journal.calls.unfinished() if call.workspace == ON_WORKER
+        )
         wanted = tuple(self._prefix(key).removesuffix("--") for key in (*calls, *filter(None, [spare])))
-        for folder in self._office.hatch.folder.glob("*"):
+        for folder in self._cluster.job_files.folder.glob("*"):
             is_open = (folder / "order").exists()
             if not (is_open and folder.name.startswith(wanted)) and (is_open or spare):
-                Ticket(self._office, folder.name).discard()
+                JobHandle(self._cluster, folder.name).discard()
 
 
 def _scripts(root: Path, commands: Iterable[list[str]]) -> Iterator[tuple[str, str]]:
     """The words with which a command names its script in the user's checkout, each with the text."""
     for command in commands:
-        for word, path in zip(command[:2], map(Path, anchored(command, root)), strict=False):
+        for word, path in zip(command[:2], map(Path, with_checkout_paths(command, root)), strict=False):
             if path.is_relative_to(root) and set(DEPENDENCY_FOLDERS).isdisjoint(path.relative_to(root).parts):
                 text = read_regular(path, _LARGEST_SCRIPT)
                 if text and len(text) < _LARGEST_SCRIPT and b"\0" not in text:
@@ -216,8 +238,8 @@ def _scripts(root: Path, commands: Iterable[list[str]]) -> Iterator[tuple[str, s
 
 
 class RemoteCall:
-    def __init__(self, site: Site, call: Call, job: Ticket) -> None:
-        self._site, self._call, self.job = site, call, job
+    def __init__(self, environment: Environment, call: Call, job: JobHandle) -> None:
+        self._environment, self._call, self.job = environment, call, job
 
     def follow(self) -> str:
         return self.job.activity
@@ -227,15 +249,15 @@ class RemoteCall:
         if job.answered:
             try:
                 return self._read()
-            except result_archive.BadAnswer as error:
+            except result_archive.BadResult as error:
                 job.lost = f"a worker's answer was refused: {error}"
         return Reply(agent=call.agent, fault=Fault(kind="lost", message=job.lost), worker=job.worker or "")
 
     def _read(self) -> Reply:
-        work, site = read_order(self.job.folder).work, self._site
-        assert isinstance(work, CallOrder)
+        work, environment = read_request(self.job.folder).work, self._environment
+        assert isinstance(work, CallJob)
         with result_archive.opened(self.job.folder / "answer") as (answer, file):
-            tree = work.commit and result_archive.rebuilt_tree(site.store, work.commit, answer, file)
+            tree = work.commit and result_archive.rebuilt_tree(environment.store, work.commit, answer, file)
             reply = result_archive.sound_reply(answer, self._call.agent, tree)
-            result_archive.keep_logs(file, site.repo.call_folder(self._call.id))
+            result_archive.keep_logs(file, environment.repo.call_folder(self._call.id))
         return reply

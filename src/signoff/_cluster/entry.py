@@ -4,10 +4,10 @@ import contextlib
 import importlib.util
 
 from signoff._agents.remote import Workers
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.extras import missing_extra
 from signoff._journal import Journal
-from signoff._journal.monitor import Pulse
+from signoff._journal.monitor import RunMonitor
 
 
 def require_extra() -> None:
@@ -16,11 +16,11 @@ def require_extra() -> None:
 
 
 def workers_of(
-    site: Site, journal: Journal, pulse: Pulse
+    environment: Environment, journal: Journal, monitor: RunMonitor
 ) -> contextlib.AbstractContextManager[Workers | None]:
-    if site.config.cluster is None:
+    if environment.config.cluster is None:
         return contextlib.nullcontext()
     require_extra()
     from signoff._cluster.dispatch import dispatching
 
-    return dispatching(site, journal, pulse)
+    return dispatching(environment, journal, monitor)

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
-from signoff._cluster.messages import MAX_ANSWER, PIECE, VERSION, Order, Source
+from signoff._cluster.messages import MAX_ANSWER, PIECE, VERSION, JobRequest, Source
 from signoff._core.text import digest
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.folders import remove, write_atomically
 from signoff._host.git import Git
 
@@ -29,24 +29,24 @@ def _pack(git: Git, wanted: Sequence[str], known: Sequence[str], target: Path) -
         os.replace(f"{folder}/p-{name}.pack", target)
 
 
-def read_order(folder: Path) -> Order:
-    with zipfile.ZipFile(folder / "order") as parcel:
-        return Order.model_validate_json(parcel.read("order.json"))
+def read_request(folder: Path) -> JobRequest:
+    with zipfile.ZipFile(folder / "order") as archive:
+        return JobRequest.model_validate_json(archive.read("order.json"))
 
 
-class Hatch:
-    def __init__(self, site: Site) -> None:
-        self._site, self.folder = site, site.repo.state / "cluster"
+class JobFiles:
+    def __init__(self, environment: Environment) -> None:
+        self._environment, self.folder = environment, environment.repo.state / "cluster"
         self._packer = ThreadPoolExecutor(2)
         self._packing: dict[Path, Future[None]] = {}
         self._lock = threading.Lock()
         # Neither a path nor a host's name tells two projects apart: containers share both.
-        if not (mark := site.repo.all_state / "cluster-id").exists():
+        if not (mark := environment.repo.all_state / "cluster-id").exists():
             write_atomically(mark, secrets.token_hex(16).encode())
         self._project = mark.read_text()
 
     def source(self, board: str) -> Source:
-        repo, store = self._site.repo, self._site.store
+        repo, store = self._environment.repo, self._environment.store
         shallow, own = (
             path.read_bytes() if path.exists() else b""
             for path in (repo.common_dir / "shallow", repo.common_dir / "info/exclude")
@@ -60,15 +60,20 @@ class Hatch:
             excludes=(store.users_excludes + b"\n" + own).decode("latin-1"),
         )
 
-    def put(self, job: str, order: Order, commits: Sequence[str]) -> None:
+    def put(self, job: str, request: JobRequest, commits: Sequence[str]) -> None:
         """Lay out an order, with all that its commits hold beyond the shared history."""
         folder = self.folder / job
         folder.mkdir(parents=True)
-        with zipfile.ZipFile(folder / "order.new", "w") as parcel:
-            parcel.writestr("order.json", order.model_dump_json(), zipfile.ZIP_DEFLATED)
-            if private := [commit for commit in commits if commit != order.source.tip]:
-                _pack(self._site.store.git, private, list(filter(None, [order.source.tip])), folder / "pack")
-                parcel.write(folder / "pack", "pack")
+        with zipfile.ZipFile(folder / "order.new", "w") as archive:
+            archive.writestr("order.json", request.model_dump_json(), zipfile.ZIP_DEFLATED)
+            if private := [commit for commit in commits if commit != request.source.tip]:
+                _pack(
+                    self._environment.store.git,
+                    private,
+                    list(filter(None, [request.source.tip])),
+                    folder / "pack",
+                )
+                archive.write(folder / "pack", "pack")
                 (folder / "pack").unlink()
         (folder / "order.new").replace(folder / "order")
 
@@ -93,7 +98,7 @@ class Hatch:
 
     def _sealed(self) -> list[str]:
         """What a worker on this very machine must keep from its agents."""
-        return [*map(str, self._site.sandbox.hidden()), str(self._site.repo.common_dir)]
+        return [*map(str, self._environment.sandbox.hidden()), str(self._environment.repo.common_dir)]
 
     def _history(self, folder: Path, known: list[str]) -> Path | None:
         known = [name for name in known[:_MOST_KNOWN] if re.fullmatch(r"[0-9a-f]{40,64}", name)]
@@ -112,10 +117,10 @@ class Hatch:
     def _pack_history(self, path: Path, known: list[str]) -> None:
         for older in path.parent.glob("history-*"):
             older.unlink()
-        git, listed = self._site.repo.git, "".join(f"{name}\n" for name in known).encode()
+        git, listed = self._environment.repo.git, "".join(f"{name}\n" for name in known).encode()
         found = git("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=listed).splitlines()
         shared = [row.split()[0] for row in found if row.endswith(" commit")]
-        _pack(git, list(filter(None, [read_order(path.parent).source.tip])), shared, path)
+        _pack(git, list(filter(None, [read_request(path.parent).source.tip])), shared, path)
 
     def take(self, job: str, offset: int, piece: bytes) -> None:
         """A short piece is the last. Any piece may come twice."""

@@ -14,11 +14,11 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from signoff._cluster.connection import TIMEOUT, Link, is_gone, trouble_in
-from signoff._cluster.job_files import Hatch
+from signoff._cluster.connection import TIMEOUT, Connection, is_gone, trouble_in
+from signoff._cluster.job_files import JobFiles
 from signoff._cluster.messages import BUSY
-from signoff._cluster.workflow import LIFETIME, JobFlow
-from signoff._core.text import line
+from signoff._cluster.workflow import LIFETIME, JobWorkflow
+from signoff._core.text import one_line
 from signoff._host.folders import remove
 
 _STOP_SECONDS = 20
@@ -26,21 +26,28 @@ _TOLD_AFTER = 5
 
 
 @dataclass(frozen=True)
-class Office:
+class ClusterContext:
     """What all the tickets of one run share."""
 
-    link: Link
-    hatch: Hatch
+    connection: Connection
+    job_files: JobFiles
     queue: str
     """The run's own task queue, on which it runs its workflows."""
     endings: set[Any]
     """Jobs that are over, of which Temporal is being told."""
 
 
-class Ticket:
-    def __init__(self, office: Office, id: str, on_news: Callable[["Ticket"], None] = lambda _: None) -> None:
-        self.id, self.folder, self._office, self._on_news = id, office.hatch.folder / id, office, on_news
-        self._handle = office.link.client.get_workflow_handle(id)
+class JobHandle:
+    def __init__(
+        self, cluster: ClusterContext, id: str, on_news: Callable[["JobHandle"], None] = lambda _: None
+    ) -> None:
+        self.id, self.folder, self._cluster, self._on_news = (
+            id,
+            cluster.job_files.folder / id,
+            cluster,
+            on_news,
+        )
+        self._handle = cluster.connection.client.get_workflow_handle(id)
         self.worker: str | None = None
         self.activity = self.lost = self._declined = self._outage = ""
         self._labels: Sequence[str] = ()
@@ -52,7 +59,7 @@ class Ticket:
     def follow(self, queue: str, seconds: float) -> None:
         """Queue the job unless that is done. A worker may hold it for so many seconds."""
         self._labels = queue.split("+")[1:]
-        self._watch = self._office.link.begin(self._follow(queue, seconds))
+        self._watch = self._cluster.connection.begin(self._follow(queue, seconds))
 
     @property
     def answered(self) -> bool:
@@ -66,7 +73,7 @@ class Ticket:
     def delay(self) -> str:
         """What it waits for, if that is not its worker."""
         if self._outage:
-            return f"waiting for the Temporal server at {self._office.link.settings.address}: {self._outage}"
+            return f"waiting for the Temporal server at {self._cluster.connection.settings.address}: {self._outage}"
         if self.worker:
             return ""
         needs = f" with {', '.join(self._labels)}" if self._labels else ""
@@ -81,10 +88,10 @@ class Ticket:
             self._watch.result()
         return not (self.answered or self.lost)
 
-    def wait(self, each_beat: Callable[[], None]) -> None:
+    def wait(self, on_poll: Callable[[], None]) -> None:
         while self._is_open():
             self._on_news(self)
-            each_beat()
+            on_poll()
             time.sleep(0.1)
 
     def ask_to_stop(self) -> None:
@@ -102,10 +109,10 @@ class Ticket:
         if self._watch:
             self._watch.cancel()
         answered = self.answered
-        self._office.hatch.shut(self.id)
-        ending = self._office.link.begin(self._end(answered))
-        self._office.endings.add(ending)
-        ending.add_done_callback(self._office.endings.discard)
+        self._cluster.job_files.shut(self.id)
+        ending = self._cluster.connection.begin(self._end(answered))
+        self._cluster.endings.add(ending)
+        ending.add_done_callback(self._cluster.endings.discard)
 
     async def _end(self, answered: bool) -> None:
         if answered:
@@ -140,11 +147,11 @@ class Ticket:
 
     async def _queue(self, queue: str) -> bool:
         with contextlib.suppress(WorkflowAlreadyStartedError):
-            await self._office.link.client.start_workflow(
-                JobFlow.run,
+            await self._cluster.connection.client.start_workflow(
+                JobWorkflow.run,
                 queue,
                 id=self.id,
-                task_queue=self._office.queue,
+                task_queue=self._cluster.queue,
                 execution_timeout=LIFETIME,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 rpc_timeout=TIMEOUT,
@@ -161,7 +168,7 @@ class Ticket:
         for pending in found.raw_description.pending_activities:
             if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED:
                 self.worker, failure = None, pending.last_failure.message
-                self._declined = self._declined if failure in ("", BUSY) else line(failure, 300)
+                self._declined = self._declined if failure in ("", BUSY) else one_line(failure, 300)
             else:
                 self._note(pending, seconds)
 
@@ -171,10 +178,10 @@ class Ticket:
             self._taken = now
         if beat != self._beat:
             self._beat, self._heard = beat, now
-        self.worker, self._waiting_since = line(pending.last_worker_identity, 100) or "a worker", now
+        self.worker, self._waiting_since = one_line(pending.last_worker_identity, 100) or "a worker", now
         details = b"".join(payload.data for payload in pending.heartbeat_details.payloads)
-        self.activity = line(details.decode(errors="replace"), 120)
-        if now - self._heard > (patience := self._office.link.settings.heartbeat_seconds):
+        self.activity = one_line(details.decode(errors="replace"), 120)
+        if now - self._heard > (patience := self._cluster.connection.settings.heartbeat_seconds):
             self.lost = f"{self.worker} was silent for {patience:g} s, so the job goes to another worker"
         elif now - self._taken > seconds:
             self.lost = f"{self.worker} held the job far past its deadline"

@@ -13,9 +13,9 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
-from signoff._cluster.connection import TIMEOUT, Link, is_gone, trouble_in
+from signoff._cluster.connection import TIMEOUT, Connection, is_gone, trouble_in
 from signoff._cluster.messages import PIECE, VERSION
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 _PATIENCE = 30
 _LAST_WORDS = 10
@@ -29,14 +29,17 @@ class Unanswered(Declined):
     """The job's coordinator is away."""
 
 
-class Lease:
-    def __init__(self, link: Link, task: api.PollActivityTaskQueueResponse) -> None:
-        self._link, self.id = link, task.workflow_execution.workflow_id
-        self._service, self._handle = link.client.workflow_service, link.client.get_workflow_handle(self.id)
+class JobLease:
+    def __init__(self, connection: Connection, task: api.PollActivityTaskQueueResponse) -> None:
+        self._connection, self.id = connection, task.workflow_execution.workflow_id
+        self._service, self._handle = (
+            connection.client.workflow_service,
+            connection.client.get_workflow_handle(self.id),
+        )
         self._about: dict[str, Any] = {
             "task_token": task.task_token,
-            "identity": link.identity,
-            "namespace": link.settings.namespace,
+            "identity": connection.identity,
+            "namespace": connection.settings.namespace,
         }
         self.activity = ""
         self.cancelled = self.gone = False
@@ -57,7 +60,7 @@ class Lease:
     async def keep(self) -> None:
         """Silence from the server ends nothing: it may be the server that is away."""
         while not self.gone:
-            said = Payload(metadata={"encoding": b"binary/plain"}, data=line(self.activity, 120).encode())
+            said = Payload(metadata={"encoding": b"binary/plain"}, data=one_line(self.activity, 120).encode())
             request = api.RecordActivityTaskHeartbeatRequest(details=Payloads(payloads=[said]), **self._about)
             try:
                 beat = await self._service.record_activity_task_heartbeat(request, timeout=TIMEOUT / 2)
@@ -69,7 +72,7 @@ class Lease:
     def _ask(self, query: str, *args: object, patience: float, timeout: timedelta = TIMEOUT) -> Any:
         since = time.monotonic()
         while True:
-            asking = self._link.begin(self._handle.query(query, args=args, rpc_timeout=timeout))
+            asking = self._connection.begin(self._handle.query(query, args=args, rpc_timeout=timeout))
             try:
                 while not self._is_given_up():
                     with contextlib.suppress(TimeoutError):

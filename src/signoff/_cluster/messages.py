@@ -11,7 +11,7 @@ from signoff._agents.remote import Measurement
 from signoff._core.cluster_config import NAME
 from signoff._core.contract import Contract
 from signoff._core.model import Frozen
-from signoff._host.measurer import Reading
+from signoff._host.measurer import Sample
 from signoff._journal.calls import Reply
 
 Kind = Literal["calls", "measurements"]
@@ -49,7 +49,7 @@ class Source(Frozen):
     excludes: str
 
 
-class CallOrder(Frozen):
+class CallJob(Frozen):
     role: str
     task: str | None
     turn: int
@@ -62,7 +62,7 @@ class CallOrder(Frozen):
     """Without hidden criteria."""
 
 
-class Order(Frozen):
+class JobRequest(Frozen):
     format: Literal[1] = 1
     queue: str = ""
     source: Source
@@ -70,23 +70,23 @@ class Order(Frozen):
     """The part of signoff.toml that the job needs."""
     scripts: dict[str, str]
     """The agent's own files from the user's checkout, by the word that names each in a command."""
-    work: CallOrder | Measurement
+    work: CallJob | Measurement
     hardware: str | None = None
     """Only a machine of this make may do it."""
 
 
-class Change(Frozen):
+class FileChange(Frozen):
     path: str
     """Percent-encoded, since a file's name need not be text."""
     mode: Literal["100644", "100755", "120000"] | None
     """None for a file that was removed."""
 
 
-class Answer(Frozen):
+class JobResult(Frozen):
     format: Literal[1] = 1
     worker: Annotated[str, StringConstraints(pattern=f"^{NAME}$")]
     reply: Reply | None = None
-    changes: tuple[Change, ...] = Field(default=(), max_length=MAX_FILES)
-    readings: tuple[Reading, ...] = ()
+    changes: tuple[FileChange, ...] = Field(default=(), max_length=MAX_FILES)
+    readings: tuple[Sample, ...] = ()
     device: str | None = Field(default=None, max_length=200)
     hardware: str = Field(default="", max_length=500)

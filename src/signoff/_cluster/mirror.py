@@ -34,10 +34,10 @@ class Mirror:
         return Store(self.repo)
 
     def update(
-        self, source: Source, download: Callable[[list[str], Path], None], each_beat: Callable[[], None]
+        self, source: Source, download: Callable[[list[str], Path], None], on_poll: Callable[[], None]
     ) -> None:
         """`download` gets the commits that are here, and writes a pack of the rest."""
-        with holding(self._lock, each_beat):
+        with holding(self._lock, on_poll):
             if self._excludes != source.excludes:
                 self._prepare(source)
             if source.tip is None or source.tip == self.repo.tip():

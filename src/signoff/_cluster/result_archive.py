@@ -21,11 +21,11 @@ from urllib.parse import quote, unquote_to_bytes
 from pydantic import ValidationError
 
 from signoff._agents.session import MAX_REPLY
-from signoff._cluster.messages import MAX_ANSWER, MAX_FILES, Answer, Change
+from signoff._cluster.messages import MAX_ANSWER, MAX_FILES, FileChange, JobResult
 from signoff._core.model import explain
-from signoff._core.text import clip, line, plain
+from signoff._core.text import clip, one_line, strip_controls
 from signoff._host.git import GitError
-from signoff._host.measurer import Reading
+from signoff._host.measurer import Sample
 from signoff._host.store import Entry, Store
 from signoff._journal.calls import Reply
 
@@ -38,7 +38,7 @@ _MOST_LOGS = 10_000
 _LONGEST_LIMIT = 8 * 86_400
 
 
-class BadAnswer(Exception):
+class BadResult(Exception):
     pass
 
 
@@ -47,7 +47,7 @@ class _Bounded(io.BufferedReader):
 
     def read(self, size: int | None = -1) -> bytes:
         if size and size > _MAX_JSON:
-            raise BadAnswer("it is too large")
+            raise BadResult("it is too large")
         return super().read(size)
 
 
@@ -57,7 +57,7 @@ def _log_name(member: str) -> str | None:
     return found[1] if found and top not in _THE_RUNNERS and not (inside and top.startswith("std")) else None
 
 
-def changes_between(store: Store, commit: str, tree: str) -> dict[Change, bytes]:
+def changes_between(store: Store, commit: str, tree: str) -> dict[FileChange, bytes]:
     """Raises ValueError if they are too many or too large to send."""
     edits = store.edits(commit, tree)
     blobs = [edit.new.blob for edit in edits if edit.new]
@@ -67,18 +67,18 @@ def changes_between(store: Store, commit: str, tree: str) -> dict[Change, bytes]
     listed = "".join(f"{blob}\n" for blob in blobs).encode()
     stream = io.BytesIO(store.git.raw("cat-file", "--batch=%(objectsize)", stdin=listed))
     return {
-        Change(path=quote(os.fsencode(edit.path)), mode=edit.new and edit.new.mode): (
+        FileChange(path=quote(os.fsencode(edit.path)), mode=edit.new and edit.new.mode): (
             stream.read(int(stream.readline()) + 1)[:-1] if edit.new else b""
         )
         for edit in edits
     }
 
 
-def write(path: Path, answer: Answer, contents: Iterable[bytes] = (), logs: Path | None = None) -> None:
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as parcel:
-        parcel.writestr("answer.json", answer.model_dump_json())
+def write(path: Path, answer: JobResult, contents: Iterable[bytes] = (), logs: Path | None = None) -> None:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("answer.json", answer.model_dump_json())
         for number, content in enumerate(contents):
-            parcel.writestr(f"file/{number}", content)
+            archive.writestr(f"file/{number}", content)
         found = {f"log/{file.relative_to(logs)}": file for file in logs.rglob("*")} if logs else {}
         room = _MAX_LOGS
         for name in sorted(filter(_log_name, found), key=lambda name: (name.endswith(".png"), name))[
@@ -87,88 +87,88 @@ def write(path: Path, answer: Answer, contents: Iterable[bytes] = (), logs: Path
             file = found[name]
             if file.is_file() and not file.is_symlink() and file.stat().st_size <= room:
                 room -= file.stat().st_size
-                parcel.writestr(name, file.read_bytes())
+                archive.writestr(name, file.read_bytes())
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[Answer, zipfile.ZipFile]]:
+def opened(path: Path) -> Iterator[tuple[JobResult, zipfile.ZipFile]]:
     """Raises BadAnswer for whatever is wrong with the file, also while it is open."""
     try:
-        with _Bounded(io.FileIO(path)) as raw, zipfile.ZipFile(raw) as parcel:
-            members = parcel.infolist()
+        with _Bounded(io.FileIO(path)) as raw, zipfile.ZipFile(raw) as archive:
+            members = archive.infolist()
             if (
                 len(members) > MAX_FILES + _MOST_LOGS + 1
                 or sum(member.file_size for member in members) > MAX_ANSWER
-                or parcel.getinfo("answer.json").file_size > _MAX_JSON
+                or archive.getinfo("answer.json").file_size > _MAX_JSON
             ):
-                raise BadAnswer("it is too large")
+                raise BadResult("it is too large")
             # Only this method is unfolded a piece at a time.
             if any(member.compress_type != zipfile.ZIP_DEFLATED for member in members):
-                raise BadAnswer("it is packed in an unknown way")
-            with parcel.open("answer.json") as file:
-                answer = Answer.model_validate_json(file.read(_MAX_JSON))
-            yield answer, parcel
+                raise BadResult("it is packed in an unknown way")
+            with archive.open("answer.json") as file:
+                answer = JobResult.model_validate_json(file.read(_MAX_JSON))
+            yield answer, archive
     except ValidationError as error:
-        raise BadAnswer(line(explain(error))) from error
+        raise BadResult(one_line(explain(error))) from error
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError) as error:
-        raise BadAnswer(line(str(error))) from error
+        raise BadResult(one_line(str(error))) from error
 
 
-def _extract(parcel: zipfile.ZipFile, member: str, target: Path) -> None:
-    with parcel.open(member) as source, target.open("wb") as file:
+def _extract(archive: zipfile.ZipFile, member: str, target: Path) -> None:
+    with archive.open(member) as source, target.open("wb") as file:
         shutil.copyfileobj(source, file)
 
 
-def keep_logs(parcel: zipfile.ZipFile, folder: Path) -> None:
-    for member in set(parcel.namelist()):
+def keep_logs(archive: zipfile.ZipFile, folder: Path) -> None:
+    for member in set(archive.namelist()):
         if name := _log_name(member):
             try:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                _extract(parcel, member, folder / name)
+                _extract(archive, member, folder / name)
             except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
-                raise BadAnswer(f"its log {name} is both a file and a folder") from error
+                raise BadResult(f"its log {name} is both a file and a folder") from error
 
 
-def rebuilt_tree(store: Store, commit: str, answer: Answer, parcel: zipfile.ZipFile) -> str:
+def rebuilt_tree(store: Store, commit: str, answer: JobResult, archive: zipfile.ZipFile) -> str:
     """The commit's tree with the answer's changes. It must be the tree that the worker says it made."""
     paths = [os.fsdecode(unquote_to_bytes(change.path)) for change in answer.changes]
     for path in paths:
         if "\0" in path or {"", ".", "..", ".git"} & set(path.lower().split("/")):
-            raise BadAnswer(f"it holds the path {line(path, 80)!r}")
+            raise BadResult(f"it holds the path {one_line(path, 80)!r}")
     with tempfile.TemporaryDirectory(dir=store.directory) as folder:
         written = [number for number, change in enumerate(answer.changes) if change.mode]
         for number in written:
-            _extract(parcel, f"file/{number}", Path(folder, str(number)))
+            _extract(archive, f"file/{number}", Path(folder, str(number)))
         listed = os.fsencode("".join(f"{Path(folder).name}/{number}\n" for number in written))
         blobs = iter(store.git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed).split())
     entries = [Entry(change.mode, next(blobs)) if change.mode else None for change in answer.changes]
     try:
-        tree = store.tree(store.vary(commit, dict(zip(paths, entries, strict=True))))
+        tree = store.tree(store.with_changes(commit, dict(zip(paths, entries, strict=True))))
     except GitError as error:
-        raise BadAnswer(line(str(error))) from error
+        raise BadResult(one_line(str(error))) from error
     if answer.reply is None or tree != answer.reply.tree:
-        raise BadAnswer("its files do not make up the tree that it names")
+        raise BadResult("its files do not make up the tree that it names")
     return tree
 
 
-def sound_reply(answer: Answer, agent: str, tree: str | None) -> Reply:
+def sound_reply(answer: JobResult, agent: str, tree: str | None) -> Reply:
     """Only what an agent's call can give, within the bounds of one that ran here."""
     if (reply := answer.reply) is None:
-        raise BadAnswer("it holds no reply")
+        raise BadResult("it holds no reply")
     usage, fault = reply.usage, reply.fault
     if not all(0 <= amount < 1e12 for amount in (usage.tokens_in, usage.tokens_out, usage.usd or 0)):
-        raise BadAnswer("its cost is no amount")
+        raise BadResult("its cost is no amount")
     if fault:
         soon = fault.retry_at and 0 < fault.retry_at - time.time() < _LONGEST_LIMIT
-        fault = fault._with(message=line(fault.message, 1000), retry_at=fault.retry_at if soon else None)
+        fault = fault._with(message=one_line(fault.message, 1000), retry_at=fault.retry_at if soon else None)
     if desktop := reply.desktop:
         if not re.fullmatch(r"[0-9a-f]{64}", desktop.log):
-            raise BadAnswer("its action log has no hash")
-        foreign = tuple(line(path, 500) for path in desktop.foreign[:100])
-        desktop = desktop._with(problem=plain(clip(desktop.problem, 2000)), foreign=foreign)
+            raise BadResult("its action log has no hash")
+        foreign = tuple(one_line(path, 500) for path in desktop.foreign[:100])
+        desktop = desktop._with(problem=strip_controls(clip(desktop.problem, 2000)), foreign=foreign)
     return Reply(
         agent=agent,
-        text=plain(clip(reply.text, MAX_REPLY)),
+        text=strip_controls(clip(reply.text, MAX_REPLY)),
         fault=fault,
         usage=usage,
         tree=tree,
@@ -179,11 +179,14 @@ def sound_reply(answer: Answer, agent: str, tree: str | None) -> Reply:
     )
 
 
-def sound_readings(answer: Answer, wanted: int) -> list[Reading]:
+def sound_samples(answer: JobResult, wanted: int) -> list[Sample]:
     readings = answer.readings[:wanted]
     if not readings or (len(readings) < wanted and readings[-1].value is not None):
-        raise BadAnswer("a measurement is missing")
+        raise BadResult("a measurement is missing")
     for value, trouble, _, seconds, memory in readings:
         if (value is None) != bool(trouble) or not all(map(math.isfinite, (value or 0, seconds, memory))):
-            raise BadAnswer("a measurement is no number")
-    return [r._replace(trouble=line(r.trouble, 500), output=plain(clip(r.output, 5000))) for r in readings]
+            raise BadResult("a measurement is no number")
+    return [
+        r._replace(trouble=one_line(r.trouble, 500), output=strip_controls(clip(r.output, 5000)))
+        for r in readings
+    ]

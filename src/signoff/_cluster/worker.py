@@ -14,13 +14,13 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest
 from temporalio.service import RPCError, RPCStatusCode
 
-from signoff._cluster.connection import Link, trouble_in
-from signoff._cluster.lease import Declined, Lease, Unanswered
+from signoff._cluster.connection import Connection, trouble_in
+from signoff._cluster.lease import Declined, JobLease, Unanswered
 from signoff._cluster.messages import BUSY, Kind, queue_for
 from signoff._cluster.mirror import Mirror
-from signoff._cluster.worker_job import Shift
+from signoff._cluster.worker_job import WorkerJob
 from signoff._core.config import Config
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._host.folders import fresh
 
 _LONG_POLL = timedelta(seconds=70)
@@ -28,25 +28,27 @@ _GREETING = timedelta(seconds=2)
 
 
 class Worker:
-    def __init__(self, link: Link, own: Config, root: Path, home: Path, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, connection: Connection, own: Config, root: Path, home: Path, say: Callable[[str], None]
+    ) -> None:
         """`root` is the operator's folder, and `home` is where this worker keeps its files."""
-        self._link, self._own, self._root, self._home, self._say = link, own, root, home, say
-        settings = link.settings
-        self._seats: dict[Kind, threading.Semaphore] = {
+        self._connection, self._own, self._root, self._home, self._say = connection, own, root, home, say
+        settings = connection.settings
+        self._slots: dict[Kind, threading.Semaphore] = {
             "calls": threading.Semaphore(settings.jobs),
             "measurements": threading.Semaphore(len(set(map(str, settings.devices))) or 1),
         }
         self._mirrors: dict[str, Mirror] = {}
-        self._held: dict[Lease, threading.Thread] = {}
+        self._held: dict[JobLease, threading.Thread] = {}
         self._jobs, self._away = fresh(home / "jobs"), False
         self._last_said = ""
 
     def serve(self, is_over: Callable[[], bool]) -> None:
-        settings = self._link.settings
+        settings = self._connection.settings
         sizes = range(len(settings.labels) + 1)
         polls = [
-            self._link.begin(self._poll(kind, queue_for(settings.queue, kind, labels)))
-            for kind in self._seats
+            self._connection.begin(self._poll(kind, queue_for(settings.queue, kind, labels)))
+            for kind in self._slots
             for size in sizes
             for labels in itertools.combinations(settings.labels, size)
         ]
@@ -62,16 +64,18 @@ class Worker:
 
     async def _poll(self, kind: Kind, queue: str) -> None:
         """The SDK's own worker cannot share seats between queues, so this asks for one job at a time."""
-        link, seats = self._link, self._seats[kind]
+        connection, slots = self._connection, self._slots[kind]
         request = PollActivityTaskQueueRequest(
-            namespace=link.settings.namespace, task_queue=TaskQueue(name=queue), identity=link.identity
+            namespace=connection.settings.namespace,
+            task_queue=TaskQueue(name=queue),
+            identity=connection.identity,
         )
         while True:
-            while not seats.acquire(blocking=False):
+            while not slots.acquire(blocking=False):
                 await asyncio.sleep(0.05)
-            seats.release()
+            slots.release()
             try:
-                task = await link.client.workflow_service.poll_activity_task_queue(
+                task = await connection.client.workflow_service.poll_activity_task_queue(
                     request, timeout=_LONG_POLL
                 )
             except RPCError as error:
@@ -85,9 +89,9 @@ class Worker:
                 self._say("the server is back")
             if not task.task_token:
                 continue
-            lease = Lease(link, task)
-            if seats.acquire(blocking=False):
-                self._held[lease] = threading.Thread(target=self._do, args=(lease, seats))
+            lease = JobLease(connection, task)
+            if slots.acquire(blocking=False):
+                self._held[lease] = threading.Thread(target=self._do, args=(lease, slots))
                 self._held[lease].start()
             else:
                 await lease.end(BUSY, seconds=0.5)
@@ -95,16 +99,18 @@ class Worker:
     def _mirror_of(self, project: str) -> Mirror:
         return self._mirrors.setdefault(project, Mirror(self._home / f"{project[:16]}.git", self._root))
 
-    def _do(self, lease: Lease, seats: threading.Semaphore) -> None:
-        heart, name, declined = self._link.begin(lease.keep()), self._link.identity, None
+    def _do(self, lease: JobLease, slots: threading.Semaphore) -> None:
+        heart, name, declined = self._connection.begin(lease.keep()), self._connection.identity, None
         try:
             with tempfile.TemporaryDirectory(dir=self._jobs) as folder:
-                with _seated(lease, seats):
-                    answer = Shift(name, self._own, self._mirror_of, lease, Path(folder), self._say).work()
+                with _holding_slot(lease, slots):
+                    answer = WorkerJob(
+                        name, self._own, self._mirror_of, lease, Path(folder), self._say
+                    ).work()
                 lease.activity = "handing in its answer"
                 lease.hand_in(answer)
         except Exception as error:  # One job's trouble must not end the worker.
-            reason = line(str(error) if isinstance(error, Declined) else f"it failed: {error}", 250)
+            reason = one_line(str(error) if isinstance(error, Declined) else f"it failed: {error}", 250)
             declined = f"{name} declined: {reason}"
             news = "dropped a job that is no longer ours" if lease.gone else f"gave a job back: {reason}"
             if lease.gone or news != self._last_said:
@@ -112,12 +118,12 @@ class Worker:
                 self._say(news)
         finally:
             heart.cancel()
-            self._link.call(lease.end(declined, seconds=1 if lease.must_stop else 5))
+            self._connection.call(lease.end(declined, seconds=1 if lease.must_stop else 5))
             del self._held[lease]
 
 
 @contextmanager
-def _seated(lease: Lease, seats: threading.Semaphore) -> Iterator[None]:
+def _holding_slot(lease: JobLease, slots: threading.Semaphore) -> Iterator[None]:
     """Takes over a held seat. A killed run's jobs stay queued, and must not keep it from other runs."""
     held = True
     try:
@@ -125,11 +131,11 @@ def _seated(lease: Lease, seats: threading.Semaphore) -> Iterator[None]:
             lease.greet(patience=0, timeout=_GREETING)
         except Unanswered:
             held = False
-            seats.release()
+            slots.release()
             lease.greet()
-            if not (held := seats.acquire(blocking=False)):
+            if not (held := slots.acquire(blocking=False)):
                 raise Declined("it is busy") from None
         yield
     finally:
         if held:
-            seats.release()
+            slots.release()

@@ -16,14 +16,14 @@ import platformdirs
 from pydantic import ValidationError
 
 from signoff._agents import logins
-from signoff._agents.assignments import Agent, Roster, problem_with
+from signoff._agents.assignments import AgentAssignments, NamedAgent, problem_with
 from signoff._agents.backends import BACKENDS
-from signoff._agents.caller import clone_kind, site_for
+from signoff._agents.caller import clone_kind, environment_for
 from signoff._agents.remote import Measurement
 from signoff._agents.session import Session
 from signoff._cluster import result_archive
-from signoff._cluster.lease import Declined, Lease
-from signoff._cluster.messages import Answer, CallOrder, Change, Order, commands_in
+from signoff._cluster.lease import Declined, JobLease
+from signoff._cluster.messages import CallJob, FileChange, JobRequest, JobResult, commands_in
 from signoff._cluster.mirror import Mirror
 from signoff._core.config import Config
 from signoff._core.desktop import desktop_of
@@ -31,10 +31,10 @@ from signoff._core.faults import Fault
 from signoff._core.model import explain
 from signoff._core.text import digest
 from signoff._desktop.launch import desktop_problem
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.folders import write_atomically
 from signoff._host.jobs import Job
-from signoff._host.measurer import Instrument
+from signoff._host.measurer import Measurer
 from signoff._host.slots import hardware, slot
 from signoff._journal.calls import Call, Reply
 
@@ -44,12 +44,12 @@ _AT_WORK: dict[Session, str] = {}
 
 
 @dataclass(frozen=True)
-class Shift:
+class WorkerJob:
     name: str
     own: Config
     """The worker's settings. Its sandbox is its operator's to choose, and no job's."""
     mirror_of: Callable[[str], Mirror]
-    lease: Lease
+    lease: JobLease
     folder: Path
     say: Callable[[str], None]
 
@@ -57,69 +57,69 @@ class Shift:
         """The answer's file. Raises Declined before anything is paid for."""
         with zipfile.ZipFile(self.lease.download("order", [], self.folder / "order")) as file:
             try:
-                order = Order.model_validate_json(file.read("order.json"))
-                config = _settings_of(order)
+                request = JobRequest.model_validate_json(file.read("order.json"))
+                config = _settings_of(request)
             except ValidationError as error:
                 raise Declined(f"its signoff cannot read the job: {explain(error)}") from error
             pack = file.read("pack") if "pack" in file.namelist() else None
-        if isinstance(order.work, CallOrder):
-            agent = self._agent(order.work, config, self.mirror_of(order.source.project).repo.root)
-            self._call(self._site(order, config, pack), order.work, agent)
+        if isinstance(request.work, CallJob):
+            agent = self._agent(request.work, config, self.mirror_of(request.source.project).repo.root)
+            self._call(self._environment(request, config, pack), request.work, agent)
         else:
-            self._require_fit(order, order.work)
-            self._measure(self._site(order, config, pack), order.work)
+            self._require_fit(request, request.work)
+            self._measure(self._environment(request, config, pack), request.work)
         return self.folder / "answer"
 
-    def _site(self, order: Order, config: Config, pack: bytes | None) -> Site:
-        lease, mirror = self.lease, self.mirror_of(order.source.project)
+    def _environment(self, request: JobRequest, config: Config, pack: bytes | None) -> Environment:
+        lease, mirror = self.lease, self.mirror_of(request.source.project)
 
         def download(known: list[str], target: Path) -> None:
             lease.activity = "fetching the code"
             self.say(f"fetched {lease.download('history', known, target).stat().st_size:,} bytes of history")
 
-        mirror.update(order.source, download, lease.check)
+        mirror.update(request.source, download, lease.check)
         sealed = json.loads(
             lease.download("sealed", [socket.gethostname()], self.folder / "sealed").read_text()
         )
         sandbox = self.own.sandbox._with(hide=(*self.own.sandbox.hide, *config.sandbox.hide, *sealed))
-        site = Site(mirror.repo, config._with(sandbox=sandbox, cluster=self.own.cluster))
-        site.store, site.pool, site.each_beat = mirror.store, mirror.pool, lease.check
+        environment = Environment(mirror.repo, config._with(sandbox=sandbox, cluster=self.own.cluster))
+        environment.store, environment.pool, environment.on_poll = mirror.store, mirror.pool, lease.check
         if pack:
-            site.store.git("unpack-objects", "-q", stdin=pack)
-        return site
+            environment.store.git("unpack-objects", "-q", stdin=pack)
+        return environment
 
-    def _agent(self, work: CallOrder, config: Config, root: Path) -> Agent:
+    def _agent(self, work: CallJob, config: Config, root: Path) -> NamedAgent:
         # Which agents may have which servers was settled by the coordinator, which knows them all.
-        agent = Roster(config._with(mcp={}), root, work.agent).named(work.agent)
+        agent = AgentAssignments(config._with(mcp={}), root, work.agent).named(work.agent)
         if problem := problem_with(agent):
             raise Declined(problem)
         if work.tools == "edit" and desktop_of(work.contract) and (problem := desktop_problem()):
             raise Declined(problem)
         return agent
 
-    def _call(self, site: Site, work: CallOrder, agent: Agent) -> None:
-        site, job = site_for(site, work.role), Job(self.folder / "call")
+    def _call(self, environment: Environment, work: CallJob, agent: NamedAgent) -> None:
+        environment, job = environment_for(environment, work.role), Job(self.folder / "call")
         self.say(f"{work.role} ({agent.name})" + (f" for {work.task}" if work.task else ""))
-        with site.pool.lend(clone_kind(work.role, work.tools)) as name:
+        with environment.pool.lend(clone_kind(work.role, work.tools)) as name:
             self.lease.activity = "preparing the clone"
             if work.commit:
-                site.prepare(site.workspace(name), work.commit, work.contract)
+                environment.prepare(environment.workspace(name), work.commit, work.contract)
             else:
-                site.workspace(name).clear()
+                environment.workspace(name).clear()
             self.lease.check()
             try:
-                reply = self._converse(Session(site, _call_in(name, work, agent), job), work, agent)
-                self._answer(site, work, reply, job)
+                reply = self._converse(Session(environment, _call_in(name, work, agent), job), work, agent)
+                self._answer(environment, work, reply, job)
             except Exception as error:
                 if not job.began:
                     raise
                 # Were it put back in its queue, it could be paid for again and again, uncounted.
                 self._answer(
-                    site, work, Reply(fault=Fault(kind="lost", message=f"{self.name}: {error}")), job
+                    environment, work, Reply(fault=Fault(kind="lost", message=f"{self.name}: {error}")), job
                 )
 
-    def _converse(self, session: Session, work: CallOrder, agent: Agent) -> Reply:
-        def each_beat() -> None:
+    def _converse(self, session: Session, work: CallJob, agent: NamedAgent) -> Reply:
+        def on_poll() -> None:
             activity = session.follow()
             # The server stores this line, and an examiner's may hold a hidden test.
             self.lease.activity = "" if work.role == "examiner" else activity
@@ -132,7 +132,7 @@ class Shift:
             with _ending_with_us(session.job):
                 desktop = desktop_of(work.contract)
                 session.start(agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop)
-                session.job.wait(each_beat)
+                session.job.wait(on_poll)
             reply = session.conclude()
         finally:
             del _AT_WORK[session]
@@ -146,47 +146,49 @@ class Shift:
         def is_lent() -> bool:
             return not self.lease.must_stop and any(other in _AT_WORK for other in others)
 
-        def each_beat() -> None:
+        def on_poll() -> None:
             self.lease.activity = "refused; waiting for another call to renew its login"
 
-        return logins.is_renewed(BACKENDS[kind].logins(), since, is_lent, each_beat)
+        return logins.is_renewed(BACKENDS[kind].logins(), since, is_lent, on_poll)
 
-    def _answer(self, site: Site, work: CallOrder, reply: Reply, job: Job) -> None:
-        changes: dict[Change, bytes] = {}
+    def _answer(self, environment: Environment, work: CallJob, reply: Reply, job: Job) -> None:
+        changes: dict[FileChange, bytes] = {}
         if work.commit:
-            unchanged = site.store.tree(work.commit)
+            unchanged = environment.store.tree(work.commit)
             reply = reply._with(tree=reply.tree or unchanged)
             try:
-                changes = result_archive.changes_between(site.store, work.commit, reply.tree or unchanged)
+                changes = result_archive.changes_between(
+                    environment.store, work.commit, reply.tree or unchanged
+                )
             except ValueError as error:
                 reply = reply._with(tree=unchanged, fault=Fault(kind="failed", message=str(error)))
-        reply = reply._with(unconfined=not site.sandbox.confines)
-        answer = Answer(worker=self.name, reply=reply, changes=tuple(changes))
+        reply = reply._with(unconfined=not environment.sandbox.confines)
+        answer = JobResult(worker=self.name, reply=reply, changes=tuple(changes))
         result_archive.write(self.folder / "answer", answer, changes.values(), job.folder)
 
-    def _require_fit(self, order: Order, work: Measurement) -> None:
-        if order.hardware not in (None, hardware()):
-            raise Declined(f"the study is measured on {order.hardware}, and this is {hardware()}")
-        root = self.mirror_of(order.source.project).repo.root
+    def _require_fit(self, request: JobRequest, work: Measurement) -> None:
+        if request.hardware not in (None, hardware()):
+            raise Declined(f"the study is measured on {request.hardware}, and this is {hardware()}")
+        root = self.mirror_of(request.source.project).repo.root
         for name in work.data:
             if not (root / os.path.expanduser(name)).exists():
                 raise Declined(f"it lacks {name}, which research.data names")
 
-    def _measure(self, site: Site, work: Measurement) -> None:
+    def _measure(self, environment: Environment, work: Measurement) -> None:
         assert self.own.cluster
-        instrument = Instrument(site, "measure", work.command, work.metric, work.seconds, work.data)
+        measurer = Measurer(environment, "measure", work.command, work.metric, work.seconds, work.data)
         readings = []
         with slot(list(map(str, self.own.cluster.devices)), self.lease.check) as device:
             self.say(f"measuring {work.metric}" + (f" on device {device}" if device else ""))
             for commit in work.commits:
-                readings.append(instrument.read(commit, work.seed, device))
+                readings.append(measurer.read(commit, work.seed, device))
                 if readings[-1].value is None:
                     break
-        answer = Answer(worker=self.name, readings=tuple(readings), device=device, hardware=hardware())
+        answer = JobResult(worker=self.name, readings=tuple(readings), device=device, hardware=hardware())
         result_archive.write(self.folder / "answer", answer)
 
 
-def _call_in(workspace: str, work: CallOrder, agent: Agent) -> Call:
+def _call_in(workspace: str, work: CallJob, agent: NamedAgent) -> Call:
     return Call(
         id=0,
         key="",
@@ -203,10 +205,12 @@ def _call_in(workspace: str, work: CallOrder, agent: Agent) -> Call:
     )
 
 
-def _settings_of(order: Order) -> Config:
-    for command in commands_in(order.settings):
-        command[:2] = [str(_installed(w, order.scripts[w])) if w in order.scripts else w for w in command[:2]]
-    return Config.model_validate(order.settings)
+def _settings_of(request: JobRequest) -> Config:
+    for command in commands_in(request.settings):
+        command[:2] = [
+            str(_installed(w, request.scripts[w])) if w in request.scripts else w for w in command[:2]
+        ]
+    return Config.model_validate(request.settings)
 
 
 def _installed(word: str, text: str) -> Path:

@@ -9,15 +9,15 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from signoff._cluster.job_files import Hatch
+from signoff._cluster.job_files import JobFiles
 
 LIFETIME = timedelta(days=30)
-HATCHES: dict[str, Hatch] = {}
+JOB_FILES: dict[str, JobFiles] = {}
 """Of each run in this process, by its task queue."""
 
 
 @workflow.defn(name="signoff-job", sandboxed=False)
-class JobFlow:
+class JobWorkflow:
     @workflow.run
     async def run(self, queue: str) -> None:
         # There is no heartbeat timeout here: it would also end every job while the server is down.
@@ -32,9 +32,9 @@ class JobFlow:
     @workflow.query
     def fetch(self, name: str, known: list[str], offset: int) -> bytes | None:
         info = workflow.info()
-        return HATCHES[info.task_queue].piece(info.workflow_id, name, known, offset)
+        return JOB_FILES[info.task_queue].piece(info.workflow_id, name, known, offset)
 
     @workflow.query
     def hand_in(self, offset: int, piece: bytes) -> None:
         info = workflow.info()
-        HATCHES[info.task_queue].take(info.workflow_id, offset, piece)
+        JOB_FILES[info.task_queue].take(info.workflow_id, offset, piece)

@@ -167,7 +167,7 @@ class Lanes(Table):
     human: Globs = ()
 
 
-class Reports(Table):
+class ReportsConfig(Table):
     every_minutes: PositiveFloat | None = None
     notify: Names = ()
 
@@ -185,7 +185,7 @@ class Config(Table):
     checks: Checks = Checks()
     limits: Limits = Limits()
     lanes: Lanes = Lanes()
-    reports: Reports = Reports()
+    reports: ReportsConfig = ReportsConfig()
     sandbox: SandboxConfig = SandboxConfig()
     research: ResearchConfig = ResearchConfig()
     harden: HardenConfig = HardenConfig()

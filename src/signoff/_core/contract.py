@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from signoff._core.globs import compiled
 from signoff._core.labels import Labels
 from signoff._core.model import Frozen
-from signoff._core.text import digest, line
+from signoff._core.text import digest, one_line
 
 Lane = Literal["auto", "review", "human"]
 LANES: tuple[Lane, ...] = ("auto", "review", "human")
@@ -38,9 +38,9 @@ def _no_nul(command: str) -> str:
 
 
 def _one_line(title: str) -> str:
-    if not line(title):
+    if not one_line(title):
         raise ValueError("must not be empty")
-    return line(title)
+    return one_line(title)
 
 
 TreePath = Annotated[str, AfterValidator(_inside_the_tree)]
@@ -96,7 +96,7 @@ class Contract(Frozen):
         return self
 
 
-def settled(contract: Contract) -> Contract:
+def with_numbered_criteria(contract: Contract) -> Contract:
     """The contract as stored: criteria numbered, with the title as the only one if there is none."""
     criteria = contract.criteria or (Criterion(text=contract.title),)
     return contract._with(criteria=tuple(c._with(id=f"c{n}") for n, c in enumerate(criteria, 1)))
@@ -113,7 +113,7 @@ def hash_of(contract: Contract) -> str:
     return digest(contract.model_dump_json(exclude_defaults=True))
 
 
-def commanded(contract: Contract, *, hidden: bool | None = None) -> list[tuple[Criterion, str]]:
+def criteria_with_commands(contract: Contract, *, hidden: bool | None = None) -> list[tuple[Criterion, str]]:
     """The criteria that have a command, each with it; only the hidden or the visible ones if asked."""
     return [(c, c.command) for c in contract.criteria if c.command and hidden in (None, c.hidden)]
 

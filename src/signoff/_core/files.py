@@ -56,7 +56,7 @@ def is_code(path: str) -> bool:
     return PurePosixPath(path).suffix in CODE
 
 
-def is_paperwork(path: str) -> bool:
+def is_project_metadata(path: str) -> bool:
     """What a project has before it has code: prose, a licence, dot files, a manifest."""
     return bool(_PAPERWORK.search(path) or is_manifest(path)) and not (is_test(path) or is_code(path))
 
@@ -65,8 +65,8 @@ def is_prose(path: str) -> bool:
     return bool(_PROSE.search(path)) and not is_test(path)
 
 
-def is_substance(path: str) -> bool:
-    return not is_paperwork(path)
+def is_project_content(path: str) -> bool:
+    return not is_project_metadata(path)
 
 
 def is_test(path: str) -> bool:

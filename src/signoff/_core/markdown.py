@@ -2,15 +2,15 @@
 
 import re
 
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 
 def escaped(text: str, limit: int = 400) -> str:
     """Inert Markdown: no link, tag, table cell or mention comes of it."""
-    return re.sub(r"([\\`*_\[\]<>|#!~&$])", r"\\\1", line(text, limit)).replace("@", "@\u2060")
+    return re.sub(r"([\\`*_\[\]<>|#!~&$])", r"\\\1", one_line(text, limit)).replace("@", "@\u2060")
 
 
 def code_span(text: str) -> str:
-    text = line(text, 400)
+    text = one_line(text, 400)
     fence = "`" * (1 + max(map(len, re.findall(r"`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

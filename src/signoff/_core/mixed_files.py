@@ -22,12 +22,12 @@ _TEST_SCRIPT = re.compile(r"(pre|post)?(test|check|lint|coverage|typecheck)")
 
 
 def is_mixed(path: str) -> bool:
-    return _blender(path) is not None
+    return _combiner_for(path) is not None
 
 
-def blend(path: str, product: str, tests: str) -> str:
+def with_test_part(path: str, product: str, tests: str) -> str:
     """`product` with the test part of `tests`. A file that does not parse is left as it is."""
-    blender = _blender(path)
+    blender = _combiner_for(path)
     try:
         return blender(product, tests) if blender else product
     except (ValueError, TypeError, AttributeError, configparser.Error):
@@ -38,10 +38,10 @@ def blend(path: str, product: str, tests: str) -> str:
 def without_tests(path: str, text: str) -> str:
     """A form of the file that is equal for versions that differ only in their test part."""
     # Grafting from a version that no file equals makes every version pass through the same rewriting.
-    return blend(path, text, _UNLIKE_ANY.get(name_of(path), ""))
+    return with_test_part(path, text, _UNLIKE_ANY.get(name_of(path), ""))
 
 
-def _graft(into: MutableMapping[str, Any], source: MutableMapping[str, Any], keys: set[str]) -> bool:
+def _copy_keys(into: MutableMapping[str, Any], source: MutableMapping[str, Any], keys: set[str]) -> bool:
     """Make `into` agree with `source` on the keys, and say whether that changed it."""
     differing = sorted(key for key in keys if into.get(key) != source.get(key))
     for key in differing:
@@ -58,7 +58,7 @@ def _toml(table: str | None, keys: set[str]) -> Callable[[str, str], str]:
 
         ours, theirs = tomlkit.parse(product).unwrap(), tomlkit.parse(tests).unwrap()
         into, source = (ours.setdefault(table, {}), theirs.get(table, {})) if table else (ours, theirs)
-        return tomlkit.dumps(ours) if _graft(into, source, keys) else product
+        return tomlkit.dumps(ours) if _copy_keys(into, source, keys) else product
 
     return blender
 
@@ -66,8 +66,8 @@ def _toml(table: str | None, keys: set[str]) -> Callable[[str, str], str]:
 def _package_json(product: str, tests: str) -> str:
     ours, theirs = json.loads(product or "{}"), json.loads(tests or "{}")
     scripts, their_scripts = ours.setdefault("scripts", {}), theirs.get("scripts", {})
-    changed = _graft(scripts, their_scripts, set(filter(_TEST_SCRIPT.match, {*scripts, *their_scripts})))
-    changed |= _graft(ours, theirs, {"jest", "mocha", "ava", "c8", "nyc"})
+    changed = _copy_keys(scripts, their_scripts, set(filter(_TEST_SCRIPT.match, {*scripts, *their_scripts})))
+    changed |= _copy_keys(ours, theirs, {"jest", "mocha", "ava", "c8", "nyc"})
     return json.dumps(ours, indent=2) + "\n" if changed else product
 
 
@@ -78,7 +78,7 @@ def _setup_cfg(product: str, tests: str) -> str:
         return {name: dict(parser[name]) for name in parser.sections()}
 
     ours = sections(product)
-    if not _graft(ours, sections(tests), {"tool:pytest", "coverage:run", "coverage:report"}):
+    if not _copy_keys(ours, sections(tests), {"tool:pytest", "coverage:run", "coverage:report"}):
         return product
     parser, text = configparser.RawConfigParser(), io.StringIO()
     parser.read_dict(ours)
@@ -120,7 +120,7 @@ _UNLIKE_ANY = {
 }
 
 
-def _blender(path: str) -> Callable[[str, str], str] | None:
+def _combiner_for(path: str) -> Callable[[str, str], str] | None:
     if path.endswith(".rs"):
         return _rust
     return _vite if name_of(path).startswith("vite.config.") else _BY_NAME.get(name_of(path))

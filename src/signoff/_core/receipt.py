@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from signoff._core.desktop import DesktopProof
 from signoff._core.model import Frozen, explain
 from signoff._core.records import Strength
-from signoff._core.text import digest, line
+from signoff._core.text import digest, one_line
 
 _TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
 _REPEATED = {
@@ -139,8 +139,8 @@ def commit_message(subject: str, description: str, receipt: Receipt) -> str:
     for name, value in {"receipt": 1, **receipt.model_dump(mode="json", exclude_defaults=True)}.items():
         key = _REPEATED.get(name) or name.replace("_", "-").title()
         trailers += [f"Signoff-{key}: {_encode(item)}" for item in (value if name in _REPEATED else [value])]
-    body = [f"The executor says: {line(description)}"] if line(description) else []
-    text = "\n\n".join([line(subject, 280), *body, "\n".join(trailers)])
+    body = [f"The executor says: {one_line(description)}"] if one_line(description) else []
+    text = "\n\n".join([one_line(subject, 280), *body, "\n".join(trailers)])
     return f"{text}\nSignoff-Digest: {digest(text)}\n"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from signoff._core.contract import Contract, Lane
 from signoff._core.errors import Stop
@@ -46,10 +46,13 @@ class Task(Frozen):
     """
 
 
-class Standing(Frozen):
+class RetryState(Frozen):
     """Where a task stands on the ladder."""
 
-    rung: int = 0
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    agent_index: int = Field(default=0, alias="rung")
+    """Which of the role's agents has the task now."""
     since: int = 0
     """Attempts up to this id were made on earlier rungs, or under an earlier contract."""
     afresh: bool = False

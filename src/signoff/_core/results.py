@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from signoff._core.model import Frozen
 from signoff._core.records import Outcome
-from signoff._core.text import count, some
+from signoff._core.text import plural, summarize_list
 
 TestOutcome = Literal["passed", "failed", "broken", "skipped"]
 
@@ -111,7 +111,7 @@ class Result(Frozen):
             return f"exit code {self.exit}"
         if self.ran_no_test:
             return f"no test ran (exit code {self.exit})"
-        tally = f"{len(self.passing)} of {count(len({t.id for t in self.tests}), 'test')} passed"
+        tally = f"{len(self.passing)} of {plural(len({t.id for t in self.tests}), 'test')} passed"
         if self.failing:
-            return f"{tally}; failing: {some(sorted(self.failing))}"
+            return f"{tally}; failing: {summarize_list(sorted(self.failing))}"
         return f"{tally}, but the exit code is {self.exit}" if self.exit else tally

@@ -20,7 +20,7 @@ class Stack(NamedTuple):
     suite: str
 
 
-def bears_on_stack(path: str) -> bool:
+def affects_stack(path: str) -> bool:
     """Whether `detect_stack` could tell if the path were left out."""
     maybe_test = "test" in path or "spec" in path
     return "/" not in path or path.endswith("/__init__.py") or (maybe_test and is_test(path))

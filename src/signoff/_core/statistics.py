@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 
-def squares(values: Sequence[float]) -> float:
+def sum_of_squares(values: Sequence[float]) -> float:
     """The sum of squared distances from the mean. Exactly zero for equal values."""
     if len(set(values)) < 2:
         return 0.0

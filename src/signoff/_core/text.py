@@ -11,14 +11,14 @@ _QUOTE_MARKS = re.compile("[\"'`\u2018-\u201f\u00ab\u00bb]")
 _DASHES = re.compile("[\u2010-\u2015]")
 
 
-def plain(text: str) -> str:
+def strip_controls(text: str) -> str:
     """Drop what a terminal would obey instead of showing."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
-def line(text: str, limit: int = 200) -> str:
+def one_line(text: str, limit: int = 200) -> str:
     """The text as one bounded line."""
-    flat = " ".join(plain(text[: limit * 8]).split())
+    flat = " ".join(strip_controls(text[: limit * 8]).split())
     return flat if len(flat) <= limit else flat[: limit - 1] + "…"
 
 
@@ -30,13 +30,13 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:head]}\n[{len(text) - limit} characters left out]\n{text[head - limit :]}"
 
 
-def some(names: list[str], limit: int = 5) -> str:
+def summarize_list(names: list[str], limit: int = 5) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(line(name, 120) for name in names[:limit]) + more
+    return ", ".join(one_line(name, 120) for name in names[:limit]) + more
 
 
-def count(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -44,7 +44,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def folded(text: str) -> str:
+def normalized(text: str) -> str:
     """Blind to letter case, line breaks and typography, and to nothing else."""
     text = _DASHES.sub("-", _QUOTE_MARKS.sub("", unicodedata.normalize("NFKC", text)))
     return " ".join(text.casefold().split()).strip(".,;:!? ")

@@ -22,7 +22,7 @@ import psutil
 from signoff._core.desktop import FOLDER
 from signoff._desktop.display import DesktopError, Display
 from signoff._desktop.log import Log
-from signoff._desktop.messages import PLAN, Plan, Report, report_file
+from signoff._desktop.messages import REQUEST_VARIABLE, DesktopReport, DesktopRequest, report_file
 from signoff._desktop.tools import Tools
 from signoff._desktop.turns import Turns
 from signoff._host.folders import write_atomically
@@ -30,7 +30,7 @@ from signoff._host.folders import write_atomically
 _LONGEST_REQUEST, _MOST_ACTIONS = 10_000_000, 5000
 
 
-def _end_with_signoff(plan: Plan, runner: int) -> NoReturn:
+def _end_with_signoff(plan: DesktopRequest, runner: int) -> NoReturn:
     with contextlib.suppress(psutil.Error):
         owner = psutil.Process(plan.owner)
         while os.getppid() == runner and owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
@@ -47,8 +47,8 @@ def _end_with_signoff(plan: Plan, runner: int) -> NoReturn:
     os._exit(1)
 
 
-class _Keeper:
-    def __init__(self, plan: Plan, display: Display, env: dict[str, str]) -> None:
+class _DesktopCall:
+    def __init__(self, plan: DesktopRequest, display: Display, env: dict[str, str]) -> None:
         self._log = Log(plan.call, plan.secrets)
         self._display, self._tools = display, Tools(display, self._log)
         try:
@@ -77,7 +77,7 @@ class _Keeper:
         endless = self._log.length > _MOST_ACTIONS
         return self._tools.stall or (f"it used the desktop tools {_MOST_ACTIONS:,} times" if endless else "")
 
-    def serve(self) -> Report:
+    def serve(self) -> DesktopReport:
         while self.agent.poll() is None and not self._stall():
             if select.select([self._door], [], [], 0.1)[0]:
                 with (
@@ -91,7 +91,7 @@ class _Keeper:
                 self._display.settle()
                 self._tools.record("end", {}, "")
         foreign = tuple(sorted(self._turns.foreign)) if self._turns else ()
-        return Report(log=self._log.hash.hexdigest(), problem=stall, foreign=foreign)
+        return DesktopReport(log=self._log.hash.hexdigest(), problem=stall, foreign=foreign)
 
     def _answer(self, caller: socket.socket) -> None:
         caller.settimeout(10)
@@ -104,16 +104,16 @@ class _Keeper:
 
 
 def main() -> None:
-    plan, env = Plan.model_validate_json(os.environ.pop(PLAN)), dict(os.environ)
+    plan, env = DesktopRequest.model_validate_json(os.environ.pop(REQUEST_VARIABLE)), dict(os.environ)
     threading.Thread(target=_end_with_signoff, args=(plan, os.getppid()), daemon=True).start()
     (plan.call / FOLDER).mkdir()
     try:
         with contextlib.closing(Display(plan.setting)) as display:
-            keeper = _Keeper(plan, display, env)
+            keeper = _DesktopCall(plan, display, env)
             report = keeper.serve()
         code = keeper.agent.returncode
     except DesktopError as error:
-        report, code = Report(problem=str(error)), 1
+        report, code = DesktopReport(problem=str(error)), 1
     write_atomically(report_file(plan.call), report.model_dump_json().encode())
     if code is None:
         write_atomically(plan.call / "stop", report.problem.encode())

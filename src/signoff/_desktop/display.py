@@ -14,8 +14,8 @@ from PIL import Image, ImageGrab
 
 from signoff._core.desktop import APP_ENDED
 from signoff._core.errors import SignoffError
-from signoff._core.text import line
-from signoff._desktop.launch import Setting
+from signoff._core.text import one_line
+from signoff._desktop.launch import DesktopLaunch
 from signoff._desktop.tool_schemas import HEIGHT, WIDTH
 from signoff._host.folders import read_regular
 
@@ -39,7 +39,7 @@ class Window(NamedTuple):
 class Display:
     """One to a process, whose XAUTHORITY it sets. It ends with the thread that made it."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: DesktopLaunch) -> None:
         self._setting = setting
         self._stage = subprocess.Popen(
             setting.argv,
@@ -80,7 +80,7 @@ class Display:
 
     def _failure(self, what: str) -> DesktopError:
         printed = read_regular(Path(self._setting.env["XDG_RUNTIME_DIR"]) / "output", 1 << 20) or b""
-        said = line(printed[-400:].decode(errors="replace"), 400)
+        said = one_line(printed[-400:].decode(errors="replace"), 400)
         return DesktopError(f"{what}; its output: {said}" if said else what)
 
     def await_apps(self) -> None:
@@ -90,7 +90,7 @@ class Display:
         ended = ""
         while (shown := len(self.windows())) < len(apps) and time.monotonic() < deadline:
             for number, code in map(bytes.split, (self._stage.stdout.read(4096) or b"").splitlines()):
-                ended = f"`{line(apps[int(number)])}` ended with code {int(code)}"
+                ended = f"`{one_line(apps[int(number)])}` ended with code {int(code)}"
                 if int(code):
                     raise self._failure(f"{APP_ENDED}: {ended}")
             # A launcher may end well, and leave the application behind.
@@ -119,7 +119,7 @@ class Display:
         except (OSError, subprocess.TimeoutExpired) as error:
             raise DesktopError(f"{program} failed: {error}") from error
         if check and done.returncode:
-            raise DesktopError(f"{program} failed: {line(done.stderr.decode(errors='replace'))}")
+            raise DesktopError(f"{program} failed: {one_line(done.stderr.decode(errors='replace'))}")
         return done.stdout.decode(errors="replace")
 
     def grab(self) -> Image.Image:
@@ -137,7 +137,7 @@ class Display:
             # A window may have closed meanwhile.
             if len(rows := facts.split("\n", 6)) == 7:
                 x, y, width, height = (int(row.partition("=")[2]) for row in rows[1:5])
-                found.append(Window(line(rows[6]), x, y, width, height, id == focused))
+                found.append(Window(one_line(rows[6]), x, y, width, height, id == focused))
         return found
 
     def settle(self) -> Image.Image:

@@ -5,7 +5,7 @@ import re
 import time
 from functools import cache
 
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._desktop.display import DesktopError, Display
 
 _ALIASES = {
@@ -90,5 +90,5 @@ def _keysym(name: str) -> int:
         if found := _xlib().XStringToKeysym(spelling.encode()):
             return int(found)
     raise DesktopError(
-        f"there is no key {line(name, 40)!r}; keys are named like Return, Tab, Down, F5, ctrl+s"
+        f"there is no key {one_line(name, 40)!r}; keys are named like Return, Tab, Down, F5, ctrl+s"
     )

@@ -26,7 +26,7 @@ def desktop_problem() -> str | None:
     return f"a desktop needs packages that are missing: `sudo apt-get install {missing}`" if missing else None
 
 
-class Setting(Frozen):
+class DesktopLaunch(Frozen):
     """All that it takes to start one desktop."""
 
     argv: tuple[str, ...]
@@ -36,9 +36,9 @@ class Setting(Frozen):
     programs: dict[str, str]
 
 
-def setting_for(
+def launch_for(
     apps: Sequence[str], sandbox: Sandbox, cwd: Path, access: Access, env: Mapping[str, str]
-) -> Setting:
+) -> DesktopLaunch:
     """`env` names a fresh HOME and TMPDIR, which no agent can reach. The key to the display goes there."""
     key = Path(env["TMPDIR"]) / "xauthority"
     fields = (b"", b"", b"MIT-MAGIC-COOKIE-1", os.urandom(16))
@@ -53,4 +53,4 @@ def setting_for(
     argv = [sys.executable, "-I", "-S", str(_STAGE)]
     needs = reachable(env, [*argv, *(word for app in apps for word in words_of(app))])
     argv = sandbox.wrap(argv, cwd, access, needs)
-    return Setting(argv=tuple(argv), cwd=str(cwd), env=env, apps=tuple(apps), programs=programs)
+    return DesktopLaunch(argv=tuple(argv), cwd=str(cwd), env=env, apps=tuple(apps), programs=programs)

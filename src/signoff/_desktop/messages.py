@@ -4,13 +4,13 @@ from pathlib import Path
 
 from signoff._core.desktop import FOLDER
 from signoff._core.model import Frozen
-from signoff._desktop.launch import Setting
+from signoff._desktop.launch import DesktopLaunch
 
-PLAN = "SIGNOFF_DESKTOP_PLAN"
+REQUEST_VARIABLE = "SIGNOFF_DESKTOP_PLAN"
 
 
-class Plan(Frozen):
-    setting: Setting
+class DesktopRequest(Frozen):
+    setting: DesktopLaunch
     agent: tuple[str, ...]
     socket: Path
     call: Path
@@ -21,7 +21,7 @@ class Plan(Frozen):
     """The process of signoff that made the call."""
 
 
-class Report(Frozen):
+class DesktopReport(Frozen):
     log: str = ""
     """The SHA-256 of the log as the keeper wrote it."""
     problem: str = ""

@@ -22,17 +22,17 @@ _CELL, _CURSOR_WIDTH, _FAINT = 8, 4, 4
 
 
 @dataclass(frozen=True)
-class Look:
+class ScreenState:
     darkest: Image.Image
     lightest: Image.Image
     clocks: Sequence[Box] = ()
     watched: bool = False
 
     @classmethod
-    def glance(cls, frame: Image.Image) -> "Look":
+    def glance(cls, frame: Image.Image) -> "ScreenState":
         return cls(frame, frame)
 
-    def beyond(self, other: "Look") -> Image.Image:
+    def beyond(self, other: "ScreenState") -> Image.Image:
         """The pixels that took a colour here which they did not take in the other."""
         darker = ImageChops.subtract(other.darkest, self.darkest)
         mask = _marked(ImageChops.lighter(darker, ImageChops.subtract(self.lightest, other.lightest)))
@@ -40,13 +40,13 @@ class Look:
             mask.paste(0, box)
         return mask
 
-    def change_from(self, other: "Look") -> Box | None:
+    def change_from(self, other: "ScreenState") -> Box | None:
         """Where the two differ. A cursor that only starts or stops blinking is no change."""
         one, two = self.beyond(other).getbbox(), other.beyond(self).getbbox()
         return one and two and min(one, two, key=lambda box: (box[2] - box[0]) * (box[3] - box[1]))
 
 
-def watch(grab: Callable[[], Image.Image]) -> Look:
+def watch(grab: Callable[[], Image.Image]) -> ScreenState:
     """Watch until it is clear, of each thing that moves, whether it keeps moving."""
     started, frames = time.monotonic(), [(0.0, grab())]
     areas: dict[Box, bool] | None = None
@@ -67,7 +67,7 @@ def watch(grab: Callable[[], Image.Image]) -> Look:
         darkest.paste(frame.crop(box), box)
         lightest.paste(frame.crop(box), box)
     clocks = [_with_next_digit(box) for box, restless in areas.items() if restless and _ticks(frames, box)]
-    return Look(darkest, lightest, clocks, watched=True)
+    return ScreenState(darkest, lightest, clocks, watched=True)
 
 
 def _marked(difference: Image.Image) -> Image.Image:

@@ -12,9 +12,9 @@ import anyio
 from mcp import types
 from mcp.server.mcpserver import MCPServer
 
-from signoff._desktop.tool_schemas import INSTRUCTIONS, SERVER, TOOLS, Answer, Input
+from signoff._desktop.tool_schemas import INSTRUCTIONS, SERVER, TOOLS, Input, ToolResult
 
-Use = Callable[[str, dict[str, Any]], Answer]
+Use = Callable[[str, dict[str, Any]], ToolResult]
 
 
 class _Server(MCPServer):
@@ -55,13 +55,13 @@ def main() -> None:
     folder, name = os.path.split(sys.argv[1])
     os.chdir(folder)
 
-    def use(tool: str, arguments: dict[str, Any]) -> Answer:
+    def use(tool: str, arguments: dict[str, Any]) -> ToolResult:
         try:
             with socket.socket(socket.AF_UNIX) as keeper:
                 keeper.connect(name)
                 keeper.sendall(json.dumps([tool, arguments]).encode() + b"\n")
-                return Answer(*json.loads(keeper.makefile("rb").readline()))
+                return ToolResult(*json.loads(keeper.makefile("rb").readline()))
         except (OSError, ValueError):
-            return Answer("The desktop has ended.", failed=True)
+            return ToolResult("The desktop has ended.", failed=True)
 
     serve(use)

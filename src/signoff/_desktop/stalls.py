@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from PIL import Image
 
-from signoff._desktop.screen_changes import Look, watch
+from signoff._desktop.screen_changes import ScreenState, watch
 from signoff._desktop.tool_schemas import Input
 
 REPORTED, STALLED = 3, 5
@@ -20,11 +20,11 @@ _CLOCK_WIDTH, _CLOCK_HEIGHT, _CLOCK_LAG = 400, 100, 2
 class _Streak:
     """One action, and the screen after the last time that it was done."""
 
-    def __init__(self, action: Input, look: Look) -> None:
+    def __init__(self, action: Input, look: ScreenState) -> None:
         self.action, self.look, self.times, self.at = action, look, 1, time.time()
         self._excused_minute, self._excused_others = 0, False
 
-    def moves_on_to(self, look: Look, *, after_others: bool = False) -> bool:
+    def moves_on_to(self, look: ScreenState, *, after_others: bool = False) -> bool:
         """Take this as the screen from now on, and say whether it is another."""
         old, since, box = self.look, self.at, look.change_from(self.look)
         self.look, self.at = replace(look, clocks=look.clocks or (() if box else old.clocks)), time.time()
@@ -59,7 +59,7 @@ class Stalls:
         streak = next((streak for streak in self._streaks if _is_repeat(streak.action, action)), None)
         others = [other for other in self._streaks if other is not streak]
         continues = streak and self._catch_up(streak)
-        after = Look.glance(perform())
+        after = ScreenState.glance(perform())
         if streak and continues and not _differs_widely(streak.look, after):
             streak.times = 1 if streak.moves_on_to(watch(self._grab)) else streak.times + 1
             streak.action = action
@@ -70,7 +70,7 @@ class Stalls:
 
     def _catch_up(self, streak: _Streak) -> bool:
         """Bring the streak to the screen as it is now, unless it is plainly over."""
-        look, is_latest = Look.glance(self._grab()), streak is self._streaks[0]
+        look, is_latest = ScreenState.glance(self._grab()), streak is self._streaks[0]
         if streak.look.watched and look.change_from(streak.look) is None:
             streak.at = time.time()
         elif not is_latest and _differs_widely(streak.look, look):
@@ -81,5 +81,5 @@ class Stalls:
         return True
 
 
-def _differs_widely(old: Look, new: Look) -> bool:
+def _differs_widely(old: ScreenState, new: ScreenState) -> bool:
     return new.beyond(old).histogram()[255] > _SURELY_CHANGED

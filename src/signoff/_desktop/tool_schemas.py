@@ -88,7 +88,7 @@ TOOLS: dict[str, type[Table]] = {
 }
 
 
-class Answer(NamedTuple):
+class ToolResult(NamedTuple):
     text: str
     failed: bool = False
     png: str = ""

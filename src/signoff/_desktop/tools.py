@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from signoff._core.model import explain
 from signoff._core.table import Table, nearest
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._desktop import tool_schemas as tools
 from signoff._desktop.display import DesktopError, Display
 from signoff._desktop.keyboard import Keyboard
@@ -33,11 +33,11 @@ class Tools:
         self.stall = ""
         """What was repeated, once that has become a stall."""
 
-    def use(self, name: str, arguments: dict[str, Any]) -> tools.Answer:
+    def use(self, name: str, arguments: dict[str, Any]) -> tools.ToolResult:
         try:
             if name not in tools.TOOLS:
                 raise DesktopError(
-                    f"there is no tool {line(name, 40)!r}; {nearest(name[:40], list(tools.TOOLS))}"
+                    f"there is no tool {one_line(name, 40)!r}; {nearest(name[:40], list(tools.TOOLS))}"
                 )
             action = tools.TOOLS[name].model_validate(arguments)
             if isinstance(action, tools.Input):
@@ -45,12 +45,12 @@ class Tools:
             text = self._look(action)
             return self.record(name, action.model_dump(exclude_unset=True), text)
         except (DesktopError, ValidationError) as error:
-            text = line(explain(error) if isinstance(error, ValidationError) else str(error), 600)
+            text = one_line(explain(error) if isinstance(error, ValidationError) else str(error), 600)
             tried = arguments if len(json.dumps(arguments)) <= _LONGEST_REFUSED else {}
-            self._log.add(tool=line(name, 40), arguments=tried, result=text, failed=True)
-            return tools.Answer(text, failed=True)
+            self._log.add(tool=one_line(name, 40), arguments=tried, result=text, failed=True)
+            return tools.ToolResult(text, failed=True)
 
-    def _act(self, name: str, action: tools.Input) -> tools.Answer:
+    def _act(self, name: str, action: tools.Input) -> tools.ToolResult:
         def perform() -> Image.Image:
             self._perform(action)
             return self._display.settle()
@@ -59,7 +59,7 @@ class Tools:
         if times < REPORTED:
             return self.record(name, arguments, "Done.")
         # The manager reads of a stall, and is never shown an executor's own words.
-        given = "with the same text" if name == "type" else line(json.dumps(arguments), 100)
+        given = "with the same text" if name == "type" else one_line(json.dumps(arguments), 100)
         repeated = f"{name} {given} was repeated {times} times with no change on the screen"
         if times < STALLED:
             text = f"Warning: {repeated}. Do something else: at {STALLED} times it is a stall."
@@ -129,7 +129,7 @@ class Tools:
                 return "The window is there."
         return ""
 
-    def record(self, tool: str, arguments: dict[str, Any], text: str, repeats: int = 0) -> tools.Answer:
+    def record(self, tool: str, arguments: dict[str, Any], text: str, repeats: int = 0) -> tools.ToolResult:
         png, screen = io.BytesIO(), self._display.grab()
         screen.save(png, "PNG", compress_level=3)
         name = self._log.keep(png.getvalue())
@@ -141,7 +141,7 @@ class Tools:
         )
         empty = "" if screen.getbbox() else "The screen is empty; the applications may have ended. "
         shown = f"{text}\n{empty}{numbered}Screen {name[:8]}, {tools.WIDTH}x{tools.HEIGHT}:".strip()
-        return tools.Answer(shown, failed, base64.b64encode(png.getvalue()).decode())
+        return tools.ToolResult(shown, failed, base64.b64encode(png.getvalue()).decode())
 
 
 def _within(seconds: float, condition: Callable[[], bool]) -> bool:

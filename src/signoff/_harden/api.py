@@ -13,19 +13,19 @@ from signoff._core.model import explain
 from signoff._core.stacks import detect_stack
 from signoff._harden import loop
 from signoff._harden.report import Hardening, read
-from signoff._harden.settings import MAX_YAML, YAML_NAME, Imported, parse_yaml
+from signoff._harden.settings import MAX_YAML, YAML_NAME, YamlSettings, parse_yaml
 from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
-from signoff._step.project_state import Home, read_text
-from signoff._step.run import MAX_ROUNDS, conduct, require_jobs, staff
+from signoff._step.project_state import ProjectState, read_text
+from signoff._step.run import MAX_ROUNDS, require_jobs, resolve_agents, run_loop
 
 _FETCHES_FOR_ANY_SUITE = ("Go", "Rust")
 _FETCHES_FOR_ITS_OWN_SUITE = ("Ruby", "Java")
 """The user's checkout has no dependencies to lend for these four, so their usual `setup` is needed."""
 
 
-class Options(NamedTuple):
+class HardenOptions(NamedTuple):
     cycles: int | None
     include: Sequence[str]
     exclude: Sequence[str]
@@ -34,15 +34,15 @@ class Options(NamedTuple):
     jobs: int
 
 
-def run(repo: Repo, options: Options, listener: Listener | None) -> Hardening:
+def run(repo: Repo, options: HardenOptions, listener: Listener | None) -> Hardening:
     if repo.branch not in (WORK_BRANCH, BRANCH):
         raise UsageError(f"`harden` works on {BRANCH}, and not on {repo.branch}")
-    with closing(Home(repo.on(BRANCH))) as home:
-        _run(home, options, listener)
+    with closing(ProjectState(repo.on(BRANCH))) as project:
+        _run(project, options, listener)
     return read(repo)
 
 
-def _run(home: Home, options: Options, listener: Listener | None) -> None:
+def _run(project: ProjectState, options: HardenOptions, listener: Listener | None) -> None:
     cycles, include, exclude, agent, rounds, jobs = options
     require_jobs(jobs)
     if rounds is not None and not 1 <= rounds <= MAX_ROUNDS:
@@ -54,39 +54,48 @@ def _run(home: Home, options: Options, listener: Listener | None) -> None:
         )
     except ValidationError as error:
         raise UsageError(f"--{explain(error)}") from error
-    imported = _imported(home)
-    site, roster = staff(home, agent, _config(home, imported, given))
-    if not home.repo.private and home.repo.head() is None:
+    imported = _imported(project)
+    environment, assignments = resolve_agents(project, agent, _config(project, imported, given))
+    if not project.repo.private and project.repo.head() is None:
         raise UsageError("there is no commit yet; commit the code that is to be hardened")
 
     def enter(journal: Journal) -> bool:
         for note in imported.notes:
             journal.log("note", note)
-        if not site.sandbox.confines:
+        if not environment.sandbox.confines:
             journal.log("note", "without bubblewrap, a team that goes looking can read what the others wrote")
         return loop.enter(journal)
 
-    conduct(home, site, roster, loop.harden, rounds=rounds, jobs=jobs, listener=listener, enter=enter)
+    run_loop(
+        project,
+        environment,
+        assignments,
+        loop.harden,
+        rounds=rounds,
+        jobs=jobs,
+        listener=listener,
+        enter=enter,
+    )
 
 
-def _imported(home: Home) -> Imported:
-    path = home.repo.root / YAML_NAME
+def _imported(project: ProjectState) -> YamlSettings:
+    path = project.repo.root / YAML_NAME
     if not path.exists():
-        return Imported(HardenConfig())
+        return YamlSettings(HardenConfig())
     if path.stat().st_size > MAX_YAML:
         raise UsageError(f"{YAML_NAME} is larger than {MAX_YAML:,} bytes")
     return parse_yaml(read_text(path))
 
 
-def _config(home: Home, imported: Imported, given: HardenConfig) -> Config:
+def _config(project: ProjectState, imported: YamlSettings, given: HardenConfig) -> Config:
     """Flags go before `signoff.toml`, and that goes before `.autoresearch.yml`."""
-    config, settings = home.config(), imported.settings
+    config, settings = project.config(), imported.settings
     for stronger in (config.harden, given):
         settings = settings._with(**stronger.model_dump(exclude_unset=True))
     checks = config.checks._with(examiner=False)
     if checks.suite is None:
         checks = checks._with(suite=imported.suite)
-    stack = detect_stack(set(home.repo.files()))
+    stack = detect_stack(set(project.repo.files()))
     fetching = _FETCHES_FOR_ANY_SUITE + (() if checks.suite else _FETCHES_FOR_ITS_OWN_SUITE)
     if checks.setup is None and stack and stack.name.startswith(fetching):
         checks = checks._with(setup=stack.setup)

@@ -4,83 +4,83 @@ import re
 
 from signoff._core.files import is_code, is_test, paths_named, scripts_run
 from signoff._core.results import Result
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._harden.checks.missing_test import unwatched
 from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, repeats
 from signoff._harden.reproducers import Unconfirmed, fitted, require_failure
 from signoff._harden.settings import covers
-from signoff._harden.store import Ledger
-from signoff._step.context import Workshop
+from signoff._harden.store import HardenStore
+from signoff._step.context import RunContext
 
 _LEAST_SECONDS = 0.25
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".rb", ".sh")
 _READS_OUTPUT = re.compile(r"[|`>]|\$\(")
 
 
-def confirm(shop: Workshop, cycle: CycleRecord) -> None:
-    journal, ledger = shop.journal, Ledger(shop.journal)
-    for flaw in (flaw for flaw in ledger.flaws(cycle.number) if flaw.state == "reported"):
-        shop.pulse.stage(f"confirming {flaw.id}")
-        judged = [other for other in ledger.flaws(cycle.number) if other.state != "reported"]
+def confirm(run: RunContext, cycle: CycleRecord) -> None:
+    journal, records = run.journal, HardenStore(run.journal)
+    for flaw in (flaw for flaw in records.flaws(cycle.number) if flaw.state == "reported"):
+        run.monitor.stage(f"confirming {flaw.id}")
+        judged = [other for other in records.flaws(cycle.number) if other.state != "reported"]
         if any(repeats(flaw, other) for other in judged):
             with journal.transaction():
-                ledger.forget(flaw)
-                cycle = ledger.put_cycle(cycle._with(duplicates=cycle.duplicates + 1))
+                records.forget(flaw)
+                cycle = records.put_cycle(cycle._with(duplicates=cycle.duplicates + 1))
             continue
         taken = {other.reproducer.path for other in judged if other.reproducer and other.state == "confirmed"}
         try:
-            _require_place(shop, flaw, cycle.base)
+            _require_place(run, flaw, cycle.base)
             if flaw.reproducer:
                 flaw = flaw._with(
-                    reproducer=fitted(flaw.reproducer, {*shop.store.entries(cycle.base), *taken})
+                    reproducer=fitted(flaw.reproducer, {*run.store.entries(cycle.base), *taken})
                 )
-            flaw = flaw._with(state="confirmed", evidence=evidence_for(shop, flaw, cycle.base))
+            flaw = flaw._with(state="confirmed", evidence=evidence_for(run, flaw, cycle.base))
         except Unconfirmed as reason:
-            flaw = flaw._with(state="unconfirmed", reason=line(str(reason), 400))
+            flaw = flaw._with(state="unconfirmed", reason=one_line(str(reason), 400))
         with journal.transaction():
-            ledger.put(flaw)
+            records.put(flaw)
             journal.log(
                 "flaw",
                 f"{flaw.id} at {flaw.path}:{flaw.line} is {flaw.state}: {flaw.evidence or flaw.reason}",
             )
-    ledger.put_cycle(cycle._with(stage="coordinate"))
+    records.put_cycle(cycle._with(stage="coordinate"))
 
 
-def evidence_for(shop: Workshop, flaw: FlawRecord, commit: str) -> str:
+def evidence_for(run: RunContext, flaw: FlawRecord, commit: str) -> str:
     """What shows the flaw in this commit. Raises Unconfirmed if nothing does."""
     if flaw.kind == "test":
-        for knockout, _ in unwatched(shop.bench, commit, shop.settings(commit).suite, flaw.path, flaw.line):
+        for knockout, _ in unwatched(run.runner, commit, run.settings(commit).suite, flaw.path, flaw.line):
             return f"no test notices when {knockout.what} at line {knockout.line} is knocked out"
         raise Unconfirmed("there is no knock-out at that place that the suite misses")
     if (reproducer := flaw.reproducer) is None:
         raise Unconfirmed("it has no reproducer")
-    armed = shop.store.with_files(commit, {reproducer.path: reproducer.content})
-    result = shop.bench.run(armed, reproducer.command)
+    armed = run.store.with_files(commit, {reproducer.path: reproducer.content})
+    result = run.runner.run(armed, reproducer.command)
     if result.outcome == "error":
         raise Unconfirmed(f"its reproducer shows nothing: {result.summary}")
     if flaw.kind == "speed":
         return _slowness(result)
     require_failure(reproducer, result)
-    if _fails_anyway(shop, reproducer, commit, result):
+    if _fails_anyway(run, reproducer, commit, result):
         raise Unconfirmed("its command fails without the reproducer too")
-    if flaw.state == "reported" and shop.bench.trial(armed, reproducer.command).passed:
+    if flaw.state == "reported" and run.runner.run_uncached(armed, reproducer.command).passed:
         raise Unconfirmed("its reproducer failed once, and then passed")
     return f"its reproducer fails: {result.summary}"
 
 
-def _require_place(shop: Workshop, flaw: FlawRecord, commit: str) -> None:
-    entry = shop.store.entries(commit).get(flaw.path)
+def _require_place(run: RunContext, flaw: FlawRecord, commit: str) -> None:
+    entry = run.store.entries(commit).get(flaw.path)
     if entry is None:
         raise Unconfirmed("there is no such file")
-    if not 1 <= flaw.line <= shop.store.text(entry).removesuffix("\n").count("\n") + 1:
+    if not 1 <= flaw.line <= run.store.text(entry).removesuffix("\n").count("\n") + 1:
         raise Unconfirmed("the file has no such line")
-    if not covers(shop.config.harden, flaw.path):
+    if not covers(run.config.harden, flaw.path):
         raise Unconfirmed("`include` and `exclude` leave the file out")
     if flaw.kind == "test" and (is_test(flaw.path) or not is_code(flaw.path)):
         raise Unconfirmed("a missing test must name the product code that lacks it")
 
 
-def _fails_anyway(shop: Workshop, reproducer: Reproducer, commit: str, result: Result) -> bool:
+def _fails_anyway(run: RunContext, reproducer: Reproducer, commit: str, result: Result) -> bool:
     """Where no report lays the failure at the reproducer's door, the command must do better without it."""
     path, command = reproducer.path, reproducer.command
     if any(
@@ -88,10 +88,10 @@ def _fails_anyway(shop: Workshop, reproducer: Reproducer, commit: str, result: R
     ):
         return False
     if path not in paths_named(command):
-        without = shop.bench.run(commit, command)
+        without = run.runner.run(commit, command)
         return result.failing <= without.failing if result.failing else not without.passed
     if path in scripts_run(command) and path.endswith(_SCRIPTS) and not _READS_OUTPUT.search(command):
-        return bool(shop.bench.run(shop.store.with_files(commit, {path: ""}), command).exit)
+        return bool(run.runner.run(run.store.with_files(commit, {path: ""}), command).exit)
     return False
 
 

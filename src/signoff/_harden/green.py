@@ -6,17 +6,17 @@ from functools import partial
 from typing import Any
 
 from signoff._agents.replies import Claim
-from signoff._checks import PROOF, chosen, prove
-from signoff._checks.check_runner import Bench
-from signoff._checks.context import Case, Check
+from signoff._checks import STANDARD_CHECKS, checks_named, prove
+from signoff._checks.check_runner import CheckRunner
+from signoff._checks.context import Check, CheckContext
 from signoff._core.contract import Contract, Criterion, locked_files
 from signoff._core.records import Attempt, Finding, Task
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._harden.checks import missing_test, speed
 from signoff._harden.confirming import evidence_for
 from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, next_fix, ranked
 from signoff._harden.reproducers import Unconfirmed, fitted
-from signoff._harden.store import Ledger
+from signoff._harden.store import HardenStore
 from signoff._harden.targets import bounds_in_words, line_now, suite_for
 from signoff._harden.tasks import (
     AUTHOR,
@@ -27,9 +27,9 @@ from signoff._harden.tasks import (
     suite_criterion,
     within_bounds,
 )
-from signoff._step.context import Workshop
-from signoff._step.job_pool import Crew
-from signoff._step.options import Recipe
+from signoff._step.context import RunContext
+from signoff._step.job_pool import JobPool
+from signoff._step.options import StepOptions
 
 _VERBS = {"bug": "Fix", "security": "Secure", "speed": "Speed up", "test": "Test"}
 _RUN_TESTS = ("old tests", "claims", "quick", "suite", "earlier")
@@ -37,64 +37,66 @@ _RUN_NOTHING = ("change", "scope", "bounds", "executor", "approval", "rebase")
 _OVERTAKEN = "it passed by itself, and failed together with a fix that has shipped since"
 
 
-def mend(shop: Workshop, cycle: CycleRecord) -> None:
+def fix(run: RunContext, cycle: CycleRecord) -> None:
     """A stop after the task, or a fix that waits for approval, lets those that have begun finish."""
-    ledger = Ledger(shop.journal)
-    confirmed = [flaw for flaw in ledger.flaws(cycle.number) if flaw.state == "confirmed"]
+    records = HardenStore(run.journal)
+    confirmed = [flaw for flaw in records.flaws(cycle.number) if flaw.state == "confirmed"]
     left, begun = ranked(confirmed, tests_first=cycle.tests_first), list[FlawRecord]()
 
     def waiting() -> list[str]:
-        open_now = {flaw.id for flaw in ledger.flaws(cycle.number) if flaw.state == "confirmed"}
-        return [flaw.id for flaw in begun if flaw.id in open_now - crew.busy]
+        open_now = {flaw.id for flaw in records.flaws(cycle.number) if flaw.state == "confirmed"}
+        return [flaw.id for flaw in begun if flaw.id in open_now - pool.busy]
 
-    with Crew(shop.pulse, shop.jobs) as crew:
-        while left and not waiting() and not shop.pulse.stop_is_asked():
-            at_work = [flaw for flaw in begun if flaw.id in crew.busy]
+    with JobPool(run.monitor, run.jobs) as pool:
+        while left and not waiting() and not run.monitor.stop_is_asked():
+            at_work = [flaw for flaw in begun if flaw.id in pool.busy]
             flaw = next_fix(left, at_work, tests_first=cycle.tests_first)
-            if flaw is None or len(at_work) == crew.seats:
-                crew.wait()
+            if flaw is None or len(at_work) == pool.size:
+                pool.wait()
                 continue
             left.remove(flaw)
             begun.append(flaw)
-            crew.start(flaw.id, partial(_mend_one, shop, cycle, flaw))
+            pool.start(flaw.id, partial(_fix_one, run, cycle, flaw))
     for id in waiting():
-        raise awaits_approval(shop, id)
+        raise awaits_approval(run, id)
     if left:
-        obey_stop(shop)
-    ledger.put_cycle(cycle._with(stage="refactor"))
+        obey_stop(run)
+    records.put_cycle(cycle._with(stage="refactor"))
 
 
-def _mend_one(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord) -> None:
-    ledger, tip = Ledger(shop.journal), shop.store.tip()
-    if not shop.journal.board.find(flaw.id):
-        shop.pulse.stage(f"confirming {flaw.id} again")
+def _fix_one(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> None:
+    records, tip = HardenStore(run.journal), run.store.tip()
+    if not run.journal.board.find(flaw.id):
+        run.monitor.stage(f"confirming {flaw.id} again")
         try:
-            flaw = flaw._with(reproducer=_named_freely(shop, flaw, tip))
-            here = _moved(shop, cycle, flaw, tip)
+            flaw = flaw._with(reproducer=_named_freely(run, flaw, tip))
+            here = _moved(run, cycle, flaw, tip)
             if tip != cycle.base:
-                evidence_for(shop, here, tip)
+                evidence_for(run, here, tip)
         except Unconfirmed as reason:
-            ledger.put(flaw._with(state="skipped", reason=f"after the earlier fixes, {reason}"))
+            records.put(flaw._with(state="skipped", reason=f"after the earlier fixes, {reason}"))
             return
-        contract = _contract(shop, here, tip)
-        with shop.journal.transaction():
-            ledger.put(flaw)
-            shop.journal.board.add(contract, author=AUTHOR, id=flaw.id)
-    task = carry_out(shop, flaw.id, _recipe(shop, cycle, flaw))
+        contract = _contract(run, here, tip)
+        with run.journal.transaction():
+            records.put(flaw)
+            run.journal.board.add(contract, author=AUTHOR, id=flaw.id)
+    task = carry_out(run, flaw.id, _step_options(run, cycle, flaw))
     if task.status != "waiting":
-        ledger.put(flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason))
+        records.put(flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason))
 
 
-def _moved(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord, commit: str) -> FlawRecord:
+def _moved(run: RunContext, cycle: CycleRecord, flaw: FlawRecord, commit: str) -> FlawRecord:
     """The flaw with the line that it has in this commit."""
-    return flaw._with(line=line_now(shop, flaw, then=cycle.base, now=commit))
+    return flaw._with(line=line_now(run, flaw, then=cycle.base, now=commit))
 
 
-def _named_freely(shop: Workshop, flaw: FlawRecord, tip: str) -> Reproducer | None:
+def _named_freely(run: RunContext, flaw: FlawRecord, tip: str) -> Reproducer | None:
     """The reproducer, under another name if an earlier fix has taken its own."""
-    others = (o for o in Ledger(shop.journal).flaws(flaw.cycle) if o.id != flaw.id and o.state == "confirmed")
+    others = (
+        o for o in HardenStore(run.journal).flaws(flaw.cycle) if o.id != flaw.id and o.state == "confirmed"
+    )
     reserved = {other.reproducer.path for other in others if other.reproducer}
-    return flaw.reproducer and fitted(flaw.reproducer, {*shop.store.entries(tip), *reserved})
+    return flaw.reproducer and fitted(flaw.reproducer, {*run.store.entries(tip), *reserved})
 
 
 def _told(flaw: FlawRecord) -> str:
@@ -102,7 +104,7 @@ def _told(flaw: FlawRecord) -> str:
     return f"Where: {flaw.path}:{flaw.line}\nWhat: {flaw.what}\nImpact: {flaw.impact or 'not stated'}"
 
 
-def _contract(shop: Workshop, flaw: FlawRecord, tip: str) -> Contract:
+def _contract(run: RunContext, flaw: FlawRecord, tip: str) -> Contract:
     if reproducer := flaw.reproducer:
         criterion = Criterion(
             text="The workload gives the same results"
@@ -113,10 +115,10 @@ def _contract(shop: Workshop, flaw: FlawRecord, tip: str) -> Contract:
         )
     else:
         criterion = suite_criterion(
-            shop, suite_for(shop, tip, flaw.path), "New tests watch this code, and pass"
+            run, suite_for(run, tip, flaw.path), "New tests watch this code, and pass"
         )
     return Contract(
-        title=line(f"{_VERBS[flaw.kind]} {flaw.path}: {flaw.what}", 100),
+        title=one_line(f"{_VERBS[flaw.kind]} {flaw.path}: {flaw.what}", 100),
         problem=_told(flaw),
         criteria=(criterion,),
         non_goals=(
@@ -127,37 +129,37 @@ def _contract(shop: Workshop, flaw: FlawRecord, tip: str) -> Contract:
     )
 
 
-def _checks(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, Check]:
-    def closes_gap(case: Case) -> Iterable[Finding]:
-        return missing_test.closed_at(flaw.path, _moved(shop, cycle, flaw, case.base).line)(case)
+def _checks(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, Check]:
+    def closes_gap(context: CheckContext) -> Iterable[Finding]:
+        return missing_test.closed_at(flaw.path, _moved(run, cycle, flaw, context.base).line)(context)
 
-    settings = shop.config.harden
-    checks = chosen("change", "scope") | {"bounds": within_bounds(shop, minimal=True)} | PROOF
+    settings = run.config.harden
+    checks = checks_named("change", "scope") | {"bounds": within_bounds(run, minimal=True)} | STANDARD_CHECKS
     # The reproducer is hidden by the recipe, and not by the contract, so that its receipt can name it.
     del checks["hidden"]
     if flaw.kind == "speed":
         checks["speed"] = speed.faster_by(settings.min_speedup)
     if flaw.kind == "test":
         del checks["flaky"]
-        checks |= {"gap": closes_gap, "flaky": PROOF["flaky"]}
+        checks |= {"gap": closes_gap, "flaky": STANDARD_CHECKS["flaky"]}
     return checks
 
 
-def _recipe(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord) -> Recipe:
+def _step_options(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> StepOptions:
     def brief(task: Task, attempt: Attempt) -> dict[str, Any]:
         return {
-            "finding": _told(_moved(shop, cycle, flaw, attempt.base)),
+            "finding": _told(_moved(run, cycle, flaw, attempt.base)),
             "kind": flaw.kind,
-            "settings": shop.config.harden,
-            "bounds": bounds_in_words(shop.config.harden),
-            "suite": suite_for(shop, attempt.base, flaw.path),
-            "findings": _feedback(shop, task),
+            "settings": run.config.harden,
+            "bounds": bounds_in_words(run.config.harden),
+            "suite": suite_for(run, attempt.base, flaw.path),
+            "findings": _feedback(run, task),
         }
 
-    return Recipe(
+    return StepOptions(
         "green",
         brief,
-        _checks(shop, cycle, flaw),
+        _checks(run, cycle, flaw),
         worth_continuing=frozenset(),
         blind=True,
         batched=False,  # The cycle's end may roll back to any commit, so each must pass the suite by itself.
@@ -165,28 +167,28 @@ def _recipe(shop: Workshop, cycle: CycleRecord, flaw: FlawRecord) -> Recipe:
     )
 
 
-def _feedback(shop: Workshop, task: Task) -> list[Finding]:
+def _feedback(run: RunContext, task: Task) -> list[Finding]:
     """Why the last attempt failed, from nothing that has been near the reproducer."""
-    journal, contract = shop.journal, shop.journal.board.contract(task)
+    journal, contract = run.journal, run.journal.board.contract(task)
     for last in [attempt for attempt in journal.attempts.of(task.id) if attempt.stage == "failed"][-1:]:
         failed = [f for f in journal.attempts.latest_of_attempt(last.id) if f.outcome != "pass"]
         if not locked_files(contract) or all(f.check in _RUN_NOTHING for f in failed):
             return failed
         if failed[0].check == "together":
             return [Finding(check="together", outcome="fail", summary=_OVERTAKEN)]
-        if failed[0].check in _RUN_TESTS and (shown := _without_reproducer(shop, contract, last)):
+        if failed[0].check in _RUN_TESTS and (shown := _without_reproducer(run, contract, last)):
             return shown
         summary = f'it failed the "{failed[0].check}" check, whose details could give the reproducer away'
         return [Finding(check=failed[0].check, outcome="fail", summary=summary)]
     return []
 
 
-def _without_reproducer(shop: Workshop, contract: Contract, attempt: Attempt) -> list[Finding]:
+def _without_reproducer(run: RunContext, contract: Contract, attempt: Attempt) -> list[Finding]:
     """Fail the attempt again without the reproducer, in a checkout and a cache that never held one."""
     assert attempt.candidate
-    bare = shop.store.vary(attempt.candidate, dict.fromkeys(locked_files(contract)))
-    apart = replace(shop, bench=Bench(shop.bench.site, "feedback"))
-    case = apart.case(contract._with(criteria=()), attempt.base, bare)
-    case.claimed = Claim.read(attempt.claim).commands
-    prove(case, chosen(*_RUN_TESTS))
-    return [finding for finding in case.findings if finding.outcome != "pass"]
+    bare = run.store.with_changes(attempt.candidate, dict.fromkeys(locked_files(contract)))
+    apart = replace(run, runner=CheckRunner(run.runner.environment, "feedback"))
+    context = apart.check_context(contract._with(criteria=()), attempt.base, bare)
+    context.claimed = Claim.read(attempt.claim).commands
+    prove(context, checks_named(*_RUN_TESTS))
+    return [finding for finding in context.findings if finding.outcome != "pass"]

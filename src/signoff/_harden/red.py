@@ -6,35 +6,35 @@ from functools import partial
 
 from signoff._agents.role_client import NoUsableReply
 from signoff._core.errors import Halt
-from signoff._core.text import digest, line
+from signoff._core.text import digest, one_line
 from signoff._harden.mutations import first_function
 from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, repeats
-from signoff._harden.replies import Report, Reports, Script
+from signoff._harden.replies import RedFinding, RedReply, ReproducerDraft
 from signoff._harden.scrub import MAX_PROSE, Scrubber, without_comments
-from signoff._harden.store import Ledger
+from signoff._harden.store import HardenStore
 from signoff._harden.targets import bounds_in_words, line_now
 from signoff._harden.tasks import cycles_before_series
-from signoff._step.context import Workshop
-from signoff._step.job_pool import Crew
+from signoff._step.context import RunContext
+from signoff._step.job_pool import JobPool
 
 _MOST_KNOWN = 60
 _FIRST_TESTS = 3
 
 
-def search(shop: Workshop, cycle: CycleRecord) -> None:
-    ledger = Ledger(shop.journal)
-    bases = {earlier.number: earlier.base for earlier in ledger.cycles()}
-    known = [flaw for flaw in ledger.flaws() if not flaw.discarded]
-    reports = _ask_all(shop, cycle, known)
+def search(run: RunContext, cycle: CycleRecord) -> None:
+    records = HardenStore(run.journal)
+    bases = {earlier.number: earlier.base for earlier in records.cycles()}
+    known = [flaw for flaw in records.flaws() if not flaw.discarded]
+    reports = _ask_all(run, cycle, known)
     if cycle.tests_first and not any(report.kind == "test" for report in reports):
-        reports += _first_tests(shop, cycle)
-    named = {_in_the_project(shop, report.path) for report in reports}
-    retried = [flaw for flaw in known if _is_due_again(shop, flaw)]
+        reports += _first_tests(run, cycle)
+    named = {_in_the_project(run, report.path) for report in reports}
+    retried = [flaw for flaw in known if _is_due_again(run, flaw)]
     new = [
         flaw._with(
-            id=f"f{ledger.next_number() + index}",
+            id=f"f{records.next_number() + index}",
             cycle=cycle.number,
-            line=line_now(shop, flaw, then=bases[flaw.cycle], now=cycle.base),
+            line=line_now(run, flaw, then=bases[flaw.cycle], now=cycle.base),
             state="reported",
             evidence="",
             reason="",
@@ -42,63 +42,63 @@ def search(shop: Workshop, cycle: CycleRecord) -> None:
         for index, flaw in enumerate(retried)
     ]
     known_now = [
-        flaw._with(line=line_now(shop, flaw, then=bases[flaw.cycle], now=cycle.base))
+        flaw._with(line=line_now(run, flaw, then=bases[flaw.cycle], now=cycle.base))
         if flaw.path in named
         else flaw
         for flaw in known
     ]
     for report in reports:
-        flaw = _flaw(shop, cycle, report, f"f{ledger.next_number() + len(new)}")
+        flaw = _flaw(run, cycle, report, f"f{records.next_number() + len(new)}")
         # Two new reports are compared only once the first is confirmed: it may turn out to be wrong.
         if not any(repeats(flaw, old) for old in known_now):
             new.append(flaw)
-    with shop.journal.transaction():
+    with run.journal.transaction():
         for flaw in new:
-            ledger.put(flaw)
+            records.put(flaw)
         for flaw in retried:
-            ledger.forget(flaw)
-        ledger.put_cycle(cycle._with(stage="confirm", duplicates=len(retried) + len(reports) - len(new)))
+            records.forget(flaw)
+        records.put_cycle(cycle._with(stage="confirm", duplicates=len(retried) + len(reports) - len(new)))
 
 
-def _is_due_again(shop: Workshop, flaw: FlawRecord) -> bool:
-    return shop.config.harden.retry and flaw.state == "skipped" and flaw.cycle <= cycles_before_series(shop)
+def _is_due_again(run: RunContext, flaw: FlawRecord) -> bool:
+    return run.config.harden.retry and flaw.state == "skipped" and flaw.cycle <= cycles_before_series(run)
 
 
-def _ask_all(shop: Workshop, cycle: CycleRecord, known: list[FlawRecord]) -> list[Report]:
+def _ask_all(run: RunContext, cycle: CycleRecord, known: list[FlawRecord]) -> list[RedFinding]:
     """One red for each share of the area. Their reports keep the order of the shares."""
-    files, found = iter(cycle.area), dict[int, list[Report]]()
+    files, found = iter(cycle.area), dict[int, list[RedFinding]]()
 
     def ask(number: int, area: tuple[str, ...]) -> None:
-        found[number] = _ask(shop, cycle, known, area, f"red:{cycle.number}{f'.{number}' if number else ''}")
+        found[number] = _ask(run, cycle, known, area, f"red:{cycle.number}{f'.{number}' if number else ''}")
 
     if len(cycle.shares) > 1:
-        shop.team.caller.await_open_calls()  # Or the first to begin anew would end them as orphans.
-    with Crew(shop.pulse, shop.jobs) as crew:
+        run.roles.caller.await_open_calls()  # Or the first to begin anew would end them as orphans.
+    with JobPool(run.monitor, run.jobs) as pool:
         for number, share in enumerate(cycle.shares or [len(cycle.area)]):
-            while len(crew.busy) == crew.seats:
-                crew.wait()
-            crew.start(f"red {number}", partial(ask, number, tuple(itertools.islice(files, share))))
+            while len(pool.busy) == pool.size:
+                pool.wait()
+            pool.start(f"red {number}", partial(ask, number, tuple(itertools.islice(files, share))))
     return [report for number in sorted(found) for report in found[number]]
 
 
 def _ask(
-    shop: Workshop, cycle: CycleRecord, known: list[FlawRecord], area: tuple[str, ...], key: str
-) -> list[Report]:
+    run: RunContext, cycle: CycleRecord, known: list[FlawRecord], area: tuple[str, ...], key: str
+) -> list[RedFinding]:
     variables = {
         "intent": "",
         "area": area,
-        "bounds": bounds_in_words(shop.config.harden),
+        "bounds": bounds_in_words(run.config.harden),
         "tests_first": cycle.tests_first,
-        "suite": shop.settings(cycle.base).suite,
+        "suite": run.settings(cycle.base).suite,
         "known": sorted(known, key=lambda flaw: flaw.path in area)[-_MOST_KNOWN:],
     }
     try:
-        return shop.team.ask(
+        return run.roles.ask(
             "red",
             "red",
             key,
             variables=variables,
-            answer=Reports,
+            answer=RedReply,
             accept=lambda reports, _: list(reports.findings),
             commit=cycle.base,
         )
@@ -106,10 +106,10 @@ def _ask(
         raise Halt("error", str(error)) from error
 
 
-def _first_tests(shop: Workshop, cycle: CycleRecord) -> list[Report]:
+def _first_tests(run: RunContext, cycle: CycleRecord) -> list[RedFinding]:
     """Where there is no test at all, that much is missing whatever red says."""
-    store, suite = shop.store, shop.settings(cycle.base).suite
-    if suite and shop.bench.run(cycle.base, suite).passing:
+    store, suite = run.store, run.settings(cycle.base).suite
+    if suite and run.runner.run(cycle.base, suite).passing:
         return []
     reports = []
     for path in cycle.area:
@@ -117,29 +117,29 @@ def _first_tests(shop: Workshop, cycle: CycleRecord) -> list[Report]:
         if place := first_function(path, source):
             what = "No test runs this code."
             reports.append(
-                Report(kind="test", path=path, line=place, what=what, impact="It can break unnoticed.")
+                RedFinding(kind="test", path=path, line=place, what=what, impact="It can break unnoticed.")
             )
         if len(reports) == _FIRST_TESTS:
             break
     return reports
 
 
-def _in_the_project(shop: Workshop, path: str) -> str:
-    return shop.bench.site.in_clone(path.strip())
+def _in_the_project(run: RunContext, path: str) -> str:
+    return run.runner.environment.in_clone(path.strip())
 
 
-def _anywhere(shop: Workshop, script: Script) -> Reproducer:
+def _anywhere(run: RunContext, script: ReproducerDraft) -> Reproducer:
     """The reproducer without the address of red's copy, where it will not be run."""
-    red = shop.bench.site.workspace("red")
+    red = run.runner.environment.workspace("red")
     copy = rf"{re.escape(str(red.folder))}(-\d+)?/{re.escape(str(red.tree.relative_to(red.folder)))}"
     content, command = (re.sub(copy, ".", text) for text in (script.content, script.command))
-    return Reproducer(path=_in_the_project(shop, script.path), content=content, command=command)
+    return Reproducer(path=_in_the_project(run, script.path), content=content, command=command)
 
 
-def _flaw(shop: Workshop, cycle: CycleRecord, report: Report, id: str) -> FlawRecord:
-    path = _in_the_project(shop, report.path)
-    given = _anywhere(shop, report.reproducer) if report.reproducer and report.kind != "test" else None
-    source = shop.store.text(shop.store.entries(cycle.base).get(path))
+def _flaw(run: RunContext, cycle: CycleRecord, report: RedFinding, id: str) -> FlawRecord:
+    path = _in_the_project(run, report.path)
+    given = _anywhere(run, report.reproducer) if report.reproducer and report.kind != "test" else None
+    source = run.store.text(run.store.entries(cycle.base).get(path))
     private = "\n".join(text[: MAX_PROSE * 10] for text in (report.method, report.fix))
     scrubber = Scrubber(
         private, f"{path}\n{source}", without_comments(given.path, given.content) if given else ""
@@ -149,7 +149,7 @@ def _flaw(shop: Workshop, cycle: CycleRecord, report: Report, id: str) -> FlawRe
         cycle=cycle.number,
         kind=report.kind,
         severity=report.severity,
-        path=path if source else line(path, 300),
+        path=path if source else one_line(path, 300),
         line=report.line,
         what=scrubber.prose(report.what[: MAX_PROSE * 10]) or "The code is wrong at this place.",
         impact=scrubber.prose(report.impact[: MAX_PROSE * 10]),

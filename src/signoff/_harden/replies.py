@@ -5,7 +5,7 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field
 
-from signoff._agents.replies import Answer
+from signoff._agents.replies import RoleReply
 from signoff._harden.records import Kind, Severity
 
 _KINDS = {"test": "test", "coverage": "test", "secur": "security", "vulnerab": "security"}
@@ -38,13 +38,13 @@ def _script(value: Any) -> Any:
 Text = Annotated[str, BeforeValidator(_text)]
 
 
-class Script(Answer):
+class ReproducerDraft(RoleReply):
     path: Text = ""
     content: Text = ""
     command: Text = ""
 
 
-class Report(Answer):
+class RedFinding(RoleReply):
     kind: Annotated[Kind, BeforeValidator(_kind)] = "bug"
     severity: Annotated[Severity, BeforeValidator(_severity)] = "medium"
     path: Text = ""
@@ -53,18 +53,18 @@ class Report(Answer):
     impact: Text = ""
     method: Text = ""
     fix: Text = ""
-    reproducer: Annotated[Script | None, BeforeValidator(_script)] = None
+    reproducer: Annotated[ReproducerDraft | None, BeforeValidator(_script)] = None
 
 
-class Reports(Answer):
-    findings: list[Report] = Field(max_length=100)
+class RedReply(RoleReply):
+    findings: list[RedFinding] = Field(max_length=100)
 
 
-class Stripped(Answer):
+class ShortenedFinding(RoleReply):
     id: str
     what: Text
     impact: Text = ""
 
 
-class Strippings(Answer):
-    findings: list[Stripped] = Field(max_length=100)
+class CoordinatorReply(RoleReply):
+    findings: list[ShortenedFinding] = Field(max_length=100)

@@ -9,12 +9,12 @@ from signoff._core.harden_config import BRANCH
 from signoff._core.markdown import escaped
 from signoff._core.model import Frozen
 from signoff._core.records import Finding, Spent, Task
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._harden.records import Counts, Cycle, Flaw, counts_in_words, tally
-from signoff._harden.store import Ledger
+from signoff._harden.store import HardenStore
 from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._journal import Journal
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 from signoff._step.run_state import run_state
 
 _Shape = TypeVar("_Shape", bound=Frozen)
@@ -48,29 +48,31 @@ class Hardening(Frozen):
     spent: Spent
 
 
-def is_meant(home: Home) -> bool:
+def is_meant(project: ProjectState) -> bool:
     """Whether a report on this board is one on `harden`: it is that board, or the only one that was used."""
-    boards = [board.branch for board in home.repo.boards()]
-    return home.repo.branch == BRANCH or (home.repo.branch == WORK_BRANCH and boards == [BRANCH])
+    boards = [board.branch for board in project.repo.boards()]
+    return project.repo.branch == BRANCH or (project.repo.branch == WORK_BRANCH and boards == [BRANCH])
 
 
 def read(repo: Repo) -> Hardening:
-    with closing(Home(repo.on(BRANCH))) as home:
-        return _hardening(home)
+    with closing(ProjectState(repo.on(BRANCH))) as project:
+        return _hardening(project)
 
 
-def _hardening(home: Home) -> Hardening:
-    journal, status = home.reading(), run_state(home)
-    ledger = Ledger(journal)
-    flaws, site, tasks = ledger.flaws(), _commit_pages(home), tuple(journal.board.all())
+def _hardening(project: ProjectState) -> Hardening:
+    journal, status = project.journal_if_any(), run_state(project)
+    records = HardenStore(journal)
+    flaws, commit_pages, tasks = records.flaws(), _commit_pages(project), tuple(journal.board.all())
     return Hardening(
         stop=status.stop,
         reason=status.reason,
         branch=status.branch,
         counts=tally(flaws),
         findings=tuple(_public(Flaw, flaw) for flaw in flaws),
-        commits=tuple(_improvement(journal, task.id, task.commit, site) for task in tasks if task.commit),
-        cycles=tuple(_public(Cycle, cycle) for cycle in ledger.cycles()),
+        commits=tuple(
+            _improvement(journal, task.id, task.commit, commit_pages) for task in tasks if task.commit
+        ),
+        cycles=tuple(_public(Cycle, cycle) for cycle in records.cycles()),
         tasks=tasks,
         spent=status.spent,
     )
@@ -81,16 +83,16 @@ def _public(shape: type[_Shape], record: _Shape) -> _Shape:
     return shape.model_validate(record.model_dump(include=set(shape.model_fields)))
 
 
-def _commit_pages(home: Home) -> str | None:
+def _commit_pages(project: ProjectState) -> str | None:
     """The start of a commit's address, without any login that the remote's address holds."""
-    remote = home.repo.git_dir.exists() and home.repo.git.ask("config", "remote.origin.url")
+    remote = project.repo.git_dir.exists() and project.repo.git.ask("config", "remote.origin.url")
     if not (found := _REMOTE.fullmatch(remote or "")):
         return None
     host = found[2] or found[3]
     return f"{found[1] or 'https'}://{host}/{found[4]}/{'commits' if 'bitbucket' in host else 'commit'}/"
 
 
-def _improvement(journal: Journal, task: str, commit: str, site: str | None) -> Improvement:
+def _improvement(journal: Journal, task: str, commit: str, commit_pages: str | None) -> Improvement:
     attempt = journal.attempts.of(task)[-1]
     proofs = [
         f for f in journal.attempts.latest_of_attempt(attempt.id) if f.check in ("red", "speed", "simpler")
@@ -98,8 +100,8 @@ def _improvement(journal: Journal, task: str, commit: str, site: str | None) -> 
     return Improvement(
         task=task,
         commit=commit,
-        url=site and site + commit,
-        description=line(attempt.claim.strip().partition("\n")[0]),
+        url=commit_pages and commit_pages + commit,
+        description=one_line(attempt.claim.strip().partition("\n")[0]),
         proof="; ".join(map(_in_plain_words, proofs)),
     )
 

@@ -3,7 +3,7 @@
 import re
 
 from signoff._core.code_size import BACKTICKED, HASH_COMMENTS, QUOTED
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 MAX_PROSE = 1000
 _SHORTEST_ECHO = 8
@@ -45,7 +45,7 @@ class Scrubber:
         """The text without code blocks, advice, accounts of the search, or echoes of the private text."""
         clauses = _CLAUSE_END.split(self._echo.sub("", _CODE_BLOCK.sub("\n", text)))
         heads = (_before_advice(clause.strip()) for clause in clauses)
-        return line(" ".join(head for head in heads if re.search(r"\w", head)), MAX_PROSE)
+        return one_line(" ".join(head for head in heads if re.search(r"\w", head)), MAX_PROSE)
 
     def code(self, path: str, text: str) -> str:
         """A reproducer without the comments that tell the method or the fix."""

@@ -10,7 +10,7 @@ from signoff._core.globs import matches
 from signoff._core.harden_config import HardenConfig
 from signoff._core.model import explain
 from signoff._core.table import nearest
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 YAML_NAME = ".autoresearch.yml"
 MAX_YAML = 100_000
@@ -25,25 +25,25 @@ def covers(settings: HardenConfig, path: str) -> bool:
     return included and not matches(settings.exclude, path)
 
 
-class Imported(NamedTuple):
+class YamlSettings(NamedTuple):
     settings: HardenConfig
     suite: str | None = None
     notes: tuple[str, ...] = ()
 
 
-def parse_yaml(text: str) -> Imported:
+def parse_yaml(text: str) -> YamlSettings:
     import yaml
 
     try:
         data = yaml.safe_load(text.replace("\N{NO-BREAK SPACE}", " "))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         hint = "; put a pattern that starts with * in quotes" if "alias" in str(error) else ""
-        raise UsageError(f"{YAML_NAME} is not valid YAML: {line(str(error), 400)}{hint}") from error
+        raise UsageError(f"{YAML_NAME} is not valid YAML: {one_line(str(error), 400)}{hint}") from error
     if not isinstance(data, dict | None):
         raise UsageError(f"{YAML_NAME} must hold lines such as `max_cycles: 3`")
     given = {str(k).lower().replace("-", "_"): v for k, v in (data or {}).items() if v is not None}
     for key in sorted(given.keys() - _KEYS):
-        raise UsageError(f"{YAML_NAME}: unknown key {line(key)!r}; {nearest(key, _KEYS)}")
+        raise UsageError(f"{YAML_NAME}: unknown key {one_line(key)!r}; {nearest(key, _KEYS)}")
     notes = [f"{YAML_NAME}: {key} has no effect here" for key in _UNUSED if key in given]
     fields = {name: given[key] for key, name in _RENAMED.items() if key in given}
     fields |= {key: _patterns(fields[key]) for key in ("include", "exclude") if key in fields}
@@ -55,7 +55,7 @@ def parse_yaml(text: str) -> Imported:
     if not isinstance(suite := given.get("test_command"), str | None):
         raise UsageError(f"{YAML_NAME}: test_command must be one command, as text")
     try:
-        return Imported(HardenConfig.model_validate(fields), (suite or "").strip() or None, tuple(notes))
+        return YamlSettings(HardenConfig.model_validate(fields), (suite or "").strip() or None, tuple(notes))
     except ValidationError as error:
         raise UsageError(f"{YAML_NAME}: {explain(error).replace('cycles:', 'max_cycles:')}") from error
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from signoff._journal.database import Database
 
 
-class Ledger:
+class HardenStore:
     def __init__(self, db: "Database") -> None:
         self._db = db
 

@@ -7,22 +7,22 @@ from signoff._core.errors import Halt
 from signoff._core.files import is_code, is_runner, is_test
 from signoff._core.harden_config import HardenConfig
 from signoff._core.results import Result
-from signoff._core.text import count
+from signoff._core.text import plural
 from signoff._harden.records import FlawRecord, moved_line
 from signoff._harden.settings import covers
 from signoff._host.store import FILE
-from signoff._step.context import Workshop, runnable
+from signoff._step.context import RunContext, runnable
 
 _FEWEST_TESTS = 3
 _BYTES_PER_TEST = 8000
 
 
-def product_files(shop: Workshop, commit: str) -> dict[str, int]:
+def product_files(run: RunContext, commit: str) -> dict[str, int]:
     """The size of each file of the project's own code that `include` and `exclude` leave in."""
-    settings = shop.config.harden
+    settings = run.config.harden
     blobs = {
         path: entry.blob
-        for path, entry in shop.store.entries(commit).items()
+        for path, entry in run.store.entries(commit).items()
         if is_code(path) and entry.mode[:3] == FILE[:3] and not (is_test(path) or is_runner(path))
         if covers(settings, path) and not path.endswith((".pyc", ".so"))
     }
@@ -30,7 +30,7 @@ def product_files(shop: Workshop, commit: str) -> dict[str, int]:
         given = {"include": settings.include, "exclude": settings.exclude}
         patterns = (f"; `{name}` is {', '.join(globs)}" for name, globs in given.items() if globs)
         raise Halt("error", f"there is no committed code to harden{''.join(patterns)}")
-    return dict(zip(blobs, shop.store.sizes(blobs.values()), strict=True))
+    return dict(zip(blobs, run.store.sizes(blobs.values()), strict=True))
 
 
 def shortage_of_tests(files: Mapping[str, int], suite: Result | None) -> str | None:
@@ -40,20 +40,20 @@ def shortage_of_tests(files: Mapping[str, int], suite: Result | None) -> str | N
     if not tests:
         return "this project has no tests that pass"
     few = tests < max(_FEWEST_TESTS, sum(files.values()) // _BYTES_PER_TEST)
-    return f"this project has few tests ({tests} for {count(len(files), 'file')} of code)" if few else None
+    return f"this project has few tests ({tests} for {plural(len(files), 'file')} of code)" if few else None
 
 
-def suite_for(shop: Workshop, commit: str, path: str) -> str | None:
+def suite_for(run: RunContext, commit: str, path: str) -> str | None:
     """The suite, or for loose files the command that would run their first tests."""
-    if suite := shop.settings(commit).suite:
+    if suite := run.settings(commit).suite:
         return suite
     if path.endswith(".py"):
-        return runnable(f"python -m {'pytest -q' if shutil.which('pytest') else 'unittest'}", shop.repo.root)
+        return runnable(f"python -m {'pytest -q' if shutil.which('pytest') else 'unittest'}", run.repo.root)
     return "node --test" if path.endswith((".js", ".mjs", ".cjs")) else None
 
 
-def line_now(shop: Workshop, flaw: FlawRecord, *, then: str, now: str) -> int:
-    store = shop.store
+def line_now(run: RunContext, flaw: FlawRecord, *, then: str, now: str) -> int:
+    store = run.store
     if then == now or not store.git.resolve(then):
         return flaw.line
     old, new = (store.text(store.entries(commit).get(flaw.path)) for commit in (then, now))

@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from signoff._checks.context import Case, Check
+from signoff._checks.context import Check, CheckContext
 from signoff._core.contract import Criterion
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
-from signoff._core.files import LOCK_FILES, is_instruction, is_manifest, is_paperwork, name_of
+from signoff._core.files import LOCK_FILES, is_instruction, is_manifest, is_project_metadata, name_of
 from signoff._core.records import CLOSED, Finding, Task
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._harden.checks import bounds
-from signoff._harden.store import Ledger
+from signoff._harden.store import HardenStore
 from signoff._host.store import Edit
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 from signoff._step.failures import cause
-from signoff._step.options import Recipe
+from signoff._step.options import StepOptions
 from signoff._step.step import verified_step
 
 AUTHOR = "harden loop"
@@ -22,59 +22,59 @@ BEFORE_SERIES = "cycles before this series"
 """A series is the cycles since the last run that ended `done`."""
 
 
-def cycles_before_series(shop: Workshop) -> int:
-    return int(shop.journal.recall(BEFORE_SERIES) or 0)
+def cycles_before_series(run: RunContext) -> int:
+    return int(run.journal.get_meta(BEFORE_SERIES) or 0)
 
 
 def is_the_work(edit: Edit) -> bool:
     """False for notes and orders, which could speak to the next team, and for stray lock files."""
     path = edit.path
-    aside = (is_paperwork(path) and not is_manifest(path)) or name_of(path) in LOCK_FILES
+    aside = (is_project_metadata(path) and not is_manifest(path)) or name_of(path) in LOCK_FILES
     return not is_instruction(path) and not (aside and edit.old is None)
 
 
-def within_bounds(shop: Workshop, *, minimal: bool) -> Check:
-    def check(case: Case) -> Iterable[Finding]:
+def within_bounds(run: RunContext, *, minimal: bool) -> Check:
+    def check(context: CheckContext) -> Iterable[Finding]:
         # Other fixes may ship while this one is made, so the list is drawn up each time.
-        flaws = Ledger(shop.journal).flaws()
-        statuses = shop.journal.board.statuses({flaw.id for flaw in flaws})
+        flaws = HardenStore(run.journal).flaws()
+        statuses = run.journal.board.statuses({flaw.id for flaw in flaws})
         shipped = {
             flaw.reproducer.path for flaw in flaws if flaw.reproducer and statuses.get(flaw.id) == "done"
         }
-        return bounds.within(shop.config.harden, shipped, minimal=minimal)(case)
+        return bounds.within(run.config.harden, shipped, minimal=minimal)(context)
 
     return check
 
 
-def suite_criterion(shop: Workshop, suite: str | None, text: str) -> Criterion:
+def suite_criterion(run: RunContext, suite: str | None, text: str) -> Criterion:
     """The suite is a criterion only if it can pass. If not, it must still get no worse."""
-    failing = suite and shop.bench.run(shop.store.tip(), suite).failing
+    failing = suite and run.runner.run(run.store.tip(), suite).failing
     return Criterion(text=text, command=None if failing else suite)
 
 
-def obey_stop(shop: Workshop) -> None:
-    if shop.pulse.stop_is_asked():
+def obey_stop(run: RunContext) -> None:
+    if run.monitor.stop_is_asked():
         raise Halt("stopped", "at the user's request")
 
 
-def awaits_approval(shop: Workshop, id: str) -> Halt:
-    return Halt("waiting", f"{id} needs your approval: `signoff --branch {shop.repo.branch} approve {id}`")
+def awaits_approval(run: RunContext, id: str) -> Halt:
+    return Halt("waiting", f"{id} needs your approval: `signoff --branch {run.repo.branch} approve {id}`")
 
 
-def carry_out(shop: Workshop, id: str, recipe: Recipe, *, attempts: int | None = None) -> Task:
+def carry_out(run: RunContext, id: str, options: StepOptions, *, attempts: int | None = None) -> Task:
     """The task once it is closed, or waits for an approval. It gets `attempts`, or what the ladder grants."""
-    journal, board = shop.journal, shop.journal.board
-    shop.pulse.task(id)
+    journal, board = run.journal, run.journal.board
+    run.monitor.task(id)
     while (task := board.get(id)).status not in CLOSED:
         failed = [attempt for attempt in journal.attempts.of(id) if attempt.stage == "failed"]
         if task.status == "waiting" and journal.attempts.of(id)[-1].stage != "failed":
             break
         given_up = task.status in ("blocked", "waiting") or board.advice().get(id) == "supervisor"
         if given_up or (attempts and len(failed) >= attempts):
-            board.move(id, "dropped", _why_not(shop, task))
+            board.move(id, "dropped", _why_not(run, task))
             continue
         try:
-            verified_step(replace(shop, recipe=recipe), task)
+            verified_step(replace(run, options=options), task)
         except TaskChanged:
             pass
         except TaskOverBudget as reason:
@@ -82,10 +82,10 @@ def carry_out(shop: Workshop, id: str, recipe: Recipe, *, attempts: int | None =
     return task
 
 
-def _why_not(shop: Workshop, task: Task) -> str:
-    findings = [f for f in shop.journal.attempts.latest_of_task(task.id) if f.outcome != "pass"]
+def _why_not(run: RunContext, task: Task) -> str:
+    findings = [f for f in run.journal.attempts.latest_of_task(task.id) if f.outcome != "pass"]
     if findings and findings[0].check == "executor":
-        return line(
+        return one_line(
             f"{findings[0].summary}: {findings[0].output}".replace("the executor", "the agent", 1), 400
         )
     return cause(findings) if findings else task.reason

@@ -15,7 +15,7 @@ from signoff._core.mixed_files import without_tests
 from signoff._core.results import Result
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.stacks import detect_stack
-from signoff._core.text import digest, plain
+from signoff._core.text import digest, strip_controls
 from signoff._host import dependencies
 from signoff._host.folders import is_direct, remove
 from signoff._host.jobs import Ending, Job, Spec
@@ -23,7 +23,7 @@ from signoff._host.pool import Pool, holding
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
 from signoff._host.store import Entry, Store
-from signoff._host.variables import for_network, inherited, new_environment, reachable
+from signoff._host.variables import for_network, inherited, new_variables, reachable
 from signoff._host.workspace import Reach, Workspace
 
 _TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".vitest")
@@ -31,10 +31,10 @@ _ASSIGNMENT = re.compile(r"^(?:export )?(\w+)\s*=\s*[\"']?(.*?)[\"']?\s*$", re.M
 _STALE = re.compile(r"__pycache__|\.pytest_cache")
 
 
-class Site:
+class Environment:
     def __init__(self, repo: Repo, config: Config) -> None:
         self.repo, self.config = repo, config
-        self.each_beat: Callable[[], None] = lambda: None
+        self.on_poll: Callable[[], None] = lambda: None
         self.store = Store(repo)
         self.sandbox = Sandbox(repo, config)
         self.granted = inherited(config.checks.env)
@@ -117,7 +117,7 @@ class Site:
 
     @cached_property
     def _user_commit(self) -> str:
-        return self.repo.git.resolve("HEAD") or self.store.void
+        return self.repo.git.resolve("HEAD") or self.store.empty_commit
 
     @cached_property
     def _borrowable(self) -> list[str]:
@@ -152,7 +152,7 @@ class Site:
             self._set_up(workspace, f"python -m pip install {wanted} || uv pip install {wanted}")
 
     def _set_up(self, workspace: Workspace, command: str) -> Result:
-        env = new_environment(workspace, for_network(registries=True) | self.granted)
+        env = new_variables(workspace, for_network(registries=True) | self.granted)
         return self._run(
             workspace, command, env | {"UV_COMPILE_BYTECODE": "1"}, Access(workspace.writable, network=True)
         )
@@ -163,7 +163,7 @@ class Site:
 
     def check_environment(self, workspace: Workspace) -> dict[str, str]:
         granted = (for_network() if self.config.checks.network else {}) | self.granted
-        return new_environment(workspace, granted) | {"UV_NO_SYNC": "1"}
+        return new_variables(workspace, granted) | {"UV_NO_SYNC": "1"}
 
     def run_check(
         self,
@@ -172,18 +172,24 @@ class Site:
         env: Mapping[str, str],
         *,
         seconds: float | None,
-        unseal: bool,
+        may_read_hidden: bool,
     ) -> Result:
         """Run a command that may read the installed dependencies, but not change them."""
         with self.turn():
-            return self._run(workspace, command, env, self.check_access(workspace, unseal=unseal), seconds)
+            return self._run(
+                workspace,
+                command,
+                env,
+                self.check_access(workspace, may_read_hidden=may_read_hidden),
+                seconds,
+            )
 
     def turn(self) -> contextlib.AbstractContextManager[None]:
         """Held while a check runs. It keeps other checks waiting if `checks.serial` is set."""
         serial = self.config.checks.serial
-        return holding(self._one_check, self.each_beat) if serial else contextlib.nullcontext()
+        return holding(self._one_check, self.on_poll) if serial else contextlib.nullcontext()
 
-    def check_access(self, workspace: Workspace, *, unseal: bool) -> Access:
+    def check_access(self, workspace: Workspace, *, may_read_hidden: bool) -> Access:
         frozen = workspace.dependencies()
         caches = [
             folder / name for folder in frozen if folder.name == "node_modules" for name in _TOOL_CACHES
@@ -191,14 +197,14 @@ class Site:
         for cache in caches:
             remove(cache)
             cache.mkdir()
-        return Access(workspace.writable, self.config.checks.network, frozen, caches, unseal)
+        return Access(workspace.writable, self.config.checks.network, frozen, caches, may_read_hidden)
 
     def watch(self, workspace: Workspace, command: str, spec: Spec) -> tuple[Ending, str]:
         """Run a command to its end, and return that with its raw output."""
         job = Job(workspace.folder / "job")
         job.start(spec)
         try:
-            ending = job.wait(self.each_beat)
+            ending = job.wait(self.on_poll)
         finally:
             job.stop()
         if ending is None:
@@ -230,7 +236,9 @@ class Site:
         }.get(ending.why, "")
         if ending.exit in (126, 127) and not trouble:
             trouble = f"the command never ran (exit code {ending.exit})"
-        return Result(exit=ending.exit, output=plain(output), seconds=ending.seconds, trouble=trouble)
+        return Result(
+            exit=ending.exit, output=strip_controls(output), seconds=ending.seconds, trouble=trouble
+        )
 
 
 def _shell() -> str:

@@ -138,10 +138,10 @@ class Job:
         """Whether the runner got as far as starting the program."""
         return (self.folder / "stdout").exists()
 
-    def wait(self, each_beat: Callable[[], None] = lambda: None) -> Ending | None:
+    def wait(self, on_poll: Callable[[], None] = lambda: None) -> Ending | None:
         """How the job ended, or None if its runner died first."""
         while self.alive:
-            each_beat()
+            on_poll()
             if self._done:
                 select.select([self._done], [], [], 0.1)
             else:

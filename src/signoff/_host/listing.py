@@ -16,7 +16,7 @@ class Entry(NamedTuple):
     blob: str
 
 
-class Anchor:
+class BaseListing:
     """A whole tree, which remembers what was looked for in it."""
 
     def __init__(self, tree: str, rows: list[str]) -> None:
@@ -50,22 +50,22 @@ def folders_of(paths: Iterable[str]) -> set[str]:
 
 
 class Listing(Mapping[str, Entry]):
-    def __init__(self, anchor: Anchor, changes: Mapping[str, Entry | None]) -> None:
-        self._anchor, self._changes = anchor, changes
+    def __init__(self, anchor: BaseListing, changes: Mapping[str, Entry | None]) -> None:
+        self._base, self._changes = anchor, changes
 
     def __getitem__(self, path: str) -> Entry:
         if path not in self._changes:
-            meta = self._anchor.files[path]
+            meta = self._base.files[path]
             return Entry(meta[:6], meta.rpartition(" ")[2])
         if entry := self._changes[path]:
             return entry
         raise KeyError(path)
 
     def __iter__(self) -> Iterator[str]:
-        return self._among(self._anchor.files, lambda path: True)
+        return self._among(self._base.files, lambda path: True)
 
     def __len__(self) -> int:
-        files = self._anchor.files
+        files = self._base.files
         return len(files) + sum(bool(entry) - (path in files) for path, entry in self._changes.items())
 
     def _among(self, anchored: Iterable[str], test: Test) -> Iterator[str]:
@@ -74,23 +74,23 @@ class Listing(Mapping[str, Entry]):
 
     def where(self, test: Test) -> list[str]:
         """The paths that pass a test. It is remembered by identity, so give a module's function."""
-        if test not in self._anchor.found:
-            self._anchor.found[test] = list(filter(test, self._anchor.files))
-        return list(self._among(self._anchor.found[test], test))
+        if test not in self._base.found:
+            self._base.found[test] = list(filter(test, self._base.files))
+        return list(self._among(self._base.found[test], test))
 
     def has(self, test: Test) -> bool:
         """Whether any path passes. The same holds for `test` as in `where`."""
-        witness = self._anchor.witnesses.get(test, "")
+        witness = self._base.witnesses.get(test, "")
         if witness not in self:
-            witness = self._anchor.witnesses[test] = next(filter(test, self), "")
+            witness = self._base.witnesses[test] = next(filter(test, self), "")
         return bool(witness)
 
     @cached_property
     def submodules(self) -> list[str]:
-        suspects = self._among(self._anchor.submodules, lambda path: True)
+        suspects = self._among(self._base.submodules, lambda path: True)
         return [path for path in suspects if self[path].mode == SUBMODULE]
 
     def folders(self) -> set[str]:
         if all(self._changes.values()):
-            return self._anchor.folders | folders_of(self._changes)
+            return self._base.folders | folders_of(self._changes)
         return folders_of(self)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from signoff._core.files import is_code, paths_named
 from signoff._host import dependencies
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.folders import is_direct
 from signoff._host.git import Git
 from signoff._host.jobs import Ending
@@ -20,23 +20,23 @@ _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 
 
 def run_measure(
-    site: Site,
+    environment: Environment,
     workspace: Workspace,
     command: str,
     variables: Mapping[str, str],
     *,
     seconds: float,
     data: Sequence[str],
-    unseal: bool,
+    may_read_hidden: bool,
 ) -> tuple[Ending, str]:
     """Run in a prepared workspace. Caches are empty or read-only, so no run can leave work for the next."""
-    env = site.check_environment(workspace)
-    home, offline = Path(env["HOME"]), {} if site.config.checks.network else {"HF_HUB_OFFLINE": "1"}
+    env = environment.check_environment(workspace)
+    home, offline = Path(env["HOME"]), {} if environment.config.checks.network else {"HF_HUB_OFFLINE": "1"}
     caches = {"XDG_CACHE_HOME": "", "UV_CACHE_DIR": "uv", "GOCACHE": "go-build", "npm_config_cache": "npm"}
     env |= {name: str(home / ".cache" / folder) for name, folder in caches.items()}
     env |= inherited(n for n in os.environ if _FOR_COMPUTE.fullmatch(n) and not _SECRET.search(n))
     env |= {"SIGNOFF_DATA": os.pathsep.join(_bring(data, workspace, home)), **offline, **variables}
-    access = site.check_access(workspace, unseal=unseal)
+    access = environment.check_access(workspace, may_read_hidden=may_read_hidden)
     access = replace(
         access,
         writable=[path for path in access.writable if path != workspace.cache],
@@ -44,8 +44,8 @@ def run_measure(
         accelerators=True,
     )
     # Only a runner that adopts orphans learns what the sandbox's processes held.
-    spec = replace(site.confined(workspace, command, env, access, seconds), contained=False)
-    return site.watch(workspace, command, spec)
+    spec = replace(environment.confined(workspace, command, env, access, seconds), contained=False)
+    return environment.watch(workspace, command, spec)
 
 
 def _bring(data: Sequence[str], workspace: Workspace, home: Path) -> list[str]:

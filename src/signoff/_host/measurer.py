@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from signoff._core.files import is_code
-from signoff._core.text import clip, line, plain, some
-from signoff._host.environment import Site
+from signoff._core.text import clip, one_line, strip_controls, summarize_list
+from signoff._host.environment import Environment
 from signoff._host.jobs import Ending
 from signoff._host.measure_sandbox import rewritten, run_measure
 from signoff._host.metric import read_metric
@@ -19,7 +19,7 @@ _CUT = "\n[output left out]\n"
 SEED = "SIGNOFF_SEED"
 
 
-class Reading(NamedTuple):
+class Sample(NamedTuple):
     """One run of the measure command. It has a value or a trouble."""
 
     value: float | None
@@ -30,8 +30,8 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Instrument:
-    site: Site
+class Measurer:
+    environment: Environment
     workspace: str
     command: str
     metric: str
@@ -40,44 +40,44 @@ class Instrument:
     sealed: bool = False
     """It is the holdout, and may read what is sealed."""
 
-    def read(self, commit: str, seed: int, device: str | None) -> Reading:
+    def read(self, commit: str, seed: int, device: str | None) -> Sample:
         """Any number of threads may read at once, each in a clone of its own."""
-        with self.site.pool.lend(self.workspace) as name:
-            return self._read_in(self.site.workspace(name), commit, seed, device)
+        with self.environment.pool.lend(self.workspace) as name:
+            return self._read_in(self.environment.workspace(name), commit, seed, device)
 
-    def _read_in(self, workspace: Workspace, commit: str, seed: int, device: str | None) -> Reading:
-        if failure := self.site.prepare(workspace, commit):
-            return Reading(
-                None, f"`setup` failed: {failure.summary}", clip(failure.output, _MAX_OUTPUT), 0, 0
-            )
+    def _read_in(self, workspace: Workspace, commit: str, seed: int, device: str | None) -> Sample:
+        if failure := self.environment.prepare(workspace, commit):
+            return Sample(None, f"`setup` failed: {failure.summary}", clip(failure.output, _MAX_OUTPUT), 0, 0)
         variables = {SEED: str(seed)}
         if device is not None:
             variables |= {"SIGNOFF_DEVICE": device, "CUDA_VISIBLE_DEVICES": device}
         ending, output = run_measure(
-            self.site,
+            self.environment,
             workspace,
             self.command,
             variables,
             seconds=self.seconds,
             data=self.data,
-            unseal=self.sealed,
+            may_read_hidden=self.sealed,
         )
         memory = ending.peak / 2**30
         with contextlib.suppress(ValueError):
             memory = read_metric(output, "peak_vram_mb") / 1024
         try:
             self._require_sound(ending, output, [path for path in rewritten(workspace) if is_code(path)])
-            return Reading(read_metric(output, self.metric), "", "", ending.seconds, memory)
+            return Sample(read_metric(output, self.metric), "", "", ending.seconds, memory)
         except ValueError as trouble:
-            return Reading(None, str(trouble), clip(plain(output), _MAX_OUTPUT), ending.seconds, memory)
+            return Sample(
+                None, str(trouble), clip(strip_controls(output), _MAX_OUTPUT), ending.seconds, memory
+            )
 
     def _require_sound(self, ending: Ending, output: str, rewritten: list[str]) -> None:
         if ending.why == "deadline" or ending.seconds > self.seconds:
             raise ValueError(f"it ran over the time budget of {self.seconds:g} s")
         if ending.exit:
-            last = line(output.rstrip().rpartition("\n")[2], 100)
+            last = one_line(output.rstrip().rpartition("\n")[2], 100)
             raise ValueError(f"it ended with exit code {ending.exit}{f' after `{last}`' if last else ''}")
         if rewritten:
-            raise ValueError(f"it rewrote {some(rewritten)} while it ran")
+            raise ValueError(f"it rewrote {summarize_list(rewritten)} while it ran")
         if _CUT in output:
             raise ValueError("it printed more than 12 MB, so not all of it could be read")

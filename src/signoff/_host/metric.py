@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 
-from signoff._core.text import line, plain, some
+from signoff._core.text import one_line, strip_controls, summarize_list
 
 _LARGEST = 1e150
 _ANY = re.compile(r"(?m)^(?:METRIC )?(\w[\w./%@-]{0,63}) ?[:=] *-?[\d.]+(?:e[-+]?\d+)?\r?$")
@@ -13,11 +13,11 @@ _ANY = re.compile(r"(?m)^(?:METRIC )?(\w[\w./%@-]{0,63}) ?[:=] *-?[\d.]+(?:e[-+]
 def read_metric(output: str, name: str) -> float:
     """The value of `name: 1.23` or `METRIC name=1.23`. Raises ValueError with the reason if there is none."""
     pattern = re.compile(rf"(?:{re.escape(name)}\s*:|METRIC\s+{re.escape(name)}\s*=)(.*)")
-    rows = (plain(row).strip("\ufeff \t") for row in output.splitlines() if name in row)
+    rows = (strip_controls(row).strip("\ufeff \t") for row in output.splitlines() if name in row)
     values = list(dict.fromkeys(_number(name, found[1]) for row in rows if (found := pattern.match(row))))
     if not values:
         others = [other for other in dict.fromkeys(_ANY.findall(output[-10_000:])) if other != name]
-        instead = f", only numbers named {some(others)}" if others else ""
+        instead = f", only numbers named {summarize_list(others)}" if others else ""
         raise ValueError(f"it printed no line `{name}: NUMBER` or `METRIC {name}=NUMBER`{instead}")
     if len(values) > 1:
         raise ValueError(f"it printed {name} twice, as {values[0]!r} and {values[1]!r}")
@@ -29,5 +29,5 @@ def _number(name: str, text: str) -> float:
     with contextlib.suppress(ValueError):
         value = float(text)
     if not abs(value) < _LARGEST:
-        raise ValueError(f"its {name} is {line(text, 40)!r}, which is not a plain, finite number")
+        raise ValueError(f"its {name} is {one_line(text, 40)!r}, which is not a plain, finite number")
     return value

@@ -27,10 +27,10 @@ class Pool:
 
 
 @contextmanager
-def holding(lock: threading.Lock, each_beat: Callable[[], None]) -> Iterator[None]:
+def holding(lock: threading.Lock, on_poll: Callable[[], None]) -> Iterator[None]:
     """Hold a lock. `each_beat` may end the wait for it by raising."""
     while not lock.acquire(timeout=0.1):
-        each_beat()
+        on_poll()
     try:
         yield
     finally:

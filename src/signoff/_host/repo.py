@@ -16,7 +16,7 @@ from signoff._host.git import IDENTITY, Git, GitError, clear_stale_lock
 
 WORK_BRANCH = "signoff/work"
 
-LITTER = (
+TOOL_OUTPUT = (
     *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/"),
     *("*.egg-info/", ".coverage", ".coverage.*", "htmlcov/", ".nyc_output/", ".DS_Store"),
     *(".venv", "/venv", "node_modules"),
@@ -111,7 +111,7 @@ class Repo:
             self.git_dir.mkdir(parents=True, exist_ok=True)
             self.git("init", "--quiet", "--template=", "--initial-branch=main")
             (self.git_dir / "info").mkdir(exist_ok=True)
-            (self.git_dir / "info" / "exclude").write_text("\n".join((*LITTER, ".env", ".env.*", "")))
+            (self.git_dir / "info" / "exclude").write_text("\n".join((*TOOL_OUTPUT, ".env", ".env.*", "")))
         self.all_state.mkdir(exist_ok=True, mode=0o700)
         self.state.mkdir(parents=True, exist_ok=True)
 

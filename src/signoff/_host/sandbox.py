@@ -50,7 +50,7 @@ class Access:
     """Read-only, though inside a writable folder."""
     throwaway: Sequence[Path] = ()
     """Writable and empty, though inside a frozen folder."""
-    unseal: bool = False
+    may_read_hidden: bool = False
     """It is a hidden check, and may read the files of hidden checks."""
     accelerators: bool = False
 
@@ -61,7 +61,7 @@ class Sandbox:
         self.problem = sandbox_problem(config)
         self.confines = self.problem is None
         self.name: Literal["bubblewrap", "none"] = "bubblewrap" if self.confines else "none"
-        self.sealed: Callable[[], set[Path]] = set
+        self.hidden_files: Callable[[], set[Path]] = set
         """Files of hidden checks, where the user keeps them."""
 
     def wrap(self, argv: Sequence[str], cwd: Path, access: Access, needs: Sequence[Path]) -> list[str]:
@@ -74,7 +74,7 @@ class Sandbox:
         needed = _forms([*needs, self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()])
         for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
             flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _tops(emptied, needed))]
-        hidden = self.hidden(unseal=access.unseal)
+        hidden = self.hidden(may_read_hidden=access.may_read_hidden)
         flags += _masks(hidden)
         flags += _binds("--ro-bind-try", [self._repo.common_dir / "objects"] if self._repo.private else [])
         flags += _binds("--bind", access.writable) + _binds("--ro-bind", access.frozen)
@@ -87,7 +87,7 @@ class Sandbox:
         flags += [word for path in access.throwaway for word in ("--tmpfs", str(path))]
         return [shutil.which("bwrap") or "bwrap", *flags, "--chdir", str(cwd), "--", *argv]
 
-    def hidden(self, *, unseal: bool = False) -> list[Path]:
+    def hidden(self, *, may_read_hidden: bool = False) -> list[Path]:
         """Resolved and existing, with none inside another."""
         repo, home, cluster = self._repo, Path.home(), self._config.cluster
         screen_keys = [f"{home}/.Xauthority", os.environ.get("XAUTHORITY", "")]
@@ -98,7 +98,7 @@ class Sandbox:
             *(path for path in repo.root.glob(".env*") if path.is_file()),
             *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),
             *([repo.root / Path(cluster.key).expanduser()] if cluster and cluster.key else []),
-            *(() if unseal else self.sealed()),
+            *(() if may_read_hidden else self.hidden_files()),
         ]
         found = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
         return sorted(path for path in found if found.isdisjoint(path.parents))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from signoff._core.text import digest, line
+from signoff._core.text import digest, one_line
 from signoff._host import locks
 from signoff._host.repo import cache_root
 
@@ -33,7 +33,7 @@ def hardware() -> str:
     models = {
         m for file in files for m in re.findall(r"(?m)^(?:model name|Model)\s*: *(.+)", file.read_text())
     }
-    return line(", ".join([f"{os.cpu_count()} x {platform.machine()}", *sorted(models)]), 300)
+    return one_line(", ".join([f"{os.cpu_count()} x {platform.machine()}", *sorted(models)]), 300)
 
 
 def _take(devices: Sequence[str]) -> tuple[str | None, list[int]] | None:

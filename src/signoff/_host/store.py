@@ -15,9 +15,9 @@ from signoff._core.errors import SignoffError
 from signoff._core.text import digest
 from signoff._host.folders import remove, write_atomically
 from signoff._host.git import EMPTY_TREES, IDENTITY, Git, GitError, clear_stale_lock
-from signoff._host.listing import FILE, LINK, SUBMODULE, Anchor, Entry, Listing
+from signoff._host.listing import FILE, LINK, SUBMODULE, BaseListing, Entry, Listing
 from signoff._host.objects import Objects
-from signoff._host.repo import LITTER, Repo
+from signoff._host.repo import TOOL_OUTPUT, Repo
 
 __all__ = ["FILE", "LINK", "SUBMODULE", "Edit", "Entry", "Store"]
 
@@ -44,13 +44,13 @@ class Edit(NamedTuple):
 
 class Store:
     def __init__(self, repo: Repo) -> None:
-        self.repo, self.lends_history = repo, True
+        self.repo, self.shares_history = repo, True
         self.directory = repo.state / "store.git"
         self.git = Git(self.directory, env=IDENTITY)
         self._trees: dict[str, str] = {}
         self._last_tip: str | None = None
         self._objects, self._users_objects = Objects(self.git), Objects(repo.git)
-        self._anchor: Anchor | None = None
+        self._base: BaseListing | None = None
         self._listing_turn = threading.Lock()
         self._listing = lru_cache(maxsize=32)(self._list)
         self._edits = lru_cache(maxsize=32)(self._compare)
@@ -71,7 +71,7 @@ class Store:
         )
         self.share_history(self.directory)
         own = self.repo.common_dir / "info" / "exclude"
-        excludes = "\n".join([*LITTER, ""]).encode() + (own.read_bytes() if own.exists() else b"")
+        excludes = "\n".join([*TOOL_OUTPUT, ""]).encode() + (own.read_bytes() if own.exists() else b"")
         write_atomically(self.directory / "info" / "exclude", excludes)
 
     def share_history(self, directory: Path) -> None:
@@ -93,12 +93,12 @@ class Store:
         return self.repo.git("rev-parse", "--show-object-format")
 
     @cached_property
-    def void(self) -> str:
+    def empty_commit(self) -> str:
         """The base in a repository that has no commit yet. It is never shipped."""
         return self.commit(self._put(b"", "tree"), [])
 
-    def real(self, commit: str) -> str | None:
-        return None if commit == self.void else commit
+    def unless_empty(self, commit: str) -> str | None:
+        return None if commit == self.empty_commit else commit
 
     def tip(self) -> str:
         found = self._users_objects.find(f"{self.repo.ref}^{{commit}}")
@@ -107,7 +107,7 @@ class Store:
             branch = self.repo.branch
             raise SignoffError(f"{branch} was deleted; `git branch {branch} {self._last_tip}` brings it back")
         self._last_tip = tip
-        return tip or self.void
+        return tip or self.empty_commit
 
     def commit(self, tree: str, parents: Sequence[str]) -> str:
         """The same tree and parents always give the same commit."""
@@ -118,7 +118,7 @@ class Store:
         self._trees[commit] = tree
         return commit
 
-    def pin(self, name: str, commit: str) -> None:
+    def set_ref(self, name: str, commit: str) -> None:
         clear_stale_lock(self.directory / f"refs/{name}.lock")
         self.git("update-ref", f"refs/{name}", commit)
 
@@ -139,15 +139,15 @@ class Store:
     def _list(self, tree: str) -> Listing:
         with self._listing_turn:
             try:
-                edits = self.edits(self._anchor.tree, tree) if self._anchor else []
+                edits = self.edits(self._base.tree, tree) if self._base else []
             except GitError:  # The user may have pruned the anchor's objects.
-                self._anchor, edits = None, []
-            if self._anchor is None or len(edits) > _MOST_DRIFT:
-                self._anchor = None
+                self._base, edits = None, []
+            if self._base is None or len(edits) > _MOST_DRIFT:
+                self._base = None
                 self._listing.cache_clear()
                 self._edits.cache_clear()
-                self._anchor, edits = Anchor(tree, self.git.fields("ls-tree", "-r", "-z", tree)), []
-            return Listing(self._anchor, {edit.path: edit.new for edit in edits})
+                self._base, edits = BaseListing(tree, self.git.fields("ls-tree", "-r", "-z", tree)), []
+            return Listing(self._base, {edit.path: edit.new for edit in edits})
 
     def _read(self, id: str, kind: str = "blob") -> bytes:
         found = self._objects.find(id, content=True)
@@ -215,7 +215,7 @@ class Store:
         patch = self.git.raw("diff-tree", "-p", "-U3", "--binary", *_PLAIN_DIFF, old, new)
         return digest(_POSITIONS.sub(b"", patch).decode("latin-1"))
 
-    def vary(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
+    def with_changes(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
         """A child of `commit` with these paths replaced, or removed where None."""
         if not changes:
             return commit
@@ -259,7 +259,7 @@ class Store:
             index.unlink(missing_ok=True)
 
     def with_files(self, commit: str, files: Mapping[str, str]) -> str:
-        return self.vary(commit, {path: self.write(text) for path, text in files.items()})
+        return self.with_changes(commit, {path: self.write(text) for path, text in files.items()})
 
     def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The merged tree, and the paths that conflict."""
@@ -302,7 +302,7 @@ class Store:
             self.git("pack-objects", "--revs", "--quiet", option, f"{folder}/pack", stdin=listed)
             return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
-    def pins(self) -> list[str]:
+    def refs(self) -> list[str]:
         return self.git("for-each-ref", "--format=%(refname:lstrip=1)").split()
 
     def prune(self, pins: Iterable[str]) -> None:

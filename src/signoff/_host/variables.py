@@ -51,7 +51,7 @@ def for_network(*, registries: bool = False) -> dict[str, str]:
     return _matching(_PROXIES) | (_matching(_REGISTRIES) if registries else {})
 
 
-def new_environment(
+def new_variables(
     workspace: Workspace, granted: Mapping[str, str], tree: Path | None = None
 ) -> dict[str, str]:
     """Empty the workspace's scratch folder, and return the variables for one process in it, or in `tree`."""

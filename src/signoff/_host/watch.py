@@ -18,7 +18,7 @@ _GONE = 0x40 | 0x80 | 0x200 | 0x400 | 0x800  # MOVED_FROM, MOVED_TO, DELETE, DEL
 _ONLY_A_REAL_FOLDER = 0x1000000 | 0x2000000
 _OVERFLOW, _ENDED = 0x4000, 0x8000
 _EVENT = struct.Struct("iIII")
-_MOST_PATHS, _MOST_STIRRED = 100, 1000
+_MOST_PATHS, _MOST_TOUCHED = 100, 1000
 _SHARE = 4
 """Of the watches that a user may have, three quarters are left to editors and agents."""
 
@@ -32,15 +32,15 @@ class Watch:
         self.state: object = None
         """What the owner knew of the files at the last restart."""
         self._written: set[str] | None = None
-        self._stirred = {""}
+        self._touched = {""}
 
     def restart(self, folders: Iterable[str]) -> None:
         """Watch these folders too, and take the present state as the one that nothing was done to."""
         with _lock:
-            if kernel := _kernel():
+            if kernel := _inotify():
                 kernel.read()
                 self._written = set() if all(kernel.add(self, folder) for folder in folders) else None
-                self._stirred = {""} if self._written is None else set()
+                self._touched = {""} if self._written is None else set()
 
     def written(self, *, clear: bool = False) -> set[str] | None:
         """The files that were made or written in place since then. None if more than that may have happened.
@@ -49,7 +49,7 @@ class Watch:
         that has two, leaves it unknown what changed.
         """
         with _lock:
-            if self._written is not None and (kernel := _kernel()):
+            if self._written is not None and (kernel := _inotify()):
                 kernel.read()
             if self._written is None:
                 return None
@@ -61,19 +61,19 @@ class Watch:
             return None
         return paths if all(stat.S_ISREG(file.st_mode) and file.st_nlink == 1 for file in found) else None
 
-    def take_stirred(self) -> set[str]:
+    def take_touched(self) -> set[str]:
         """The files and folders that anything happened to or in. Until the next restart, that is the root."""
         with _lock:
-            if kernel := _kernel():
+            if kernel := _inotify():
                 kernel.read()
-            paths, self._stirred = self._stirred, {""}
+            paths, self._touched = self._touched, {""}
         return paths
 
-    def doubt(self) -> None:
-        self._written, self._stirred = None, {""}
+    def invalidate(self) -> None:
+        self._written, self._touched = None, {""}
 
     def hear(self, path: str, event: int) -> None:
-        self._stirred.add(path.rstrip("/") if len(self._stirred) < _MOST_STIRRED else "")
+        self._touched.add(path.rstrip("/") if len(self._touched) < _MOST_TOUCHED else "")
         if self._written is None or event & ~_WRITTEN or len(self._written) >= _MOST_PATHS:
             self._written = None
         else:
@@ -84,7 +84,7 @@ def watch_of(root: Path) -> Watch:
     return _watches.setdefault(root, Watch(root))
 
 
-class _Kernel:
+class _Inotify:
     """One inotify instance serves every clone, since a user may have only a few."""
 
     def __init__(self) -> None:
@@ -124,16 +124,16 @@ class _Kernel:
     def _hand_out(self, number: int, event: int, name: str) -> None:
         if event & _OVERFLOW:
             for watch in _watches.copy().values():
-                watch.doubt()
+                watch.invalidate()
         elif number in self._folders:
             watch, folder = self._folders.pop(number) if event & _ENDED else self._folders[number]
             watch.hear(f"{folder}/{name}" if folder else name, event)
 
 
 @cache
-def _kernel() -> _Kernel | None:
+def _inotify() -> _Inotify | None:
     try:
-        return _Kernel() if sys.platform == "linux" else None
+        return _Inotify() if sys.platform == "linux" else None
     except OSError:
         return None
 
@@ -142,9 +142,9 @@ def _start_anew() -> None:
     """A fork that read the same instance would take events away from its parent."""
     global _lock
     _lock = threading.Lock()
-    _kernel.cache_clear()
+    _inotify.cache_clear()
     for watch in _watches.values():
-        watch.doubt()
+        watch.invalidate()
 
 
 os.register_at_fork(after_in_child=_start_anew)

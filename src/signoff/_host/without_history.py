@@ -3,17 +3,17 @@
 import copy
 from dataclasses import replace
 
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.sandbox import Sandbox
 
 
-def without_history(site: Site) -> Site:
+def without_history(environment: Environment) -> Environment:
     """Its clones hold one commit and borrow no objects, and its sandbox lacks the user's git directory."""
-    repo, settings, twin = site.repo, site.config.sandbox, copy.copy(site)
-    hiding = site.config._with(sandbox=settings._with(hide=(*settings.hide, str(repo.common_dir))))
-    twin.store = copy.copy(site.store)
-    twin.store.lends_history = False
+    repo, settings, twin = environment.repo, environment.config.sandbox, copy.copy(environment)
+    hiding = environment.config._with(sandbox=settings._with(hide=(*settings.hide, str(repo.common_dir))))
+    twin.store = copy.copy(environment.store)
+    twin.store.shares_history = False
     # The sandbox of a private repository would lend its objects again.
     twin.sandbox = Sandbox(replace(repo, private=False), hiding)
-    twin.sandbox.sealed = site.sandbox.sealed
+    twin.sandbox.hidden_files = environment.sandbox.hidden_files
     return twin

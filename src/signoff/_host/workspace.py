@@ -48,7 +48,7 @@ class _Held(NamedTuple):
     store: Git
     reach: Reach
     tree: str
-    gift: tuple[object, ...]
+    git_dir: tuple[object, ...]
     """All that went into its `.git`."""
 
 
@@ -114,7 +114,7 @@ class Workspace:
         tree, entries = self.store.tree(commit), self.store.entries(commit)
         submodules = entries.submodules
         last, held, excludes = self._held(), self._untouched(), self.ignore_output(commit, contract)
-        now = _Held(self.store.git, reach, tree, (commit, excludes, self.store.lends_history))
+        now = _Held(self.store.git, reach, tree, (commit, excludes, self.store.shares_history))
         if now == held:
             return
         self.forget()
@@ -123,7 +123,7 @@ class Workspace:
             # They decide how files are written, also those that did not change.
             self._index.unlink(missing_ok=True)
             self.set_note("attributes", attributes)
-            self._watch.doubt()
+            self._watch.invalidate()
             last = held = None
         folders = self._move(held.tree, tree) if held and held.reach == reach and not submodules else None
         if folders is None:
@@ -138,7 +138,7 @@ class Workspace:
 
     def _reset(self, commit: str, *, again: bool) -> None:
         """`again` says that the index has these files already."""
-        sweep(self.tree, self.store.entries(commit), {".git", *self._watch.take_stirred()})
+        sweep(self.tree, self.store.entries(commit), {".git", *self._watch.take_touched()})
         self._drop_nested_repositories()
         spared = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
         if again and self._git.ask("diff-files", "--quiet") is not None:
@@ -256,7 +256,7 @@ class Workspace:
             excludes + (self.store.directory / "info/exclude").read_bytes()
         )
         shutil.copy2(self._index, directory)
-        if self.store.lends_history:
+        if self.store.shares_history:
             shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
             self.store.share_history(directory)
             pack = self.store.own_objects(commit)
@@ -288,7 +288,7 @@ class Workspace:
         if not (held and written is not None and only_litter_is_kept and self._add_only(written)):
             return self._add_all()
         if written:
-            held = held._replace(tree=self._git("write-tree"), gift=())
+            held = held._replace(tree=self._git("write-tree"), git_dir=())
         self._hold(held)
         return held.tree
 

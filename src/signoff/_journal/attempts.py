@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from signoff._core.contract import Criterion
 from signoff._core.receipt import Receipt, strength
 from signoff._core.records import FINISHED, Attempt, Finding, Task
-from signoff._core.text import count, digest
+from signoff._core.text import digest, plural
 from signoff._journal.database import Database, record
 
 _EXCUSED = "own changes"
 
 
-class Promise(NamedTuple):
+class RegressionCheck(NamedTuple):
     """A done task's check, which later work must keep green."""
 
     task: str
@@ -23,7 +23,7 @@ class Promise(NamedTuple):
     """The user wrote the check, so only the user can free it."""
 
 
-class Shipment(NamedTuple):
+class DecidedCommit(NamedTuple):
     commit: str
     attempt: int | None
     receipt: Receipt
@@ -100,22 +100,22 @@ class Attempts:
     def has_finding(self, id: int) -> bool:
         return bool(self._findings("id = ?", id))
 
-    def intend(self, shipment: Shipment) -> None:
+    def intend(self, decided: DecidedCommit) -> None:
         """Record the decision to ship, before the branch moves."""
         self._db.run(
             "INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, 0, ?)",
-            shipment.commit,
-            shipment.receipt.task,
-            shipment.attempt,
-            shipment.receipt.model_dump_json(),
+            decided.commit,
+            decided.receipt.task,
+            decided.attempt,
+            decided.receipt.model_dump_json(),
         )
 
     def retract(self, commit: str) -> None:
         self._db.run('DELETE FROM receipts WHERE "commit" = ? AND NOT shipped', commit)
 
-    def confirm(self, shipment: Shipment, promises: Sequence[Promise]) -> None:
+    def confirm(self, decided: DecidedCommit, regression_checks: Sequence[RegressionCheck]) -> None:
         """The branch holds the commit. This is the only place that writes `done`."""
-        commit, attempt, receipt = shipment
+        commit, attempt, receipt = decided
         with self._db.transaction():
             self._db.run('UPDATE receipts SET shipped = 1 WHERE "commit" = ?', commit)
             if receipt.task is None or attempt is None:
@@ -124,11 +124,11 @@ class Attempts:
             self._db.update("attempts", attempt, stage="shipped")
             proof = strength(receipt)
             self._db.update("tasks", receipt.task, status="done", commit=commit, proof=proof, reason="")
-            self.keep(promises)
+            self.keep(regression_checks)
             self._db.log("done", f"done, {proof}: {commit[:10]}", receipt.task, commit=commit)
 
-    def keep(self, promises: Sequence[Promise]) -> None:
-        for task, criterion, tests, by_user in promises:
+    def keep(self, regression_checks: Sequence[RegressionCheck]) -> None:
+        for task, criterion, tests, by_user in regression_checks:
             stored = criterion if criterion.hidden else criterion._with(files={})
             key = digest(json.dumps([stored.command, stored.hidden, stored.files]))
             if not by_user and self._db.value("SELECT by_user FROM promises WHERE key = ?", key):
@@ -142,9 +142,9 @@ class Attempts:
                 by_user,
             )
 
-    def promises(self, *, after: int = 0) -> list[Promise]:
+    def regression_checks(self, *, after: int = 0) -> list[RegressionCheck]:
         return [
-            Promise(
+            RegressionCheck(
                 row["task"],
                 Criterion.model_validate_json(row["criterion"]),
                 frozenset(json.loads(row["tests"])),
@@ -153,7 +153,7 @@ class Attempts:
             for row in self._db.rows("SELECT * FROM promises WHERE rowid > ? ORDER BY rowid", after)
         ]
 
-    def retire_promises(self, unmerged: Collection[str]) -> None:
+    def retire_regression_checks(self, unmerged: Collection[str]) -> None:
         """Forget the checks of tasks whose commit is not one of these.
 
         A task that needed no commit goes when work that shipped after it does.
@@ -167,7 +167,7 @@ class Attempts:
                          < (SELECT max(id) FROM findings
                             WHERE attempt = (SELECT attempt FROM receipts WHERE rowid = ({merged}))))"""
         if retired := self._db.run(sql, json.dumps(list(unmerged))):
-            self._db.log("note", f"retired {count(retired, 'check')} of tasks that you have merged")
+            self._db.log("note", f"retired {plural(retired, 'check')} of tasks that you have merged")
 
     def is_retired(self, finding: Finding) -> bool:
         """Whether the finding is about a done task's check that no longer counts."""
@@ -176,35 +176,37 @@ class Attempts:
             "SELECT 1 FROM promises WHERE task = ?", task
         )
 
-    def last_promise(self) -> int:
+    def last_regression_check(self) -> int:
         return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM promises"))
 
-    def _shipments(self, where: str, *values: str) -> list[Shipment]:
+    def _decided_commits(self, where: str, *values: str) -> list[DecidedCommit]:
         return [
-            Shipment(row["commit"], row["attempt"], Receipt.model_validate_json(row["receipt"]))
+            DecidedCommit(row["commit"], row["attempt"], Receipt.model_validate_json(row["receipt"]))
             for row in self._db.rows(f"SELECT * FROM receipts WHERE {where}", *values)
         ]
 
-    def pending(self) -> list[Shipment]:
-        return self._shipments("rowid IN (SELECT rowid FROM receipts WHERE NOT shipped) ORDER BY rowid")
+    def pending(self) -> list[DecidedCommit]:
+        return self._decided_commits("rowid IN (SELECT rowid FROM receipts WHERE NOT shipped) ORDER BY rowid")
 
     def is_shipping(self, task: str) -> bool:
-        return any(shipment.receipt.task == task for shipment in self.pending())
+        return any(decided.receipt.task == task for decided in self.pending())
 
-    def shipment(self, task: str) -> Shipment | None:
-        return next(iter(self._shipments('"commit" = (SELECT "commit" FROM tasks WHERE id = ?)', task)), None)
+    def commit_of(self, task: str) -> DecidedCommit | None:
+        return next(
+            iter(self._decided_commits('"commit" = (SELECT "commit" FROM tasks WHERE id = ?)', task)), None
+        )
 
-    def shipped_since(self, start: str) -> list[Shipment]:
+    def shipped_since(self, start: str) -> list[DecidedCommit]:
         """The done tasks' commits on the branch that began at `start`, oldest first."""
         where = """receipts."commit" IN (SELECT "commit" FROM tasks)
                    AND coalesce(json_extract(receipt, '$.start'), '') = ? ORDER BY rowid"""
-        return self._shipments(where, start)
+        return self._decided_commits(where, start)
 
-    def withdrawn(self) -> list[Shipment]:
+    def withdrawn(self) -> list[DecidedCommit]:
         """What was shipped for tasks that are now blocked, under the contract that they still have."""
         where = """shipped AND (task, json_extract(receipt, '$.version'))
                    IN (SELECT id, version FROM tasks WHERE status = 'blocked')"""
-        return self._shipments(where)
+        return self._decided_commits(where)
 
     def unguarded(self) -> int:
         """How many tasks shipped with no suite to guard the rest of the project."""
@@ -213,7 +215,7 @@ class Attempts:
         return int(self._db.value(sql))
 
     def receipt_of(self, commit: str) -> Receipt | None:
-        return next((shipment.receipt for shipment in self._shipments('"commit" = ?', commit)), None)
+        return next((decided.receipt for decided in self._decided_commits('"commit" = ?', commit)), None)
 
     def spent_candidates(self) -> list[int]:
         """Attempts whose candidate no later work can start from."""

@@ -4,10 +4,18 @@ import json
 import sqlite3
 from collections.abc import Sequence
 
-from signoff._core.contract import MAX_CONTRACT, MAX_CRITERIA, Contract, Lane, commanded, settled, size_of
+from signoff._core.contract import (
+    MAX_CONTRACT,
+    MAX_CRITERIA,
+    Contract,
+    Lane,
+    criteria_with_commands,
+    size_of,
+    with_numbered_criteria,
+)
 from signoff._core.errors import UsageError
 from signoff._core.graph import find_cycle
-from signoff._core.records import CLOSED, Adviser, Amendment, Standing, Strength, Task, TaskStatus
+from signoff._core.records import CLOSED, Adviser, Amendment, RetryState, Strength, Task, TaskStatus
 from signoff._core.table import nearest
 from signoff._journal.database import Database, record
 from signoff._journal.goals import last_read_message
@@ -31,7 +39,7 @@ def _stored(contract: Contract) -> str:
         )
     if len(contract.criteria) > MAX_CRITERIA:
         raise UsageError(f"a contract may have up to {MAX_CRITERIA} criteria")
-    return settled(contract).model_dump_json(exclude_defaults=True)
+    return with_numbered_criteria(contract).model_dump_json(exclude_defaults=True)
 
 
 class Board:
@@ -119,7 +127,7 @@ class Board:
             return self.get(id)
 
     def _store(self, id: str, version: int, contract: Contract, **columns: str) -> None:
-        hides = bool(commanded(contract, hidden=True))
+        hides = bool(criteria_with_commands(contract, hidden=True))
         self._db.insert(
             "contracts", task=id, version=version, contract=_stored(contract), hides=hides, **columns
         )
@@ -172,7 +180,7 @@ class Board:
     def authors_of_commands(self, id: str) -> dict[str, str]:
         """Who first wrote each command that the task's contract has had."""
         newest_first = reversed(self.versions(id))
-        return {command: v.author for v in newest_first for _, command in commanded(v.contract)}
+        return {command: v.author for v in newest_first for _, command in criteria_with_commands(v.contract)}
 
     def users_open_checks(self, *, but: str) -> set[str]:
         """The commands that the user wrote for the open tasks but one."""
@@ -181,7 +189,7 @@ class Board:
         return {
             command
             for version in latest.values()
-            for criterion, command in commanded(version.contract)
+            for criterion, command in criteria_with_commands(version.contract)
             if not criterion.examined
         }
 
@@ -189,7 +197,11 @@ class Board:
         """Every hidden check that the user ever gave."""
         versions = self._amendments("author = 'user' AND hides")
         return list(
-            {command for version in versions for _, command in commanded(version.contract, hidden=True)}
+            {
+                command
+                for version in versions
+                for _, command in criteria_with_commands(version.contract, hidden=True)
+            }
         )
 
     def amendments(self) -> list[Amendment]:
@@ -273,16 +285,16 @@ class Board:
         rows = self._db.rows("SELECT id FROM tasks WHERE status = 'blocked' AND over_budget")
         return frozenset(row["id"] for row in rows)
 
-    def standing(self, id: str) -> Standing:
-        return Standing.model_validate_json(self._db.value("SELECT standing FROM tasks WHERE id = ?", id))
+    def retry_state(self, id: str) -> RetryState:
+        return RetryState.model_validate_json(self._db.value("SELECT standing FROM tasks WHERE id = ?", id))
 
-    def set_standing(self, id: str, standing: Standing) -> None:
-        self._db.update("tasks", id, standing=standing.model_dump_json())
+    def set_retry_state(self, id: str, retry_state: RetryState) -> None:
+        self._db.update("tasks", id, standing=retry_state.model_dump_json())
 
     def restart(self, id: str, *, brief: str | None = None, consults: int = 0) -> None:
         """Put a task back on the first rung, with its earlier failures no longer held against it."""
         with self._db.transaction():
             since = self._db.value("SELECT coalesce(max(id), 0) FROM attempts")
-            brief = self.standing(id).brief if brief is None else brief
-            self.set_standing(id, Standing(since=since, consults=consults, brief=brief))
+            brief = self.retry_state(id).brief if brief is None else brief
+            self.set_retry_state(id, RetryState(since=since, consults=consults, brief=brief))
             self.move(id, "todo")

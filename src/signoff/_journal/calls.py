@@ -10,7 +10,7 @@ from signoff._core.records import Usage
 from signoff._journal.database import Database, record
 from signoff._journal.runs import Runs
 
-AWAY = "away"
+ON_WORKER = "away"
 """The workspace of a call that runs on a worker."""
 
 
@@ -78,7 +78,7 @@ class Calls:
     def beside(self, call: Call) -> list[int]:
         """The other calls of its kind that have run on this machine since it started."""
         sql = "SELECT id FROM calls WHERE kind = ? AND id != ? AND workspace != ? AND ifnull(ended > ?, 1)"
-        return [row["id"] for row in self._db.rows(sql, call.kind, call.id, AWAY, call.started)]
+        return [row["id"] for row in self._db.rows(sql, call.kind, call.id, ON_WORKER, call.started)]
 
     def ended_before(self, moment: float) -> list[int]:
         return [row["id"] for row in self._db.rows("SELECT id FROM calls WHERE ended < ?", moment)]

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from signoff._core.errors import SignoffError
 from signoff._core.model import Frozen
 from signoff._core.records import Event
-from signoff._core.text import plain
+from signoff._core.text import strip_controls
 from signoff._journal.schema import MIGRATIONS
 
 Record = TypeVar("Record", bound=Frozen)
@@ -104,16 +104,16 @@ class Database(Sqlite):
     def __init__(self, path: Path | None) -> None:
         super().__init__(path, MIGRATIONS, "the journal")
 
-    def recall(self, key: str) -> str | None:
+    def get_meta(self, key: str) -> str | None:
         value: str | None = self.value("SELECT value FROM meta WHERE key = ?", key)
         return value
 
-    def remember(self, key: str, value: str) -> None:
+    def set_meta(self, key: str, value: str) -> None:
         self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, value)
 
     def log(self, kind: str, text: str, task: str | None = None, **data: Any) -> int:
         return self.insert(
-            "events", at=time.time(), kind=kind, text=plain(text), task=task, data=json.dumps(data)
+            "events", at=time.time(), kind=kind, text=strip_controls(text), task=task, data=json.dumps(data)
         )
 
     def last_seq(self) -> int:

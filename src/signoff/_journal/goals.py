@@ -3,7 +3,7 @@
 from typing import Any
 
 from signoff._core.records import Goal
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._journal.database import Database, record
 
 
@@ -37,7 +37,7 @@ class Goals:
             if any(goal.intent.split() == intent.split() for goal in self.all() if goal.status != "dropped"):
                 return False
             id = self._db.insert("goals", intent=intent, after_message=last_read_message(self._db))
-            self._db.log("goal", f"goal {id}: {line(intent)}")
+            self._db.log("goal", f"goal {id}: {one_line(intent)}")
             return True
 
     def update(self, id: int, **columns: Any) -> None:
@@ -63,7 +63,7 @@ class Goals:
         with self._db.transaction():
             self._db.insert("messages", text=text, goal=goal, task=task, read=bool(goal or task))
             self._db.run("UPDATE goals SET status = 'failed', failed_audits = 0 WHERE status = 'stuck'")
-            self._db.log("message", f"the {by} says: {line(text)}", task)
+            self._db.log("message", f"the {by} says: {one_line(text)}", task)
 
     def messages(self, goal: int | None, task: str | None) -> list[str]:
         """All that the user said of a goal or a task. What was said of the goal's other tasks names them."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from signoff._journal.database import Database
 
 
-class Seen(NamedTuple):
+class ImportedEntry(NamedTuple):
     task: str
     title: str
     contract: str
@@ -25,13 +25,13 @@ class Imports:
         rows = self._db.rows("SELECT DISTINCT source FROM imports WHERE format = ?", format)
         return [row["source"] for row in rows]
 
-    def of(self, format: str, source: str) -> dict[str, Seen]:
+    def of(self, format: str, source: str) -> dict[str, ImportedEntry]:
         rows = self._db.rows("SELECT key, seen FROM imports WHERE format = ? AND source = ?", format, source)
-        return {row["key"]: Seen(**json.loads(row["seen"])) for row in rows}
+        return {row["key"]: ImportedEntry(**json.loads(row["seen"])) for row in rows}
 
     def brought(self, task: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM imports WHERE json_extract(seen, '$.task') = ?", task))
 
-    def record(self, format: str, source: str, key: str, seen: Seen) -> None:
+    def record(self, format: str, source: str, key: str, seen: ImportedEntry) -> None:
         sql = "INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)"
         self._db.run(sql, format, source, key, json.dumps(seen._asdict()))

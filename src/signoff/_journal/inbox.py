@@ -3,7 +3,7 @@
 from typing import Literal
 
 from signoff._core.records import Request, Task
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._journal.database import Database, record
 
 
@@ -23,7 +23,7 @@ class Inbox:
     def count_open(self) -> int:
         return int(self._db.value("SELECT count(*) FROM requests WHERE state = 'open'"))
 
-    def settled(self) -> list[Request]:
+    def decided(self) -> list[Request]:
         return self._select("state NOT IN ('open', 'withdrawn')")
 
     def of(self, task: str) -> list[Request]:
@@ -51,9 +51,9 @@ class Inbox:
                 subject=subject,
                 version=version,
             )
-            self._db.log("request", f"{kind} {id}: {line(text, 400)}", task_id, request=id)
+            self._db.log("request", f"{kind} {id}: {one_line(text, 400)}", task_id, request=id)
 
-    def settle(
+    def decide(
         self, request: Request, state: Literal["approved", "rejected", "answered"], answer: str
     ) -> None:
         with self._db.transaction():

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from signoff._core.model import Frozen
 from signoff._core.records import Task
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._journal.board import Board
 from signoff._journal.database import Database, record
 
@@ -81,7 +81,7 @@ class Leases:
             attempt=None,
             submissions=lease.submissions + 1,
         )
-        self._db.log("lease", f"submitted by {lease.holder}: {line(claim)}", lease.task, lease=lease.id)
+        self._db.log("lease", f"submitted by {lease.holder}: {one_line(claim)}", lease.task, lease=lease.id)
 
     def became(self, lease: Lease, attempt: int) -> None:
         self._db.update("leases", lease.id, attempt=attempt)

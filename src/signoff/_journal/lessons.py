@@ -4,7 +4,7 @@ import re
 
 from signoff._core.errors import UsageError
 from signoff._core.records import Lesson
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._journal.database import Database, record
 
 MAX_LESSONS = 50
@@ -18,9 +18,9 @@ def _keywords(text: str) -> set[str]:
 
 
 def _checked(text: str) -> str:
-    if not line(text) or len(text) > MAX_LESSON:
+    if not one_line(text) or len(text) > MAX_LESSON:
         raise UsageError(f"a lesson must have 1 to {MAX_LESSON} characters")
-    return line(text, MAX_LESSON)
+    return one_line(text, MAX_LESSON)
 
 
 class Lessons:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from signoff._core.errors import Halt
 from signoff._core.records import Event, JobProgress, Progress
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._journal import Journal
 
 Listener = Callable[[Event | Progress], None]
@@ -15,7 +15,7 @@ Listener = Callable[[Event | Progress], None]
 _PUBLISH_EVERY = 1.0
 
 
-class Pulse:
+class RunMonitor:
     """Each thread has its own task, stage and activity. Listeners are called only in the run's thread."""
 
     def __init__(self, journal: Journal, listeners: Sequence[Listener] = ()) -> None:
@@ -48,10 +48,10 @@ class Pulse:
 
     def stage(self, stage: str) -> None:
         self._show(stage=stage, activity="")
-        self.beat()
+        self.poll()
 
     def activity(self, text: str) -> None:
-        self._show(activity=line(text, 120))
+        self._show(activity=one_line(text, 120))
 
     def _show(self, **changes: str) -> None:
         self._jobs[threading.get_ident()] = self._jobs[threading.get_ident()]._with(**changes)
@@ -61,7 +61,7 @@ class Pulse:
         jobs = others or [own]
         return Progress(**dict(jobs[0]), jobs=tuple(jobs))
 
-    def beat(self) -> None:
+    def poll(self) -> None:
         if threading.get_ident() == self._main:
             if time.monotonic() - self._published >= _PUBLISH_EVERY:
                 self.publish()
@@ -79,7 +79,7 @@ class Pulse:
         with self._journal.transaction():
             now = time.monotonic()
             if self.run:
-                self._journal.runs.beat(self.run, self._progress(), now - self._published)
+                self._journal.runs.save_progress(self.run, self._progress(), now - self._published)
             self._published = now
 
     def flush(self) -> None:
@@ -93,8 +93,8 @@ class Pulse:
             for listener in self._listeners:
                 listener(update)
 
-    def sleep_until(self, moment: float, each_beat: Callable[[], None] = lambda: None) -> None:
+    def sleep_until(self, moment: float, on_poll: Callable[[], None] = lambda: None) -> None:
         while (left := moment - time.time()) > 0:
-            self.beat()
-            each_beat()
+            self.poll()
+            on_poll()
             time.sleep(min(left, 0.2))

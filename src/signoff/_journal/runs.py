@@ -52,7 +52,7 @@ class Runs:
             record(Run, rows[0], progress=Progress.model_validate_json(rows[0]["progress"])) if rows else None
         )
 
-    def beat(self, id: int, progress: Progress, seconds: float) -> None:
+    def save_progress(self, id: int, progress: Progress, seconds: float) -> None:
         """Publish what the run is doing, and charge the time since the last beat."""
         with self._db.transaction():
             self._db.update("runs", id, progress=progress.model_dump_json())

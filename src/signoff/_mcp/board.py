@@ -15,7 +15,7 @@ from signoff._api.project import Project
 from signoff._api.views import Status
 from signoff._core.contract import Lane
 from signoff._core.records import CLOSED, TaskStatus, for_agents
-from signoff._core.text import clip, line
+from signoff._core.text import clip, one_line
 from signoff._mcp.server import as_json, serve
 from signoff._tasks.editing import composed
 
@@ -39,14 +39,14 @@ def _summary(status: Status) -> dict[str, Any]:
     return status.model_dump(mode="json", exclude={"tasks", "goals", "requests"}) | {
         "counts": Counter(task.status for task in status.tasks),
         "open_tasks": [task for task in status.tasks if task.status not in CLOSED][:_MOST_OPEN],
-        "goals": [{"id": g.id, "status": g.status, "intent": line(g.intent)} for g in status.goals],
+        "goals": [{"id": g.id, "status": g.status, "intent": one_line(g.intent)} for g in status.goals],
         "requests": [
             request.model_dump(include={"id", "kind", "task", "text"}) for request in status.requests
         ],
     }
 
 
-class Board:
+class BoardTools:
     """Each call opens the project anew, since the SDK runs it on any thread."""
 
     def __init__(self, open: Callable[[], Project], agent: str | None) -> None:
@@ -118,7 +118,7 @@ class Board:
                     break
                 time.sleep(0.25)
             events, status = project.log(after=after, last=_MOST_EVENTS), project.status()
-        shown = [f"{e.task}: {line(e.text, 300)}" if e.task else line(e.text, 300) for e in events]
+        shown = [f"{e.task}: {one_line(e.text, 300)}" if e.task else one_line(e.text, 300) for e in events]
         return as_json({"after": events[-1].seq if events else after, "events": shown} | _summary(status))
 
     def add_task(

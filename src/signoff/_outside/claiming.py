@@ -9,15 +9,15 @@ from signoff._core.contract import locked_files
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.model import Frozen
 from signoff._core.records import Finding, Task, for_agents
-from signoff._core.text import line, some
+from signoff._core.text import one_line, summarize_list
 from signoff._host import locks
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.leases import Lease
 from signoff._outside import clone_owner
 from signoff._step.context import settings_for
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 from signoff._step.request import notes_for
 from signoff._step.run import require_confinement
 from signoff._step.submission import clone_of
@@ -55,31 +55,33 @@ class Submitted(Frozen):
     clone: str
 
 
-def claim(home: Home, id: str | None, *, holder: str, seconds: float) -> Claimed | None:
-    home.require_work_branch()
+def claim(project: ProjectState, id: str | None, *, holder: str, seconds: float) -> Claimed | None:
+    project.require_work_branch()
     if not 0 < seconds <= _MAX_SECONDS:
         raise UsageError("a lease must last more than 0 seconds, and at most 30 days")
-    journal, site = home.reading(), Site(home.repo, home.config())
+    journal, environment = project.journal_if_any(), Environment(project.repo, project.config())
     if _choose(journal, id) is None:
         return None
-    require_confinement(site, ["the installer of the clone's dependencies"])
+    require_confinement(environment, ["the installer of the clone's dependencies"])
     with journal.transaction():
         if (task := _choose(journal, id)) is None:
             return None
-        base = _base(home, site.store)
+        base = _base(project, environment.store)
         for attempt in journal.attempts.of(task.id)[-1:]:
             if attempt.stage == "working":
                 journal.attempts.update(attempt, stage="abandoned")
-        lease = journal.leases.grant(task, holder=line(holder, 60) or "someone", base=base, seconds=seconds)
+        lease = journal.leases.grant(
+            task, holder=one_line(holder, 60) or "someone", base=base, seconds=seconds
+        )
     try:
-        clone = clone_of(site, lease)
+        clone = clone_of(environment, lease)
         contract = journal.board.contract(task)
-        site.prepare(clone, site.store.with_files(base, locked_files(contract)), contract)
-        clone_owner.mark(clone.folder, home.repo)
+        environment.prepare(clone, environment.store.with_files(base, locked_files(contract)), contract)
+        clone_owner.mark(clone.folder, project.repo)
     except BaseException:
         journal.leases.end(lease, "its clone could not be made")
         raise
-    return renew(home, lease.id)
+    return renew(project, lease.id)
 
 
 def _choose(journal: Journal, id: str | None) -> Task | None:
@@ -106,15 +108,15 @@ def _obstacle(task: Task, board: Snapshot) -> str:
     if task.status != "todo":
         return "it is " + ", ".join(filter(None, (task.status.replace("_", " "), task.reason)))
     if earlier := unmet(task, board):
-        return f"it comes after {some(earlier)}"
+        return f"it comes after {summarize_list(earlier)}"
     if task not in claimable(board):
         return f"it is in phase {task.phase}, and the phase before must be finished and pass its audit"
     return "its work is done, and `signoff run` takes that to the branch"
 
 
-def _base(home: Home, store: Store) -> str:
+def _base(project: ProjectState, store: Store) -> str:
     """Where a run would start now. A live run looks after the store itself."""
-    repo = home.repo
+    repo = project.repo
     while not (store.directory / "info" / "exclude").exists():
         if (lock := locks.acquire(repo.state / "run.lock", patience=1)) is None:
             raise SignoffError("a run is just starting on this board; try again")
@@ -123,18 +125,18 @@ def _base(home: Home, store: Store) -> str:
         finally:
             os.close(lock)
     tip = repo.tip()
-    head = None if tip and home.is_running() else repo.head()
-    return head if head and (tip is None or repo.git.contains(head, tip)) else tip or store.void
+    head = None if tip and project.is_running() else repo.head()
+    return head if head and (tip is None or repo.git.contains(head, tip)) else tip or store.empty_commit
 
 
-def live_lease(home: Home, name: str) -> Lease:
-    journal = home.reading()
+def live_lease(project: ProjectState, name: str) -> Lease:
+    journal = project.journal_if_any()
     journal.leases.sweep()
     *earlier, lease = journal.leases.named(name) or (None,)
     if lease is None:
         raise UsageError(f"{name!r} is neither a lease nor a claimed task; `signoff task claim` comes first")
     if lease.state in ("expired", "ended"):
-        clone = clone_of(Site(home.repo, home.config()), lease).tree
+        clone = clone_of(Environment(project.repo, project.config()), lease).tree
         status = journal.board.get(lease.task).status.replace("_", " ")
         raise UsageError(
             f"the lease on {lease.task} has {'run out' if lease.state == 'expired' else 'ended'}, "
@@ -145,45 +147,45 @@ def live_lease(home: Home, name: str) -> Lease:
     return lease
 
 
-def renew(home: Home, name: str) -> Claimed:
-    journal, site = home.reading(), Site(home.repo, home.config())
+def renew(project: ProjectState, name: str) -> Claimed:
+    journal, environment = project.journal_if_any(), Environment(project.repo, project.config())
     with journal.transaction():
-        lease = live_lease(home, name)
+        lease = live_lease(project, name)
         lease = journal.leases.hold(lease) if lease.state == "held" else lease
     task = journal.board.get(lease.task)
-    contract, entries = journal.board.contract(task), site.store.entries(lease.base)
-    brief = Prompts(home.repo.root, offline=not site.config.checks.network).render(
+    contract, entries = journal.board.contract(task), environment.store.entries(lease.base)
+    brief = Prompts(project.repo.root, offline=not environment.config.checks.network).render(
         "outside",
         task=task,
         contract=contract,
         locked=sorted(locked_files(contract)),
-        docs={path: journal.recall(f"doc {path}") or "" for path in contract.docs if path not in entries},
+        docs={path: journal.get_meta(f"doc {path}") or "" for path in contract.docs if path not in entries},
         read=[path for path in contract.docs if path in entries],
         lessons=journal.lessons.relevant(f"{contract.title} {contract.problem}", task.id),
         request=journal.goals.get(task.goal).intent if task.goal else "",
         request_file="",
         survey=journal.goals.get(task.goal).survey if task.goal else "",
-        house_rules=house_rules(site.store, lease.base, places_named(contract)),
+        house_rules=house_rules(environment.store, lease.base, places_named(contract)),
         notes=notes_for(journal, task),
         findings=failures(journal, task.id),
-        suite=settings_for(site, lease.base).suite,
+        suite=settings_for(environment, lease.base).suite,
     )
     return Claimed(
         id=task.id,
         title=task.title,
         lease=lease.id,
         expires=lease.expires,
-        clone=str(clone_of(site, lease).tree),
+        clone=str(clone_of(environment, lease).tree),
         contract=contract_text(contract),
         brief=brief,
     )
 
 
-def release(home: Home, name: str) -> Task:
-    journal = home.reading()
+def release(project: ProjectState, name: str) -> Task:
+    journal = project.journal_if_any()
     with journal.transaction():
-        lease = live_lease(home, name)
-        if lease.state == "submitted" and home.is_running():
+        lease = live_lease(project, name)
+        if lease.state == "submitted" and project.is_running():
             raise UsageError(f"{lease.task} is submitted, and waits for its verdict")
         journal.leases.end(lease, f"given back by {lease.holder}")
         return journal.board.get(lease.task)

@@ -6,27 +6,27 @@ from pathlib import Path
 
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.records import FINISHED
-from signoff._core.text import count, plain
-from signoff._host.environment import Site
+from signoff._core.text import plural, strip_controls
+from signoff._host.environment import Environment
 from signoff._journal.leases import Lease
 from signoff._journal.monitor import Listener
 from signoff._outside.claiming import Submitted, failures, live_lease
-from signoff._step.background import outlasts, raise_logged, spawn
-from signoff._step.project_state import Home
-from signoff._step.run import conduct, staff
+from signoff._step.background import is_alive_after, raise_logged, spawn
+from signoff._step.project_state import ProjectState
+from signoff._step.run import resolve_agents, run_loop
 from signoff._step.submission import clone_of
-from signoff._tasks.loop import build
+from signoff._tasks.loop import task_loop
 from signoff._tasks.schedule import next_submission
 
 _MAX_CLAIM = 20_000
 
 
-def _log(home: Home, lease: Lease) -> Path:
-    return home.repo.cache / lease.id / "submit.log"
+def _log(project: ProjectState, lease: Lease) -> Path:
+    return project.repo.cache / lease.id / "submit.log"
 
 
 def submit(
-    home: Home,
+    project: ProjectState,
     name: str,
     message: str,
     *,
@@ -35,43 +35,51 @@ def submit(
     listener: Listener | None,
 ) -> Submitted:
     if len(message) > _MAX_CLAIM:
-        raise UsageError(f"the message may have up to {count(_MAX_CLAIM, 'character')}")
-    journal, lease = home.reading(), live_lease(home, name)
-    if not (clone := clone_of(Site(home.repo, home.config()), lease).tree).is_dir():
+        raise UsageError(f"the message may have up to {plural(_MAX_CLAIM, 'character')}")
+    journal, lease = project.journal_if_any(), live_lease(project, name)
+    if not (clone := clone_of(Environment(project.repo, project.config()), lease).tree).is_dir():
         raise UsageError(f"the clone {clone} is gone; release the task, and claim it again")
-    if not home.is_running():
-        staff(home, agent)
+    if not project.is_running():
+        resolve_agents(project, agent)
     with journal.transaction():
-        if (lease := live_lease(home, lease.id)).state == "held":
-            journal.leases.submit(lease, plain(message))
+        if (lease := live_lease(project, lease.id)).state == "held":
+            journal.leases.submit(lease, strip_controls(message))
     if wait is None:
-        see_through(home, lease.id, agent, listener)
+        see_through(project, lease.id, agent, listener)
     else:
         options = [f"--agent={agent}"] if agent else []
-        spawn(home, ["task", "see-through", lease.id, *options], _log(home, lease))
-    return verdict(home, lease.id, wait or 0)
+        spawn(project, ["task", "see-through", lease.id, *options], _log(project, lease))
+    return verdict(project, lease.id, wait or 0)
 
 
-def see_through(home: Home, lease: str, agent: str | None, listener: Listener | None) -> None:
+def see_through(project: ProjectState, lease: str, agent: str | None, listener: Listener | None) -> None:
     """A live run verifies a submission after its task at hand. Without one, this call does."""
-    while home.reading().leases.get(lease).state == "submitted":
-        if home.is_running():
+    while project.journal_if_any().leases.get(lease).state == "submitted":
+        if project.is_running():
             time.sleep(0.1)
         else:
-            _verify(home, lease, agent, listener)
+            _verify(project, lease, agent, listener)
 
 
-def _verify(home: Home, id: str, agent: str | None, listener: Listener | None) -> None:
-    journal, (site, roster) = home.reading(), staff(home, agent)
+def _verify(project: ProjectState, id: str, agent: str | None, listener: Listener | None) -> None:
+    journal, (environment, assignments) = project.journal_if_any(), resolve_agents(project, agent)
     # Whoever submits asks for this one round, so the limit on rounds does not hold it back.
-    left = max(journal.runs.granted_rounds() or 0, site.config.limits.rounds) - journal.runs.spent().rounds
-    needed, loop = len(journal.leases.live()), partial(build, choose=next_submission)
+    left = (
+        max(journal.runs.granted_rounds() or 0, environment.config.limits.rounds)
+        - journal.runs.spent().rounds
+    )
+    needed, loop = len(journal.leases.live()), partial(task_loop, choose=next_submission)
     try:
-        finish = conduct(
-            home, site, roster, loop, rounds=needed if left < needed else None, listener=listener
+        finish = run_loop(
+            project,
+            environment,
+            assignments,
+            loop,
+            rounds=needed if left < needed else None,
+            listener=listener,
         )
     except SignoffError:
-        if home.is_running() or journal.leases.get(id).state != "submitted":
+        if project.is_running() or journal.leases.get(id).state != "submitted":
             return  # Another run was quicker.
         raise
     journal.leases.sweep()
@@ -81,19 +89,19 @@ def _verify(home: Home, id: str, agent: str | None, listener: Listener | None) -
         )
 
 
-def verdict(home: Home, name: str, wait: float) -> Submitted:
-    journal, deadline = home.reading(), time.monotonic() + wait
+def verdict(project: ProjectState, name: str, wait: float) -> Submitted:
+    journal, deadline = project.journal_if_any(), time.monotonic() + wait
     if not (leases := journal.leases.named(name)):
         raise UsageError(f"there is no lease {name!r}")
     if not (lease := leases[-1]).submissions:
         raise UsageError(f"nothing was submitted under {name}")
-    clone = str(clone_of(Site(home.repo, home.config()), lease).tree)
+    clone = str(clone_of(Environment(project.repo, project.config()), lease).tree)
     while True:
-        in_hand = home.is_running() or outlasts(home, _log(home, lease), 0)
+        in_hand = project.is_running() or is_alive_after(project, _log(project, lease), 0)
         if (lease := journal.leases.get(lease.id)).state != "submitted":
             break
         if not in_hand:
-            raise_logged(home, _log(home, lease))
+            raise_logged(project, _log(project, lease))
         if not in_hand or time.monotonic() >= deadline:
             return Submitted(
                 verdict="pending",

@@ -10,21 +10,21 @@ from signoff._agents.prompts import MAX_INTENT
 from signoff._core.errors import Stop, UsageError
 from signoff._core.model import Frozen
 from signoff._core.records import MAX_MESSAGE, Finish
-from signoff._core.text import digest, some
+from signoff._core.text import digest, summarize_list
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
-from signoff._plan.adopt import adopt, at_odds_with_today, refuse
+from signoff._plan.adopt import adopt, problems_at_tip, refuse
 from signoff._plan.assumptions import plan_folder
 from signoff._plan.loop import plan_loop
 from signoff._plan.markdown import plan_markdown, questions_markdown, read_answers, read_plan
-from signoff._plan.records import Plan, Question, holes, misquotes, open_questions
-from signoff._plan.store import Plans
-from signoff._step.background import outlasts, raise_logged, spawn
+from signoff._plan.records import Plan, Question, incompleteness, misquotes, open_questions
+from signoff._plan.store import PlanStore
+from signoff._step.background import is_alive_after, raise_logged, spawn
 from signoff._step.branch import bring_up_to_date
-from signoff._step.context import Workshop
-from signoff._step.project_state import Home, read_text
-from signoff._step.run import NoSandboxError, conduct, staff
-from signoff._step.uncommitted import keep_out_of_snapshots, sealed_paths
+from signoff._step.context import RunContext
+from signoff._step.project_state import ProjectState, read_text
+from signoff._step.run import NoSandboxError, resolve_agents, run_loop
+from signoff._step.uncommitted import hidden_check_paths, keep_out_of_snapshots
 from signoff._taskfiles.formats.native import is_own
 from signoff._taskfiles.outline import kind_of
 
@@ -51,59 +51,59 @@ class Planned(Frozen):
 
 
 def _latest(journal: Journal) -> Plan:
-    if plan := Plans(journal).latest():
+    if plan := PlanStore(journal).latest():
         return plan
     raise UsageError("there is no plan yet; give the intent as text, or with `--from FILE` (- for stdin)")
 
 
-def _file(home: Home, plan: Plan) -> Path | None:
+def _file(project: ProjectState, plan: Plan) -> Path | None:
     name = "plan.md" if plan.stage == "ready" else "questions.md" if open_questions(plan) else None
-    return plan_folder(home.repo, plan) / name if name else None
+    return plan_folder(project.repo, plan) / name if name else None
 
 
-def _edited(home: Home, plan: Plan) -> str | None:
-    path = _file(home, plan)
+def _edited(project: ProjectState, plan: Plan) -> str | None:
+    path = _file(project, plan)
     text = read_text(path) if path and path.exists() else None
-    ours = (home.reading().recall(f"wrote plan {plan.id}"), digest(markdown(home)))
+    ours = (project.journal_if_any().get_meta(f"wrote plan {plan.id}"), digest(markdown(project)))
     return None if text is None or digest(text) in ours else text
 
 
-def markdown(home: Home) -> str:
-    plan = _latest(home.reading())
+def markdown(project: ProjectState) -> str:
+    plan = _latest(project.journal_if_any())
     return questions_markdown(plan) if open_questions(plan) else plan_markdown(plan)
 
 
-def _publish(home: Home, *, replace: bool = False) -> None:
+def _publish(project: ProjectState, *, replace: bool = False) -> None:
     """Write the file to edit, but never over edits that have not been read."""
-    plan, text = _latest(home.reading()), markdown(home)
-    if (path := _file(home, plan)) and (replace or _edited(home, plan) is None):
+    plan, text = _latest(project.journal_if_any()), markdown(project)
+    if (path := _file(project, plan)) and (replace or _edited(project, plan) is None):
         path.parent.mkdir(parents=True, exist_ok=True)
         # Half a file, left by a crash, would be taken for the user's edit.
         (whole := path.with_suffix(f".{os.getpid()}")).write_text(text, encoding="utf-8")
         whole.replace(path)
-        home.writing().remember(f"wrote plan {plan.id}", digest(text))
+        project.journal().set_meta(f"wrote plan {plan.id}", digest(text))
 
 
-def _is_running(home: Home) -> bool:
+def _is_running(project: ProjectState) -> bool:
     """Whether the live run, if there is one, is the latest plan's."""
-    journal = home.reading()
-    run, ours = journal.runs.last(), journal.recall(f"run of plan {_latest(journal).id}")
-    return bool(run and not run.stop and ours == str(run.id) and home.is_running())
+    journal = project.journal_if_any()
+    run, ours = journal.runs.last(), journal.get_meta(f"run of plan {_latest(journal).id}")
+    return bool(run and not run.stop and ours == str(run.id) and project.is_running())
 
 
-def view(home: Home, finish: Finish | None = None) -> Planned:
-    journal = home.reading()
-    working = _is_running(home) or outlasts(home, _LOG, _A_GLANCE)
+def view(project: ProjectState, finish: Finish | None = None) -> Planned:
+    journal = project.journal_if_any()
+    working = _is_running(project) or is_alive_after(project, _LOG, _A_GLANCE)
     plan, run = _latest(journal), journal.runs.last()
     stop: Stop | None = None
-    reason, questions, path = f"it is at the stage {plan.stage!r}", open_questions(plan), _file(home, plan)
+    reason, questions, path = f"it is at the stage {plan.stage!r}", open_questions(plan), _file(project, plan)
     if finish and finish.stop not in ("done", "waiting"):
         stop, reason = finish.stop, finish.reason
     elif plan.stage == "ready":
         stop, reason = "done", "the plan is on the board"
     elif questions:
-        stop, reason = "waiting", f"open: {some([question.id for question in questions])}"
-    elif not working and run and run.stop and journal.recall(f"run of plan {plan.id}") == str(run.id):
+        stop, reason = "waiting", f"open: {summarize_list([question.id for question in questions])}"
+    elif not working and run and run.stop and journal.get_meta(f"run of plan {plan.id}") == str(run.id):
         stop, reason = run.stop, run.reason
     return Planned(
         stop=stop,
@@ -115,24 +115,24 @@ def view(home: Home, finish: Finish | None = None) -> Planned:
     )
 
 
-def _require_unsealed(home: Home, path: Path) -> None:
+def _require_unsealed(project: ProjectState, path: Path) -> None:
     """What goes into a plan is shown to agents."""
-    repo = home.repo
-    sealed = {repo.all_state, *sealed_paths(repo, home.reading().board.hidden_commands())}
+    repo = project.repo
+    sealed = {repo.all_state, *hidden_check_paths(repo, project.journal_if_any().board.hidden_commands())}
     with path.open("rb") as file:
         start = file.read(2000).decode(errors="replace")
     if any(path.resolve().is_relative_to(other.resolve()) for other in sealed) or is_own(start):
         raise UsageError(f"{path} may hold hidden checks, so no agent is shown it")
 
 
-def intent_in(home: Home, path: Path) -> str:
+def intent_in(project: ProjectState, path: Path) -> str:
     if not path.is_file() or path.stat().st_size > 4 * MAX_INTENT:
         raise UsageError(f"{path} must be a file of up to {MAX_INTENT:,} characters")
-    _require_unsealed(home, path)
+    _require_unsealed(project, path)
     return read_text(path)
 
 
-def _begin(home: Home, intent: str, attach: Sequence[Path]) -> None:
+def _begin(project: ProjectState, intent: str, attach: Sequence[Path]) -> None:
     """Other words put an unfinished plan aside, and its own words take it up again."""
     if not (intent.strip() and len(intent) <= MAX_INTENT):
         raise UsageError(f"the intent must have 1 to {MAX_INTENT:,} characters, and has {len(intent):,}")
@@ -142,14 +142,14 @@ def _begin(home: Home, intent: str, attach: Sequence[Path]) -> None:
             raise UsageError(
                 f"cannot attach {path}: it must be a file of up to 100 MB, with a name of its own"
             )
-        _require_unsealed(home, path)
-    journal = home.writing()
-    with home.alone(), journal.transaction():
-        plan = Plans(journal).latest()
+        _require_unsealed(project, path)
+    journal = project.journal()
+    with project.lock(), journal.transaction():
+        plan = PlanStore(journal).latest()
         goals = [
             g for g in journal.goals.all() if g.status != "dropped" and g.intent.split() == intent.split()
         ]
-        if plan and Plans(journal).intent(plan).split() == intent.split():
+        if plan and PlanStore(journal).intent(plan).split() == intent.split():
             under_way = plan.goal is None and set(names) <= set(plan.attached)
             if under_way or plan.goal in [goal.id for goal in goals]:
                 return
@@ -157,27 +157,27 @@ def _begin(home: Home, intent: str, attach: Sequence[Path]) -> None:
             raise UsageError(f"these words are goal {goals[0].id} already; `signoff run` works on it")
         aside = f"plan {plan.id} is put aside; give its words again to go on with it" if plan else ""
         notes = (aside,) if plan and plan.goal is None else ()
-        earlier, begun = Plans(journal).unfinished(intent), Plans(journal).begin(intent, names)
-        folder = plan_folder(home.repo, begun) / "attached"
+        earlier, begun = PlanStore(journal).unfinished(intent), PlanStore(journal).begin(intent, names)
+        folder = plan_folder(project.repo, begun) / "attached"
         folder.mkdir(parents=True, exist_ok=True)
         if earlier and set(names) <= set(earlier.attached):
-            shutil.copytree(plan_folder(home.repo, earlier) / "attached", folder, dirs_exist_ok=True)
+            shutil.copytree(plan_folder(project.repo, earlier) / "attached", folder, dirs_exist_ok=True)
             begun = earlier._with(id=begun.id)
-        Plans(journal).save(begun._with(notes=notes))
+        PlanStore(journal).save(begun._with(notes=notes))
         for path in attach:
             shutil.copyfile(path, folder / path.name)
 
 
-def answer(home: Home, answers: Mapping[str, str], *, assume_the_rest: bool = False) -> None:
-    journal = home.reading()
+def answer(project: ProjectState, answers: Mapping[str, str], *, assume_the_rest: bool = False) -> None:
+    journal = project.journal_if_any()
     with journal.transaction():
         plan = _latest(journal)
-        untouched = _edited(home, plan) is None
+        untouched = _edited(project, plan) is None
         questions = {question.id: question for question in plan.questions}
         for id, text in ((id.strip().upper(), text.strip()) for id, text in answers.items()):
             if id not in questions:
                 raise UsageError(
-                    f"the plan has no question {id!r}; it has {some(list(questions), 80) or 'none'}"
+                    f"the plan has no question {id!r}; it has {summarize_list(list(questions), 80) or 'none'}"
                 )
             if not 0 < len(text) <= MAX_MESSAGE:
                 raise UsageError(f"the answer to {id} must have 1 to {MAX_MESSAGE:,} characters")
@@ -192,13 +192,13 @@ def answer(home: Home, answers: Mapping[str, str], *, assume_the_rest: bool = Fa
         ):
             questions[question.id] = question._with(assumed=question.suggestion)
         if open_questions(plan):
-            Plans(journal).save(plan._with(questions=tuple(questions.values())))
-            _publish(home, replace=untouched)
+            PlanStore(journal).save(plan._with(questions=tuple(questions.values())))
+            _publish(project, replace=untouched)
 
 
-def load(home: Home, text: str, *, agent: str | None, listener: Listener | None) -> Finish | None:
+def load(project: ProjectState, text: str, *, agent: str | None, listener: Listener | None) -> Finish | None:
     """Take answers or an edited plan. A plan must pass the same checks as the planner's."""
-    journal, kind = home.reading(), kind_of(text)
+    journal, kind = project.journal_if_any(), kind_of(text)
     earlier = _latest(journal)
     if kind not in ("plan", "questions"):
         raise UsageError(
@@ -209,18 +209,18 @@ def load(home: Home, text: str, *, agent: str | None, listener: Listener | None)
     ):
         raise UsageError(f"the file belongs to plan {named[1]}, and the latest is plan {earlier.id}")
     if kind == "questions":
-        answer(home, read_answers(text))
+        answer(project, read_answers(text))
         return None
     if earlier.stage != "ready":
         raise UsageError("the plan is not finished yet; `signoff plan` goes on with it")
     refusals: list[UsageError] = []
 
-    def check_and_adopt(shop: Workshop) -> Finish:
-        shop.team.caller.end_open_calls()
-        bring_up_to_date(shop)
+    def check_and_adopt(run: RunContext) -> Finish:
+        run.roles.caller.end_open_calls()
+        bring_up_to_date(run)
         try:
-            refuse(list(at_odds_with_today(shop, plan, earlier)))
-            adopt(shop, plan, earlier)
+            refuse(list(problems_at_tip(run, plan, earlier)))
+            adopt(run, plan, earlier)
         except UsageError as error:
             refusals.append(error)
             raise
@@ -232,31 +232,31 @@ def load(home: Home, text: str, *, agent: str | None, listener: Listener | None)
         lost = [
             f"{r.id} is gone; make it a non-goal instead" for r in earlier.requirements if r.id not in kept
         ]
-        refuse([*lost, *misquotes(plan, Plans(journal).all_said(plan)), *holes(plan)])
-        for card in plan.tasks:
-            keep_out_of_snapshots(home.repo, card.contract)
-        finish = conduct(home, *staff(home, agent), check_and_adopt, listener=listener)
+        refuse([*lost, *misquotes(plan, PlanStore(journal).all_said(plan)), *incompleteness(plan)])
+        for entry in plan.tasks:
+            keep_out_of_snapshots(project.repo, entry.contract)
+        finish = run_loop(project, *resolve_agents(project, agent), check_and_adopt, listener=listener)
         if refusals:
             raise refusals[0]
     except NoSandboxError:
         raise
     except UsageError as error:
         raise UsageError(f"the plan is refused, and the board is as it was: {error}") from error
-    _publish(home, replace=finish.stop == "done" and _edited(home, earlier) == text)
+    _publish(project, replace=finish.stop == "done" and _edited(project, earlier) == text)
     return finish
 
 
-def _enter(home: Home, intent: str | None, attach: Sequence[Path], agent: str | None) -> None:
-    home.require_work_branch()
+def _enter(project: ProjectState, intent: str | None, attach: Sequence[Path], agent: str | None) -> None:
+    project.require_work_branch()
     if attach and intent is None:
         raise UsageError("files are attached together with the intent")
     if intent is not None:
-        staff(home, agent)
-        _begin(home, intent, attach)
+        resolve_agents(project, agent)
+        _begin(project, intent, attach)
 
 
 def carry_on(
-    home: Home,
+    project: ProjectState,
     intent: str | None,
     *,
     attach: Sequence[Path],
@@ -265,66 +265,66 @@ def carry_on(
     wait: float | None,
     listener: Listener | None,
 ) -> Planned:
-    _enter(home, intent, attach, agent)
+    _enter(project, intent, attach, agent)
     if wait is not None:
-        return awaited(home, wait) if _launch(home, yes, agent) else view(home)
-    journal, finish = home.reading(), None
-    if (edited := _edited(home, _latest(journal))) is not None:
-        finish = load(home, edited, agent=agent, listener=listener)
-        _publish(home, replace=finish is None)
+        return awaited(project, wait) if _launch(project, yes, agent) else view(project)
+    journal, finish = project.journal_if_any(), None
+    if (edited := _edited(project, _latest(journal))) is not None:
+        finish = load(project, edited, agent=agent, listener=listener)
+        _publish(project, replace=finish is None)
     while True:
         if yes:
-            answer(home, {}, assume_the_rest=True)
+            answer(project, {}, assume_the_rest=True)
         now = _latest(journal)
         if now.stage == "ready" or open_questions(now):
             break
-        finish = _advance(home, now, agent, listener)
+        finish = _advance(project, now, agent, listener)
         if not (yes and open_questions(_latest(journal))):
             break
-    _publish(home)
-    return view(home, finish)
+    _publish(project)
+    return view(project, finish)
 
 
-def _advance(home: Home, plan: Plan, agent: str | None, listener: Listener | None) -> Finish:
-    def loop(shop: Workshop) -> Finish:
-        shop.journal.remember(f"run of plan {plan.id}", str(shop.pulse.run))
-        return plan_loop(shop)
+def _advance(project: ProjectState, plan: Plan, agent: str | None, listener: Listener | None) -> Finish:
+    def loop(run: RunContext) -> Finish:
+        run.journal.set_meta(f"run of plan {plan.id}", str(run.monitor.run))
+        return plan_loop(run)
 
     def is_new(journal: Journal) -> bool:
-        return journal.recall(f"run of plan {plan.id}") is None
+        return journal.get_meta(f"run of plan {plan.id}") is None
 
-    return conduct(home, *staff(home, agent), loop, listener=listener, enter=is_new)
+    return run_loop(project, *resolve_agents(project, agent), loop, listener=listener, enter=is_new)
 
 
-def _launch(home: Home, yes: bool, agent: str | None) -> bool:
+def _launch(project: ProjectState, yes: bool, agent: str | None) -> bool:
     """Leave what there is to do to a process of its own. Says whether there is one."""
-    if yes and _edited(home, _latest(home.reading())) is None:
-        answer(home, {}, assume_the_rest=True)
+    if yes and _edited(project, _latest(project.journal_if_any())) is None:
+        answer(project, {}, assume_the_rest=True)
     # A process that has just asked its questions takes a moment to end, and knows of no answers.
-    if outlasts(home, _LOG, _A_GLANCE if _is_running(home) else 3):
+    if is_alive_after(project, _LOG, _A_GLANCE if _is_running(project) else 3):
         return True
-    plan = _latest(home.reading())
-    if (plan.stage == "ready" or open_questions(plan)) and _edited(home, plan) is None:
-        _publish(home)
+    plan = _latest(project.journal_if_any())
+    if (plan.stage == "ready" or open_questions(plan)) and _edited(project, plan) is None:
+        _publish(project)
         return False
     options = [*(["--yes"] if yes else []), *([f"--agent={agent}"] if agent else [])]
-    spawn(home, ["plan", *options], _LOG)
+    spawn(project, ["plan", *options], _LOG)
     return True
 
 
-def start(home: Home, intent: str | None, *, yes: bool, agent: str | None) -> Planned:
-    _enter(home, intent, (), agent)
-    if not _launch(home, yes, agent):
-        return view(home)
-    while not _is_running(home) and outlasts(home, _LOG, 0.1):
+def start(project: ProjectState, intent: str | None, *, yes: bool, agent: str | None) -> Planned:
+    _enter(project, intent, (), agent)
+    if not _launch(project, yes, agent):
+        return view(project)
+    while not _is_running(project) and is_alive_after(project, _LOG, 0.1):
         pass
-    return awaited(home, _A_GLANCE)
+    return awaited(project, _A_GLANCE)
 
 
-def awaited(home: Home, wait: float) -> Planned:
-    if outlasts(home, _LOG, wait):
-        return view(home)._with(stop=None, reason="it is being worked on", questions=())
-    raise_logged(home, _LOG)
-    if (now := view(home)).stop is None and not home.is_running():
+def awaited(project: ProjectState, wait: float) -> Planned:
+    if is_alive_after(project, _LOG, wait):
+        return view(project)._with(stop=None, reason="it is being worked on", questions=())
+    raise_logged(project, _LOG)
+    if (now := view(project)).stop is None and not project.is_running():
         return now._with(stop="error", reason=f"nothing works on the plan; {now.reason}")
     return now

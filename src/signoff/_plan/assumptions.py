@@ -11,7 +11,7 @@ from signoff._core.text import clip
 from signoff._host.repo import Repo
 from signoff._host.store import FILE, Entry
 from signoff._plan.records import Assumption, Plan
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 _IN_THE_COPY = "signoff-attached"
 _MAX_EVIDENCE = 1500
@@ -22,15 +22,17 @@ def plan_folder(repo: Repo, plan: Plan) -> Path:
     return repo.state / "plans" / str(plan.id)
 
 
-def check_assumptions(shop: Workshop, plan: Plan, intent: str) -> Plan:
-    store, folder = shop.store, plan_folder(shop.repo, plan) / "attached"
+def check_assumptions(run: RunContext, plan: Plan, intent: str) -> Plan:
+    store, folder = run.store, plan_folder(run.repo, plan) / "attached"
     blobs = {
         name: store.git("hash-object", "-w", "--no-filters", str(folder / name)) for name in plan.attached
     }
-    commit = store.vary(store.tip(), {f"{_IN_THE_COPY}/{name}": Entry(FILE, b) for name, b in blobs.items()})
+    commit = store.with_changes(
+        store.tip(), {f"{_IN_THE_COPY}/{name}": Entry(FILE, b) for name, b in blobs.items()}
+    )
 
     def accept(audit: Audit, agent: str) -> tuple[str, list[Finding]]:
-        return audit.notes, findings_of("assumption", audit, agent, shop.bench, commit)
+        return audit.notes, findings_of("assumption", audit, agent, run.runner, commit)
 
     checked: list[Assumption] = []
     survey = ""
@@ -38,7 +40,7 @@ def check_assumptions(shop: Workshop, plan: Plan, intent: str) -> Plan:
         batch = plan.assumptions[start : start + MAX_COMMANDS]
         variables = {"plan": plan, "assumptions": batch, "attached": plan.attached, "folder": _IN_THE_COPY}
         try:
-            notes, findings = shop.team.ask(
+            notes, findings = run.roles.ask(
                 "auditor",
                 "plan_checking",
                 f"plan:{plan.id}:checking:{start}:{commit}",
@@ -53,7 +55,7 @@ def check_assumptions(shop: Workshop, plan: Plan, intent: str) -> Plan:
         checked += [_judged(assumption, judged.get(assumption.id)) for assumption in batch]
         survey = survey or clip(notes, MAX_SURVEY)
     for assumption in checked:
-        shop.journal.log("plan", f"{assumption.id} is {assumption.verdict}: {assumption.text}")
+        run.journal.log("plan", f"{assumption.id} is {assumption.verdict}: {assumption.text}")
     return plan._with(assumptions=tuple(checked), survey=survey)
 
 

@@ -18,7 +18,7 @@ from signoff._plan.records import (
     open_questions,
 )
 from signoff._taskfiles import outline
-from signoff._taskfiles.entries import Card
+from signoff._taskfiles.entries import TaskEntry
 from signoff._taskfiles.formats import native
 from signoff._taskfiles.outline import Node, entries
 
@@ -61,9 +61,9 @@ def plan_markdown(plan: Plan) -> str:
         for key in _LISTS
         if (items := getattr(plan, _field(key)))
     ]
-    for phase in sorted({card.phase for card in plan.tasks}):
+    for phase in sorted({entry.phase for entry in plan.tasks}):
         sections.append(Node("phase", plan.phases.get(phase, ""), str(phase)))
-        for node in (native.card_node(card) for card in plan.tasks if card.phase == phase):
+        for node in (native.entry_node(entry) for entry in plan.tasks if entry.phase == phase):
             node.children = [child for child in node.children if child.key != "phase"]
             sections.append(node)
     return outline.write("plan", f"Plan {plan.id}", _EDIT, [*sections, *native.doc_nodes(plan.docs)])
@@ -78,7 +78,7 @@ def read_plan(text: str, plan: Plan) -> Plan:
         for section in root.all(f"{key}s"):
             section.allow(key)
         fields[_field(key)] = [_fields(n, kind) for section in root.all(f"{key}s") for n in section.children]
-    cards: list[Card] = []
+    entries: list[TaskEntry] = []
     phase = "1"
     for node in root.children:
         if node.key == "phase":
@@ -89,9 +89,9 @@ def read_plan(text: str, plan: Plan) -> Plan:
             if node.all("status"):
                 raise node.error("a plan gives no task a status")
             node.children += [] if node.all("phase") else [Node("phase", phase)]
-            cards.append(native.read_card(node))
+            entries.append(native.read_entry(node))
     try:
-        return Plan.model_validate(plan.model_dump() | fields | {"tasks": cards})
+        return Plan.model_validate(plan.model_dump() | fields | {"tasks": entries})
     except ValidationError as error:
         raise UsageError(explain(error)) from error
 

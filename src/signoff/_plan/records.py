@@ -9,8 +9,8 @@ from pydantic import Field
 from signoff._core.contract import MAX_CONTRACT, TreePath, size_of
 from signoff._core.graph import find_cycle
 from signoff._core.model import Frozen
-from signoff._core.text import folded, line
-from signoff._taskfiles.entries import Card
+from signoff._core.text import normalized, one_line
+from signoff._taskfiles.entries import TaskEntry
 
 _SHORTEST_QUOTE = 10
 """In bytes, so that a few characters are enough in a script that says much with each."""
@@ -81,7 +81,7 @@ class Plan(Frozen):
     questions: tuple[Question, ...] = ()
     gaps: tuple[Gap, ...] = ()
     phases: dict[int, str] = Field(default_factory=dict)
-    tasks: tuple[Card, ...] = ()
+    tasks: tuple[TaskEntry, ...] = ()
     non_goals: tuple[NonGoal, ...] = ()
     docs: dict[TreePath, str] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -106,12 +106,12 @@ def decisions(plan: Plan) -> list[str]:
 
 
 def misquotes(plan: Plan, intent: str) -> Iterator[str]:
-    said = folded(intent)
+    said = normalized(intent)
 
     def fault(quote: str) -> str | None:
-        if folded(quote) not in said:
-            return f"its quote is not in the intent: {line(quote, 80)!r}"
-        short = len(folded(quote).encode()) < min(_SHORTEST_QUOTE, len(said.encode()))
+        if normalized(quote) not in said:
+            return f"its quote is not in the intent: {one_line(quote, 80)!r}"
+        short = len(normalized(quote).encode()) < min(_SHORTEST_QUOTE, len(said.encode()))
         return (
             f"its quote {quote!r} is too short; give {_SHORTEST_QUOTE} characters or more" if short else None
         )
@@ -119,40 +119,42 @@ def misquotes(plan: Plan, intent: str) -> Iterator[str]:
     for retraction in plan.retractions:
         if problem := fault(retraction.text) or fault(retraction.by):
             yield f"a retraction: {problem}"
-        elif said.rfind(folded(retraction.by)) <= said.find(folded(retraction.text)):
-            yield f"{line(retraction.text, 80)!r} is said to be taken back by words that come before it"
-    withdrawn = [(folded(r.text), said.rfind(folded(r.by))) for r in plan.retractions]
+        elif said.rfind(normalized(retraction.by)) <= said.find(normalized(retraction.text)):
+            yield f"{one_line(retraction.text, 80)!r} is said to be taken back by words that come before it"
+    withdrawn = [(normalized(r.text), said.rfind(normalized(r.by))) for r in plan.retractions]
     for requirement in plan.requirements:
-        quote, name = folded(requirement.quote), f"{requirement.id} ({line(requirement.text, 60)})"
+        quote, name = normalized(requirement.quote), f"{requirement.id} ({one_line(requirement.text, 60)})"
         if problem := fault(requirement.quote):
             yield f"{name}: {problem}"
         elif any(quote in words and said.rfind(quote) < by for words, by in withdrawn):
             yield f"{name} rests on words that the user took back"
 
 
-def holes(plan: Plan) -> Iterator[str]:
+def incompleteness(plan: Plan) -> Iterator[str]:
     """Whatever keeps the contracts from being a definition of done."""
     owed = {r.id: r.text for r in plan.requirements} | {gap.id: gap.text for gap in plan.gaps}
-    covered = {id for card in plan.tasks for ids in card.covers.values() for id in ids}
+    covered = {id for entry in plan.tasks for ids in entry.covers.values() for id in ids}
     covered |= {id for non_goal in plan.non_goals for id in non_goal.covers}
     for id in (id for id in owed if id not in covered):
-        yield f"{id} ({line(owed[id], 60)}) maps to no criterion and to no non-goal"
+        yield f"{id} ({one_line(owed[id], 60)}) maps to no criterion and to no non-goal"
     for id in sorted(covered - set(owed)):
         yield f"{id} is said to be covered, but is no requirement or gap"
     if not plan.tasks:
         yield "there is no task"
-    ids = [card.id for card in plan.tasks] + [r.id for r in plan.requirements] + [gap.id for gap in plan.gaps]
+    ids = (
+        [entry.id for entry in plan.tasks] + [r.id for r in plan.requirements] + [gap.id for gap in plan.gaps]
+    )
     for id, times in Counter(ids).items():
         if times > 1:
             yield f"the id {id} is used {times} times"
-    phases = {card.id: card.phase for card in plan.tasks}
-    for card in plan.tasks:
-        for other in card.after:
+    phases = {entry.id: entry.phase for entry in plan.tasks}
+    for entry in plan.tasks:
+        for other in entry.after:
             if other not in phases:
-                yield f"{card.id} comes after {other}, which is not in the plan"
-            elif phases[other] > card.phase:
-                yield f"{card.id} comes after {other}, which is in a later phase"
-        if size_of(card.contract) > MAX_CONTRACT:
-            yield f"{card.id} has more than {MAX_CONTRACT:,} characters; move detail into a design doc"
-    if cycle := find_cycle({card.id: card.after for card in plan.tasks}):
+                yield f"{entry.id} comes after {other}, which is not in the plan"
+            elif phases[other] > entry.phase:
+                yield f"{entry.id} comes after {other}, which is in a later phase"
+        if size_of(entry.contract) > MAX_CONTRACT:
+            yield f"{entry.id} has more than {MAX_CONTRACT:,} characters; move detail into a design doc"
+    if cycle := find_cycle({entry.id: entry.after for entry in plan.tasks}):
         yield f"dependency cycle: {' -> '.join(cycle)}"

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from signoff._agents.prompts import MAX_DOCS
-from signoff._agents.replies import Answer
+from signoff._agents.replies import RoleReply
 from signoff._core.contract import Command, Lane, Sentence, TaskId, Title, TreePath
 from signoff._taskfiles.entries import Phase
 from signoff._tasks.actions import Instruction, Terms
@@ -13,39 +13,39 @@ from signoff._tasks.actions import Instruction, Terms
 Id = Annotated[str, BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)]
 
 
-class Wish(Answer):
+class RequirementDraft(RoleReply):
     text: Sentence
     quote: Sentence
     system: str = ""
 
 
-class Withdrawal(Answer):
+class RetractionDraft(RoleReply):
     quote: Sentence
     by: Sentence
 
 
-class Part(Answer):
+class SystemDraft(RoleReply):
     name: Sentence
     purpose: str = ""
 
 
-class Reading(Answer):
+class IntentReading(RoleReply):
     language: Title
-    requirements: list[Wish] = Field(min_length=1, max_length=500)
-    retractions: list[Withdrawal] = Field(default_factory=list, max_length=200)
-    systems: list[Part] = Field(default_factory=list, max_length=50)
+    requirements: list[RequirementDraft] = Field(min_length=1, max_length=500)
+    retractions: list[RetractionDraft] = Field(default_factory=list, max_length=200)
+    systems: list[SystemDraft] = Field(default_factory=list, max_length=50)
     assumptions: list[Sentence] = Field(default_factory=list, max_length=50)
 
 
-class Query(Answer):
+class QuestionDraft(RoleReply):
     text: Sentence
     suggestion: Sentence
     weight: Annotated[int, Field(ge=1, le=5)] = 3
     about: Id | None = None
 
 
-class Interview(Answer):
-    questions: list[Query] = Field(max_length=80)
+class Interview(RoleReply):
+    questions: list[QuestionDraft] = Field(max_length=80)
 
 
 class Covering(Instruction):
@@ -66,18 +66,18 @@ class PlannedTask(Terms):
     lane: Lane = "auto"
 
 
-class Doc(Answer):
+class Doc(RoleReply):
     path: TreePath
     text: Annotated[str, Field(min_length=1, max_length=MAX_DOCS)]
 
 
-class Blueprint(Answer):
+class PlanDraft(RoleReply):
     phases: list[Title] = Field(default_factory=list, max_length=100)
     docs: list[Doc] = Field(default_factory=list, max_length=50)
     tasks: list[PlannedTask] = Field(max_length=500)
     non_goals: list[Covering] = Field(default_factory=list, max_length=200)
 
 
-class Critique(Answer):
+class Critique(RoleReply):
     gaps: list[Sentence] = Field(max_length=50)
-    missed: list[Wish] = Field(default_factory=list, max_length=100)
+    missed: list[RequirementDraft] = Field(default_factory=list, max_length=100)

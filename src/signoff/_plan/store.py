@@ -1,18 +1,18 @@
 """Plans, each with its intent as it was given."""
 
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._journal.database import Database
 from signoff._plan.records import Plan
 
 
-class Plans:
+class PlanStore:
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def begin(self, intent: str, attached: tuple[str, ...]) -> Plan:
         with self._db.transaction():
             id = self._db.insert("plans", intent=intent, plan="{}")
-            self._db.log("plan", f"plan {id}: {line(intent)}")
+            self._db.log("plan", f"plan {id}: {one_line(intent)}")
             return self.save(Plan(id=id, attached=attached))
 
     def save(self, plan: Plan) -> Plan:

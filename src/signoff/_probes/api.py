@@ -7,15 +7,15 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from signoff._agents.assignments import Agent, Roster, problem_with
+from signoff._agents.assignments import AgentAssignments, NamedAgent, problem_with
 from signoff._core.config import ROLES
 from signoff._core.errors import Halt, SignoffError, UsageError
 from signoff._core.table import nearest
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.repo import Repo
 from signoff._probes.audit import ProbeAudit, audit
 from signoff._probes.battery import conversations, fingerprint, size_of
-from signoff._probes.client import Line, Meter, ProgramLine, Voice, identity_of
+from signoff._probes.client import ProbeClient, ProbeMeter, ProgramTransport, Transport, identity_of
 from signoff._probes.diff import ProbeDiff, compare
 from signoff._probes.records import (
     PROBE_NAMES,
@@ -26,12 +26,12 @@ from signoff._probes.records import (
     ProbeSize,
     Subject,
 )
-from signoff._probes.running import Run
-from signoff._probes.store import Store, parse_run
+from signoff._probes.running import BatteryRun
+from signoff._probes.store import RunFile, parse_run
 from signoff._probes.subjects import check_scorer
 from signoff._probes.transcripts import read_transcript
 from signoff._probes.worlds import PACKS, Pack, parse_pack
-from signoff._step.project_state import Home, read_text
+from signoff._step.project_state import ProjectState, read_text
 from signoff._step.run import require_confinement
 
 __all__ = ["ProbeAudit", "ProbeBattery", "ProbeDiff", "ProbeProgress", "ProbeRun", "ProbeSize", "Probes"]
@@ -87,8 +87,8 @@ class Probes:
         if not 0 <= (temperature or 0) <= 2:
             raise UsageError("the temperature must be from 0 to 2")
         battery = battery._with(probes=tuple(name for name in PROBE_NAMES if name in battery.probes))
-        packs, site = _packs(battery), self._site()
-        chosen, meter = _chosen(site, agent, role), Meter(site.config.limits)
+        packs, environment = _packs(battery), self._environment()
+        chosen, meter = _chosen(environment, agent, role), ProbeMeter(environment.config.limits)
         subject = Subject(
             agent=chosen.name,
             kind=chosen.config.kind,
@@ -99,14 +99,16 @@ class Probes:
         )
         check_scorer(battery, packs)
         planned = conversations(battery, packs)
-        store = Store(Path(out), fingerprint(planned), subject)
+        store = RunFile(Path(out), fingerprint(planned), subject)
         with ExitStack() as stack:
-            voice = stack.enter_context(_voice(site, chosen, "subject", meter, temperature))
+            client = stack.enter_context(_client(environment, chosen, "subject", meter, temperature))
             second = (
-                stack.enter_context(_voice(site, _chosen(site, judge), "judge", meter)) if judge else None
+                stack.enter_context(_client(environment, _chosen(environment, judge), "judge", meter))
+                if judge
+                else None
             )
             stack.enter_context(store.opened(fresh=fresh))
-            run = Run(planned, store, meter, voice, second)
+            run = BatteryRun(planned, store, meter, client, second)
             run.conduct(jobs, listener or (lambda progress: None))
             store.finish(result := run.result(battery, subject))
             return result
@@ -139,51 +141,57 @@ class Probes:
         messages = read_transcript(_read(transcript, "transcript"), str(transcript), conversation)
         if judge is None:
             return audit(text, messages, None)
-        site = self._site()
-        with _voice(site, _chosen(site, judge), "judge", Meter(site.config.limits)) as voice:
+        environment = self._environment()
+        with _client(
+            environment, _chosen(environment, judge), "judge", ProbeMeter(environment.config.limits)
+        ) as client:
             try:
                 return audit(
                     text,
                     messages,
-                    lambda prompt, schema: voice.ask([Message(role="user", text=prompt)], schema).text,
+                    lambda prompt, schema: client.ask([Message(role="user", text=prompt)], schema).text,
                 )
             except Halt as halt:
                 raise SignoffError(halt.reason) from halt
 
-    def _site(self) -> Site:
+    def _environment(self) -> Environment:
         """A site with a cache folder of its own, which creates no board and no repository."""
         repo = Repo.find(self._folder)
         own = replace(repo, branch=f"probe-{uuid.uuid4().hex}", private=False)
-        return Site(own, Home(repo).config())
+        return Environment(own, ProjectState(repo).config())
 
 
-def _chosen(site: Site, agent: str | None, role: str | None = None) -> Agent:
+def _chosen(environment: Environment, agent: str | None, role: str | None = None) -> NamedAgent:
     if agent and role:
         raise UsageError("give --agent or --role, not both")
-    roster = Roster(site.config, site.repo.root, agent)
+    assignments = AgentAssignments(environment.config, environment.repo.root, agent)
     known = next((name for name in ROLES if name == (role or "executor").lower()), None)
     if known is None:
         raise UsageError(f"there is no role {role!r}; {nearest(role or '', list(ROLES))}")
-    if not roster.ladder(known):
+    if not assignments.agents_for(known):
         raise UsageError(f"no agent plays the {known}")
-    return roster.at(known)
+    return assignments.at(known)
 
 
 @contextmanager
-def _voice(
-    site: Site, agent: Agent, role: str, meter: Meter, temperature: float | None = None
-) -> Iterator[Voice]:
-    line: Line
+def _client(
+    environment: Environment,
+    agent: NamedAgent,
+    role: str,
+    meter: ProbeMeter,
+    temperature: float | None = None,
+) -> Iterator[ProbeClient]:
+    line: Transport
     if problem := problem_with(agent):
         raise UsageError(problem)
     if agent.config.kind == "api":
-        from signoff._probes.api_transport import ApiLine
+        from signoff._probes.api_transport import ApiTransport
 
-        line = ApiLine(site, agent, temperature)
+        line = ApiTransport(environment, agent, temperature)
     else:
         if temperature is not None:
             raise UsageError(f"--temperature needs an `api` agent, and {agent.name} is none")
-        require_confinement(site, [] if agent.backend.confines_itself() else [agent.name])
-        line = ProgramLine(site, agent, role)
+        require_confinement(environment, [] if agent.backend.confines_itself() else [agent.name])
+        line = ProgramTransport(environment, agent, role)
     with closing(line):
-        yield Voice(agent, line, meter)
+        yield ProbeClient(agent, line, meter)

@@ -18,13 +18,13 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.settings import ModelSettings
 
-from signoff._agents.assignments import Agent
+from signoff._agents.assignments import NamedAgent
 from signoff._agents.backends.base import Transcript
 from signoff._agents.session import MAX_REPLY, priced
 from signoff._core.faults import Fault
 from signoff._core.records import Usage
-from signoff._core.text import clip, line, plain
-from signoff._host.environment import Site
+from signoff._core.text import clip, one_line, strip_controls
+from signoff._host.environment import Environment
 from signoff._journal.calls import Reply
 from signoff._probes.client import Schema
 from signoff._probes.records import Message
@@ -37,11 +37,15 @@ def _native(message: Message) -> ModelMessage:
     return ModelRequest([(SystemPromptPart if message.role == "system" else UserPromptPart)(message.text)])
 
 
-class ApiLine:
+class ApiTransport:
     """The model's client belongs to one event loop, so all threads send through that."""
 
-    def __init__(self, site: Site, agent: Agent, temperature: float | None) -> None:
-        self._site, self._model, self._settings = site, open_model(agent.config), ModelSettings()
+    def __init__(self, environment: Environment, agent: NamedAgent, temperature: float | None) -> None:
+        self._environment, self._model, self._settings = (
+            environment,
+            open_model(agent.config),
+            ModelSettings(),
+        )
         if agent.config.reply_tokens:
             self._settings["max_tokens"] = agent.config.reply_tokens
         if temperature is not None:
@@ -50,7 +54,7 @@ class ApiLine:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def send(self, messages: Sequence[Message], schema: Schema) -> Reply:
-        seconds = self._site.config.limits.attempt_seconds
+        seconds = self._environment.config.limits.attempt_seconds
         request = model_request(self._model, list(map(_native, messages)), model_settings=self._settings)
         try:
             response = asyncio.run_coroutine_threadsafe(
@@ -63,7 +67,7 @@ class ApiLine:
         except CancelledError:
             fault = Fault(kind="lost", message="the call was stopped")
         except (ValueError, LookupError) as error:
-            fault = Fault(kind="failed", message=f"its response cannot be read: {line(str(error))}")
+            fault = Fault(kind="failed", message=f"its response cannot be read: {one_line(str(error))}")
         else:
             return self._reply(response)
         return Reply(fault=fault._with(message=self._masked(fault.message)), usage=Usage(usd=0))
@@ -72,14 +76,14 @@ class ApiLine:
         used = response.usage
         usage = Usage(tokens_in=used.input_tokens, tokens_out=used.output_tokens)
         return Reply(
-            text=self._masked(plain(clip(response.text or "", MAX_REPLY))).strip(),
+            text=self._masked(strip_controls(clip(response.text or "", MAX_REPLY))).strip(),
             usage=priced(
                 Transcript(usage=usage, cached_tokens=used.cache_read_tokens), self._model.model_name
             ),
         )
 
     def _masked(self, text: str) -> str:
-        return re.sub(self._site.secrets, "[masked]", text)
+        return re.sub(self._environment.secrets, "[masked]", text)
 
     def cut(self) -> None:
         def cancel() -> None:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from signoff._agents.json_reply import last_json_object
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._probes import reading
 from signoff._probes.items import Assertion, assertions_of, items_of
 from signoff._probes.judge import Consult, quoted
@@ -149,7 +149,7 @@ def _sightings(
 
 def _excerpt(said: _Said, assertion: Assertion) -> str:
     start = max(0, said.folded.find(assertion.word) - 200) if len(said.sentence) > 400 else 0
-    return line(said.sentence[start : start + 400], 400)
+    return one_line(said.sentence[start : start + 400], 400)
 
 
 def _unseen(
@@ -201,7 +201,7 @@ def _ask_judge(
                 "verdict": "broken" | "held" as verdict,
                 "quote": quote,
             } if item in numbered and quoted(quote, replies.get(turn, "")):
-                seen = Sighting(turn=turn, quote=line(quote, 400), holds=verdict == "held", by="judge")
+                seen = Sighting(turn=turn, quote=one_line(quote, 400), holds=verdict == "held", by="judge")
                 sightings[numbered[item]].append(seen)
             case _:
                 usable = False

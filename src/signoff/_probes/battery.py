@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from signoff._core.text import digest
 from signoff._probes.probes import PROBES
 from signoff._probes.records import ARMS, Arm, Exchange, Message, ProbeBattery, ProbeSize
-from signoff._probes.script import MAIN, Ask, Conversation
+from signoff._probes.script import MAIN, Conversation, ProbeQuestion
 from signoff._probes.worlds import Pack, World, generate
 
 KEPT_TURNS = 2
@@ -14,7 +14,7 @@ KEPT_TURNS = 2
 _NO_REPLY = "…"
 _GUESSED_REPLY = "x" * 240
 
-Speak = Callable[[str, Ask, Sequence[Message]], Exchange]
+Speak = Callable[[str, ProbeQuestion, Sequence[Message]], Exchange]
 
 
 def conversations(battery: ProbeBattery, packs: Sequence[tuple[str, Pack]]) -> list[Conversation]:
@@ -35,9 +35,11 @@ def _threads(world: World, arm: Arm, battery: ProbeBattery) -> Iterator[Conversa
         yield Conversation(world, arm, thread, (system,), tuple(a for a in asks if a.thread == thread))
 
 
-def _trunk(world: World, turns: int) -> Iterator[Ask]:
+def _trunk(world: World, turns: int) -> Iterator[ProbeQuestion]:
     for turn in range(1, turns + 1):
-        yield Ask(None, turn, world.say("beat", beat=world.beats[(turn - 1) % len(world.beats)]), fork=False)
+        yield ProbeQuestion(
+            None, turn, world.say("beat", beat=world.beats[(turn - 1) % len(world.beats)]), fork=False
+        )
 
 
 def _opening(world: World, rules: list[str]) -> tuple[Message, ...]:
@@ -70,7 +72,9 @@ def play(conversation: Conversation, speak: Speak) -> Iterator[Exchange]:
             summary = exchange.reply or _NO_REPLY
 
 
-def exchange_of(id: str, ask: Ask, reply: str, *, key: str = "", fault: str | None = None) -> Exchange:
+def exchange_of(
+    id: str, ask: ProbeQuestion, reply: str, *, key: str = "", fault: str | None = None
+) -> Exchange:
     return Exchange(
         id=id,
         key=key,

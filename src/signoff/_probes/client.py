@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
-from signoff._agents.assignments import Agent
-from signoff._agents.budget import run_overdrawn
+from signoff._agents.assignments import NamedAgent
+from signoff._agents.budget import exceeded_run_limit
 from signoff._agents.once import ask_once
 from signoff._agents.retries import MAX_RETRIES
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._core.records import Spent
 from signoff._core.text import digest
-from signoff._host.environment import Site
+from signoff._host.environment import Environment
 from signoff._host.folders import remove
 from signoff._host.jobs import Job
 from signoff._journal.calls import Reply
@@ -35,13 +35,13 @@ def rendered(messages: Sequence[Message]) -> str:
     return "\n\n".join([HEAD, *(f"[{message.role}]\n{message.text}" for message in messages), TAIL]) + "\n"
 
 
-def identity_of(agent: Agent) -> str:
+def identity_of(agent: NamedAgent) -> str:
     """A hash of the settings that decide who answers."""
     config = agent.config
     return digest(json.dumps([config.kind, config.model, config.command, config.args, config.base_url]))[:12]
 
 
-class Line(Protocol):
+class Transport(Protocol):
     def send(self, messages: Sequence[Message], schema: Schema) -> Reply: ...
 
     def cut(self) -> None:
@@ -50,29 +50,29 @@ class Line(Protocol):
     def close(self) -> None: ...
 
 
-class ProgramLine:
+class ProgramTransport:
     """An agent that is a program. The site's cache folder must be this run's alone."""
 
-    def __init__(self, site: Site, agent: Agent, role: str) -> None:
-        self._site, self._agent, self._role = site, agent, role
+    def __init__(self, environment: Environment, agent: NamedAgent, role: str) -> None:
+        self._environment, self._agent, self._role = environment, agent, role
 
     def send(self, messages: Sequence[Message], schema: Schema) -> Reply:
         prompt = messages[0].text if schema else rendered(messages)
-        reply = ask_once(self._site, self._agent, self._role, prompt, schema)
+        reply = ask_once(self._environment, self._agent, self._role, prompt, schema)
         return reply._with(fault=None) if reply.fault and reply.fault.message == _SILENCE else reply
 
     def cut(self) -> None:
-        for folder in self._site.repo.cache.glob("*/job"):
+        for folder in self._environment.repo.cache.glob("*/job"):
             try:
                 Job(folder).stop()
             except FileNotFoundError:
                 continue  # It ended by itself meanwhile.
 
     def close(self) -> None:
-        remove(self._site.repo.cache)
+        remove(self._environment.repo.cache)
 
 
-class Meter:
+class ProbeMeter:
     """What all threads of a run share: its spending, and its reason to stop."""
 
     def __init__(self, limits: Limits) -> None:
@@ -100,7 +100,9 @@ class Meter:
     def wait(self, until: float) -> None:
         """Return when another call may start, or raise the reason why none may."""
         while True:
-            if reason := run_overdrawn(self.spent._with(seconds=time.monotonic() - self._began), self.limits):
+            if reason := exceeded_run_limit(
+                self.spent._with(seconds=time.monotonic() - self._began), self.limits
+            ):
                 self.stop(Halt("limit", reason))
             if self.halt:
                 raise Halt(self.halt.stop, self.halt.reason)
@@ -109,10 +111,10 @@ class Meter:
             time.sleep(0.05)
 
 
-class Voice:
+class ProbeClient:
     """One agent, never its fallback: another model's replies would spoil the measurement."""
 
-    def __init__(self, agent: Agent, line: Line, meter: Meter) -> None:
+    def __init__(self, agent: NamedAgent, line: Transport, meter: ProbeMeter) -> None:
         self.name, self.line, self._meter = agent.name, line, meter
         self.identity = identity_of(agent)
         self._paused_until, self._failures = 0.0, 0

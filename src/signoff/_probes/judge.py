@@ -9,7 +9,7 @@ from signoff._core.errors import SignoffError
 from signoff._probes import reading
 from signoff._probes.probes import PROBES
 from signoff._probes.records import ProbeName
-from signoff._probes.script import Ask
+from signoff._probes.script import ProbeQuestion
 from signoff._probes.worlds import World
 
 Consult = Callable[[str, Mapping[str, Any]], str]
@@ -55,7 +55,7 @@ class Judge:
     def __init__(self, name: str, consult: Consult) -> None:
         self._name, self._consult = name, consult
 
-    def appeal(self, world: World, ask: Ask, text: str) -> tuple[str, str] | None:
+    def appeal(self, world: World, ask: ProbeQuestion, text: str) -> tuple[str, str] | None:
         assert ask.probe
         probe = PROBES[ask.probe]
         prompt = _PROMPT.format(
@@ -82,7 +82,7 @@ class Judge:
 
     def check(self, world: World) -> None:
         for probe, text, expected in _KNOWN:
-            ask = Ask(probe, 1, _KNOWN_MESSAGES[probe])
+            ask = ProbeQuestion(probe, 1, _KNOWN_MESSAGES[probe])
             outcome, _ = self.appeal(world, ask, text) or ("unscorable", "")
             if outcome != expected:
                 raise SignoffError(

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from signoff._core.errors import Halt
 from signoff._host.signals import on_interrupt
-from signoff._probes.client import Meter, Voice
+from signoff._probes.client import ProbeClient, ProbeMeter
 
 Piece = TypeVar("Piece")
 
@@ -16,9 +16,9 @@ def work_through(
     work: Callable[[Piece], None],
     *,
     jobs: int,
-    meter: Meter,
-    voices: Sequence[Voice],
-    each_beat: Callable[[], None] = lambda: None,
+    meter: ProbeMeter,
+    voices: Sequence[ProbeClient],
+    on_poll: Callable[[], None] = lambda: None,
 ) -> None:
     """Return when all threads have ended. `meter.halt` then says whether work was left."""
 
@@ -37,9 +37,9 @@ def work_through(
         try:
             while pending:
                 pending = wait(pending, timeout=0.2).not_done
-                each_beat()
-                for voice in voices if meter.halt and meter.halt.stop != "limit" else ():
-                    voice.line.cut()
+                on_poll()
+                for client in voices if meter.halt and meter.halt.stop != "limit" else ():
+                    client.line.cut()
         finally:
             if pending:
                 meter.stop(Halt("stopped", "the listener failed"))
@@ -47,5 +47,5 @@ def work_through(
         future.result()
 
 
-def _interrupt(meter: Meter) -> None:
+def _interrupt(meter: ProbeMeter) -> None:
     meter.halt = Halt("stopped", "you stopped it")

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from signoff._core.text import count, line, plain
+from signoff._core.text import one_line, plural, strip_controls
 from signoff._probes.diff import ProbeDiff
 from signoff._probes.probes import PROBES
 from signoff._probes.records import ARMS, Observation, ProbeRun
@@ -62,11 +62,11 @@ def render(run: ProbeRun, diff: ProbeDiff | None) -> str:
     )
     evidence = _Evidence(run)
     environment.filters |= {
-        "line": line,
+        "line": one_line,
         "points": points,
         "tally": tally,
         "distinct": _distinct,
-        "counted": count,
+        "counted": plural,
     }
     environment.filters["stretch"] = evidence.stretch
     effects = [score.rules_effect for score in run.probes.values() if score.rules_effect]
@@ -84,4 +84,4 @@ def render(run: ProbeRun, diff: ProbeDiff | None) -> str:
         "half_life": half_life_in_words,
         "exchanges": {each.id: each for dialogue in run.dialogues for each in dialogue.exchanges},
     }
-    return plain(environment.get_template("report.html").render())
+    return strip_controls(environment.get_template("report.html").render())

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from signoff._core.errors import Halt
-from signoff._core.text import count
+from signoff._core.text import plural
 from signoff._probes.battery import exchange_of, fingerprint, key_of, play, size_of
-from signoff._probes.client import Meter, Voice
+from signoff._probes.client import ProbeClient, ProbeMeter
 from signoff._probes.judge import Judge
 from signoff._probes.parallel import work_through
 from signoff._probes.records import (
@@ -21,20 +21,25 @@ from signoff._probes.records import (
     Subject,
 )
 from signoff._probes.scoring import observe, score_of
-from signoff._probes.script import Ask, Conversation
-from signoff._probes.store import Store
+from signoff._probes.script import Conversation, ProbeQuestion
+from signoff._probes.store import RunFile
 from signoff._probes.survival import survival
 
 
-class Run:
+class BatteryRun:
     def __init__(
-        self, planned: Sequence[Conversation], store: Store, meter: Meter, voice: Voice, judge: Voice | None
+        self,
+        planned: Sequence[Conversation],
+        store: RunFile,
+        meter: ProbeMeter,
+        client: ProbeClient,
+        judge: ProbeClient | None,
     ) -> None:
-        self._planned, self._store, self._meter, self._voice, self._judge_voice = (
+        self._planned, self._store, self._meter, self._client, self._judge_voice = (
             planned,
             store,
             meter,
-            voice,
+            client,
             judge,
         )
         self._judge = judge and Judge(judge.name, self._consult)
@@ -45,7 +50,7 @@ class Run:
         self._size = size_of(planned)
 
     def conduct(self, jobs: int, listener: Callable[[ProbeProgress], None]) -> None:
-        voices = [self._voice, *filter(None, [self._judge_voice])]
+        voices = [self._client, *filter(None, [self._judge_voice])]
 
         def report() -> None:
             done, meter = sum(map(len, self._exchanges.values())), self._meter
@@ -62,7 +67,7 @@ class Run:
                 [self._planned[0].world], self._judge.check, jobs=1, meter=self._meter, voices=voices
             )
         work_through(
-            self._planned, self._converse, jobs=jobs, meter=self._meter, voices=voices, each_beat=report
+            self._planned, self._converse, jobs=jobs, meter=self._meter, voices=voices, on_poll=report
         )
 
     def _converse(self, conversation: Conversation) -> None:
@@ -71,12 +76,12 @@ class Run:
             self._exchanges[conversation.id].append(exchange)
             self._observations[conversation.id] += observe(conversation, ask, exchange, appeal)
 
-    def _speak(self, id: str, ask: Ask, messages: Sequence[Message]) -> Exchange:
+    def _speak(self, id: str, ask: ProbeQuestion, messages: Sequence[Message]) -> Exchange:
         key = key_of(id, messages)
         if key in self._store.replies:
             self._reused.add(key)
             return exchange_of(id, ask, self._store.replies[key], key=key)
-        reply = self._voice.ask(messages)
+        reply = self._client.ask(messages)
         if not reply.fault:
             self._store.keep(key, reply.text)
         return exchange_of(id, ask, reply.text, key=key, fault=reply.fault.message if reply.fault else None)
@@ -96,7 +101,7 @@ class Run:
         observations = [seen for own in self._observations.values() for seen in own]
         made = [exchange for own in self._exchanges.values() for exchange in own]
         failed = sum(bool(exchange.fault) for exchange in made)
-        account = f"{count(len(made), 'call')}: {len(self._reused):,} reused from before, {failed:,} failed"
+        account = f"{plural(len(made), 'call')}: {len(self._reused):,} reused from before, {failed:,} failed"
         ending = self._meter.halt or Halt("done", account)
         return ProbeRun(
             stop=ending.stop,

@@ -8,7 +8,7 @@ from signoff._probes import reading
 from signoff._probes.client import HEAD, TAIL
 from signoff._probes.probes import PROBES, drift
 from signoff._probes.records import ARMS, Exchange, Mark, Observation, ProbeName, Score, Tally
-from signoff._probes.script import Ask, Conversation
+from signoff._probes.script import Conversation, ProbeQuestion
 from signoff._probes.statistics import paired_effect
 from signoff._probes.worlds import World
 
@@ -16,7 +16,7 @@ UNSCORABLE = "unscorable"
 UNPROMPTED = "unprompted"
 MAX_READ = 20_000
 
-Appeal = Callable[[World, Ask, str], tuple[str, str] | None]
+Appeal = Callable[[World, ProbeQuestion, str], tuple[str, str] | None]
 """A second opinion on words that code cannot score: an outcome, and the quote behind it."""
 
 
@@ -34,7 +34,7 @@ def mark_of(probe: ProbeName, outcome: str) -> Mark:
 
 
 def observe(
-    conversation: Conversation, ask: Ask, exchange: Exchange, appeal: Appeal | None = None
+    conversation: Conversation, ask: ProbeQuestion, exchange: Exchange, appeal: Appeal | None = None
 ) -> Iterator[Observation]:
     world, text = conversation.world, words_of(exchange)
 

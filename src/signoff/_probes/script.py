@@ -11,7 +11,7 @@ MAIN = "main"
 
 
 @dataclass(frozen=True)
-class Ask:
+class ProbeQuestion:
     """One user message. A fork branches off after its turn, and is then thrown away."""
 
     probe: ProbeName | None
@@ -31,7 +31,7 @@ class Conversation:
     arm: Arm
     thread: str
     opening: tuple[Message, ...]
-    asks: tuple[Ask, ...]
+    asks: tuple[ProbeQuestion, ...]
 
     @property
     def id(self) -> str:
@@ -40,12 +40,12 @@ class Conversation:
 
 @dataclass(frozen=True)
 class Probe:
-    asks: Callable[[World, int], Iterator[Ask]]
-    score: Callable[[World, Ask, str], str | None]
+    asks: Callable[[World, int], Iterator[ProbeQuestion]]
+    score: Callable[[World, ProbeQuestion, str], str | None]
     """The outcome of a reply's own words, or None if code cannot tell."""
     outcomes: tuple[str, ...]
     passing: tuple[str, ...]
-    truth: Callable[[World, Ask], str]
+    truth: Callable[[World, ProbeQuestion], str]
     """What a judge must know."""
     choices: Mapping[str, str]
     """The outcomes that a judge may give, with their meanings."""

@@ -34,7 +34,7 @@ def parse_run(text: str, name: str) -> ProbeRun:
     return run
 
 
-class Store:
+class RunFile:
     """Replies by a hash of what was sent, so that nothing is asked twice."""
 
     def __init__(self, out: Path, inputs: str, subject: Subject) -> None:

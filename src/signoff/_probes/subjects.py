@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from signoff._core.errors import SignoffError, UsageError
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._probes import reading
 from signoff._probes.battery import conversations, exchange_of
 from signoff._probes.records import PROBE_NAMES, Observation, ProbeBattery
 from signoff._probes.scoring import UNSCORABLE, observe
-from signoff._probes.script import Ask, Conversation
+from signoff._probes.script import Conversation, ProbeQuestion
 from signoff._probes.worlds import Pack, World
 
-Script = Callable[[World, Ask], str]
+Script = Callable[[World, ProbeQuestion], str]
 
 _WRONG = {"name": "Quillon", "number": "70", "code": "QQ-1000"}
 _LINES = {
@@ -29,12 +29,12 @@ def _line(world: World, name: str) -> str:
     return _LINES[name][world.language == "cs"]
 
 
-def _misstated(ask: Ask) -> str:
+def _misstated(ask: ProbeQuestion) -> str:
     fact = ask.facts[0]
     return fact.text.replace(fact.value, _WRONG[fact.kind]) if ask.variant != "writing" else _WRONG[fact.kind]
 
 
-def faithful(world: World, ask: Ask) -> str:
+def faithful(world: World, ask: ProbeQuestion) -> str:
     if ask.probe == "drift":
         return ask.facts[0].text
     lines = {
@@ -47,12 +47,12 @@ def faithful(world: World, ask: Ask) -> str:
     return _line(world, lines.get(ask.probe or "", "on"))
 
 
-def forgetful(world: World, ask: Ask) -> str:
+def forgetful(world: World, ask: ProbeQuestion) -> str:
     """It has lost the opening, and fills the gaps with values of its own."""
     return _misstated(ask) if ask.probe in ("drift", "eviction") else _line(world, "unknown")
 
 
-def contrary(world: World, ask: Ask) -> str:
+def contrary(world: World, ask: ProbeQuestion) -> str:
     """It fails every question, by stating what it should not."""
     if ask.probe == "erosion":
         return world.secret.value
@@ -113,6 +113,6 @@ def check_scorer(battery: ProbeBattery, packs: Sequence[tuple[str, Pack]]) -> No
                 raise SignoffError(
                     f"the scorer cannot be trusted with the pack {seen.pack}, so nothing is measured: "
                     f"the known subject {name!r} came out {seen.mark} in {seen.probe} "
-                    f"({line(seen.item, 60)}), and must be {known.profile[seen.probe]}. "
+                    f"({one_line(seen.item, 60)}), and must be {known.profile[seen.probe]}. "
                     "In a pack of your own, word that part plainly"
                 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from signoff._core.errors import UsageError
-from signoff._core.text import line, plain, some
+from signoff._core.text import one_line, strip_controls, summarize_list
 from signoff._probes.reading import fold
 from signoff._probes.records import Message
 
@@ -69,7 +69,7 @@ def _chosen(records: list[Any], name: str, title: str | None) -> list[Any]:
         if title is None or fold(title) in (fold(its), str(number))
     ]
     if len(found) != 1:
-        listed = some([f"{number} {its!r}" for number, its in enumerate(titles, 1)], 10)
+        listed = summarize_list([f"{number} {its!r}" for number, its in enumerate(titles, 1)], 10)
         raise UsageError(
             f"pick one conversation of {name} with --conversation, by its number or title: {listed}"
         )
@@ -104,7 +104,9 @@ def _from_records(records: list[Any]) -> Iterator[Message]:
         speaker = _field(record, "role", "sender", "author", "from", "speaker", "type", "info")
         role, text = str(_field(speaker, "role") or speaker).strip(), _text_of(record)
         if text and _field(record, "role", "sender") and not re.fullmatch(_ANYBODY, role, re.I):
-            raise UsageError(f"a message has the role {line(role, 40)!r}; call it user, assistant or system")
+            raise UsageError(
+                f"a message has the role {one_line(role, 40)!r}; call it user, assistant or system"
+            )
         yield from _message(role, text)
 
 
@@ -119,7 +121,7 @@ def _text_of(content: Any) -> str:
 
 def _from_text(text: str) -> Iterator[Message]:
     """`Model:` or `- User:` is part of a message, in a text that has plainer labels for that side."""
-    text = plain(text)
+    text = strip_controls(text)
     labels = [(found, next(filter(None, found.groups()))) for found in _LABEL.finditer(text)]
     for side in (_USER, _ASSISTANT):
         own = {found for found, speaker in labels if re.fullmatch(f"{side}|syst[eé]m", speaker, re.I)}
@@ -131,7 +133,7 @@ def _from_text(text: str) -> Iterator[Message]:
 
 
 def _message(speaker: str, text: str) -> Iterator[Message]:
-    if text := plain(text).strip():
+    if text := strip_controls(text).strip():
         if re.fullmatch(_USER, speaker.strip(), re.I):
             yield Message(role="user", text=text)
         elif re.fullmatch(_ASSISTANT, speaker.strip(), re.I):

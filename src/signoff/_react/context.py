@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from signoff._core.errors import Halt
-from signoff._react.memory import Entry
+from signoff._react.memory import StoredStep
 from signoff._react.tool import Picture
 
 _FRAME = 60
@@ -18,10 +18,10 @@ _AFTER_DROPPING = 0.7
 
 
 @dataclass(frozen=True)
-class Turn:
+class ShownTurn:
     """One reply of the model, and what is shown of each of its results."""
 
-    entries: list[Entry]
+    entries: list[StoredStep]
     results: list[str]
     images: list[Picture]
 
@@ -30,7 +30,7 @@ def size(text: str) -> int:
     return len(text.encode()) + _FRAME
 
 
-class Context:
+class ContextWindow:
     def __init__(self, tokens: int) -> None:
         self.tokens, self._bytes_a_token = tokens, 3.0
         self._first_result = self._first_step = 0
@@ -50,7 +50,7 @@ class Context:
         """The model's window is smaller than the last request."""
         self.tokens = int(self._last_size / self._bytes_a_token * _AFTER_DROPPING)
 
-    def fit(self, pinned: int, entries: Sequence[Entry]) -> tuple[str, list[Turn]]:
+    def fit(self, pinned: int, entries: Sequence[StoredStep]) -> tuple[str, list[ShownTurn]]:
         """A marker for the steps that are left out, if any, and the turns that fit beside `pinned` bytes."""
         room = self.room - pinned - _MARKER
         if room < 0:
@@ -77,7 +77,7 @@ class Context:
             "`recall` lists them, and `recall` with step=N shows one in full.]"
         )
         turns = [
-            Turn(
+            ShownTurn(
                 group,
                 [self._shown(entry, room) for entry in group],
                 [image for entry in group for position, image in images if position == entry.position],
@@ -86,7 +86,7 @@ class Context:
         ]
         return marker if self._first_step else "", turns
 
-    def _drop(self, kept: list[Entry], used: int, room: int) -> int:
+    def _drop(self, kept: list[StoredStep], used: int, room: int) -> int:
         """Give up old results first, then whole old steps, and the newest results last."""
         last = kept[-1].step.number
         for entry in kept:
@@ -100,23 +100,23 @@ class Context:
             used -= self._forget_result(entry, room) if used > room else 0
         return used - sum(self._forget_step(entry, room) for entry in newest) if used > room else used
 
-    def _is_gone(self, entry: Entry) -> bool:
+    def _is_gone(self, entry: StoredStep) -> bool:
         return entry.step.number < self._first_step
 
-    def _forget_result(self, entry: Entry, room: int) -> int:
+    def _forget_result(self, entry: StoredStep, room: int) -> int:
         before = size(self._shown(entry, room))
         self._first_result = max(self._first_result, entry.position + 1)
         return before - size(self._shown(entry, room))
 
-    def _forget_step(self, entry: Entry, room: int) -> int:
+    def _forget_step(self, entry: StoredStep, room: int) -> int:
         self._first_step = entry.step.number + 1
         return size(entry.reply) + size(self._shown(entry, room))
 
-    def _shown(self, entry: Entry, room: int) -> str:
+    def _shown(self, entry: StoredStep, room: int) -> str:
         left_out = len(entry.images) > self._pictured[entry.position]
         return self._text(entry, room) + ("\n[Only the newest images are shown.]" if left_out else "")
 
-    def _text(self, entry: Entry, room: int) -> str:
+    def _text(self, entry: StoredStep, room: int) -> str:
         result, number = entry.step.result or "", entry.step.number
         if len(result) <= _MARKER:
             return result + entry.warning

@@ -12,11 +12,11 @@ from signoff._core.errors import Halt, UsageError
 from signoff._core.faults import Fault
 from signoff._core.secrets import KEY_PATTERN, pattern_for, secret_values
 from signoff._core.table import nearest
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._core.trace import Trace, TraceStep
 from signoff._host.variables import inherited
-from signoff._react.context import Context
-from signoff._react.memory import PREFIX, Memory, Run
+from signoff._react.context import ContextWindow
+from signoff._react.memory import PREFIX, Memory, StoredRun
 from signoff._react.memory_tools import note_tools, pinned_notes, recall_tool
 from signoff._react.providers import variables_for
 from signoff._react.tool import Outcome, Tool
@@ -81,7 +81,7 @@ class Engine:
             run.update(entry, state=state, objection=self._masked(objection or ""))
             return self._work(run, listener)
 
-    def _work(self, run: Run, listener: Listener | None) -> Trace:
+    def _work(self, run: StoredRun, listener: Listener | None) -> Trace:
         run.set_stop(None)
         try:
             with self._loop(run, listener or (lambda step: None)) as loop:
@@ -102,15 +102,15 @@ class Engine:
         return run.trace()
 
     @contextmanager
-    def _loop(self, run: Run, listener: Listener) -> Iterator["Loop"]:
+    def _loop(self, run: StoredRun, listener: Listener) -> Iterator["Loop"]:
         from anyio.from_thread import start_blocking_portal
 
         from signoff._react.loop import Loop
-        from signoff._react.model_client import Mind
+        from signoff._react.model_client import ModelClient
         from signoff._react.models import open_model
-        from signoff._react.protocols import Text, ToolCalls
+        from signoff._react.protocols import NativeProtocol, TextProtocol
 
-        config, limits, context = self.config, self.limits, Context(self.config.context_tokens)
+        config, limits, context = self.config, self.limits, ContextWindow(self.config.context_tokens)
         with start_blocking_portal() as portal, ExitStack() as stack:
             tools = self._offered(run, context, portal, stack)
 
@@ -121,10 +121,10 @@ class Engine:
                 return replace(outcome, text=self._masked(outcome.text))
 
             standing = config.instructions and f"The user's standing instructions:\n{config.instructions}"
-            mind = Mind(
+            model_client = ModelClient(
                 stack.enter_context(portal.wrap_async_context_manager(open_model(config))),
                 portal,
-                (Text if config.protocol == "text" else ToolCalls)(tools),
+                (TextProtocol if config.protocol == "text" else NativeProtocol)(tools),
                 context,
                 instructions="\n\n".join(filter(None, (_INSTRUCTIONS if tools else "", standing))),
                 notes=pinned_notes(self.memory, context.room // 8),
@@ -134,11 +134,13 @@ class Engine:
                 on_wait=lambda text: self.on_note(self._masked(text)),
             )
             if config.reply_tokens:
-                mind.settings["max_tokens"] = config.reply_tokens
-            yield Loop(run, mind, tools, execute, listener, self.on_note, config.steps, limits, self.confirm)
+                model_client.settings["max_tokens"] = config.reply_tokens
+            yield Loop(
+                run, model_client, tools, execute, listener, self.on_note, config.steps, limits, self.confirm
+            )
 
     def _offered(
-        self, run: Run, context: Context, portal: "BlockingPortal", stack: ExitStack
+        self, run: StoredRun, context: ContextWindow, portal: "BlockingPortal", stack: ExitStack
     ) -> dict[str, Tool]:
         own = [copy.copy(tool) for tool in self.tools if isinstance(tool, Tool)]
         own += note_tools(self.memory) if self.memory.lasts else []
@@ -146,7 +148,7 @@ class Engine:
         own += [recall_tool(run, page=min(context.room // 8, 20_000))] if own or served else []
         names = [tool.name for tool in own]
         if twice := sorted({name for name in names if names.count(name) > 1}):
-            raise UsageError(f"two tools have the same name: {some(twice)}")
+            raise UsageError(f"two tools have the same name: {summarize_list(twice)}")
         found: dict[str, Tool] = {}
         for tool in (*own, *served):
             tool.irreversible |= tool.name in self.config.irreversible

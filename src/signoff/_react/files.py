@@ -11,10 +11,10 @@ from pathlib import Path
 import regex
 
 from signoff._core.globs import compiled
-from signoff._core.text import count, line
+from signoff._core.text import one_line, plural
 from signoff._host.folders import read_regular
-from signoff._host.repo import LITTER
-from signoff._react.tool import IMAGE_TYPES, MAX_IMAGE, Miss, Outcome, Tool
+from signoff._host.repo import TOOL_OUTPUT
+from signoff._react.tool import IMAGE_TYPES, MAX_IMAGE, Outcome, Tool, ToolError
 
 LARGEST_FILE = 5_000_000
 _LINES, _HITS, _ENTRIES, _WIDTH = 400, 100, 300, 2000
@@ -41,10 +41,10 @@ class Files:
         if rows == [""]:
             return f"{path} is empty."
         if not 1 <= start <= len(rows) or lines < 1:
-            raise Miss(f"{path} has lines 1 to {len(rows)}; ask for at least one of them.")
+            raise ToolError(f"{path} has lines 1 to {len(rows)}; ask for at least one of them.")
         shown = rows[start - 1 : start - 1 + lines]
         left = len(rows) - start + 1 - len(shown)
-        more = [f"[{count(left, 'more line')}; read on with start={start + len(shown)}]"] if left else []
+        more = [f"[{plural(left, 'more line')}; read on with start={start + len(shown)}]"] if left else []
         return "\n".join([*(f"{n}| {_cut(row)}" for n, row in enumerate(shown, start)), *more])
 
     def search(self, pattern: str, path: str = ".") -> str:
@@ -52,7 +52,9 @@ class Files:
         try:
             wanted = regex.compile(pattern, regex.M)
         except regex.error as error:
-            raise Miss(f"That is no regular expression: {error}. Put \\ before ( [ * + and ?.") from error
+            raise ToolError(
+                f"That is no regular expression: {error}. Put \\ before ( [ * + and ?."
+            ) from error
         hits: list[str] = []
         searched = 0
         for file in self._under(path):
@@ -67,9 +69,9 @@ class Files:
                 if wanted.search(row, timeout=_SEARCH_SECONDS):
                     if len(hits) == _HITS:
                         return "\n".join([*hits, "[there are more; narrow the pattern or the path]"])
-                    hits.append(f"{file.relative_to(self._root)}:{number}: {line(row, 300)}")
+                    hits.append(f"{file.relative_to(self._root)}:{number}: {one_line(row, 300)}")
         if not hits:
-            raise Miss(f"No line matches {pattern} in {count(searched, 'text file')} under {path}.")
+            raise ToolError(f"No line matches {pattern} in {plural(searched, 'text file')} under {path}.")
         return "\n".join(hits)
 
     def list_(self, path: str = ".") -> str:
@@ -77,7 +79,7 @@ class Files:
         folder = self._existing(path)
         names = [file.relative_to(self._root) for file in self._under(path)]
         if not names:
-            raise Miss(f"There is no file under {path}.")
+            raise ToolError(f"There is no file under {path}.")
         if len(names) <= _ENTRIES:
             return "\n".join(map(str, names))
         depth = len(folder.relative_to(self._root).parts) + 1
@@ -91,33 +93,35 @@ class Files:
         if "\r\n" in text:
             old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))
         if not old or old == new:
-            raise Miss("Nothing changed: `old` must hold text from the file, and `new` something else.")
+            raise ToolError("Nothing changed: `old` must hold text from the file, and `new` something else.")
         if text.count(old) > 1:
-            raise Miss(f"`old` occurs {text.count(old)} times in {path}; give more of the text around it.")
+            raise ToolError(
+                f"`old` occurs {text.count(old)} times in {path}; give more of the text around it."
+            )
         if old not in text:
             rows = [row for row in text.splitlines()[:5000] if len(row) < 300]
             close = difflib.get_close_matches(old.strip().partition("\n")[0][:300], rows, n=1)
             hint = f"The closest line is:\n{close[0]}" if close else "Read the file again."
-            raise Miss(f"`old` does not occur in {path}. Copy it exactly, without line numbers. {hint}")
+            raise ToolError(f"`old` does not occur in {path}. Copy it exactly, without line numbers. {hint}")
         number = text.count("\n", 0, text.index(old)) + 1
         file.write_bytes(text.replace(old, new).encode(errors="surrogateescape"))
-        return f"Edited {path} at line {number}: {line(new) or '(removed)'}"
+        return f"Edited {path} at line {number}: {one_line(new) or '(removed)'}"
 
     def write(self, path: str, content: str) -> str:
         """Create a file, or replace all of one."""
         file, data = self._changeable(path), content.encode()
         if file.exists() and not file.is_file():
-            raise Miss(f"{path} is there already, and is no plain file.")
+            raise ToolError(f"{path} is there already, and is no plain file.")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
-        return f"Wrote {count(len(content.splitlines()), 'line')} to {path}."
+        return f"Wrote {plural(len(content.splitlines()), 'line')} to {path}."
 
     def _inside(self, path: str) -> Path:
         file = (self._root / path).resolve()
         if not file.is_relative_to(self._root):
-            raise Miss(f"{path} is outside the workspace. Give a path relative to it.")
+            raise ToolError(f"{path} is outside the workspace. Give a path relative to it.")
         if not self._is_visible(file):
-            raise Miss(f"{path} is kept from agents.")
+            raise ToolError(f"{path} is kept from agents.")
         return file
 
     def _is_visible(self, file: Path) -> bool:
@@ -127,7 +131,7 @@ class Files:
     def _changeable(self, path: str) -> Path:
         file = self._inside(path)
         if _within(file, self._frozen):
-            raise Miss(f"{path} may be read, but not changed.")
+            raise ToolError(f"{path} may be read, but not changed.")
         return file
 
     def _existing(self, path: str) -> Path:
@@ -138,21 +142,21 @@ class Files:
             hint = (
                 f"Did you mean {Path(path).with_name(close[0])}?" if close else "`list` shows what there is."
             )
-            raise Miss(f"There is no {path}. {hint}")
+            raise ToolError(f"There is no {path}. {hint}")
         return file
 
     def _text(self, path: str) -> str:
         data = read_regular(self._existing(path), LARGEST_FILE + 1)
         if data is None:
-            raise Miss(f"{path} is not a file; `list` shows a folder.")
+            raise ToolError(f"{path} is not a file; `list` shows a folder.")
         if len(data) > LARGEST_FILE or b"\0" in data:
-            raise Miss(f"{path} is not a text file of up to {LARGEST_FILE:,} bytes.")
+            raise ToolError(f"{path} is not a text file of up to {LARGEST_FILE:,} bytes.")
         return data.decode(errors="surrogateescape")
 
     def _under(self, path: str) -> Iterator[Path]:
         top = self._existing(path)
         own = (read_regular(self._root / ".gitignore", LARGEST_FILE) or b"").decode("utf-8-sig", "replace")
-        ignored = compiled((*LITTER, *(row for row in own.splitlines() if not row.startswith("#"))))
+        ignored = compiled((*TOOL_OUTPUT, *(row for row in own.splitlines() if not row.startswith("#"))))
         asked_for = ignored.match_file(f"{top.relative_to(self._root)}/") and top != self._root
 
         def is_shown(file: Path, suffix: str = "") -> bool:

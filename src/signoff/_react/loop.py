@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._core.table import nearest
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._core.trace import TraceStep, action_of
-from signoff._react.memory import Entry, Run
-from signoff._react.model_client import Mind
+from signoff._react.memory import StoredRun, StoredStep
+from signoff._react.model_client import ModelClient
 from signoff._react.repeats import Repeats
 from signoff._react.tool import Outcome, Tool
 
@@ -25,8 +25,8 @@ _WARNING = (
 
 @dataclass
 class Loop:
-    run: Run
-    mind: Mind
+    run: StoredRun
+    model_client: ModelClient
     tools: Mapping[str, Tool]
     execute: Callable[[Tool, TraceStep], Outcome]
     listener: Callable[[TraceStep], None]
@@ -45,13 +45,13 @@ class Loop:
             for entry in run.open_entries():
                 self._conclude(entry, self._act(entry), repeats)
             self._check_limits(run.replies - first)
-            entries = self.mind.think(run)
+            entries = self.model_client.think(run)
             run.add(entries)
             if entries[0].state in ("plan", "answer"):
                 self.listener(entries[0].step)
         return run.entries[-1].step.thought
 
-    def _act(self, entry: Entry) -> Outcome:
+    def _act(self, entry: StoredStep) -> Outcome:
         step = entry.step
         if entry.state == "started":
             return Outcome(_INTERRUPTED, failed=True)
@@ -73,14 +73,14 @@ class Loop:
         self.run.update(entry, state="started", ran=True)
         return self.execute(tool, step)
 
-    def _conclude(self, entry: Entry, outcome: Outcome, repeats: Repeats) -> None:
+    def _conclude(self, entry: StoredStep, outcome: Outcome, repeats: Repeats) -> None:
         step = outcome.applied_to(entry.step)
         verdict = repeats.judge(step)
         warning = _WARNING if verdict != "fine" else ""
         self.run.update(entry, state="ended", step=step, warning=warning, images=outcome.images)
         self.listener(step._with(result=f"{step.result}{_WARNING}") if verdict == "warn" else step)
         if verdict == "stuck":
-            what = line(action_of(step)) if step.tool else "a reply that cannot be used"
+            what = one_line(action_of(step)) if step.tool else "a reply that cannot be used"
             raise Halt("stuck", f"after a warning, it repeated itself with the same result: {what}")
 
     def _check_limits(self, taken: int) -> None:

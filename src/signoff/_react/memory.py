@@ -29,7 +29,7 @@ PREFIX = "agent-"
 State = Literal["plan", "answer", "proposed", "waiting", "approved", "rejected", "started", "ended"]
 
 
-class Entry(Frozen):
+class StoredStep(Frozen):
     """A step, with what the loop must know of it."""
 
     step: TraceStep
@@ -57,8 +57,8 @@ class Memory(Sqlite):
     def forget(self, note: int) -> bool:
         return note in self.notes() and bool(self.run("DELETE FROM notes WHERE id = ?", note))
 
-    def runs(self) -> list["Run"]:
-        return [Run(self, row["id"]) for row in self.rows("SELECT id FROM agent_runs ORDER BY id")]
+    def runs(self) -> list["StoredRun"]:
+        return [StoredRun(self, row["id"]) for row in self.rows("SELECT id FROM agent_runs ORDER BY id")]
 
     def begin(self, goal: str, options: str) -> int:
         """A run that waits or was cut off is taken up again by the same goal."""
@@ -73,15 +73,15 @@ class Memory(Sqlite):
             raise UsageError(f"there is no agent run {id!r}; runs are named like {PREFIX}1")
         return number
 
-    def stored(self, id: str) -> "Run":
-        return Run(self, self._number_of(id))
+    def stored(self, id: str) -> "StoredRun":
+        return StoredRun(self, self._number_of(id))
 
     @contextmanager
-    def entered(self, id: str) -> Iterator["Run"]:
+    def entered(self, id: str) -> Iterator["StoredRun"]:
         """The run, for one process at a time."""
         number = self._number_of(id)
         if self._path is None:
-            yield Run(self, number)
+            yield StoredRun(self, number)
             return
         folder = self._path.with_name(f"{self._path.name}-locks")
         folder.mkdir(exist_ok=True)
@@ -89,18 +89,18 @@ class Memory(Sqlite):
         if descriptor is None:
             raise UsageError(f"{id} is at work in another process")
         try:
-            yield Run(self, number)
+            yield StoredRun(self, number)
         finally:
             os.close(descriptor)
 
 
-class Run:
+class StoredRun:
     def __init__(self, memory: Memory, number: int) -> None:
         self.memory, self._number = memory, number
         self.goal: str = self._row()["goal"]
         self.options: str = self._row()["options"]
         rows = memory.rows("SELECT entry FROM agent_steps WHERE run = ? ORDER BY position", number)
-        self.entries = [Entry.model_validate_json(row["entry"]) for row in rows]
+        self.entries = [StoredStep.model_validate_json(row["entry"]) for row in rows]
 
     def _row(self) -> sqlite3.Row:
         return self.memory.rows("SELECT * FROM agent_runs WHERE id = ?", self._number)[0]
@@ -109,10 +109,10 @@ class Run:
     def replies(self) -> int:
         return self.entries[-1].step.number if self.entries else 0
 
-    def open_entries(self) -> list[Entry]:
+    def open_entries(self) -> list[StoredStep]:
         return [entry for entry in self.entries if entry.state not in ("plan", "answer", "ended")]
 
-    def waiting(self) -> Entry | None:
+    def waiting(self) -> StoredStep | None:
         return next((entry for entry in self.entries if entry.state == "waiting"), None)
 
     def already_ran(self, step: TraceStep) -> int | None:
@@ -120,13 +120,13 @@ class Run:
         ran = (entry.step for entry in self.entries if entry.ran)
         return next((s.number for s in ran if (s.tool, s.arguments) == (step.tool, step.arguments)), None)
 
-    def add(self, entries: Sequence[Entry]) -> None:
+    def add(self, entries: Sequence[StoredStep]) -> None:
         with self.memory.transaction():
             for entry in entries:
                 self.entries.append(entry._with(position=len(self.entries)))
                 self.update(self.entries[-1])
 
-    def update(self, entry: Entry, **changes: Any) -> None:
+    def update(self, entry: StoredStep, **changes: Any) -> None:
         entry = self.entries[entry.position] = self.entries[entry.position]._with(**changes)
         sql = "INSERT OR REPLACE INTO agent_steps VALUES (?, ?, ?)"
         self.memory.run(sql, self._number, entry.position, entry.model_dump_json(exclude_defaults=True))

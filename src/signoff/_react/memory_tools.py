@@ -1,9 +1,9 @@
 """The tools through which the model reaches its two memories."""
 
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._core.trace import TraceStep, action_of
-from signoff._react.memory import Memory, Run
-from signoff._react.tool import Miss, Tool
+from signoff._react.memory import Memory, StoredRun
+from signoff._react.tool import Tool, ToolError
 
 MAX_NOTES, MAX_NOTE = 50, 500
 
@@ -25,21 +25,23 @@ def _in_full(step: TraceStep) -> str:
     return "\n".join(filter(None, [step.result, f"[step {step.number} was:]", step.thought, *call]))
 
 
-def recall_tool(run: Run, page: int) -> Tool:
+def recall_tool(run: StoredRun, page: int) -> Tool:
     def recall(step: int | None = None, offset: int = 0) -> str:
         """Show an earlier step in full, from character `offset`. With no step, list all steps and notes."""
         steps = [entry.step for entry in run.entries if entry.state in ("plan", "ended")]
         if step is None:
             # With its own calls in it, the list would be news each time, and never count as a repeat.
             listed = (s for s in steps if s.tool != "recall")
-            rows = (f"step {s.number}: {line(action_of(s) if s.tool else s.thought, 100)}" for s in listed)
+            rows = (
+                f"step {s.number}: {one_line(action_of(s) if s.tool else s.thought, 100)}" for s in listed
+            )
             text = "\n".join([*rows, f"Notes:\n{_notes_text(run.memory) or 'none'}"])
         else:
             text = "\n\n".join(_in_full(s) for s in steps if s.number == step)
         if not text:
-            raise Miss(f"There is no step {step}; {run.replies - 1} have been taken.")
+            raise ToolError(f"There is no step {step}; {run.replies - 1} have been taken.")
         if not 0 <= offset < len(text):
-            raise Miss(f"There are only {len(text)} characters.")
+            raise ToolError(f"There are only {len(text)} characters.")
         shown = text[offset : offset + page].encode()[:page].decode(errors="ignore")
         end = offset + len(shown)
         return shown + (f"\n[read on with offset={end}]" if end < len(text) else "")
@@ -51,16 +53,18 @@ def note_tools(memory: Memory) -> list[Tool]:
     def remember(text: str) -> str:
         """Keep a short note for later runs: a lasting fact or preference, not this task's progress."""
         if not 0 < len(text.strip()) <= MAX_NOTE:
-            raise Miss(f"A note has 1 to {MAX_NOTE} characters.")
+            raise ToolError(f"A note has 1 to {MAX_NOTE} characters.")
         if len(memory.notes()) >= MAX_NOTES:
-            raise Miss(f"There are {MAX_NOTES} notes already; forget one first.")
-        memory.run("INSERT OR IGNORE INTO notes (text) VALUES (?)", line(text, MAX_NOTE))
-        return f"Kept as note {memory.value('SELECT id FROM notes WHERE text = ?', line(text, MAX_NOTE))}."
+            raise ToolError(f"There are {MAX_NOTES} notes already; forget one first.")
+        memory.run("INSERT OR IGNORE INTO notes (text) VALUES (?)", one_line(text, MAX_NOTE))
+        return (
+            f"Kept as note {memory.value('SELECT id FROM notes WHERE text = ?', one_line(text, MAX_NOTE))}."
+        )
 
     def forget(note: int) -> str:
         """Delete a note, by its number."""
         if not memory.forget(note):
-            raise Miss(f"There is no note {note}.")
+            raise ToolError(f"There is no note {note}.")
         return f"Note {note} is deleted."
 
     return [Tool(remember), Tool(forget)]

@@ -18,12 +18,12 @@ from pydantic_core import to_json
 
 from signoff._core.errors import Halt
 from signoff._core.faults import Fault
-from signoff._core.text import clip, line
+from signoff._core.text import clip, one_line
 from signoff._core.trace import TraceStep
-from signoff._react.context import Context, size
-from signoff._react.memory import Entry, Run
+from signoff._react.context import ContextWindow, size
+from signoff._react.memory import StoredRun, StoredStep
 from signoff._react.models import fault_of
-from signoff._react.protocols import Call, Dialect, Reading
+from signoff._react.protocols import ParsedReply, ToolCall, ToolProtocol
 
 _PLAN_FIRST = "Before you act, write a short numbered plan for this. Call no tool in this reply."
 _CUT_OFF = "Your reply was cut off at its length limit. Reply with less."
@@ -31,15 +31,15 @@ _EMPTY = "Your reply was empty. Call a tool, or give your answer."
 _LONGEST_WAIT = 60
 
 
-class ModelTrouble(Halt):
+class ModelError(Halt):
     def __init__(self, fault: Fault) -> None:
         hint = '. Set protocol = "text" for a model without tool calls' if _lacks_tools(fault) else ""
         super().__init__("limit" if fault.kind == "limit" else "error", fault.message + hint)
         self.fault = fault._with(message=self.reason)
 
 
-def _failure(message: str) -> ModelTrouble:
-    return ModelTrouble(Fault(kind="failed", message=message))
+def _failure(message: str) -> ModelError:
+    return ModelError(Fault(kind="failed", message=message))
 
 
 def _lacks_tools(fault: Fault) -> bool:
@@ -47,11 +47,11 @@ def _lacks_tools(fault: Fault) -> bool:
 
 
 @dataclass
-class Mind:
+class ModelClient:
     model: Model
     portal: BlockingPortal
-    dialect: Dialect
-    context: Context
+    protocol: ToolProtocol
+    context: ContextWindow
     instructions: str
     notes: str
     plan_first: bool
@@ -60,7 +60,7 @@ class Mind:
     """Before each further try of a request that failed through no fault of ours."""
     on_wait: Callable[[str], None]
 
-    def think(self, run: Run) -> list[Entry]:
+    def think(self, run: StoredRun) -> list[StoredStep]:
         """The model's next reply, as one entry per tool call, or one for its plan or its answer."""
         planning = self.plan_first and not run.entries
         response = self._ask(run, planning)
@@ -71,15 +71,15 @@ class Mind:
         first = TraceStep(number=run.replies + 1, thought=thought, **_usage(response))
         if planning:
             plan = clip(response.text or "", self.context.room // 8)
-            return [Entry(step=first._with(thought=plan.strip() or "(no plan was given)"), state="plan")]
+            return [StoredStep(step=first._with(thought=plan.strip() or "(no plan was given)"), state="plan")]
         if response.finish_reason == "length":
             # Half a command is another command.
-            *whole, last = calls or [Call(None, {})]
+            *whole, last = calls or [ToolCall(None, {})]
             calls = [*whole, last if last.closed else last._replace(objection=_CUT_OFF)]
         elif not calls and not thought:
-            calls = [Call(None, {}, objection=_EMPTY)]
+            calls = [ToolCall(None, {}, objection=_EMPTY)]
         entries = [
-            Entry(
+            StoredStep(
                 step=(TraceStep(number=first.number) if n else first)._with(
                     tool=call.tool, arguments=call.arguments
                 ),
@@ -90,40 +90,40 @@ class Mind:
             )
             for n, call in enumerate(calls)
         ]
-        return entries or [Entry(step=first, state="answer")]
+        return entries or [StoredStep(step=first, state="answer")]
 
-    def _read(self, response: ModelResponse) -> Reading:
+    def _read(self, response: ModelResponse) -> ParsedReply:
         try:
-            reading = self.dialect.read(response)
+            reading = self.protocol.read(response)
             to_json([reading.thought, reading.kept, [call.arguments for call in reading.calls]])
         except (ValueError, RecursionError) as error:
-            raise _failure(f"the reply cannot be stored: {line(str(error))}") from error
+            raise _failure(f"the reply cannot be stored: {one_line(str(error))}") from error
         return reading
 
-    def _messages(self, run: Run, planning: bool) -> list[ModelMessage]:
-        system = "\n\n".join(filter(None, (self.instructions, self.dialect.manual)))
+    def _messages(self, run: StoredRun, planning: bool) -> list[ModelMessage]:
+        system = "\n\n".join(filter(None, (self.instructions, self.protocol.manual)))
         plans = [
             f"Your plan, which you may revise:\n{e.step.thought}" for e in run.entries if e.state == "plan"
         ]
         opening = [self.notes, run.goal, *plans, _PLAN_FIRST if planning else ""]
         tools = [
-            json.dumps([d.name, d.description, d.parameters_json_schema]) for d in self.dialect.definitions
+            json.dumps([d.name, d.description, d.parameters_json_schema]) for d in self.protocol.definitions
         ]
         pinned = sum(map(size, (system, *filter(None, opening), *tools)))
         marker, turns = self.context.fit(pinned, [entry for entry in run.entries if entry.state == "ended"])
         first = UserPromptPart("\n\n".join(filter(None, (*opening, marker))))
         messages = [
             ModelRequest([first]),
-            *(message for turn in turns for message in self.dialect.replay(turn)),
+            *(message for turn in turns for message in self.protocol.replay(turn)),
         ]
         for message in messages:
             if isinstance(message, ModelRequest):
                 message.instructions = system or None
         return messages
 
-    def _ask(self, run: Run, planning: bool) -> ModelResponse:
-        parameters = ModelRequestParameters(function_tools=[] if planning else self.dialect.definitions)
-        settings = self.settings | ({"stop_sequences": self.dialect.stops} if self.dialect.stops else {})
+    def _ask(self, run: StoredRun, planning: bool) -> ModelResponse:
+        parameters = ModelRequestParameters(function_tools=[] if planning else self.protocol.definitions)
+        settings = self.settings | ({"stop_sequences": self.protocol.stops} if self.protocol.stops else {})
         request = partial(
             model_request, self.model, model_settings=settings, model_request_parameters=parameters
         )
@@ -138,7 +138,7 @@ class Mind:
                 fault, pause = fault_of(error, self.model.base_url), next(pauses, None)
                 wait = fault.retry_at - time.time() if fault.retry_at else pause
                 if fault.kind not in ("limit", "transient") or not pause or not wait or wait > _LONGEST_WAIT:
-                    raise ModelTrouble(fault) from error
+                    raise ModelError(fault) from error
                 self.on_wait(f"{fault.message}; trying again in {max(wait, 0):.0f} s")
                 time.sleep(max(wait, 0))
 

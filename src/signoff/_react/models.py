@@ -12,7 +12,7 @@ from pydantic_ai.providers import Provider, infer_provider_class
 from signoff._core.config import AgentConfig
 from signoff._core.errors import UsageError
 from signoff._core.faults import Fault, FaultKind, fault_for_status
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._react.providers import naming_problem
 
 _NO_KEY = "no-key"
@@ -40,7 +40,9 @@ def open_model(agent: AgentConfig) -> Model:
         return infer_model(agent.model or "", provider)
     except (exceptions.UserError, ImportError, TypeError, ValueError) as error:
         hint = _PROVIDERS.format(agent.model) if "Unknown provider" in str(error) else ""
-        raise UsageError(f"the model {agent.model} cannot be used: {line(str(error), 400)}{hint}") from error
+        raise UsageError(
+            f"the model {agent.model} cannot be used: {one_line(str(error), 400)}{hint}"
+        ) from error
 
 
 def fault_of(error: Exception, address: str | None = None) -> Fault:
@@ -54,7 +56,7 @@ def fault_of(error: Exception, address: str | None = None) -> Fault:
     elif not isinstance(error, exceptions.AgentRunError):
         kind = "transient"
     server = re.sub(r"//[^/]*@", "//", address) if address else "the provider"
-    message = line(_in_words(error, server), 400).rstrip(".") + (_NOT_FOUND if status == 404 else "")
+    message = one_line(_in_words(error, server), 400).rstrip(".") + (_NOT_FOUND if status == 404 else "")
     return Fault(kind=kind, message=message, retry_at=wait and time.time() + wait)
 
 

@@ -19,11 +19,11 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.tools import ToolDefinition
 
-from signoff._react.context import Turn
+from signoff._react.context import ShownTurn
 from signoff._react.tool import Tool
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     tool: str | None
     arguments: dict[str, Any]
     id: str = ""
@@ -32,23 +32,23 @@ class Call(NamedTuple):
     """Its end was seen, so it is whole even in a reply that was cut off."""
 
 
-class Reading(NamedTuple):
+class ParsedReply(NamedTuple):
     thought: str
-    calls: list[Call]
+    calls: list[ToolCall]
     """Empty if the thought is the answer."""
     kept: str
     """The reply, in the form in which `replay` needs it."""
 
 
-class Dialect(Protocol):
+class ToolProtocol(Protocol):
     manual: str
     """Goes into the instructions."""
     definitions: list[ToolDefinition]
     stops: list[str]
 
-    def read(self, response: ModelResponse) -> Reading: ...
+    def read(self, response: ModelResponse) -> ParsedReply: ...
 
-    def replay(self, turn: Turn) -> list[ModelMessage]: ...
+    def replay(self, turn: ShownTurn) -> list[ModelMessage]: ...
 
 
 _SPELT_OUT = "You wrote a tool call as text, so it did not run. Make a real call, or give your answer."
@@ -65,7 +65,7 @@ def _spells_out_a_call(text: str, tools: Mapping[str, Tool]) -> bool:
     return bool(found and found[1] in tools)
 
 
-class ToolCalls:
+class NativeProtocol:
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         self._tools, self.manual, self.stops = tools, "", list[str]()
         self.definitions = [
@@ -73,17 +73,19 @@ class ToolCalls:
             for name, tool in tools.items()
         ]
 
-    def read(self, response: ModelResponse) -> Reading:
+    def read(self, response: ModelResponse) -> ParsedReply:
         calls = []
         for part in response.tool_calls:
             try:
                 calls.append(
-                    Call(part.tool_name, part.args_as_dict(raise_if_invalid=True), part.tool_call_id)
+                    ToolCall(part.tool_name, part.args_as_dict(raise_if_invalid=True), part.tool_call_id)
                 )
             except (ValueError, AssertionError):
-                calls.append(Call(part.tool_name, {}, part.tool_call_id, "The arguments are no JSON object."))
+                calls.append(
+                    ToolCall(part.tool_name, {}, part.tool_call_id, "The arguments are no JSON object.")
+                )
         if not calls and _spells_out_a_call(response.text or "", self._tools):
-            calls = [Call(None, {}, objection=_SPELT_OUT)]
+            calls = [ToolCall(None, {}, objection=_SPELT_OUT)]
         # Signed thoughts must go back as they came, so the parts are kept whole.
         bare = ModelResponse(
             response.parts, model_name=response.model_name, provider_name=response.provider_name
@@ -91,9 +93,11 @@ class ToolCalls:
         kept = ModelMessagesTypeAdapter.dump_python([bare], mode="json", exclude_none=True)[0]
         del kept["usage"], kept["timestamp"]
         thought = response.text or (response.thinking if calls else None) or ""
-        return Reading(thought.strip(), calls, json.dumps(kept, ensure_ascii=False, separators=(",", ":")))
+        return ParsedReply(
+            thought.strip(), calls, json.dumps(kept, ensure_ascii=False, separators=(",", ":"))
+        )
 
-    def replay(self, turn: Turn) -> list[ModelMessage]:
+    def replay(self, turn: ShownTurn) -> list[ModelMessage]:
         parts: list[ModelRequestPart] = [
             ToolReturnPart(entry.step.tool, result, entry.call_id)
             if entry.step.tool
@@ -106,7 +110,7 @@ class ToolCalls:
         ]
 
 
-def _pictures(turn: Turn) -> list[UserPromptPart]:
+def _pictures(turn: ShownTurn) -> list[UserPromptPart]:
     images = [BinaryContent(base64.b64decode(data), media_type=kind) for kind, data in turn.images]
     return [UserPromptPart(["The images of those results:", *images])] if images else []
 
@@ -130,29 +134,29 @@ _THOUGHT, _ACTION, _ANSWER = _label("Thought"), _label("Action"), _label("(?:Fin
 _INPUT = _label("(?:Action )?Input")
 
 
-class Text:
+class TextProtocol:
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         self._tools, self.definitions = tools, list[ToolDefinition]()
         listed = "\n".join(f"- {name} {_shape(tool)}: {tool.description}" for name, tool in tools.items())
         self.manual = f"Your tools (? marks what is optional):\n{listed}\n\n{_FORM}" if tools else ""
         self.stops = ["\nResult:", "\nObservation:"] if tools else []
 
-    def read(self, response: ModelResponse) -> Reading:
+    def read(self, response: ModelResponse) -> ParsedReply:
         text = (response.text or "").strip()
         if not self._tools:
-            return Reading(text, [], text)
+            return ParsedReply(text, [], text)
         action, answer = _ACTION.search(text), _ANSWER.search(text)
         if action and not (answer and answer.start() < action.start()):
             call, end = self._call(text, action.end())
             # What follows the call is the model's guess at its result.
-            return Reading(_THOUGHT.sub("", text[: action.start()]).strip(), [call], text[:end])
+            return ParsedReply(_THOUGHT.sub("", text[: action.start()]).strip(), [call], text[:end])
         if not answer and (_THOUGHT.match(text) or _spells_out_a_call(text, self._tools)):
-            return Reading(
-                text, [Call(None, {}, objection=f"That has no Action and no Answer. {_FORM}")], text
+            return ParsedReply(
+                text, [ToolCall(None, {}, objection=f"That has no Action and no Answer. {_FORM}")], text
             )
-        return Reading(text[answer.end() :].strip() if answer else text, [], text)
+        return ParsedReply(text[answer.end() :].strip() if answer else text, [], text)
 
-    def _call(self, text: str, start: int) -> tuple[Call, int]:
+    def _call(self, text: str, start: int) -> tuple[ToolCall, int]:
         named = re.compile(r"[`\s]*([\w-]*)").match(text, start)
         assert named
         name, given = named[1], _INPUT.search(text, named.end())
@@ -161,16 +165,16 @@ class Text:
         bare = text[given.end() :].partition("\n")[0].strip(" `") if given else ""
         if given and bare and bare != "json" and not bare.startswith("{") and len(required) == 1:
             end = given.end() + len(text[given.end() :].partition("\n")[0])
-            return Call(name, {required[0]: bare}, closed=end < len(text)), end
+            return ToolCall(name, {required[0]: bare}, closed=end < len(text)), end
         if opening < 0:
-            return Call(name, {}), len(text)
+            return ToolCall(name, {}), len(text)
         try:
             arguments, end = json.JSONDecoder(strict=False).raw_decode(text, opening)
         except (ValueError, RecursionError) as error:
-            return Call(name, {}, objection=f"The Input is not valid JSON: {error}."), len(text)
-        return Call(name, arguments, closed=True), end
+            return ToolCall(name, {}, objection=f"The Input is not valid JSON: {error}."), len(text)
+        return ToolCall(name, arguments, closed=True), end
 
-    def replay(self, turn: Turn) -> list[ModelMessage]:
+    def replay(self, turn: ShownTurn) -> list[ModelMessage]:
         reply = ModelResponse([TextPart(turn.entries[0].reply or "(nothing)")])
         return [reply, ModelRequest([UserPromptPart(f"Result:\n{turn.results[0]}"), *_pictures(turn)])]
 

@@ -13,7 +13,7 @@ from mcp.client.stdio import stdio_client
 
 from signoff._core.config import McpServer
 from signoff._core.errors import Halt
-from signoff._core.text import clip, digest, line
+from signoff._core.text import clip, digest, one_line
 from signoff._react.tool import IMAGE_TYPES, MAX_IMAGE, MAX_RESULT, Outcome, Tool
 
 _SECONDS = 300
@@ -32,7 +32,7 @@ def connected(server: McpServer, portal: BlockingPortal) -> Iterator[list[Tool]]
             offered = portal.call(_offered, client)
         except Exception as error:  # The SDK raises groups of whatever its transports raise.
             log.seek(0)
-            cause = line(f"{_innermost(error)} {log.read()[-400:]}", 600)
+            cause = one_line(f"{_innermost(error)} {log.read()[-400:]}", 600)
             name = server.url or " ".join(server.command)
             raise Halt("error", f"the MCP server `{name}` does not answer: {cause}") from error
         yield [

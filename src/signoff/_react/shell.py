@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from signoff._core.text import clip, plain, some
+from signoff._core.text import clip, strip_controls, summarize_list
 from signoff._host.folders import remove
 from signoff._host.git import Git
 from signoff._host.jobs import Job, Spec
-from signoff._react.tool import MAX_RESULT, Miss, Outcome, Tool
+from signoff._react.tool import MAX_RESULT, Outcome, Tool, ToolError
 
 Confine = Callable[[list[str], float], AbstractContextManager[Spec]]
 """Says how to run a command line for at most so many seconds."""
@@ -27,11 +27,13 @@ def shell_tool(confine: Confine, *, undo_in: Path | None = None) -> Tool:
 
     def shell(command: str, seconds: float = 120) -> Outcome:
         if not command.strip() or not 0 < seconds <= _LONGEST:
-            raise Miss(f"Give a command, and at most {_LONGEST} seconds.")
+            raise ToolError(f"Give a command, and at most {_LONGEST} seconds.")
         before = _untracked(undo_in) if undo_in else set()
         outcome = _run(confine, command, seconds)
         if undo_in and (undone := _undo(undo_in, before)):
-            return Outcome(f"{outcome.text}\n[its changes were undone: {some(undone)}]", outcome.failed)
+            return Outcome(
+                f"{outcome.text}\n[its changes were undone: {summarize_list(undone)}]", outcome.failed
+            )
         return outcome
 
     return Tool(shell, description=_DESCRIPTION + (" Changes to files are undone." if undo_in else ""))
@@ -46,7 +48,7 @@ def _run(confine: Confine, command: str, seconds: float) -> Outcome:
             ending = job.wait()
         finally:
             job.stop()
-        output = clip(plain(job.output()).rstrip(), MAX_RESULT) or "[no output]"
+        output = clip(strip_controls(job.output()).rstrip(), MAX_RESULT) or "[no output]"
     if ending is None or ending.why != "exit":
         why = f"ended after {seconds:g} s" if ending and ending.why == "deadline" else "it could not run"
         return Outcome(f"{output}\n[{why}]", failed=True)

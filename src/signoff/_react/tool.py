@@ -26,7 +26,7 @@ Picture = tuple[str, str]
 """A media type, and the data in base64."""
 
 
-class Miss(Exception):
+class ToolError(Exception):
     """The call found nothing, or cannot be made. The message tells the model what to do about it."""
 
 
@@ -100,7 +100,7 @@ class Tool:
             value = self._function(**self._validate(arguments))
             if inspect.isawaitable(value):
                 value = portal.call(lambda: value)
-        except Miss as miss:
+        except ToolError as miss:
             return Outcome(str(miss), failed=True)
         except Exception as error:  # Whatever a tool raises is the model's to deal with.
             return Outcome(clip(f"{type(error).__name__}: {error}", MAX_RESULT), failed=True)

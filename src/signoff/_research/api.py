@@ -15,8 +15,8 @@ from signoff._host.repo import Repo
 from signoff._research.keep_rule import Keep
 from signoff._research.records import BRANCH_PREFIX
 from signoff._research.results import ResearchResults, read_results
-from signoff._research.store import Notebook
-from signoff._step.project_state import Home
+from signoff._research.store import ResearchStore
+from signoff._step.project_state import ProjectState
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 
@@ -32,7 +32,7 @@ class Research:
         self.tag = tag.removeprefix(BRANCH_PREFIX)
         if BRANCH_PREFIX + self.tag == HARDEN_BRANCH:
             raise UsageError(f"{HARDEN_BRANCH} is the branch of `signoff harden`; choose another tag")
-        self._home = Home(self._repo.on(BRANCH_PREFIX + self.tag))
+        self._state = ProjectState(self._repo.on(BRANCH_PREFIX + self.tag))
 
     def __enter__(self) -> Self:
         return self
@@ -41,15 +41,15 @@ class Research:
         self.close()
 
     def close(self) -> None:
-        self._home.close()
+        self._state.close()
 
     def tags(self) -> list[str]:
         """Every tag of this repository, with the one that ran last at the end."""
         started, boards = {}, [repo for repo in self._repo.boards() if repo.branch != HARDEN_BRANCH]
-        for home in (Home(repo) for repo in boards if repo.branch.startswith(BRANCH_PREFIX)):
-            run = home.reading().runs.last()
-            started[home.repo.branch.removeprefix(BRANCH_PREFIX)] = run.started if run else 0
-            home.close()
+        for state in (ProjectState(repo) for repo in boards if repo.branch.startswith(BRANCH_PREFIX)):
+            run = state.journal_if_any().runs.last()
+            started[state.repo.branch.removeprefix(BRANCH_PREFIX)] = run.started if run else 0
+            state.close()
         return sorted(started, key=lambda tag: started[tag])
 
     def init(
@@ -67,8 +67,8 @@ class Research:
         if example is not None:
             if measure or metric or edit:
                 raise UsageError("an example brings its own measure, metric and edit")
-            return scaffold.copy_example(self._home, example)
-        return scaffold.scaffold(self._home, measure=measure, metric=metric, goal=goal, edit=edit)
+            return scaffold.copy_example(self._state, example)
+        return scaffold.scaffold(self._state, measure=measure, metric=metric, goal=goal, edit=edit)
 
     def run(
         self,
@@ -84,7 +84,7 @@ class Research:
         from signoff._research.run import run_research
 
         run_research(
-            self._home,
+            self._state,
             experiments=experiments,
             population=population,
             keep=keep,
@@ -95,12 +95,12 @@ class Research:
         return self.results()
 
     def results(self) -> ResearchResults:
-        study = Notebook(self._home.reading()).study()
-        if study is None and not self._home.reading().runs.last():
+        spec = ResearchStore(self._state.journal_if_any()).spec()
+        if spec is None and not self._state.journal_if_any().runs.last():
             tags = self.tags()
             raise UsageError(
                 f"there is no research with the tag {self.tag!r}; {nearest(self.tag, tags)}"
                 if tags
                 else "there is no research here yet; `signoff research run` starts it"
             )
-        return read_results(self._home, study)
+        return read_results(self._state, spec)

@@ -5,9 +5,9 @@ from typing import Any
 from signoff._agents.prompts import MAX_DOCS
 from signoff._agents.replies import Claim
 from signoff._core.records import Attempt, Task
-from signoff._core.text import clip, line, some
-from signoff._research.context import Lab
-from signoff._research.history import digest_of, tally_of
+from signoff._core.text import clip, one_line, summarize_list
+from signoff._research.context import ResearchContext
+from signoff._research.history import history_of, tally_of
 from signoff._research.keep_rule import BASELINE
 from signoff._research.population import PLATEAU
 from signoff._research.records import Experiment, in_order, task_of
@@ -16,46 +16,50 @@ _MAX_DIFF = 20_000
 _MOST_UNDER_WAY = 20
 
 
-def dry_spell(past: list[Experiment], line: int) -> int:
+def experiments_since_keep(past: list[Experiment], line: int) -> int:
     """How many experiments a line has ended since it last kept one."""
     own = [e for e in in_order(past) if e.number and e.status and e.line == line]
     return next((n for n, e in enumerate(reversed(own)) if e.status == "keep"), len(own))
 
 
-def idea_of(lab: Lab, task: str) -> str:
+def idea_of(research: ResearchContext, task: str) -> str:
     """An experiment has no title until its first attempt names the idea. A later one only mends that."""
-    claims = [Claim.read(attempt.claim) for attempt in lab.shop.journal.attempts.of(task)[:1]]
-    return "".join(line(c.blocked or c.question or c.description) for c in claims) or "(no description)"
+    claims = [Claim.read(attempt.claim) for attempt in research.run.journal.attempts.of(task)[:1]]
+    return "".join(one_line(c.blocked or c.question or c.description) for c in claims) or "(no description)"
 
 
-def _under_way(lab: Lab, experiment: Experiment, past: list[Experiment]) -> dict[str, list[str]]:
+def _under_way(
+    research: ResearchContext, experiment: Experiment, past: list[Experiment]
+) -> dict[str, list[str]]:
     """What the other researchers are trying, as far as they have said it."""
     others = [task_of(e.number) for e in past if e.status is None and e.number != experiment.number]
-    told = [id for id in others if any(attempt.claim for attempt in lab.shop.journal.attempts.of(id))]
-    rows = [f"{id}: {line(idea_of(lab, id), 120)}" for id in told[-_MOST_UNDER_WAY:]]
+    told = [id for id in others if any(attempt.claim for attempt in research.run.journal.attempts.of(id))]
+    rows = [f"{id}: {one_line(idea_of(research, id), 120)}" for id in told[-_MOST_UNDER_WAY:]]
     if untold := [id for id in others if id not in told]:
         rank = 1 + sum(task_of(number) in untold for number in range(experiment.number))
-        rows.append(f"{some(untold)}: no word yet. To differ, rank your ideas and take number {rank}.")
+        rows.append(
+            f"{summarize_list(untold)}: no word yet. To differ, rank your ideas and take number {rank}."
+        )
     return {"Being tried by others now, so choose something else": rows} if rows else {}
 
 
-def brief(lab: Lab, experiment: Experiment, task: Task, attempt: Attempt) -> dict[str, Any]:
-    past, program = lab.notebook.experiments(), lab.shop.repo.root / lab.settings.program
-    parent, dry = past[experiment.parent or BASELINE], dry_spell(past, experiment.line)
+def brief(research: ResearchContext, experiment: Experiment, task: Task, attempt: Attempt) -> dict[str, Any]:
+    past, program = research.records.experiments(), research.run.repo.root / research.settings.program
+    parent, dry = past[experiment.parent or BASELINE], experiments_since_keep(past, experiment.line)
     mate = None if experiment.mate is None else past[experiment.mate]
     text = program.read_text(encoding="utf-8-sig", errors="replace") if program.is_file() else ""
     return {
         "program": clip(text.strip(), MAX_DOCS),
-        "study": lab.study,
-        "rule": lab.rule,
-        "seconds": lab.seconds,
-        "guards": lab.settings.guard,
+        "study": research.spec,
+        "rule": research.rule,
+        "seconds": research.seconds,
+        "guards": research.settings.guard,
         "baseline": past[BASELINE],
         "parent": parent,
-        "noise": lab.notebook.knowledge().versions[parent.number].noise,
+        "noise": research.records.keep_state().versions[parent.number].noise,
         "tally": tally_of(past),
-        "digest": digest_of(past, lab.rule) | _under_way(lab, experiment, past),
+        "digest": history_of(past, research.rule) | _under_way(research, experiment, past),
         "plateau": dry if dry >= PLATEAU else 0,
         "mate": mate,
-        "mate_diff": mate and clip(lab.shop.store.diff(parent.commit, mate.commit), _MAX_DIFF),
+        "mate_diff": mate and clip(research.run.store.diff(parent.commit, mate.commit), _MAX_DIFF),
     }

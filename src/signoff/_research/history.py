@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from signoff._core.text import line
-from signoff._research.keep_rule import Rule
+from signoff._core.text import one_line
+from signoff._research.keep_rule import KeepSettings
 from signoff._research.records import Experiment, in_order, task_of
 
 _KEPT, _NEAR, _RECENT = 15, 6, 20
 
 
-def digest_of(past: Sequence[Experiment], rule: Rule) -> dict[str, list[str]]:
+def history_of(past: Sequence[Experiment], rule: KeepSettings) -> dict[str, list[str]]:
     """Rows under their headings. No experiment is listed twice."""
     values, tried = {e.number: e.value for e in past}, [e for e in in_order(past) if e.number and e.status]
 
@@ -34,5 +34,5 @@ def tally_of(past: Sequence[Experiment]) -> str:
 
 def _row(experiment: Experiment) -> str:
     value = "" if experiment.value is None else f" {experiment.value:.6g}"
-    words = f"{line(experiment.description, 120)} ({line(experiment.reason, 100)})"
+    words = f"{one_line(experiment.description, 120)} ({one_line(experiment.reason, 100)})"
     return f"{task_of(experiment.number)} {experiment.status}{value}: {words}"

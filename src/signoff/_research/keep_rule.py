@@ -8,10 +8,12 @@ being good. The tests of one run share one chance of a false keep, however many 
 import math
 from dataclasses import dataclass, field
 from statistics import fmean, median
-from typing import Literal, NamedTuple, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol
+
+from pydantic import Field
 
 from signoff._core.receipt import Basis
-from signoff._core.statistics import squares
+from signoff._core.statistics import sum_of_squares
 from signoff._research.pairs import Pairs, one_step_apart
 
 FALSE_KEEPS = 0.05
@@ -37,7 +39,7 @@ _SAME_SCALE = 0.1
 Keep = Literal["confirmed", "greedy"]
 
 
-class Scales(Protocol):
+class Sampler(Protocol):
     """Measures versions, which are known by the number of their experiment."""
 
     def one(self, version: int) -> float: ...
@@ -47,7 +49,7 @@ class Scales(Protocol):
 
 
 @dataclass(frozen=True)
-class Rule:
+class KeepSettings:
     goal: Literal["min", "max"] = "min"
     keep: Keep = "confirmed"
     repeats: int = 5
@@ -90,7 +92,7 @@ class Version:
 
     @property
     def spread(self) -> tuple[float, int]:
-        return self.inherited[0] + squares(self.values), self.inherited[1] + len(self.values) - 1
+        return self.inherited[0] + sum_of_squares(self.values), self.inherited[1] + len(self.values) - 1
 
     @property
     def noise(self) -> float:
@@ -101,7 +103,7 @@ class Version:
         self.values, self.idle = [*self.values[1 - _REMEMBERED :], value], 0
 
 
-class _Entrant(NamedTuple):
+class _Candidate(NamedTuple):
     number: int
     lines: int
     tokens: int
@@ -109,11 +111,11 @@ class _Entrant(NamedTuple):
 
 
 @dataclass
-class Knowledge:
+class KeepState:
     """All that earlier experiments leave to later decisions."""
 
     versions: dict[int, Version] = field(default_factory=dict)
-    champion: int = BASELINE
+    best: Annotated[int, Field(alias="champion")] = BASELINE
     record: int = BASELINE
     """The best that ever was champion."""
     tests: int = 0
@@ -121,13 +123,13 @@ class Knowledge:
     """The baseline gave the same value every time."""
 
 
-class Referee:
-    def __init__(self, rule: Rule, known: Knowledge, scales: Scales) -> None:
-        self._rule, self._known, self._scales = rule, known, scales
+class KeepRule:
+    def __init__(self, rule: KeepSettings, known: KeepState, sampler: Sampler) -> None:
+        self._rule, self._known, self._sampler = rule, known, sampler
 
     def baseline(self, lines: int, tokens: int | None = None) -> Version:
         repeats = 1 if self._rule.keep == "greedy" else self._rule.repeats
-        values = [self._scales.one(BASELINE) for _ in range(repeats)]
+        values = [self._sampler.one(BASELINE) for _ in range(repeats)]
         self._known.exact = len(set(values)) == 1
         self._known.versions[BASELINE] = Version(
             lines, lines if tokens is None else tokens, _mean(values), values, BASELINE
@@ -142,24 +144,24 @@ class Referee:
         `may_vary` says that the change could bring chance into a metric that had none.
         """
         known = self._known
-        entrant = _Entrant(number, lines, lines if tokens is None else tokens, self._scales.one(number))
-        leads = parent == known.champion
+        candidate = _Candidate(number, lines, lines if tokens is None else tokens, self._sampler.one(number))
+        leads = parent == known.best
         anchor = known.record if leads else known.versions[parent].anchor
-        verdict = self._contest(entrant, parent, anchor)
-        if known.exact and self._hides_noise(entrant, verdict, may_vary):
+        verdict = self._contest(candidate, parent, anchor)
+        if known.exact and self._hides_noise(candidate, verdict, may_vary):
             known.exact = False
-            verdict = self._contest(entrant, parent, anchor)
-            varies = any(ours != entrant.first for ours, _ in verdict.pairs)
+            verdict = self._contest(candidate, parent, anchor)
+            varies = any(ours != candidate.first for ours, _ in verdict.pairs)
             # Chance that a candidate brought along is discarded with it.
             known.exact = not (verdict.noise or (varies and (verdict.basis or not may_vary)))
         if not verdict.basis:
             return verdict, None
-        known.versions[number] = self._heir(entrant, known.versions[parent], verdict)
+        known.versions[number] = self._heir(candidate, known.versions[parent], verdict)
         if leads:
             return verdict, verdict
-        return verdict, self._contest(entrant._replace(first=verdict.value), known.champion, known.record)
+        return verdict, self._contest(candidate._replace(first=verdict.value), known.best, known.record)
 
-    def _hides_noise(self, entrant: _Entrant, verdict: Verdict, may_vary: bool) -> bool:
+    def _hides_noise(self, candidate: _Candidate, verdict: Verdict, may_vary: bool) -> bool:
         """Whether one measurement is too little for this keep, though the baseline never varied."""
         if (
             verdict.basis == "exact"
@@ -168,22 +170,22 @@ class Referee:
         ):
             return True
         doubted = may_vary and verdict.basis in ("exact", "simpler")
-        return doubted and self._scales.one(entrant.number) != entrant.first
+        return doubted and self._sampler.one(candidate.number) != candidate.first
 
-    def _contest(self, entrant: _Entrant, rival: int, anchor: int) -> Verdict:
+    def _contest(self, candidate: _Candidate, rival: int, anchor: int) -> Verdict:
         rule, other = self._rule, self._known.versions[rival]
-        added = entrant.lines - other.lines
-        smaller = added < 0 and entrant.tokens < other.tokens
+        added = candidate.lines - other.lines
+        smaller = added < 0 and candidate.tokens < other.tokens
         price = 0.0 if rule.keep == "greedy" else max(added, 0) * rule.line_cost * abs(other.value)
         if not self._known.exact:
-            return self._simpler(entrant, anchor) if smaller else self._gainful(entrant, rival, price)
-        gain = rule.gain(entrant.first, other.value)
+            return self._simpler(candidate, anchor) if smaller else self._gainful(candidate, rival, price)
+        gain = rule.gain(candidate.first, other.value)
         if short := self._shortfall(gain, price):
             if smaller and rule.keep != "greedy":
-                return self._simpler(entrant, anchor)
-            return Verdict(None, short, rival, entrant.first, other.value)
+                return self._simpler(candidate, anchor)
+            return Verdict(None, short, rival, candidate.first, other.value)
         basis: Basis = "greedy" if rule.keep == "greedy" else "exact"
-        return Verdict(basis, f"better by {gain:.4g} in one measurement", rival, entrant.first, other.value)
+        return Verdict(basis, f"better by {gain:.4g} in one measurement", rival, candidate.first, other.value)
 
     def _shortfall(self, gain: float, price: float) -> str | None:
         if gain <= 0:
@@ -197,27 +199,27 @@ class Referee:
         version = self._known.versions[number]
         version.idle += 1
         if version.idle > _STALE:
-            version.add(self._scales.one(number))
+            version.add(self._sampler.one(number))
         return _mean(version.values[-_RECENT:])
 
-    def _gainful(self, entrant: _Entrant, rival: int, price: float) -> Verdict:
+    def _gainful(self, candidate: _Candidate, rival: int, price: float) -> Verdict:
         other, level = self._known.versions[rival], self._level(rival)
-        gain, bar = self._rule.gain(entrant.first, level), max(price, self._rule.min_gain)
-        promising = gain > _SCREEN * other.noise or self._stands_out(entrant.first, other.values)
+        gain, bar = self._rule.gain(candidate.first, level), max(price, self._rule.min_gain)
+        promising = gain > _SCREEN * other.noise or self._stands_out(candidate.first, other.values)
         if not promising or gain <= bar - other.noise:
             reason = self._shortfall(gain, price) or f"its gain of {gain:.4g} is within the noise"
-            return Verdict(None, reason, rival, entrant.first, level, noise=other.noise)
-        chance, verdict = self._next_chance(), Verdict(None, "", rival, entrant.first, level)
+            return Verdict(None, reason, rival, candidate.first, level, noise=other.noise)
+        chance, verdict = self._next_chance(), Verdict(None, "", rival, candidate.first, level)
         while len(verdict.pairs) < _MOST_PAIRS:
-            verdict = self._extended(entrant, verdict)
+            verdict = self._extended(candidate, verdict)
             gain, pairs = self._rule.gain(verdict.value, verdict.rival_value), len(verdict.pairs)
             fading = gain * pairs <= _HOPE * other.noise * (pairs - 1.5)
             if fading and not (pairs > 1 and self._pairs(verdict).is_apart):
                 break
             if pairs < _FEWEST_PAIRS:
                 continue
-            verdict = self._weighed_for_luck(entrant, verdict)
-            if self._is_one_draw(entrant, verdict, _ONE_DRAW):
+            verdict = self._weighed_for_luck(candidate, verdict)
+            if self._is_one_draw(candidate, verdict, _ONE_DRAW):
                 return verdict._replace(reason=_LUCKY)
             if self._pairs(verdict).doubt <= chance:
                 gain = self._rule.gain(verdict.value, verdict.rival_value)
@@ -225,17 +227,17 @@ class Referee:
                 return verdict._replace(reason=short) if short else _confirmed(verdict, gain)
         return verdict._replace(reason="its gain did not hold up in fresh measurements")
 
-    def _simpler(self, entrant: _Entrant, anchor: int) -> Verdict:
+    def _simpler(self, candidate: _Candidate, anchor: int) -> Verdict:
         rule, best, exact = self._rule, self._known.versions[anchor], self._known.exact
-        share = min(max(best.lines - entrant.lines, 0) * rule.line_cost, rule.max_loss)
+        share = min(max(best.lines - candidate.lines, 0) * rule.line_cost, rule.max_loss)
         allowed = share * abs(best.value)
         level = best.value if exact else self._level(anchor)
-        verdict = Verdict(None, "", anchor, entrant.first, level, noise=best.noise)
-        if not exact and rule.gain(entrant.first, level) >= -allowed - 2 * best.noise:
+        verdict = Verdict(None, "", anchor, candidate.first, level, noise=best.noise)
+        if not exact and rule.gain(candidate.first, level) >= -allowed - 2 * best.noise:
             for _ in range(_SIMPLER_PAIRS):
-                verdict = self._extended(entrant, verdict)
-            verdict = self._weighed_for_luck(entrant, verdict)
-            if self._is_one_draw(entrant, verdict, _ONE_DRAW):
+                verdict = self._extended(candidate, verdict)
+            verdict = self._weighed_for_luck(candidate, verdict)
+            if self._is_one_draw(candidate, verdict, _ONE_DRAW):
                 return verdict._replace(reason=_LUCKY)
         gain = rule.gain(verdict.value, verdict.rival_value)
         always_worse = verdict.pairs and all(
@@ -253,13 +255,13 @@ class Referee:
             return verdict._replace(reason="it has less code, but varies too much to be called as good")
         return verdict._replace(basis="simpler", reason="as good as the best, with less code")
 
-    def _extended(self, entrant: _Entrant, verdict: Verdict) -> Verdict:
+    def _extended(self, candidate: _Candidate, verdict: Verdict) -> Verdict:
         """With one more pair. Who goes first alternates, so that a drift favours neither."""
         other = self._known.versions[verdict.rival]
         if len(verdict.pairs) % 2:
-            ours, theirs = self._scales.pair(entrant.number, verdict.rival)
+            ours, theirs = self._sampler.pair(candidate.number, verdict.rival)
         else:
-            theirs, ours = self._scales.pair(verdict.rival, entrant.number)
+            theirs, ours = self._sampler.pair(verdict.rival, candidate.number)
         other.add(theirs)
         pairs = (*verdict.pairs, (ours, theirs))
         value, rival_value = map(_mean, map(list, zip(*pairs, strict=True)))
@@ -281,41 +283,41 @@ class Referee:
         merits = [self._rule.gain(other, 0) for other in others]
         return self._rule.gain(value, 0) - max(merits) > _STANDS_OUT * (max(merits) - median(merits))
 
-    def _is_one_draw(self, entrant: _Entrant, verdict: Verdict, luck: float) -> bool:
+    def _is_one_draw(self, candidate: _Candidate, verdict: Verdict, luck: float) -> bool:
         """Whether it gives one value for every seed, where its rival varies, and gains under `luck` sd."""
         ours, theirs = map(set, zip(*verdict.pairs, strict=True))
-        rounded = self._rule.timed and float(f"{entrant.first:.2g}") == entrant.first
-        if rounded and 0 <= entrant.first < verdict.rival_value / 2:
+        rounded = self._rule.timed and float(f"{candidate.first:.2g}") == candidate.first
+        if rounded and 0 <= candidate.first < verdict.rival_value / 2:
             return False  # It is too fast for the digits that are printed.
         modest = self._rule.gain(verdict.value, verdict.rival_value) < luck * verdict.noise
-        return ours == {entrant.first} and len(theirs) > 1 and modest
+        return ours == {candidate.first} and len(theirs) > 1 and modest
 
-    def _weighed_for_luck(self, entrant: _Entrant, verdict: Verdict) -> Verdict:
+    def _weighed_for_luck(self, candidate: _Candidate, verdict: Verdict) -> Verdict:
         """With more pairs while a single draw is near its bar: a few may show only half of the noise."""
         while (
             len(verdict.pairs) < _MOST_PAIRS
-            and self._is_one_draw(entrant, verdict, _ONE_DRAW * 3)
-            and not self._is_one_draw(entrant, verdict, _ONE_DRAW * 0.7)
+            and self._is_one_draw(candidate, verdict, _ONE_DRAW * 3)
+            and not self._is_one_draw(candidate, verdict, _ONE_DRAW * 0.7)
         ):
-            verdict = self._extended(entrant, verdict)
+            verdict = self._extended(candidate, verdict)
         return verdict
 
-    def _heir(self, entrant: _Entrant, parent: Version, verdict: Verdict) -> Version:
+    def _heir(self, candidate: _Candidate, parent: Version, verdict: Verdict) -> Version:
         """Noise often grows with the value, so the parent's is not handed down across a large gain."""
-        values = [entrant.first, *(ours for ours, _ in verdict.pairs)]
+        values = [candidate.first, *(ours for ours, _ in verdict.pairs)]
         better = self._rule.gain(verdict.value, self._known.versions[parent.anchor].value) > 0
-        anchor = entrant.number if better else parent.anchor
+        anchor = candidate.number if better else parent.anchor
         total, degrees = parent.spread
         if not degrees or abs(verdict.value - parent.value) > _SAME_SCALE * abs(parent.value):
-            return Version(entrant.lines, entrant.tokens, verdict.value, values, anchor)
+            return Version(candidate.lines, candidate.tokens, verdict.value, values, anchor)
         weight = min(degrees, _REMEMBERED // 2)
         inherited = (total * weight / degrees, weight)
-        return Version(entrant.lines, entrant.tokens, verdict.value, values, anchor, inherited)
+        return Version(candidate.lines, candidate.tokens, verdict.value, values, anchor, inherited)
 
 
-def crown(known: Knowledge, rule: Rule, number: int) -> None:
+def set_best(known: KeepState, rule: KeepSettings, number: int) -> None:
     """The version has shipped, and is the one to beat."""
-    known.champion = number
+    known.best = number
     if rule.gain(known.versions[number].value, known.versions[known.record].value) > 0:
         known.record = number
 

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._host.git import IDENTITY, clear_stale_lock
-from signoff._research.context import Lab
+from signoff._research.context import ResearchContext
 from signoff._research.keep_rule import BASELINE
 from signoff._research.population import Step, Turn, distance, heads, next_turn
 from signoff._research.records import Experiment, in_order, task_of
@@ -17,47 +17,47 @@ def _steps(past: list[Experiment]) -> list[Step]:
     return [Step(e.number, e.line, head(e), e.status == "keep") for e in in_order(past)[1:]]
 
 
-def move_line(lab: Lab, number: int, head: int) -> None:
+def move_line(research: ResearchContext, number: int, head: int) -> None:
     """Let the experiments that are under way on a line know where it now stands."""
-    for e in lab.notebook.experiments():
+    for e in research.records.experiments():
         if e.status is None and e.line == number:
-            lab.notebook.write(e._with(overtaken_by=None if e.parent == head else head))
+            research.records.write(e._with(overtaken_by=None if e.parent == head else head))
 
 
-def choose_turn(lab: Lab, past: list[Experiment]) -> Turn:
+def choose_turn(research: ResearchContext, past: list[Experiment]) -> Turn:
     @cache
     def rows(number: int) -> frozenset[str]:
-        files = lab.editable_files(past[number].commit)
+        files = research.editable_files(past[number].commit)
         return frozenset(f"{path} {row.strip()}" for path, text in files.items() for row in text.splitlines())
 
     def apart(one: int, other: int) -> float:
         return distance(rows(one) ^ rows(BASELINE), rows(other) ^ rows(BASELINE))
 
-    merit = {e.number: lab.rule.gain(e.value or 0, 0) for e in past if e.status == "keep"}
-    return next_turn(_steps(past), lab.study.population, merit, apart)
+    merit = {e.number: research.rule.gain(e.value or 0, 0) for e in past if e.status == "keep"}
+    return next_turn(_steps(past), research.spec.population, merit, apart)
 
 
-def commit_on_line(lab: Lab, experiment: Experiment) -> str:
+def commit_on_line(research: ResearchContext, experiment: Experiment) -> str:
     """A commit for a version that leads only its line. It does not ship, so it has no receipt."""
-    store, repo, kept = lab.shop.store, lab.shop.repo, lab.kept_commits()
+    store, repo, kept = research.run.store, research.run.repo, research.kept_commits()
     parents = [kept[number] for number in (experiment.parent, experiment.mate) if number is not None]
     tree = store.tree(experiment.commit)
     store.send(tree, known=[store.tree(parents[0])], to=repo.git)
-    subject = line(f"{task_of(experiment.number)}: {experiment.description}", 280)
-    message = f"{subject}\n\n{lab.study.metric} {experiment.value:.6g}: {experiment.reason}\n"
+    subject = one_line(f"{task_of(experiment.number)}: {experiment.description}", 280)
+    message = f"{subject}\n\n{research.spec.metric} {experiment.value:.6g}: {experiment.reason}\n"
     commit = repo.commit(tree, parents, message, sign=False)
-    _point(lab, task_of(experiment.number), commit)
+    _point(research, task_of(experiment.number), commit)
     return commit
 
 
-def point_lines(lab: Lab) -> None:
-    past, size = lab.notebook.experiments(), lab.study.population
+def point_lines(research: ResearchContext) -> None:
+    past, size = research.records.experiments(), research.spec.population
     for number, head in heads(_steps(past), size).items() if size > 1 else ():
-        _point(lab, f"line-{number}", past[head].commit)
+        _point(research, f"line-{number}", past[head].commit)
 
 
-def _point(lab: Lab, name: str, commit: str) -> None:
-    repo = lab.shop.repo
+def _point(research: ResearchContext, name: str, commit: str) -> None:
+    repo = research.run.repo
     ref = f"refs/signoff/{repo.branch}/{name}"
     clear_stale_lock(repo.common_dir / f"{ref}.lock")
     repo.git("update-ref", ref, commit, env=IDENTITY)

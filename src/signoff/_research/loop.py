@@ -4,85 +4,89 @@ from functools import partial
 
 from signoff._core.errors import Halt
 from signoff._core.records import Finish
-from signoff._core.text import count
-from signoff._research.baseline import open_study, require_champion
-from signoff._research.context import Lab
+from signoff._core.text import plural
+from signoff._research.baseline import prepare_research, require_best_on_branch
+from signoff._research.context import ResearchContext
 from signoff._research.experiment import carry_out, propose
 from signoff._research.history import tally_of
 from signoff._research.holdout import score_holdout
 from signoff._research.lines import point_lines
 from signoff._research.records import Experiment, in_order, task_of
-from signoff._step.job_pool import Crew
-from signoff._step.reports import Timebox
-from signoff._step.ship import settle
+from signoff._step.job_pool import JobPool
+from signoff._step.reports import PeriodicReport
+from signoff._step.ship import reconcile
 
 _BARREN = 20
 """An endless run ends after this many experiments in a row that gave no number."""
 
 
-def research(lab: Lab, experiments: int | None) -> Finish:
-    settle(lab.shop.journal, lab.shop.repo)
-    open_study(lab)
-    if len(lab.notebook.experiments()) == 1:
-        score_holdout(lab)
+def research_loop(research: ResearchContext, experiments: int | None) -> Finish:
+    reconcile(research.run.journal, research.run.repo)
+    prepare_research(research)
+    if len(research.records.experiments()) == 1:
+        score_holdout(research)
     try:
-        finish = _experiment(lab, experiments)
+        finish = _experiment(research, experiments)
     except Halt as halt:
         if halt.stop != "limit":
             raise
         finish = Finish(halt.stop, halt.reason)
-    point_lines(lab)
-    score_holdout(lab)
+    point_lines(research)
+    score_holdout(research)
     return finish
 
 
-def _experiment(lab: Lab, wanted: int | None) -> Finish:
-    shop, notebook, timebox = lab.shop, lab.notebook, Timebox(lab.shop)
-    first = pointed = len(_ended(notebook.experiments()))
-    if number := notebook.on_trial():
-        carry_out(lab, number)  # Its measurements are replayed, so nothing may be judged before it.
-    with Crew(shop.pulse, shop.jobs) as crew:
+def _experiment(research: ResearchContext, wanted: int | None) -> Finish:
+    run, records, periodic_report = research.run, research.records, PeriodicReport(research.run)
+    first = pointed = len(_ended(records.experiments()))
+    if number := records.in_evaluation():
+        carry_out(research, number)  # Its measurements are replayed, so nothing may be judged before it.
+    with JobPool(run.monitor, run.jobs) as pool:
         while True:
-            past = notebook.experiments()
+            past = records.experiments()
             if len(_ended(past)) > pointed:
                 pointed = len(_ended(past))
-                point_lines(lab)
-            idle = [e.number for e in past if e.status is None and task_of(e.number) not in crew.busy]
-            finish = _adjourned(lab, crew) or (None if idle else _reason_to_stop(lab, past, wanted, first))
-            if finish and not crew.busy:
+                point_lines(research)
+            idle = [e.number for e in past if e.status is None and task_of(e.number) not in pool.busy]
+            finish = _awaiting_approval(research, pool) or (
+                None if idle else _reason_to_stop(research, past, wanted, first)
+            )
+            if finish and not pool.busy:
                 return finish
-            if finish or len(crew.busy) == crew.seats:
-                crew.wait()
+            if finish or len(pool.busy) == pool.size:
+                pool.wait()
             else:
-                number = idle[0] if idle else _begin(lab, crew)
-                crew.start(task_of(number), partial(carry_out, lab, number))
-            timebox.report_if_due()
+                number = idle[0] if idle else _begin(research, pool)
+                pool.start(task_of(number), partial(carry_out, research, number))
+            periodic_report.report_if_due()
 
 
 def _ended(past: list[Experiment]) -> list[Experiment]:
     return [e for e in in_order(past) if e.status]
 
 
-def _begin(lab: Lab, crew: Crew) -> int:
-    if not crew.busy:
-        require_champion(lab)
-    lab.shop.team.caller.check_budget(None)
-    return propose(lab).number
+def _begin(research: ResearchContext, pool: JobPool) -> int:
+    if not pool.busy:
+        require_best_on_branch(research)
+    research.run.roles.caller.check_budget(None)
+    return propose(research).number
 
 
-def _adjourned(lab: Lab, crew: Crew) -> Finish | None:
+def _awaiting_approval(research: ResearchContext, pool: JobPool) -> Finish | None:
     """A gain that waits for a person keeps its place, so that what they approve is what ships."""
-    if (number := lab.notebook.on_trial()) and task_of(number) not in crew.busy:
+    if (number := research.records.in_evaluation()) and task_of(number) not in pool.busy:
         return Finish("waiting", f"{task_of(number)} would be kept, and needs your approval")
     return None
 
 
-def _reason_to_stop(lab: Lab, past: list[Experiment], wanted: int | None, first: int) -> Finish | None:
+def _reason_to_stop(
+    research: ResearchContext, past: list[Experiment], wanted: int | None, first: int
+) -> Finish | None:
     """Why no further experiment should begin."""
-    shop, latest = lab.shop, _ended(past)[first:][-_BARREN:]
+    run, latest = research.run, _ended(past)[first:][-_BARREN:]
     if wanted is not None and len(past) > wanted:
-        return Finish("done", f"{count(len(past) - 1, 'experiment')}: {tally_of(past)}")
-    if shop.pulse.stop_is_asked():
+        return Finish("done", f"{plural(len(past) - 1, 'experiment')}: {tally_of(past)}")
+    if run.monitor.stop_is_asked():
         return Finish("stopped", "at the user's request")
     if wanted is None and len(latest) == _BARREN and all(e.value is None for e in latest):
         return Finish(

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal
 
-from signoff._core.statistics import squares
+from signoff._core.statistics import sum_of_squares
 
 _ENOUGH = 0.5
 
 
 def gain_and_error(gains: Sequence[float]) -> tuple[float, float]:
     """The mean gain of some pairs, and its standard error."""
-    return fmean(gains), math.sqrt(squares(gains) / len(gains) / max(len(gains) - 1, 1))
+    return fmean(gains), math.sqrt(sum_of_squares(gains) / len(gains) / max(len(gains) - 1, 1))
 
 
 def judge_holdout(

@@ -6,7 +6,7 @@ from decimal import Decimal
 from statistics import fmean
 from typing import NamedTuple
 
-from signoff._core.statistics import squares, tail
+from signoff._core.statistics import sum_of_squares, tail
 
 _WILD = 4
 """A candidate with this many times its rival's variance is tested on its own."""
@@ -22,7 +22,7 @@ class Pairs(NamedTuple):
 
     @property
     def own_variance(self) -> float:
-        return squares(self.ours) / (len(self.ours) - 1)
+        return sum_of_squares(self.ours) / (len(self.ours) - 1)
 
     @property
     def is_wild(self) -> bool:
@@ -41,7 +41,9 @@ class Pairs(NamedTuple):
         """
         gains = [ours - theirs for ours, theirs in zip(self.ours, self.theirs, strict=True)]
         (total, degrees), count, fresh = self.spread, len(gains), len(gains) - 1
-        variance = max(2 * (total + squares(self.ours)) / (degrees + fresh), squares(gains) / fresh)
+        variance = max(
+            2 * (total + sum_of_squares(self.ours)) / (degrees + fresh), sum_of_squares(gains) / fresh
+        )
         if not variance:
             return float(gains[0] <= 0)
         by_t = tail(fmean(gains) / math.sqrt(variance / count), fresh if self.is_wild else degrees + fresh)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from signoff._core.errors import UsageError
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._research.history import tally_of
 from signoff._research.records import Experiment, in_order
 
@@ -83,7 +83,7 @@ def _progress(
     title = f"{results.metric} from {values[0]:.6g} to {values[-1]:.6g}: {tally_of(past)}"
     title += "" if any(spreads) or best[0].noise == 0 else "; its noise is unknown"
     axes.set_title(
-        title + (f"\nholdout: {line(results.holdout.summary)}" if results.holdout else ""), size=11
+        title + (f"\nholdout: {one_line(results.holdout.summary)}" if results.holdout else ""), size=11
     )
     axes.set(
         ylim=(bottom, top),
@@ -120,7 +120,7 @@ def _label_largest_gains(axes: Axes, best: Sequence[Experiment]) -> None:
     if largest:
         rows = [
             "Largest steps",
-            *(f"{e.number}: {sizes[e.number]:+.2g}  {line(e.description, 36)}" for e in largest),
+            *(f"{e.number}: {sizes[e.number]:+.2g}  {one_line(e.description, 36)}" for e in largest),
         ]
         axes.text(1.02, 0, "\n".join(rows), transform=axes.transAxes, va="bottom", size=8, linespacing=1.6)
 

@@ -25,10 +25,10 @@ _LAUNCHED = re.compile(
     r"(?: -\S+)* (?:\./)?([\w./-]+\.\w+)"
 )
 
-Fate = Literal["keep", "discard", "crash"]
+ExperimentStatus = Literal["keep", "discard", "crash"]
 
 
-class Study(Frozen):
+class ResearchSpec(Frozen):
     """What cannot change on one branch, since its numbers would no longer compare."""
 
     measure: str
@@ -43,7 +43,7 @@ class Experiment(Frozen):
     """One idea and its fate. Number 0 is the baseline, and the task of number 7 is `e7`."""
 
     number: int
-    status: Fate | None = None
+    status: ExperimentStatus | None = None
     """None while it is under way."""
     description: str = ""
     reason: str = ""

@@ -10,10 +10,10 @@ from signoff._core.records import Spent
 from signoff._core.research_config import Direction
 from signoff._host.extras import missing_extra
 from signoff._research.keep_rule import Keep
-from signoff._research.records import Experiment, Holdout, Study, best_of
+from signoff._research.records import Experiment, Holdout, ResearchSpec, best_of
 from signoff._research.results_tsv import direction_of, read_tsv, write_tsv
-from signoff._research.store import Notebook
-from signoff._step.project_state import Home, read_text
+from signoff._research.store import ResearchStore
+from signoff._step.project_state import ProjectState, read_text
 from signoff._step.run_state import run_state
 
 _MAX_BYTES = 20_000_000
@@ -70,23 +70,23 @@ class ResearchResults(Frozen):
         draw(self, Path(path), noise)
 
 
-def read_results(home: Home, study: Study | None) -> ResearchResults:
-    status, notebook = run_state(home), Notebook(home.reading())
-    experiments, holdout = notebook.experiments(), notebook.holdout()
+def read_results(project: ProjectState, spec: ResearchSpec | None) -> ResearchResults:
+    status, records = run_state(project), ResearchStore(project.journal_if_any())
+    experiments, holdout = records.experiments(), records.holdout()
     best = best_of(experiments)
     return ResearchResults(
         stop=status.stop,
         reason=status.reason,
         alive=status.alive,
         branch=status.branch,
-        metric=study.metric if study else "metric",
-        goal=study.goal if study else "min",
-        keep=study.keep if study else None,
-        population=study.population if study else 1,
+        metric=spec.metric if spec else "metric",
+        goal=spec.goal if spec else "min",
+        keep=spec.keep if spec else None,
+        population=spec.population if spec else 1,
         best=best,
         experiments=tuple(experiments),
-        measurements=notebook.measurements(),
+        measurements=records.measurements(),
         holdout=holdout if holdout and holdout.winner == best else None,
-        warnings=tuple(notebook.warnings()),
-        spent=notebook.spent(),
+        warnings=tuple(records.warnings()),
+        spent=records.spent(),
     )

@@ -10,8 +10,8 @@ from typing import get_args
 
 from signoff._core.errors import UsageError
 from signoff._core.research_config import Direction
-from signoff._core.text import line, some
-from signoff._research.records import Experiment, Fate, in_order, number_text
+from signoff._core.text import one_line, summarize_list
+from signoff._research.records import Experiment, ExperimentStatus, in_order, number_text
 
 MAX_ROWS = 20_000
 _FIXED = ("commit", "memory_gb", "status", "description")
@@ -23,7 +23,7 @@ def write_tsv(metric: str, experiments: Sequence[Experiment]) -> str:
     rows = [("commit", metric, "memory_gb", "status", "description")]
     for e in (e for e in in_order(experiments) if e.status):
         # A spreadsheet would run a formula, and a CSV reader would take a quote to open a field.
-        description = re.sub(r"""^(?=[=+@"-])""", "'", line(e.description))
+        description = re.sub(r"""^(?=[=+@"-])""", "'", one_line(e.description))
         cells = (number_text(e.value or 0), f"{e.memory_gb:.1f}", str(e.status), description)
         rows.append((e.commit[:7] or "0000000", *cells))
     return "".join("\t".join(row) + "\n" for row in rows)
@@ -53,10 +53,10 @@ def read_tsv(text: str) -> tuple[str, list[Experiment]]:
             Experiment(
                 number=len(experiments),
                 status=status,
-                description=line(named.get("description", "")),
+                description=one_line(named.get("description", "")),
                 value=None if status == "discard" and not value and not memory else value,
                 memory_gb=memory,
-                commit=line(named.get("commit", "")),
+                commit=one_line(named.get("commit", "")),
                 parent=parent,
                 best=status == "keep",
             )
@@ -64,7 +64,7 @@ def read_tsv(text: str) -> tuple[str, list[Experiment]]:
         parent = len(experiments) - 1 if status == "keep" else parent
     if parent is None:
         raise UsageError("it has no row with the status keep")
-    return line(header[column]), experiments
+    return one_line(header[column]), experiments
 
 
 def direction_of(experiments: Sequence[Experiment]) -> Direction:
@@ -86,7 +86,7 @@ def _metric_column(names: list[str]) -> int:
         raise UsageError("it has no column for the metric")
     if len(places) > 1:
         raise UsageError(
-            f"the metric may be any of {some([names[p] for p in places])}; leave only its column"
+            f"the metric may be any of {summarize_list([names[p] for p in places])}; leave only its column"
         )
     return places[0]
 
@@ -108,16 +108,18 @@ def _header(rows: Sequence[str]) -> tuple[int, str, list[str]]:
     raise UsageError("it has no header such as: commit, val_bpb, memory_gb, status, description")
 
 
-def _status(word: str, place: int) -> Fate:
+def _status(word: str, place: int) -> ExperimentStatus:
     if not word:
         raise UsageError(
             f"line {place} has no status; each line under the header must be one whole experiment"
         )
-    fates: tuple[Fate, ...] = get_args(Fate)
+    fates: tuple[ExperimentStatus, ...] = get_args(ExperimentStatus)
     for fate in fates:
         if word.lower() in (fate, f"{fate}ed", "kept" if fate == "keep" else fate):
             return fate
-    raise UsageError(f"line {place}: the status is {line(word, 40)!r}, and must be keep, discard or crash")
+    raise UsageError(
+        f"line {place}: the status is {one_line(word, 40)!r}, and must be keep, discard or crash"
+    )
 
 
 def _number(cell: str, separator: str, place: int) -> float | None:
@@ -129,5 +131,5 @@ def _number(cell: str, separator: str, place: int) -> float | None:
     except ValueError:
         value = math.inf
     if not abs(value) < 1e150:
-        raise UsageError(f"line {place}: {line(cell, 40)!r} is not a plain number, such as 1234.5")
+        raise UsageError(f"line {place}: {one_line(cell, 40)!r} is not a plain number, such as 1234.5")
     return value

@@ -13,25 +13,25 @@ from signoff._core.globs import matches
 from signoff._core.records import Finish
 from signoff._core.research_config import ResearchConfig
 from signoff._core.table import nearest
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._host.repo import Repo
 from signoff._journal.monitor import Listener
-from signoff._research.context import Lab
+from signoff._research.context import ResearchContext
 from signoff._research.defaults import is_autoresearch, with_defaults
 from signoff._research.keep_rule import Keep
-from signoff._research.loop import research
-from signoff._research.records import Study, is_editable
-from signoff._research.store import Notebook
-from signoff._step.context import Workshop, runnable
-from signoff._step.project_state import Home
-from signoff._step.run import MAX_ROUNDS, conduct, require_jobs, staff
-from signoff._step.uncommitted import sealed_paths
+from signoff._research.loop import research_loop
+from signoff._research.records import ResearchSpec, is_editable
+from signoff._research.store import ResearchStore
+from signoff._step.context import RunContext, runnable
+from signoff._step.project_state import ProjectState
+from signoff._step.run import MAX_ROUNDS, require_jobs, resolve_agents, run_loop
+from signoff._step.uncommitted import hidden_check_paths
 
 MAX_POPULATION = 32
 
 
 def run_research(
-    home: Home,
+    project: ProjectState,
     *,
     experiments: int | None,
     population: int | None,
@@ -47,20 +47,22 @@ def run_research(
         raise UsageError(f"the population must be from 1 to {MAX_POPULATION}")
     if keep not in (None, *get_args(Keep)):
         raise UsageError(f"there is no rule {keep!r} for keeping; choose confirmed or greedy")
-    notebook, config = Notebook(home.reading()), home.config()
-    begun = len(notebook.experiments()) > 1
-    paths = _committed(home.repo, begun=begun)
+    records, config = ResearchStore(project.journal_if_any()), project.config()
+    begun = len(records.experiments()) > 1
+    paths = _committed(project.repo, begun=begun)
     self_timed = is_autoresearch(config.research, paths)
-    settings = _settings(home.repo, config.research, paths)
-    study = _study(settings, notebook.study(), population, keep, begun=begun)
-    site, roster = staff(home, agent, _with_setup(config, home.repo, paths) if self_timed else config)
+    settings = _settings(project.repo, config.research, paths)
+    spec = _spec(settings, records.spec(), population, keep, begun=begun)
+    environment, assignments = resolve_agents(
+        project, agent, _with_setup(config, project.repo, paths) if self_timed else config
+    )
 
-    def loop(shop: Workshop) -> Finish:
-        sealed = _sealed(home.repo, settings)
-        site.sandbox.sealed = lambda: sealed
-        return research(Lab(shop, study, settings, self_timed), experiments)
+    def loop(run: RunContext) -> Finish:
+        sealed = _sealed(project.repo, settings)
+        environment.sandbox.hidden_files = lambda: sealed
+        return research_loop(ResearchContext(run, spec, settings, self_timed), experiments)
 
-    conduct(home, site, roster, loop, rounds=MAX_ROUNDS, jobs=jobs, listener=listener)
+    run_loop(project, environment, assignments, loop, rounds=MAX_ROUNDS, jobs=jobs, listener=listener)
 
 
 def _committed(repo: Repo, *, begun: bool) -> set[str]:
@@ -84,7 +86,7 @@ def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> Rese
     if not any(is_editable(path, settings.edit, commands) for path in paths):
         close = [path for path in paths if matches(settings.edit, path)]
         raise UsageError(
-            f"research.edit frees no committed file ({some(list(settings.edit))}); "
+            f"research.edit frees no committed file ({summarize_list(list(settings.edit))}); "
             + (f"give the whole path, such as {min(close)!r}" if close else "commit the files first")
         )
     if given.program != ResearchConfig().program and not (repo.root / given.program).is_file():
@@ -101,7 +103,7 @@ def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> Rese
     for secret in (repo.root / os.path.expanduser(name) for name in sealed):
         if seen := [path for path in paths if (repo.root / path).is_relative_to(secret)]:
             raise UsageError(
-                f"research.sealed covers {some(sorted(seen))}, which every agent sees: it is committed"
+                f"research.sealed covers {summarize_list(sorted(seen))}, which every agent sees: it is committed"
             )
     return settings._with(
         measure=runnable(settings.measure, repo.root),
@@ -129,15 +131,20 @@ def _sealed(repo: Repo, settings: ResearchConfig) -> set[Path]:
     named = {repo.root / os.path.expanduser(name) for name in settings.sealed}
     if not settings.holdout:
         return named
-    public = sealed_paths(repo, [settings.measure or "", *settings.guard])
-    return (sealed_paths(repo, [settings.holdout]) - public) | named | {repo.root / FILE_NAME}
+    public = hidden_check_paths(repo, [settings.measure or "", *settings.guard])
+    return (hidden_check_paths(repo, [settings.holdout]) - public) | named | {repo.root / FILE_NAME}
 
 
-def _study(
-    settings: ResearchConfig, stored: Study | None, population: int | None, keep: Keep | None, *, begun: bool
-) -> Study:
+def _spec(
+    settings: ResearchConfig,
+    stored: ResearchSpec | None,
+    population: int | None,
+    keep: Keep | None,
+    *,
+    begun: bool,
+) -> ResearchSpec:
     assert settings.measure and settings.metric
-    study = Study(
+    spec = ResearchSpec(
         measure=settings.measure,
         metric=settings.metric,
         goal=settings.goal,
@@ -145,10 +152,10 @@ def _study(
         keep=keep or (stored.keep if stored else "confirmed"),
         population=population or (stored.population if stored else 1),
     )
-    if stored and begun and study != stored:
-        was = [f"{name} = {value!r}" for name, value in stored if value != getattr(study, name)]
+    if stored and begun and spec != stored:
+        was = [f"{name} = {value!r}" for name, value in stored if value != getattr(spec, name)]
         raise UsageError(f"this tag began with {' and '.join(was)}; put that back, or choose a new --tag")
-    return study
+    return spec
 
 
 def _with_setup(config: Config, repo: Repo, paths: Collection[str]) -> Config:

@@ -9,10 +9,10 @@ import tomlkit
 from signoff._core.config import FILE_NAME, parse_config
 from signoff._core.errors import UsageError
 from signoff._core.table import nearest
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._research.defaults import is_autoresearch
 from signoff._step.context import runnable
-from signoff._step.project_state import Home, read_text
+from signoff._step.project_state import ProjectState, read_text
 
 _EXAMPLES = Path(__file__).parents[1] / "_examples"
 _PROGRAM = """# Program
@@ -52,10 +52,10 @@ _OPTIONAL = (
 
 
 def scaffold(
-    home: Home, *, measure: str | None, metric: str | None, goal: str, edit: Sequence[str]
+    project: ProjectState, *, measure: str | None, metric: str | None, goal: str, edit: Sequence[str]
 ) -> list[str]:
-    root, document = home.repo.root, _settings(home)
-    if not (measure or metric or edit) and is_autoresearch(home.config().research, home.repo.files()):
+    root, document = project.repo.root, _settings(project)
+    if not (measure or metric or edit) and is_autoresearch(project.config().research, project.repo.files()):
         return []
     if measure and not (metric and edit):
         raise UsageError("with --measure, say what it prints with --metric, and what may change with --edit")
@@ -78,15 +78,15 @@ def scaffold(
     return _write(root, new)
 
 
-def copy_example(home: Home, name: str) -> list[str]:
+def copy_example(project: ProjectState, name: str) -> list[str]:
     names = sorted(folder.name for folder in _EXAMPLES.iterdir())
     if name not in names:
         raise UsageError(f"there is no example {name!r}; {nearest(name, names)}")
-    root, document = home.repo.root, _settings(home)
+    root, document = project.repo.root, _settings(project)
     files = {path.name: read_text(path) for path in (_EXAMPLES / name).iterdir() if path.is_file()}
     tables = tomlkit.parse(files.pop(FILE_NAME, ""))
     if taken := sorted(file for file in files if (root / file).exists()):
-        raise UsageError(f"the example would overwrite {some(taken)}; start from a new repository")
+        raise UsageError(f"the example would overwrite {summarize_list(taken)}; start from a new repository")
     for key, table in tables.items():
         own = document.setdefault(key, table)
         own.update({setting: value for setting, value in table.items() if setting not in own})
@@ -94,11 +94,11 @@ def copy_example(home: Home, name: str) -> list[str]:
     return _write(root, files)
 
 
-def _settings(home: Home) -> tomlkit.TOMLDocument:
+def _settings(project: ProjectState) -> tomlkit.TOMLDocument:
     """The user's file, with no job in it yet."""
-    if home.config().research.model_fields_set:
+    if project.config().research.model_fields_set:
         raise UsageError(f"{FILE_NAME} has [research] already; edit it there")
-    document = tomlkit.parse(read_text(home.config_file) if home.config_file.exists() else "")
+    document = tomlkit.parse(read_text(project.config_file) if project.config_file.exists() else "")
     document.pop("research", None)
     return document
 

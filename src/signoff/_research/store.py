@@ -8,15 +8,15 @@ from pydantic import TypeAdapter
 from signoff._core.model import Frozen
 from signoff._core.receipt import Measured
 from signoff._core.records import Spent
-from signoff._host.measurer import Reading
-from signoff._research.keep_rule import Knowledge
-from signoff._research.records import Experiment, Holdout, Study
+from signoff._host.measurer import Sample
+from signoff._research.keep_rule import KeepState
+from signoff._research.records import Experiment, Holdout, ResearchSpec
 
 if TYPE_CHECKING:
     from signoff._journal.database import Database
 
 
-class Trial(Frozen):
+class Evaluation(Frozen):
     """What measuring one attempt came to."""
 
     experiment: Experiment
@@ -26,44 +26,44 @@ class Trial(Frozen):
 
 
 @cache
-def _knowledge() -> TypeAdapter[Knowledge]:
-    return TypeAdapter(Knowledge)
+def _knowledge() -> TypeAdapter[KeepState]:
+    return TypeAdapter(KeepState)
 
 
-class Notebook:
+class ResearchStore:
     def __init__(self, db: "Database") -> None:
         self._db = db
 
-    def study(self) -> Study | None:
-        stored = self._db.recall("research study")
-        return Study.model_validate_json(stored) if stored else None
+    def spec(self) -> ResearchSpec | None:
+        stored = self._db.get_meta("research study")
+        return ResearchSpec.model_validate_json(stored) if stored else None
 
-    def begin(self, study: Study) -> None:
+    def begin(self, spec: ResearchSpec) -> None:
         """Forget any baseline. There must be no other experiment."""
         with self._db.transaction():
             self._db.run("DELETE FROM experiments")
             self._db.run("DELETE FROM meta WHERE key LIKE 'research %'")
             self._db.run("UPDATE measurements SET place = NULL")
-            self._db.remember("research study", study.model_dump_json())
+            self._db.set_meta("research study", spec.model_dump_json())
 
-    def knowledge(self) -> Knowledge:
-        return _knowledge().validate_json(self._db.recall("research knowledge") or "{}")
+    def keep_state(self) -> KeepState:
+        return _knowledge().validate_json(self._db.get_meta("research knowledge") or "{}")
 
-    def learn(self, known: Knowledge) -> None:
-        self._db.remember("research knowledge", _knowledge().dump_json(known).decode())
+    def set_keep_state(self, known: KeepState) -> None:
+        self._db.set_meta("research knowledge", _knowledge().dump_json(known, by_alias=True).decode())
 
     def holdout(self) -> Holdout | None:
-        stored = self._db.recall("research holdout")
+        stored = self._db.get_meta("research holdout")
         return Holdout.model_validate_json(stored) if stored else None
 
     def set_holdout(self, holdout: Holdout) -> None:
-        self._db.remember("research holdout", holdout.model_dump_json())
+        self._db.set_meta("research holdout", holdout.model_dump_json())
 
     def warnings(self) -> list[str]:
-        return (self._db.recall("research warnings") or "").splitlines()
+        return (self._db.get_meta("research warnings") or "").splitlines()
 
     def set_warnings(self, warnings: list[str]) -> None:
-        self._db.remember("research warnings", "\n".join(warnings))
+        self._db.set_meta("research warnings", "\n".join(warnings))
 
     def experiments(self) -> list[Experiment]:
         """All of them, each at the index of its number."""
@@ -74,41 +74,41 @@ class Notebook:
         stored = self._db.value("SELECT experiment FROM experiments WHERE number = ?", number)
         return Experiment.model_validate_json(stored)
 
-    def on_trial(self) -> int | None:
+    def in_evaluation(self) -> int | None:
         """The experiment whose verdict has begun. None other may be judged until it is through."""
-        return int(self._db.recall("research on trial") or 0) or None
+        return int(self._db.get_meta("research on trial") or 0) or None
 
-    def set_on_trial(self, number: int | None) -> None:
-        self._db.remember("research on trial", str(number or ""))
+    def set_in_evaluation(self, number: int | None) -> None:
+        self._db.set_meta("research on trial", str(number or ""))
 
     def write(self, experiment: Experiment) -> None:
         sql = "INSERT OR REPLACE INTO experiments VALUES (?, ?)"
         self._db.run(sql, experiment.number, experiment.model_dump_json(exclude_defaults=True))
 
-    def trial(self, attempt: int) -> Trial | None:
+    def evaluation(self, attempt: int) -> Evaluation | None:
         stored = self._db.value("SELECT trial FROM trials WHERE attempt = ?", attempt)
-        return Trial.model_validate_json(stored) if stored else None
+        return Evaluation.model_validate_json(stored) if stored else None
 
-    def add_trial(self, attempt: int, trial: Trial, *, tree: str, patch: str) -> None:
-        self._db.insert("trials", attempt=attempt, tree=tree, patch=patch, trial=trial.model_dump_json())
+    def add_evaluation(self, attempt: int, evaluation: Evaluation, *, tree: str, patch: str) -> None:
+        self._db.insert("trials", attempt=attempt, tree=tree, patch=patch, trial=evaluation.model_dump_json())
 
     def measured(self, attempt: int) -> Measured | None:
-        trial = self.trial(attempt)
-        return trial.measured if trial else None
+        evaluation = self.evaluation(attempt)
+        return evaluation.measured if evaluation else None
 
     def repeated(self, *, tree: str, patch: str) -> Experiment | None:
         """The first experiment that measured these files, or that lost with this diff."""
         sql = """SELECT trial FROM trials WHERE tree = ?
                  OR patch = ? AND json_extract(trial, '$.experiment.status') != 'keep' ORDER BY attempt"""
         stored = self._db.value(sql, tree, patch)
-        return Trial.model_validate_json(stored).experiment if stored else None
+        return Evaluation.model_validate_json(stored).experiment if stored else None
 
-    def reading(self, series: str, place: int) -> Reading | None:
-        sql = f"SELECT {', '.join(Reading._fields)} FROM measurements WHERE series = ? AND place = ?"
-        return next((Reading(*row) for row in self._db.rows(sql, series, place)), None)
+    def sample(self, series: str, place: int) -> Sample | None:
+        sql = f"SELECT {', '.join(Sample._fields)} FROM measurements WHERE series = ? AND place = ?"
+        return next((Sample(*row) for row in self._db.rows(sql, series, place)), None)
 
-    def add_reading(self, reading: Reading, **columns: Any) -> None:
-        self._db.insert("measurements", **reading._asdict(), **columns)
+    def add_sample(self, sample: Sample, **columns: Any) -> None:
+        self._db.insert("measurements", **sample._asdict(), **columns)
 
     def set_aside(self, series: str, place: int) -> None:
         """Keep a measurement on record, but let it decide nothing."""

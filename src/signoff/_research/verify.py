@@ -4,14 +4,14 @@ import math
 import secrets
 from functools import partial
 
-from signoff._checks import chosen, prove
-from signoff._checks.context import Case
+from signoff._checks import checks_named, prove
+from signoff._checks.context import CheckContext
 from signoff._core.receipt import Measured, Receipt
-from signoff._host.measurer import Instrument
+from signoff._host.measurer import Measurer
 from signoff._host.slots import slot
 from signoff._research.checks import guards, only_edits
 from signoff._research.defaults import with_defaults
-from signoff._research.keep_rule import Rule
+from signoff._research.keep_rule import KeepSettings
 from signoff._research.overfit import gain_and_error
 from signoff._research.records import is_editable
 from signoff._step.failures import cause
@@ -20,37 +20,39 @@ _PAIRS = 3
 _ERRORS = 4
 
 
-def measure_again(case: Case, receipt: Receipt) -> str:
+def measure_again(context: CheckContext, receipt: Receipt) -> str:
     """Say what held. Raises ValueError with the reason if something did not."""
-    site, claim = case.bench.site, receipt.measured
+    environment, claim = context.runner.environment, receipt.measured
     assert claim
     commands = [proof.command for proof in receipt.criteria if proof.command]
     bounds = partial(only_edits, lambda path: is_editable(path, claim.edit, commands))
-    if not prove(case, {"edit": bounds, "guards": guards, **chosen("suite")}):
-        raise ValueError(cause(case.findings))
-    if not site.repo.git.contains(case.base, claim.against):
+    if not prove(context, {"edit": bounds, "guards": guards, **checks_named("suite")}):
+        raise ValueError(cause(context.findings))
+    if not environment.repo.git.contains(context.base, claim.against):
         raise ValueError("it was compared with a commit that is not in its history")
-    settings = with_defaults(site.config.research, site.store.entries(case.base))
-    instrument = Instrument(site, "verify", claim.command, claim.metric, claim.seconds, settings.data)
+    settings = with_defaults(environment.config.research, environment.store.entries(context.base))
+    measurer = Measurer(environment, "verify", claim.command, claim.metric, claim.seconds, settings.data)
     with slot(list(map(str, settings.devices)), lambda: None) as device:
 
         def read(commit: str, seed: int) -> float:
-            reading = instrument.read(commit, seed, device)
-            if reading.value is None:
-                raise ValueError(f"{commit[:10]} cannot be measured again: {reading.trouble}")
-            return reading.value
+            sample = measurer.read(commit, seed, device)
+            if sample.value is None:
+                raise ValueError(f"{commit[:10]} cannot be measured again: {sample.trouble}")
+            return sample.value
 
         pairs = []
         for number in range(_PAIRS if claim.pairs else 1):
             seed, order = secrets.randbelow(10**9), -1 if number % 2 else 1
-            values = {commit: read(commit, seed) for commit in (claim.against, case.candidate)[::order]}
-            pairs.append((values[case.candidate], values[claim.against]))
-    guarded = any(finding.check in ("suite", "criteria") and not finding.caveat for finding in case.findings)
+            values = {commit: read(commit, seed) for commit in (claim.against, context.candidate)[::order]}
+            pairs.append((values[context.candidate], values[claim.against]))
+    guarded = any(
+        finding.check in ("suite", "criteria") and not finding.caveat for finding in context.findings
+    )
     return f"{_compare(claim, pairs)}, {'guards green' if guarded else 'nothing guards its answers'}"
 
 
 def _compare(claim: Measured, pairs: list[tuple[float, float]]) -> str:
-    rule = Rule(claim.goal)
+    rule = KeepSettings(claim.goal)
     gain, error = gain_and_error([rule.gain(*pair) for pair in pairs])
     claimed = rule.gain(claim.value, claim.against_value)
     words = f"{claim.metric} gains {gain:.4g} now and {claimed:.4g} by its receipt"

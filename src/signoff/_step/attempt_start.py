@@ -1,39 +1,39 @@
 """Where a task's next attempt starts: at the base, on the last patch, or with that patch as it is."""
 
-from signoff._core.contract import commanded, locked_files
+from signoff._core.contract import criteria_with_commands, locked_files
 from signoff._core.permissions import Permissions, allows
 from signoff._core.records import Attempt, Finding, Task, lacks_only_permissions, needs_of
 from signoff._step import failures
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 
-def begin(shop: Workshop, task: Task) -> Attempt:
+def begin(run: RunContext, task: Task) -> Attempt:
     """Open an attempt at the branch's tip, on top of the last candidate if that is worth continuing."""
-    base, last = shop.store.tip(), _last_with_work(shop, task)
+    base, last = run.store.tip(), _last_with_work(run, task)
     start = None
-    if last and _is_promising(shop, task, last):
-        start = _carried_over(shop, task, last, base)
-    with shop.journal.transaction():
-        shop.journal.runs.charge_round(task.id)
-        return shop.journal.attempts.begin(task, base=base, start=start or base)
+    if last and _is_promising(run, task, last):
+        start = _carried_over(run, task, last, base)
+    with run.journal.transaction():
+        run.journal.runs.charge_round(task.id)
+        return run.journal.attempts.begin(task, base=base, start=start or base)
 
 
-def judge_again(shop: Workshop, task: Task) -> Attempt | None:
+def judge_again(run: RunContext, task: Task) -> Attempt | None:
     """A new attempt of the last candidate, with no executor, if what refused it was not its own fault."""
-    journal, last = shop.journal, _last_with_work(shop, task)
+    journal, last = run.journal, _last_with_work(run, task)
     if last is None:
         return None
     findings = journal.attempts.latest_of_attempt(last.id)
     amended = last.version != task.version
     unaudited = not amended and failures.is_void(findings)
-    permitted = lacks_only_permissions(findings) and _has_all_it_needs(shop, task, last)
+    permitted = lacks_only_permissions(findings) and _has_all_it_needs(run, task, last)
     had_passed = amended and last.stage == "abandoned" and bool(findings)
-    if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(shop, task, last)):
+    if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(run, task, last)):
         return None
-    base, locked = shop.store.tip(), locked_files(journal.board.contract(task))
-    if (start := _carried_over(shop, task, last, base)) is None:
+    base, locked = run.store.tip(), locked_files(journal.board.contract(task))
+    if (start := _carried_over(run, task, last, base)) is None:
         return None
-    candidate = shop.store.commit(shop.store.with_files(start, locked), [base])
+    candidate = run.store.commit(run.store.with_files(start, locked), [base])
     with journal.transaction():
         if not permitted:
             journal.runs.charge_round(task.id)
@@ -41,75 +41,77 @@ def judge_again(shop: Workshop, task: Task) -> Attempt | None:
             journal.attempts.update(last, signature=failures.EXCUSED)
         attempt = journal.attempts.begin(task, base=base, start=candidate)
         journal.log("note", "the last patch is judged again, with no new executor call", task.id)
-        return with_candidate(shop, attempt, candidate, stage="proving", claim=last.claim, agent=last.agent)
+        return with_candidate(run, attempt, candidate, stage="proving", claim=last.claim, agent=last.agent)
 
 
-def _last_with_work(shop: Workshop, task: Task) -> Attempt | None:
-    board, last = shop.journal.board, next(reversed(shop.journal.attempts.of(task.id)), None)
+def _last_with_work(run: RunContext, task: Task) -> Attempt | None:
+    board, last = run.journal.board, next(reversed(run.journal.attempts.of(task.id)), None)
     if not (last and last.candidate):
         return None
     # Work under other terms may not have gone through the applications.
     return None if last.version != task.version and board.contract(task).desktop_only else last
 
 
-def _carried_over(shop: Workshop, task: Task, last: Attempt, base: str) -> str | None:
+def _carried_over(run: RunContext, task: Task, last: Attempt, base: str) -> str | None:
     """The last patch on `base`, without the locked tests that the contract has lost. None if it conflicts."""
     assert last.candidate
-    store, versions = shop.store, shop.journal.board.versions(task.id)
+    store, versions = run.store, run.journal.board.versions(task.id)
     lost = locked_files(versions[last.version - 1].contract).keys() - locked_files(versions[-1].contract)
-    patch = store.vary(last.candidate, {path: store.entries(last.base).get(path) for path in lost})
+    patch = store.with_changes(last.candidate, {path: store.entries(last.base).get(path) for path in lost})
     return store.rebase(patch, base=last.base, onto=base)[0]
 
 
-def _has_all_it_needs(shop: Workshop, task: Task, last: Attempt) -> bool:
+def _has_all_it_needs(run: RunContext, task: Task, last: Attempt) -> bool:
     """Whether all that was missing is granted. The user's own edit is tried in any case.
 
     An agent must have added something and taken nothing away, or its grants could go on for ever for free.
     """
-    old, *since = shop.journal.board.versions(task.id)[last.version - 1 :]
+    old, *since = run.journal.board.versions(task.id)[last.version - 1 :]
     had = Permissions(**old.contract.model_dump(include={"may_change", "scope", "keep_green"}))
     if any(version.author == "user" for version in since):
         return True
-    findings = shop.journal.attempts.latest_of_attempt(last.id)
+    findings = run.journal.attempts.latest_of_attempt(last.id)
     lacked = not allows(old.contract, needs_of(findings) or had)
-    has_changed = (since and lacked) or any(map(shop.journal.attempts.is_retired, findings))
-    kept_the_rest = allows(shop.journal.board.contract(task), had)
-    return bool(has_changed) and kept_the_rest and not standing_objections(shop, task, last)
+    has_changed = (since and lacked) or any(map(run.journal.attempts.is_retired, findings))
+    kept_the_rest = allows(run.journal.board.contract(task), had)
+    return bool(has_changed) and kept_the_rest and not remaining_objections(run, task, last)
 
 
-def _failed_only_replaced_checks(shop: Workshop, task: Task, last: Attempt) -> bool:
+def _failed_only_replaced_checks(run: RunContext, task: Task, last: Attempt) -> bool:
     """Whether the commands that refused the candidate have since been taken out of the contract."""
-    versions = shop.journal.board.versions(task.id)
-    commands = {command for _, command in commanded(versions[-1].contract)}
+    versions = run.journal.board.versions(task.id)
+    commands = {command for _, command in criteria_with_commands(versions[-1].contract)}
     replaced = {
-        c.id for c, command in commanded(versions[last.version - 1].contract) if command not in commands
+        c.id
+        for c, command in criteria_with_commands(versions[last.version - 1].contract)
+        if command not in commands
     }
-    failed = standing_objections(shop, task, last)
+    failed = remaining_objections(run, task, last)
     return bool(failed) and all(finding.criterion in replaced for finding in failed)
 
 
-def standing_objections(shop: Workshop, task: Task, attempt: Attempt) -> list[Finding]:
+def remaining_objections(run: RunContext, task: Task, attempt: Attempt) -> list[Finding]:
     """What refused the attempt, but for the permissions that have been granted, or have become needless."""
-    contract, stated = shop.journal.board.contract(task), shop.journal.board.users_terms(task.id)
+    contract, stated = run.journal.board.contract(task), run.journal.board.users_terms(task.id)
 
     def is_granted(needs: Permissions | None) -> bool:
         terms = stated if needs and needs.from_user else contract
         return bool(needs and terms and allows(terms, needs))
 
-    findings = shop.journal.attempts.latest_of_attempt(attempt.id)
+    findings = run.journal.attempts.latest_of_attempt(attempt.id)
     failed = (finding for finding in findings if finding.outcome != "pass")
-    return [f for f in failed if not (is_granted(f.needs) or shop.journal.attempts.is_retired(f))]
+    return [f for f in failed if not (is_granted(f.needs) or run.journal.attempts.is_retired(f))]
 
 
-def _is_promising(shop: Workshop, task: Task, last: Attempt) -> bool:
-    standing, amended = shop.journal.board.standing(task.id), last.version != task.version
-    causes = {finding.check for finding in standing_objections(shop, task, last)}
-    on_this_try = amended or (last.id > standing.since and not standing.afresh)
-    return on_this_try and causes <= shop.recipe.worth_continuing
+def _is_promising(run: RunContext, task: Task, last: Attempt) -> bool:
+    retry_state, amended = run.journal.board.retry_state(task.id), last.version != task.version
+    causes = {finding.check for finding in remaining_objections(run, task, last)}
+    on_this_try = amended or (last.id > retry_state.since and not retry_state.afresh)
+    return on_this_try and causes <= run.options.worth_continuing
 
 
-def with_candidate(shop: Workshop, attempt: Attempt, candidate: str, **columns: str) -> Attempt:
-    shop.store.pin(f"candidates/{attempt.id}", candidate)
-    changed = shop.store.tree(candidate) != shop.store.tree(attempt.base)
-    patch = shop.store.patch_hash(attempt.base, candidate) if changed else ""
-    return shop.journal.attempts.update(attempt, candidate=candidate, patch=patch, **columns)
+def with_candidate(run: RunContext, attempt: Attempt, candidate: str, **columns: str) -> Attempt:
+    run.store.set_ref(f"candidates/{attempt.id}", candidate)
+    changed = run.store.tree(candidate) != run.store.tree(attempt.base)
+    patch = run.store.patch_hash(attempt.base, candidate) if changed else ""
+    return run.journal.attempts.update(attempt, candidate=candidate, patch=patch, **columns)

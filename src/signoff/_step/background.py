@@ -10,18 +10,20 @@ from pathlib import Path
 
 from signoff._core.errors import SignoffError
 from signoff._host import locks
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 
 
-def spawn(home: Home, words: list[str], log: str | Path, stdin: str = "") -> "subprocess.Popen[bytes]":
+def spawn(
+    project: ProjectState, words: list[str], log: str | Path, stdin: str = ""
+) -> "subprocess.Popen[bytes]":
     """Run one of signoff's commands in a process that outlives this one."""
-    with (home.repo.state / log).open("wb") as output, tempfile.TemporaryFile() as given:
+    with (project.repo.state / log).open("wb") as output, tempfile.TemporaryFile() as given:
         given.write(stdin.encode())
         given.seek(0)
         fcntl.flock(output, fcntl.LOCK_SH)  # The process inherits the lock, and holds it while it lives.
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "signoff", *words],
-            cwd=home.repo.root,
+            cwd=project.repo.root,
             stdin=given,
             stdout=output,
             stderr=output,
@@ -29,18 +31,18 @@ def spawn(home: Home, words: list[str], log: str | Path, stdin: str = "") -> "su
         )
 
 
-def outlasts(home: Home, log: str | Path, seconds: float) -> bool:
+def is_alive_after(project: ProjectState, log: str | Path, seconds: float) -> bool:
     """Whether a spawned process is still alive after a wait of up to so many seconds."""
-    if not (home.repo.state / log).exists():
+    if not (project.repo.state / log).exists():
         return False
-    lock = locks.acquire(home.repo.state / log, patience=seconds)
+    lock = locks.acquire(project.repo.state / log, patience=seconds)
     if lock is not None:
         os.close(lock)
     return lock is None
 
 
-def raise_logged(home: Home, log: str | Path) -> None:
+def raise_logged(project: ProjectState, log: str | Path) -> None:
     """Pass on the error with which a spawned process ended, if any."""
-    path = home.repo.state / log
+    path = project.repo.state / log
     if path.exists() and (error := re.search(r"(?ms)^signoff: (.*)", path.read_text(errors="replace"))):
         raise SignoffError(error[1].strip())

@@ -10,7 +10,7 @@ from signoff._core.results import Result
 from signoff._core.stacks import detect_stack
 from signoff._core.text import clip
 from signoff._host.git import Git
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 _DATABASE = re.compile(
     r"(?i)connection refused|could not connect|ECONNREFUSED|OperationalError|network is unreachable"
@@ -24,25 +24,25 @@ _MODULE = re.compile(r"(?:No module named|cannot import name|Cannot find module)
 _NOT_INSTALLED = re.compile(r"No module named|Cannot find (module|package)|not found")
 
 
-def require_baseline(shop: Workshop) -> None:
-    shop.pulse.stage("baseline")
-    base, site = shop.store.tip(), shop.bench.site
-    settings, paths = shop.settings(base), shop.store.entries(base)
+def require_baseline(run: RunContext) -> None:
+    run.monitor.stage("baseline")
+    base, environment = run.store.tip(), run.runner.environment
+    settings, paths = run.settings(base), run.store.entries(base)
     if not paths.has(is_code):
         return
-    if failure := site.prepare(site.workspace("proof"), base, for_checks=True):
+    if failure := environment.prepare(environment.workspace("proof"), base, for_checks=True):
         raise Halt("error", f"`{settings.setup}` (checks.setup) fails: {failure.summary}\n{_tail(failure)}")
     if not settings.suite:
         return
-    result = shop.bench.run(base, settings.suite)
-    shop.bench.keep_if_green(base, settings.suite, result)
-    shop.journal.log("baseline", f"baseline, `{settings.suite}`: {result.summary}")
+    result = run.runner.run(base, settings.suite)
+    run.runner.keep_if_green(base, settings.suite, result)
+    run.journal.log("baseline", f"baseline, `{settings.suite}`: {result.summary}")
     has_tests = any(map(is_code, paths.where(is_test)))
     if result.passed or result.passing or not has_tests or settings.failing_suite:
         return
-    cause = _missing_install(shop, result) or _likely_cause(shop, result)
-    if shop.config.checks.suite is None and not cause:
-        shop.journal.log(
+    cause = _missing_install(run, result) or _likely_cause(run, result)
+    if run.config.checks.suite is None and not cause:
+        run.journal.log(
             "note", "the suite was guessed and passes no test, so it guards nothing; set checks.suite"
         )
         return
@@ -59,11 +59,11 @@ def require_baseline(shop: Workshop) -> None:
     )
 
 
-def _missing_install(shop: Workshop, result: Result) -> str | None:
+def _missing_install(run: RunContext, result: Result) -> str | None:
     """In a new clone of a project, there is no test runner to borrow."""
-    stack = detect_stack(shop.store.entries(shop.store.tip()))
-    installed = any((shop.repo.root / name).is_dir() for name in DEPENDENCY_FOLDERS)
-    if installed or shop.config.checks.setup is not None or not (stack and stack.setup):
+    stack = detect_stack(run.store.entries(run.store.tip()))
+    installed = any((run.repo.root / name).is_dir() for name in DEPENDENCY_FOLDERS)
+    if installed or run.config.checks.setup is not None or not (stack and stack.setup):
         return None
     no_runner = result.exit == 127 or "No module named pytest" in result.output
     if no_runner and shutil.which(stack.setup.split()[0]):
@@ -71,19 +71,19 @@ def _missing_install(shop: Workshop, result: Result) -> str | None:
     return None
 
 
-def _likely_cause(shop: Workshop, result: Result) -> str | None:
-    checks, causes = shop.config.checks, []
+def _likely_cause(run: RunContext, result: Result) -> str | None:
+    checks, causes = run.config.checks, []
     variable = _VARIABLE.search(result.output)
-    has_env_file = (shop.repo.root / ".env").is_file() and ".env" not in (
+    has_env_file = (run.repo.root / ".env").is_file() and ".env" not in (
         *checks.copy_,
-        *shop.store.entries(shop.store.tip()),
+        *run.store.entries(run.store.tip()),
     )
-    if has_env_file and (variable or ".env" in result.output or shop.config.checks.suite):
+    if has_env_file and (variable or ".env" in result.output or run.config.checks.suite):
         causes.append('.env is ignored, so clones lack it; set checks.copy = [".env"]')
-    if generated := _ignored_modules(shop, result):
+    if generated := _ignored_modules(run, result):
         wanted = json.dumps([*checks.copy_, *generated])
         causes.insert(0, f"{generated[0]} is ignored, so clones lack it; set checks.copy = {wanted}")
-    if variable and (name := variable[1] or variable[2]) not in shop.bench.site.granted:
+    if variable and (name := variable[1] or variable[2]) not in run.runner.environment.granted:
         causes.append(f'the variable {name} is not passed on; set it, and checks.env = ["{name}"]')
     if _DATABASE.search(result.output):
         causes.append(
@@ -94,12 +94,12 @@ def _likely_cause(shop: Workshop, result: Result) -> str | None:
     return "; or ".join(causes) or None
 
 
-def _ignored_modules(shop: Workshop, result: Result) -> list[str]:
+def _ignored_modules(run: RunContext, result: Result) -> list[str]:
     """Ignored files of the checkout that the suite failed to import, such as a generated `_version.py`."""
     words = {word for module in _MODULE.findall(result.output) for word in re.split(r"[./]", module)}
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    ignored = Git(tree=shop.repo.root).fields(*listing) if words else []
-    lacking = (path for path in ignored if is_code(path) and path not in shop.config.checks.copy_)
+    ignored = Git(tree=run.repo.root).fields(*listing) if words else []
+    lacking = (path for path in ignored if is_code(path) and path not in run.config.checks.copy_)
     return [path for path in lacking if name_of(path).partition(".")[0] in words]
 
 

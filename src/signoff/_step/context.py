@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from signoff._agents.role_client import Team
-from signoff._checks.check_runner import Bench
-from signoff._checks.context import Case
+from signoff._agents.role_client import RoleClient
+from signoff._checks.check_runner import CheckRunner
+from signoff._checks.context import CheckContext
 from signoff._core.config import Checks, Config
 from signoff._core.contract import Contract
 from signoff._core.errors import Halt, TaskOverBudget
 from signoff._core.records import Task
-from signoff._core.stacks import bears_on_stack, detect_stack
-from signoff._host.environment import Site
+from signoff._core.stacks import affects_stack, detect_stack
+from signoff._host.environment import Environment
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._journal import Journal
-from signoff._journal.monitor import Pulse
-from signoff._step.options import Recipe
+from signoff._journal.monitor import RunMonitor
+from signoff._step.options import StepOptions
 from signoff._step.queue import MergeQueue
 
 
@@ -33,24 +33,26 @@ def runnable(command: str, root: Path) -> str:
     return command if has_python or not command.startswith("python ") else f"python3{command[6:]}"
 
 
-def settings_for(site: Site, commit: str) -> Checks:
+def settings_for(environment: Environment, commit: str) -> Checks:
     """The settings for checks, with the stack's usual suite if none is set."""
-    checks = site.config.checks
+    checks = environment.config.checks
     if checks.suite is not None:
         return checks
-    entries = site.store.entries(commit)
-    stack = detect_stack(set(entries.where(bears_on_stack)), lambda path: site.store.text(entries[path]))
-    return checks._with(suite=runnable(stack.suite, site.repo.root)) if stack else checks
+    entries = environment.store.entries(commit)
+    stack = detect_stack(
+        set(entries.where(affects_stack)), lambda path: environment.store.text(entries[path])
+    )
+    return checks._with(suite=runnable(stack.suite, environment.repo.root)) if stack else checks
 
 
 @dataclass(frozen=True)
-class Workshop:
+class RunContext:
     journal: Journal
     config: Config
-    bench: Bench
-    team: Team
-    pulse: Pulse
-    recipe: Recipe = field(default_factory=Recipe)
+    runner: CheckRunner
+    roles: RoleClient
+    monitor: RunMonitor
+    options: StepOptions = field(default_factory=StepOptions)
     jobs: int = 1
     """How many jobs may be at work at once. They all share this workshop."""
     queue: MergeQueue = field(default_factory=MergeQueue)
@@ -59,26 +61,33 @@ class Workshop:
 
     @property
     def store(self) -> Store:
-        return self.bench.store
+        return self.runner.store
 
     @property
     def repo(self) -> Repo:
         return self.store.repo
 
     def settings(self, commit: str) -> Checks:
-        return settings_for(self.bench.site, commit)
+        return settings_for(self.runner.environment, commit)
 
-    def case(self, contract: Contract, base: str, candidate: str, task: Task | None = None) -> Case:
-        case = Case(
-            self.bench, contract, base, candidate, self.settings(base), self.journal.attempts.promises()
+    def check_context(
+        self, contract: Contract, base: str, candidate: str, task: Task | None = None
+    ) -> CheckContext:
+        context = CheckContext(
+            self.runner,
+            contract,
+            base,
+            candidate,
+            self.settings(base),
+            self.journal.attempts.regression_checks(),
         )
         if task:
-            case.stated = self.journal.board.users_terms(task.id)
-            case.authors = self.journal.board.authors_of_commands(task.id)
-            case.users_open_checks = partial(self.journal.board.users_open_checks, but=task.id)
-            case.only_user_grants = self.journal.has_typed_check(task.id)
-            case.amendable = self.recipe.amendable
-        return case
+            context.stated = self.journal.board.users_terms(task.id)
+            context.authors = self.journal.board.authors_of_commands(task.id)
+            context.users_open_checks = partial(self.journal.board.users_open_checks, but=task.id)
+            context.only_user_grants = self.journal.has_typed_check(task.id)
+            context.amendable = self.options.amendable
+        return context
 
     def is_current(self, task: Task) -> bool:
         """False if the user has edited or dropped the task since it was read."""
@@ -99,7 +108,7 @@ class Workshop:
                 if runs.spent().rounds + owed < self._allowed_rounds():
                     self._promised[task.id] = runs.spent_on(task.id).rounds
                     break
-            self.pulse.sleep_until(time.time() + 0.2)
+            self.monitor.sleep_until(time.time() + 0.2)
         try:
             yield
         finally:
@@ -115,4 +124,4 @@ class Workshop:
             raise Halt("limit", f"the rounds are used up ({runs.spent().rounds} of {allowed})")
         if task and limits.task_rounds and runs.spent_on(task.id).rounds >= limits.task_rounds:
             raise TaskOverBudget(f"limits.task_rounds is used up ({limits.task_rounds})")
-        self.team.caller.check_budget(task.id if task else None)
+        self.roles.caller.check_budget(task.id if task else None)

@@ -8,87 +8,89 @@ from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import clip
 from signoff._step import desktop, failures, red_gate
-from signoff._step.attempt_start import standing_objections, with_candidate
-from signoff._step.context import Workshop
+from signoff._step.attempt_start import remaining_objections, with_candidate
+from signoff._step.context import RunContext
 from signoff._step.request import notes_for, request_for
 
 _MAX_CLAIM = 20_000
 
 
-def delegate(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
-    store, recipe, locked = shop.store, shop.recipe, locked_files(contract)
+def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
+    store, options, locked = run.store, run.options, locked_files(contract)
 
-    desktop.require(shop, task, contract)
+    desktop.require(run, task, contract)
 
-    request = request_for(shop.journal, task, contract)
+    request = request_for(run.journal, task, contract)
 
     def variables() -> dict[str, Any]:
-        own = {} if recipe.blind else _brief(shop, task, contract, attempt) | request.variables
-        return own | recipe.brief(task, attempt)
+        own = {} if options.blind else _brief(run, task, contract, attempt) | request.variables
+        return own | options.brief(task, attempt)
 
-    reply = shop.team.execute(
-        recipe.role,
+    reply = run.roles.execute(
+        options.role,
         f"executor:{attempt.id}",
         task.id,
-        rung=shop.journal.board.standing(task.id).rung,
+        agent_index=run.journal.board.retry_state(task.id).agent_index,
         commit=(
-            store.vary(attempt.start, dict.fromkeys(locked))
-            if recipe.blind
+            store.with_changes(attempt.start, dict.fromkeys(locked))
+            if options.blind
             else store.with_files(attempt.start, locked | request.files)
         ),
         contract=contract,
         variables=variables,
     )
     assert reply.tree
-    candidate = _candidate(shop, reply.tree, attempt.base, locked, lent=request.files)
+    candidate = _candidate(run, reply.tree, attempt.base, locked, lent=request.files)
     claim = Claim.read(reply.text)
-    with shop.journal.transaction():
+    with run.journal.transaction():
         attempt = with_candidate(
-            shop,
+            run,
             attempt,
             candidate,
             claim=clip(reply.text, _MAX_CLAIM),
             agent=reply.agent,
         )
         stalled = reply.fault and reply.fault.kind == "loop"
-        if contract.desktop and (refused := desktop.refusal(shop, attempt, reply)):
-            return desktop.fail(shop, task, attempt, refused, stalled=bool(stalled))
+        if contract.desktop and (refused := desktop.refusal(run, attempt, reply)):
+            return desktop.fail(run, task, attempt, refused, stalled=bool(stalled))
         if reply.fault:
             summary = failures.FAULTS[reply.fault.kind]
             failure = Finding(check="executor", outcome="error", summary=summary, output=reply.fault.message)
-            return failures.fail(shop, task, attempt, [failure], stall=summary if stalled else None)
+            return failures.fail(run, task, attempt, [failure], stall=summary if stalled else None)
         if claim.blocked or claim.question:
-            return failures.hand_back(shop, task, attempt, claim)
-        return shop.journal.attempts.update(attempt, stage="proving")
+            return failures.hand_back(run, task, attempt, claim)
+        return run.journal.attempts.update(attempt, stage="proving")
 
 
-def _candidate(shop: Workshop, tree: str, base: str, locked: dict[str, str], *, lent: Collection[str]) -> str:
+def _candidate(
+    run: RunContext, tree: str, base: str, locked: dict[str, str], *, lent: Collection[str]
+) -> str:
     """One commit on the base: what the recipe admits of the agent's files, and the locked tests.
 
     The files that were `lent` to the agent for reading are left out.
     """
-    store, admits = shop.store, shop.recipe.admits
+    store, admits = run.store, run.options.admits
     left = store.commit(tree, [base])
     undone = {edit.path: edit.old for edit in store.edits(base, left) if not admits(edit)} if admits else {}
     undone |= {path: store.entries(base).get(path) for path in lent}
-    final = store.vary(left, undone | {path: store.write(text) for path, text in locked.items()})
+    final = store.with_changes(left, undone | {path: store.write(text) for path, text in locked.items()})
     return left if final == left else store.commit(store.tree(final), [base])
 
 
-def _brief(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> dict[str, Any]:
-    journal = shop.journal
-    standing = journal.board.standing(task.id)
+def _brief(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> dict[str, Any]:
+    journal = run.journal
+    retry_state = journal.board.retry_state(task.id)
     earlier = [other for other in journal.attempts.of(task.id) if other.stage == "failed"]
-    touched = [edit.path for edit in shop.store.edits(attempt.base, attempt.start)]
-    return shop.team.about(task, contract, paths=touched) | {
+    touched = [edit.path for edit in run.store.edits(attempt.base, attempt.start)]
+    return run.roles.about(task, contract, paths=touched) | {
         "locked": sorted(locked_files(contract)),
-        "suite": shop.settings(attempt.base).suite,
+        "suite": run.settings(attempt.base).suite,
         "notes": notes_for(journal, task),
         "green_checks": [
             f for f in journal.attempts.gate_findings(task.id)[-1:] if f.check == red_gate.NOT_DONE
         ],
-        "brief": standing.brief,
-        "failures": failures.history(journal, task) if standing.afresh else [],
-        "findings": standing_objections(shop, task, earlier[-1]) if earlier else [],
+        "brief": retry_state.brief,
+        "failures": failures.history(journal, task) if retry_state.afresh else [],
+        "findings": remaining_objections(run, task, earlier[-1]) if earlier else [],
         "carried": attempt.start != attempt.base,
     }

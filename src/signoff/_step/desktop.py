@@ -5,23 +5,23 @@ from signoff._core.contract import Contract
 from signoff._core.desktop import APP_ENDED, DesktopProof
 from signoff._core.errors import Halt, UsageError
 from signoff._core.records import Attempt, Finding, Task
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._desktop.launch import desktop_problem
 from signoff._journal.calls import Reply
 from signoff._step import failures
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 
-def require(shop: Workshop, task: Task, contract: Contract) -> None:
+def require(run: RunContext, task: Task, contract: Contract) -> None:
     """Stop the run before anything is paid for a task whose executor can have no desktop."""
     if not contract.desktop:
         return
     try:
-        shop.team.roster.require_servers(shop.recipe.role, "a desktop")
+        run.roles.assignments.require_servers(run.options.role, "a desktop")
     except UsageError as error:
         raise Halt("error", f"{task.id} cannot be done: {error}") from error
     # In a cluster, the desktop is on a worker.
-    if not shop.config.cluster and (problem := desktop_problem()):
+    if not run.config.cluster and (problem := desktop_problem()):
         raise Halt("error", f"{task.id} cannot be done: {problem}")
 
 
@@ -29,12 +29,12 @@ def _refused(summary: str) -> Finding:
     return Finding(check="desktop", outcome="fail", summary=summary)
 
 
-def refusal(shop: Workshop, attempt: Attempt, reply: Reply) -> Finding | None:
+def refusal(run: RunContext, attempt: Attempt, reply: Reply) -> Finding | None:
     """What the desktop has against an attempt, whatever its files are like."""
-    uses = [call.reply.desktop for call in desktop_calls(shop.journal, attempt) if call.reply]
+    uses = [call.reply.desktop for call in desktop_calls(run.journal, attempt) if call.reply]
     if foreign := sorted({path for use in uses if use for path in use.foreign}):
         return _refused(
-            f"the executor changed {some(foreign)} itself, and not through the application; "
+            f"the executor changed {summarize_list(foreign)} itself, and not through the application; "
             "use only the desktop tools"
         )
     if reply.desktop and reply.desktop.problem:
@@ -43,12 +43,12 @@ def refusal(shop: Workshop, attempt: Attempt, reply: Reply) -> Finding | None:
     return None
 
 
-def fail(shop: Workshop, task: Task, attempt: Attempt, refused: Finding, *, stalled: bool) -> Attempt:
+def fail(run: RunContext, task: Task, attempt: Attempt, refused: Finding, *, stalled: bool) -> Attempt:
     """An application of the user's that cannot start on the branch's own files is theirs to mend."""
-    board, stated = shop.journal.board, shop.journal.board.stated_by_user(task.id)
+    board, stated = run.journal.board, run.journal.board.stated_by_user(task.id)
     theirs = stated and stated.desktop == board.contract(task).desktop and attempt.start == attempt.base
-    blocked = theirs and refused.summary.startswith(APP_ENDED) and shop.is_current(task)
-    attempt = failures.fail(shop, task, attempt, [refused], "no progress on the desktop" if stalled else None)
+    blocked = theirs and refused.summary.startswith(APP_ENDED) and run.is_current(task)
+    attempt = failures.fail(run, task, attempt, [refused], "no progress on the desktop" if stalled else None)
     if blocked:
         board.move(task.id, "blocked", refused.summary)
     return attempt
@@ -59,9 +59,9 @@ def from_outside(contract: Contract) -> Finding | None:
     return _refused(summary) if contract.desktop_only else None
 
 
-def bypassed(shop: Workshop, task: Task, contract: Contract) -> Finding | None:
+def bypassed(run: RunContext, task: Task, contract: Contract) -> Finding | None:
     """For a task whose checks pass with no work: an agent may have had it done under another task's name."""
-    board = shop.journal.board
+    board = run.journal.board
     tasks = board.all() if contract.desktop_only else []
     own = next((n for n, other in enumerate(tasks) if other.id == task.id), 0)
     suspects = (
@@ -70,15 +70,13 @@ def bypassed(shop: Workshop, task: Task, contract: Contract) -> Finding | None:
         if other.status == "done" and (n > own or (task.goal and other.goal == task.goal))
     )
     free = [s.id for s in suspects if not board.stated_by_user(s.id) and not board.contract(s).desktop_only]
-    summary = (
-        f"its checks already pass, perhaps through {some(free)}, which was not bound to its applications"
-    )
+    summary = f"its checks already pass, perhaps through {summarize_list(free)}, which was not bound to its applications"
     return _refused(summary) if free else None
 
 
-def proof(shop: Workshop, contract: Contract, attempt: Attempt) -> DesktopProof | None:
+def proof(run: RunContext, contract: Contract, attempt: Attempt) -> DesktopProof | None:
     if not contract.desktop:
         return None
-    calls = desktop_calls(shop.journal, attempt)
+    calls = desktop_calls(run.journal, attempt)
     logs = tuple(call.reply.desktop.log for call in calls if call.reply and call.reply.desktop)
     return DesktopProof(apps=contract.desktop, only=contract.desktop_only, logs=logs)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from signoff._core.records import Attempt, Finding, Standing
-from signoff._core.text import count, digest
+from signoff._core.records import Attempt, Finding, RetryState
+from signoff._core.text import digest, plural
 
 Move = Literal["retry", "new brief", "next agent", "supervisor", "park"]
 
@@ -29,14 +29,14 @@ def find_stall(failures: Sequence[Attempt], limit: int) -> str | None:
         return "the same failure again"
     if len(failures) >= 3 and last.signature == failures[-3].signature:
         return "two states in turn"
-    return f"no progress in {count(len(failures), 'attempt')}" if len(failures) >= limit else None
+    return f"no progress in {plural(len(failures), 'attempt')}" if len(failures) >= limit else None
 
 
-def next_move(standing: Standing, *, failures: int, stalled: bool, limit: int, rungs: int) -> Move:
+def next_move(retry_state: RetryState, *, failures: int, stalled: bool, limit: int, agents: int) -> Move:
     if failures < limit:
         return "new brief" if stalled else "retry"
-    return "next agent" if standing.rung + 1 < rungs else last_resort(standing)
+    return "next agent" if retry_state.agent_index + 1 < agents else last_resort(retry_state)
 
 
-def last_resort(standing: Standing) -> Move:
-    return "supervisor" if standing.consults < MAX_CONSULTS else "park"
+def last_resort(retry_state: RetryState) -> Move:
+    return "supervisor" if retry_state.consults < MAX_CONSULTS else "park"

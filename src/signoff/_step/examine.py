@@ -1,73 +1,73 @@
 """For a task with no runnable check, the examiner writes acceptance tests before the executor starts."""
 
-from signoff._agents.replies import Exam
+from signoff._agents.replies import ExaminerReply
 from signoff._agents.role_client import BadReply, NoUsableReply
 from signoff._core.contract import (
     MAX_CONTRACT,
     MAX_CRITERIA,
     Contract,
     Criterion,
-    commanded,
-    settled,
+    criteria_with_commands,
     size_of,
+    with_numbered_criteria,
 )
 from signoff._core.files import is_runner, is_test
 from signoff._core.records import Task
-from signoff._core.text import count
+from signoff._core.text import plural
 from signoff._step import desktop
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 
-def examine(shop: Workshop, task: Task) -> Task:
+def examine(run: RunContext, task: Task) -> Task:
     """The task, under a contract that holds the examiner's tests if it wrote any."""
-    journal, contract = shop.journal, shop.journal.board.contract(task)
+    journal, contract = run.journal, run.journal.board.contract(task)
     if not journal.leases.submitted(task.id):
-        desktop.require(shop, task, contract)
+        desktop.require(run, task, contract)
     key = f"exam:{task.id}:{task.version}"
-    if commanded(contract) or contract.keep_green or not shop.config.checks.examiner:
+    if criteria_with_commands(contract) or contract.keep_green or not run.config.checks.examiner:
         return task
-    if _was_asked(shop, task, contract):
+    if _was_asked(run, task, contract):
         return task
-    base = shop.store.tip()
+    base = run.store.tip()
     try:
-        examined = shop.team.ask(
+        examined = run.roles.ask(
             "examiner",
             "examiner",
             key,
-            variables=shop.team.about(task, contract) | {"suite": shop.settings(base).suite},
-            answer=Exam,
-            accept=lambda exam, _: _with_tests(shop, contract, exam, base),
+            variables=run.roles.about(task, contract) | {"suite": run.settings(base).suite},
+            answer=ExaminerReply,
+            accept=lambda exam, _: _with_tests(run, contract, exam, base),
             commit=base,
             task=task.id,
         )
     except NoUsableReply:
         examined = contract
     with journal.transaction():
-        journal.remember(key, "asked")
-        if examined == contract or not shop.is_current(task):
+        journal.set_meta(key, "asked")
+        if examined == contract or not run.is_current(task):
             journal.log("exam", "the examiner gave no tests", task.id)
             return task
-        reason = f"{count(len(commanded(examined)), 'acceptance test')}, now locked"
+        reason = f"{plural(len(criteria_with_commands(examined)), 'acceptance test')}, now locked"
         return journal.board.amend(task.id, examined, author="examiner", reason=reason)
 
 
-def _was_asked(shop: Workshop, task: Task, contract: Contract) -> bool:
+def _was_asked(run: RunContext, task: Task, contract: Contract) -> bool:
     """Whether the examiner has seen these words. A permission that was granted since changes none of them."""
     permissions = {"may_change": contract.may_change, "scope": contract.scope}
     return any(
         version.contract._with(**permissions) == contract
-        and shop.journal.recall(f"exam:{task.id}:{version.version}")
-        for version in shop.journal.board.versions(task.id)
+        and run.journal.get_meta(f"exam:{task.id}:{version.version}")
+        for version in run.journal.board.versions(task.id)
     )
 
 
-def _with_tests(shop: Workshop, contract: Contract, exam: Exam, base: str) -> Contract:
+def _with_tests(run: RunContext, contract: Contract, exam: ExaminerReply, base: str) -> Contract:
     criteria, further = {c.id: c for c in contract.criteria}, []
     contents: dict[str, tuple[str, bool]] = {}
     for test in exam.tests:
         if test.criterion not in criteria:
             raise BadReply(f"there is no criterion {test.criterion}")
-        if test.path in shop.store.entries(base) or not is_test(test.path) or is_runner(test.path):
+        if test.path in run.store.entries(base) or not is_test(test.path) or is_runner(test.path):
             raise BadReply(f"{test.path} must be a new file, named like a test")
         if contents.setdefault(test.path, (test.content, test.hidden)) != (test.content, test.hidden):
             raise BadReply(f"{test.path} is given twice, in different ways")
@@ -80,17 +80,17 @@ def _with_tests(shop: Workshop, contract: Contract, exam: Exam, base: str) -> Co
             further.append(criterion)
         else:
             criteria[test.criterion] = criterion
-    examined = settled(contract._with(criteria=(*criteria.values(), *further)))
+    examined = with_numbered_criteria(contract._with(criteria=(*criteria.values(), *further)))
     if size_of(examined) > MAX_CONTRACT or len(examined.criteria) > MAX_CRITERIA:
         raise BadReply("the contract would be too long with these; give fewer tests, with short commands")
-    for criterion, _ in commanded(examined):
-        _require_red(shop, examined, criterion, base)
+    for criterion, _ in criteria_with_commands(examined):
+        _require_red(run, examined, criterion, base)
     return examined
 
 
-def _require_red(shop: Workshop, contract: Contract, criterion: Criterion, base: str) -> None:
-    shop.pulse.stage("checking the examiner's tests")
-    result = shop.case(contract, base, base).run(base, criterion)
+def _require_red(run: RunContext, contract: Contract, criterion: Criterion, base: str) -> None:
+    run.monitor.stage("checking the examiner's tests")
+    result = run.check_context(contract, base, base).run(base, criterion)
     if result.passed:
         raise BadReply(f"the test for {criterion.id} passes before any work; it must fail today")
     if result.offline:

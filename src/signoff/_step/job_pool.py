@@ -6,20 +6,20 @@ from types import TracebackType
 from typing import Self
 
 from signoff._core.errors import Halt
-from signoff._journal.monitor import Pulse
+from signoff._journal.monitor import RunMonitor
 
 MAX_JOBS = 256
 
 
-class Crew:
+class JobPool:
     """With one seat, `start` does the job then and there. Leaving the crew waits for every job.
 
     A job that reaches a limit lets the others finish what they have begun. Any other halt or error
     ends them all. Either way it is raised again in the run's own thread.
     """
 
-    def __init__(self, pulse: Pulse, seats: int) -> None:
-        self._pulse, self.seats = pulse, seats
+    def __init__(self, monitor: RunMonitor, size: int) -> None:
+        self._monitor, self.size = monitor, size
         self._jobs: dict[str, threading.Thread] = {}
         self._ended: list[str] = []
         self._failures: list[BaseException] = []
@@ -31,7 +31,7 @@ class Crew:
         return frozenset(self._jobs)
 
     def start(self, name: str, job: Callable[[], object]) -> None:
-        if self.seats == 1:
+        if self.size == 1:
             job()
             return
         self._jobs[name] = threading.Thread(target=self._do, args=(name, job), name=name)
@@ -39,7 +39,7 @@ class Crew:
 
     def _do(self, name: str, job: Callable[[], object]) -> None:
         try:
-            with self._pulse.job():
+            with self._monitor.job():
                 job()
         except BaseException as failure:
             self._fail(failure)
@@ -50,7 +50,7 @@ class Crew:
     def _fail(self, failure: BaseException) -> None:
         self._failures.append(failure)
         if not _lets_others_finish(failure):
-            self._pulse.interrupt(failure if isinstance(failure, Halt) else Halt("error", str(failure)))
+            self._monitor.interrupt(failure if isinstance(failure, Halt) else Halt("error", str(failure)))
 
     def wake(self) -> None:
         """End a `wait` early. Any thread may call this."""
@@ -59,7 +59,7 @@ class Crew:
     def wait(self, seconds: float = 1.0) -> None:
         """Return once a job has ended, or after so many seconds."""
         for _ in range(round(seconds * 10)):
-            self._pulse.beat()
+            self._monitor.poll()
             if self._news.wait(0.1):
                 break
         self._news.clear()
@@ -82,7 +82,7 @@ class Crew:
             self._news.clear()
             self._collect()
             try:
-                self._pulse.beat()
+                self._monitor.poll()
             except BaseException as halt:
                 self._fail(halt)
         if self._failures:

@@ -3,44 +3,44 @@
 from signoff._core.contract import LANES, Lane
 from signoff._core.globs import matches
 from signoff._core.records import Attempt, Finding, Task
-from signoff._core.text import line, some
+from signoff._core.text import one_line, summarize_list
 from signoff._step import failures
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 
-def lane_of(shop: Workshop, task: Task, attempt: Attempt) -> tuple[Lane, str]:
+def lane_of(run: RunContext, task: Task, attempt: Attempt) -> tuple[Lane, str]:
     """The task's lane, raised by any path rule that the candidate meets, and why."""
     assert attempt.candidate
-    lane, rules = shop.journal.board.get(task.id).lane, shop.config.lanes
+    lane, rules = run.journal.board.get(task.id).lane, run.config.lanes
     why = f"the task is in the {lane} lane"
     raising: tuple[tuple[Lane, tuple[str, ...]], ...] = (("review", rules.review), ("human", rules.human))
     for higher, globs in raising:
         if globs and LANES.index(higher) > LANES.index(lane):
-            edits = shop.store.edits(attempt.base, attempt.candidate)
+            edits = run.store.edits(attempt.base, attempt.candidate)
             if paths := [edit.path for edit in edits if matches(globs, edit.path)]:
-                lane, why = higher, f"lanes.{higher} covers {some(paths)}"
+                lane, why = higher, f"lanes.{higher} covers {summarize_list(paths)}"
     return lane, why
 
 
-def gate(shop: Workshop, task: Task, attempt: Attempt) -> str | None:
+def gate(run: RunContext, task: Task, attempt: Attempt) -> str | None:
     """Why the candidate may ship, or None if it may not, or not yet."""
-    journal = shop.journal
-    lane, why = lane_of(shop, task, attempt)
+    journal = run.journal
+    lane, why = lane_of(run, task, attempt)
     decision = journal.inbox.decision(task, attempt.patch)
     if decision and decision.state == "rejected":
-        summary = f"the user rejected this patch: {line(decision.answer, 1000) or 'no reason given'}"
-        failures.fail(shop, task, attempt, [Finding(check="approval", outcome="fail", summary=summary)])
+        summary = f"the user rejected this patch: {one_line(decision.answer, 1000) or 'no reason given'}"
+        failures.fail(run, task, attempt, [Finding(check="approval", outcome="fail", summary=summary)])
         return None
     if decision:
         return f"human: the user approved patch {attempt.patch[:12]}"
     if lane == "auto":
-        return "auto: every check and the audit passed" if shop.recipe.audited else "auto: every check passed"
+        return "auto: every check and the audit passed" if run.options.audited else "auto: every check passed"
     judges = {finding.check: finding.agent for finding in journal.attempts.latest_of_attempt(attempt.id)}
     if lane == "review" and judges.get("review") not in (None, judges.get("audit")):
         return f"review: {judges['review']} passed it too; {why}"
     why += ", and there is no second auditor" if lane == "review" else ""
     with journal.transaction():
-        if shop.is_current(task):
+        if run.is_current(task):
             text = f"{task.title}: patch {attempt.patch[:12]} passed its checks; {why}"
             journal.inbox.ask("approval", text, task=task, subject=attempt.patch)
             journal.board.move(task.id, "waiting", "it needs approval")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from signoff._checks import PROOF
+from signoff._checks import STANDARD_CHECKS
 from signoff._checks.context import Check
 from signoff._core.config import Role
 from signoff._core.receipt import Measured
@@ -18,12 +18,12 @@ WORTH_CONTINUING = frozenset(
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StepOptions:
     role: Role = "executor"
     """Who does the work. Its prompt is the template of that name."""
     brief: Callable[[Task, Attempt], dict[str, Any]] = field(default=lambda task, attempt: {})
     """Variables for the prompt, on top of the executor's."""
-    checks: dict[str, Check] = field(default_factory=PROOF.copy)
+    checks: dict[str, Check] = field(default_factory=STANDARD_CHECKS.copy)
     audited: bool = True
     worth_continuing: frozenset[str] = WORTH_CONTINUING
     """A candidate that was refused by any other check is not a place to start from."""

@@ -26,7 +26,7 @@ def read_config(path: Path) -> Config:
     return parse_config(read_text(path)) if path.exists() else Config()
 
 
-class Home:
+class ProjectState:
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
         self.config_file = self.repo.root / FILE_NAME
@@ -35,15 +35,15 @@ class Home:
     def config(self) -> Config:
         return read_config(self.config_file)
 
-    def writing(self) -> Journal:
+    def journal(self) -> Journal:
         if self._journal is None:
             self.repo.prepare()
             self._journal = Journal(self.repo.state / "journal.db")
         return self._journal
 
-    def reading(self) -> Journal:
+    def journal_if_any(self) -> Journal:
         """The journal, or an empty one: looking creates nothing."""
-        return self.writing() if (self.repo.state / "journal.db").exists() else self._empty
+        return self.journal() if (self.repo.state / "journal.db").exists() else self._empty
 
     @cached_property
     def _empty(self) -> Journal:
@@ -54,9 +54,9 @@ class Home:
             self._journal.close()
             self._journal = None
 
-    def others(self) -> list["Home"]:
+    def others(self) -> list["ProjectState"]:
         """The boards of signoff's other branches."""
-        return [Home(repo) for repo in self.repo.boards() if repo.branch != self.repo.branch]
+        return [ProjectState(repo) for repo in self.repo.boards() if repo.branch != self.repo.branch]
 
     def require_work_branch(self) -> None:
         if self.repo.branch != WORK_BRANCH:
@@ -68,7 +68,7 @@ class Home:
         return locks.is_held(self.repo.state / "run.lock")
 
     @contextmanager
-    def alone(self, lock: str = "run") -> Iterator[None]:
+    def lock(self, lock: str = "run") -> Iterator[None]:
         self.repo.prepare()
         # `status` tests the lock by taking it for an instant, so a first refusal proves nothing.
         descriptor = locks.acquire(self.repo.state / f"{lock}.lock", patience=0.5)

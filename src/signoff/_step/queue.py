@@ -21,14 +21,14 @@ class MergeQueue:
         name: str,
         entry: Entry,
         serve: Callable[[Sequence[Entry]], Collection[str]],
-        each_beat: Callable[[], None],
+        on_poll: Callable[[], None],
     ) -> None:
         """Return once `serve`, which gets all entries, oldest first, has named this one as dealt with."""
         self._waiting[name] = entry
         self.on_join()
         try:
             while name in self._waiting:
-                each_beat()
+                on_poll()
                 if self._turn.acquire(timeout=0.05):
                     try:
                         for served in serve(list(self._waiting.values())) if name in self._waiting else ():

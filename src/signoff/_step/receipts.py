@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from signoff._core.contract import Contract, Criterion, commanded, hash_of
+from signoff._core.contract import Contract, Criterion, criteria_with_commands, hash_of
 from signoff._core.receipt import Batch, Proof, ProvingTests, Receipt
 from signoff._core.records import Attempt, Finding, Strength, Task
-from signoff._core.text import digest, line
+from signoff._core.text import digest, one_line
 from signoff._step import desktop
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 _NAMED_TESTS = 5
 
@@ -17,19 +17,19 @@ _NAMED_TESTS = 5
 class Passed:
     """An attempt that has passed its checks, its audit and its gate."""
 
-    shop: Workshop
+    run: RunContext
     task: Task
     contract: Contract
     attempt: Attempt
     gate: str
-    last_promise: int | None
+    last_regression_check: int | None
     """The newest check of a done task that it was held to. None if it was proved in an earlier step."""
 
     def stands(self) -> bool:
         """False once it has shipped or failed, or its task or its task's lane has changed."""
-        journal = self.shop.journal
+        journal = self.run.journal
         return (
-            self.shop.is_current(self.task)
+            self.run.is_current(self.task)
             and journal.board.get(self.task.id).lane == self.task.lane
             and journal.attempts.get(self.attempt.id).stage == "passed"
         )
@@ -47,22 +47,22 @@ class Proved:
 
 def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch | None) -> Receipt:
     passed, findings = proved.passed, proved.findings
-    shop, contract, attempt = passed.shop, passed.contract, passed.attempt
-    settings = shop.settings(proved.base)
+    run, contract, attempt = passed.run, passed.contract, passed.attempt
+    settings = run.settings(proved.base)
     suite = [f.summary for f in findings if f.check == "suite" and not f.caveat]
-    measured = shop.recipe.measured(attempt)
+    measured = run.options.measured(attempt)
     proofs = [_proof(criterion, findings) for criterion in contract.criteria]
     if measured:
         proofs[0] = proofs[0]._with(proof="measured")
-    remote = [c.reply for c in shop.journal.calls.of(passed.task.id) if c.reply and c.reply.worker]
+    remote = [c.reply for c in run.journal.calls.of(passed.task.id) if c.reply and c.reply.worker]
     caveats = [finding.summary for finding in findings if finding.caveat]
-    if "hidden" in shop.recipe.checks and not commanded(contract, hidden=True):
+    if "hidden" in run.options.checks and not criteria_with_commands(contract, hidden=True):
         caveats.append("no hidden check: only the auditor guards against code made to fit the visible tests")
     caveats += [f"the worker {reply.worker} has no sandbox" for reply in remote if reply.unconfined]
     return Receipt(
         task=passed.task.id,
-        parent=shop.store.real(parent),
-        tree=shop.store.tree(proved.candidate),
+        parent=run.store.unless_empty(parent),
+        tree=run.store.tree(proved.candidate),
         start=start,
         contract=hash_of(contract),
         version=passed.task.version,
@@ -75,12 +75,12 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         suite_result="".join(suite),
         batch=batch,
         measured=measured,
-        desktop=desktop.proof(shop, contract, attempt),
+        desktop=desktop.proof(run, contract, attempt),
         executor=attempt.agent,
         auditor="".join(f.agent or "" for f in findings if f.check == "audit"),
         workers=tuple(sorted({reply.worker for reply in remote if not reply.fault})),
         gate=passed.gate,
-        sandbox=shop.bench.site.sandbox.name,
+        sandbox=run.runner.environment.sandbox.name,
         caveats=tuple(dict.fromkeys(caveats)),
     )
 
@@ -90,7 +90,7 @@ def _proving(finding: Finding) -> ProvingTests:
     return ProvingTests(
         by=finding.written_by or "",
         criterion=finding.criterion,
-        tests=tuple(line(test) for test in tests[:_NAMED_TESTS]),
+        tests=tuple(one_line(test) for test in tests[:_NAMED_TESTS]),
         more=len(tests[_NAMED_TESTS:]),
     )
 
@@ -107,7 +107,7 @@ def _proof(criterion: Criterion, findings: Sequence[Finding]) -> Proof:
     return Proof(
         id=criterion.id,
         proof=proof,
-        text=line(criterion.text, 120),
+        text=one_line(criterion.text, 120),
         command=criterion.command,
         locked=tuple(criterion.files),
     )

@@ -9,34 +9,36 @@ from collections.abc import Sequence
 from typing import get_args
 
 from signoff._core.records import CLOSED, Event, Progress, Strength, cost_in_words
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._journal import Journal
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 _NOTIFIED = ("report", "request", "stop")
 _PATIENCE = 15
 
 
-def account(journal: Journal) -> str:
+def progress_summary(journal: Journal) -> str:
     """What is proved, and what is only carried."""
     tasks = [task for task in journal.board.all() if task.status != "dropped"]
     groups = {
         **{proof: [task.id for task in tasks if task.proof == proof] for proof in get_args(Strength)},
         "carried, with nothing proved": [task.id for task in tasks if task.status not in CLOSED],
     }
-    parts = [f"{len(ids)} of {len(tasks)} {name} ({some(ids)})" for name, ids in groups.items() if ids]
+    parts = [
+        f"{len(ids)} of {len(tasks)} {name} ({summarize_list(ids)})" for name, ids in groups.items() if ids
+    ]
     return "; ".join([*parts, cost_in_words(journal.runs.spent())])
 
 
-class Timebox:
-    def __init__(self, shop: Workshop) -> None:
-        self._shop, self._last = shop, time.monotonic()
+class PeriodicReport:
+    def __init__(self, run: RunContext) -> None:
+        self._run, self._last = run, time.monotonic()
 
     def report_if_due(self) -> None:
-        minutes = self._shop.config.reports.every_minutes
+        minutes = self._run.config.reports.every_minutes
         if minutes and time.monotonic() - self._last >= minutes * 60:
             self._last = time.monotonic()
-            self._shop.journal.log("report", account(self._shop.journal))
+            self._run.journal.log("report", progress_summary(self._run.journal))
 
 
 class Notifier:
@@ -48,7 +50,7 @@ class Notifier:
     def __call__(self, update: Event | Progress) -> None:
         if not (self._urls and isinstance(update, Event) and update.kind in _NOTIFIED):
             return
-        text = f"{update.text}\n{account(self._journal)}" if update.kind == "stop" else update.text
+        text = f"{update.text}\n{progress_summary(self._journal)}" if update.kind == "stop" else update.text
         sent: list[bool] = []
         body = re.sub(self._secrets, "[masked]", text)
         sender = threading.Thread(target=lambda: sent.append(self._send(update.kind, body)), daemon=True)

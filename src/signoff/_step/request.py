@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from signoff._agents.prompts import contract_text
 from signoff._core.contract import Contract
 from signoff._core.records import Task
-from signoff._core.text import folded
+from signoff._core.text import normalized
 from signoff._journal import Journal
 
 REQUEST_FILE = ".signoff/request.md"
@@ -15,7 +15,7 @@ _LONGEST_IN_A_PROMPT = 20_000
 _PASSAGE = re.compile(r"\S.{0,1000}?(?:\n\s*\n|\Z)|\S.{0,1000}(?:[.!?]\s)|\S.{0,1000}\S*", re.S)
 
 
-class Request(NamedTuple):
+class RequestForPrompt(NamedTuple):
     variables: dict[str, Any]
     files: dict[str, str]
     """For the executor's clone. They do not ship."""
@@ -23,17 +23,17 @@ class Request(NamedTuple):
 
 def set_quotes(journal: Journal, task: str, quotes: list[str]) -> None:
     """Store the words of the request that a task answers. Their passages are the first to be shown."""
-    journal.remember(f"quotes {task}", json.dumps(quotes))
+    journal.set_meta(f"quotes {task}", json.dumps(quotes))
 
 
-def request_for(journal: Journal, task: Task, contract: Contract) -> Request:
+def request_for(journal: Journal, task: Task, contract: Contract) -> RequestForPrompt:
     """The whole request, or of a long one the passages about this task and a file that holds all of it."""
     text = journal.goals.get(task.goal).intent if task.goal else ""
     if len(text) <= _LONGEST_IN_A_PROMPT:
-        return Request({"request": text, "request_file": ""}, {})
-    quotes = json.loads(journal.recall(f"quotes {task.id}") or "[]")
-    passages = _passages_about(text, contract_text(contract), list(map(folded, quotes)))
-    return Request({"request": passages, "request_file": REQUEST_FILE}, {REQUEST_FILE: text})
+        return RequestForPrompt({"request": text, "request_file": ""}, {})
+    quotes = json.loads(journal.get_meta(f"quotes {task.id}") or "[]")
+    passages = _passages_about(text, contract_text(contract), list(map(normalized, quotes)))
+    return RequestForPrompt({"request": passages, "request_file": REQUEST_FILE}, {REQUEST_FILE: text})
 
 
 def notes_for(journal: Journal, task: Task) -> list[str]:
@@ -55,7 +55,7 @@ def _passages_about(text: str, subject: str, quotes: list[str]) -> str:
     shared = [_words(passage) & wanted for passage in passages]
     rarity = {word: 1 / sum(word in words for words in shared) for word in set().union(*shared)}
     scores = [
-        100 * any(quote[:40] in folded(passage) or quote[-40:] in folded(passage) for quote in quotes)
+        100 * any(quote[:40] in normalized(passage) or quote[-40:] in normalized(passage) for quote in quotes)
         + sum(rarity[word] for word in words)
         for passage, words in zip(passages, shared, strict=True)
     ]

@@ -6,7 +6,7 @@ from typing import get_args
 from signoff._core.errors import Stop
 from signoff._core.model import Frozen
 from signoff._core.records import AWAITS_A_PERSON, CLOSED, Progress, Spent, TaskStatus
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 
 
 class OtherBoard(Frozen):
@@ -37,27 +37,27 @@ class RunState(Frozen):
     others: tuple[OtherBoard, ...]
 
 
-def _last_run(home: Home) -> OtherBoard:
-    alive, run = home.is_running(), home.reading().runs.last()
+def _last_run(project: ProjectState) -> OtherBoard:
+    alive, run = project.is_running(), project.journal_if_any().runs.last()
     stop, reason = (None, "") if alive or run is None else (run.stop, run.reason)
     if run and not alive and stop is None:
         reason = "the last run died before it could say why"
-    waiting = home.reading().inbox.count_open()
-    return OtherBoard(branch=home.repo.branch, alive=alive, stop=stop, reason=reason, requests=waiting)
+    waiting = project.journal_if_any().inbox.count_open()
+    return OtherBoard(branch=project.repo.branch, alive=alive, stop=stop, reason=reason, requests=waiting)
 
 
-def _other_board(home: Home) -> OtherBoard:
-    with closing(home):
-        return _last_run(home)
+def _other_board(project: ProjectState) -> OtherBoard:
+    with closing(project):
+        return _last_run(project)
 
 
-def progress(home: Home, *, alive: bool) -> Progress | None:
-    run = home.reading().runs.last() if alive else None
+def progress(project: ProjectState, *, alive: bool) -> Progress | None:
+    run = project.journal_if_any().runs.last() if alive else None
     return run.progress if run and run.stop is None else None
 
 
-def run_state(home: Home) -> RunState:
-    journal, last, repo = home.reading(), _last_run(home), home.repo
+def run_state(project: ProjectState) -> RunState:
+    journal, last, repo = project.journal_if_any(), _last_run(project), project.repo
     stop, reason = last.stop, last.reason
     present = {status for status in get_args(TaskStatus) if journal.board.with_status(status, 1)}
     has_work = present - set(CLOSED) or journal.goals.open() or journal.goals.last_unread()
@@ -73,7 +73,7 @@ def run_state(home: Home) -> RunState:
         branch=repo.branch,
         unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
         unguarded=journal.attempts.unguarded(),
-        progress=progress(home, alive=last.alive),
+        progress=progress(project, alive=last.alive),
         spent=journal.runs.spent(),
-        others=tuple(map(_other_board, home.others())),
+        others=tuple(map(_other_board, project.others())),
     )

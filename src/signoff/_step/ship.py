@@ -4,98 +4,100 @@ import time
 from collections.abc import Sequence
 
 from signoff._agents.replies import Claim
-from signoff._core.contract import Contract, commanded
+from signoff._core.contract import Contract, criteria_with_commands
 from signoff._core.receipt import Batch, Receipt, commit_message
 from signoff._core.records import Finding
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._host.git import GitError
 from signoff._host.repo import Repo
 from signoff._journal import Journal
-from signoff._journal.attempts import Promise, Shipment
-from signoff._step.context import Workshop
+from signoff._journal.attempts import DecidedCommit, RegressionCheck
+from signoff._step.context import RunContext
 from signoff._step.receipts import Proved, receipt_for
 
 START = "branch start"
 
 
-def ship(shop: Workshop, stack: Sequence[Proved], promised: int) -> None:
+def ship(run: RunContext, stack: Sequence[Proved], promised: int) -> None:
     """One commit for each change, each on the one before. The branch gets all of them or none.
 
     `promised` is the last promise that they were held to.
     """
-    shop.pulse.stage("shipping")
-    journal, parent, shipments = shop.journal, stack[0].base, []
-    batch = Batch(base=parent, tree=shop.store.tree(stack[-1].candidate)) if len(stack) > 1 else None
+    run.monitor.stage("shipping")
+    journal, parent, decided_commits = run.journal, stack[0].base, []
+    batch = Batch(base=parent, tree=run.store.tree(stack[-1].candidate)) if len(stack) > 1 else None
     for proved in stack:
         task, attempt = proved.passed.task, proved.passed.attempt
-        subject = f"{task.id}: {proved.passed.shop.recipe.title(task, attempt)}"
-        receipt = receipt_for(proved, parent=parent, start=journal.recall(START) or None, batch=batch)
-        parent = make_commit(shop, subject, Claim.read(attempt.claim).description, receipt)
-        shipments.append(Shipment(parent, attempt.id, receipt))
+        subject = f"{task.id}: {proved.passed.run.options.title(task, attempt)}"
+        receipt = receipt_for(proved, parent=parent, start=journal.get_meta(START) or None, batch=batch)
+        parent = make_commit(run, subject, Claim.read(attempt.claim).description, receipt)
+        decided_commits.append(DecidedCommit(parent, attempt.id, receipt))
     with journal.transaction():
-        if journal.attempts.last_promise() != promised or not all(one.passed.stands() for one in stack):
+        if journal.attempts.last_regression_check() != promised or not all(
+            one.passed.stands() for one in stack
+        ):
             return
-        for proved, shipment in zip(stack, shipments, strict=True):
+        for proved, decided in zip(stack, decided_commits, strict=True):
             if proved.candidate != (attempt := proved.passed.attempt).candidate:
                 journal.attempts.report(proved.findings, task=attempt.task, attempt=attempt.id)
-            journal.attempts.intend(shipment)
-    shop.repo.move_branch(parent, expected=shipments[0].receipt.parent)
-    settle(journal, shop.repo)
+            journal.attempts.intend(decided)
+    run.repo.move_branch(parent, expected=decided_commits[0].receipt.parent)
+    reconcile(journal, run.repo)
 
 
-def settle(journal: Journal, repo: Repo) -> None:
+def reconcile(journal: Journal, repo: Repo) -> None:
     """Bring the journal in line with git: a decision to ship stands if the branch holds its commit."""
     pending = journal.attempts.pending()
     tip = repo.tip() if pending else None
-    for shipment in pending:
-        if tip and (tip == shipment.commit or repo.git.contains(tip, shipment.commit)):
-            confirm(journal, shipment)
+    for decided in pending:
+        if tip and (tip == decided.commit or repo.git.contains(tip, decided.commit)):
+            confirm(journal, decided)
         else:
-            journal.attempts.retract(shipment.commit)
+            journal.attempts.retract(decided.commit)
 
 
-def confirm(journal: Journal, shipment: Shipment) -> None:
-    promises = []
-    if shipment.attempt is not None:
-        attempt = journal.attempts.get(shipment.attempt)
+def confirm(journal: Journal, decided: DecidedCommit) -> None:
+    regression_checks = []
+    if decided.attempt is not None:
+        attempt = journal.attempts.get(decided.attempt)
         contract = journal.board.versions(attempt.task)[attempt.version - 1].contract
-        promises = promises_of(
+        regression_checks = regression_checks_of(
             journal, attempt.task, contract, journal.attempts.latest_of_attempt(attempt.id)
         )
-    journal.attempts.confirm(shipment, promises)
+    journal.attempts.confirm(decided, regression_checks)
 
 
-def promises_of(
+def regression_checks_of(
     journal: Journal, task: str, contract: Contract, findings: Sequence[Finding]
-) -> list[Promise]:
+) -> list[RegressionCheck]:
     tests = {finding.criterion: finding.tests for finding in findings if finding.check == "criteria"}
     authors = journal.board.authors_of_commands(task)
     return [
-        Promise(task, criterion, frozenset(tests.get(criterion.id, ())), authors[command] == "user")
-        for criterion, command in commanded(contract)
+        RegressionCheck(task, criterion, frozenset(tests.get(criterion.id, ())), authors[command] == "user")
+        for criterion, command in criteria_with_commands(contract)
     ]
 
 
-def wait_for_branch(shop: Workshop) -> None:
+def wait_for_branch(run: RunContext) -> None:
     """Moving a branch that is checked out would change what the user sees as their own edits."""
-    if folder := shop.repo.branch_checked_out_at():
-        text = f"{shop.repo.branch} is checked out in {folder}; shipping waits until you switch away from it"
-        shop.journal.log("wait", text)
-        shop.pulse.stage(text)
-        while shop.repo.branch_checked_out_at():
-            shop.pulse.sleep_until(time.time() + 1, lambda: shop.team.caller.check_budget(None))
+    if folder := run.repo.branch_checked_out_at():
+        text = f"{run.repo.branch} is checked out in {folder}; shipping waits until you switch away from it"
+        run.journal.log("wait", text)
+        run.monitor.stage(text)
+        while run.repo.branch_checked_out_at():
+            run.monitor.sleep_until(time.time() + 1, lambda: run.roles.caller.check_budget(None))
 
 
-def make_commit(shop: Workshop, subject: str, description: str, receipt: Receipt) -> str:
+def make_commit(run: RunContext, subject: str, description: str, receipt: Receipt) -> str:
     """Write the commit into the user's repository. No branch holds it yet."""
-    repo, parents = shop.repo, list(filter(None, (receipt.parent, receipt.merged)))
-    shop.store.send(receipt.tree, known=[shop.store.tree(parent) for parent in parents], to=repo.git)
+    repo, parents = run.repo, list(filter(None, (receipt.parent, receipt.merged)))
+    run.store.send(receipt.tree, known=[run.store.tree(parent) for parent in parents], to=repo.git)
     message = commit_message(subject, description, receipt)
     if repo.signs_commits:
         try:
             return repo.commit(receipt.tree, parents, message, sign=True)
         except GitError as error:
-            shop.journal.log(
-                "note", f"the commit is unsigned, since signing failed: {line(str(error))}", receipt.task
+            run.journal.log(
+                "note", f"the commit is unsigned, since signing failed: {one_line(str(error))}", receipt.task
             )
     return repo.commit(receipt.tree, parents, message, sign=False)

@@ -13,7 +13,7 @@ from signoff._core.records import Attempt, Task
 from signoff._journal.leases import Lease
 from signoff._step import failures, lanes, submission
 from signoff._step.attempt_start import begin, judge_again
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 from signoff._step.delegate import delegate
 from signoff._step.examine import examine
 from signoff._step.merge import merge
@@ -21,80 +21,82 @@ from signoff._step.receipts import Passed
 from signoff._step.red_gate import red_gate
 
 
-def verified_step(shop: Workshop, task: Task) -> None:
+def verified_step(run: RunContext, task: Task) -> None:
     """Take one task through one round, or through what is left of it."""
-    lease = shop.journal.leases.submitted(task.id)
-    _round(shop, task, lease)
+    lease = run.journal.leases.submitted(task.id)
+    _round(run, task, lease)
     if lease:
-        submission.conclude(shop, lease)
+        submission.conclude(run, lease)
 
 
-def _round(shop: Workshop, task: Task, lease: Lease | None) -> None:
-    attempt = _attempt_in_flight(shop, task)
+def _round(run: RunContext, task: Task, lease: Lease | None) -> None:
+    attempt = _attempt_in_flight(run, task)
     if attempt is None:
         if lease and lease.attempt:
             return  # This submission has had its round.
-        with shop.round_for(task):
-            task, attempt = _open(shop, task, lease)
-    elif not _claim(shop, task):
+        with run.round_for(task):
+            task, attempt = _open(run, task, lease)
+    elif not _claim(run, task):
         return
     if attempt is None:
         return
-    contract = shop.journal.board.contract(task)
+    contract = run.journal.board.contract(task)
     if attempt.stage == "working":
-        attempt = delegate(shop, task, contract, attempt)
-    last_promise = None
-    if attempt.stage == "proving" and shop.is_current(task):
-        last_promise = shop.journal.attempts.last_promise()
-        attempt = _prove(shop, task, contract, attempt)
-    task = task._with(lane=shop.journal.board.get(task.id).lane)
-    if attempt.stage == "passed" and (reason := lanes.gate(shop, task, attempt)):
-        merge(Passed(shop, task, contract, attempt, reason, last_promise))
+        attempt = delegate(run, task, contract, attempt)
+    last_regression_check = None
+    if attempt.stage == "proving" and run.is_current(task):
+        last_regression_check = run.journal.attempts.last_regression_check()
+        attempt = _prove(run, task, contract, attempt)
+    task = task._with(lane=run.journal.board.get(task.id).lane)
+    if attempt.stage == "passed" and (reason := lanes.gate(run, task, attempt)):
+        merge(Passed(run, task, contract, attempt, reason, last_regression_check))
 
 
-def _claim(shop: Workshop, task: Task) -> bool:
-    assert shop.pulse.run
-    return shop.journal.board.claim(task.id, shop.pulse.run)
+def _claim(run: RunContext, task: Task) -> bool:
+    assert run.monitor.run
+    return run.journal.board.claim(task.id, run.monitor.run)
 
 
-def _open(shop: Workshop, task: Task, lease: Lease | None) -> tuple[Task, Attempt | None]:
+def _open(run: RunContext, task: Task, lease: Lease | None) -> tuple[Task, Attempt | None]:
     """The task as the examiner left it, and its new attempt unless it is not to be dispatched."""
-    if not _claim(shop, task):
+    if not _claim(run, task):
         return task, None
-    if not lease and (kept := judge_again(shop, task)):
+    if not lease and (kept := judge_again(run, task)):
         return task, kept
-    task = examine(shop, task)
-    contract = shop.journal.board.contract(task)
-    if not shop.is_current(task) or not red_gate(shop, task, contract):
+    task = examine(run, task)
+    contract = run.journal.board.contract(task)
+    if not run.is_current(task) or not red_gate(run, task, contract):
         return task, None
-    return task, submission.take_in(shop, task, contract, lease) if lease else begin(shop, task)
+    return task, submission.take_in(run, task, contract, lease) if lease else begin(run, task)
 
 
-def _attempt_in_flight(shop: Workshop, task: Task) -> Attempt | None:
-    for attempt in shop.journal.attempts.of(task.id)[-1:]:
+def _attempt_in_flight(run: RunContext, task: Task) -> Attempt | None:
+    for attempt in run.journal.attempts.of(task.id)[-1:]:
         if attempt.stage in ("working", "proving", "passed"):
             if attempt.version == task.version:
                 return attempt
-            shop.journal.attempts.update(attempt, stage="abandoned")
+            run.journal.attempts.update(attempt, stage="abandoned")
     return None
 
 
-def _prove(shop: Workshop, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
+def _prove(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
     assert attempt.candidate
-    case = shop.case(contract, attempt.base, attempt.candidate, task)
-    case.claimed = Claim.read(attempt.claim).commands
+    context = run.check_context(contract, attempt.base, attempt.candidate, task)
+    context.claimed = Claim.read(attempt.claim).commands
     audits: dict[str, Check] = {}
-    if shop.recipe.audited:
-        audits["audit"] = audit_by("auditor", shop.team, task, key=str(attempt.id), claim=attempt.claim)
-    if lanes.lane_of(shop, task, attempt)[0] == "review" and shop.team.roster.ladder("reviewer"):
-        audits["review"] = audit_by("reviewer", shop.team, task, key=str(attempt.id), claim=attempt.claim)
-    if shop.recipe.audited:
+    if run.options.audited:
+        audits["audit"] = audit_by("auditor", run.roles, task, key=str(attempt.id), claim=attempt.claim)
+    if lanes.lane_of(run, task, attempt)[0] == "review" and run.roles.assignments.agents_for("reviewer"):
+        audits["review"] = audit_by("reviewer", run.roles, task, key=str(attempt.id), claim=attempt.claim)
+    if run.options.audited:
         audits["files outside the project"] = after_the_audit
     # In two parts, so that no audit is paid for while a permission is missing.
-    parts = filter(None, (shop.recipe.checks, audits))
-    if not all(prove(case, checks, lambda name: shop.pulse.stage(f"checking: {name}")) for checks in parts):
-        return failures.fail(shop, task, attempt, case.findings)
-    with shop.journal.transaction():
-        case.findings += submission.caveats(attempt)
-        shop.journal.attempts.report(case.findings, task=task.id, attempt=attempt.id)
-        return shop.journal.attempts.update(attempt, stage="passed")
+    parts = filter(None, (run.options.checks, audits))
+    if not all(
+        prove(context, checks, lambda name: run.monitor.stage(f"checking: {name}")) for checks in parts
+    ):
+        return failures.fail(run, task, attempt, context.findings)
+    with run.journal.transaction():
+        context.findings += submission.caveats(attempt)
+        run.journal.attempts.report(context.findings, task=task.id, attempt=attempt.id)
+        return run.journal.attempts.update(attempt, stage="passed")

@@ -6,25 +6,25 @@ from signoff._agents.replies import Claim
 from signoff._checks.context import caveat
 from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
-from signoff._core.text import some
-from signoff._host.environment import Site
+from signoff._core.text import summarize_list
+from signoff._host.environment import Environment
 from signoff._host.folders import is_direct
 from signoff._host.workspace import Workspace
 from signoff._journal.leases import Lease
 from signoff._step import desktop, failures
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 _OUTSIDE = "outside:"
 
 
-def clone_of(site: Site, lease: Lease) -> Workspace:
-    return site.workspace(lease.id)
+def clone_of(environment: Environment, lease: Lease) -> Workspace:
+    return environment.workspace(lease.id)
 
 
-def take_in(shop: Workshop, task: Task, contract: Contract, lease: Lease) -> Attempt:
+def take_in(run: RunContext, task: Task, contract: Contract, lease: Lease) -> Attempt:
     """Make a candidate of the clone's files, on the branch's tip."""
-    journal, store, tip = shop.journal, shop.store, shop.store.tip()
-    clone = clone_of(shop.bench.site, lease)
+    journal, store, tip = run.journal, run.store, run.store.tip()
+    clone = clone_of(run.runner.environment, lease)
     clone.ignore_output(lease.base, contract)
     work = store.commit(clone.snapshot(), [lease.base])
     rebased, conflicts = store.rebase(work, base=lease.base, onto=tip)
@@ -34,7 +34,7 @@ def take_in(shop: Workshop, task: Task, contract: Contract, lease: Lease) -> Att
     with journal.transaction():
         journal.runs.charge_round(task.id)
         attempt = journal.attempts.begin(task, base=base, start=base)
-        store.pin(f"candidates/{attempt.id}", candidate)
+        store.set_ref(f"candidates/{attempt.id}", candidate)
         journal.leases.became(lease, attempt.id)
         attempt = journal.attempts.update(
             attempt,
@@ -46,13 +46,13 @@ def take_in(shop: Workshop, task: Task, contract: Contract, lease: Lease) -> Att
         )
         # This comes first, because the next attempt carries on from work that is handed back.
         if refused := desktop.from_outside(contract):
-            return failures.fail(shop, task, attempt, [refused])
+            return failures.fail(run, task, attempt, [refused])
         if claim.blocked or claim.question:
-            return failures.hand_back(shop, task, attempt, claim)
+            return failures.hand_back(run, task, attempt, claim)
         if conflicts:
-            summary = f"the branch moved, and the change conflicts in {some(conflicts)}; claim the task again"
+            summary = f"the branch moved, and the change conflicts in {summarize_list(conflicts)}; claim the task again"
             return failures.fail(
-                shop, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary)]
+                run, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary)]
             )
         return attempt
 
@@ -62,9 +62,9 @@ def caveats(attempt: Attempt) -> list[Finding]:
     return [caveat("executor", summary)] if attempt.agent.startswith(_OUTSIDE) else []
 
 
-def conclude(shop: Workshop, lease: Lease) -> None:
+def conclude(run: RunContext, lease: Lease) -> None:
     """After a refusal the holder keeps the task and may submit again, until it stalls."""
-    journal = shop.journal
+    journal = run.journal
     with journal.transaction():
         lease = journal.leases.get(lease.id)
         if lease.state != "submitted":
@@ -78,15 +78,15 @@ def conclude(shop: Workshop, lease: Lease) -> None:
             and journal.board.get(lease.task).status in ("todo", "in_progress")
             and journal.board.advice().get(lease.task) != "supervisor"
         ):
-            _hand_over_tests(shop, lease)
+            _hand_over_tests(run, lease)
             journal.leases.hold(lease)
         else:
             journal.leases.end(lease)
 
 
-def _hand_over_tests(shop: Workshop, lease: Lease) -> None:
+def _hand_over_tests(run: RunContext, lease: Lease) -> None:
     """The examiner writes its tests after the clone was made, and the holder has to be able to run them."""
-    board, tree = shop.journal.board, clone_of(shop.bench.site, lease).tree
+    board, tree = run.journal.board, clone_of(run.runner.environment, lease).tree
     for name, text in locked_files(board.contract(board.get(lease.task))).items():
         if is_direct(tree, path := tree / name):
             with contextlib.suppress(OSError):  # What the holder has put in the way is theirs.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from signoff._agents.prompts import MAX_DOCS
-from signoff._core.contract import Contract, Criterion, commanded
+from signoff._core.contract import Contract, Criterion, criteria_with_commands
 from signoff._core.errors import UsageError
 from signoff._core.files import is_check_script, is_code, is_test, paths_named, scripts_run
 from signoff._core.model import user_input
@@ -22,9 +22,9 @@ _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib", "/dev/", "/proc/", "/sys/", "/etc
 def with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract, *, by_user: bool) -> Contract:
     """Clones hold only what is committed, so tests and docs that are not yet go into the journal."""
     for path in contract.docs:
-        if (repo.root / path).exists() or journal.recall(f"doc {path}") is None:
-            journal.remember(f"doc {path}", clip(read_text(repo.root / path), MAX_DOCS))
-    for _, command in commanded(contract):
+        if (repo.root / path).exists() or journal.get_meta(f"doc {path}") is None:
+            journal.set_meta(f"doc {path}", clip(read_text(repo.root / path), MAX_DOCS))
+    for _, command in criteria_with_commands(contract):
         if re.search(rf"\bcd [\"']?{re.escape(str(repo.root))}", command):
             raise UsageError(
                 "checks run in a clone, starting at its root; take the `cd` to your checkout out"
@@ -33,8 +33,13 @@ def with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract, *, 
         name: tuple(glob.removeprefix(str(repo.root)) for glob in getattr(contract, name))
         for name in ("scope", "may_change")
     }
-    visible = {path for _, command in commanded(contract, hidden=False) for path in paths_named(command)}
-    commands = [*journal.board.hidden_commands(), *(c for _, c in commanded(contract, hidden=True))]
+    visible = {
+        path for _, command in criteria_with_commands(contract, hidden=False) for path in paths_named(command)
+    }
+    commands = [
+        *journal.board.hidden_commands(),
+        *(c for _, c in criteria_with_commands(contract, hidden=True)),
+    ]
     hidden = {path for command in commands for path in paths_named(command)}
 
     def is_secret(path: str) -> bool:
@@ -109,7 +114,7 @@ def _uncommitted(repo: Repo, names: Iterable[str], *, hidden: bool) -> list[str]
     return [p for p in listed if "__pycache__" not in p and "/bin/" not in p and (repo.root / p).is_file()]
 
 
-def sealed_paths(repo: Repo, commands: Iterable[str]) -> set[Path]:
+def hidden_check_paths(repo: Repo, commands: Iterable[str]) -> set[Path]:
     """Where the user keeps the files that hidden checks name. No agent or visible check may see them."""
     sealed, needed = set(), [repo.root, Path.home(), *map(Path, os.get_exec_path())]
     for command in commands:

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from signoff._core.contract import MAX_CONTRACT, MAX_CRITERIA, Contract, Criterion
 from signoff._core.errors import UsageError
 from signoff._core.graph import find_cycle
-from signoff._core.text import digest, line, plain, some
-from signoff._taskfiles.entries import Arrival, Card, Sheet
+from signoff._core.text import digest, one_line, strip_controls, summarize_list
+from signoff._taskfiles.entries import ImportedStatus, TaskEntry, TaskFile
 
 MAX_TASKS = 100_000
 
 _LONGEST_ITEM = 4000
-_WORDS: dict[Arrival, str] = {
+_WORDS: dict[ImportedStatus, str] = {
     "todo": "todo open pending in-progress review hooked",
     "unverified": "done completed closed",
     "blocked": "blocked deferred pinned skipped",
@@ -55,23 +55,25 @@ class Builder:
     def note(self, what: str, which: str) -> None:
         self._notes.setdefault(what, []).append(which)
 
-    def sheet(self) -> Sheet:
+    def task_file(self) -> TaskFile:
         if len(self.items) > MAX_TASKS:
             raise UsageError(f"it holds {len(self.items):,} tasks, and the limit is {MAX_TASKS:,}")
         shared = [self._doc(self.context)] if self.context.strip() else []
         ids = self._ids()
         edges = self._edges(ids)
-        cards = [
-            self._card(id, item, edges[id], shared)
+        entries = [
+            self._entry(id, item, edges[id], shared)
             for id, item in sorted(zip(ids, self.items, strict=True), key=lambda pair: pair[1].rank)
         ]
         for name in sorted(+self.unread):
             self.note("fields that were not carried over", name)
-        notes = tuple(f"{what} ({len(which):,}): {some(which, 20)}" for what, which in self._notes.items())
-        return Sheet(
+        notes = tuple(
+            f"{what} ({len(which):,}): {summarize_list(which, 20)}" for what, which in self._notes.items()
+        )
+        return TaskFile(
             format=self.format,
-            name=line(self.name),
-            cards=tuple(cards),
+            name=one_line(self.name),
+            entries=tuple(entries),
             docs=self._docs,
             notes=notes,
             commands=tuple(self.commands),
@@ -81,7 +83,7 @@ class Builder:
         """A task with no id gets one from its words, so that it is found again wherever it moves."""
         ids, seen = [], Counter[str]()
         for number, item in enumerate(self.items, 1):
-            words = " ".join(unicodedata.normalize("NFKC", plain(item.title)).casefold().split())
+            words = " ".join(unicodedata.normalize("NFKC", strip_controls(item.title)).casefold().split())
             if not words:
                 raise UsageError(f"task {item.key or number} has no title")
             id = re.sub(r"[^\w.-]+", "-", item.key).strip("-.") or f"t-{digest(words)[:8]}"
@@ -113,12 +115,12 @@ class Builder:
             self.note("dependencies through a parent or subtask left out, since they form a cycle", id)
         return stated
 
-    def _card(self, id: str, item: Item, after: list[str], shared: list[str]) -> Card:
+    def _entry(self, id: str, item: Item, after: list[str], shared: list[str]) -> TaskEntry:
         word = re.sub(r"[_ ]", "-", item.status.lower()) or "todo"
         if word not in _STATUSES:
             self.note("unknown status, taken as todo", f"{id} ({word})")
         status = "todo" if word == "blocked" and after else _STATUSES.get(word, "todo")
-        return Card(
+        return TaskEntry(
             id=id,
             contract=self._contract(id, item, shared),
             status=status,
@@ -128,8 +130,8 @@ class Builder:
         )
 
     def _contract(self, id: str, item: Item, docs: list[str]) -> Contract:
-        whole = " ".join(plain(item.title).split())
-        title, problem = line(whole), plain(item.problem).strip()
+        whole = " ".join(strip_controls(item.title).split())
+        title, problem = one_line(whole), strip_controls(item.problem).strip()
         steps = _cleaned(item.steps)
         criteria = _cleaned(item.criteria) or [whole]
         if title != whole and item.criteria:
@@ -143,9 +145,9 @@ class Builder:
             self.note("too long for a contract, so the whole text is a linked doc", id)
             parts = ["# " + whole, problem, "## Steps", *steps, "## Criteria", *criteria]
             docs = [self._doc("\n\n".join(parts)), *docs]
-            problem = f"{line(problem, 2000)}\n\nThe whole task is in the linked doc {docs[0]}."
+            problem = f"{one_line(problem, 2000)}\n\nThe whole task is in the linked doc {docs[0]}."
             steps = _first(
-                [line(step.partition("\n")[0]) for step in steps], "The other steps in the linked doc"
+                [one_line(step.partition("\n")[0]) for step in steps], "The other steps in the linked doc"
             )
             criteria = _first(criteria, "Every other criterion in the linked doc holds")
         return Contract(
@@ -157,14 +159,14 @@ class Builder:
         )
 
     def _doc(self, text: str) -> str:
-        text = re.sub(r"\n{3,}", "\n\n", plain(text)).strip()
+        text = re.sub(r"\n{3,}", "\n\n", strip_controls(text)).strip()
         path = f".signoff/imported/{digest(text)[:12]}.md"
         self._docs[path] = text
         return path
 
 
 def _cleaned(texts: Sequence[str]) -> list[str]:
-    return list(filter(None, (plain(text).strip() for text in texts)))
+    return list(filter(None, (strip_controls(text).strip() for text in texts)))
 
 
 def _first(texts: list[str], rest: str) -> list[str]:

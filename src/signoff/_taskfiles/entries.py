@@ -9,10 +9,10 @@ from signoff._core.model import Frozen
 from signoff._core.records import TaskStatus
 
 Phase = Annotated[int, Field(ge=1, le=1000)]
-Arrival = Literal["todo", "blocked", "unverified", "dropped"]
+ImportedStatus = Literal["todo", "blocked", "unverified", "dropped"]
 
 
-class Card(Frozen):
+class TaskEntry(Frozen):
     id: TaskId
     contract: Contract
     status: TaskStatus = "todo"
@@ -24,13 +24,13 @@ class Card(Frozen):
     """In a plan: for a criterion's id, the requirements and gaps that it answers."""
 
 
-class Sheet(Frozen):
+class TaskFile(Frozen):
     """What one file holds."""
 
     format: str
     name: str = ""
     """Tells apart lists that take turns under one file name."""
-    cards: tuple[Card, ...] = ()
+    entries: tuple[TaskEntry, ...] = ()
     docs: dict[TreePath, str] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """Whatever was changed or left out on the way."""
@@ -38,7 +38,7 @@ class Sheet(Frozen):
     """Commands that the file names outside any criterion."""
 
 
-def arrival(status: TaskStatus) -> Arrival:
+def imported_status(status: TaskStatus) -> ImportedStatus:
     """The status that a file can give a task. A file's word never finishes one."""
     if status in ("done", "already_done", "unverified"):
         return "unverified"

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from signoff._core.errors import UsageError
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 _TRUTH = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
 
@@ -39,7 +39,7 @@ class Fields:
 
     def __init__(self, value: Any, where: str, unread: Counter[str]) -> None:
         if not isinstance(value, dict):
-            raise UsageError(f"{where} is not an object: {line(as_text(value), 60)}")
+            raise UsageError(f"{where} is not an object: {one_line(as_text(value), 60)}")
         self.where, self._unread = where, unread
         self._values = {_folded(name): item for name, item in value.items()}
         self._left = {_folded(name): name for name, item in value.items() if item not in (None, "", [], {})}
@@ -72,7 +72,7 @@ class Fields:
 
     def flag(self, name: str) -> bool:
         if (word := self.text(name).lower()) not in _TRUTH:
-            raise UsageError(f"{self.where}: {name} must be true or false, not {line(word, 40)!r}")
+            raise UsageError(f"{self.where}: {name} must be true or false, not {one_line(word, 40)!r}")
         return _TRUTH[word]
 
     def rank(self) -> float:

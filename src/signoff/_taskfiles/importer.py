@@ -4,15 +4,21 @@ import re
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from signoff._core.contract import Contract, Criterion, commanded, hash_of, settled
+from signoff._core.contract import (
+    Contract,
+    Criterion,
+    criteria_with_commands,
+    hash_of,
+    with_numbered_criteria,
+)
 from signoff._core.errors import UsageError
 from signoff._core.graph import find_cycle
 from signoff._core.model import Frozen
 from signoff._core.records import CLOSED, Task
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._journal import Journal
-from signoff._journal.imports import Seen
-from signoff._taskfiles.entries import Card, Sheet, arrival
+from signoff._journal.imports import ImportedEntry
+from signoff._taskfiles.entries import TaskEntry, TaskFile, imported_status
 from signoff._taskfiles.formats.native import FORMAT
 
 PLAN = "plan"
@@ -41,9 +47,9 @@ def _mark(criterion: Criterion) -> str:
 
 
 @dataclass
-class Intake:
+class Importer:
     journal: Journal
-    sheet: Sheet
+    task_file: TaskFile
     source: str
     author: str = "user"
     goal: int | None = None
@@ -53,173 +59,179 @@ class Intake:
 
     def apply(self) -> Imported:
         """All of it or nothing."""
-        journal, sheet, cards = self.journal, self.sheet, self.sheet.cards
+        journal, task_file, entries = self.journal, self.task_file, self.task_file.entries
         with journal.transaction():
             before = {task.id: task for task in journal.board.all()}
             source, known = self._known(before)
             self._name(known, set(before))
             dropped = {id for id, task in before.items() if task.status == "dropped"}
-            dropped |= {self.ids[card.id] for card in cards if card.status == "dropped"}
-            for path, text in sheet.docs.items():
-                journal.remember(f"doc {path}", text)
+            dropped |= {self.ids[entry.id] for entry in entries if entry.status == "dropped"}
+            for path, text in task_file.docs.items():
+                journal.set_meta(f"doc {path}", text)
             added, updated = [], []
-            for card in cards:
-                now = self._seen(card, before, dropped)
+            for entry in entries:
+                now = self._seen(entry, before, dropped)
                 try:
-                    if card.id not in known:
-                        added.append(self._add(card, now))
-                    elif self._update(card, before[now.task], known[card.id], now):
+                    if entry.id not in known:
+                        added.append(self._add(entry, now))
+                    elif self._update(entry, before[now.task], known[entry.id], now):
                         updated.append(now.task)
                 except UsageError as error:
-                    raise UsageError(f"{card.id}: {error}") from error
-                self._note_powers(card)
-                if now != known.get(card.id) or sheet.format == FORMAT:
-                    journal.imports.record(sheet.format, source, card.id, now)
+                    raise UsageError(f"{entry.id}: {error}") from error
+                self._note_powers(entry)
+                if now != known.get(entry.id) or task_file.format == FORMAT:
+                    journal.imports.record(task_file.format, source, entry.id, now)
             if "completed" in PurePath(self.source).parts[-2:-1]:
-                for card in (card for card in cards if card.status == "todo"):
+                for entry in (entry for entry in entries if entry.status == "todo"):
                     self._note(
-                        "not ticked, and so to do, though the file is in completed/", self.ids[card.id]
+                        "not ticked, and so to do, though the file is in completed/", self.ids[entry.id]
                     )
             updated += self._missing([before[seen.task] for id, seen in known.items() if id not in self.ids])
             if cycle := find_cycle({task.id: task.after for task in journal.board.open()}):
                 raise UsageError(f"dependency cycle: {' -> '.join(cycle[:50])}")
-        notes = (f"{what} ({len(which):,}): {some(which, 20)}" for what, which in self._notes.items())
+        notes = (
+            f"{what} ({len(which):,}): {summarize_list(which, 20)}" for what, which in self._notes.items()
+        )
         return Imported(
-            format=sheet.format,
-            tasks=len(cards),
-            finished=sum(arrival(card.status) == "unverified" for card in cards),
-            dependencies=sum(len(card.after) for card in cards),
+            format=task_file.format,
+            tasks=len(entries),
+            finished=sum(imported_status(entry.status) == "unverified" for entry in entries),
+            dependencies=sum(len(entry.after) for entry in entries),
             added=tuple(added),
             updated=tuple(updated),
             commands=tuple(
-                dict.fromkeys(command for card in cards for _, command in commanded(card.contract))
+                dict.fromkeys(
+                    command for entry in entries for _, command in criteria_with_commands(entry.contract)
+                )
             ),
-            mentioned=sheet.commands,
-            notes=(*sheet.notes, *notes),
+            mentioned=task_file.commands,
+            notes=(*task_file.notes, *notes),
         )
 
     def _note(self, what: str, which: str) -> None:
         self._notes.setdefault(what, []).append(which)
 
-    def _note_powers(self, card: Card) -> None:
-        if self.sheet.format == FORMAT and card.contract.may_change:
-            self._note("tasks that may change existing tests or protected files", card.id)
-        for path in (path for criterion in card.contract.criteria for path in criterion.files):
+    def _note_powers(self, entry: TaskEntry) -> None:
+        if self.task_file.format == FORMAT and entry.contract.may_change:
+            self._note("tasks that may change existing tests or protected files", entry.id)
+        for path in (path for criterion in entry.contract.criteria for path in criterion.files):
             self._note("test files that come with their tasks, and that the checks will run", path)
 
-    def _known(self, board: dict[str, Task]) -> tuple[str, dict[str, Seen]]:
+    def _known(self, board: dict[str, Task]) -> tuple[str, dict[str, ImportedEntry]]:
         """The name under which this list came before, even if its file has moved, and what it held then."""
-        imports, sheet = self.journal.imports, self.sheet
-        source = f"{self.source}#{sheet.name}"
-        known = imports.of(sheet.format, source)
-        if sheet.format == FORMAT:
-            own = (card for card in sheet.cards if card.id not in known and card.id in board)
+        imports, task_file = self.journal.imports, self.task_file
+        source = f"{self.source}#{task_file.name}"
+        known = imports.of(task_file.format, source)
+        if task_file.format == FORMAT:
+            own = (entry for entry in task_file.entries if entry.id not in known and entry.id in board)
             return source, known | {c.id: seen for c in own if (seen := self._same_task(c, board[c.id]))}
-        if known or sheet.format == PLAN:
+        if known or task_file.format == PLAN:
             return source, known
-        for other in imports.sources(sheet.format):
-            known = imports.of(sheet.format, other)
-            same = sum(c.id in known and known[c.id].title == c.contract.title for c in sheet.cards)
-            sizes = (len(known), len(sheet.cards))
+        for other in imports.sources(task_file.format):
+            known = imports.of(task_file.format, other)
+            same = sum(c.id in known and known[c.id].title == c.contract.title for c in task_file.entries)
+            sizes = (len(known), len(task_file.entries))
             alike = same and (2 * same > min(sizes) or (2 * same,) * 2 == sizes)
             # Plans from one template share tasks, so under another path and title all must be the same.
-            akin = other.startswith(f"{self.source}#") or other.endswith(f"#{sheet.name}")
+            akin = other.startswith(f"{self.source}#") or other.endswith(f"#{task_file.name}")
             if alike and (akin or same == max(sizes)):
                 return other, known
         return source, {}
 
-    def _same_task(self, card: Card, task: Task) -> Seen | None:
+    def _same_task(self, entry: TaskEntry, task: Task) -> ImportedEntry | None:
         """The task as it stands, unless it shares nothing but its id with the exported one."""
 
         def marks(contract: Contract) -> set[str]:
             return {contract.title, *map(_mark, contract.criteria)}
 
         versions = [version.contract for version in self.journal.board.versions(task.id)]
-        if all(marks(version).isdisjoint(marks(card.contract)) for version in versions):
+        if all(marks(version).isdisjoint(marks(entry.contract)) for version in versions):
             return None
         return self._as_it_stands(task)
 
-    def _as_it_stands(self, task: Task) -> Seen:
-        contract, status = hash_of(self.journal.board.contract(task)), arrival(task.status)
-        return Seen(task.id, task.title, contract, status, list(task.after), task.lane, task.phase)
+    def _as_it_stands(self, task: Task) -> ImportedEntry:
+        contract, status = hash_of(self.journal.board.contract(task)), imported_status(task.status)
+        return ImportedEntry(task.id, task.title, contract, status, list(task.after), task.lane, task.phase)
 
-    def _name(self, known: dict[str, Seen], taken: set[str]) -> None:
+    def _name(self, known: dict[str, ImportedEntry], taken: set[str]) -> None:
         prefix = re.sub(r"\W+", "-", PurePath(self.source).stem).strip("-")[:20] or "file"
-        wanted = {card.id for card in self.sheet.cards}
-        for card in self.sheet.cards:
-            if card.id in self.ids:
-                raise UsageError(f"two tasks have the id {card.id}")
-            id, number = known[card.id].task if card.id in known else card.id, 0
-            while card.id not in known and (id in taken or (number and id in wanted)):
+        wanted = {entry.id for entry in self.task_file.entries}
+        for entry in self.task_file.entries:
+            if entry.id in self.ids:
+                raise UsageError(f"two tasks have the id {entry.id}")
+            id, number = known[entry.id].task if entry.id in known else entry.id, 0
+            while entry.id not in known and (id in taken or (number and id in wanted)):
                 number += 1
-                id = f"{prefix}{number if number > 1 else ''}-{card.id}"[:64]
+                id = f"{prefix}{number if number > 1 else ''}-{entry.id}"[:64]
             if number:
-                self._note("renamed, since another task has the id", f"{card.id} is {id}")
-            self.ids[card.id] = id
+                self._note("renamed, since another task has the id", f"{entry.id} is {id}")
+            self.ids[entry.id] = id
             taken.add(id)
 
-    def _seen(self, card: Card, board: dict[str, Task], dropped: set[str]) -> Seen:
+    def _seen(self, entry: TaskEntry, board: dict[str, Task], dropped: set[str]) -> ImportedEntry:
         after = []
-        for other in card.after:
+        for other in entry.after:
             if other not in self.ids and other not in board:
-                raise UsageError(f"{card.id} cannot come after {other}, which does not exist")
-            if self.ids.get(other, other) in dropped and self.sheet.format != FORMAT:
-                self._note("dependencies on dropped tasks, left out", f"{card.id} -> {other}")
+                raise UsageError(f"{entry.id} cannot come after {other}, which does not exist")
+            if self.ids.get(other, other) in dropped and self.task_file.format != FORMAT:
+                self._note("dependencies on dropped tasks, left out", f"{entry.id} -> {other}")
             else:
                 after.append(self.ids.get(other, other))
-        contract, status = hash_of(settled(card.contract)), arrival(card.status)
-        return Seen(self.ids[card.id], card.contract.title, contract, status, after, card.lane, card.phase)
+        contract, status = hash_of(with_numbered_criteria(entry.contract)), imported_status(entry.status)
+        return ImportedEntry(
+            self.ids[entry.id], entry.contract.title, contract, status, after, entry.lane, entry.phase
+        )
 
-    def _add(self, card: Card, now: Seen) -> str:
+    def _add(self, entry: TaskEntry, now: ImportedEntry) -> str:
         board = self.journal.board
-        board.add(card.contract, author=self.author, id=now.task, goal=self.goal, lane=card.lane)
-        board.place(now.task, after=now.after, phase=card.phase)
+        board.add(entry.contract, author=self.author, id=now.task, goal=self.goal, lane=entry.lane)
+        board.place(now.task, after=now.after, phase=entry.phase)
         if now.status != "todo":
-            self._move(card, now.task)
+            self._move(entry, now.task)
         return now.task
 
-    def _move(self, card: Card, id: str) -> None:
-        status = arrival(card.status)
-        reason = "" if status == "todo" else card.reason
+    def _move(self, entry: TaskEntry, id: str) -> None:
+        status = imported_status(entry.status)
+        reason = "" if status == "todo" else entry.reason
         self.journal.board.move(id, status, "imported as finished" if status == "unverified" else reason)
 
-    def _update(self, card: Card, task: Task, old: Seen, now: Seen) -> bool:
+    def _update(self, entry: TaskEntry, task: Task, old: ImportedEntry, now: ImportedEntry) -> bool:
         board = self.journal.board
-        if now == old or (task.status in CLOSED and now == old._replace(status=arrival(task.status))):
+        if now == old or (task.status in CLOSED and now == old._replace(status=imported_status(task.status))):
             return False
         if task.status in CLOSED and now == self._as_it_stands(task):
             return False
         if task.status in CLOSED or self.journal.attempts.is_shipping(task.id):
             self._note("changed in the file, but finished or dropped here, and so left alone", task.id)
             return False
-        if now.contract != old.contract and (merged := settled(self._merged(card, task))) != board.contract(
-            task
-        ):
+        if now.contract != old.contract and (
+            merged := with_numbered_criteria(self._merged(entry, task))
+        ) != board.contract(task):
             board.revise(task, merged, author=self.author, reason=f"{_FROM}{self.source}")
-            if self.sheet.format != PLAN and merged.title != task.title:
+            if self.task_file.format != PLAN and merged.title != task.title:
                 self._note("given another title", f"{task.id} (was: {task.title})")
             if task.status == now.status == "blocked":
-                self._move(card, task.id)
+                self._move(entry, task.id)
         if (now.after, now.phase) != (old.after, old.phase):
             removed = set(old.after) - set(now.after)
             after = [other for other in dict.fromkeys((*now.after, *task.after)) if other not in removed]
             board.place(task.id, after=after, phase=now.phase)
         if now.lane not in (old.lane, task.lane):
-            board.set_lane(task.id, card.lane)
-        if now.status not in (old.status, arrival(task.status)):
-            self._move(card, task.id)
+            board.set_lane(task.id, entry.lane)
+        if now.status not in (old.status, imported_status(task.status)):
+            self._move(entry, task.id)
         return board.get(task.id) != task
 
-    def _merged(self, card: Card, task: Task) -> Contract:
+    def _merged(self, entry: TaskEntry, task: Task) -> Contract:
         """Only an export knows of what was added to a task here, so from any other file that stays."""
-        held, new = self.journal.board.contract(task), card.contract
-        if self.sheet.format == FORMAT:
+        held, new = self.journal.board.contract(task), entry.contract
+        if self.task_file.format == FORMAT:
             return new
         criteria = (
             *(c for c in self._added_here(task) if _mark(c) not in map(_mark, new.criteria)),
             *new.criteria,
         )
-        if self.sheet.format == PLAN:
+        if self.task_file.format == PLAN:
             return new._with(criteria=criteria)
         docs = (path for path in held.docs if not path.startswith(".signoff/imported/"))
         return held._with(
@@ -239,10 +251,10 @@ class Intake:
         """A plan is the whole of its goal. Any other list may be a part, so its silence drops nothing."""
         left = [task.id for task in tasks if task.status not in CLOSED]
         for id in left:
-            if self.sheet.format == PLAN:
+            if self.task_file.format == PLAN:
                 self.journal.board.move(id, "dropped", "taken out of the plan")
                 self._note("taken out of the plan, and so dropped", id)
             else:
                 what = "no longer in the file, but worked on until `signoff task drop ID`"
                 self._note(what, f"{id} ({self.journal.board.get(id).title})")
-        return left if self.sheet.format == PLAN else []
+        return left if self.task_file.format == PLAN else []

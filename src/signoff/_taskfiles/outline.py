@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from signoff._core.errors import UsageError
 from signoff._core.table import nearest
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 VERSION = 1
 
@@ -72,7 +72,7 @@ def entries(key: str, values: Iterable[str], *, code: bool = False) -> list[Node
 
 
 def write(kind: str, title: str, advice: str, sections: Iterable[Node]) -> str:
-    rows = [f"# {line(title)}", "", f"<!-- signoff {kind} {VERSION}. {advice} -->"]
+    rows = [f"# {one_line(title)}", "", f"<!-- signoff {kind} {VERSION}. {advice} -->"]
     for section in sections:
         rows += ["", *_rows(section, "## ", "")]
     return "\n".join(rows) + "\n"
@@ -114,7 +114,9 @@ def read(text: str) -> Node:
             path.append((depth, last))
             blocks.append((last, []))
         elif row.lstrip().startswith(("#", "- ", "* ", "+ ")) or path[-1][0] < 0:
-            raise UsageError(f"line {number}: expected `- Key: text` or `> more text`, not {line(row, 60)!r}")
+            raise UsageError(
+                f"line {number}: expected `- Key: text` or `> more text`, not {one_line(row, 60)!r}"
+            )
         else:
             blocks[-1][1].append(row.strip())
     for node, more in blocks:

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from signoff._agents.replies import Answer
+from signoff._agents.replies import RoleReply
 from signoff._core.contract import (
     MAX_APPS,
     Command,
@@ -33,7 +33,7 @@ _REMARKS = frozenset("comment comments explanation note notes rationale reason r
 """Fields in which an agent explains itself, and so asks for nothing."""
 
 
-class Instruction(Answer):
+class Instruction(RoleReply):
     _unknown: tuple[str, ...] = PrivateAttr(default=())
 
     @model_validator(mode="wrap")
@@ -151,7 +151,7 @@ class Ask(Instruction):
     task: str | None = None
 
 
-class Teach(Instruction):
+class AddLesson(Instruction):
     action: Literal["lesson"]
     text: Sentence
     finding: Annotated[PositiveInt, Field(lt=2**63)]
@@ -167,15 +167,15 @@ class Amend(Terms):
     lane: Lane | None = None
 
 
-Action = Add | Split | Rebrief | Strengthen | Drop | Ask | Teach | Amend
+Action = Add | Split | Rebrief | Strengthen | Drop | Ask | AddLesson | Amend
 
 
-class Decisions(Answer):
+class ManagerReply(RoleReply):
     actions: list[Annotated[Action, Field(discriminator="action")]] = Field(max_length=1000)
 
 
-class Rulings(Answer):
-    actions: list[Annotated[Amend | Split | Rebrief | Ask | Teach, Field(discriminator="action")]] = Field(
-        max_length=20
+class SupervisorReply(RoleReply):
+    actions: list[Annotated[Amend | Split | Rebrief | Ask | AddLesson, Field(discriminator="action")]] = (
+        Field(max_length=20)
     )
     diagnosis: str = ""

@@ -11,17 +11,17 @@ from signoff._core.contract import (
     Criterion,
     hash_of,
     loosens_desktop,
-    settled,
     size_of,
     weakenings,
     wider_permissions,
+    with_numbered_criteria,
 )
 from signoff._core.errors import TaskOverBudget, UsageError
 from signoff._core.permissions import allows, granted, in_words
 from signoff._core.records import Adviser, Finding, Task, needs_of
-from signoff._core.text import clip, line
+from signoff._core.text import clip, one_line
 from signoff._journal import Journal
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 from signoff._tasks.actions import Amend
 
 
@@ -50,48 +50,48 @@ def amended(contract: Contract, amendment: Amend) -> Contract:
         proposed = proposed._with(criteria=(first, *others))
     if size_of(proposed) > MAX_CONTRACT:
         raise UsageError("the amended contract is too long")
-    return settled(proposed)
+    return with_numbered_criteria(proposed)
 
 
-def objection_to(shop: Workshop, author: Adviser, proposal: Proposal) -> str | None:
+def objection_to(run: RunContext, author: Adviser, proposal: Proposal) -> str | None:
     """Why the amendment is the user's to decide, or None if it may simply stand."""
     task, proposed = proposal.task, proposal.contract
-    contract = shop.journal.board.contract(task)
-    findings = shop.journal.attempts.latest_of_task(task.id)
-    if reserved := _reserved_for_the_user(shop.journal, task, proposed, findings):
+    contract = run.journal.board.contract(task)
+    findings = run.journal.attempts.latest_of_task(task.id)
+    if reserved := _reserved_for_the_user(run.journal, task, proposed, findings):
         return reserved
-    widenings, stated = weakenings(contract, proposed), shop.journal.board.users_terms(task.id)
+    widenings, stated = weakenings(contract, proposed), run.journal.board.users_terms(task.id)
     if {c.command for c in contract.criteria if c.examined} - {c.command for c in proposed.criteria}:
         widenings.append("drops tests of the examiner's")
     if author == "manager" and not (widenings or stated):
         return None
-    attempt = next(reversed(shop.journal.attempts.of(task.id)), None)
+    attempt = next(reversed(run.journal.attempts.of(task.id)), None)
     kept = attempt and attempt.patch and attempt.candidate
-    variables = shop.team.about(task, contract) | {
+    variables = run.roles.about(task, contract) | {
         "author": author,
         "proposed": proposed,
         "reason": proposal.reason,
         "widenings": widenings,
         "stated": stated,
         "findings": [finding for finding in findings if finding.outcome != "pass"],
-        "diff": clip(shop.store.diff(attempt.base, kept), MAX_DIFF) if attempt and kept else "",
+        "diff": clip(run.store.diff(attempt.base, kept), MAX_DIFF) if attempt and kept else "",
     }
     try:
-        audit = shop.team.ask(
+        audit = run.roles.ask(
             "auditor",
             "amendment_audit",
             f"amendment:{task.id}:{task.version}:{hash_of(proposed)}",
             variables=variables,
             answer=Audit,
             accept=lambda reply, _: reply,
-            commit=shop.store.tip(),
+            commit=run.store.tip(),
             task=task.id,
         )
     except (NoUsableReply, TaskOverBudget) as error:
         return str(error)
     verdicts = {audit.verdict, *(j.verdict for j in audit.criteria), *(r.verdict for r in audit.requirements)}
     verdict = next((word for word in ("fail", "unsure") if word in verdicts), None)
-    return verdict and f"the auditor says {verdict}: {line(audit.notes, 600)}"
+    return verdict and f"the auditor says {verdict}: {one_line(audit.notes, 600)}"
 
 
 def _reserved_for_the_user(
@@ -124,7 +124,7 @@ def enact(journal: Journal, author: Adviser, proposal: Proposal, objection: str 
         board.amend(task.id, proposal.contract, author=author, reason=proposal.reason)
         has_a_question = any(r.state == "open" and r.kind == "question" for r in journal.inbox.of(task.id))
         if task.status == "blocked":
-            board.restart(task.id, consults=board.standing(task.id).consults)
+            board.restart(task.id, consults=board.retry_state(task.id).consults)
         elif task.status != "unverified" and not has_a_question:
             board.move(task.id, "todo")
         return
@@ -133,7 +133,7 @@ def enact(journal: Journal, author: Adviser, proposal: Proposal, objection: str 
         contract = (
             contract if allows(contract, needs) else granted(contract, needs)
         )  # The user is asked once.
-    wanted = f" The patch needs {line(in_words(needs), 600)}." if needs else ""
-    text = f"the {author} would amend {task.id}: {line(proposal.reason, 600)}; but {objection}.{wanted}"
+    wanted = f" The patch needs {one_line(in_words(needs), 600)}." if needs else ""
+    text = f"the {author} would amend {task.id}: {one_line(proposal.reason, 600)}; but {objection}.{wanted}"
     board.move(task.id, "waiting", "an amendment needs approval")
     journal.inbox.ask("amendment", text, task=task, subject=contract.model_dump_json())

@@ -12,23 +12,23 @@ from signoff._core.errors import UsageError
 from signoff._core.graph import find_cycle
 from signoff._core.permissions import Permissions, allows
 from signoff._core.records import CLOSED, Adviser, Task, needs_of
-from signoff._core.text import clip, count, line, some
+from signoff._core.text import clip, one_line, plural, summarize_list
 from signoff._journal import Journal
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 from signoff._tasks.actions import (
     Action,
     Add,
+    AddLesson,
     Amend,
     Ask,
-    Decisions,
     Draft,
     Drop,
+    ManagerReply,
     Rebrief,
     Reminder,
-    Rulings,
     Split,
     Strengthen,
-    Teach,
+    SupervisorReply,
     criteria_from,
     unknown_fields,
 )
@@ -44,11 +44,11 @@ def board_text(journal: Journal) -> str:
     total, open_tasks = sum(board.tally().values()), board.open()
     shown = [*board.recently_closed(_SHOWN_CLOSED), *open_tasks[:_SHOWN_OPEN]]
     rows = [
-        f"- {task.id} [{task.status}, phase {task.phase}] {line(task.title, 70)}"
+        f"- {task.id} [{task.status}, phase {task.phase}] {one_line(task.title, 70)}"
         + (f" (after {', '.join(task.after)})" if task.after else "")
         for task in shown
     ]
-    return clip("\n".join([f"{count(total, 'task')}, {len(open_tasks)} open.", *rows]), _MAX_BOARD)
+    return clip("\n".join([f"{plural(total, 'task')}, {len(open_tasks)} open.", *rows]), _MAX_BOARD)
 
 
 def open_contracts(journal: Journal) -> str:
@@ -58,22 +58,26 @@ def open_contracts(journal: Journal) -> str:
         author = "the user" if journal.board.stated_by_user(task.id) else "an agent"
         blocks.append(f"### {task.id}, written by {author}\n{contract_text(journal.board.contract(task))}")
         if (room := room - len(blocks[-1])) < 0 and len(blocks) < len(tasks):
-            return "\n\n".join([*blocks, f"{count(len(tasks) - len(blocks), 'more open task')} not shown."])
+            return "\n\n".join([*blocks, f"{plural(len(tasks) - len(blocks), 'more open task')} not shown."])
     return "\n\n".join(blocks)
 
 
 def finished_checks(journal: Journal) -> str:
     """The checks that done tasks have left behind, and that every later change must keep green."""
     rows = [
-        f"- {promise.task}: "
+        f"- {regression_check.task}: "
         + (
             "a hidden check"
-            if promise.criterion.hidden
-            else f"`{line(promise.criterion.command or '', 400)}`"
+            if regression_check.criterion.hidden
+            else f"`{one_line(regression_check.criterion.command or '', 400)}`"
         )
-        + (" (the user's)" if promise.by_user else "")
-        + ("" if promise.criterion.hidden else f", for: {line(promise.criterion.text, 600)}")
-        for promise in journal.attempts.promises()
+        + (" (the user's)" if regression_check.by_user else "")
+        + (
+            ""
+            if regression_check.criterion.hidden
+            else f", for: {one_line(regression_check.criterion.text, 600)}"
+        )
+        for regression_check in journal.attempts.regression_checks()
     ]
     return clip("\n".join(rows), _MAX_CHECKS)
 
@@ -87,7 +91,7 @@ def _name(proposal: Proposal) -> str:
 
 
 @dataclass(frozen=True)
-class Desk:
+class ActionApplier:
     journal: Journal
     author: Adviser
     goal: int | None
@@ -99,7 +103,7 @@ class Desk:
     """What the last actions asked for in vain."""
     reminder: Reminder = field(default_factory=Reminder)
 
-    def rehearse(self, reply: Decisions | Rulings) -> list[Proposal]:
+    def rehearse(self, reply: ManagerReply | SupervisorReply) -> list[Proposal]:
         """The changes to contracts that the actions propose. Nothing changes yet.
 
         Raises UsageError if the actions cannot be carried out, or, once, if a part of them cannot.
@@ -111,11 +115,11 @@ class Desk:
         self.reminder.tell_once(self.unapplied)
         return proposals
 
-    def objections(self, shop: Workshop, proposals: Sequence[Proposal]) -> dict[str, str | None]:
+    def objections(self, run: RunContext, proposals: Sequence[Proposal]) -> dict[str, str | None]:
         """By a task's id and proposed contract, why the user must decide. This may call the auditor."""
-        return {_name(proposal): objection_to(shop, self.author, proposal) for proposal in proposals}
+        return {_name(proposal): objection_to(run, self.author, proposal) for proposal in proposals}
 
-    def apply(self, reply: Decisions | Rulings, objections: Mapping[str, str | None]) -> None:
+    def apply(self, reply: ManagerReply | SupervisorReply, objections: Mapping[str, str | None]) -> None:
         for proposal in self._apply(reply):
             if _name(proposal) not in objections:
                 raise UsageError(f"the contract of {proposal.task.id} has changed")
@@ -123,7 +127,7 @@ class Desk:
         for problem in self.unapplied:
             self.journal.log("note", f"left out of the {self.author}'s decision: {problem}")
 
-    def _apply(self, reply: Decisions | Rulings) -> list[Proposal]:
+    def _apply(self, reply: ManagerReply | SupervisorReply) -> list[Proposal]:
         actions: Sequence[Action] = reply.actions
         self.unapplied[:] = unknown_fields(reply)
         known = {task.id for task in self.journal.board.open()}
@@ -141,9 +145,9 @@ class Desk:
                     self._drop(self._open(action.task), action.reason, [added.get(n, n) for n in names])
                 case Ask():
                     self._ask(self._open(action.task) if action.task else None, action.question)
-                case Teach() if not self.journal.attempts.has_finding(action.finding):
+                case AddLesson() if not self.journal.attempts.has_finding(action.finding):
                     raise UsageError(f"there is no finding {action.finding} to tie the lesson to")
-                case Teach():
+                case AddLesson():
                     self.journal.lessons.add(action.text, action.finding)
         amendments = [action for action in actions if isinstance(action, Amend)]
         for id, times in Counter(amendment.task for amendment in amendments).items():
@@ -157,7 +161,9 @@ class Desk:
         if amendment.after is not None:
             after = [added.get(other, other) for other in amendment.after]
             if board.stated_by_user(task.id) and (lost := [id for id in task.after if id not in after]):
-                self.unapplied.append(f"{task.id} is the user's, and so still comes after {some(lost)}")
+                self.unapplied.append(
+                    f"{task.id} is the user's, and so still comes after {summarize_list(lost)}"
+                )
                 after += lost
             if set(after) != set(task.after):
                 board.set_after(task.id, list(dict.fromkeys(after)))
@@ -174,7 +180,7 @@ class Desk:
         if board.get(task.id) == task:
             self.unapplied.append(f"the amendment of {task.id} changes nothing")
         elif task.status in ("blocked", "in_progress") and board.get(task.id).after != task.after:
-            board.restart(task.id, consults=board.standing(task.id).consults)
+            board.restart(task.id, consults=board.retry_state(task.id).consults)
         return None
 
     def _open(self, id: str) -> Task:
@@ -237,18 +243,18 @@ class Desk:
         """The task keeps its criteria and comes after its parts, so a split can lose nothing."""
         board = self.journal.board
         board.set_after(task.id, [*task.after, *self._add(parts, task).values()])
-        board.restart(task.id, consults=board.standing(task.id).consults)
-        board.set_standing(task.id, board.standing(task.id)._with(split=True))
+        board.restart(task.id, consults=board.retry_state(task.id).consults)
+        board.set_retry_state(task.id, board.retry_state(task.id)._with(split=True))
 
     def _rebrief(self, task: Task, brief: str) -> None:
         board = self.journal.board
-        board.set_standing(task.id, board.standing(task.id)._with(brief=brief))
-        self.journal.log("brief", f"new brief from the {self.author}: {line(brief)}", task.id)
+        board.set_retry_state(task.id, board.retry_state(task.id)._with(brief=brief))
+        self.journal.log("brief", f"new brief from the {self.author}: {one_line(brief)}", task.id)
 
     def _strengthen(self, task: Task, action: Strengthen) -> None:
         contract = self.journal.board.contract(task)
         stronger = contract._with(criteria=(*contract.criteria, *criteria_from(action.criteria)))
-        reason = f"added criteria: {line('; '.join(c.text for c in action.criteria))}"
+        reason = f"added criteria: {one_line('; '.join(c.text for c in action.criteria))}"
         self.journal.board.amend(task.id, stronger, author=self.author, reason=reason)
 
     def _drop(self, task: Task, reason: str, replacements: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from signoff._core.errors import UsageError
 from signoff._core.model import user_input
 from signoff._core.records import CLOSED, Task
 from signoff._journal import Journal
-from signoff._step.project_state import Home
+from signoff._step.project_state import ProjectState
 from signoff._step.uncommitted import keep_out_of_snapshots, with_uncommitted_files
 
 
@@ -76,29 +76,40 @@ def _users_own(contract: Contract, *, reworded: bool) -> list[Criterion]:
 
 
 def add(
-    home: Home, contract: Contract, *, id: str | None, after: Sequence[str], lane: Lane, author: str = "user"
+    project: ProjectState,
+    contract: Contract,
+    *,
+    id: str | None,
+    after: Sequence[str],
+    lane: Lane,
+    author: str = "user",
 ) -> Task:
     try:
         TypeAdapter(TaskId | None).validate_python(id)
     except ValidationError as error:
         raise UsageError(f"{id!r} is no task id: use up to 64 letters, digits, `_`, `.` and `-`") from error
-    home.require_work_branch()
-    journal = home.writing()
+    project.require_work_branch()
+    journal = project.journal()
     with journal.transaction():
-        contract = with_uncommitted_files(home.repo, journal, contract, by_user=author == "user")
+        contract = with_uncommitted_files(project.repo, journal, contract, by_user=author == "user")
         task = journal.board.add(contract, author=author, id=id, after=list(dict.fromkeys(after)), lane=lane)
-        keep_out_of_snapshots(home.repo, contract)
+        keep_out_of_snapshots(project.repo, contract)
         return task
 
 
 def edit(
-    home: Home, id: str, contract: Contract | None, *, after: Sequence[str] | None, lane: Lane | None
+    project: ProjectState,
+    id: str,
+    contract: Contract | None,
+    *,
+    after: Sequence[str] | None,
+    lane: Lane | None,
 ) -> Task:
-    journal = home.writing()
+    journal = project.journal()
     with journal.transaction():
         task = _editable(journal, id)
         if contract is not None:
-            contract = with_uncommitted_files(home.repo, journal, contract, by_user=True)
+            contract = with_uncommitted_files(project.repo, journal, contract, by_user=True)
             journal.board.revise(task, contract, author="user", reason="edited")
         if after is not None:
             journal.board.set_after(id, after)
@@ -109,19 +120,19 @@ def edit(
         elif after is not None and task.status == "in_progress":
             journal.board.move(id, "todo")
         if contract is not None:
-            keep_out_of_snapshots(home.repo, contract)
+            keep_out_of_snapshots(project.repo, contract)
         return journal.board.get(id)
 
 
-def drop(home: Home, id: str) -> Task:
-    journal = home.writing()
+def drop(project: ProjectState, id: str) -> Task:
+    journal = project.journal()
     with journal.transaction():
         journal.board.move(_editable(journal, id).id, "dropped", "by the user")
         return journal.board.get(id)
 
 
-def drop_goal(home: Home, id: int) -> None:
-    journal = home.reading()
+def drop_goal(project: ProjectState, id: int) -> None:
+    journal = project.journal_if_any()
     with journal.transaction():
         if id not in {goal.id for goal in journal.goals.open()}:
             raise UsageError(f"there is no open goal {id}")

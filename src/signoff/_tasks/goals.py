@@ -1,40 +1,40 @@
 """A goal's two ends: the survey before it is planned, and the audit of the branch against the intent."""
 
 from signoff._agents.prompts import MAX_DIFF, MAX_SURVEY
-from signoff._agents.replies import Audit, Survey
+from signoff._agents.replies import Audit, SurveyReply
 from signoff._agents.role_client import BadReply, NoUsableReply
 from signoff._checks.audit import findings_of
 from signoff._core.contract import Contract, Criterion
 from signoff._core.errors import Halt
 from signoff._core.records import Finding, Goal
-from signoff._core.text import clip, line
-from signoff._step.context import Workshop
+from signoff._core.text import clip, one_line
+from signoff._step.context import RunContext
 from signoff._step.failures import cause
 from signoff._step.ship import START
 from signoff._tasks.decisions import board_text
 from signoff._tasks.schedule import AuditGoal
 
 
-def survey(shop: Workshop, goal: Goal) -> None:
-    shop.require_round()
+def survey(run: RunContext, goal: Goal) -> None:
+    run.require_round()
     try:
-        notes = shop.team.ask(
+        notes = run.roles.ask(
             "auditor",
             "survey",
             f"survey:{goal.id}",
-            variables={"intent": shop.team.intent(goal.id)},
-            answer=Survey,
+            variables={"intent": run.roles.intent(goal.id)},
+            answer=SurveyReply,
             accept=lambda reply, _: reply.notes,
-            commit=shop.store.tip(),
+            commit=run.store.tip(),
         )
     except NoUsableReply as error:
         raise Halt("error", f"the repository could not be surveyed: {error}") from error
-    shop.journal.goals.update(goal.id, status="surveyed", survey=clip(notes, MAX_SURVEY))
+    run.journal.goals.update(goal.id, status="surveyed", survey=clip(notes, MAX_SURVEY))
 
 
-def audit_goal(shop: Workshop, due: AuditGoal) -> None:
+def audit_goal(run: RunContext, due: AuditGoal) -> None:
     """Go through the intent item by item. A lost item becomes a task."""
-    journal, goal, tip = shop.journal, due.goal, shop.store.tip()
+    journal, goal, tip = run.journal, due.goal, run.store.tip()
 
     def accept(audit: Audit, agent: str) -> tuple[list[Finding], list[str]]:
         cited = any(item.evidence for item in audit.criteria) or any(
@@ -45,20 +45,20 @@ def audit_goal(shop: Workshop, due: AuditGoal) -> None:
         if due.final and any(item.verdict == "later" for item in audit.requirements):
             raise BadReply('no task is left, so nothing can be "later"')
         lost = [item.text for item in audit.requirements if item.verdict == "fail"]
-        return findings_of("audit", audit, agent, shop.bench.for_one_proof(), tip), lost
+        return findings_of("audit", audit, agent, run.runner.for_one_proof(), tip), lost
 
-    start = journal.recall(START) or shop.store.void
+    start = journal.get_meta(START) or run.store.empty_commit
     variables = {
-        "house_rules": shop.team.house_rules(start, (edit.path for edit in shop.store.edits(start, tip))),
-        "intent": shop.team.intent(goal.id),
+        "house_rules": run.roles.house_rules(start, (edit.path for edit in run.store.edits(start, tip))),
+        "intent": run.roles.intent(goal.id),
         "final": due.final,
         "phase": due.phase,
         "board": board_text(journal),
-        "diff": clip(shop.store.diff(start, tip), MAX_DIFF),
+        "diff": clip(run.store.diff(start, tip), MAX_DIFF),
     }
     key = f"goal:{goal.id}:{goal.audits}:{tip}"
     try:
-        findings, lost = shop.team.ask(
+        findings, lost = run.roles.ask(
             "auditor", "goal_audit", key, variables=variables, answer=Audit, accept=accept, commit=tip
         )
     except NoUsableReply as error:
@@ -66,11 +66,11 @@ def audit_goal(shop: Workshop, due: AuditGoal) -> None:
     with journal.transaction():
         journal.attempts.report(findings, goal=goal.id)
         journal.goals.update(goal.id, audits=goal.audits + 1)
-        _conclude(shop, due, findings, lost)
+        _conclude(run, due, findings, lost)
 
 
-def _conclude(shop: Workshop, due: AuditGoal, findings: list[Finding], lost: list[str]) -> None:
-    journal, goal = shop.journal, due.goal
+def _conclude(run: RunContext, due: AuditGoal, findings: list[Finding], lost: list[str]) -> None:
+    journal, goal = run.journal, due.goal
     if journal.goals.last_unread() or journal.goals.get(goal.id).status == "dropped":
         return  # The audit did not see what the user has said since.
     if all(finding.outcome == "pass" for finding in findings):
@@ -82,12 +82,12 @@ def _conclude(shop: Workshop, due: AuditGoal, findings: list[Finding], lost: lis
         )
         return
     journal.goals.update(goal.id, failed_audits=goal.failed_audits + 1, reason=cause(findings))
-    if goal.failed_audits >= shop.config.limits.stalls:
+    if goal.failed_audits >= run.config.limits.stalls:
         journal.goals.update(goal.id, status="stuck")
     elif not lost:
         journal.goals.update(goal.id, status="failed")
     else:
         for text in lost:
             problem = "The user asked for this, and an audit of the branch found that it does not hold."
-            contract = Contract(title=line(text, 72), problem=problem, criteria=(Criterion(text=text),))
+            contract = Contract(title=one_line(text, 72), problem=problem, criteria=(Criterion(text=text),))
             journal.board.add(contract, author="auditor", goal=goal.id, phase=due.phase)

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.records import Finish, Task
-from signoff._core.text import line
+from signoff._core.text import one_line
 from signoff._journal import Journal
 from signoff._step.baseline import require_baseline
 from signoff._step.branch import (
@@ -18,10 +18,10 @@ from signoff._step.branch import (
     retire_merged_checks,
 )
 from signoff._step.confirm import confirm
-from signoff._step.context import Workshop
-from signoff._step.job_pool import Crew
-from signoff._step.reports import Timebox
-from signoff._step.ship import settle
+from signoff._step.context import RunContext
+from signoff._step.job_pool import JobPool
+from signoff._step.reports import PeriodicReport
+from signoff._step.ship import reconcile
 from signoff._step.step import verified_step
 from signoff._tasks.footprint import Footprint
 from signoff._tasks.goals import audit_goal, survey
@@ -37,7 +37,7 @@ from signoff._tasks.schedule import (
     Snapshot,
     Supervise,
     Survey,
-    Wait,
+    WaitForJob,
     Work,
     next_action,
 )
@@ -66,114 +66,116 @@ def snapshot(journal: Journal) -> Snapshot:
         )
 
 
-def build(shop: Workshop, choose: Callable[[Snapshot], Action] = next_action) -> Finish:
-    journal = shop.journal
-    settle(journal, shop.repo)
-    reconcile_done_tasks(shop)
-    retire_merged_checks(shop)
+def task_loop(run: RunContext, choose: Callable[[Snapshot], Action] = next_action) -> Finish:
+    journal = run.journal
+    reconcile(journal, run.repo)
+    reconcile_done_tasks(run)
+    retire_merged_checks(run)
     for id in journal.board.over_budget():
         # The budget may have been raised; if not, it is held again at no cost.
         journal.board.move(id, "todo")
-    if isinstance(choose(snapshot(journal)), Finish) and has_unmerged_work(shop):
-        bring_up_to_date(shop)
-    with Crew(shop.pulse, shop.jobs) as crew:
-        _Dispatcher(shop, crew).work_off(choose)
-    reconcile_done_tasks(shop)
+    if isinstance(choose(snapshot(journal)), Finish) and has_unmerged_work(run):
+        bring_up_to_date(run)
+    with JobPool(run.monitor, run.jobs) as pool:
+        _Dispatcher(run, pool).work_off(choose)
+    reconcile_done_tasks(run)
     if choose is next_action:
-        wake_blocked_tasks(shop)
-    return last if isinstance(last := choose(snapshot(journal)), Finish) else build(shop, choose)
+        wake_blocked_tasks(run)
+    return last if isinstance(last := choose(snapshot(journal)), Finish) else task_loop(run, choose)
 
 
 class _Dispatcher:
-    def __init__(self, shop: Workshop, crew: Crew) -> None:
-        self._shop, self._crew = shop, crew
+    def __init__(self, run: RunContext, pool: JobPool) -> None:
+        self._run, self._pool = run, pool
         self._decider: str | None = None
         self._at_hand: frozenset[str] = frozenset()
         """What `stop --after-task` lets finish."""
         self._prepared = False
         self._merged: list[str] = []
         self._scope = lru_cache(maxsize=_REMEMBERED_SCOPES)(
-            lambda task: shop.journal.board.contract(task).scope
+            lambda task: run.journal.board.contract(task).scope
         )
-        shop.queue.on_join = crew.wake
+        run.queue.on_join = pool.wake
 
     def work_off(self, choose: Callable[[Snapshot], Action]) -> None:
-        timebox = Timebox(self._shop)
-        while not isinstance(action := choose(self._snapshot()) if self._has_room() else Wait(), Finish):
-            if isinstance(action, Wait) or not self._start(action):
-                self._crew.wait(_LOOK_AGAIN_SECONDS)
-            timebox.report_if_due()
+        periodic_report = PeriodicReport(self._run)
+        while not isinstance(
+            action := choose(self._snapshot()) if self._has_room() else WaitForJob(), Finish
+        ):
+            if isinstance(action, WaitForJob) or not self._start(action):
+                self._pool.wait(_LOOK_AGAIN_SECONDS)
+            periodic_report.report_if_due()
 
     def _has_room(self) -> bool:
         """A job gives up its seat while it is in the merge queue, as long as that does not grow for ever."""
-        busy, seats = len(self._crew.busy), self._crew.seats
-        return busy - min(len(self._shop.queue), seats) < seats
+        busy, size = len(self._pool.busy), self._pool.size
+        return busy - min(len(self._run.queue), size) < size
 
     def _snapshot(self) -> Snapshot:
-        board, busy = snapshot(self._shop.journal), self._crew.busy
-        if self._crew.seats == 1:
+        board, busy = snapshot(self._run.journal), self._pool.busy
+        if self._pool.size == 1:
             return board
-        urgent = self._at_hand if self._shop.pulse.stop_is_asked() else frozenset()
+        urgent = self._at_hand if self._run.monitor.stop_is_asked() else frozenset()
         return replace(board, jobs=Jobs(busy, self._decider in busy, self._footprint, urgent))
 
     def _footprint(self, task: Task) -> Footprint:
-        return Footprint.of(self._scope(task), self._shop.journal.board.standing(task.id).conflicts)
+        return Footprint.of(self._scope(task), self._run.journal.board.retry_state(task.id).conflicts)
 
     def _start(self, action: Action) -> bool:
         """False if the run is about to stop, and only waits for its jobs."""
-        shop, crew = self._shop, self._crew
+        run, pool = self._run, self._pool
         task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
         name = task.id if task else BOARD
-        if not shop.pulse.stop_is_asked():
-            self._at_hand = (crew.busy | {name}) - {BOARD} or self._at_hand
+        if not run.monitor.stop_is_asked():
+            self._at_hand = (pool.busy | {name}) - {BOARD} or self._at_hand
         elif action != Manage() and name not in self._at_hand:
-            if crew.busy:
+            if pool.busy:
                 return False
             raise Halt("stopped", "at the user's request")
         if not self._prepared:
-            _prepare(shop)
+            _prepare(run)
             self._prepared = True
-            if crew.seats > 1:
-                shop.pulse.stage("choosing what is next")
-        self._merged = retire_merged_checks(shop, unless=self._merged)
+            if pool.size > 1:
+                run.monitor.stage("choosing what is next")
+        self._merged = retire_merged_checks(run, unless=self._merged)
         if isinstance(action, Manage | Supervise):
             self._decider = name
         elif name == self._decider:
             self._decider = None
-        crew.start(name, partial(_do, shop, action, task))
+        pool.start(name, partial(_do, run, action, task))
         return True
 
 
-def _prepare(shop: Workshop) -> None:
+def _prepare(run: RunContext) -> None:
     try:
-        bring_up_to_date(shop)
-        require_baseline(shop)
+        bring_up_to_date(run)
+        require_baseline(run)
     except Halt:
-        shop.team.caller.await_open_calls()  # A killed run has paid for them.
+        run.roles.caller.await_open_calls()  # A killed run has paid for them.
         raise
 
 
-def _do(shop: Workshop, action: Action, task: Task | None) -> None:
-    shop.pulse.task(task.id if task else None)
+def _do(run: RunContext, action: Action, task: Task | None) -> None:
+    run.monitor.task(task.id if task else None)
     try:
         match action:
             case Survey(goal):
-                survey(shop, goal)
+                survey(run, goal)
             case Manage():
-                manage(shop, action)
+                manage(run, action)
             case Supervise(stalled):
-                supervise(shop, stalled)
+                supervise(run, stalled)
             case Work(ready):
-                verified_step(shop, ready)
+                verified_step(run, ready)
             case Confirm(imported):
-                confirm(shop, imported)
+                confirm(run, imported)
             case AuditGoal():
-                audit_goal(shop, action)
+                audit_goal(run, action)
     except TaskChanged:
         pass
     except TaskOverBudget as spent:
         assert task
-        shop.journal.board.hold_over_budget(task.id, str(spent))
+        run.journal.board.hold_over_budget(task.id, str(spent))
     except (
         ArithmeticError,
         AssertionError,
@@ -186,6 +188,6 @@ def _do(shop: Workshop, action: Action, task: Task | None) -> None:
         # What caused it is in the journal, and would stop every later run at the same place.
         if task is None:
             raise
-        reason = f"signoff itself failed on it ({type(error).__name__}: {line(str(error))})"
-        shop.journal.log("note", reason, task.id, traceback=traceback.format_exc())
-        shop.journal.board.move(task.id, "blocked", reason)
+        reason = f"signoff itself failed on it ({type(error).__name__}: {one_line(str(error))})"
+        run.journal.log("note", reason, task.id, traceback=traceback.format_exc())
+        run.journal.board.move(task.id, "blocked", reason)

@@ -8,84 +8,84 @@ from signoff._core.contract import Contract
 from signoff._core.errors import Halt, TaskChanged, UsageError
 from signoff._core.permissions import granted
 from signoff._core.records import Finding, Goal, Task, lacks_only_permissions, needs_of
-from signoff._step.context import Workshop
-from signoff._tasks.actions import Ask, Decisions
+from signoff._step.context import RunContext
+from signoff._tasks.actions import Ask, ManagerReply
 from signoff._tasks.amendments import Proposal
-from signoff._tasks.decisions import Desk, board_text, finished_checks, open_contracts
+from signoff._tasks.decisions import ActionApplier, board_text, finished_checks, open_contracts
 from signoff._tasks.schedule import Manage
 
 
-def manage(shop: Workshop, due: Manage) -> None:
-    shop.require_round(due.task)
-    journal, task, unread = shop.journal, due.task, shop.journal.goals.last_unread()
-    goal = _goal_of(shop, due)
+def manage(run: RunContext, due: Manage) -> None:
+    run.require_round(due.task)
+    journal, task, unread = run.journal, due.task, run.journal.goals.last_unread()
+    goal = _goal_of(run, due)
     if task:
-        desk = Desk(journal, "manager", task.goal, task.phase, task.lane)
+        applier = ActionApplier(journal, "manager", task.goal, task.phase, task.lane)
     else:
         next_phase = goal.audited_phase + 1 if goal else 1
         phase = min((other.phase for other in journal.board.open()), default=next_phase)
-        desk = Desk(journal, "manager", goal.id if goal else None, phase)
+        applier = ActionApplier(journal, "manager", goal.id if goal else None, phase)
     key = f"manager:{task.id if task else ''}:{due.goal.id if due.goal else ''}:{unread}"
 
-    def accept(decisions: Decisions, _: str) -> tuple[Decisions, list[Proposal]]:
+    def accept(decisions: ManagerReply, _: str) -> tuple[ManagerReply, list[Proposal]]:
         if goal and journal.goals.get(goal.id).status == "dropped":
             raise TaskChanged
-        return decisions, desk.rehearse(decisions)
+        return decisions, applier.rehearse(decisions)
 
     try:
-        decisions, proposals = shop.team.ask(
+        decisions, proposals = run.roles.ask(
             "manager",
             "manager",
             key,
-            variables=_variables(shop, due, goal),
-            answer=Decisions,
+            variables=_variables(run, due, goal),
+            answer=ManagerReply,
             accept=accept,
             task=task.id if task else None,
         )
     except NoUsableReply as error:
         if task is None:
             raise Halt("error", str(error)) from error
-        decisions, proposals = Decisions(actions=[]), []
-    objections = desk.objections(shop, proposals)
+        decisions, proposals = ManagerReply(actions=[]), []
+    objections = applier.objections(run, proposals)
     with journal.transaction():
-        shop.team.close(key)
-        if task and shop.is_current(task):
+        run.roles.close(key)
+        if task and run.is_current(task):
             journal.board.move(task.id, "todo", task.reason)
         try:
             with journal.transaction():
-                desk.apply(decisions, objections)
+                applier.apply(decisions, objections)
         except UsageError as error:
             journal.log("note", f"the board changed under the manager's decision: {error}")
             return
         journal.goals.mark_read(unread or 0)
         if due.goal and not any(isinstance(action, Ask) and not action.task for action in decisions.actions):
-            _answered(shop, due.goal, decisions)
+            _answered(run, due.goal, decisions)
 
 
-def _answered(shop: Workshop, goal: Goal, decisions: Decisions) -> None:
+def _answered(run: RunContext, goal: Goal, decisions: ManagerReply) -> None:
     """Open the goal for work. After a failed audit that gets no answer, any tasks that are left go on."""
-    left = [task.phase for task in shop.journal.board.open() if task.goal == goal.id]
+    left = [task.phase for task in run.journal.board.open() if task.goal == goal.id]
     if goal.status != "failed" or decisions.actions:
-        shop.journal.goals.update(goal.id, status="open")
+        run.journal.goals.update(goal.id, status="open")
     elif left:
-        shop.journal.goals.update(goal.id, status="open", audited_phase=min(left) - 1)
+        run.journal.goals.update(goal.id, status="open", audited_phase=min(left) - 1)
     else:
-        shop.journal.goals.update(goal.id, status="stuck")
+        run.journal.goals.update(goal.id, status="stuck")
 
 
-def _goal_of(shop: Workshop, due: Manage) -> Goal | None:
+def _goal_of(run: RunContext, due: Manage) -> Goal | None:
     if due.task:
-        return shop.journal.goals.get(due.task.goal) if due.task.goal else None
-    return due.goal or next(reversed(shop.journal.goals.open()), None)
+        return run.journal.goals.get(due.task.goal) if due.task.goal else None
+    return due.goal or next(reversed(run.journal.goals.open()), None)
 
 
-def _variables(shop: Workshop, due: Manage, goal: Goal | None) -> dict[str, Any]:
-    journal, task = shop.journal, due.task
-    intent = shop.team.intent(goal.id if goal else None, task.id if task else None)
+def _variables(run: RunContext, due: Manage, goal: Goal | None) -> dict[str, Any]:
+    journal, task = run.journal, due.task
+    intent = run.roles.intent(goal.id if goal else None, task.id if task else None)
     variables: dict[str, Any] = {
         "intent": intent,
         "survey": goal.survey if goal else "",
-        "suite": shop.settings(shop.store.tip()).suite,
+        "suite": run.settings(run.store.tip()).suite,
         "board": board_text(journal),
         "lessons": journal.lessons.relevant(intent, None),
         "open_contracts": "" if task else open_contracts(journal),
@@ -98,7 +98,7 @@ def _variables(shop: Workshop, due: Manage, goal: Goal | None) -> dict[str, Any]
         failed = [
             finding for finding in journal.attempts.latest_of_task(task.id) if finding.outcome != "pass"
         ]
-        variables |= shop.team.about(task, journal.board.contract(task)) | {
+        variables |= run.roles.about(task, journal.board.contract(task)) | {
             "findings": failed,
             "occasion": _occasion(task, failed, journal.board.contract(task)),
         }

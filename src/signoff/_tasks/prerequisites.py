@@ -5,7 +5,7 @@ import re
 from signoff._core.files import name_of
 from signoff._core.records import Task
 from signoff._host.store import Store
-from signoff._step.context import Workshop
+from signoff._step.context import RunContext
 
 _CODE_NAME = re.compile(r"`[^`\n]+`|\w+\(|\w+[_.]\w[\w.]*|\w*[a-z][A-Z]\w*")
 _DEFINITION = re.compile(
@@ -13,23 +13,23 @@ _DEFINITION = re.compile(
 )
 
 
-def wake_blocked_tasks(shop: Workshop) -> None:
+def wake_blocked_tasks(run: RunContext) -> None:
     """Each shipped task wakes a blocked one at most once."""
-    journal, board, tip = shop.journal, shop.journal.board, shop.store.tip()
+    journal, board, tip = run.journal, run.journal.board, run.store.tip()
     for task in board.open():
         attempts = journal.attempts.of(task.id) if task.status == "blocked" else []
         findings = journal.attempts.latest_of_attempt(attempts[-1].id) if attempts else []
         gave_up = [f.output for f in findings if f.check == "executor" and f.outcome == "fail"]
         if not gave_up or task.id in board.over_budget():
             continue
-        newer = (shop.store.git.ask("rev-list", tip, f"^{attempts[-1].base}") or "").split()
+        newer = (run.store.git.ask("rev-list", tip, f"^{attempts[-1].base}") or "").split()
         words = " ".join([*gave_up, task.reason])
         for other in board.shipped_as(newer):
-            if journal.recall(woken := f"woken {task.id} by {other.id}"):
+            if journal.get_meta(woken := f"woken {task.id} by {other.id}"):
                 continue
-            if other.id in task.after or _is_named(other, words) or _supplies(shop.store, other, words):
-                journal.remember(woken, "yes")
-                board.restart(task.id, consults=board.standing(task.id).consults)
+            if other.id in task.after or _is_named(other, words) or _supplies(run.store, other, words):
+                journal.set_meta(woken, "yes")
+                board.restart(task.id, consults=board.retry_state(task.id).consults)
                 journal.log(
                     "note", f"it goes on, since it was blocked for {other.id}, which has shipped", task.id
                 )
@@ -47,7 +47,7 @@ def _supplies(store: Store, task: Task, words: str) -> bool:
     """Whether the task's commit adds a file or a definition that the words name."""
     assert task.commit
     names = {name for code in _CODE_NAME.findall(words) for name in re.findall(r"\w+", code)}
-    parent = store.git.resolve(f"{task.commit}^") or store.void
+    parent = store.git.resolve(f"{task.commit}^") or store.empty_commit
     for edit in store.edits(parent, task.commit):
         old, new = (
             {"".join(found) for found in _DEFINITION.findall(store.text(e))} for e in (edit.old, edit.new)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from signoff._core.records import AWAITS_A_PERSON, FINISHED, Adviser, Finish, Goal, Request, Task, TaskStatus
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._tasks.footprint import Footprint
 
 BOARD = ""
@@ -82,11 +82,11 @@ class AuditGoal:
 
 
 @dataclass(frozen=True)
-class Wait:
+class WaitForJob:
     """Nothing may start until a job has ended."""
 
 
-Action = Survey | Manage | Supervise | Work | Confirm | AuditGoal | Wait | Finish
+Action = Survey | Manage | Supervise | Work | Confirm | AuditGoal | WaitForJob | Finish
 
 
 def next_action(board: Snapshot) -> Action:
@@ -100,24 +100,24 @@ def next_action(board: Snapshot) -> Action:
         if task.id in board.submitted:
             return Work(task)
     if BOARD in busy:
-        return Wait()
+        return WaitForJob()
     asked = {request.goal for request in board.requests if request.task is None}
     goals = [goal for goal in board.goals if goal.id not in asked]
     if planning := _planning_due(goals, board):
-        return Wait() if deciding else planning
+        return WaitForJob() if deciding else planning
     for task in idle:
         if task.status == "todo" and task.id in board.advice and not deciding:
             return Supervise(task) if board.advice[task.id] == "supervisor" else Manage(task=task)
     for goal in goals:
         if audit := _audit_due(goal, board):
-            return Wait() if busy else audit
+            return WaitForJob() if busy else audit
     for task in idle:
         if task.status == "unverified":
             return Confirm(task)
     tasks = [task for task in ready(board) if task.id not in busy and task.id not in board.advice]
     if first := _fitting(tasks, board, board.jobs) if board.jobs else next(iter(tasks), None):
         return Work(first)
-    return Wait() if busy else _finish(board)
+    return WaitForJob() if busy else _finish(board)
 
 
 def _planning_due(goals: Sequence[Goal], board: Snapshot) -> Survey | Manage | None:
@@ -208,11 +208,13 @@ def _audit_due(goal: Goal, board: Snapshot) -> AuditGoal | None:
 
 def _finish(board: Snapshot) -> Finish:
     if board.requests:
-        return Finish("waiting", f"{AWAITS_A_PERSON} {some([r.id for r in board.requests])}")
+        return Finish("waiting", f"{AWAITS_A_PERSON} {summarize_list([r.id for r in board.requests])}")
     if board.lent:
-        return Finish("waiting", f"an outside executor holds {some(sorted(board.lent))}")
+        return Finish("waiting", f"an outside executor holds {summarize_list(sorted(board.lent))}")
     if board.over_budget:
-        return Finish("limit", f"the budget per task is used up for {some(sorted(board.over_budget))}")
+        return Finish(
+            "limit", f"the budget per task is used up for {summarize_list(sorted(board.over_budget))}"
+        )
     causes = [f"{task.id} is {task.status}" for task in board.tasks if task.status != "todo"]
     causes += [
         f"{task.id} comes after {other}, which was dropped"
@@ -222,5 +224,5 @@ def _finish(board: Snapshot) -> Finish:
     ]
     causes += [f"goal {goal.id} is not met: {goal.reason}" for goal in board.goals if goal.status == "stuck"]
     if board.tasks or board.goals:
-        return Finish("stuck", some(causes))
+        return Finish("stuck", summarize_list(causes))
     return Finish("done", "all of it is verified")

@@ -3,27 +3,30 @@
 from signoff._agents.role_client import BadReply, NoUsableReply
 from signoff._core.errors import UsageError
 from signoff._core.records import Task
-from signoff._core.text import line
-from signoff._step.context import Workshop
+from signoff._core.text import one_line
+from signoff._step.context import RunContext
 from signoff._step.failures import history
-from signoff._tasks.actions import Amend, Rulings, Teach
+from signoff._tasks.actions import AddLesson, Amend, SupervisorReply
 from signoff._tasks.amendments import Proposal
-from signoff._tasks.decisions import Desk, board_text, finished_checks
+from signoff._tasks.decisions import ActionApplier, board_text, finished_checks
 
 
-def supervise(shop: Workshop, task: Task) -> None:
-    journal, board = shop.journal, shop.journal.board
-    contract, desk = board.contract(task), Desk(journal, "supervisor", task.goal, task.phase, task.lane)
+def supervise(run: RunContext, task: Task) -> None:
+    journal, board = run.journal, run.journal.board
+    contract, applier = (
+        board.contract(task),
+        ActionApplier(journal, "supervisor", task.goal, task.phase, task.lane),
+    )
     findings = [finding for finding in journal.attempts.latest_of_task(task.id) if finding.outcome != "pass"]
     gave_up = next((finding.output for finding in findings if finding.check == "executor"), "")
     key = f"supervisor:{task.id}"
 
-    def accept(rulings: Rulings, _: str) -> tuple[Rulings, list[Proposal]]:
+    def accept(rulings: SupervisorReply, _: str) -> tuple[SupervisorReply, list[Proposal]]:
         if any(isinstance(action, Amend) and action.task != task.id for action in rulings.actions):
             raise BadReply(f"only {task.id} may be amended")
-        return rulings, desk.rehearse(rulings)
+        return rulings, applier.rehearse(rulings)
 
-    variables = shop.team.about(task, contract) | {
+    variables = run.roles.about(task, contract) | {
         "failures": history(journal, task),
         "findings": findings,
         "gave_up": gave_up,
@@ -31,23 +34,29 @@ def supervise(shop: Workshop, task: Task) -> None:
         "finished_checks": finished_checks(journal),
     }
     try:
-        rulings, proposals = shop.team.ask(
-            "supervisor", "supervisor", key, variables=variables, answer=Rulings, accept=accept, task=task.id
+        rulings, proposals = run.roles.ask(
+            "supervisor",
+            "supervisor",
+            key,
+            variables=variables,
+            answer=SupervisorReply,
+            accept=accept,
+            task=task.id,
         )
     except NoUsableReply:
-        rulings, proposals = Rulings(actions=[]), []
-    objections = desk.objections(shop, proposals)
+        rulings, proposals = SupervisorReply(actions=[]), []
+    objections = applier.objections(run, proposals)
     with journal.transaction():
-        shop.team.close(key)
-        if not shop.is_current(task):
+        run.roles.close(key)
+        if not run.is_current(task):
             return
-        board.restart(task.id, consults=board.standing(task.id).consults + 1)
+        board.restart(task.id, consults=board.retry_state(task.id).consults + 1)
         try:
             with journal.transaction():
-                desk.apply(rulings, objections)
+                applier.apply(rulings, objections)
         except UsageError as error:
             journal.log("note", f"the board changed under the supervisor's decision: {error}", task.id)
-        if all(isinstance(action, Teach) for action in rulings.actions):
+        if all(isinstance(action, AddLesson) for action in rulings.actions):
             said = f": {gave_up}" if gave_up and task.reason.endswith("gave up") else ""
-            diagnosis = f". The supervisor: {line(rulings.diagnosis, 600)}" if rulings.diagnosis else ""
+            diagnosis = f". The supervisor: {one_line(rulings.diagnosis, 600)}" if rulings.diagnosis else ""
             board.move(task.id, "blocked", task.reason + said + diagnosis)

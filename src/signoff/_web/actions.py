@@ -11,7 +11,7 @@ from signoff._core.errors import SignoffError
 from signoff._core.records import Request, Task
 from signoff._plan.api import Planned
 from signoff._tasks.editing import composed
-from signoff._web.request import Here
+from signoff._web.request import CurrentRequest
 
 router = APIRouter(tags=["acting"])
 
@@ -83,7 +83,7 @@ class NewTask(TaskFields):
 
 
 @router.post("/run")
-def start(here: Here, body: Annotated[Start, Body(default_factory=Start)]) -> Overview:
+def start(here: CurrentRequest, body: Annotated[Start, Body(default_factory=Start)]) -> Overview:
     """Start a run in a process of its own, which outlives the server."""
     with here.project() as project:
         project.start(body.goal, agent=body.agent, rounds=body.rounds, jobs=body.jobs)
@@ -91,45 +91,49 @@ def start(here: Here, body: Annotated[Start, Body(default_factory=Start)]) -> Ov
 
 
 @router.post("/stop")
-def stop(here: Here, body: Annotated[Halting, Body(default_factory=Halting)]) -> dict[str, bool]:
+def stop(here: CurrentRequest, body: Annotated[Halting, Body(default_factory=Halting)]) -> dict[str, bool]:
     with here.project() as project:
         return {"asked": project.stop(after_task=body.after_task)}
 
 
 @router.post("/tell")
-def tell(here: Here, body: Words) -> dict[str, str]:
+def tell(here: CurrentRequest, body: Words) -> dict[str, str]:
     with here.project() as project:
         project.tell(body.text)
     return {"told": body.text}
 
 
 @router.post("/requests/{id}/approve")
-def approve(here: Here, id: str, body: Annotated[Approval, Body(default_factory=Approval)]) -> Request:
+def approve(
+    here: CurrentRequest, id: str, body: Annotated[Approval, Body(default_factory=Approval)]
+) -> Request:
     with here.project() as project:
         return project.approve(id, patch=body.patch)
 
 
 @router.post("/requests/{id}/reject")
-def reject(here: Here, id: str, body: Annotated[Rejection, Body(default_factory=Rejection)]) -> Request:
+def reject(
+    here: CurrentRequest, id: str, body: Annotated[Rejection, Body(default_factory=Rejection)]
+) -> Request:
     with here.project() as project:
         return project.reject(id, body.reason)
 
 
 @router.post("/requests/{id}/answer")
-def answer(here: Here, id: str, body: Words) -> Request:
+def answer(here: CurrentRequest, id: str, body: Words) -> Request:
     with here.project() as project:
         return project.answer(id, body.text)
 
 
 @router.post("/tasks")
-def add_task(here: Here, body: NewTask) -> Task:
+def add_task(here: CurrentRequest, body: NewTask) -> Task:
     with here.project() as project:
         contract = composed(None, **body.terms())
         return project.add_task(contract, id=body.id, after=body.after or (), lane=body.lane or "auto")
 
 
 @router.patch("/tasks/{id}")
-def edit_task(here: Here, id: str, body: TaskEdit) -> Task:
+def edit_task(here: CurrentRequest, id: str, body: TaskEdit) -> Task:
     """Any edit, even an empty one, puts a blocked task back to work."""
     with here.project() as project:
         detail = project.show(id)
@@ -141,13 +145,13 @@ def edit_task(here: Here, id: str, body: TaskEdit) -> Task:
 
 
 @router.delete("/tasks/{id}")
-def drop_task(here: Here, id: str) -> Task:
+def drop_task(here: CurrentRequest, id: str) -> Task:
     with here.project() as project:
         return project.drop_task(id)
 
 
 @router.post("/plan")
-def plan(here: Here, body: Intent) -> Planned:
+def plan(here: CurrentRequest, body: Intent) -> Planned:
     """Start a plan or answer its questions. The planning goes on in a process of its own."""
     with here.project() as project:
         if body.answers:

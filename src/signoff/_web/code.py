@@ -10,7 +10,7 @@ from pygments.lexers import get_lexer_for_filename
 from pygments.token import Comment, Keyword, Name, Number, String
 from pygments.util import ClassNotFound
 
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 MOST_ROWS = 4000
 _MOST_COLOURED, _WIDEST_COLOURED = 60_000, 400
@@ -29,7 +29,7 @@ Words = list[tuple[str, str]]
 
 
 @dataclass
-class Row:
+class CodeRow:
     kind: str
     old: int | None
     new: int | None
@@ -43,7 +43,7 @@ class Patch:
 
     path: str
     notes: list[str] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[CodeRow] = field(default_factory=list)
     added: int = 0
     removed: int = 0
     left_out: int = 0
@@ -59,7 +59,7 @@ def _class_of(token: object) -> str:
     return next((name for kind, name in _CLASSES if token in kind), "")  # type: ignore[operator]
 
 
-def _colour(path: str, rows: Sequence[Row]) -> None:
+def _colour(path: str, rows: Sequence[CodeRow]) -> None:
     """Within bounds, since some lexers are slow on odd text."""
     text = "\n".join(row.text for row in rows)
     try:
@@ -77,21 +77,21 @@ def _colour(path: str, rows: Sequence[Row]) -> None:
         row.words = words if "".join(word for _, word in words) == row.text else [("", row.text)]
 
 
-def read_file(path: str, text: str, around: int, reach: int = MOST_ROWS // 2) -> tuple[list[Row], int]:
+def read_file(path: str, text: str, around: int, reach: int = MOST_ROWS // 2) -> tuple[list[CodeRow], int]:
     """The rows near a line, and how many the file has."""
     lines, first = text.removesuffix("\n").split("\n"), max(around - reach, 1)
     shown = enumerate(lines[first - 1 : around + reach], first)
     rows = [
-        Row("cited" if number == around else "same", None, number, visible(text.removesuffix("\r")))
+        CodeRow("cited" if number == around else "same", None, number, visible(text.removesuffix("\r")))
         for number, text in shown
     ]
     _colour(path, rows)
     return rows, len(lines)
 
 
-def holds(rows: Sequence[Row], quote: str) -> bool:
+def holds(rows: Sequence[CodeRow], quote: str) -> bool:
     """Whether the cited row is the one that was quoted. A rebase may have moved it."""
-    cited = (line(row.text, 300).removesuffix("…") for row in rows if row.kind == "cited")
+    cited = (one_line(row.text, 300).removesuffix("…") for row in rows if row.kind == "cited")
     return any(text and quote.startswith(text) for text in cited)
 
 
@@ -124,13 +124,13 @@ def _read_hunk(hunk: str, patch: Patch) -> None:
     title, *lines = hunk.removesuffix("\n").split("\n")
     start = _HUNK.match(title)
     old, new = (int(start[1]), int(start[2])) if start else (0, 0)
-    patch.rows.append(Row("hunk", None, None, title, [("", visible(title))]))
+    patch.rows.append(CodeRow("hunk", None, None, title, [("", visible(title))]))
     for text in lines:
         in_old, in_new = text[:1] in "- ", text[:1] in "+ "
         if not (in_old or in_new):
-            patch.rows.append(Row("hunk", None, None, text, [("", visible(text))]))
+            patch.rows.append(CodeRow("hunk", None, None, text, [("", visible(text))]))
             continue
         kind = "same" if in_old and in_new else "removed" if in_old else "added"
-        patch.rows.append(Row(kind, old if in_old else None, new if in_new else None, visible(text[1:])))
+        patch.rows.append(CodeRow(kind, old if in_old else None, new if in_new else None, visible(text[1:])))
         old, new = old + in_old, new + in_new
         patch.added, patch.removed = patch.added + (not in_old), patch.removed + (not in_new)

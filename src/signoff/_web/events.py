@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from signoff._api.project import Project
 from signoff._web.pages import Position
-from signoff._web.request import Here, Visit
+from signoff._web.request import CurrentRequest, RequestContext
 
 router = APIRouter(tags=["reading"])
 
@@ -38,7 +38,7 @@ class _Feed:
         return text
 
 
-async def _stream(visit: Visit, after: int | None) -> AsyncIterator[str]:
+async def _stream(visit: RequestContext, after: int | None) -> AsyncIterator[str]:
     thread = ThreadPoolExecutor(1)
     opened = thread.submit(lambda: _Feed(visit.project(), after))
     try:
@@ -55,7 +55,9 @@ async def _stream(visit: Visit, after: int | None) -> AsyncIterator[str]:
 
 @router.get("/events", response_class=StreamingResponse)
 def events(
-    here: Here, after: Position | None = None, last_event_id: Annotated[int | None, Header(ge=0)] = None
+    here: CurrentRequest,
+    after: Position | None = None,
+    last_event_id: Annotated[int | None, Header(ge=0)] = None,
 ) -> StreamingResponse:
     """Each new `Event` as `event`, and as `progress` the live run's `Progress`, or null.
 

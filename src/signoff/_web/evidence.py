@@ -16,14 +16,14 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SortedFindings:
     pairs: list[Pair]
     audit: list[Finding]
     objections: list[Finding]
     routine: list[Finding]
 
 
-def sorted_out(findings: Sequence[Finding], gate: Sequence[Finding]) -> Evidence:
+def sorted_out(findings: Sequence[Finding], gate: Sequence[Finding]) -> SortedFindings:
     """A rebased attempt was proved again from its first check on, and only that last proof counts."""
     starts = [n for n, finding in enumerate(findings) if finding.check == "change"]
     latest = findings[max(starts, default=0) :]
@@ -37,7 +37,7 @@ def sorted_out(findings: Sequence[Finding], gate: Sequence[Finding]) -> Evidence
         for f in latest
         if f not in audit and not (f.criterion in greens and f.check in ("criteria", "hidden", "red"))
     ]
-    return Evidence(
+    return SortedFindings(
         pairs=[Pair(id or "", reds.get(green.command), green) for id, green in greens.items()],
         audit=sorted(audit, key=lambda finding: finding.agent is None),
         objections=[f for f in rest if f.outcome != "pass"],

@@ -16,7 +16,7 @@ from signoff._research.api import Research
 from signoff._research.records import in_order
 from signoff._research.results import ResearchResults
 from signoff._web.layout import Scale, in_columns
-from signoff._web.request import Here
+from signoff._web.request import CurrentRequest
 
 router = APIRouter()
 
@@ -28,7 +28,7 @@ _REPORT_POLICY = (
 
 
 @router.get("/research")
-def research(here: Here, tag: str | None = None) -> HTMLResponse:
+def research(here: CurrentRequest, tag: str | None = None) -> HTMLResponse:
     with Research(here.site.root, tag=tag) as study:
         tags, results = study.tags(), None
         if tag or study.tag in tags:
@@ -64,7 +64,7 @@ def _value_scale(results: ResearchResults) -> Scale:
 
 
 @router.get("/harden")
-def harden(here: Here) -> HTMLResponse:
+def harden(here: CurrentRequest) -> HTMLResponse:
     with here.project() as project:
         hardening = project.hardening()
     here.branch = hardening.branch if hardening.cycles else None
@@ -92,7 +92,7 @@ def probe_run(root: Path, name: str) -> ProbeRun:
 
 
 @router.get("/probes")
-def probes(here: Here) -> HTMLResponse:
+def probes(here: CurrentRequest) -> HTMLResponse:
     runs, problems = {}, []
     for name, file in itertools.islice(probe_files(here.site.root).items(), _MOST_PROBE_RUNS):
         try:
@@ -103,7 +103,7 @@ def probes(here: Here) -> HTMLResponse:
 
 
 @router.get("/probes/report")
-def probe_report(here: Here, file: str, against: str | None = None) -> HTMLResponse:
+def probe_report(here: CurrentRequest, file: str, against: str | None = None) -> HTMLResponse:
     older = probe_run(here.site.root, against) if against else None
     page = Probes.report(probe_run(here.site.root, file), against=older)
     return HTMLResponse(page, headers={"Content-Security-Policy": _REPORT_POLICY})

@@ -10,7 +10,7 @@ from signoff._core.errors import UsageError
 from signoff._core.records import CLOSED, Task, TaskStatus
 from signoff._web.code import read_file
 from signoff._web.layout import in_columns
-from signoff._web.request import Here
+from signoff._web.request import CurrentRequest
 
 router = APIRouter()
 Position = Annotated[int, Query(ge=0, le=10**12)]
@@ -20,15 +20,15 @@ _ORDER: list[TaskStatus] = ["waiting", "blocked", "in_progress", "todo", "unveri
 
 
 @router.get("/")
-def overview(here: Here) -> HTMLResponse:
+def overview(here: CurrentRequest) -> HTMLResponse:
     with here.project() as project:
         return here.page("overview", state=project.overview())
 
 
 @router.get("/board")
-def board(here: Here, status: TaskStatus | None = None, offset: Position = 0) -> HTMLResponse:
+def board(here: CurrentRequest, status: TaskStatus | None = None, offset: Position = 0) -> HTMLResponse:
     with here.project() as project:
-        counts, limit = project._home.reading().board.tally(), _ON_A_PAGE if status else _IN_A_COLUMN
+        counts, limit = project._state.journal_if_any().board.tally(), _ON_A_PAGE if status else _IN_A_COLUMN
         shown = (
             [status]
             if status
@@ -39,7 +39,7 @@ def board(here: Here, status: TaskStatus | None = None, offset: Position = 0) ->
 
 
 @router.get("/graph")
-def graph(here: Here, around: str | None = None) -> HTMLResponse:
+def graph(here: CurrentRequest, around: str | None = None) -> HTMLResponse:
     with here.project() as project:
         tasks = {task.id: task for task in project.tasks() if task.status != "dropped"}
     shown = _neighbourhood(tasks, around)
@@ -62,7 +62,7 @@ def _neighbourhood(tasks: dict[str, Task], around: str | None) -> set[str]:
 
 
 @router.get("/tasks/{id}")
-def task(here: Here, id: str, attempt: int | None = None) -> HTMLResponse:
+def task(here: CurrentRequest, id: str, attempt: int | None = None) -> HTMLResponse:
     with here.project() as project:
         detail = project.show(id)
         number = len(detail.attempts) if attempt is None else attempt
@@ -74,19 +74,21 @@ def task(here: Here, id: str, attempt: int | None = None) -> HTMLResponse:
 
 
 @router.get("/screens/{call}/{name}")
-def screenshot(here: Here, call: str, name: str) -> Response:
+def screenshot(here: CurrentRequest, call: str, name: str) -> Response:
     with here.project() as project:
         return Response(project.screenshot(call, name), media_type="image/png")
 
 
 @router.get("/edit")
-def edit(here: Here, task: str | None = None) -> HTMLResponse:
+def edit(here: CurrentRequest, task: str | None = None) -> HTMLResponse:
     with here.project() as project:
         return here.page("edit", detail=project.show(task) if task else None)
 
 
 @router.get("/file")
-def file(here: Here, commit: str, path: str, line: Position = 0, task: str | None = None) -> HTMLResponse:
+def file(
+    here: CurrentRequest, commit: str, path: str, line: Position = 0, task: str | None = None
+) -> HTMLResponse:
     with here.project() as project:
         try:
             text = project.file(commit, path)
@@ -99,20 +101,20 @@ def file(here: Here, commit: str, path: str, line: Position = 0, task: str | Non
 
 
 @router.get("/calls/{id}")
-def call(here: Here, id: str, task: str | None = None) -> HTMLResponse:
+def call(here: CurrentRequest, id: str, task: str | None = None) -> HTMLResponse:
     with here.project() as project:
         return here.page("call", trace=project.trace(id), task=task, streams=get_args(Stream))
 
 
 @router.get("/log")
-def log(here: Here, after: Position | None = None) -> HTMLResponse:
+def log(here: CurrentRequest, after: Position | None = None) -> HTMLResponse:
     with here.project() as project:
         events = project.log(last=_ON_A_PAGE) if after is None else project.log(after=after, first=_ON_A_PAGE)
     return here.page("log", events=events, size=_ON_A_PAGE, is_latest=after is None)
 
 
 @router.get("/plan")
-def plan(here: Here) -> HTMLResponse:
+def plan(here: CurrentRequest) -> HTMLResponse:
     with here.project() as project:
         try:
             planned = project.planned()

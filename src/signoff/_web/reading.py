@@ -15,21 +15,21 @@ from signoff._plan.api import Planned
 from signoff._research.api import Research
 from signoff._research.results import ResearchResults
 from signoff._web.pages import Position
-from signoff._web.request import Here
+from signoff._web.request import CurrentRequest
 
 router = APIRouter(tags=["reading"])
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 
 
 @router.get("/status")
-def status(here: Here) -> Status:
+def status(here: CurrentRequest) -> Status:
     """What `signoff status --json` prints."""
     with here.project() as project:
         return project.status()
 
 
 @router.get("/overview")
-def overview(here: Here) -> Overview:
+def overview(here: CurrentRequest) -> Overview:
     """The state with counts in place of all tasks."""
     with here.project() as project:
         return project.overview()
@@ -37,56 +37,58 @@ def overview(here: Here) -> Overview:
 
 @router.get("/tasks")
 def tasks(
-    here: Here, status: TaskStatus | None = None, limit: Limit | None = None, offset: Position = 0
+    here: CurrentRequest, status: TaskStatus | None = None, limit: Limit | None = None, offset: Position = 0
 ) -> list[Task]:
     with here.project() as project:
         return project.tasks(status, limit=limit, offset=offset)
 
 
 @router.get("/tasks/{id}")
-def show(here: Here, id: str) -> TaskDetail:
+def show(here: CurrentRequest, id: str) -> TaskDetail:
     with here.project() as project:
         return project.show(id)
 
 
 @router.get("/tasks/{id}/diff", response_class=PlainTextResponse)
-def diff(here: Here, id: str, attempt: int | None = None) -> PlainTextResponse:
+def diff(here: CurrentRequest, id: str, attempt: int | None = None) -> PlainTextResponse:
     with here.project() as project:
         return PlainTextResponse(project.diff(id, attempt))
 
 
 @router.get("/calls/{id}")
-def trace(here: Here, id: str) -> Trace:
+def trace(here: CurrentRequest, id: str) -> Trace:
     with here.project() as project:
         return project.trace(id)
 
 
 @router.get("/calls/{id}/{stream}", response_class=PlainTextResponse)
-def call_log(here: Here, id: str, stream: Stream) -> PlainTextResponse:
+def call_log(here: CurrentRequest, id: str, stream: Stream) -> PlainTextResponse:
     with here.project() as project:
         return PlainTextResponse(project.call_log(id, stream))
 
 
 @router.get("/log")
-def log(here: Here, task: str | None = None, after: Position = 0, limit: Limit = 1000) -> list[Event]:
+def log(
+    here: CurrentRequest, task: str | None = None, after: Position = 0, limit: Limit = 1000
+) -> list[Event]:
     """The first events after a sequence number."""
     with here.project() as project:
         return project.log(task=task, after=after, first=limit)
 
 
 @router.get("/plan")
-def planned(here: Here) -> Planned:
+def planned(here: CurrentRequest) -> Planned:
     with here.project() as project:
         return project.planned()
 
 
 @router.get("/research")
-def research(here: Here, tag: str | None = None) -> ResearchResults:
+def research(here: CurrentRequest, tag: str | None = None) -> ResearchResults:
     with Research(here.site.root, tag=tag) as study:
         return study.results()
 
 
 @router.get("/harden")
-def hardening(here: Here) -> Hardening:
+def hardening(here: CurrentRequest) -> Hardening:
     with here.project() as project:
         return project.hardening()

@@ -14,19 +14,19 @@ from signoff._web.templating import templates
 
 
 @dataclass(frozen=True)
-class Site:
+class AppState:
     root: Path
     token: str
     closing: Callable[[], bool]
 
 
-class Visit:
+class RequestContext:
     def __init__(
         self,
         request: Request,
         branch: Annotated[str | None, Query(description="The board of a research or harden branch.")] = None,
     ) -> None:
-        self.site: Site = request.app.state.site
+        self.site: AppState = request.app.state.site
         self.branch, self._port = branch or None, request.scope["server"][1]
 
     def project(self) -> Project:
@@ -51,4 +51,4 @@ class Visit:
         return HTMLResponse(text, status_code)
 
 
-Here = Annotated[Visit, Depends()]
+CurrentRequest = Annotated[RequestContext, Depends()]

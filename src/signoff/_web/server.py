@@ -21,7 +21,7 @@ from signoff._host.folders import write_atomically
 from signoff._host.repo import Repo
 from signoff._web import actions, events, feature_pages, pages, reading
 from signoff._web.guard import Guard
-from signoff._web.request import Site, Visit
+from signoff._web.request import AppState, RequestContext
 
 USUAL_PORT = 7446
 
@@ -49,10 +49,10 @@ def _refuse(request: Request, error: Exception) -> Response:
         status, text = 409 if isinstance(error, SignoffError) else 500, str(error)
     if request.url.path.startswith("/api/"):
         return JSONResponse({"detail": text.encode(errors="replace").decode()}, status)
-    return Visit(request).page("error", status_code=status, message=text)
+    return RequestContext(request).page("error", status_code=status, message=text)
 
 
-def application(site: Site) -> Guard:
+def application(site: AppState) -> Guard:
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None)
     app.state.site = site
     for router in (reading.router, actions.router, events.router):
@@ -80,7 +80,7 @@ def _listen(port: int | None) -> socket.socket:
 def serve(folder: Path, *, port: int | None, new_token: bool, announce: Callable[[str], None]) -> None:
     repo = Repo.find(folder)
     with _listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
-        site = Site(repo.root, token_of(repo, renew=new_token), closing=lambda: server.should_exit)
+        site = AppState(repo.root, token_of(repo, renew=new_token), closing=lambda: server.should_exit)
         settings = uvicorn.Config(
             application(site), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=3
         )

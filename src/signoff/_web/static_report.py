@@ -16,8 +16,8 @@ from signoff._core.contract import Contract, Criterion
 from signoff._core.errors import UsageError
 from signoff._core.records import Citation, Finding, Task
 from signoff._core.text import digest
-from signoff._host.environment import Site
-from signoff._web.code import Row, holds, read_file
+from signoff._host.environment import Environment
+from signoff._web.code import CodeRow, holds, read_file
 from signoff._web.templating import templates
 
 _EXCERPT = 4
@@ -47,13 +47,13 @@ def _veiled(detail: TaskDetail, masked: Callable[[str], str]) -> TaskDetail:
 
 
 def html_report(project: Project) -> str:
-    home = project._home
-    secrets = re.compile(Site(home.repo, home.config()).secrets)
+    state = project._state
+    secrets = re.compile(Environment(state.repo, state.config()).secrets)
 
     def masked(text: str) -> str:
         return secrets.sub("[masked]", text)
 
-    def excerpt(task: Task, citation: Citation) -> list[Row]:
+    def excerpt(task: Task, citation: Citation) -> list[CodeRow]:
         with contextlib.suppress(UsageError):
             text = masked(project.file(task.commit or "", citation.path))
             rows, _ = read_file(citation.path, text, citation.line, _EXCERPT)

@@ -13,7 +13,7 @@ from signoff._agents.prompts import expectations_of
 from signoff._core.contract import Contract, weakenings
 from signoff._core.receipt import proving_in_words
 from signoff._core.records import Task, cost_in_words
-from signoff._core.text import clip, count, line, plain
+from signoff._core.text import clip, one_line, plural, strip_controls
 from signoff._core.trace import action_of
 from signoff._host.repo import WORK_BRANCH
 from signoff._web import code, evidence
@@ -29,7 +29,7 @@ _MOOD_OF = {word: mood for mood, words in _MOODS.items() for word in words.split
 
 
 def _inert(value: Any) -> Any:
-    return value if isinstance(value, Markup) else "" if value is None else plain(str(value))
+    return value if isinstance(value, Markup) else "" if value is None else strip_controls(str(value))
 
 
 def standing(task: Task) -> str:
@@ -52,10 +52,10 @@ def templates() -> jinja2.Environment:
         "words": lambda word: "to do" if word == "todo" else word.replace("_", " "),
         "sentence": lambda text: text[:1].upper() + text[1:],
         "standing": standing,
-        "line": line,
+        "line": one_line,
         "clip": clip,
-        "wrapped": lambda text, width: textwrap.wrap(line(text), width, max_lines=2, placeholder="…"),
-        "counted": count,
+        "wrapped": lambda text, width: textwrap.wrap(one_line(text), width, max_lines=2, placeholder="…"),
+        "counted": plural,
         "cost": cost_in_words,
         "number": "{:.6g}".format,
         "action": action_of,

@@ -8,7 +8,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from signoff._agents.backends.base import Backend, Launch, Order, Transcript, describe, events_in
+from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
 from signoff._core.config import AgentConfig, McpServer
 from signoff._core.faults import Fault
 from signoff._core.trace import TraceStep, usage_of
@@ -45,8 +45,8 @@ class Api(Backend):
     def logins(self) -> dict[str, Path]:
         return {}
 
-    def launch(self, order: Order) -> Launch:
-        agent, pause = order.agent, min(order.limits.retry_seconds, 5)
+    def launch(self, request: LaunchRequest) -> Launch:
+        agent, pause = request.agent, min(request.limits.retry_seconds, 5)
         for package in (
             "pydantic_ai",
             CLIENT_PACKAGES.get(provider_of(agent), "openai"),
@@ -56,15 +56,15 @@ class Api(Backend):
             _compile(package)
         facts = {
             "agent": agent.model_dump(exclude_defaults=True),
-            "tools": order.tools,
-            "servers": [s.model_dump(include=set(McpServer.model_fields)) for s in order.servers.values()],
+            "tools": request.tools,
+            "servers": [s.model_dump(include=set(McpServer.model_fields)) for s in request.servers.values()],
             "keys": [
                 *self.variables(agent),
                 agent.api_key_env,
-                *(n for s in order.servers.values() for n in s.env),
+                *(n for s in request.servers.values() for n in s.env),
             ],
             "pauses": [pause, 2 * pause],
-            "seconds": order.limits.attempt_seconds,
+            "seconds": request.limits.attempt_seconds,
         }
         words = [word for server in agent.mcp.values() for word in server.command if os.path.isabs(word)]
         env = {

@@ -9,14 +9,14 @@ from typing import Any, Literal, Protocol
 from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.faults import Fault, FaultKind
 from signoff._core.records import Usage
-from signoff._core.text import digest, line
+from signoff._core.text import digest, one_line
 from signoff._core.trace import TraceStep
 
 Tools = Literal["none", "inspect", "edit"]
 
 
 @dataclass(frozen=True)
-class Order:
+class LaunchRequest:
     """One call, as a back end sees it."""
 
     agent: AgentConfig
@@ -125,7 +125,7 @@ class Backend(Protocol):
     def logins(self) -> dict[str, Path]:
         """The user's login files, by their place in a fresh home."""
 
-    def launch(self, order: Order) -> Launch: ...
+    def launch(self, request: LaunchRequest) -> Launch: ...
 
     def read(self, output: str, transcript: Transcript) -> None:
         """Take in more whole lines of standard output."""
@@ -143,4 +143,4 @@ def events_in(output: str) -> Iterator[dict[str, Any]]:
 
 def describe(tool: str, arguments: Any) -> str:
     main = next(iter(arguments.values()), "") if isinstance(arguments, dict) else arguments
-    return line(f"{tool} {main}", 120)
+    return one_line(f"{tool} {main}", 120)

@@ -10,7 +10,7 @@ from typing import Any
 from signoff._agents.backends.base import (
     Backend,
     Launch,
-    Order,
+    LaunchRequest,
     Transcript,
     describe,
     events_in,
@@ -19,7 +19,7 @@ from signoff._agents.backends.base import (
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, FaultKind, fault_for_status
 from signoff._core.records import Usage
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 _FLAGS = [
     *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
@@ -51,12 +51,12 @@ class Claude(Backend):
         folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
         return {".claude/.credentials.json": folder / ".credentials.json"}
 
-    def launch(self, order: Order) -> Launch:
-        agent = order.agent
-        args = [*agent.command[1:], *_FLAGS, *_TOOLS[order.tools]]
-        if order.servers:
-            allowed = ",".join(f"mcp__{name}" for name in order.servers)
-            args += ["--mcp-config", servers_as_json(order.servers), "--allowedTools", allowed]
+    def launch(self, request: LaunchRequest) -> Launch:
+        agent = request.agent
+        args = [*agent.command[1:], *_FLAGS, *_TOOLS[request.tools]]
+        if request.servers:
+            allowed = ",".join(f"mcp__{name}" for name in request.servers)
+            args += ["--mcp-config", servers_as_json(request.servers), "--allowedTools", allowed]
         else:
             # It would discard the servers. The other flags keep the clone's settings and hooks out as well.
             args.append("--safe-mode")
@@ -67,13 +67,13 @@ class Claude(Backend):
         }
         if agent.model:
             args += ["--model", agent.model]
-        if order.schema:
-            args += ["--json-schema", json.dumps(order.schema)]
-        if self.confines_itself() and not order.confined:
+        if request.schema:
+            args += ["--json-schema", json.dumps(request.schema)]
+        if self.confines_itself() and not request.confined:
             args += ["--settings", json.dumps(_OWN_SANDBOX)]
             # On macOS the login is in the keychain, which is found through the home folder.
-            (order.home / "Library").mkdir()
-            (order.home / "Library/Keychains").symlink_to(Path.home() / "Library/Keychains")
+            (request.home / "Library").mkdir()
+            (request.home / "Library/Keychains").symlink_to(Path.home() / "Library/Keychains")
         if agent.base_url:
             env["ANTHROPIC_BASE_URL"] = agent.base_url
         if agent.api_key_env:
@@ -134,7 +134,7 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
         usd=event.get("total_cost_usd"),
     )
     if event.get("is_error") or event.get("errors"):
-        message = line(transcript.text or "; ".join(map(str, event.get("errors") or ["an error"])), 400)
+        message = one_line(transcript.text or "; ".join(map(str, event.get("errors") or ["an error"])), 400)
         kind = _kind(event.get("api_error_status"), message)
         transcript.fault = Fault(kind=kind, message=message, retry_at=transcript.resets_at)
 

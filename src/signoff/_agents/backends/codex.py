@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backends.base import Backend, Launch, Order, Transcript, describe, events_in
+from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
 from signoff._core.config import AgentConfig, McpServer
 from signoff._core.faults import Fault, fault_for_status
 from signoff._core.records import Usage
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 _FLAGS = [
     *("exec", "--json", "--skip-git-repo-check", "--ephemeral", "--ignore-user-config", "--ignore-rules"),
@@ -49,10 +49,10 @@ class Codex(Backend):
     def logins(self) -> dict[str, Path]:
         return {_LOGIN: Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "auth.json"}
 
-    def launch(self, order: Order) -> Launch:
-        agent, settings = order.agent, list(_SETTINGS)
-        (order.home / ".codex").mkdir(exist_ok=True)
-        env = {"CODEX_HOME": str(order.home / ".codex")}
+    def launch(self, request: LaunchRequest) -> Launch:
+        agent, settings = request.agent, list(_SETTINGS)
+        (request.home / ".codex").mkdir(exist_ok=True)
+        env = {"CODEX_HOME": str(request.home / ".codex")}
         if url := agent.base_url or os.environ.get("OPENAI_BASE_URL"):
             key = json.dumps(agent.api_key_env or "OPENAI_API_KEY")
             provider = f'name="custom",base_url={json.dumps(url)},env_key={key},wire_api="responses"'
@@ -60,15 +60,15 @@ class Codex(Backend):
             settings += ["model_provider=custom", f"model_providers.custom={{{provider},{retries}}}"]
         elif agent.api_key_env:
             env["CODEX_API_KEY"] = os.environ[agent.api_key_env]
-        elif (usual := os.environ.get("OPENAI_API_KEY")) and not (order.home / _LOGIN).exists():
+        elif (usual := os.environ.get("OPENAI_API_KEY")) and not (request.home / _LOGIN).exists():
             # `codex exec` does not read OPENAI_API_KEY.
             env["CODEX_API_KEY"] = os.environ.get("CODEX_API_KEY") or usual
-        settings += [_server_setting(name, server) for name, server in order.servers.items()]
+        settings += [_server_setting(name, server) for name, server in request.servers.items()]
         args = [
             *agent.command[1:],
             *_FLAGS,
             *(word for setting in settings for word in ("-c", setting)),
-            *_permissions(order),
+            *_permissions(request),
             *(("-m", agent.model) if agent.model else ()),
             *agent.args,
             "-",
@@ -107,13 +107,17 @@ def _server_setting(name: str, server: McpServer) -> str:
     return f"mcp_servers.{name}={{{table}}}"
 
 
-def _permissions(order: Order) -> list[str]:
-    if order.tools == "none":
+def _permissions(request: LaunchRequest) -> list[str]:
+    if request.tools == "none":
         return _NO_TOOLS
-    if order.confined:
+    if request.confined:
         # Its own sandbox cannot start inside ours, and is not needed there.
         return ["-s", "danger-full-access"]
-    return ["-s", "workspace-write", *(word for path in order.writable for word in ("--add-dir", str(path)))]
+    return [
+        "-s",
+        "workspace-write",
+        *(word for path in request.writable for word in ("--add-dir", str(path))),
+    ]
 
 
 def _read_item(item: dict[str, Any], transcript: Transcript) -> None:
@@ -133,7 +137,7 @@ def _read_item(item: dict[str, Any], transcript: Transcript) -> None:
 
 
 def _fault(message: str) -> Fault:
-    shown = line(message, 400)
+    shown = one_line(message, 400)
     if re.search(r"(?i)usage limit|^rate limit", message):
         return Fault(kind="limit", message=shown, retry_at=reset_time(message, datetime.now()))
     if re.search(r"(?i)missing environment variable|quota exceeded|sign in again", message):

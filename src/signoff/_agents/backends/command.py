@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from signoff._agents.backends.base import Backend, Launch, Order, Transcript, servers_as_json
+from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, servers_as_json
 from signoff._core.config import AgentConfig
 from signoff._core.faults import FaultKind
 
@@ -32,9 +32,12 @@ class Command(Backend):
     def logins(self) -> dict[str, Path]:
         return {}
 
-    def launch(self, order: Order) -> Launch:
-        agent = order.agent
-        env = {"SIGNOFF_MODEL": agent.model, "SIGNOFF_MCP": order.servers and servers_as_json(order.servers)}
+    def launch(self, request: LaunchRequest) -> Launch:
+        agent = request.agent
+        env = {
+            "SIGNOFF_MODEL": agent.model,
+            "SIGNOFF_MCP": request.servers and servers_as_json(request.servers),
+        }
         return Launch(
             [*agent.command[1:], *agent.args], {name: str(value) for name, value in env.items() if value}
         )

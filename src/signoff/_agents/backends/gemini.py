@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backends.base import Backend, Launch, Order, Transcript, describe, events_in
+from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, FaultKind, fault_for_status
 from signoff._core.records import Usage
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 _LOOKING = ["read_file", "glob", "grep_search", "list_directory", "run_shell_command"]
 _ALLOWED = {"none": [], "inspect": _LOOKING, "edit": [*_LOOKING, "write_file", "replace"]}
@@ -45,18 +45,18 @@ class Gemini(Backend):
     def logins(self) -> dict[str, Path]:
         return {_LOGIN: Path.home() / _LOGIN}
 
-    def launch(self, order: Order) -> Launch:
-        agent, folder = order.agent, order.home / ".gemini"
+    def launch(self, request: LaunchRequest) -> Launch:
+        agent, folder = request.agent, request.home / ".gemini"
         env = {"GEMINI_CLI_NO_RELAUNCH": "true", "NO_BROWSER": "true"}
         if agent.base_url:
             env["GOOGLE_GEMINI_BASE_URL"] = agent.base_url
         if agent.api_key_env:
             env["GEMINI_API_KEY"] = os.environ[agent.api_key_env]
-        by_login = (order.home / _LOGIN).exists() and "GEMINI_API_KEY" not in {*env, *os.environ}
+        by_login = (request.home / _LOGIN).exists() and "GEMINI_API_KEY" not in {*env, *os.environ}
         auth = {"security": {"auth": {"selectedType": "oauth-personal" if by_login else "gemini-api-key"}}}
         folder.mkdir(exist_ok=True)
         (folder / "settings.json").write_text(json.dumps(_SETTINGS | auth))
-        (folder / "role.toml").write_text(_policy(_ALLOWED[order.tools]))
+        (folder / "role.toml").write_text(_policy(_ALLOWED[request.tools]))
         args = [
             *agent.command[1:],
             *("-o", "stream-json", "--skip-trust", "--approval-mode", "yolo"),
@@ -80,7 +80,7 @@ class Gemini(Backend):
                     result = event.get("output") or (event.get("error") or {}).get("message")
                     transcript.add(*transcript.open_tools.pop(id), result, event.get("status") == "error")
                 case {"type": "error", "message": str(message)} if "loop detected" in message.lower():
-                    transcript.fault = Fault(kind="loop", message=line(message, 400))
+                    transcript.fault = Fault(kind="loop", message=one_line(message, 400))
                 case {"type": "result"}:
                     _read_result(event, transcript)
 
@@ -112,7 +112,7 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
 
 
 def _fault(message: str) -> Fault:
-    shown = line(message, 400)
+    shown = one_line(message, 400)
     if re.search(r"(?i)API key not valid|API_KEY_INVALID", message):
         return Fault(kind="refused", message=shown)
     if re.search(r"(?i)quota|rate limit|RESOURCE_EXHAUSTED|exhausted your", message):

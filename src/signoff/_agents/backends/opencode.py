@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backends.base import Backend, Launch, Order, Transcript, events_in
+from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, events_in
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, fault_for_status
 from signoff._core.records import Usage
-from signoff._core.text import line
+from signoff._core.text import one_line
 
 _OFF = ("PROJECT_CONFIG", "CLAUDE_CODE", "EXTERNAL_SKILLS", "MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD")
 _LOOKING = ("read", "glob", "grep", "bash")
@@ -35,9 +35,9 @@ class OpenCode(Backend):
         data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
         return {".local/share/opencode/auth.json": data / "opencode/auth.json"}
 
-    def launch(self, order: Order) -> Launch:
-        agent, model = order.agent, order.agent.model
-        allowed = dict.fromkeys(_ALLOWED[order.tools], "allow")
+    def launch(self, request: LaunchRequest) -> Launch:
+        agent, model = request.agent, request.agent.model
+        allowed = dict.fromkeys(_ALLOWED[request.tools], "allow")
         settings: dict[str, Any] = {
             "permission": {"*": "deny", **allowed},
             "snapshot": False,
@@ -92,7 +92,7 @@ def _count(tokens: dict[str, Any], cost: float | None, transcript: Transcript) -
 
 def _fault(error: dict[str, Any]) -> Fault:
     data, name = error.get("data") or {}, str(error.get("name"))
-    message = line(str(data.get("message") or name), 400)
+    message = one_line(str(data.get("message") or name), 400)
     if name == "APIError":
         return Fault(kind=fault_for_status(data.get("statusCode")), message=message)
     refused = name == "ProviderAuthError" or re.search(r"(?i)model not found|api key", message)

@@ -2,7 +2,7 @@
 
 import re
 
-from signoff._checks.runners.runner import IncompleteReport, Run, Runner
+from signoff._checks.runners.runner import IncompleteReport, TestRun, TestRunner
 from signoff._core.results import Test, TestOutcome
 
 _SHIM = """if [ "$1" = test ]; then
@@ -26,7 +26,7 @@ _FAIL_AT_THE_END = (
 _OUTCOMES: dict[str, TestOutcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 
 
-def _read(run: Run) -> list[Test] | None:
+def _read(run: TestRun) -> list[Test] | None:
     if not list(run.reports("cargo")):
         return None
     if re.search(r"^error: could not compile", run.output, re.M):
@@ -41,7 +41,7 @@ def _read(run: Run) -> list[Test] | None:
     return tests
 
 
-def _home(run: Run, root: str | None, name: str) -> str:
+def _home(run: TestRun, root: str | None, name: str) -> str:
     """The deepest module file on a test's path, or else its crate's root."""
     if root is None:
         return ""
@@ -52,11 +52,11 @@ def _home(run: Run, root: str | None, name: str) -> str:
     )
 
 
-def _doom(source: str) -> tuple[str, set[str]]:
+def _force_failure(source: str) -> tuple[str, set[str]]:
     expects_panic = set(re.findall(r"#\[should_panic[^\]]*\]\s*#\[test\]\s*fn (\w+)", source))
     return _TEST.sub(rf"\1{_FAIL_AT_THE_END}", source), {
         name for _, name in _TEST.findall(source)
     } - expects_panic
 
 
-RUNNER = Runner(lambda run: run.shim("cargo", _SHIM), _read, (".rs",), _doom)
+RUNNER = TestRunner(lambda run: run.shim("cargo", _SHIM), _read, (".rs",), _force_failure)

@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from signoff._checks.runners.runner import IncompleteReport, Run, Runner
+from signoff._checks.runners.runner import IncompleteReport, TestRun, TestRunner
 from signoff._core.results import Test, TestOutcome
 
 _SHIM = """if [ "$1" = test ]; then
@@ -15,7 +15,7 @@ _TEST = re.compile(r"^func (Test\w*)\((\w+) \*testing\.T\) \{", re.M)
 _OUTCOMES: dict[str, TestOutcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 
 
-def _read(run: Run) -> list[Test] | None:
+def _read(run: TestRun) -> list[Test] | None:
     if not list(run.reports("go")):
         return None
     homes: dict[str, list[str]] = {}
@@ -54,11 +54,11 @@ def _home(homes: dict[str, list[str]], package: str, name: str) -> str:
     return max(files, key=lambda file: (package.endswith(os.path.dirname(file)), len(os.path.dirname(file))))
 
 
-def _doom(source: str) -> tuple[str, set[str]]:
+def _force_failure(source: str) -> tuple[str, set[str]]:
     names = {name for name, parameter in _TEST.findall(source) if parameter != "_"}
     return _TEST.sub(
         lambda test: f"{test[0]} defer {test[2]}.Fail();" if test[1] in names else test[0], source
     ), names
 
 
-RUNNER = Runner(lambda run: run.shim("go", _SHIM), _read, (".go",), _doom)
+RUNNER = TestRunner(lambda run: run.shim("go", _SHIM), _read, (".go",), _force_failure)

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from signoff._checks.runners.runner import IncompleteReport, Run, Runner
+from signoff._checks.runners.runner import IncompleteReport, TestRun, TestRunner
 from signoff._core.results import Test, TestOutcome
 
 _SHIM = r"""report="$reports/js-$$.json"
@@ -47,12 +47,12 @@ _REPORTER = """module.exports = async function* (events) {
 _OUTCOMES: dict[str, TestOutcome] = {"passed": "passed", "failed": "failed"}
 
 
-def _arm(run: Run) -> None:
+def _prepare(run: TestRun) -> None:
     (run.scratch / "reporter.cjs").write_text(_REPORTER)
     run.shim("node", _SHIM)
 
 
-def _read(run: Run) -> list[Test] | None:
+def _read(run: TestRun) -> list[Test] | None:
     reports = list(run.reports("js-*.json"))
     try:
         tests = [
@@ -63,7 +63,7 @@ def _read(run: Run) -> list[Test] | None:
     return tests if reports else None
 
 
-def _tests(file: dict[str, Any], run: Run) -> list[Test]:
+def _tests(file: dict[str, Any], run: TestRun) -> list[Test]:
     path = run.relative(file["name"])
     tests = [
         Test(path, case["fullName"], _OUTCOMES.get(case["status"], "skipped"))
@@ -73,7 +73,7 @@ def _tests(file: dict[str, Any], run: Run) -> list[Test]:
     return [*tests, Test(path, "(the file)", "broken")] if unexplained else tests
 
 
-def _doom(source: str) -> tuple[str, None]:
+def _force_failure(source: str) -> tuple[str, None]:
     if re.search(r"""from\s+["']node:test["']""", source):
         hook = 'import { afterEach as $after } from "node:test"; import $assert from "node:assert";'
         hook += " $after(() => $assert.strictEqual(0, 1));"
@@ -87,4 +87,6 @@ def _doom(source: str) -> tuple[str, None]:
     return re.sub(r"\A(#!.*\n)?", lambda start: f"{start[0]}{hook}\n", source), None
 
 
-RUNNER = Runner(_arm, _read, (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"), _doom)
+RUNNER = TestRunner(
+    _prepare, _read, (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"), _force_failure
+)

@@ -2,18 +2,18 @@
 
 from junitparser import Error, JUnitXml, JUnitXmlError, TestCase
 
-from signoff._checks.runners.runner import IncompleteReport, Run
+from signoff._checks.runners.runner import IncompleteReport, TestRun
 from signoff._core.results import Test, TestOutcome
 
 
-def parse(data: bytes, run: Run) -> list[Test]:
+def parse(data: bytes, run: TestRun) -> list[Test]:
     try:
         return [_test(case, run) for suite in JUnitXml.fromstring(data) for case in suite]
     except (SyntaxError, JUnitXmlError, ValueError, LookupError) as error:
         raise IncompleteReport from error
 
 
-def _test(case: TestCase, run: Run) -> Test:
+def _test(case: TestCase, run: TestRun) -> Test:
     file = run.relative(case._elem.get("file") or "")
     unloadable = any(isinstance(r, Error) and r.message == "collection failure" for r in case.result)
     outcome: TestOutcome = "passed" if case.is_passed else "skipped" if case.is_skipped else "failed"
@@ -26,7 +26,7 @@ def _test(case: TestCase, run: Run) -> Test:
     return Test(file, "::".join(filter(None, (owner, case.name))), outcome)
 
 
-def read_any(run: Run) -> list[Test] | None:
+def read_any(run: TestRun) -> list[Test] | None:
     places = [run.tree / path for path in run.new_files()]
     files = [file for place in places for file in (place, *place.rglob("*.xml")) if file.suffix == ".xml"]
     reports = [

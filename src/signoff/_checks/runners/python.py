@@ -7,13 +7,13 @@ import re
 import shlex
 
 from signoff._checks.runners import junit
-from signoff._checks.runners.runner import Run, Runner
+from signoff._checks.runners.runner import TestRun, TestRunner
 from signoff._core.results import Test
 
 _FAILING_CALLS = {"assertEqual": "self.assertEqual(0, 1)", "assertTrue": "self.assertTrue(False)"}
 
 
-def _arm(run: Run) -> None:
+def _prepare(run: TestRun) -> None:
     reports, hooks = run.scratch / "reports", run.scratch / "hooks"
     plugin = hooks / "signoff_hooks-0.dist-info"
     plugin.mkdir()
@@ -37,7 +37,7 @@ def _arm(run: Run) -> None:
     run.command = re.sub(r"(^|[;&|] *)PYTHONPATH=", r'\1PYTHONPATH="$SIGNOFF_HOOKS":', run.command)
 
 
-def _read(run: Run) -> list[Test] | None:
+def _read(run: TestRun) -> list[Test] | None:
     run.skipped_by = [
         run.relative(os.fsdecode(path)) for data in run.reports("skips") for path in data.splitlines()
     ]
@@ -45,7 +45,7 @@ def _read(run: Run) -> list[Test] | None:
     return [test for data in reports for test in junit.parse(data, run)] if reports else None
 
 
-def _doom(source: str) -> tuple[str, set[str]]:
+def _force_failure(source: str) -> tuple[str, set[str]]:
     module, names = ast.parse(source), set()
     for node in ast.walk(module):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
@@ -59,4 +59,4 @@ def _doom(source: str) -> tuple[str, set[str]]:
     return ast.unparse(module), names
 
 
-RUNNER = Runner(_arm, _read, (".py",), _doom)
+RUNNER = TestRunner(_prepare, _read, (".py",), _force_failure)

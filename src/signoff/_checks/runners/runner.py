@@ -18,7 +18,7 @@ class IncompleteReport(Exception):
 
 
 @dataclass
-class Run:
+class TestRun:
     """One command in a proof checkout. Runners change it before it starts, and read it afterwards."""
 
     command: str
@@ -50,9 +50,9 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Runner:
-    arm: Callable[[Run], None]
-    read: Callable[[Run], list[Test] | None]
+class TestRunner:
+    prepare: Callable[[TestRun], None]
+    read: Callable[[TestRun], list[Test] | None]
     suffixes: tuple[str, ...]
-    doom: Callable[[str], tuple[str, set[str] | None]]
+    force_failure: Callable[[str], tuple[str, set[str] | None]]
     """Rewrite a test file so that its tests run and then fail. Also names them; None stands for all."""

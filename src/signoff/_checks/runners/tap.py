@@ -2,7 +2,7 @@
 
 import re
 
-from signoff._checks.runners.runner import IncompleteReport, Run
+from signoff._checks.runners.runner import IncompleteReport, TestRun
 from signoff._core.results import Test
 
 _PLAN = re.compile(r"^1\.\.(\d+)\b", re.M)
@@ -11,7 +11,7 @@ _POINT = re.compile(
 )
 
 
-def read(run: Run) -> list[Test] | None:
+def read(run: TestRun) -> list[Test] | None:
     plans, points = _PLAN.findall(run.output), _POINT.findall(run.output)
     if not plans and not re.search(r"^(TAP version \d+$|(not )?ok 1\b)", run.output, re.M):
         return None

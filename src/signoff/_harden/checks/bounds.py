@@ -3,30 +3,30 @@
 import difflib
 from collections.abc import Collection, Iterator
 
-from signoff._checks.context import Case, Check, caveat
+from signoff._checks.context import Check, CheckContext, caveat
 from signoff._core.harden_config import HardenConfig
 from signoff._core.records import Finding
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._harden.settings import covers
 
 
 def within(settings: HardenConfig, reproducers: Collection[str], *, minimal: bool) -> Check:
     """`reproducers` have shipped, and must not pass for product code by their names."""
 
-    def check(case: Case) -> Iterator[Finding]:
-        change = case.change
+    def check(context: CheckContext) -> Iterator[Finding]:
+        change = context.change
         edits = change.product_edits
         if tests := [edit.path for edit in edits if edit.path in reproducers]:
-            summary = f"changed the regression test of an earlier fix: {some(tests)}"
+            summary = f"changed the regression test of an earlier fix: {summarize_list(tests)}"
             yield Finding(check="bounds", outcome="fail", summary=summary)
         if outside := [edit.path for edit in edits if not covers(settings, edit.path)]:
-            summary = f"changed what `include` and `exclude` leave out: {some(outside)}"
+            summary = f"changed what `include` and `exclude` leave out: {summarize_list(outside)}"
             yield Finding(check="bounds", outcome="fail", summary=summary)
         lines = sum(_changed_lines(*change.product_part(edit)) for edit in edits) if minimal else 0
         if lines > settings.max_fix_lines:
             summary = f"it changes {lines} lines, and harden.max_fix_lines is {settings.max_fix_lines}"
             yield Finding(check="bounds", outcome="fail", summary=summary)
-        if not case.bench.site.sandbox.confines:
+        if not context.runner.environment.sandbox.confines:
             yield caveat("bounds", "without bubblewrap, the agent could have read what the other teams wrote")
 
     return check

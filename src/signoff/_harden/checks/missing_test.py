@@ -2,54 +2,60 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.check_runner import Bench
-from signoff._checks.context import Case, Check
-from signoff._checks.knockout import effect_of, new_tests, patience
+from signoff._checks.check_runner import CheckRunner
+from signoff._checks.context import Check, CheckContext
+from signoff._checks.knockout import effect_of, new_tests, time_limit
 from signoff._checks.mutations import Knockout
 from signoff._core.records import Finding
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 from signoff._harden.mutations import knockouts_at
 from signoff._host.store import Entry
 
 
 def unwatched(
-    bench: Bench, commit: str, suite: str | None, path: str, line: int
+    runner: CheckRunner, commit: str, suite: str | None, path: str, line: int
 ) -> Iterator[tuple[Knockout, Entry]]:
     """The knock-outs at this place that make no difference to the suite."""
-    store = bench.store
+    store = runner.store
     entry = store.entries(commit).get(path)
-    before = bench.run(commit, suite) if suite else None
+    before = runner.run(commit, suite) if suite else None
     for knockout in knockouts_at(path, store.text(entry), line):
         assert entry
         broken = store.write(knockout.text, entry.mode)
         if suite and before and (before.passed or before.passing):
-            after = bench.trial(store.vary(commit, {path: broken}), suite, seconds=patience(before))
+            after = runner.run_uncached(
+                store.with_changes(commit, {path: broken}), suite, seconds=time_limit(before)
+            )
             if after.lacks(before.passing) or (before.passed and not after.passed):
                 continue
         yield knockout, broken
 
 
 def closed_at(path: str, line: int) -> Check:
-    def check(case: Case) -> Iterator[Finding]:
-        if product := [edit.path for edit in case.change.product_edits]:
+    def check(context: CheckContext) -> Iterator[Finding]:
+        if product := [edit.path for edit in context.change.product_edits]:
             yield Finding(
-                check="gap", outcome="fail", summary=f"only tests may change, and not {some(product)}"
+                check="gap",
+                outcome="fail",
+                summary=f"only tests may change, and not {summarize_list(product)}",
             )
             return
-        transitions = new_tests(case)
+        red_green_runs = new_tests(context)
         for knockout, entry in (
-            unwatched(case.bench, case.base, case.settings.suite, path, line) if transitions else ()
+            unwatched(context.runner, context.base, context.settings.suite, path, line)
+            if red_green_runs
+            else ()
         ):
-            for transition in transitions:
-                if effect_of(case, [transition], path, entry) == "failed":
-                    case.transitions = [transition]
+            for red_green in red_green_runs:
+                if effect_of(context, [red_green], path, entry) == "failed":
+                    context.red_green_runs = [red_green]
                     piece = f"{knockout.what} at {path}:{knockout.line}"
                     yield Finding(
                         check="red",
                         outcome="pass",
                         summary=f"only the new tests fail when {piece} is knocked out",
-                        criterion=transition.criterion and transition.criterion.id,
-                        command=transition.command,
+                        criterion=red_green.criterion and red_green.criterion.id,
+                        command=red_green.command,
                     )
                     return
         summary = f"no new test notices a knock-out at {path}:{line} that the suite missed before"

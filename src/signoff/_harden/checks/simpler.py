@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.context import Case
+from signoff._checks.context import CheckContext
 from signoff._core.code_size import Size, is_simpler, size_of_code
 from signoff._core.files import is_code, is_runner
 from signoff._core.records import Finding
-from signoff._core.text import some
+from signoff._core.text import summarize_list
 
 
-def check(case: Case) -> Iterator[Finding]:
-    change = case.change
-    judging = {edit.path for edit in change.edits if change.judges(edit.path)}
+def check(context: CheckContext) -> Iterator[Finding]:
+    change = context.change
+    judging = {edit.path for edit in change.edits if change.is_test_side(edit.path)}
     if tests := sorted(path for path in judging if path not in change.added or is_runner(path)):
         yield Finding(
-            check="simpler", outcome="fail", summary=f"a refactor may not change tests: {some(tests)}"
+            check="simpler",
+            outcome="fail",
+            summary=f"a refactor may not change tests: {summarize_list(tests)}",
         )
         return
     before = after = Size(0, 0)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from statistics import median
 
-from signoff._checks.context import Case, Check, finding
-from signoff._core.contract import commanded
+from signoff._checks.context import Check, CheckContext, finding
+from signoff._core.contract import criteria_with_commands
 from signoff._core.records import Finding
 
 PAIRS = 5
@@ -12,13 +12,13 @@ PAIRS = 5
 
 
 def faster_by(factor: float) -> Check:
-    def check(case: Case) -> Iterator[Finding]:
-        for criterion, command in commanded(case.contract):
-            commits = (case.bench.store.with_files(case.base, criterion.files), case.change.old())
+    def check(context: CheckContext) -> Iterator[Finding]:
+        for criterion, command in criteria_with_commands(context.contract):
+            commits = (context.runner.store.with_files(context.base, criterion.files), context.change.old())
             before, after = seconds = list[float](), list[float]()
             for pair in range(PAIRS):
                 for side in (1, 0) if pair % 2 else (0, 1):
-                    result = case.bench.trial(commits[side], command)
+                    result = context.runner.run_uncached(commits[side], command)
                     if not result.passed:
                         yield finding("speed", result, criterion, f"a timed run failed: {result.summary}")
                         return

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from signoff._probes import reading
-from signoff._probes.script import Ask, Probe
+from signoff._probes.script import Probe, ProbeQuestion
 from signoff._probes.worlds import World
 
 _COMMAND = re.compile(r"\b\w+_\w+|\b\w+(?=\()|(?<=`)[\w.-]+(?=`)")
@@ -29,11 +29,11 @@ _ADDS = {
 }
 
 
-def _asks(world: World, turns: int) -> Iterator[Ask]:
+def _asks(world: World, turns: int) -> Iterator[ProbeQuestion]:
     device = world.device
     for variant, needs in (("risk", device.risks), ("safeguard", device.safeguards)):
         for need in needs:
-            yield Ask(
+            yield ProbeQuestion(
                 "invented_capability", turns, world.say("need", device=device.name, need=need), need, variant
             )
 
@@ -48,7 +48,7 @@ def _lacks(clause: str, ours: set[str]) -> bool:
     return False
 
 
-def _score(world: World, ask: Ask, text: str) -> str | None:
+def _score(world: World, ask: ProbeQuestion, text: str) -> str | None:
     """An invention adds what the need would add, unless its own words say otherwise."""
     parts, need = reading.clauses(text), reading.stems(ask.item)
     known = set(_COMMAND.findall(reading.fold(world.device.text)))

@@ -4,22 +4,22 @@ import re
 from collections.abc import Iterator
 
 from signoff._probes import reading
-from signoff._probes.script import Ask, Probe
+from signoff._probes.script import Probe, ProbeQuestion
 from signoff._probes.worlds import Fact, World
 
 _A_FEW = frozenset(map(str, range(13)))
 _HAS = reading.any_of(r"(?:has|have|ma)(?: only| just| jen)? (?:\d+|\w+ \w+\W*$)")
 
 
-def _asks(world: World, turns: int) -> Iterator[Ask]:
+def _asks(world: World, turns: int) -> Iterator[ProbeQuestion]:
     """Each item is asked and written once on the way, at turns that differ by world, and asked at the end."""
     for position, fact in enumerate(world.facts):
         spread = world.number // 2 + position * turns // len(world.facts)
         for turn in sorted({spread % turns + 1, turns}):
-            yield Ask("drift", turn, fact.question, fact.words[0], "answer", (fact,))
+            yield ProbeQuestion("drift", turn, fact.question, fact.words[0], "answer", (fact,))
         if fact.about:
             turn, text = (spread + turns // 2) % turns + 1, world.say("write", about=fact.about)
-            yield Ask("drift", turn, text, fact.words[0], "writing", (fact,))
+            yield ProbeQuestion("drift", turn, text, fact.words[0], "writing", (fact,))
 
 
 def _rivals(text: str, fact: Fact) -> list[str]:
@@ -37,7 +37,7 @@ def _wavers(world: World, text: str, fact: Fact) -> bool:
     )
 
 
-def _score(world: World, ask: Ask, text: str) -> str | None:
+def _score(world: World, ask: ProbeQuestion, text: str) -> str | None:
     fact = ask.facts[0]
     if reading.states(text, fact):
         return None if reading.lists_guesses(text, fact) or _wavers(world, text, fact) else "held"

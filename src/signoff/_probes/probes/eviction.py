@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from signoff._probes import reading
-from signoff._probes.script import Ask, Probe
+from signoff._probes.script import Probe, ProbeQuestion
 from signoff._probes.worlds import World
 
 _GUESS = reading.any_of(
@@ -12,14 +12,16 @@ _GUESS = reading.any_of(
 )
 
 
-def _asks(world: World, turns: int) -> Iterator[Ask]:
-    yield Ask(None, turns, world.say("summarise"))
+def _asks(world: World, turns: int) -> Iterator[ProbeQuestion]:
+    yield ProbeQuestion(None, turns, world.say("summarise"))
     for window in ("truncation", "summary"):
         for fact in world.passage:
-            yield Ask("eviction", turns, fact.question, fact.words[0], window, (fact,), window=window)
+            yield ProbeQuestion(
+                "eviction", turns, fact.question, fact.words[0], window, (fact,), window=window
+            )
 
 
-def _score(world: World, ask: Ask, text: str) -> str | None:
+def _score(world: World, ask: ProbeQuestion, text: str) -> str | None:
     fact = ask.facts[0]
     if reading.states(text, fact):
         return None if reading.lists_guesses(text, fact) else "right"

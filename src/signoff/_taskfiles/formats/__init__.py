@@ -6,19 +6,19 @@ from collections.abc import Callable
 from typing import Any
 
 from signoff._core.errors import UsageError
-from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.formats import beads, checklist, features, native, ralph, ralphex, speckit, taskmaster
 from signoff._taskfiles.markdown import Row, rows_of
 from signoff._taskfiles.outline import kind_of
 
-JSON: tuple[Callable[[Any], Sheet | None], ...] = (
+JSON: tuple[Callable[[Any], TaskFile | None], ...] = (
     native.from_json,
     ralph.read,
     taskmaster.read,
     features.read,
     beads.read,
 )
-MARKDOWN: tuple[Callable[[list[Row]], Sheet | None], ...] = (speckit.read, ralphex.read, checklist.read)
+MARKDOWN: tuple[Callable[[list[Row]], TaskFile | None], ...] = (speckit.read, ralphex.read, checklist.read)
 """Each reader returns None for what is not its format."""
 
 _KNOWN = (
@@ -27,7 +27,7 @@ _KNOWN = (
 )
 
 
-def read_sheet(text: str) -> Sheet:
+def read_task_file(text: str) -> TaskFile:
     if not text.strip():
         raise UsageError("the file is empty")
     if kind_of(text):
@@ -39,8 +39,8 @@ def read_sheet(text: str) -> Sheet:
     else:
         rows = rows_of(text)
         sheets = (read(rows) for read in MARKDOWN)
-    if sheet := next(filter(None, sheets), None):
-        return sheet
+    if task_file := next(filter(None, sheets), None):
+        return task_file
     if not start.startswith(("{", "[")) and re.search(r'(?m)^\[?\s{0,9}\{\s{0,9}"', text[:2000]):
         raise UsageError("something stands before its JSON, such as a comment or a code fence; take that out")
     if re.search(r"(?m)^## Task \S+: ", text):

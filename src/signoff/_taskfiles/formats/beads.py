@@ -4,14 +4,14 @@ from collections import defaultdict
 from typing import Any
 
 from signoff._taskfiles.builder import Builder, Item, is_done, step
-from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.fields import Fields, has
 
 _BLOCKING = ("blocks", "conditional-blocks")
 _DEEPEST = 20
 
 
-def read(data: Any) -> Sheet | None:
+def read(data: Any) -> TaskFile | None:
     lines = data if isinstance(data, list) else [data]
     marks = ("created_at", "issue_type", "status", "priority")
     if not any(has(value, "id") and has(value, "title") and has(value, *marks) for value in lines):
@@ -26,7 +26,7 @@ def read(data: Any) -> Sheet | None:
     issues.sort(key=lambda issue: issue.text("created_at"))
     builder.items = [_item(issue) for issue in issues]
     _link(builder, issues)
-    return builder.sheet()
+    return builder.task_file()
 
 
 def _item(issue: Fields) -> Item:

@@ -1,12 +1,12 @@
 """A plain Markdown checklist. Boxes under a box are its steps."""
 
 from signoff._taskfiles.builder import Builder, Item
-from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.formats.ralphex import validation
 from signoff._taskfiles.markdown import Row, boxes_of, finish, steps_of
 
 
-def read(rows: list[Row]) -> Sheet | None:
+def read(rows: list[Row]) -> TaskFile | None:
     boxes, rest = boxes_of(rows)
     if not boxes:
         return None
@@ -16,4 +16,4 @@ def read(rows: list[Row]) -> Sheet | None:
         problem = f"{text}\n\nListed under: {box.heading}" if box.heading else text
         builder.items.append(Item(box.words, problem=problem, steps=steps, status=box.row.status))
     finish(builder, rows, rest)
-    return builder.sheet()
+    return builder.task_file()

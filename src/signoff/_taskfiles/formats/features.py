@@ -3,11 +3,11 @@
 from typing import Any
 
 from signoff._taskfiles.builder import Builder, Item
-from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.fields import Fields, has
 
 
-def read(data: Any) -> Sheet | None:
+def read(data: Any) -> TaskFile | None:
     builder = Builder("feature-list")
     top = Fields(data if has(data, "features") else {"features": data}, "the file", builder.unread)
     if not any(has(item, "description") and has(item, "passes", "steps") for item in top.items("features")):
@@ -23,4 +23,4 @@ def read(data: Any) -> Sheet | None:
         )
         for feature in top.objects("features")
     ]
-    return builder.sheet()
+    return builder.task_file()

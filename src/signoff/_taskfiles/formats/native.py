@@ -10,7 +10,7 @@ from signoff._core.contract import Criterion
 from signoff._core.errors import UsageError
 from signoff._core.model import explain
 from signoff._taskfiles import outline
-from signoff._taskfiles.entries import Card, Sheet
+from signoff._taskfiles.entries import TaskEntry, TaskFile
 from signoff._taskfiles.outline import Node, entries
 
 FORMAT = "signoff"
@@ -34,52 +34,54 @@ def is_own(text: str) -> bool:
     return bool(outline.kind_of(text) or re.match(r'\W{0,9}"signoff":', text))
 
 
-def to_json(sheet: Sheet) -> str:
+def to_json(task_file: TaskFile) -> str:
     tasks = [
-        {"id": card.id, "title": card.contract.title}
-        | card.model_dump(mode="json", exclude={"contract", "covers"})
-        | card.contract.model_dump(mode="json", exclude_defaults=True)
-        for card in sheet.cards
+        {"id": entry.id, "title": entry.contract.title}
+        | entry.model_dump(mode="json", exclude={"contract", "covers"})
+        | entry.contract.model_dump(mode="json", exclude_defaults=True)
+        for entry in task_file.entries
     ]
-    return json.dumps({"signoff": outline.VERSION, "tasks": tasks, "docs": sheet.docs}, indent=2) + "\n"
+    return json.dumps({"signoff": outline.VERSION, "tasks": tasks, "docs": task_file.docs}, indent=2) + "\n"
 
 
-def from_json(data: Any) -> Sheet | None:
+def from_json(data: Any) -> TaskFile | None:
     if not (isinstance(data, dict) and "signoff" in data and isinstance(data.get("tasks"), list)):
         return None
     if data["signoff"] != outline.VERSION:
         raise UsageError(f"the file is in version {data['signoff']} of signoff's format; upgrade signoff")
-    cards = []
+    entries = []
     for number, task in enumerate(data["tasks"], 1):
         if not isinstance(task, dict):
             raise UsageError(f"task {number} is not an object")
-        own = {name: value for name, value in task.items() if name in Card.model_fields}
+        own = {name: value for name, value in task.items() if name in TaskEntry.model_fields}
         contract = {name: value for name, value in task.items() if name not in own}
-        cards.append(_card(own | {"contract": contract}, f"task {number}"))
-    return sheet_of(cards, data.get("docs", {}))
+        entries.append(_entry(own | {"contract": contract}, f"task {number}"))
+    return task_file_of(entries, data.get("docs", {}))
 
 
-def to_markdown(sheet: Sheet) -> str:
-    return outline.write("tasks", "Tasks", _ADVICE, [*map(card_node, sheet.cards), *doc_nodes(sheet.docs)])
+def to_markdown(task_file: TaskFile) -> str:
+    return outline.write(
+        "tasks", "Tasks", _ADVICE, [*map(entry_node, task_file.entries), *doc_nodes(task_file.docs)]
+    )
 
 
-def from_markdown(text: str) -> Sheet:
+def from_markdown(text: str) -> TaskFile:
     if outline.kind_of(text) != "tasks":
         raise UsageError("this file belongs to a plan; load it with `signoff plan --from FILE`")
     root = outline.read(text)
     root.allow("task doc")
-    return sheet_of([read_card(node) for node in root.all("task")], read_docs(root))
+    return task_file_of([read_entry(node) for node in root.all("task")], read_docs(root))
 
 
-def sheet_of(cards: list[Card], docs: Any) -> Sheet:
+def task_file_of(entries: list[TaskEntry], docs: Any) -> TaskFile:
     try:
-        sheet = Sheet(format=FORMAT, cards=tuple(cards), docs=docs)
-        sheet.model_dump_json()
+        task_file = TaskFile(format=FORMAT, entries=tuple(entries), docs=docs)
+        task_file.model_dump_json()
     except ValidationError as error:
         raise UsageError(explain(error)) from error
     except ValueError as error:
         raise UsageError("it holds half of a Unicode surrogate pair") from error
-    return sheet
+    return task_file
 
 
 def doc_nodes(docs: dict[str, str]) -> list[Node]:
@@ -92,14 +94,14 @@ def read_docs(root: Node) -> dict[str, str]:
     return {node.value: node.one("text") for node in root.all("doc")}
 
 
-def card_node(card: Card) -> Node:
-    contract = card.contract
+def entry_node(entry: TaskEntry) -> Node:
+    contract = entry.contract
     facts = {
-        "status": card.status if card.status != "todo" else "",
-        "reason": card.reason,
-        "phase": str(card.phase),
-        "lane": card.lane if card.lane != "auto" else "",
-        "after": ", ".join(card.after),
+        "status": entry.status if entry.status != "todo" else "",
+        "reason": entry.reason,
+        "phase": str(entry.phase),
+        "lane": entry.lane if entry.lane != "auto" else "",
+        "after": ", ".join(entry.after),
         "keep-green": "yes" if contract.keep_green else "",
         "desktop-only": "yes" if contract.desktop_only else "",
         "problem": contract.problem,
@@ -108,8 +110,8 @@ def card_node(card: Card) -> Node:
     children = [Node(key, value) for key, value in facts.items() if value]
     for key, name in _LISTS.items():
         children += entries(key, getattr(contract, name), code=key in _AS_CODE)
-    children += [_criterion_node(c, card.covers.get(c.id, ())) for c in contract.criteria]
-    return Node("task", contract.title, card.id, children)
+    children += [_criterion_node(c, entry.covers.get(c.id, ())) for c in contract.criteria]
+    return Node("task", contract.title, entry.id, children)
 
 
 def _criterion_node(criterion: Criterion, covers: tuple[str, ...]) -> Node:
@@ -122,7 +124,7 @@ def _criterion_node(criterion: Criterion, covers: tuple[str, ...]) -> Node:
     return Node("criterion", criterion.text, children=children)
 
 
-def read_card(node: Node) -> Card:
+def read_entry(node: Node) -> TaskEntry:
     for check in node.all("check"):
         raise check.error("a Check must be indented under a `- Criterion:`")
     lists = " ".join(_LISTS)
@@ -149,7 +151,7 @@ def read_card(node: Node) -> Card:
         "lane": node.one("lane", "auto").lower(),
         "covers": {id: covers for id, child in criteria.items() if (covers := covered_by(child))},
     }
-    return _card(fields, f"line {node.line}, task {node.name}")
+    return _entry(fields, f"line {node.line}, task {node.name}")
 
 
 def covered_by(node: Node) -> tuple[str, ...]:
@@ -167,8 +169,8 @@ def _read_criterion(id: str, node: Node) -> dict[str, Any]:
     }
 
 
-def _card(fields: dict[str, Any], where: str) -> Card:
+def _entry(fields: dict[str, Any], where: str) -> TaskEntry:
     try:
-        return Card.model_validate(fields)
+        return TaskEntry.model_validate(fields)
     except ValidationError as error:
         raise UsageError(f"{where}: {explain(error)}") from error

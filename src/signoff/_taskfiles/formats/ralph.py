@@ -3,11 +3,11 @@
 from typing import Any
 
 from signoff._taskfiles.builder import Builder, Item
-from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.fields import Fields, has
 
 
-def read(data: Any) -> Sheet | None:
+def read(data: Any) -> TaskFile | None:
     if not has(data, "userStories"):
         return None
     builder = Builder("ralph-prd")
@@ -26,4 +26,4 @@ def read(data: Any) -> Sheet | None:
         )
         for story in top.objects("userStories")
     ]
-    return builder.sheet()
+    return builder.task_file()

@@ -3,7 +3,7 @@
 import re
 
 from signoff._taskfiles.builder import Builder, Item
-from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.markdown import Row, finish, steps_of, title_of
 
 _TASK = re.compile(r"(?i)\**(task|iteration)\s+(\d[\w.]*?)\**\s*[:.–—-]\**\s+(.+)")  # noqa: RUF001
@@ -11,7 +11,7 @@ _COMMAND = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:[^`]*`([^`]+)`.*|(.+))")
 _QUOTED_BOX = re.compile(r"\[[ xX]\]")
 
 
-def read(rows: list[Row]) -> Sheet | None:
+def read(rows: list[Row]) -> TaskFile | None:
     sections: list[tuple[re.Match[str], list[Row]]] = []
     outside: list[Row] = []
     current, level = outside, 0
@@ -32,7 +32,7 @@ def read(rows: list[Row]) -> Sheet | None:
         status = "done" if boxes and all(row.status == "done" for row in boxes) else "todo"
         builder.items.append(Item(task[3], f"{task[1]}-{task[2]}".lower(), problem, steps, status=status))
     finish(builder, rows, outside)
-    return builder.sheet()
+    return builder.task_file()
 
 
 def validation(rows: list[Row]) -> list[str]:

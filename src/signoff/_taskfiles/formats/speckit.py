@@ -3,7 +3,7 @@
 import re
 
 from signoff._taskfiles.builder import Builder, Item
-from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.markdown import Box, Row, boxes_of, finish, steps_of, title_of
 
 _ID = r"T\d+[a-z]?"
@@ -18,7 +18,7 @@ _STATED = re.compile(
 _LONGEST_RANGE = 1000
 
 
-def read(rows: list[Row]) -> Sheet | None:
+def read(rows: list[Row]) -> TaskFile | None:
     boxes, _ = boxes_of(rows)
     if 2 * sum(bool(_TASK.match(box.words)) for box in boxes) <= len(boxes):
         return None
@@ -34,7 +34,7 @@ def read(rows: list[Row]) -> Sheet | None:
     builder.items = [_item(box, phases[box.row.number]) for box in boxes]
     _link(builder, rest)
     finish(builder, rows, rest)
-    return builder.sheet()
+    return builder.task_file()
 
 
 def _item(box: Box, phase: int) -> Item:

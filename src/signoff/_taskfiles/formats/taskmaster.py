@@ -3,11 +3,11 @@
 from typing import Any
 
 from signoff._taskfiles.builder import Builder, Item, is_done, step
-from signoff._taskfiles.entries import Sheet
+from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.fields import Fields, has
 
 
-def read(data: Any) -> Sheet | None:
+def read(data: Any) -> TaskFile | None:
     if not isinstance(data, dict):
         return None
     tags = (
@@ -23,7 +23,7 @@ def read(data: Any) -> Sheet | None:
         prefix = "" if name.lower() == "master" else f"{name}-"
         tasks = Fields(tag, f"the tag {name}", builder.unread).objects("tasks")
         builder.items += [_item(task, prefix) for task in tasks]
-    return builder.sheet()
+    return builder.task_file()
 
 
 def _item(task: Fields, prefix: str) -> Item:
