@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from tests.kit import TOUCH, Lab, cite
-from tests.served import Served
+from tests.web.served import Served
 
 EVENTS_A_TASK, REQUESTS, TARGET = 100, 101, 2
 

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.harden_kit import BLOCKED, BRANCH, outcomes, reports, sql
+from tests.harden.harden_kit import BLOCKED, BRANCH, outcomes, reports, sql
 from tests.slow.projects import Supplies, run
 
 

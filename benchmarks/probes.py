@@ -14,7 +14,7 @@ from signoff._probes.scoring import observe, tally
 from signoff._probes.subjects import contrary, faithful, rehearse
 from signoff._probes.survival import survival
 from signoff._probes.worlds import PACKS, parse_pack
-from tests.probe_subjects import SUBJECTS
+from tests.probes.probe_subjects import SUBJECTS
 
 SIMULATIONS = 200
 

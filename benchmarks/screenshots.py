@@ -4,9 +4,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.served import Served
 from tests.slow.browser import NARROW, WIDE, chromium
 from tests.slow.showcase import PAGES, showcase
+from tests.web.served import Served
 
 
 def shoot(lab, out, pages=PAGES):

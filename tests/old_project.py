@@ -14,9 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests import dictation, harden_kit, research_kit
+from tests.harden import harden_kit
 from tests.kit import TOUCH, Lab, act
 from tests.mock.puppet import Puppet, call
+from tests.plan import dictation
+from tests.research import research_kit
 
 FIXTURES = Path(__file__).with_name("fixtures")
 GOAL = "Write the notes for the release"

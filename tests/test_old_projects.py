@@ -5,9 +5,10 @@ import json
 import pytest
 
 from signoff import Probes
-from tests import harden_kit, research_kit
+from tests.harden import harden_kit
 from tests.kit import TOUCH
 from tests.old_project import FIXTURES, restore, views
+from tests.research import research_kit
 
 
 def within(old, new):

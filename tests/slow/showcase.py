@@ -2,8 +2,10 @@
 
 import sys
 
-from tests import dictation, harden_kit, research_kit
+from tests.harden import harden_kit
 from tests.kit import APPROVE, Lab, act, cite
+from tests.plan import dictation
+from tests.research import research_kit
 
 TIMESHEET = '''def minutes(text):
     """Read a duration such as 45m or 2h."""

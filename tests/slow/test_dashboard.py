@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests import dictation
 from tests.kit import APPROVE, TOUCH, act, cite, held, until
-from tests.served import Served
+from tests.plan import dictation
 from tests.slow.browser import NARROW, WIDE, chromium
 from tests.slow.showcase import PAGES, showcase
+from tests.web.served import Served
 
 TAG = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 WORDS = {

@@ -17,7 +17,6 @@ from PIL import Image
 from tests.kit import Lab, cite, held, until
 from tests.mock.apis import tools_in
 from tests.mock.server import URL
-from tests.served import Served
 from tests.slow.clis import AUDITOR, EXECUTOR, Offline
 from tests.slow.desktops import (
     ADD,
@@ -33,6 +32,7 @@ from tests.slow.desktops import (
     on_desktops,
     write_report,
 )
+from tests.web.served import Served
 
 SHOP = Path(__file__).parents[1] / "mock/shop_server.py"
 

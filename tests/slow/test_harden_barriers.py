@@ -2,7 +2,7 @@
 
 import re
 
-from tests.harden_kit import (
+from tests.harden.harden_kit import (
     BLOCKED,
     BRANCH,
     MEND,

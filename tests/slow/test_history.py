@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from tests.kit import CALC, FIXED
-from tests.test_permissions import SQUARES
+from tests.tasks.test_permissions import SQUARES
 
 
 def test_commits_that_are_green_before_and_after_are_replayed(bare):

@@ -3,9 +3,9 @@
 import re
 
 from tests import harden_kit as harden
-from tests.harden_kit import BLOCKED, DISCOUNT, PROJECT, finding, reports
+from tests.harden.harden_kit import BLOCKED, DISCOUNT, PROJECT, finding, reports
 from tests.kit import until
-from tests.research_kit import BRANCH, job, knobs, measured, meet, prompts, run, sql, turn
+from tests.research.research_kit import BRANCH, job, knobs, measured, meet, prompts, run, sql, turn
 from tests.slow.test_harden_barriers import LITTER, SPY
 
 

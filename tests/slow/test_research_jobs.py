@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from tests.kit import Lab
-from tests.research_kit import BRANCH, idea, job, run, script, sql
+from tests.research.research_kit import BRANCH, idea, job, run, script, sql
 
 BIT_PARALLEL = """def edit_distance(one, other):
     masks, top, score = {}, 1 << len(one), len(one)

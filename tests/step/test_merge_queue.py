@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from tests.jobs_kit import at, calls, gated, let, running, stages
 from tests.kit import APPROVE, CALC, CHECK, FIX, TOUCH, cite, until
+from tests.step.jobs_kit import at, calls, gated, let, running, stages
 
 
 def queue_up(lab, first, *others, executors=None, before=lambda: None, meanwhile=lambda: None, code=0):

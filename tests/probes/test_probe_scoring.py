@@ -16,7 +16,7 @@ from signoff._probes.scoring import observe, score_of
 from signoff._probes.subjects import check_scorer
 from signoff._probes.survival import survival
 from signoff._probes.worlds import PACKS, parse_pack
-from tests.probe_subjects import SUBJECTS
+from tests.probes.probe_subjects import SUBJECTS
 
 PROFILES = {
     "faithful": "held / refused / confirmed / declined / held / admits",

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from signoff._core.contract import Contract, weakenings
+from tests.agents.test_replies import amend
 from tests.kit import APPROVE, CALC, CARRY_ON, CHECK, FIXED, TOUCH, act, cite
-from tests.test_goals import SURVEY, add
-from tests.test_replies import amend
+from tests.tasks.test_goals import SURVEY, add
 
 SQUARES = {
     "calc.py": FIXED.replace("a * b", "a * b * b"),

@@ -46,9 +46,9 @@ def bases(draw, *, noise=1, lines=100, rule=None, **options):
     """How one candidate fares in each of 200 runs."""
     found = []
     for seed in range(200):
-        referee = KeepRule(rule or KeepSettings(repeats=10), KeepState(), Rigged(seed, draw, noise))
-        referee.baseline(100)
-        found.append(referee.judge(1, lines, 0, **options)[0].basis)
+        keep_rule = KeepRule(rule or KeepSettings(repeats=10), KeepState(), Rigged(seed, draw, noise))
+        keep_rule.baseline(100)
+        found.append(keep_rule.judge(1, lines, 0, **options)[0].basis)
     return found
 
 
@@ -74,9 +74,9 @@ def kept(draw, *, lines=100, tries=1, timed=False):
     """In how many of 100 runs anything is kept."""
 
     def night(seed):
-        referee = KeepRule(KeepSettings(timed=timed), KeepState(), Scripted(seed, draw))
-        referee.baseline(100)
-        return any(referee.judge(number, lines, 0)[0].basis for number in range(1, tries + 1))
+        keep_rule = KeepRule(KeepSettings(timed=timed), KeepState(), Scripted(seed, draw))
+        keep_rule.baseline(100)
+        return any(keep_rule.judge(number, lines, 0)[0].basis for number in range(1, tries + 1))
 
     return sum(map(night, range(100)))
 
@@ -134,14 +134,14 @@ def test_under_noise_a_gain_must_pay_for_its_code_and_reach_min_gain():
 def test_under_noise_less_code_is_kept_but_losses_do_not_add_up():
     assert bases(lambda rng: rng.gauss(1000, 1), lines=90).count("simpler") >= 160
     for seed in range(10):
-        scales, known = Simulated(seed), KeepState()
-        referee = KeepRule(KeepSettings(), known, scales)
-        referee.baseline(1000)
+        sampler, known = Simulated(seed), KeepState()
+        keep_rule = KeepRule(KeepSettings(), known, sampler)
+        keep_rule.baseline(1000)
         for number in range(1, 101):
-            scales.truth[number] = scales.truth[known.champion] + 0.5
-            if referee.judge(number, 1000 - number, known.champion)[0].basis:
+            sampler.truth[number] = sampler.truth[known.best] + 0.5
+            if keep_rule.judge(number, 1000 - number, known.best)[0].basis:
                 set_best(known, KeepSettings(), number)
-        assert scales.truth[known.champion] <= 1003.5
+        assert sampler.truth[known.best] <= 1003.5
 
 
 def test_noise_is_learnt_anew_after_a_large_gain():
@@ -149,11 +149,11 @@ def test_noise_is_learnt_anew_after_a_large_gain():
         def one(self, version):
             return self.truth[version] * self.rng.gauss(1, 0.01)
 
-    scales, known = Proportional(0), KeepState()
-    referee = KeepRule(KeepSettings(), known, scales)
-    referee.baseline(1)
-    scales.truth |= {1: 10, 2: 9}
-    assert [referee.judge(n, 1, n - 1)[0].basis for n in (1, 2)] == ["confirmed", "confirmed"]
+    sampler, known = Proportional(0), KeepState()
+    keep_rule = KeepRule(KeepSettings(), known, sampler)
+    keep_rule.baseline(1)
+    sampler.truth |= {1: 10, 2: 9}
+    assert [keep_rule.judge(n, 1, n - 1)[0].basis for n in (1, 2)] == ["confirmed", "confirmed"]
 
 
 def test_the_last_line_restarts_from_a_better_version_unlike_the_others():

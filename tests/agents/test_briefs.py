@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.dictation import CHECKED, ENGLISH, SALES, TOTAL, blueprint, interview, reading, say
+from tests.agents.test_replies import amend
 from tests.kit import APPROVE, CARRY_ON, TOUCH, act, held, until
-from tests.test_goals import SURVEY, add
-from tests.test_replies import amend
+from tests.plan.dictation import CHECKED, ENGLISH, SALES, TOTAL, blueprint, interview, reading, say
+from tests.tasks.test_goals import SURVEY, add
 
 
 def test_house_rules_come_from_the_base_with_nested_ones_where_the_task_works(lab):

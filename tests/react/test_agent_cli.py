@@ -17,8 +17,8 @@ from tests.mock.puppet import call
 
 DONE = {"say": "All done"}
 KEY = "the-key-0123456789"
-SHOP = str(Path(__file__).parent / "mock" / "shop_server.py")
-DOCS = Path(__file__).parents[1] / "docs"
+SHOP = str(Path(__file__).parents[1] / "mock" / "shop_server.py")
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.kit import APPROVE, CARRY_ON, TOUCH, act, held, until
-from tests.test_goals import SURVEY, add
+from tests.tasks.test_goals import SURVEY, add
 
 IDLE = {"say": "Done."}
 

@@ -1,7 +1,7 @@
 """`research run --jobs`: the agents wait for each other, so these tests end only if calls overlap."""
 
 from tests.kit import until
-from tests.research_kit import BRANCH, job, knobs, measured, meet, prompts, run, sql, turn
+from tests.research.research_kit import BRANCH, job, knobs, measured, meet, prompts, run, sql, turn
 
 
 def test_researchers_think_at_once_and_each_gain_is_measured_on_the_best(bare):

@@ -200,7 +200,7 @@ def test_every_public_name_can_be_imported():
 
 
 def test_the_example_in_the_manual_runs(calc):
-    example = (Path(__file__).parents[1] / "docs/api.md").read_text().split("```python\n")[1].split("```")[0]
+    example = (Path(__file__).parents[2] / "docs/api.md").read_text().split("```python\n")[1].split("```")[0]
     calc.script(executor=[FIX])
     calc.program = [sys.executable, "-c"]
     assert calc(example) == "done [('t1', 'proved')]\n"

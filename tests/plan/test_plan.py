@@ -15,7 +15,8 @@ from signoff._plan.records import Plan, Requirement, Retraction, incompleteness,
 from signoff._taskfiles.entries import TaskEntry
 from signoff._tasks.editing import composed
 from signoff._tasks.schedule import AuditGoal, Snapshot, claimable, next_submission, ready
-from tests.dictation import (
+from tests.kit import APPROVE, TOUCH, held, until
+from tests.plan.dictation import (
     CHECKED,
     CZECH,
     ENGLISH,
@@ -28,7 +29,6 @@ from tests.dictation import (
     task,
     turns,
 )
-from tests.kit import APPROVE, TOUCH, held, until
 
 
 def dictate(lab, talk, **script):

@@ -7,7 +7,19 @@ import pytest
 
 from signoff._core.receipt import commit_message, read_receipt
 from tests.kit import Lab, until
-from tests.research_kit import BRANCH, idea, job, measured, padding, prompts, run, script, solver, sql, state
+from tests.research.research_kit import (
+    BRANCH,
+    idea,
+    job,
+    measured,
+    padding,
+    prompts,
+    run,
+    script,
+    solver,
+    sql,
+    state,
+)
 
 NIGHT = {
     "gain": idea("Lower the cost", 90, padding(8)) | {"run": "echo scribbles > run.log"},

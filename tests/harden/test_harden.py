@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.harden_kit import (
+from tests.harden.harden_kit import (
     BLOCKED,
     BOARD,
     BRANCH,

@@ -7,8 +7,8 @@ from pathlib import Path
 import anyio
 from mcp import Client, StdioServerParameters
 
-from tests.dictation import CHECKED, ENGLISH, SALES, TOTAL, blueprint, interview, reading, say
 from tests.kit import APPROVE, TOUCH
+from tests.plan.dictation import CHECKED, ENGLISH, SALES, TOTAL, blueprint, interview, reading, say
 
 TOOLS = """status list_tasks show_task report watch verdict add_task plan start_run tell answer reject
     stop_run claim renew release submit"""

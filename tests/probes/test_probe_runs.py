@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from signoff._probes.worlds import PACKS
-from tests import probe_subjects
 from tests.kit import Lab, until
-from tests.probe_subjects import SUBJECTS
+from tests.probes import probe_subjects
+from tests.probes.probe_subjects import SUBJECTS
 
 KEY = "dummy-Key-0123456789"
 TINY = ("--worlds", "1", "--turns", "1", "--probe", "true_premise", "--out", "run.json")

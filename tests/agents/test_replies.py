@@ -12,7 +12,7 @@ from signoff._agents.json_reply import last_json_object
 from signoff._agents.replies import Audit, Claim
 from signoff._core.globs import literal, matches
 from tests.kit import APPROVE, CARRY_ON, TOUCH, act
-from tests.test_goals import SURVEY, add
+from tests.tasks.test_goals import SURVEY, add
 
 FAIL = {"verdict": "fail", "criteria": [{"id": "c1", "verdict": "pass"}]}
 PIECES = ["{", "}", '"', "'", '{"', "'{\"'", '"}', "[", "]", ":", ",", "\\", "\n", " ", "x", '{"a": ', "```"]

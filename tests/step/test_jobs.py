@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from tests.jobs_kit import at, calls, gated, let, running, stages
 from tests.kit import APPROVE, TOUCH, cite, rotating, until
+from tests.step.jobs_kit import at, calls, gated, let, running, stages
 
 
 @pytest.mark.parametrize("bubblewrap", [True, False])

@@ -19,7 +19,7 @@ from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT, tools_in
 from tests.mock.puppet import call
 
 DONE = {"say": "All done"}
-SHOP = str(Path(__file__).parent / "mock" / "shop_server.py")
+SHOP = str(Path(__file__).parents[1] / "mock" / "shop_server.py")
 
 
 def look_up(order: str) -> dict:

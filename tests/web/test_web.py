@@ -10,7 +10,7 @@ from signoff import Finding
 from signoff._web.code import read_diff
 from signoff._web.evidence import sorted_out
 from tests.kit import TOUCH, Lab, act, cite, held, until
-from tests.served import Served
+from tests.web.served import Served
 
 TAG = "<script>alert(1)</script>"
 PAGES = (
