@@ -9,14 +9,14 @@ from signoff._core.labels import Labels
 from signoff._core.table import Table, listed
 
 NAME = r"\w[\w.-]{0,99}"
-_PORT = 7233
+_DEFAULT_PORT = 7233
 
 
 def _with_port(address: str) -> str:
     found = re.fullmatch(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?", address.strip(), re.ASCII)
-    if not found or not 0 < int(found[2] or _PORT) < 2**16:
-        raise ValueError(f'must be HOST:PORT, such as "temporal.example.com:{_PORT}"')
-    return f"{found[1]}:{found[2] or _PORT}"
+    if not found or not 0 < int(found[2] or _DEFAULT_PORT) < 2**16:
+        raise ValueError(f'must be HOST:PORT, such as "temporal.example.com:{_DEFAULT_PORT}"')
+    return f"{found[1]}:{found[2] or _DEFAULT_PORT}"
 
 
 def _name(name: str) -> str:
@@ -35,7 +35,7 @@ _Name = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(
 
 
 class ClusterConfig(Table):
-    address: Annotated[str, AfterValidator(_with_port)] = f"localhost:{_PORT}"
+    address: Annotated[str, AfterValidator(_with_port)] = f"localhost:{_DEFAULT_PORT}"
     namespace: _Name = "default"
     queue: _Name = "signoff"
     tls: bool = False
@@ -46,7 +46,7 @@ class ClusterConfig(Table):
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
     heartbeat_seconds: float = Field(default=60, ge=5, le=86_400)
 
-    # Only a worker reads the rest.
+    # Only a worker reads the settings below.
     name: _Name | None = None
     labels: Labels = ()
     jobs: int = Field(default=1, ge=1, le=256)
@@ -57,7 +57,7 @@ class ClusterConfig(Table):
         return self.tls or any((self.ca, self.cert, self.server_name, self.api_key_env))
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _cert_and_key_together(self) -> Self:
         if bool(self.cert) != bool(self.key):
             raise ValueError("a client certificate needs both cert and key")
         return self

@@ -7,13 +7,14 @@ from typing import NamedTuple
 QUOTED = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 BACKTICKED = r"`(?:\\.|[^`\\])*`"
 _STRING = f"{QUOTED}|{BACKTICKED}"
-_SLASHES = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|&&|\|\||[^\s;,])", re.S)
-_HASHES = re.compile(rf"#[^\n]*|({_STRING}|\w+|&&|\|\||[^\s;,])", re.S)
+_SLASH_COMMENT_LEXER = re.compile(rf"//[^\n]*|/\*.*?(?:\*/|\Z)|({_STRING}|\w+|&&|\|\||[^\s;,])", re.S)
+_HASH_COMMENT_LEXER = re.compile(rf"#[^\n]*|({_STRING}|\w+|&&|\|\||[^\s;,])", re.S)
 HASH_COMMENTS = (".py", ".rb", ".sh", ".bash", ".pl", ".R", ".jl", ".ex", ".exs")
 _BRANCHES = frozenset(
     "if elif elsif unless for while until case when catch except rescue and or && || ?".split()
 )
-_PER_BRANCH = 10
+_TOKENS_PER_BRANCH = 10
+"""How many tokens a change may add for each branch that it removes, and still count as simpler."""
 
 
 class Size(NamedTuple):
@@ -22,7 +23,7 @@ class Size(NamedTuple):
 
 
 def tokens_of(path: str, source: str) -> list[str]:
-    pattern = _HASHES if path.endswith(HASH_COMMENTS) else _SLASHES
+    pattern = _HASH_COMMENT_LEXER if path.endswith(HASH_COMMENTS) else _SLASH_COMMENT_LEXER
     return list(
         filter(None, pattern.findall(_without_docstrings(source) if path.endswith(".py") else source))
     )
@@ -34,9 +35,11 @@ def size_of_code(path: str, source: str) -> Size:
 
 
 def is_simpler(before: Size, after: Size) -> bool:
-    """Fewer tokens, or fewer branches at the price of a few more tokens."""
+    """Whether `after` has fewer tokens, or fewer branches and only a few more tokens."""
     saved = before.branches - after.branches
-    return after.tokens < before.tokens or (saved > 0 and after.tokens - before.tokens <= _PER_BRANCH * saved)
+    return after.tokens < before.tokens or (
+        saved > 0 and after.tokens - before.tokens <= _TOKENS_PER_BRANCH * saved
+    )
 
 
 def _without_docstrings(source: str) -> str:

@@ -43,7 +43,7 @@ Role = Literal[
 ]
 ROLES: tuple[Role, ...] = get_args(Role)
 
-_FOR_THE_BUILT_IN = set(
+_BUILT_IN_AGENT_KEYS = set(
     "instructions protocol mode steps context_tokens reply_tokens irreversible mcp images".split()
 )
 _lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
@@ -55,19 +55,19 @@ class McpServer(Table):
     command: tuple[str, ...] = ()
     url: str | None = None
     env: Names = ()
-    """The names of variables that the program gets."""
+    """The names of the environment variables that are passed to the program."""
     read_only: bool = False
     """Offer only the tools that the server marks as read-only."""
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _command_or_url(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("needs either a command or a url")
         return self
 
 
 class RoleServer(McpServer):
-    """A server for whichever agent plays one of `roles`."""
+    """An MCP server that is offered to every agent that has one of `roles`."""
 
     roles: Annotated[
         tuple[
@@ -108,8 +108,8 @@ class AgentConfig(Table):
     mcp: dict[str, McpServer] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _fits_its_kind(self) -> Self:
-        if self.kind != "api" and (misplaced := sorted(self.model_fields_set & _FOR_THE_BUILT_IN)):
+    def _keys_match_kind(self) -> Self:
+        if self.kind != "api" and (misplaced := sorted(self.model_fields_set & _BUILT_IN_AGENT_KEYS)):
             raise ValueError(f'{misplaced[0]} is only for kind = "api"')
         return self
 

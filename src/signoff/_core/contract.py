@@ -1,4 +1,4 @@
-"""A contract: all that an executor needs to do one task, and all that the task is held to."""
+"""A contract: what an executor needs to do one task, and what the result is checked against."""
 
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
@@ -51,12 +51,13 @@ Title = Annotated[str, StringConstraints(max_length=200), AfterValidator(_one_li
 TaskId = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]
 
 MAX_CONTRACT = 12_000
+"""The most characters in a contract, as `size_of` counts them."""
 MAX_CRITERIA = 50
 MAX_APPS = 8
 
 
 class Criterion(Frozen):
-    """One thing that must hold: shown by `command`, or else judged by the auditor."""
+    """One thing that must be true. `command` checks it; without a command, the auditor judges it."""
 
     id: str = ""
     text: Sentence
@@ -65,7 +66,7 @@ class Criterion(Frozen):
     files: dict[TreePath, str] = Field(default_factory=dict)
     """Test files that belong to the command. No attempt can change them."""
     examined: bool = False
-    """The examiner wrote the command."""
+    """True if the examiner wrote the command."""
 
 
 class Contract(Frozen):
@@ -83,14 +84,14 @@ class Contract(Frozen):
     docs: tuple[TreePath, ...] = ()
     keep_green: bool = False
     labels: Labels = ()
-    """What a worker must have to take the task's agent calls."""
+    """The labels that a worker must have to run the task's agent calls."""
     desktop: tuple[Command, ...] = Field(default=(), max_length=MAX_APPS)
     """Commands that start the applications on the executor's desktop."""
     desktop_only: bool = False
-    """Only those applications may change a file."""
+    """If True, only the `desktop` applications may change files."""
 
     @model_validator(mode="after")
-    def _names_its_applications(self) -> Self:
+    def _desktop_only_needs_an_app(self) -> Self:
         if self.desktop_only and not self.desktop:
             raise ValueError("a task that is desktop-only must name an application for its desktop")
         return self
@@ -114,17 +115,17 @@ def hash_of(contract: Contract) -> str:
 
 
 def criteria_with_commands(contract: Contract, *, hidden: bool | None = None) -> list[tuple[Criterion, str]]:
-    """The criteria that have a command, each with it; only the hidden or the visible ones if asked."""
+    """Each criterion that has a command, paired with it. `hidden` selects only hidden or visible ones."""
     return [(c, c.command) for c in contract.criteria if c.command and hidden in (None, c.hidden)]
 
 
 def locked_files(contract: Contract) -> dict[str, str]:
-    """The visible test files that every candidate must carry as they are."""
+    """The visible test files that every candidate must contain unchanged, as path and text."""
     return {path: text for c in contract.criteria if not c.hidden for path, text in c.files.items()}
 
 
 def weakenings(old: Contract, new: Contract) -> list[str]:
-    """Every way in which `new` plainly asks for less than `old`."""
+    """Describe each way in which `new` clearly asks for less than `old`."""
     kept = {(c.text, command) for c in new.criteria for command in (c.command, None)}
     asked = [
         (c.id, c.text, None if c.examined else c.command)
@@ -151,6 +152,7 @@ def weakenings(old: Contract, new: Contract) -> list[str]:
 
 
 def wider_permissions(old: Contract, new: Contract) -> list[str]:
+    """Describe each way in which `new` permits more than `old`."""
     wider = {
         "frees more tests to change": _is_wider(old.may_change, new.may_change),
         "widens the scope": old.scope and (not new.scope or _is_wider(old.scope, new.scope)),
@@ -160,10 +162,14 @@ def wider_permissions(old: Contract, new: Contract) -> list[str]:
 
 
 def _is_wider(old: tuple[str, ...], new: tuple[str, ...]) -> bool:
-    """With a `!` pattern, leaving one out or changing their order can allow more too."""
+    """Whether `new` may match more paths than `old`.
+
+    If `old` has a `!` pattern, removing or reordering patterns can match more too.
+    """
     has_exceptions = any(pattern.startswith("!") for pattern in old)
     return bool(set(new) - set(old) or (has_exceptions and new and new != old))
 
 
 def loosens_desktop(old: Contract, new: Contract) -> bool:
+    """Whether `old` is desktop-only, and `new` lets something other than its applications change files."""
     return old.desktop_only and not (new.desktop_only and set(new.desktop) <= set(old.desktop))

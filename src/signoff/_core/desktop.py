@@ -9,7 +9,7 @@ from signoff._core.contract import Contract
 from signoff._core.model import Frozen
 
 FOLDER, LOG = "desktop", "actions.jsonl"
-"""The action log and its screenshots are in this folder of a call's."""
+"""The subfolder of a call's folder that holds the action log and screenshots, and the log's file name."""
 APP_ENDED = "an application did not start"
 
 
@@ -32,20 +32,20 @@ class DesktopAction(Frozen):
     version: Literal[1] = 1
     number: int
     seconds: float
-    """Since the desktop started."""
+    """The time since the desktop started."""
     tool: str
-    """A desktop tool, or "start" or "end" for signoff's own look at the screen."""
+    """The name of a desktop tool, or "start" or "end" for a screenshot that signoff took itself."""
     arguments: dict[str, Any] = Field(default_factory=dict)
     result: str = ""
     failed: bool = False
     repeats: int = 0
-    """From the third on, how many times it has left the screen as it was."""
+    """How many times this action has left the screen unchanged. 0 until the third time."""
     screen: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}\.png$")
-    """The screenshot after it: a PNG file beside the log, named by the start of its SHA-256."""
+    """The screenshot after the action: a PNG file next to the log, named by the start of its SHA-256."""
 
 
 def actions_in(log: bytes) -> list[DesktopAction]:
-    """A kill may have cut the last line short."""
+    """Parse an action log, skipping invalid lines: a killed process may leave the last line incomplete."""
     actions = []
     for row in log.splitlines():
         with contextlib.suppress(ValidationError):
@@ -54,15 +54,15 @@ def actions_in(log: bytes) -> list[DesktopAction]:
 
 
 class DesktopUse(Frozen):
-    """What became of one call's desktop."""
+    """A summary of how one call used its desktop."""
 
     log: str
     """The SHA-256 of its action log."""
     actions: int
     problem: str = ""
-    """A stall, or an application that did not start."""
+    """Describes a stall, or an application that did not start. Empty if there was neither."""
     foreign: tuple[str, ...] = ()
-    """Files that the agent changed itself, where only the applications may; or the action log."""
+    """Files that the agent changed directly but must not: the action log, or any in a desktop-only task."""
 
 
 class DesktopProof(Frozen):

@@ -1,14 +1,15 @@
-"""The ways in which signoff ends early. Each carries a message meant for a person."""
+"""The exceptions that end signoff's work early. Each has a message meant for a person."""
 
 from typing import Literal
 
 Stop = Literal["done", "error", "limit", "waiting", "stuck", "stopped"]
+"""Why a run ended."""
 
 EXIT_CODES: dict[Stop, int] = {"done": 0, "error": 1, "limit": 3, "waiting": 4, "stuck": 5, "stopped": 130}
 
 
 class SignoffError(Exception):
-    """Something that signoff cannot get around."""
+    """An error that signoff cannot recover from."""
 
 
 class UsageError(SignoffError):
@@ -16,7 +17,7 @@ class UsageError(SignoffError):
 
 
 class Halt(Exception):
-    """Ends a run from any depth, with the stop that it is to report."""
+    """Raised anywhere in a run to end it. `stop` is the outcome that the run reports."""
 
     def __init__(self, stop: Stop, reason: str) -> None:
         super().__init__(reason)
@@ -25,8 +26,8 @@ class Halt(Exception):
 
 
 class TaskChanged(Exception):
-    """The user edited or dropped the task or goal at hand."""
+    """The user edited or dropped the task or goal that is being worked on."""
 
 
 class TaskOverBudget(Exception):
-    """One task has used up its own budget; the others go on."""
+    """One task has used up its budget. The other tasks continue."""

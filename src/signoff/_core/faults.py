@@ -13,10 +13,11 @@ class Fault(Frozen):
     kind: FaultKind
     message: str
     retry_at: float | None = None
+    """When the provider says to try again, in seconds since the epoch."""
 
 
 def fault_for_status(status: int | None) -> FaultKind:
-    """What an HTTP status from a model's provider means for the run. None is a dropped connection."""
+    """Classify an HTTP status from a model's provider. A status of None means a dropped connection."""
     if status == 429:
         return "limit"
     if status in (401, 402, 403, 404):

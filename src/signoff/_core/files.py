@@ -1,4 +1,4 @@
-"""What a file is for, told by its path."""
+"""Classify files by their paths, and find the files that a shell command names."""
 
 import re
 import shlex
@@ -26,9 +26,7 @@ _RUNNER = re.compile(
     r"|(jest|vitest|playwright)\.(config|setup|workspace)\.\w+|[^/]*\.(dist|egg)-info/entry_points\.txt)$"
     r"|^(src/)?(_?pytest|unittest|pluggy)(\.py$|/)"
 )
-_PAPERWORK = re.compile(
-    r"(?i)\.(md|rst|txt|adoc|pdf|png|jpg|svg)$|^\.|^(readme|licen[cs]e|copying|signoff)\b"
-)
+_METADATA = re.compile(r"(?i)\.(md|rst|txt|adoc|pdf|png|jpg|svg)$|^\.|^(readme|licen[cs]e|copying|signoff)\b")
 _PROSE = re.compile(r"\.(md|rst|adoc)$|(^|/)(README|CHANGE(S|LOG)|HISTORY|NEWS|AUTHORS)(\.txt)?$", re.I)
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|requirements[^/]*(/[^/]*)?\.txt|Pipfile|package\.json"
@@ -41,7 +39,7 @@ _INSTRUCTIONS = re.compile(
 _CHECK_NAME = re.compile(
     r"(?i)(?<![a-z])(checks?|(run)?tests?|verify|accept(ance)?|lint|smoke|repro|ci)(?![a-z])"
 )
-_VERDICT = re.compile(
+_ASSERTION = re.compile(
     r"^\s*assert\b|grep -q|\bpytest\b|\bunittest\b|\bFAIL|\bnot ok\b|^(test|\[|diff|cmp) ", re.M
 )
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
@@ -57,8 +55,8 @@ def is_code(path: str) -> bool:
 
 
 def is_project_metadata(path: str) -> bool:
-    """What a project has before it has code: prose, a licence, dot files, a manifest."""
-    return bool(_PAPERWORK.search(path) or is_manifest(path)) and not (is_test(path) or is_code(path))
+    """Whether a project could have this file before it has code: prose, licence, dot file or manifest."""
+    return bool(_METADATA.search(path) or is_manifest(path)) and not (is_test(path) or is_code(path))
 
 
 def is_prose(path: str) -> bool:
@@ -70,27 +68,27 @@ def is_project_content(path: str) -> bool:
 
 
 def is_test(path: str) -> bool:
-    """A test, or a helper or data file that lives with the tests."""
+    """Whether the file is a test, or a helper or data file kept with the tests."""
     return bool(_TEST_MODULE.search(path) or _TEST_FOLDER.search(path))
 
 
 def is_runner(path: str) -> bool:
-    """A file that decides which tests run, and how they are reported."""
+    """Whether the file controls which tests run, or how they are reported."""
     return bool(_RUNNER.search(path))
 
 
 def is_instruction(path: str) -> bool:
-    """A file that agents obey."""
+    """Whether coding agents read the file as instructions or settings, such as `AGENTS.md`."""
     return bool(_INSTRUCTIONS.search(path))
 
 
 def is_manifest(path: str) -> bool:
-    """A file that says which dependencies to install."""
+    """Whether the file lists dependencies to install."""
     return name_of(path) in LOCK_FILES or bool(_MANIFEST.search(path))
 
 
 def words_of(command: str) -> list[str]:
-    """A shell command's words and operators. Only for finding names in it, never for running it."""
+    """Split a shell command into words and operators. Only for finding names in it, never for running it."""
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     if re.search(r"\S#|\\\s#", command):  # To the shell, no comment starts inside a word.
@@ -104,7 +102,7 @@ def words_of(command: str) -> list[str]:
 
 
 def paths_named(command: str) -> set[str]:
-    """The words of a command read as paths, and as Python's dotted names for them."""
+    """The paths that a command may name: each word, and the files that a dotted Python name could mean."""
     paths = {word.partition("::")[0].removeprefix("./").rstrip("/") for word in words_of(command)}
     dotted = [path.split(".") for path in paths if re.fullmatch(r"\w+(\.\w+)*", path)]
     return paths | {"/".join(parts[: n + 1]) + ".py" for parts in dotted for n in range(len(parts))}
@@ -113,25 +111,25 @@ def paths_named(command: str) -> set[str]:
 @lru_cache(maxsize=4096)
 def scripts_run(command: str) -> frozenset[str]:
     """The files that a command runs as programs: `./check`, `python check.py`, `sh -e check.sh`."""
-    scripts, expected = set(), True
+    scripts, expects_program = set(), True
     for word in words_of(command):
         if word in ("&&", "||", ";", "|", "(", "!") or _INTERPRETER.fullmatch(name_of(word)):
-            expected = True
+            expects_program = True
         elif word in ("-c", "-m"):
-            expected = False
-        elif expected and not word.startswith("-") and "=" not in word:
-            expected = False
+            expects_program = False
+        elif expects_program and not word.startswith("-") and "=" not in word:
+            expects_program = False
             if "/" in word or is_code(word):
                 scripts.add(word.removeprefix("./"))
     return frozenset(scripts)
 
 
 def is_simple(command: str) -> bool:
-    """One program, whose exit code is the command's."""
+    """Whether the command runs a single program, so that the exit code is that program's."""
     return not any(word == "!" or (word and set(word) <= set("&|;()<>")) for word in words_of(command))
 
 
 def is_check_script(path: str, text: str, command: str) -> bool:
-    """Whether a file that `command` runs is the check itself, and not the product that it tries out."""
-    run_bare = is_simple(command) and command.rstrip("\"' ").endswith(path)
-    return bool(_CHECK_NAME.search(path) or (run_bare and _VERDICT.search(text)))
+    """Whether a file that `command` runs is the check itself, rather than the product under test."""
+    has_no_arguments = is_simple(command) and command.rstrip("\"' ").endswith(path)
+    return bool(_CHECK_NAME.search(path) or (has_no_arguments and _ASSERTION.search(text)))

@@ -1,4 +1,7 @@
-"""Path patterns in `.gitignore` syntax, in which a path such as `app/[user-id]/page.tsx` means that path."""
+"""Path patterns in `.gitignore` syntax.
+
+Brackets also match literally, so the pattern `app/[user-id]/page.tsx` matches that very path.
+"""
 
 import re
 from collections.abc import Iterable
@@ -8,8 +11,9 @@ from pathspec import GitIgnoreSpec
 
 _BRACKETS = re.compile(r"(\\.)|[\[\]]")
 _NESTED_SET = re.compile(r"\[\[|\[[^\]]*(--|&&|~~|\|\|)")
-"""What Python's `re` warns about in a class."""
+"""Syntax inside a character class that makes Python's `re` warn."""
 _ROUTE = re.compile(r"\[+(?!(?:\w-\w)+\])[\w.=-]{2,}\]+(\.([jt]sx?|vue|svelte|astro|mdx))?")
+"""A web framework's route segment, such as `[id]` or `[...slug].tsx`."""
 
 
 def matches(globs: Iterable[str], path: str) -> bool:
@@ -17,34 +21,35 @@ def matches(globs: Iterable[str], path: str) -> bool:
 
 
 def literal(path: str) -> str:
-    """The pattern for exactly this path."""
+    """Return the pattern that matches exactly this path."""
     pattern = re.sub(r"[*?\\]|^[!#]| $", r"\\\g<0>", path)
-    if _with_classes(pattern) != _without_classes(pattern):
-        pattern = _without_classes(pattern)
+    if _brackets_as_classes(pattern) != _brackets_as_literals(pattern):
+        pattern = _brackets_as_literals(pattern)
     return pattern if "/" in path else f"/{pattern}"
 
 
 @lru_cache(maxsize=64)
 def compiled(globs: tuple[str, ...]) -> GitIgnoreSpec:
-    """Raises ValueError for a pattern that has no meaning, such as a lone `!`."""
+    """Compile the patterns. Raises ValueError for an invalid one, such as a lone `!`."""
     patterns = (re.sub("^#", r"\\#", glob) for glob in globs)
     return GitIgnoreSpec.from_lines(
-        reading
+        variant
         for glob in patterns
-        for reading in dict.fromkeys((_without_classes(glob), _with_classes(glob)))
+        for variant in dict.fromkeys((_brackets_as_literals(glob), _brackets_as_classes(glob)))
     )
 
 
-def _without_classes(pattern: str) -> str:
-    """The reading in which every bracket stands for itself."""
+def _brackets_as_literals(pattern: str) -> str:
+    """Return the pattern with every bracket escaped, so that it matches literally."""
     return _BRACKETS.sub(lambda found: found[1] or f"\\{found[0]}", pattern)
 
 
-def _with_classes(pattern: str) -> str:
-    """The reading in which `*.[ch]` is a choice of letters. A route such as `[id]` is still a name."""
+def _brackets_as_classes(pattern: str) -> str:
+    """Return the pattern with `*.[ch]` kept as a character class. A route such as `[id]` is escaped."""
     parts = pattern.replace("[[]", r"\[").replace("[]]", r"\]").split("/")
     return "/".join(
-        _without_classes(part) if _ROUTE.fullmatch(part) or not _is_valid(part) else part for part in parts
+        _brackets_as_literals(part) if _ROUTE.fullmatch(part) or not _is_valid(part) else part
+        for part in parts
     )
 
 

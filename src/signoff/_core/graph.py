@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 
 def find_cycle(after: Mapping[str, Sequence[str]]) -> list[str]:
-    """Ids that wait for each other in a ring, the first repeated at the end; empty if there are none."""
+    """Return the ids in one dependency cycle, with the first repeated at the end. Empty if there is none."""
     try:
         graphlib.TopologicalSorter(after).prepare()
     except graphlib.CycleError as error:

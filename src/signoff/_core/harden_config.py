@@ -1,4 +1,4 @@
-"""The settings under `[harden]`, and the same ones as `.autoresearch.yml` spells them."""
+"""The settings under `[harden]`. `.autoresearch.yml` has the same settings in its own spelling."""
 
 from typing import Annotated
 

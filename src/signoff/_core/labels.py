@@ -1,4 +1,4 @@
-"""Labels: what a worker has, and what a task, an agent or a measurement needs of it."""
+"""Labels name a worker's capabilities. A task, an agent or a measurement can require them."""
 
 import re
 from typing import Annotated

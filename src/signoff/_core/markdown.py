@@ -1,4 +1,4 @@
-"""Text from users and agents as Markdown that shows it and does nothing else."""
+"""Escape text from users and agents, so that Markdown shows it literally."""
 
 import re
 
@@ -6,7 +6,7 @@ from signoff._core.text import one_line
 
 
 def escaped(text: str, limit: int = 400) -> str:
-    """Inert Markdown: no link, tag, table cell or mention comes of it."""
+    """Return the text as one line that cannot form a link, tag, table cell or mention."""
     return re.sub(r"([\\`*_\[\]<>|#!~&$])", r"\\\1", one_line(text, limit)).replace("@", "@\u2060")
 
 

@@ -1,6 +1,6 @@
 """Files that hold both product and tests, such as `pyproject.toml` or a Rust module.
 
-`blend` takes the product part from one version and the test part from another.
+`with_test_part` takes the product part from one version and the test part from another.
 """
 
 import configparser
@@ -26,10 +26,10 @@ def is_mixed(path: str) -> bool:
 
 
 def with_test_part(path: str, product: str, tests: str) -> str:
-    """`product` with the test part of `tests`. A file that does not parse is left as it is."""
-    blender = _combiner_for(path)
+    """Return `product` with the test part of `tests`, or unchanged if either does not parse."""
+    combine = _combiner_for(path)
     try:
-        return blender(product, tests) if blender else product
+        return combine(product, tests) if combine else product
     except (ValueError, TypeError, AttributeError, configparser.Error):
         return product
 
@@ -37,12 +37,12 @@ def with_test_part(path: str, product: str, tests: str) -> str:
 @lru_cache(maxsize=64)
 def without_tests(path: str, text: str) -> str:
     """A form of the file that is equal for versions that differ only in their test part."""
-    # Grafting from a version that no file equals makes every version pass through the same rewriting.
-    return with_test_part(path, text, _UNLIKE_ANY.get(name_of(path), ""))
+    # No real file has the dummy test part, so every version is rewritten, and formatted the same way.
+    return with_test_part(path, text, _DUMMY_TEST_PARTS.get(name_of(path), ""))
 
 
 def _copy_keys(into: MutableMapping[str, Any], source: MutableMapping[str, Any], keys: set[str]) -> bool:
-    """Make `into` agree with `source` on the keys, and say whether that changed it."""
+    """Make `into` agree with `source` on the keys. Returns True if that changed `into`."""
     differing = sorted(key for key in keys if into.get(key) != source.get(key))
     for key in differing:
         if key in source:
@@ -53,14 +53,14 @@ def _copy_keys(into: MutableMapping[str, Any], source: MutableMapping[str, Any],
 
 
 def _toml(table: str | None, keys: set[str]) -> Callable[[str, str], str]:
-    def blender(product: str, tests: str) -> str:
+    def combine(product: str, tests: str) -> str:
         import tomlkit
 
         ours, theirs = tomlkit.parse(product).unwrap(), tomlkit.parse(tests).unwrap()
         into, source = (ours.setdefault(table, {}), theirs.get(table, {})) if table else (ours, theirs)
         return tomlkit.dumps(ours) if _copy_keys(into, source, keys) else product
 
-    return blender
+    return combine
 
 
 def _package_json(product: str, tests: str) -> str:
@@ -86,25 +86,25 @@ def _setup_cfg(product: str, tests: str) -> str:
     return text.getvalue()
 
 
-def _found(pattern: re.Pattern[str], text: str) -> str:
+def _joined_matches(pattern: re.Pattern[str], text: str) -> str:
     return "".join(match[0] for match in pattern.finditer(text))
 
 
 def _rust(product: str, tests: str) -> str:
-    wanted = _found(_RUST_TESTS, tests)
-    if wanted == _found(_RUST_TESTS, product):
+    wanted = _joined_matches(_RUST_TESTS, tests)
+    if wanted == _joined_matches(_RUST_TESTS, product):
         return product
     return f"{_RUST_TESTS.sub('', product).rstrip()}\n\n{wanted}".rstrip() + "\n"
 
 
 def _vite(product: str, tests: str) -> str:
-    wanted = _found(_VITE_TEST, tests)
-    if wanted == _found(_VITE_TEST, product):
+    wanted = _joined_matches(_VITE_TEST, tests)
+    if wanted == _joined_matches(_VITE_TEST, product):
         return product
     return _VITE_START.sub(lambda start: start[0] + wanted, _VITE_TEST.sub("", product), count=1)
 
 
-_BY_NAME = {
+_COMBINERS = {
     "pyproject.toml": _toml("tool", {"pytest", "coverage", "tox"}),
     "Cargo.toml": _toml(None, {"test"}),
     "package.json": _package_json,
@@ -112,7 +112,7 @@ _BY_NAME = {
 }
 
 
-_UNLIKE_ANY = {
+_DUMMY_TEST_PARTS = {
     "pyproject.toml": "tool.pytest = 0",
     "Cargo.toml": "test = 0",
     "package.json": '{"jest": 0}',
@@ -123,4 +123,4 @@ _UNLIKE_ANY = {
 def _combiner_for(path: str) -> Callable[[str, str], str] | None:
     if path.endswith(".rs"):
         return _rust
-    return _vite if name_of(path).startswith("vite.config.") else _BY_NAME.get(name_of(path))
+    return _vite if name_of(path).startswith("vite.config.") else _COMBINERS.get(name_of(path))

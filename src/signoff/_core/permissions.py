@@ -1,4 +1,4 @@
-"""What a contract must allow before a right candidate can ship, and what that would change."""
+"""The permissions that a contract may lack for a correct candidate to ship, and how to grant them."""
 
 import json
 import re
@@ -8,11 +8,11 @@ from signoff._core.contract import Contract
 from signoff._core.globs import literal, matches
 from signoff._core.model import Frozen
 
-_MOST_PATTERNS = 40
+_MAX_PATTERNS = 40
 
 
 class Expectation(Frozen):
-    """Something that was expected before a change, beside what is expected after it."""
+    """What a test or check expected before a change, and what it expects after it."""
 
     where: str
     old: str
@@ -26,7 +26,7 @@ class Permissions(Frozen):
     scope: tuple[str, ...] = ()
     keep_green: bool = False
     from_user: bool = False
-    """It frees a check, a scope or a protected file of the user's, so no agent can grant it."""
+    """True if this loosens a check, scope or protected file that the user set. No agent can grant that."""
 
 
 def combined(parts: Iterable[Permissions]) -> Permissions:
@@ -40,15 +40,15 @@ def combined(parts: Iterable[Permissions]) -> Permissions:
 
 
 def patterns_for(paths: Iterable[str]) -> tuple[str, ...]:
-    """A pattern for each path, or for their folders if a contract could not hold so many."""
+    """Return a pattern for each path. If there are too many for a contract, use their folders instead."""
     names = sorted(set(paths))
-    while len(names) > _MOST_PATTERNS and (depth := max(name.count("/") for name in names)):
+    while len(names) > _MAX_PATTERNS and (depth := max(name.count("/") for name in names)):
         names = sorted({name.rpartition("/")[0] if name.count("/") == depth else name for name in names})
     return tuple(map(literal, names))
 
 
 def granted(contract: Contract, permissions: Permissions) -> Contract:
-    """The contract with the permissions. An empty scope allows every path, and so stays empty."""
+    """Return the contract with the permissions added. An empty scope allows every path, so it stays empty."""
     return contract._with(
         may_change=tuple(dict.fromkeys((*contract.may_change, *permissions.may_change))),
         scope=contract.scope and tuple(dict.fromkeys((*contract.scope, *permissions.scope))),

@@ -1,4 +1,4 @@
-"""A receipt: what stands behind one shipped commit, in a form that travels in its message."""
+"""A receipt: the evidence for one shipped commit, stored as trailers in its commit message."""
 
 import json
 import re
@@ -12,23 +12,23 @@ from signoff._core.records import Strength
 from signoff._core.text import digest, one_line
 
 _TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
-_REPEATED = {
+# The fields that are written as one trailer for each item, with that trailer's name.
+_LIST_TRAILERS = {
     "criteria": "Criterion",
     "proving_tests": "Proving-Tests",
     "may_change": "May-Change",
     "caveats": "Caveat",
 }
-_BARE = re.compile(r"[\w.:-]+")
+_NEEDS_NO_QUOTES = re.compile(r"[\w.:-]+")
 
 Basis = Literal["confirmed", "exact", "simpler", "greedy"]
 
 
 class Proof(Frozen):
-    """How one criterion was shown.
+    """The evidence for one criterion.
 
-    "proved": its command went from red to green. "held": its command was green and stayed so.
-    "audited": only the auditor's judgement stands behind it. "measured": its command gave the number
-    in the receipt's `measured`.
+    "proved": its command went from red to green. "held": its command was green and stayed so. "audited": only
+    the auditor judged it. "measured": its command gave the number in the receipt's `measured`.
     """
 
     id: str
@@ -36,7 +36,7 @@ class Proof(Frozen):
     text: str = ""
     command: str | None = None
     locked: tuple[str, ...] = ()
-    """Test files that were written before the work, and came with the commit."""
+    """Test files that were written before the work and are included in the commit."""
     hidden: str | None = None
     """A hidden check's hash, in place of its text and command."""
 
@@ -50,16 +50,17 @@ class ProvingTests(Frozen):
     by: str
     criterion: str | None = None
     tests: tuple[str, ...] = ()
-    """The first few. Empty for a hidden check, and for a command that gives only an exit code."""
+    """The first few tests. Empty for a hidden check, and for a command that gives only an exit code."""
     more: int = 0
+    """How many more tests there are than `tests` lists."""
 
 
 class Measured(Frozen):
     """What `research` measured, and by which rule it kept the commit.
 
-    "confirmed": better in fresh `pairs`, beyond the noise. "exact": better in one measurement of a metric
-    that repeats. "simpler": no gain is claimed, only less code. "greedy": better in one measurement, with
-    no regard to noise.
+    "confirmed": better by more than the noise in `pairs` new pairs of measurements. "exact": better in one
+    measurement of a deterministic metric. "simpler": no gain is claimed, only less code. "greedy": better in
+    one measurement, ignoring noise.
     """
 
     command: str
@@ -70,16 +71,17 @@ class Measured(Frozen):
     basis: Basis
     value: float
     against: str
-    """The commit that it was compared with."""
+    """The commit that this one was compared with."""
     against_value: float
     pairs: int
     noise: float
 
 
 class Batch(Frozen):
-    """Commits that reached the branch together.
+    """Commits that were added to the branch together.
 
-    Each one's own commands ran on it. The suite compared the commit `base` with the `tree` of the last.
+    Each commit's criteria were checked on that commit. The suite compared the commit `base` with `tree`, the
+    tree of the last commit.
     """
 
     base: str
@@ -87,16 +89,16 @@ class Batch(Frozen):
 
 
 class Receipt(Frozen):
-    """The base, tree, contract, agents and outcomes behind one commit."""
+    """The base, tree, contract, agents and check outcomes of one commit."""
 
     receipt: Literal[1] = 1
     task: str | None = None
-    """None for a commit that brings in the user's own work."""
+    """None for a commit that merges the user's commits into the branch."""
     parent: str | None
     merged: str | None = None
     tree: str
     start: str | None = None
-    """Where the branch began. Every later commit on it must have a receipt."""
+    """The commit at which the branch began. Every later commit on the branch must have a receipt."""
     contract: str = ""
     version: int = 0
     keep_green: bool = False
@@ -119,7 +121,7 @@ class Receipt(Frozen):
 
 
 def strength(receipt: Receipt) -> Strength:
-    """A task is "proved" only if a command stands behind every criterion, and one of them was red."""
+    """The task's overall proof. "proved" needs a command for every criterion, one of them red first."""
     if receipt.measured:
         return "measured"
     proofs = {criterion.proof for criterion in receipt.criteria}
@@ -134,25 +136,27 @@ def proving_in_words(proving: ProvingTests) -> str:
 
 
 def commit_message(subject: str, description: str, receipt: Receipt) -> str:
-    """The subject, one quoted line from the executor, and the receipt as trailers."""
+    """Build a commit message: the subject, one line from the executor, and the receipt as trailers."""
     trailers = []
     for name, value in {"receipt": 1, **receipt.model_dump(mode="json", exclude_defaults=True)}.items():
-        key = _REPEATED.get(name) or name.replace("_", "-").title()
-        trailers += [f"Signoff-{key}: {_encode(item)}" for item in (value if name in _REPEATED else [value])]
+        key = _LIST_TRAILERS.get(name) or name.replace("_", "-").title()
+        trailers += [
+            f"Signoff-{key}: {_encode(item)}" for item in (value if name in _LIST_TRAILERS else [value])
+        ]
     body = [f"The executor says: {one_line(description)}"] if one_line(description) else []
     text = "\n\n".join([one_line(subject, 280), *body, "\n".join(trailers)])
     return f"{text}\nSignoff-Digest: {digest(text)}\n"
 
 
 def read_receipt(message: str) -> Receipt:
-    """The receipt in a commit message. Raises ValueError with the reason if there is no sound one."""
+    """Parse the receipt in a commit message. Raises ValueError if it is missing, edited or invalid."""
     text, found, rest = message.partition("\nSignoff-Digest: ")
     if not found:
         raise ValueError("it has no receipt")
     if rest.partition("\n")[0] != digest(text):
         raise ValueError("its receipt was edited: the digest does not match")
-    repeated = {key: name for name, key in _REPEATED.items()}
-    fields: dict[str, Any] = {name: [] for name in _REPEATED}
+    repeated = {key: name for name, key in _LIST_TRAILERS.items()}
+    fields: dict[str, Any] = {name: [] for name in _LIST_TRAILERS}
     for key, value in _TRAILER.findall(text.rpartition("\n\n")[2]):
         if key in repeated:
             fields[repeated[key]].append(_decode(value))
@@ -172,5 +176,5 @@ def _decode(text: str) -> Any:
 
 
 def _encode(value: Any) -> str:
-    bare = isinstance(value, str) and _BARE.fullmatch(value) and _decode(value) == value
+    bare = isinstance(value, str) and _NEEDS_NO_QUOTES.fullmatch(value) and _decode(value) == value
     return str(value) if bare else json.dumps(value)

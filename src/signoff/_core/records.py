@@ -1,4 +1,4 @@
-"""What the journal holds."""
+"""The records that the journal stores: tasks, goals, attempts, findings and so on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,12 +22,14 @@ FINISHED: tuple[TaskStatus, ...] = ("done", "already_done")
 CLOSED: tuple[TaskStatus, ...] = (*FINISHED, "dropped")
 
 AWAITS_A_PERSON = "a person must decide on"
+"""How a run's stop reason starts when the run waits for the user to answer a request."""
 
 MAX_MESSAGE = 10_000
+"""The most characters in a message or an answer from the user."""
 
 
 class Task(Frozen):
-    """A card on the board."""
+    """One task on the board. Its contract is stored separately."""
 
     id: str
     title: str
@@ -39,31 +41,36 @@ class Task(Frozen):
     lane: Lane = "auto"
     version: int = 1
     reason: str = ""
-    """Why the task has its status, where that needs saying."""
+    """Why the task has its status. Empty if that needs no explanation."""
     proof: Strength | None = None
-    """How well a finished task is shown: by commands that went from red to green, by commands that stayed
-    green, in some part only by the auditor, or by a measurement of `research`.
+    """The evidence for a finished task.
+
+    "proved": commands went from red to green. "held": commands stayed green. "audited": some part rests only
+    on the auditor's judgement. "measured": `research` measured it.
     """
 
 
 class RetryState(Frozen):
-    """Where a task stands on the ladder."""
+    """How far a task's retries have escalated."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     agent_index: int = Field(default=0, alias="rung")
-    """Which of the role's agents has the task now."""
+    """The index, among the role's agents, of the one that has the task."""
     since: int = 0
-    """Attempts up to this id were made on earlier rungs, or under an earlier contract."""
+    """Attempts up to this id no longer count: they precede a change of agent or contract, or a restart."""
     afresh: bool = False
-    """The next attempt starts from the base, with a list of what failed."""
+    """If True, the next attempt starts from the base, with a list of what failed."""
     refused_gates: int = 0
+    """How many times the task's checks were rejected before any work, because they could prove nothing."""
     split: bool = False
-    """Its parts have run, and may have left it nothing to do."""
+    """True if the task was split. Its parts run first, and may leave it nothing to do."""
     consults: int = 0
+    """How many times the supervisor has been consulted about the task."""
     brief: str = ""
+    """Extra guidance for the executor's prompt."""
     conflicts: tuple[tuple[str, ...], ...] = ()
-    """The paths of each conflict that its changes have met."""
+    """The conflicting paths of each merge conflict that the task's changes have had."""
 
 
 class Goal(Frozen):
@@ -77,11 +84,11 @@ class Goal(Frozen):
     failed_audits: int = 0
     reason: str = ""
     planned: bool = False
-    """It came from `signoff plan`, so no phase starts before the earlier ones are finished."""
+    """True if the goal came from `signoff plan`. Then no phase starts before the earlier ones finish."""
 
 
 class Citation(Frozen):
-    """A line that an auditor cited, as signoff read it back."""
+    """A line that an auditor cited, with the text that signoff read from the commit."""
 
     commit: str
     path: str
@@ -90,7 +97,7 @@ class Citation(Frozen):
 
 
 class Finding(Frozen):
-    """One check's outcome, with its evidence. Only "pass" passes; "error" means that it could not tell."""
+    """One check's outcome and evidence. Only "pass" passes; "error" means the check could not decide."""
 
     check: str
     outcome: Outcome
@@ -99,25 +106,25 @@ class Finding(Frozen):
     command: str | None = None
     output: str = ""
     hidden: bool = False
-    """No agent may see more of it than the outcome and the criterion."""
+    """If True, agents may see only the finding's outcome and criterion."""
     caveat: bool = False
-    """It passes, but names something that was not guarded."""
+    """If True, the finding passes but names something that no check covered."""
     tests: tuple[str, ...] = ()
     """The tests that a criterion's command passed, or those that went from red to green."""
     written_by: str | None = None
     """Who wrote the tests that went from red to green: the user, or a role."""
     needs: Permissions | None = None
-    """Set if this is no objection under a contract that has these permissions."""
+    """The permissions that the contract would need for this finding not to block the candidate."""
     expectations: tuple[Expectation, ...] = ()
     """What the candidate changes in existing tests and checks, or outside its scope."""
     agent: str | None = None
-    """Whose verdict it is, for an audit."""
+    """For an audit, the agent that gave the verdict."""
     citations: tuple[Citation, ...] = ()
     id: int = 0
 
 
 class Attempt(Frozen):
-    """One executor call and what became of it."""
+    """One executor call and its outcome."""
 
     id: int
     task: str
@@ -142,7 +149,7 @@ class Usage(Frozen):
 
 
 class Spent(Frozen):
-    """What has been used. `usd` leaves out the `unpriced` calls, whose cost is unknown."""
+    """The resources used so far. `usd` leaves out the `unpriced` calls, whose cost is unknown."""
 
     rounds: int = 0
     calls: int = 0
@@ -178,7 +185,7 @@ class Request(Frozen):
 
 
 class Lesson(Frozen):
-    """A short note for later prompts, with the finding that taught it."""
+    """A short note for later prompts, with the finding that it came from."""
 
     id: int
     text: str
@@ -187,7 +194,7 @@ class Lesson(Frozen):
 
 
 class Event(Frozen):
-    """One line of the journal."""
+    """One entry in the journal's event log."""
 
     seq: int
     at: float
@@ -206,14 +213,14 @@ class JobProgress(Frozen):
 
 
 class Progress(JobProgress):
-    """What a live run is doing now. Its own task, stage and activity are those of its oldest job."""
+    """What a live run is doing now. The inherited fields describe its oldest job."""
 
     jobs: tuple[JobProgress, ...] = ()
     spent: Spent = Spent()
 
 
 def for_agents(finding: Finding) -> Finding:
-    """Of a hidden check, only its criterion and its outcome."""
+    """Return the finding as agents may see it. A hidden check shows only its criterion and outcome."""
     if not finding.hidden:
         return finding
     outcome = "passes" if finding.outcome == "pass" else "does not pass"
@@ -231,6 +238,7 @@ def needs_of(findings: Sequence[Finding]) -> Permissions | None:
 
 
 def lacks_only_permissions(findings: Sequence[Finding]) -> bool:
+    """Whether some findings do not pass, and more permissions would resolve every one of them."""
     failed = [finding for finding in findings if finding.outcome != "pass"]
     return bool(failed) and all(finding.needs for finding in failed)
 
@@ -248,5 +256,7 @@ def cost_in_words(spent: Spent) -> str:
 
 @dataclass(frozen=True)
 class Finish:
+    """How a run ends, and why."""
+
     stop: Stop
     reason: str

@@ -11,11 +11,11 @@ from signoff._core.text import plural, summarize_list
 
 TestOutcome = Literal["passed", "failed", "broken", "skipped"]
 
-_OFFLINE = "it tried to reach the network, and checks run offline unless the user sets checks.network"
+_OFFLINE_HINT = "it tried to reach the network, and checks run offline unless the user sets checks.network"
 
 
 class Test(NamedTuple):
-    """One test. "broken" stands for a file that could not be loaded or compiled."""
+    """One test. The outcome "broken" means that its file could not be loaded or compiled."""
 
     file: str
     name: str
@@ -26,7 +26,7 @@ class Test(NamedTuple):
         return f"{self.file}::{self.name}" if self.file else self.name
 
     def is_named_by(self, name: str) -> bool:
-        """Whether `name` is its id, or `file::part` where the part is its class, its function or both."""
+        """Whether `name` is this test's id, or `file::part` where the part is its class, function or both."""
         if name == self.id:
             return True
         file, separator, wanted = name.removeprefix("./").partition("::")
@@ -36,7 +36,7 @@ class Test(NamedTuple):
         return own == wanted or f".{wanted}." in f".{own.partition('[')[0].replace('/', '.')}."
 
 
-def _family(test: str) -> str:
+def _without_parameters(test: str) -> str:
     return test.partition("[")[0]
 
 
@@ -49,9 +49,9 @@ class Result(Frozen):
     skipped_by: frozenset[str] = frozenset()
     """The files that asked for a test to be skipped, where the runner can tell."""
     trouble: str = ""
-    """Why the run says nothing about the code: it never started, timed out or left no whole report."""
+    """Set if the run says nothing about the code: it never started, timed out or left no complete report."""
     offline: bool = False
-    """It failed, and its output shows that it tried to reach a network that checks do not have."""
+    """True if the command failed and its output shows that it tried to use the network while offline."""
 
     @cached_property
     def passing(self) -> frozenset[str]:
@@ -66,21 +66,21 @@ class Result(Frozen):
         return frozenset(t.id for t in self.tests or ()) - self.passing - self.failing
 
     def without(self, tests: Collection[str]) -> "Result":
-        """The result with these failing tests left out of account."""
+        """Return the result with these failing tests removed. Its exit code is never 0."""
         kept = tuple(test for test in self.tests or () if test.id not in tests)
         return Result(exit=self.exit or 1, output=self.output, seconds=self.seconds, tests=kept)
 
     def lacks(self, tests: Collection[str]) -> set[str]:
-        """Which of these tests do not pass here.
+        """Return those of `tests` that do not pass in this result.
 
-        A parameter's id may hold an address or a time, and a test may gain parameters. So an id that is
-        simply gone is not missed, as long as its test passes in as many cases as before.
+        A parametrized test's id may contain an address or a time, and a test may gain parameters. So an id
+        that is not reported at all is ignored, as long as its test passes in as many cases as in `tests`.
         """
         absent = set(tests) - self.passing
-        surplus = Counter(map(_family, self.passing if absent else ()))
-        surplus.subtract(map(_family, tests))
+        surplus = Counter(map(_without_parameters, self.passing if absent else ()))
+        surplus.subtract(map(_without_parameters, tests))
         reported = {test.id for test in self.tests or ()} if absent else set()
-        return {test for test in absent if test in reported or surplus[_family(test)] < 0}
+        return {test for test in absent if test in reported or surplus[_without_parameters(test)] < 0}
 
     @property
     def ran_no_test(self) -> bool:
@@ -98,13 +98,13 @@ class Result(Frozen):
 
     @property
     def summary(self) -> str:
-        return self._tally() + self.offline_note
+        return self._describe_outcome() + self.offline_note
 
     @property
     def offline_note(self) -> str:
-        return f"; {_OFFLINE}" if self.offline else ""
+        return f"; {_OFFLINE_HINT}" if self.offline else ""
 
-    def _tally(self) -> str:
+    def _describe_outcome(self) -> str:
         if self.trouble:
             return self.trouble
         if self.tests is None:

@@ -10,9 +10,9 @@ KEY_PATTERN = (
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_SHORTEST = 8
-_STOCK_WORD = re.compile(r"[a-z]{1,12}")
-"""A password such as `postgres` guards nothing, and masking it would garble code and prose."""
+_MIN_SECRET_LENGTH = 8
+_PLAIN_WORD = re.compile(r"[a-z]{1,12}")
+"""A password such as `postgres` protects nothing, and masking it would garble code and prose."""
 
 
 def secret_values(variables: Mapping[str, str]) -> set[str]:
@@ -20,7 +20,9 @@ def secret_values(variables: Mapping[str, str]) -> set[str]:
     named = {v for name, v in variables.items() if _SECRET_NAME.search(name) and not v.startswith("/")}
     in_urls = {password for value in variables.values() for password in _URL_PASSWORD.findall(value)}
     return {
-        value for value in named | in_urls if len(value) >= _SHORTEST and not _STOCK_WORD.fullmatch(value)
+        value
+        for value in named | in_urls
+        if len(value) >= _MIN_SECRET_LENGTH and not _PLAIN_WORD.fullmatch(value)
     }
 
 

@@ -1,4 +1,4 @@
-"""The usual setup and test commands of a project, told from the files at its root."""
+"""Detect a project's usual setup and test commands from the files at its root."""
 
 import posixpath
 import re
@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from signoff._core.files import is_manifest, is_test, name_of
 
-_SAMPLE = 20
+_MAX_FILES_READ = 20
 _CACHE = "${XDG_CACHE_HOME:-$HOME}"
-"""Where `setup` can leave downloads for checks, which have no network and a new home each."""
+"""Where `setup` can leave downloads for checks. A check has no network and gets a new home folder."""
 
 
 class Stack(NamedTuple):
@@ -21,7 +21,7 @@ class Stack(NamedTuple):
 
 
 def affects_stack(path: str) -> bool:
-    """Whether `detect_stack` could tell if the path were left out."""
+    """Whether leaving out this path could change the result of `detect_stack`."""
     maybe_test = "test" in path or "spec" in path
     return "/" not in path or path.endswith("/__init__.py") or (maybe_test and is_test(path))
 
@@ -39,7 +39,7 @@ def detect_stack(paths: Collection[str], read: Callable[[str], str] = lambda pat
     if python_tests or any(name in paths for name in ("pyproject.toml", "setup.py", "manage.py")):
         return _python(paths, read)
     scripts = sorted(path for path in paths if is_test(path) and path.endswith((".js", ".mjs", ".cjs")))
-    if any("node:test" in read(path) for path in scripts[:_SAMPLE]):
+    if any("node:test" in read(path) for path in scripts[:_MAX_FILES_READ]):
         return Stack("Node", None, "node --test")
     return None
 
@@ -83,7 +83,7 @@ def _node(paths: Collection[str]) -> Stack:
     return Stack("Node", "npm install --no-audit --no-fund", "npm test")
 
 
-def _python_tests(paths: Collection[str], read: Callable[[str], str]) -> str:
+def _python_test_command(paths: Collection[str], read: Callable[[str], str]) -> str:
     settings = [path for path in paths if is_manifest(path) and "/" not in path]
     pytest_files = ("conftest.py", "tests/conftest.py", "pytest.ini")
     if not any(name in paths for name in pytest_files) and not any(
@@ -95,24 +95,32 @@ def _python_tests(paths: Collection[str], read: Callable[[str], str]) -> str:
         modules = sorted(
             path for path in paths if is_test(path) and re.fullmatch(r".*test.*\.py", name_of(path))
         )
-        texts = map(read, modules[:_SAMPLE])
+        texts = map(read, modules[:_MAX_FILES_READ])
         if modules and all("unittest.TestCase" in text and "pytest" not in text for text in texts):
-            return _discovery(paths, modules) or "python -m pytest -q"
+            return _unittest_command(paths, modules) or "python -m pytest -q"
     return "python -m pytest -q"
 
 
-def _discovery(paths: Collection[str], modules: list[str]) -> str | None:
-    """The unittest command that finds all of these modules, if one does: it enters only packages."""
+def _unittest_command(paths: Collection[str], modules: list[str]) -> str | None:
+    """Return the unittest command that finds all of these modules, or None if there is none.
+
+    unittest's discovery descends only into packages.
+    """
     common = PurePosixPath(posixpath.commonpath([posixpath.dirname(path) for path in modules]))
     folders = {folder for path in modules for folder in PurePosixPath(path).parents}
-    loose = {folder for folder in folders if folder.parts and f"{folder}/__init__.py" not in paths}
-    if not all(name_of(path).startswith("test") for path in modules) or loose - {common, *common.parents}:
+    non_packages = {folder for folder in folders if folder.parts and f"{folder}/__init__.py" not in paths}
+    if not all(name_of(path).startswith("test") for path in modules) or non_packages - {
+        common,
+        *common.parents,
+    }:
         return None
-    return f"python -m unittest discover -s {shlex.quote(str(common))}" if loose else "python -m unittest"
+    return (
+        f"python -m unittest discover -s {shlex.quote(str(common))}" if non_packages else "python -m unittest"
+    )
 
 
 def _python(paths: Collection[str], read: Callable[[str], str]) -> Stack:
-    tests = _python_tests(paths, read)
+    tests = _python_test_command(paths, read)
     if "uv.lock" in paths:
         return Stack("Python (uv)", "uv sync", f"uv run {tests}")
     if "poetry.lock" in paths:

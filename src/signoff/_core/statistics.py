@@ -1,4 +1,4 @@
-"""Student's t distribution, as far as `research` needs it. scipy is too heavy to require for this."""
+"""The part of Student's t distribution that `research` needs. scipy is too large to require for this."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ def sum_of_squares(values: Sequence[float]) -> float:
 
 
 def tail(t: float, degrees: int) -> float:
-    """The chance of a value above `t`, by the finite series that whole degrees of freedom allow."""
+    """The probability of a value above `t`. Uses the finite series for integer degrees of freedom."""
     angle = math.atan(t / math.sqrt(degrees))
     cosine, odd = math.cos(angle), degrees % 2
     term, series = cosine if odd else 1.0, 0.0

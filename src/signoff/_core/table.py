@@ -1,4 +1,4 @@
-"""What every table of settings shares."""
+"""The base class and shared field types for the tables of `signoff.toml`."""
 
 import difflib
 from typing import Annotated, Any
@@ -9,12 +9,13 @@ from signoff._core.contract import Glob
 from signoff._core.model import Frozen
 
 listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+"""Accepts a single string where a list is expected."""
 Names = Annotated[tuple[str, ...], listed]
 Globs = Annotated[tuple[Glob, ...], listed]
 
 
 def nearest(word: str, known: list[str]) -> str:
-    """A hint for a name that is not among the known ones."""
+    """Return a hint for an unknown name: the closest known name, or else all of them."""
     close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
     return f"did you mean {close[0]!r}?" if close else f"known: {', '.join(known)}"
 

@@ -1,4 +1,4 @@
-"""Rules for text that comes from users and agents."""
+"""Helpers that clean, shorten and compare text from users and agents."""
 
 import hashlib
 import re
@@ -12,12 +12,12 @@ _DASHES = re.compile("[\u2010-\u2015]")
 
 
 def strip_controls(text: str) -> str:
-    """Drop what a terminal would obey instead of showing."""
+    """Remove terminal escape sequences and control characters, except tabs and newlines."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """The text as one bounded line."""
+    """Return the text as one line of at most `limit` characters."""
     flat = " ".join(strip_controls(text[: limit * 8]).split())
     return flat if len(flat) <= limit else flat[: limit - 1] + "…"
 
@@ -45,6 +45,9 @@ def digest(text: str) -> str:
 
 
 def normalized(text: str) -> str:
-    """Blind to letter case, line breaks and typography, and to nothing else."""
+    """Return the text in a form for comparing.
+
+    It ignores letter case, spacing, quote marks, the kind of dash, and punctuation at either end.
+    """
     text = _DASHES.sub("-", _QUOTE_MARKS.sub("", unicodedata.normalize("NFKC", text)))
     return " ".join(text.casefold().split()).strip(".,;:!? ")

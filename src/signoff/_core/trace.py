@@ -1,4 +1,4 @@
-"""What an agent did, step by step, in one shape for every back end."""
+"""What an agent did, step by step, in the same format for every back end."""
 
 import json
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ class TraceStep(Frozen):
     """A thought, and the tool call that followed it, if any."""
 
     number: int
-    """Of the model's reply. Calls made in one reply share it, and the first of them carries its usage."""
+    """The number of the model's reply. Calls in one reply share it, and the first holds the usage."""
     thought: str = ""
     tool: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -33,11 +33,11 @@ class Trace(Frozen):
     id: str
     goal: str
     stop: Stop | None
-    """None while it is at work, or if it died."""
+    """None while the agent is running, or if it died."""
     reason: str = ""
     answer: str = ""
     steps: int
-    """How many times the model replied, as far as the back end tells."""
+    """How many times the model replied, as far as the back end reports it."""
     trace: tuple[TraceStep, ...]
     pending: TraceStep | None = None
     """The call that waits for approval."""
@@ -48,7 +48,7 @@ class Trace(Frozen):
 
 
 def action_of(step: TraceStep) -> str:
-    """The call in full, as a person must see it to approve it."""
+    """The tool call with all its arguments, which a person must see to approve it."""
     return f"{step.tool} {json.dumps(step.arguments, ensure_ascii=False)}"
 
 

@@ -28,5 +28,5 @@ class Journal(Database):
         self.imports = Imports(self)
 
     def has_typed_check(self, task: str) -> bool:
-        """Whether the user gave this task a check by hand, and not in an imported list."""
+        """Whether the user gave this task a check directly, rather than in an imported task file."""
         return "user" in self.board.authors_of_commands(task).values() and not self.imports.brought(task)

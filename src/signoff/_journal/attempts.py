@@ -1,4 +1,4 @@
-"""Attempts, and what comes of them: findings, receipts and the checks that done tasks leave behind."""
+"""Attempts and their results: findings, receipts and the regression checks of done tasks."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -10,7 +10,8 @@ from signoff._core.records import FINISHED, Attempt, Finding, Task
 from signoff._core.text import digest, plural
 from signoff._journal.database import Database, record
 
-_EXCUSED = "own changes"
+_OWN_CHANGES_KEY = "own changes"
+"""The meta key for the running total of signoff's own changes, which `Attempts.seal` subtracts."""
 
 
 class RegressionCheck(NamedTuple):
@@ -20,10 +21,12 @@ class RegressionCheck(NamedTuple):
     criterion: Criterion
     tests: frozenset[str]
     by_user: bool = False
-    """The user wrote the check, so only the user can free it."""
+    """True if the user wrote the check. Then only the user can allow a change to break it."""
 
 
 class DecidedCommit(NamedTuple):
+    """A commit that signoff has decided to ship. It may not be on the branch yet."""
+
     commit: str
     attempt: int | None
     receipt: Receipt
@@ -85,7 +88,7 @@ class Attempts:
         return self._findings("attempt = ?", attempt)
 
     def gate_findings(self, task: str) -> list[Finding]:
-        """What was found about a task outside any attempt."""
+        """The task's findings that belong to no attempt, such as those of the checks before any work."""
         return self._findings("task = ? AND attempt IS NULL", task)
 
     def latest_of_attempt(self, attempt: int) -> list[Finding]:
@@ -111,10 +114,11 @@ class Attempts:
         )
 
     def retract(self, commit: str) -> None:
+        """Undo `intend` for a commit that has not shipped."""
         self._db.run('DELETE FROM receipts WHERE "commit" = ? AND NOT shipped', commit)
 
     def confirm(self, decided: DecidedCommit, regression_checks: Sequence[RegressionCheck]) -> None:
-        """The branch holds the commit. This is the only place that writes `done`."""
+        """Record that the commit is on the branch. This is the only place that marks a task `done`."""
         commit, attempt, receipt = decided
         with self._db.transaction():
             self._db.run('UPDATE receipts SET shipped = 1 WHERE "commit" = ?', commit)
@@ -128,11 +132,12 @@ class Attempts:
             self._db.log("done", f"done, {proof}: {commit[:10]}", receipt.task, commit=commit)
 
     def keep(self, regression_checks: Sequence[RegressionCheck]) -> None:
+        # Each check replaces a stored one that has the same command and files.
         for task, criterion, tests, by_user in regression_checks:
             stored = criterion if criterion.hidden else criterion._with(files={})
             key = digest(json.dumps([stored.command, stored.hidden, stored.files]))
             if not by_user and self._db.value("SELECT by_user FROM promises WHERE key = ?", key):
-                continue  # The same check stays the user's.
+                continue  # Do not replace the user's check with an agent's copy of it.
             self._db.run(
                 "INSERT OR REPLACE INTO promises VALUES (?, ?, ?, ?, ?)",
                 key,
@@ -154,9 +159,9 @@ class Attempts:
         ]
 
     def retire_regression_checks(self, unmerged: Collection[str]) -> None:
-        """Forget the checks of tasks whose commit is not one of these.
+        """Delete the regression checks of tasks whose commit is not in `unmerged`.
 
-        A task that needed no commit goes when work that shipped after it does.
+        A task that needed no commit loses its checks once work that shipped after it has been merged.
         """
         merged = """SELECT max(receipts.rowid) FROM receipts
                     WHERE shipped AND "commit" NOT IN (SELECT value FROM json_each(?1))"""
@@ -170,13 +175,14 @@ class Attempts:
             self._db.log("note", f"retired {plural(retired, 'check')} of tasks that you have merged")
 
     def is_retired(self, finding: Finding) -> bool:
-        """Whether the finding is about a done task's check that no longer counts."""
+        """Whether the finding is about a regression check that has been retired."""
         task = (finding.criterion or "").partition("/")[0]
         return finding.check == "earlier" and not self._db.value(
             "SELECT 1 FROM promises WHERE task = ?", task
         )
 
     def last_regression_check(self) -> int:
+        """The row id of the newest regression check, or 0 if there is none."""
         return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM promises"))
 
     def _decided_commits(self, where: str, *values: str) -> list[DecidedCommit]:
@@ -186,6 +192,7 @@ class Attempts:
         ]
 
     def pending(self) -> list[DecidedCommit]:
+        """The commits that `intend` recorded and that are neither confirmed nor retracted."""
         return self._decided_commits("rowid IN (SELECT rowid FROM receipts WHERE NOT shipped) ORDER BY rowid")
 
     def is_shipping(self, task: str) -> bool:
@@ -203,13 +210,13 @@ class Attempts:
         return self._decided_commits(where, start)
 
     def withdrawn(self) -> list[DecidedCommit]:
-        """What was shipped for tasks that are now blocked, under the contract that they still have."""
+        """The shipped commits of tasks that are blocked, and whose contract has not changed since."""
         where = """shipped AND (task, json_extract(receipt, '$.version'))
                    IN (SELECT id, version FROM tasks WHERE status = 'blocked')"""
         return self._decided_commits(where)
 
     def unguarded(self) -> int:
-        """How many tasks shipped with no suite to guard the rest of the project."""
+        """How many tasks shipped without a suite to check the rest of the project."""
         sql = """SELECT count(*) FROM receipts
                  WHERE shipped AND task IS NOT NULL AND json_extract(receipt, '$.suite_result') = ''"""
         return int(self._db.value(sql))
@@ -218,22 +225,29 @@ class Attempts:
         return next((decided.receipt for decided in self._decided_commits('"commit" = ?', commit)), None)
 
     def spent_candidates(self) -> list[int]:
-        """Attempts whose candidate no later work can start from."""
+        """The ids of attempts whose candidate no later work can start from."""
         sql = """SELECT attempts.id FROM attempts JOIN tasks ON tasks.id = task WHERE candidate IS NOT NULL
                  AND (status IN ('done', 'already_done', 'dropped')
                       OR attempts.id < (SELECT max(id) FROM attempts WHERE task = tasks.id))"""
         return [row["id"] for row in self._db.rows(sql)]
 
     def seal(self) -> str:
-        """Changes whenever a task is finished or a receipt is written, unless that is excused."""
+        """Return a fingerprint of the finished tasks and receipts, used to detect tampering.
+
+        It changes whenever a task is finished or a receipt is written, except through a connection that has
+        called `excuse_own_changes`.
+        """
         sql = f"""SELECT (SELECT count(*) FROM tasks WHERE status IN {FINISHED})
                   + (SELECT total(length(receipt)) FROM receipts)
-                  - (SELECT total(value) FROM meta WHERE key = '{_EXCUSED}')"""
+                  - (SELECT total(value) FROM meta WHERE key = '{_OWN_CHANGES_KEY}')"""
         return str(self._db.value(sql))
 
     def excuse_own_changes(self) -> None:
-        """From now on, this connection leaves the seal as it is. Temporary triggers see no other."""
-        self._db.run("INSERT OR IGNORE INTO meta VALUES (?, 0)", _EXCUSED)
+        """Keep this connection's later writes from changing the value of `seal`.
+
+        The triggers are temporary, so they do not fire for writes by other connections.
+        """
+        self._db.run("INSERT OR IGNORE INTO meta VALUES (?, 0)", _OWN_CHANGES_KEY)
         changes = {
             "UPDATE OF status ON tasks": f"(new.status IN {FINISHED}) - (old.status IN {FINISHED})",
             "INSERT ON receipts": "length(new.receipt)",
@@ -242,5 +256,5 @@ class Attempts:
         for number, (event, weight) in enumerate(changes.items()):
             self._db.run(
                 f"""CREATE TEMP TRIGGER IF NOT EXISTS excuse_{number} AFTER {event}
-                    BEGIN UPDATE meta SET value = value + {weight} WHERE key = '{_EXCUSED}'; END"""
+                    BEGIN UPDATE meta SET value = value + {weight} WHERE key = '{_OWN_CHANGES_KEY}'; END"""
             )

@@ -22,6 +22,7 @@ from signoff._journal.goals import last_read_message
 
 _OPEN = "status IN ('todo', 'in_progress', 'waiting', 'blocked', 'unverified')"
 _PART_OF = "a part of "
+"""For a part of a split task, the first contract's reason is this prefix and the parent task's id."""
 _AS_JSON = ", ".join(
     f"'{name}', " + ("json(after)" if name == "after" else f'"{name}"') for name in Task.model_fields
 )
@@ -31,7 +32,8 @@ def _task(row: sqlite3.Row) -> Task:
     return record(Task, row, after=json.loads(row["after"]))
 
 
-def _stored(contract: Contract) -> str:
+def _contract_json(contract: Contract) -> str:
+    """Serialize the contract for storage. Raises UsageError if it is too large."""
     if size_of(contract) > MAX_CONTRACT:
         raise UsageError(
             f"the contract has {size_of(contract):,} characters, and the limit is {MAX_CONTRACT:,}; "
@@ -56,13 +58,13 @@ class Board:
         raise UsageError(f"there is no task {id!r}" + (f"; {nearest(id, ids)}" if ids else ""))
 
     def all(self) -> list[Task]:
-        return self._many("TRUE")
+        return self._select("TRUE")
 
     def open(self) -> list[Task]:
-        return self._many(_OPEN)
+        return self._select(_OPEN)
 
-    def _many(self, where: str) -> list[Task]:
-        """SQLite writes each as JSON, which is read several times faster than its columns."""
+    def _select(self, where: str) -> list[Task]:
+        """Select tasks. SQLite returns each as JSON, which loads several times faster than its columns."""
         sql = f"SELECT json_object({_AS_JSON}) FROM tasks WHERE {where} ORDER BY position"
         return [Task.model_validate_json(text) for (text,) in self._db.rows(sql)]
 
@@ -129,7 +131,7 @@ class Board:
     def _store(self, id: str, version: int, contract: Contract, **columns: str) -> None:
         hides = bool(criteria_with_commands(contract, hidden=True))
         self._db.insert(
-            "contracts", task=id, version=version, contract=_stored(contract), hides=hides, **columns
+            "contracts", task=id, version=version, contract=_contract_json(contract), hides=hides, **columns
         )
 
     def _free_id(self) -> str:
@@ -156,7 +158,7 @@ class Board:
             self._db.log("task", f"now comes after {', '.join(after) or 'nothing'}", id)
 
     def place(self, id: str, *, after: Sequence[str], phase: int) -> None:
-        """For many tasks at once, whose graph the caller checks as a whole."""
+        """Set the dependencies and phase unchecked. For bulk changes, where the caller checks the graph."""
         self._db.update("tasks", id, after=json.dumps(after), phase=phase)
 
     def set_lane(self, id: str, lane: Lane) -> None:
@@ -172,18 +174,18 @@ class Board:
         return next((v.contract for v in reversed(self.versions(id)) if v.author == "user"), None)
 
     def users_terms(self, id: str) -> Contract | None:
-        """The same, or for a part of a split task, what the user stated of the whole."""
+        """Like `stated_by_user`, but a part of a split task falls back to the task that it was split from."""
         first = self.versions(id)[0].reason
         whole = first.removeprefix(_PART_OF) if first.startswith(_PART_OF) else None
         return self.stated_by_user(id) or (self.users_terms(whole) if whole else None)
 
     def authors_of_commands(self, id: str) -> dict[str, str]:
-        """Who first wrote each command that the task's contract has had."""
+        """Map each command in any version of the task's contract to the author who first wrote it."""
         newest_first = reversed(self.versions(id))
         return {command: v.author for v in newest_first for _, command in criteria_with_commands(v.contract)}
 
     def users_open_checks(self, *, but: str) -> set[str]:
-        """The commands that the user wrote for the open tasks but one."""
+        """The commands that the user wrote for all open tasks except the task `but`."""
         others = f"task != ? AND task IN (SELECT id FROM tasks WHERE {_OPEN})"
         latest = {version.task: version for version in self._amendments(f"author = 'user' AND {others}", but)}
         return {
@@ -205,7 +207,7 @@ class Board:
         )
 
     def amendments(self) -> list[Amendment]:
-        """Every change to a contract, but for the examiner's added tests."""
+        """Every change to a contract, except the examiner's additions of tests."""
         return self._amendments("version > 1 AND author != 'examiner'")
 
     def contract(self, task: Task) -> Contract:
@@ -225,20 +227,23 @@ class Board:
             return self.get(id)
 
     def revise(self, task: Task, contract: Contract, *, author: str, reason: str) -> None:
-        """Amend, and start afresh. A task that came as finished still has to be confirmed."""
+        """Amend the contract and restart the task. An "unverified" task still has to be confirmed instead."""
         self.amend(task.id, contract, author=author, reason=reason)
         if task.status != "unverified":
             self.restart(task.id)
 
     def claim(self, id: str, run: int) -> bool:
-        """Take a task atomically, unless it is lent out. A later run may take over from an earlier one."""
+        """Claim a task for a run, atomically. Returns False if that fails, as when a lease holds the task.
+
+        A later run may take a task over from an earlier one.
+        """
         sql = """UPDATE tasks SET status = 'in_progress', lease = ?1, reason = '' WHERE id = ?2
                  AND (status = 'todo' OR status = 'in_progress' AND lease <= ?1)
                  AND NOT EXISTS (SELECT 1 FROM leases WHERE task = ?2 AND state = 'held')"""
         return self._db.run(sql, run, id) == 1
 
     def move(self, id: str, status: TaskStatus, reason: str = "", *, advice: Adviser | None = None) -> None:
-        """Give an open task any status but `done`, which only shipping writes."""
+        """Give an open task any status but `done`, which only shipping sets. Ignores a closed task."""
         assert status != "done"
         with self._db.transaction():
             if self.get(id).status in CLOSED:
@@ -253,7 +258,7 @@ class Board:
                 self._db.log(status, f"{status.replace('_', ' ')}: {reason}", id)
 
     def withdraw(self, id: str, reason: str) -> None:
-        """A done task's work is gone, so neither it nor its goal is done any more."""
+        """Block a done task whose work is gone, delete its regression checks and reopen its goal."""
         with self._db.transaction():
             self._db.update("tasks", id, status="blocked", reason=reason, proof=None, commit=None)
             self._db.run("DELETE FROM promises WHERE task = ?", id)
@@ -263,7 +268,7 @@ class Board:
             self._db.log("blocked", f"blocked: {reason}", id)
 
     def reopen_unfounded(self) -> None:
-        """Put back any task that is marked finished with no receipt or audit behind it."""
+        """Reopen every task that is marked finished but has no receipt or audit to support that."""
         sql = """SELECT id FROM tasks WHERE
                  status = 'done' AND NOT EXISTS (SELECT 1 FROM receipts WHERE task = tasks.id AND shipped)
                  OR status = 'already_done' AND NOT EXISTS (SELECT 1 FROM findings WHERE task = tasks.id)"""
@@ -273,6 +278,7 @@ class Board:
                 self._db.log("note", "was marked finished with nothing to show for it; reopened", row["id"])
 
     def advice(self) -> dict[str, Adviser]:
+        """Map each task that waits for advice to the role that is to give it."""
         sql = "SELECT id, advice FROM tasks WHERE status = 'todo' AND advice IS NOT NULL"
         return dict(map(tuple, self._db.rows(sql)))
 
@@ -292,7 +298,7 @@ class Board:
         self._db.update("tasks", id, standing=retry_state.model_dump_json())
 
     def restart(self, id: str, *, brief: str | None = None, consults: int = 0) -> None:
-        """Put a task back on the first rung, with its earlier failures no longer held against it."""
+        """Reset the task's escalation and set it to "todo". Its earlier failures no longer count."""
         with self._db.transaction():
             since = self._db.value("SELECT coalesce(max(id), 0) FROM attempts")
             brief = self.retry_state(id).brief if brief is None else brief

@@ -1,4 +1,4 @@
-"""Agent calls. A call is recorded before it starts, so that a later run can adopt it."""
+"""Agent calls. A call is recorded before it starts, so that a later run can take it over."""
 
 import sqlite3
 import time
@@ -20,15 +20,15 @@ class Reply(Frozen):
     fault: Fault | None = None
     usage: Usage = Usage()
     tree: str | None = None
-    """The workspace's files when the call ended."""
+    """The git tree of the workspace's files when the call ended."""
     moved_refs: bool = False
     breach: str = ""
     """What changed outside the workspace during an unconfined call."""
     desktop: DesktopUse | None = None
     worker: str = ""
-    """Where it ran, if not on this machine."""
+    """The worker that ran the call. Empty if it ran on this machine."""
     unconfined: bool = False
-    """That worker had no sandbox."""
+    """True if that worker had no sandbox."""
 
 
 class Call(Frozen):
@@ -41,6 +41,7 @@ class Call(Frozen):
     task: str | None
     workspace: str
     seal: str
+    """Fingerprints, as JSON, of what the call must not change. They are taken before it starts."""
     started: float
     ended: float | None
     reply: Reply | None
@@ -60,13 +61,14 @@ class Calls:
         ]
 
     def tries(self, key: str) -> list[Call]:
+        """Every call made with this key, oldest first."""
         return self._select("key = ?", key)
 
     def of(self, task: str) -> list[Call]:
         return self._select("task = ?", task)
 
     def turn(self, call: Call) -> int:
-        """Which call this is for its role and task, not counting those that were cut off."""
+        """The call's number among those of its role and task, not counting calls that were cut off."""
         sql = """SELECT count(*) FROM calls WHERE task IS ? AND role = ? AND id <= ?
                  AND json_extract(reply, '$.fault.kind') IS NOT 'lost'"""
         return int(self._db.value(sql, call.task, call.role, call.id))
@@ -76,7 +78,7 @@ class Calls:
         return [_call(row) for row in rows]
 
     def beside(self, call: Call) -> list[int]:
-        """The other calls of its kind that have run on this machine since it started."""
+        """The ids of other calls of the same agent kind that ran on this machine since `call` started."""
         sql = "SELECT id FROM calls WHERE kind = ? AND id != ? AND workspace != ? AND ifnull(ended > ?, 1)"
         return [row["id"] for row in self._db.rows(sql, call.kind, call.id, ON_WORKER, call.started)]
 

@@ -19,7 +19,7 @@ Record = TypeVar("Record", bound=Frozen)
 
 
 def record(kind: type[Record], row: sqlite3.Row, **decoded: Any) -> Record:
-    """A record from the columns that are named like its fields."""
+    """Build a record from the columns that are named like its fields. `decoded` overrides columns."""
     return kind.model_validate({name: row[name] for name in row.keys() & kind.model_fields.keys()} | decoded)
 
 
@@ -28,7 +28,7 @@ class Sqlite:
 
     def __init__(self, path: Path | None, migrations: Sequence[str], name: str) -> None:
         """Open the file at `path`, or an empty database in memory. `name` is what messages call it."""
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         try:
             self._db = sqlite3.connect(
                 path or ":memory:", timeout=60, isolation_level=None, check_same_thread=False
@@ -52,7 +52,7 @@ class Sqlite:
         self._db.execute("PRAGMA journal_mode = WAL")
         with self.transaction():
             for migration in migrations[self.value("PRAGMA user_version") :]:
-                # executescript would commit, and leave a half-made schema to a crash.
+                # executescript would commit, so a crash could leave a partly migrated schema.
                 for statement in migration.split(";\n"):
                     self._db.execute(statement)
             self._db.execute(f"PRAGMA user_version = {len(migrations)}")
@@ -62,8 +62,8 @@ class Sqlite:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing. An inner transaction that fails undoes only itself."""
-        with self._turn:
+        """Run the block atomically. A nested transaction that fails rolls back only its own changes."""
+        with self._lock:
             nested = self._db.in_transaction
             try:
                 self._db.execute("SAVEPOINT inner" if nested else "BEGIN IMMEDIATE")
@@ -77,12 +77,12 @@ class Sqlite:
                     self._db.execute("RELEASE inner" if nested else "COMMIT")
 
     def run(self, sql: str, *values: Any) -> int:
-        """How many rows it changed."""
-        with self._turn:
+        """Execute a statement and return how many rows it changed."""
+        with self._lock:
             return self._db.execute(sql, values).rowcount
 
     def rows(self, sql: str, *values: Any) -> list[sqlite3.Row]:
-        with self._turn:
+        with self._lock:
             return self._db.execute(sql, values).fetchall()
 
     def value(self, sql: str, *values: Any) -> Any:
@@ -92,7 +92,7 @@ class Sqlite:
     def insert(self, table: str, **columns: Any) -> int:
         names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
         sql = f"INSERT INTO {table} ({names}) VALUES ({marks})"
-        with self._turn:
+        with self._lock:
             return self._db.execute(sql, tuple(columns.values())).lastrowid or 0
 
     def update(self, table: str, id: str | int, **columns: Any) -> None:

@@ -8,7 +8,7 @@ from signoff._journal.database import Database, record
 
 
 def last_read_message(db: Database) -> int:
-    """Messages up to this one were meant for earlier work."""
+    """The id of the last read message that is about no task. Messages up to it were for earlier work."""
     return int(db.value("SELECT coalesce(max(id), 0) FROM messages WHERE read AND task IS NULL"))
 
 
@@ -32,7 +32,7 @@ class Goals:
         return self._select("id = ?", id)[0]
 
     def add(self, intent: str) -> bool:
-        """Record a goal, unless the same words are there already. Say whether it is new."""
+        """Record a goal. Returns False if a goal that is not dropped has the same words already."""
         with self._db.transaction():
             if any(goal.intent.split() == intent.split() for goal in self.all() if goal.status != "dropped"):
                 return False
@@ -59,14 +59,14 @@ class Goals:
         return bool(self._db.value(sql, id))
 
     def tell(self, text: str, *, goal: int | None = None, task: str | None = None, by: str = "user") -> None:
-        """Add to the intent of one goal or task, or else of all that are open."""
+        """Add a message to the intent of one goal or task or, if neither is given, of all open ones."""
         with self._db.transaction():
             self._db.insert("messages", text=text, goal=goal, task=task, read=bool(goal or task))
             self._db.run("UPDATE goals SET status = 'failed', failed_audits = 0 WHERE status = 'stuck'")
             self._db.log("message", f"the {by} says: {one_line(text)}", task)
 
     def messages(self, goal: int | None, task: str | None) -> list[str]:
-        """All that the user said of a goal or a task. What was said of the goal's other tasks names them."""
+        """The user's messages that apply to a goal or task. One about another task names that task."""
         sql = """SELECT text, task FROM messages WHERE goal = ?1 OR task = ?2
                  OR task IN (SELECT id FROM tasks WHERE goal = ?1)
                  OR goal IS NULL AND task IS NULL
@@ -77,6 +77,7 @@ class Goals:
         return [text if about in (None, task) else f"(about task {about}) {text}" for text, about in rows]
 
     def told(self) -> list[str]:
+        """The messages that were addressed to no particular goal or task."""
         rows = self._db.rows("SELECT text FROM messages WHERE goal IS NULL AND task IS NULL ORDER BY id")
         return [row["text"] for row in rows]
 

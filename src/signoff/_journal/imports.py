@@ -1,4 +1,4 @@
-"""Which task each entry of a file became, and what the file said of it last time."""
+"""Imported task files: the task that each entry became, and the entry as it was last imported."""
 
 import json
 from typing import NamedTuple
@@ -10,7 +10,7 @@ class ImportedEntry(NamedTuple):
     task: str
     title: str
     contract: str
-    """Its hash."""
+    """The hash of the contract."""
     status: str
     after: list[str]
     lane: str
@@ -30,6 +30,7 @@ class Imports:
         return {row["key"]: ImportedEntry(**json.loads(row["seen"])) for row in rows}
 
     def brought(self, task: str) -> bool:
+        """Whether the task was imported from a file."""
         return bool(self._db.value("SELECT 1 FROM imports WHERE json_extract(seen, '$.task') = ?", task))
 
     def record(self, format: str, source: str, key: str, seen: ImportedEntry) -> None:

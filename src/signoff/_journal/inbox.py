@@ -63,6 +63,6 @@ class Inbox:
             )
 
     def decision(self, task: Task, patch: str) -> Request | None:
-        """The user's yes or no to exactly this patch under this version of the contract."""
+        """The user's approval or rejection of exactly this patch under this contract version, if any."""
         where = "state IN ('approved', 'rejected') AND task = ? AND version = ? AND subject = ?"
         return next(iter(self._select(where, task.id, task.version, patch)), None)

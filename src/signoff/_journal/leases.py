@@ -1,4 +1,4 @@
-"""Tasks that are lent to an outside executor. A lease gives the right to submit, and nothing more."""
+"""Leases on tasks that an outside executor has claimed. A lease gives only the right to submit work."""
 
 import secrets
 import time
@@ -11,7 +11,8 @@ from signoff._journal.board import Board
 from signoff._journal.database import Database, record
 
 _LIVE = "state IN ('held', 'submitted')"
-_TO_MAKE_THE_CLONE = 300
+_CLONE_SETUP_SECONDS = 300
+"""A new lease lasts at least this long, to leave time for making its clone."""
 
 
 class Lease(Frozen):
@@ -22,11 +23,11 @@ class Lease(Frozen):
     seconds: float
     expires: float
     state: Literal["held", "submitted", "expired", "ended"]
-    """A submitted lease does not run out: it waits for the verified step."""
+    """A submitted lease does not expire: it waits until the submission has been checked."""
     submissions: int
     claim: str
     attempt: int | None
-    """What the last submission became."""
+    """The id of the attempt that was made from the last submission."""
 
 
 class Leases:
@@ -38,7 +39,7 @@ class Leases:
         return [record(Lease, row) for row in rows]
 
     def named(self, id: str) -> list[Lease]:
-        """The lease with this id, or all that this task has had."""
+        """Return the lease with this id or, given a task's id, all the leases that the task has had."""
         return self._select("id = ?1 OR task = ?1", id)
 
     def get(self, id: str) -> Lease:
@@ -57,18 +58,18 @@ class Leases:
                 "leases", id=id, task=task.id, holder=holder, base=base, seconds=seconds, expires=0
             )
             self._db.log("lease", f"claimed by {holder}", task.id, lease=id)
-            return self.hold(self.get(id), at_least=_TO_MAKE_THE_CLONE)
+            return self.hold(self.get(id), at_least=_CLONE_SETUP_SECONDS)
 
     def hold(self, lease: Lease, *, at_least: float = 0) -> Lease:
-        """Start the lease's time anew."""
+        """Set the lease to "held" and restart its timer."""
         with self._db.transaction():
             self._db.update(
                 "leases", lease.id, state="held", expires=time.time() + max(lease.seconds, at_least)
             )
-            self._mark(lease)
+            self._mark_task_claimed(lease)
             return self.get(lease.id)
 
-    def _mark(self, lease: Lease) -> None:
+    def _mark_task_claimed(self, lease: Lease) -> None:
         reason = f"claimed by {lease.holder}"
         self._db.update("tasks", lease.task, status="in_progress", reason=reason, advice=None, lease=0)
 
@@ -84,6 +85,7 @@ class Leases:
         self._db.log("lease", f"submitted by {lease.holder}: {one_line(claim)}", lease.task, lease=lease.id)
 
     def became(self, lease: Lease, attempt: int) -> None:
+        """Record the attempt that was made from the lease's last submission."""
         self._db.update("leases", lease.id, attempt=attempt)
 
     def end(self, lease: Lease, why: str = "", *, expired: bool = False) -> None:
@@ -95,7 +97,7 @@ class Leases:
                 self._db.log("lease", why, lease.task, lease=lease.id)
 
     def sweep(self) -> None:
-        """End the leases that have run out, or whose task was settled in some other way."""
+        """End the leases that have expired, or whose task is no longer to do or in progress."""
         if not self.live():
             return
         with self._db.transaction():
@@ -106,4 +108,4 @@ class Leases:
                 elif lease.state == "held" and lease.expires <= time.time():
                     self.end(lease, f"the lease of {lease.holder} ran out", expired=True)
                 elif lease.state == "held" and status == "todo":
-                    self._mark(lease)
+                    self._mark_task_claimed(lease)

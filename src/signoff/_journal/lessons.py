@@ -1,4 +1,4 @@
-"""Short lessons, each tied to the finding that taught it."""
+"""Short lessons for later prompts. An agent's lesson refers to a finding; a user's does not."""
 
 import re
 
@@ -9,12 +9,13 @@ from signoff._journal.database import Database, record
 
 MAX_LESSONS = 50
 MAX_LESSON = 300
-_IN_A_PROMPT = 5
-_COMMON = frozenset("that this with from have must when then than them they will into test tests".split())
+"""The most characters in one lesson."""
+_MAX_PER_PROMPT = 5
+_STOP_WORDS = frozenset("that this with from have must when then than them they will into test tests".split())
 
 
 def _keywords(text: str) -> set[str]:
-    return set(re.findall(r"\w{4,}", text.lower())) - _COMMON
+    return set(re.findall(r"\w{4,}", text.lower())) - _STOP_WORDS
 
 
 def _checked(text: str) -> str:
@@ -31,7 +32,7 @@ class Lessons:
         return [record(Lesson, row) for row in self._db.rows("SELECT * FROM lessons ORDER BY id")]
 
     def add(self, text: str, finding: int | None = None) -> None:
-        """Add a lesson. At the cap, the oldest that an agent wrote makes room; the user's own stay."""
+        """Add a lesson. At the limit, drop the oldest one that an agent wrote, never one of the user's."""
         text = _checked(text)
         with self._db.transaction():
             lessons = self.all()
@@ -58,7 +59,7 @@ class Lessons:
         self._db.run(sql, id, *values)
 
     def relevant(self, subject: str, task: str | None) -> list[str]:
-        """The user's own lessons and the task's, then those that share most words with the subject."""
+        """Pick lessons for a prompt: the user's and the task's, then those closest to `subject` in words."""
         words = _keywords(subject)
         scored = [
             (
@@ -68,4 +69,4 @@ class Lessons:
             )
             for lesson in self.all()
         ]
-        return [text for score, _, text in sorted(scored, reverse=True)[:_IN_A_PROMPT] if score]
+        return [text for score, _, text in sorted(scored, reverse=True)[:_MAX_PER_PROMPT] if score]

@@ -1,4 +1,7 @@
-"""A run's heartbeat. Every wait calls it, so a run always shows progress and always hears `stop`."""
+"""A run's progress and cancellation.
+
+Every wait polls the monitor, so a run always shows progress and always notices `signoff stop`.
+"""
 
 import threading
 import time
@@ -12,7 +15,7 @@ from signoff._journal import Journal
 
 Listener = Callable[[Event | Progress], None]
 
-_PUBLISH_EVERY = 1.0
+_PUBLISH_INTERVAL_SECONDS = 1.0
 
 
 class RunMonitor:
@@ -20,20 +23,20 @@ class RunMonitor:
 
     def __init__(self, journal: Journal, listeners: Sequence[Listener] = ()) -> None:
         self._journal, self._listeners = journal, listeners
-        self._seen = journal.last_seq()
-        self._published = time.monotonic()
-        self._main = threading.get_ident()
-        self._jobs = {self._main: JobProgress()}
+        self._last_event_seq = journal.last_seq()
+        self._published_at = time.monotonic()
+        self._main_thread = threading.get_ident()
+        self._jobs = {self._main_thread: JobProgress()}
         self.run: int | None = None
         self._halt: Halt | None = None
 
     def interrupt(self, halt: Halt | None = None) -> None:
-        """Safe in a signal handler, and obeyed by every thread at its next beat."""
+        """Make every thread raise Halt at its next `poll`. Safe to call in a signal handler."""
         self._halt = self._halt or halt or Halt("stopped", "at the user's request")
 
     @contextmanager
     def job(self) -> Iterator[None]:
-        """Show what this further thread does."""
+        """Track the calling thread as a separate job for the duration of the block."""
         self._jobs[threading.get_ident()] = JobProgress()
         try:
             yield
@@ -47,13 +50,13 @@ class RunMonitor:
             self._jobs[threading.get_ident()] = JobProgress(task=id)
 
     def stage(self, stage: str) -> None:
-        self._show(stage=stage, activity="")
+        self._update_job(stage=stage, activity="")
         self.poll()
 
     def activity(self, text: str) -> None:
-        self._show(activity=one_line(text, 120))
+        self._update_job(activity=one_line(text, 120))
 
-    def _show(self, **changes: str) -> None:
+    def _update_job(self, **changes: str) -> None:
         self._jobs[threading.get_ident()] = self._jobs[threading.get_ident()]._with(**changes)
 
     def _progress(self) -> Progress:
@@ -62,8 +65,9 @@ class RunMonitor:
         return Progress(**dict(jobs[0]), jobs=tuple(jobs))
 
     def poll(self) -> None:
-        if threading.get_ident() == self._main:
-            if time.monotonic() - self._published >= _PUBLISH_EVERY:
+        # Only the run's thread reports progress and events. Every thread raises Halt if the run must stop.
+        if threading.get_ident() == self._main_thread:
+            if time.monotonic() - self._published_at >= _PUBLISH_INTERVAL_SECONDS:
                 self.publish()
             self.flush()
             if self.run and self._journal.runs.stop_request(self.run) == "now":
@@ -72,22 +76,23 @@ class RunMonitor:
             raise Halt(self._halt.stop, self._halt.reason)
 
     def stop_is_asked(self) -> bool:
-        """Also if only after the tasks under way, which a beat does not obey."""
+        """Whether the user asked to stop, even if only after the current tasks, which `poll` ignores."""
         return bool(self.run and self._journal.runs.stop_request(self.run))
 
     def publish(self) -> None:
+        """Save the progress to the journal, and charge the time since it was last saved."""
         with self._journal.transaction():
             now = time.monotonic()
             if self.run:
-                self._journal.runs.save_progress(self.run, self._progress(), now - self._published)
-            self._published = now
+                self._journal.runs.save_progress(self.run, self._progress(), now - self._published_at)
+            self._published_at = now
 
     def flush(self) -> None:
-        """Hand the listeners every new event, and the present state."""
+        """Send the listeners every new event, then the current progress."""
         if not self._listeners:
             return
-        events = self._journal.events(after=self._seen)
-        self._seen = events[-1].seq if events else self._seen
+        events = self._journal.events(after=self._last_event_seq)
+        self._last_event_seq = events[-1].seq if events else self._last_event_seq
         updates: list[Event | Progress] = [*events, self._progress()._with(spent=self._journal.runs.spent())]
         for update in updates:
             for listener in self._listeners:

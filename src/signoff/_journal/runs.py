@@ -26,6 +26,8 @@ class Runs:
         self._db = db
 
     def begin(self, *, new_budget: bool, rounds: int | None, usual_rounds: int) -> int:
+        # The budget gets `rounds` more rounds than it has used or, if that is None, at least
+        # `usual_rounds` in total.
         with self._db.transaction():
             if new_budget:
                 self._db.run("UPDATE budgets SET closed = 1")
@@ -53,7 +55,7 @@ class Runs:
         )
 
     def save_progress(self, id: int, progress: Progress, seconds: float) -> None:
-        """Publish what the run is doing, and charge the time since the last beat."""
+        """Save what the run is doing, and charge `seconds` to the budget and to each job's task."""
         with self._db.transaction():
             self._db.update("runs", id, progress=progress.model_dump_json())
             self._db.run("UPDATE budgets SET seconds = seconds + ? WHERE NOT closed", seconds)
