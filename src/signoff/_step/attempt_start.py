@@ -1,4 +1,4 @@
-"""Where a task's next attempt starts: at the base, on the last patch, or with that patch as it is."""
+"""Chooses how a task's next attempt starts: at the base, on the last patch, or by rechecking that patch."""
 
 from signoff._core.contract import criteria_with_commands, locked_files
 from signoff._core.permissions import Permissions, allows
@@ -9,29 +9,33 @@ from signoff._step.context import RunContext
 
 def begin(run: RunContext, task: Task) -> Attempt:
     """Open an attempt at the branch's tip, on top of the last candidate if that is worth continuing."""
-    base, last = run.store.tip(), _last_with_work(run, task)
+    base, last = run.store.tip(), _last_with_candidate(run, task)
     start = None
-    if last and _is_promising(run, task, last):
-        start = _carried_over(run, task, last, base)
+    if last and _is_worth_continuing(run, task, last):
+        start = _rebase_last_patch(run, task, last, base)
     with run.journal.transaction():
         run.journal.runs.charge_round(task.id)
         return run.journal.attempts.begin(task, base=base, start=start or base)
 
 
 def judge_again(run: RunContext, task: Task) -> Attempt | None:
-    """A new attempt of the last candidate, with no executor, if what refused it was not its own fault."""
-    journal, last = run.journal, _last_with_work(run, task)
+    """Open an attempt that checks the last candidate again, without calling an executor.
+
+    Returns None unless the candidate was stopped for a reason outside it: a permission that has since been
+    granted, an audit that gave no result, or an amendment to the contract.
+    """
+    journal, last = run.journal, _last_with_candidate(run, task)
     if last is None:
         return None
     findings = journal.attempts.latest_of_attempt(last.id)
     amended = last.version != task.version
     unaudited = not amended and failures.is_void(findings)
-    permitted = lacks_only_permissions(findings) and _has_all_it_needs(run, task, last)
+    permitted = lacks_only_permissions(findings) and _permissions_were_granted(run, task, last)
     had_passed = amended and last.stage == "abandoned" and bool(findings)
     if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(run, task, last)):
         return None
     base, locked = run.store.tip(), locked_files(journal.board.contract(task))
-    if (start := _carried_over(run, task, last, base)) is None:
+    if (start := _rebase_last_patch(run, task, last, base)) is None:
         return None
     candidate = run.store.commit(run.store.with_files(start, locked), [base])
     with journal.transaction():
@@ -44,16 +48,19 @@ def judge_again(run: RunContext, task: Task) -> Attempt | None:
         return with_candidate(run, attempt, candidate, stage="proving", claim=last.claim, agent=last.agent)
 
 
-def _last_with_work(run: RunContext, task: Task) -> Attempt | None:
+def _last_with_candidate(run: RunContext, task: Task) -> Attempt | None:
     board, last = run.journal.board, next(reversed(run.journal.attempts.of(task.id)), None)
     if not (last and last.candidate):
         return None
-    # Work under other terms may not have gone through the applications.
+    # Work done under another version of the contract may not have gone through the desktop applications.
     return None if last.version != task.version and board.contract(task).desktop_only else last
 
 
-def _carried_over(run: RunContext, task: Task, last: Attempt, base: str) -> str | None:
-    """The last patch on `base`, without the locked tests that the contract has lost. None if it conflicts."""
+def _rebase_last_patch(run: RunContext, task: Task, last: Attempt, base: str) -> str | None:
+    """Rebase the last patch onto `base`, without the locked tests that the contract has since dropped.
+
+    Returns None on a conflict.
+    """
     assert last.candidate
     store, versions = run.store, run.journal.board.versions(task.id)
     lost = locked_files(versions[last.version - 1].contract).keys() - locked_files(versions[-1].contract)
@@ -61,19 +68,20 @@ def _carried_over(run: RunContext, task: Task, last: Attempt, base: str) -> str 
     return store.rebase(patch, base=last.base, onto=base)[0]
 
 
-def _has_all_it_needs(run: RunContext, task: Task, last: Attempt) -> bool:
-    """Whether all that was missing is granted. The user's own edit is tried in any case.
+def _permissions_were_granted(run: RunContext, task: Task, last: Attempt) -> bool:
+    """Whether every missing permission has been granted. Always True if the user has edited the contract.
 
-    An agent must have added something and taken nothing away, or its grants could go on for ever for free.
+    An agent's amendment must add a permission and remove none. Checking again costs no round, so the agent
+    could otherwise repeat it for ever.
     """
     old, *since = run.journal.board.versions(task.id)[last.version - 1 :]
-    had = Permissions(**old.contract.model_dump(include={"may_change", "scope", "keep_green"}))
+    old_permissions = Permissions(**old.contract.model_dump(include={"may_change", "scope", "keep_green"}))
     if any(version.author == "user" for version in since):
         return True
     findings = run.journal.attempts.latest_of_attempt(last.id)
-    lacked = not allows(old.contract, needs_of(findings) or had)
+    lacked = not allows(old.contract, needs_of(findings) or old_permissions)
     has_changed = (since and lacked) or any(map(run.journal.attempts.is_retired, findings))
-    kept_the_rest = allows(run.journal.board.contract(task), had)
+    kept_the_rest = allows(run.journal.board.contract(task), old_permissions)
     return bool(has_changed) and kept_the_rest and not remaining_objections(run, task, last)
 
 
@@ -91,7 +99,7 @@ def _failed_only_replaced_checks(run: RunContext, task: Task, last: Attempt) -> 
 
 
 def remaining_objections(run: RunContext, task: Task, attempt: Attempt) -> list[Finding]:
-    """What refused the attempt, but for the permissions that have been granted, or have become needless."""
+    """The attempt's failed findings, except those whose permission has been granted or is not needed."""
     contract, stated = run.journal.board.contract(task), run.journal.board.users_terms(task.id)
 
     def is_granted(needs: Permissions | None) -> bool:
@@ -103,14 +111,15 @@ def remaining_objections(run: RunContext, task: Task, attempt: Attempt) -> list[
     return [f for f in failed if not (is_granted(f.needs) or run.journal.attempts.is_retired(f))]
 
 
-def _is_promising(run: RunContext, task: Task, last: Attempt) -> bool:
+def _is_worth_continuing(run: RunContext, task: Task, last: Attempt) -> bool:
     retry_state, amended = run.journal.board.retry_state(task.id), last.version != task.version
     causes = {finding.check for finding in remaining_objections(run, task, last)}
-    on_this_try = amended or (last.id > retry_state.since and not retry_state.afresh)
-    return on_this_try and causes <= run.options.worth_continuing
+    may_continue = amended or (last.id > retry_state.since and not retry_state.afresh)
+    return may_continue and causes <= run.options.worth_continuing
 
 
 def with_candidate(run: RunContext, attempt: Attempt, candidate: str, **columns: str) -> Attempt:
+    """Record `candidate` and its patch hash on the attempt, and set a ref to the commit."""
     run.store.set_ref(f"candidates/{attempt.id}", candidate)
     changed = run.store.tree(candidate) != run.store.tree(attempt.base)
     patch = run.store.patch_hash(attempt.base, candidate) if changed else ""

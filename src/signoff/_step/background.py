@@ -17,14 +17,14 @@ def spawn(
     project: ProjectState, words: list[str], log: str | Path, stdin: str = ""
 ) -> "subprocess.Popen[bytes]":
     """Run one of signoff's commands in a process that outlives this one."""
-    with (project.repo.state / log).open("wb") as output, tempfile.TemporaryFile() as given:
-        given.write(stdin.encode())
-        given.seek(0)
+    with (project.repo.state / log).open("wb") as output, tempfile.TemporaryFile() as stdin_file:
+        stdin_file.write(stdin.encode())
+        stdin_file.seek(0)
         fcntl.flock(output, fcntl.LOCK_SH)  # The process inherits the lock, and holds it while it lives.
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "signoff", *words],
             cwd=project.repo.root,
-            stdin=given,
+            stdin=stdin_file,
             stdout=output,
             stderr=output,
             start_new_session=True,
@@ -42,7 +42,7 @@ def is_alive_after(project: ProjectState, log: str | Path, seconds: float) -> bo
 
 
 def raise_logged(project: ProjectState, log: str | Path) -> None:
-    """Pass on the error with which a spawned process ended, if any."""
+    """Raise the error that a spawned process wrote to its log, if any."""
     path = project.repo.state / log
     if path.exists() and (error := re.search(r"(?ms)^signoff: (.*)", path.read_text(errors="replace"))):
         raise SignoffError(error[1].strip())

@@ -1,4 +1,4 @@
-"""Before any paid call: do `setup` and the suite work at all in a clean checkout?"""
+"""Checks that `setup` and the suite work in a clean checkout, before any paid agent call."""
 
 import json
 import re
@@ -25,6 +25,7 @@ _NOT_INSTALLED = re.compile(r"No module named|Cannot find (module|package)|not f
 
 
 def require_baseline(run: RunContext) -> None:
+    """Raise Halt, with the likely cause, if setup fails or the suite passes no test at the branch's tip."""
     run.monitor.stage("baseline")
     base, environment = run.store.tip(), run.runner.environment
     settings, paths = run.settings(base), run.store.entries(base)
@@ -60,7 +61,7 @@ def require_baseline(run: RunContext) -> None:
 
 
 def _missing_install(run: RunContext, result: Result) -> str | None:
-    """In a new clone of a project, there is no test runner to borrow."""
+    """A hint if the suite found no test runner because the checkout has no installed dependencies."""
     stack = detect_stack(run.store.entries(run.store.tip()))
     installed = any((run.repo.root / name).is_dir() for name in DEPENDENCY_FOLDERS)
     if installed or run.config.checks.setup is not None or not (stack and stack.setup):

@@ -1,4 +1,4 @@
-"""A task that came as finished: its checks and the auditor confirm it, or it goes back to work."""
+"""Confirms a task that was imported as finished. If its checks or the audit fail, it goes back to todo."""
 
 from signoff._checks import checks_named, prove
 from signoff._checks.audit import audit_by
@@ -12,6 +12,10 @@ from signoff._step.ship import regression_checks_of
 
 
 def holds_already(run: RunContext, task: Task, context: CheckContext) -> bool:
+    """Whether the task's checks and an audit pass with no new work.
+
+    Raises TaskChanged if the branch moves meanwhile and the checks fail on its new tip.
+    """
     context.base = context.candidate = _audited_commit(run, task, context.base)
     audit = audit_by("auditor", run.roles, task, key=f"{task.id}:{task.version}:{context.base}", claim="")
     checks = checks_named("criteria", "absence", "hidden") | {"audit": audit, "again": after_the_audit}
@@ -27,7 +31,7 @@ def holds_already(run: RunContext, task: Task, context: CheckContext) -> bool:
 
 
 def _audited_commit(run: RunContext, task: Task, tip: str) -> str:
-    """The tip, unless a killed run has paid for an audit of an earlier one."""
+    """The commit to audit: the tip, or an earlier commit whose audit a killed run has already paid for."""
     journal, key = run.journal, f"confirming {task.id}:{task.version}"
     earlier = journal.get_meta(key)
     if earlier and any(call.task == task.id and earlier in call.key for call in journal.calls.unfinished()):
@@ -38,14 +42,14 @@ def _audited_commit(run: RunContext, task: Task, tip: str) -> str:
 
 def finish_without_work(run: RunContext, task: Task, context: CheckContext, reason: str) -> None:
     if run.journal.attempts.pending() or run.store.tip() != context.base:
-        raise TaskChanged  # What ships just now was not held to this task's checks.
+        raise TaskChanged  # The change that is shipping was not tested against this task's checks.
     run.journal.attempts.report(context.findings, task=task.id)
     run.journal.attempts.keep(regression_checks_of(run.journal, task.id, context.contract, context.findings))
     run.journal.board.move(task.id, "already_done", reason)
 
 
 def confirm(run: RunContext, task: Task) -> None:
-    """It costs a round, so that a long list cannot spend without end."""
+    """Confirm an imported task. This costs a round, so that the round limit bounds a long imported list."""
     with run.round_for(task):
         _confirm(run, task)
 

@@ -1,4 +1,4 @@
-"""Everything that one run works with."""
+"""The services and settings that one run works with."""
 
 import shutil
 import time
@@ -54,10 +54,10 @@ class RunContext:
     monitor: RunMonitor
     options: StepOptions = field(default_factory=StepOptions)
     jobs: int = 1
-    """How many jobs may be at work at once. They all share this workshop."""
+    """How many jobs may run at once. They all share this context."""
     queue: MergeQueue = field(default_factory=MergeQueue)
     _promised: dict[str, int] = field(default_factory=dict)
-    """Tasks that are about to be charged a round, with the rounds that they have had."""
+    """The tasks that have reserved a round, each with the number of rounds that it had used by then."""
 
     @property
     def store(self) -> Store:
@@ -99,13 +99,13 @@ class RunContext:
 
     @contextmanager
     def round_for(self, task: Task) -> Iterator[None]:
-        """Keep a round for this task until it is charged, so that no two jobs count on the last one."""
+        """Reserve a round for this task until it is charged, so that no two jobs take the last one."""
         runs = self.journal.runs
         while True:
             with self.journal.transaction():
                 self.require_round(task)
-                owed = sum(runs.spent_on(id).rounds == had for id, had in self._promised.copy().items())
-                if runs.spent().rounds + owed < self._allowed_rounds():
+                reserved = sum(runs.spent_on(id).rounds == used for id, used in self._promised.copy().items())
+                if runs.spent().rounds + reserved < self._allowed_rounds():
                     self._promised[task.id] = runs.spent_on(task.id).rounds
                     break
             self.monitor.sleep_until(time.time() + 0.2)

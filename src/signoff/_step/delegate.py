@@ -1,4 +1,4 @@
-"""Briefing an executor, and making a candidate of what it leaves in its clone."""
+"""Calls an executor, and makes a candidate of the files that it leaves in its clone."""
 
 from collections.abc import Collection
 from typing import Any
@@ -23,8 +23,8 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
     request = request_for(run.journal, task, contract)
 
     def variables() -> dict[str, Any]:
-        own = {} if options.blind else _brief(run, task, contract, attempt) | request.variables
-        return own | options.brief(task, attempt)
+        standard = {} if options.blind else _brief(run, task, contract, attempt) | request.variables
+        return standard | options.brief(task, attempt)
 
     reply = run.roles.execute(
         options.role,
@@ -40,7 +40,7 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
         variables=variables,
     )
     assert reply.tree
-    candidate = _candidate(run, reply.tree, attempt.base, locked, lent=request.files)
+    candidate = _candidate(run, reply.tree, attempt.base, locked, reference_files=request.files)
     claim = Claim.read(reply.text)
     with run.journal.transaction():
         attempt = with_candidate(
@@ -63,21 +63,28 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
 
 
 def _candidate(
-    run: RunContext, tree: str, base: str, locked: dict[str, str], *, lent: Collection[str]
+    run: RunContext, tree: str, base: str, locked: dict[str, str], *, reference_files: Collection[str]
 ) -> str:
-    """One commit on the base: what the recipe admits of the agent's files, and the locked tests.
+    """One commit on the base, with the agent's edits that `options.admits` accepts, and the locked tests.
 
-    The files that were `lent` to the agent for reading are left out.
+    The files in `reference_files` were given to the agent only to read, and are left out.
     """
     store, admits = run.store, run.options.admits
-    left = store.commit(tree, [base])
-    undone = {edit.path: edit.old for edit in store.edits(base, left) if not admits(edit)} if admits else {}
-    undone |= {path: store.entries(base).get(path) for path in lent}
-    final = store.with_changes(left, undone | {path: store.write(text) for path, text in locked.items()})
-    return left if final == left else store.commit(store.tree(final), [base])
+    agent_commit = store.commit(tree, [base])
+    undone = (
+        {edit.path: edit.old for edit in store.edits(base, agent_commit) if not admits(edit)}
+        if admits
+        else {}
+    )
+    undone |= {path: store.entries(base).get(path) for path in reference_files}
+    final = store.with_changes(
+        agent_commit, undone | {path: store.write(text) for path, text in locked.items()}
+    )
+    return agent_commit if final == agent_commit else store.commit(store.tree(final), [base])
 
 
 def _brief(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> dict[str, Any]:
+    """The standard variables of the executor's prompt."""
     journal = run.journal
     retry_state = journal.board.retry_state(task.id)
     earlier = [other for other in journal.attempts.of(task.id) if other.stage == "failed"]

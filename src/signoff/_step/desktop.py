@@ -1,4 +1,4 @@
-"""A desktop task in the verified step: what it needs, what refuses it, and what its receipt says."""
+"""Desktop tasks in the verified step: their requirements, their failures and their part of the receipt."""
 
 from signoff._agents.desktop_evidence import desktop_calls
 from signoff._core.contract import Contract
@@ -13,7 +13,7 @@ from signoff._step.context import RunContext
 
 
 def require(run: RunContext, task: Task, contract: Contract) -> None:
-    """Stop the run before anything is paid for a task whose executor can have no desktop."""
+    """Halt the run before any paid call if the task needs a desktop and its executor cannot have one."""
     if not contract.desktop:
         return
     try:
@@ -30,7 +30,7 @@ def _refused(summary: str) -> Finding:
 
 
 def refusal(run: RunContext, attempt: Attempt, reply: Reply) -> Finding | None:
-    """What the desktop has against an attempt, whatever its files are like."""
+    """A failed finding if the executor edited files directly, or if its desktop reported a problem."""
     uses = [call.reply.desktop for call in desktop_calls(run.journal, attempt) if call.reply]
     if foreign := sorted({path for use in uses if use for path in use.foreign}):
         return _refused(
@@ -44,10 +44,13 @@ def refusal(run: RunContext, attempt: Attempt, reply: Reply) -> Finding | None:
 
 
 def fail(run: RunContext, task: Task, attempt: Attempt, refused: Finding, *, stalled: bool) -> Attempt:
-    """An application of the user's that cannot start on the branch's own files is theirs to mend."""
+    """Fail the attempt. Also block the task if an application that the user named cannot start on the base.
+
+    Only the user can fix such an application.
+    """
     board, stated = run.journal.board, run.journal.board.stated_by_user(task.id)
-    theirs = stated and stated.desktop == board.contract(task).desktop and attempt.start == attempt.base
-    blocked = theirs and refused.summary.startswith(APP_ENDED) and run.is_current(task)
+    is_users_app = stated and stated.desktop == board.contract(task).desktop and attempt.start == attempt.base
+    blocked = is_users_app and refused.summary.startswith(APP_ENDED) and run.is_current(task)
     attempt = failures.fail(run, task, attempt, [refused], "no progress on the desktop" if stalled else None)
     if blocked:
         board.move(task.id, "blocked", refused.summary)
@@ -55,23 +58,32 @@ def fail(run: RunContext, task: Task, attempt: Attempt, refused: Finding, *, sta
 
 
 def from_outside(contract: Contract) -> Finding | None:
+    """A failed finding if the task is desktop-only, which an outside executor cannot do."""
     summary = "only the task's applications may change files, and they run only in `signoff run`"
     return _refused(summary) if contract.desktop_only else None
 
 
 def bypassed(run: RunContext, task: Task, contract: Contract) -> Finding | None:
-    """For a task whose checks pass with no work: an agent may have had it done under another task's name."""
+    """A failed finding if a desktop-only task's checks may pass because of another task's direct edits.
+
+    An agent could otherwise avoid the restriction by having the work done in a task that lacks it.
+    """
     board = run.journal.board
     tasks = board.all() if contract.desktop_only else []
-    own = next((n for n, other in enumerate(tasks) if other.id == task.id), 0)
+    position = next((n for n, other in enumerate(tasks) if other.id == task.id), 0)
     suspects = (
         other
         for n, other in enumerate(tasks)
-        if other.status == "done" and (n > own or (task.goal and other.goal == task.goal))
+        if other.status == "done" and (n > position or (task.goal and other.goal == task.goal))
     )
-    free = [s.id for s in suspects if not board.stated_by_user(s.id) and not board.contract(s).desktop_only]
-    summary = f"its checks already pass, perhaps through {summarize_list(free)}, which was not bound to its applications"
-    return _refused(summary) if free else None
+    unrestricted = [
+        s.id for s in suspects if not board.stated_by_user(s.id) and not board.contract(s).desktop_only
+    ]
+    summary = (
+        f"its checks already pass, perhaps through {summarize_list(unrestricted)}, "
+        "which was not bound to its applications"
+    )
+    return _refused(summary) if unrestricted else None
 
 
 def proof(run: RunContext, contract: Contract, attempt: Attempt) -> DesktopProof | None:

@@ -1,4 +1,4 @@
-"""Stalls, and the ladder that answers them: a new brief, the next agent, the supervisor, parking."""
+"""Detects stalls and escalates them: a new brief, the next agent, the supervisor, then blocking the task."""
 
 import re
 from collections.abc import Sequence
@@ -10,18 +10,19 @@ from signoff._core.text import digest, plural
 Move = Literal["retry", "new brief", "next agent", "supervisor", "park"]
 
 MAX_CONSULTS = 2
+"""How often a task may go to the supervisor before it is blocked ("park")."""
 
 _VOLATILE = re.compile(r"0x[0-9a-f]+|\d+(\.\d+)?\s?(ms|s|seconds)\b|\d+\.\d{3,}|\S*/tmp\S*")
 
 
 def signature(findings: Sequence[Finding]) -> str:
-    """A hash of how an attempt failed, blind to timings, addresses and temporary paths."""
+    """A hash of how an attempt failed, ignoring timings, memory addresses and temporary paths."""
     failed = (f"{f.check} {f.criterion} {f.summary} {f.output}" for f in findings if f.outcome != "pass")
     return digest(_VOLATILE.sub("", "\n".join(failed)))
 
 
 def find_stall(failures: Sequence[Attempt], limit: int) -> str | None:
-    """Why the failed attempts of one rung, oldest first, amount to a stall, if they do."""
+    """Why one agent's failed attempts, given oldest first, are a stall. None if they are not."""
     last = failures[-1]
     if len(failures) >= 2 and last.patch and last.patch == failures[-2].patch:
         return "the same diff again"

@@ -19,7 +19,7 @@ from signoff._step.context import RunContext
 
 
 def examine(run: RunContext, task: Task) -> Task:
-    """The task, under a contract that holds the examiner's tests if it wrote any."""
+    """Return the task, with the examiner's tests added to its contract if the examiner wrote any."""
     journal, contract = run.journal, run.journal.board.contract(task)
     if not journal.leases.submitted(task.id):
         desktop.require(run, task, contract)
@@ -52,7 +52,7 @@ def examine(run: RunContext, task: Task) -> Task:
 
 
 def _was_asked(run: RunContext, task: Task, contract: Contract) -> bool:
-    """Whether the examiner has seen these words. A permission that was granted since changes none of them."""
+    """Whether the examiner has already seen this contract, ignoring changes to `may_change` and `scope`."""
     permissions = {"may_change": contract.may_change, "scope": contract.scope}
     return any(
         version.contract._with(**permissions) == contract
@@ -62,7 +62,7 @@ def _was_asked(run: RunContext, task: Task, contract: Contract) -> bool:
 
 
 def _with_tests(run: RunContext, contract: Contract, exam: ExaminerReply, base: str) -> Contract:
-    criteria, further = {c.id: c for c in contract.criteria}, []
+    criteria, extra = {c.id: c for c in contract.criteria}, []
     contents: dict[str, tuple[str, bool]] = {}
     for test in exam.tests:
         if test.criterion not in criteria:
@@ -75,12 +75,12 @@ def _with_tests(run: RunContext, contract: Contract, exam: ExaminerReply, base: 
             command=test.command, files={test.path: test.content}, examined=True
         )
         if test.hidden:
-            further.append(criterion._with(text=f"{test.criterion} also holds for other inputs", hidden=True))
+            extra.append(criterion._with(text=f"{test.criterion} also holds for other inputs", hidden=True))
         elif criteria[test.criterion].command:
-            further.append(criterion)
+            extra.append(criterion)
         else:
             criteria[test.criterion] = criterion
-    examined = with_numbered_criteria(contract._with(criteria=(*criteria.values(), *further)))
+    examined = with_numbered_criteria(contract._with(criteria=(*criteria.values(), *extra)))
     if size_of(examined) > MAX_CONTRACT or len(examined.criteria) > MAX_CRITERIA:
         raise BadReply("the contract would be too long with these; give fewer tests, with short commands")
     for criterion, _ in criteria_with_commands(examined):

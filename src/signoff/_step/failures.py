@@ -1,4 +1,4 @@
-"""What follows a failure: the finding, any stall, and the task's next place on the ladder, all at once."""
+"""Handles a failed attempt: records its findings, detects a stall and escalates, in one transaction."""
 
 from collections.abc import Sequence
 
@@ -15,9 +15,10 @@ FAULTS = {
     "failed": "the executor's call failed",
 }
 _HISTORY = 6
+"""How many of a task's last attempts `history` covers."""
 _CONFLICT = "conflict"
 EXCUSED = "excused"
-"""The signature of an attempt that was refused through a fault of its contract. It is no sign of a stall."""
+"""The signature of an attempt that failed because of its contract. It does not count towards a stall."""
 _MAX_PATCH = 6000
 
 
@@ -31,7 +32,7 @@ def cause(findings: Sequence[Finding]) -> str:
 
 
 def is_void(findings: Sequence[Finding]) -> bool:
-    """Whether all that is wrong is an audit that could not be had, which is not the executor's fault."""
+    """Whether the only failure is an audit that gave no usable result, which is not the executor's fault."""
     return {finding.check.split()[0] for finding in findings if finding.outcome != "pass"} == {"void"}
 
 
@@ -84,7 +85,7 @@ def fail(
 
 
 def conflict(run: RunContext, task: Task, attempt: Attempt, paths: list[str]) -> None:
-    """Another change got there first. That is no stall, and nothing for the manager to decide."""
+    """Fail an attempt that conflicts with a shipped change. It is no stall, and needs no manager."""
     assert attempt.candidate
     journal, board = run.journal, run.journal.board
     summary = f"the branch moved, and the change now conflicts in {summarize_list(paths)}"
@@ -102,7 +103,7 @@ def conflict(run: RunContext, task: Task, attempt: Attempt, paths: list[str]) ->
 
 
 def give_up(run: RunContext, task: Task, reason: str) -> None:
-    """Hand the task to the supervisor, or park it if the supervisor has had its turns."""
+    """Send the task to the supervisor, or block it if it has already gone there MAX_CONSULTS times."""
     board = run.journal.board
     if escalation.last_resort(board.retry_state(task.id)) == "supervisor":
         board.move(task.id, "todo", reason, advice="supervisor")
@@ -111,7 +112,7 @@ def give_up(run: RunContext, task: Task, reason: str) -> None:
 
 
 def hand_back(run: RunContext, task: Task, attempt: Attempt, claim: Claim) -> Attempt:
-    """The executor gave up honestly, or has a question. Its words never go to the manager."""
+    """Record that the executor gave up or has a question. Its text never goes to the manager."""
     summary = "the executor gave up" if claim.blocked else "the executor has a question for the user"
     words = claim.blocked or claim.question or ""
     attempt = _record(
@@ -127,18 +128,18 @@ def hand_back(run: RunContext, task: Task, attempt: Attempt, claim: Claim) -> At
 
 
 def refuse_dispatch(run: RunContext, task: Task, findings: Sequence[Finding]) -> None:
-    """The checks can prove nothing as they are. This costs a round, so that mending them has an end."""
+    """Send back a task whose checks can prove nothing. This costs a round, to limit tries at fixing them."""
     journal, board = run.journal, run.journal.board
     with journal.transaction():
         if not run.is_current(task):
             return
         retry_state, key = board.retry_state(task.id), f"gate:{task.id}:{task.version}"
-        unmended = journal.get_meta(key) or retry_state.refused_gates >= run.config.limits.stalls
+        is_unfixed = journal.get_meta(key) or retry_state.refused_gates >= run.config.limits.stalls
         journal.set_meta(key, "refused")
         journal.runs.charge_round(task.id)
         journal.attempts.report(findings, task=task.id)
         board.set_retry_state(task.id, retry_state._with(refused_gates=retry_state.refused_gates + 1))
-        if unmended:
+        if is_unfixed:
             give_up(run, task, cause(findings))
         else:
             board.move(task.id, "todo", cause(findings), advice="manager")

@@ -1,4 +1,4 @@
-"""Several jobs at once, each in a thread, under one heartbeat and with one reason to stop."""
+"""Runs several jobs at once, each in a thread. They share one monitor and one reason to stop."""
 
 import threading
 from collections.abc import Callable
@@ -12,10 +12,10 @@ MAX_JOBS = 256
 
 
 class JobPool:
-    """With one seat, `start` does the job then and there. Leaving the crew waits for every job.
+    """A pool of job threads. Leaving its `with` block waits for every job.
 
-    A job that reaches a limit lets the others finish what they have begun. Any other halt or error
-    ends them all. Either way it is raised again in the run's own thread.
+    With a size of 1, `start` runs the job in the calling thread. A job that reaches a limit lets the others
+    finish. Any other halt or error interrupts them all. Either way it is raised again in the run's thread.
     """
 
     def __init__(self, monitor: RunMonitor, size: int) -> None:
@@ -23,7 +23,7 @@ class JobPool:
         self._jobs: dict[str, threading.Thread] = {}
         self._ended: list[str] = []
         self._failures: list[BaseException] = []
-        self._news = threading.Event()
+        self._wakeup = threading.Event()
 
     @property
     def busy(self) -> frozenset[str]:
@@ -34,10 +34,10 @@ class JobPool:
         if self.size == 1:
             job()
             return
-        self._jobs[name] = threading.Thread(target=self._do, args=(name, job), name=name)
+        self._jobs[name] = threading.Thread(target=self._run_job, args=(name, job), name=name)
         self._jobs[name].start()
 
-    def _do(self, name: str, job: Callable[[], object]) -> None:
+    def _run_job(self, name: str, job: Callable[[], object]) -> None:
         try:
             with self._monitor.job():
                 job()
@@ -54,15 +54,15 @@ class JobPool:
 
     def wake(self) -> None:
         """End a `wait` early. Any thread may call this."""
-        self._news.set()
+        self._wakeup.set()
 
     def wait(self, seconds: float = 1.0) -> None:
         """Return once a job has ended, or after so many seconds."""
         for _ in range(round(seconds * 10)):
             self._monitor.poll()
-            if self._news.wait(0.1):
+            if self._wakeup.wait(0.1):
                 break
-        self._news.clear()
+        self._wakeup.clear()
         self._collect()
         if self._failures:
             raise self._failures[0]
@@ -78,8 +78,8 @@ class JobPool:
         if failure:
             self._fail(failure)
         while self._jobs:
-            self._news.wait(0.1)
-            self._news.clear()
+            self._wakeup.wait(0.1)
+            self._wakeup.clear()
             self._collect()
             try:
                 self._monitor.poll()

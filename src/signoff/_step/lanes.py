@@ -1,4 +1,4 @@
-"""Approval lanes. Silence is not consent."""
+"""Approval lanes: who must approve a candidate before it ships. An unanswered request never approves it."""
 
 from signoff._core.contract import LANES, Lane
 from signoff._core.globs import matches
@@ -9,12 +9,15 @@ from signoff._step.context import RunContext
 
 
 def lane_of(run: RunContext, task: Task, attempt: Attempt) -> tuple[Lane, str]:
-    """The task's lane, raised by any path rule that the candidate meets, and why."""
+    """The task's lane, or a stricter one if a path rule matches the candidate's changes, and the reason."""
     assert attempt.candidate
     lane, rules = run.journal.board.get(task.id).lane, run.config.lanes
     why = f"the task is in the {lane} lane"
-    raising: tuple[tuple[Lane, tuple[str, ...]], ...] = (("review", rules.review), ("human", rules.human))
-    for higher, globs in raising:
+    stricter_lanes: tuple[tuple[Lane, tuple[str, ...]], ...] = (
+        ("review", rules.review),
+        ("human", rules.human),
+    )
+    for higher, globs in stricter_lanes:
         if globs and LANES.index(higher) > LANES.index(lane):
             edits = run.store.edits(attempt.base, attempt.candidate)
             if paths := [edit.path for edit in edits if matches(globs, edit.path)]:
@@ -23,7 +26,7 @@ def lane_of(run: RunContext, task: Task, attempt: Attempt) -> tuple[Lane, str]:
 
 
 def gate(run: RunContext, task: Task, attempt: Attempt) -> str | None:
-    """Why the candidate may ship, or None if it may not, or not yet."""
+    """The reason that the candidate may ship. None if the user rejected it or has yet to approve it."""
     journal = run.journal
     lane, why = lane_of(run, task, attempt)
     decision = journal.inbox.decision(task, attempt.patch)
@@ -35,9 +38,11 @@ def gate(run: RunContext, task: Task, attempt: Attempt) -> str | None:
         return f"human: the user approved patch {attempt.patch[:12]}"
     if lane == "auto":
         return "auto: every check and the audit passed" if run.options.audited else "auto: every check passed"
-    judges = {finding.check: finding.agent for finding in journal.attempts.latest_of_attempt(attempt.id)}
-    if lane == "review" and judges.get("review") not in (None, judges.get("audit")):
-        return f"review: {judges['review']} passed it too; {why}"
+    agent_by_check = {
+        finding.check: finding.agent for finding in journal.attempts.latest_of_attempt(attempt.id)
+    }
+    if lane == "review" and agent_by_check.get("review") not in (None, agent_by_check.get("audit")):
+        return f"review: {agent_by_check['review']} passed it too; {why}"
     why += ", and there is no second auditor" if lane == "review" else ""
     with journal.transaction():
         if run.is_current(task):

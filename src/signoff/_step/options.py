@@ -1,4 +1,4 @@
-"""What sets one loop's use of the verified step apart from another's."""
+"""The options with which a loop configures the verified step."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,23 +22,23 @@ class StepOptions:
     role: Role = "executor"
     """Who does the work. Its prompt is the template of that name."""
     brief: Callable[[Task, Attempt], dict[str, Any]] = field(default=lambda task, attempt: {})
-    """Variables for the prompt, on top of the executor's."""
+    """Returns prompt variables to add to the executor's standard ones."""
     checks: dict[str, Check] = field(default_factory=STANDARD_CHECKS.copy)
     audited: bool = True
     worth_continuing: frozenset[str] = WORTH_CONTINUING
-    """A candidate that was refused by any other check is not a place to start from."""
+    """The next attempt continues from a failed candidate only if all its failed checks are among these."""
     title: Callable[[Task, Attempt], str] = field(default=lambda task, attempt: task.title)
     """What follows the task's id in the commit's subject."""
     blind: bool = False
-    """The agent is told nothing but `brief`, and its clone lacks the locked tests. They still ship."""
+    """If True, the prompt gets only `brief`, and the clone lacks the locked tests. They still ship."""
     admits: Callable[[Edit], bool] | None = None
     """Which of the agent's edits go into the candidate, if not all."""
     measured: Callable[[Attempt], Measured | None] = field(default=lambda attempt: None)
     """For the receipt: the measurement on which an attempt ships, if any."""
     batched: bool = True
-    """In the merge queue, its candidates may be proved together with others."""
+    """Whether the merge queue may prove these candidates together with others."""
 
     @property
     def amendable(self) -> bool:
-        """Whether a manager stands by who can give a contract the permissions that its candidate lacks."""
+        """Whether the loop has a manager, who can grant the permissions that a candidate lacks."""
         return self.role == "executor"

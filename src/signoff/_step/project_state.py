@@ -42,7 +42,7 @@ class ProjectState:
         return self._journal
 
     def journal_if_any(self) -> Journal:
-        """The journal, or an empty one: looking creates nothing."""
+        """The journal, or an empty one in memory if there is none, so that reading creates no files."""
         return self.journal() if (self.repo.state / "journal.db").exists() else self._empty
 
     @cached_property
@@ -70,7 +70,7 @@ class ProjectState:
     @contextmanager
     def lock(self, lock: str = "run") -> Iterator[None]:
         self.repo.prepare()
-        # `status` tests the lock by taking it for an instant, so a first refusal proves nothing.
+        # `status` tests the lock by taking it for an instant, so wait a little before giving up.
         descriptor = locks.acquire(self.repo.state / f"{lock}.lock", patience=0.5)
         if descriptor is None:
             hint = "; `signoff status` shows it, and `signoff stop` ends it" if lock == "run" else ""

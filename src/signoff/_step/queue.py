@@ -1,4 +1,4 @@
-"""A line in which jobs wait to ship. Whoever gets the turn serves everyone who is waiting."""
+"""The queue in which jobs wait to ship. The job that holds the lock processes all waiting entries."""
 
 import threading
 from collections.abc import Callable, Collection, Sequence
@@ -10,7 +10,7 @@ Entry = TypeVar("Entry")
 class MergeQueue:
     def __init__(self) -> None:
         self._waiting: dict[str, Any] = {}
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self.on_join: Callable[[], None] = lambda: None
 
     def __len__(self) -> int:
@@ -23,17 +23,20 @@ class MergeQueue:
         serve: Callable[[Sequence[Entry]], Collection[str]],
         on_poll: Callable[[], None],
     ) -> None:
-        """Return once `serve`, which gets all entries, oldest first, has named this one as dealt with."""
+        """Add an entry, and return once it has been processed.
+
+        `serve` gets all entries, oldest first, and returns the names of those that it has finished with.
+        """
         self._waiting[name] = entry
         self.on_join()
         try:
             while name in self._waiting:
                 on_poll()
-                if self._turn.acquire(timeout=0.05):
+                if self._lock.acquire(timeout=0.05):
                     try:
                         for served in serve(list(self._waiting.values())) if name in self._waiting else ():
                             self._waiting.pop(served, None)
                     finally:
-                        self._turn.release()
+                        self._lock.release()
         finally:
             self._waiting.pop(name, None)

@@ -11,11 +11,12 @@ from signoff._step import desktop
 from signoff._step.context import RunContext
 
 _NAMED_TESTS = 5
+"""How many tests of one finding a receipt lists by name."""
 
 
 @dataclass(frozen=True)
 class Passed:
-    """An attempt that has passed its checks, its audit and its gate."""
+    """An attempt that has passed its checks and its audit, and has the approval that its lane needs."""
 
     run: RunContext
     task: Task
@@ -23,10 +24,10 @@ class Passed:
     attempt: Attempt
     gate: str
     last_regression_check: int | None
-    """The newest check of a done task that it was held to. None if it was proved in an earlier step."""
+    """The id of the newest regression check when it was proved. None if an earlier step proved it."""
 
     def stands(self) -> bool:
-        """False once it has shipped or failed, or its task or its task's lane has changed."""
+        """Returns False once the attempt has shipped or failed, or its task or lane has changed."""
         journal = self.run.journal
         return (
             self.run.is_current(self.task)
@@ -37,7 +38,7 @@ class Passed:
 
 @dataclass(frozen=True)
 class Proved:
-    """That attempt's change as it would ship: the commit `candidate`, on `base`, and what was found there."""
+    """A passed attempt as it would ship: the commit `candidate` on `base`, and the findings there."""
 
     passed: Passed
     base: str
@@ -68,7 +69,7 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         version=passed.task.version,
         keep_green=contract.keep_green,
         criteria=tuple(proofs),
-        proving_tests=tuple(_proving(finding) for finding in findings if finding.written_by),
+        proving_tests=tuple(_proving_tests(finding) for finding in findings if finding.written_by),
         may_change=contract.may_change,
         setup=settings.setup,
         suite=settings.suite or None,
@@ -85,7 +86,7 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
     )
 
 
-def _proving(finding: Finding) -> ProvingTests:
+def _proving_tests(finding: Finding) -> ProvingTests:
     tests = () if finding.hidden else finding.tests
     return ProvingTests(
         by=finding.written_by or "",

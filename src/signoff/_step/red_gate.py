@@ -1,4 +1,4 @@
-"""Nothing is dispatched unless one of its checks fails first, or will once the executor adds a test."""
+"""The red gate: work starts only if one of the task's checks fails, or will once the executor adds a test."""
 
 from signoff._checks import red
 from signoff._checks.context import CheckContext
@@ -13,7 +13,10 @@ NOT_DONE = "not done yet"
 
 
 def red_gate(run: RunContext, task: Task, contract: Contract) -> bool:
-    """Whether to dispatch. If not, the task is now `already_done`, or with whoever can mend its checks."""
+    """Returns True if an executor should work on the task.
+
+    Otherwise the task has become `already_done`, or has been sent back to have its checks fixed.
+    """
     run.monitor.stage("red gate")
     journal, base = run.journal, run.store.tip()
     context = run.check_context(contract, base, base)
@@ -41,8 +44,8 @@ def red_gate(run: RunContext, task: Task, contract: Contract) -> bool:
 def _note_not_done(run: RunContext, task: Task, checks: list[Criterion], findings: list[Finding]) -> None:
     objections = [for_agents(finding).summary for finding in findings if finding.outcome != "pass"]
     summary = (
-        f"check {summarize_list([criterion.id for criterion in checks])} passes before the work, but the task was not "
-        "found done. The executor's tests must make that check fail without the change"
+        f"check {summarize_list([criterion.id for criterion in checks])} passes before the work, "
+        "but the task was not found done. The executor's tests must make that check fail without the change"
     )
     found = Finding(check=NOT_DONE, outcome="pass", summary=summary, output="\n".join(objections))
     run.journal.attempts.report([found], task=task.id)

@@ -1,4 +1,4 @@
-"""Timeboxed reports, and notifications of them, of questions and of the stop."""
+"""Periodic progress reports, and notifications of reports, questions and the end of a run."""
 
 import logging
 import os
@@ -13,12 +13,12 @@ from signoff._core.text import summarize_list
 from signoff._journal import Journal
 from signoff._step.context import RunContext
 
-_NOTIFIED = ("report", "request", "stop")
-_PATIENCE = 15
+_NOTIFIED_EVENTS = ("report", "request", "stop")
+_SEND_TIMEOUT_SECONDS = 15
 
 
 def progress_summary(journal: Journal) -> str:
-    """What is proved, and what is only carried."""
+    """One line with the finished tasks by strength of proof, the open tasks, and the cost."""
     tasks = [task for task in journal.board.all() if task.status != "dropped"]
     groups = {
         **{proof: [task.id for task in tasks if task.proof == proof] for proof in get_args(Strength)},
@@ -42,20 +42,20 @@ class PeriodicReport:
 
 
 class Notifier:
-    """A listener. A notification that fails or hangs is noted in the journal, and the run goes on."""
+    """A listener that sends notifications. If one fails or hangs, that is logged and the run goes on."""
 
     def __init__(self, journal: Journal, urls: Sequence[str], *, project: str, secrets: str) -> None:
         self._journal, self._urls, self._project, self._secrets = journal, urls, project, secrets
 
     def __call__(self, update: Event | Progress) -> None:
-        if not (self._urls and isinstance(update, Event) and update.kind in _NOTIFIED):
+        if not (self._urls and isinstance(update, Event) and update.kind in _NOTIFIED_EVENTS):
             return
         text = f"{update.text}\n{progress_summary(self._journal)}" if update.kind == "stop" else update.text
         sent: list[bool] = []
         body = re.sub(self._secrets, "[masked]", text)
         sender = threading.Thread(target=lambda: sent.append(self._send(update.kind, body)), daemon=True)
         sender.start()
-        sender.join(_PATIENCE)
+        sender.join(_SEND_TIMEOUT_SECONDS)
         if sent != [True]:
             self._journal.log("note", "a notification could not be sent; check reports.notify")
 

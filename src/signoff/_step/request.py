@@ -1,4 +1,4 @@
-"""The user's own words, as an executor gets them."""
+"""Prepares the user's request and messages for an executor's prompt."""
 
 import json
 import re
@@ -18,16 +18,16 @@ _PASSAGE = re.compile(r"\S.{0,1000}?(?:\n\s*\n|\Z)|\S.{0,1000}(?:[.!?]\s)|\S.{0,
 class RequestForPrompt(NamedTuple):
     variables: dict[str, Any]
     files: dict[str, str]
-    """For the executor's clone. They do not ship."""
+    """Files to put in the executor's clone. They do not ship."""
 
 
 def set_quotes(journal: Journal, task: str, quotes: list[str]) -> None:
-    """Store the words of the request that a task answers. Their passages are the first to be shown."""
+    """Store the quotes from the request that a task covers. Passages that contain them are chosen first."""
     journal.set_meta(f"quotes {task}", json.dumps(quotes))
 
 
 def request_for(journal: Journal, task: Task, contract: Contract) -> RequestForPrompt:
-    """The whole request, or of a long one the passages about this task and a file that holds all of it."""
+    """The whole request if it is short. Otherwise the passages about this task, and a file with all of it."""
     text = journal.goals.get(task.goal).intent if task.goal else ""
     if len(text) <= _LONGEST_IN_A_PROMPT:
         return RequestForPrompt({"request": text, "request_file": ""}, {})
@@ -37,7 +37,7 @@ def request_for(journal: Journal, task: Task, contract: Contract) -> RequestForP
 
 
 def notes_for(journal: Journal, task: Task) -> list[str]:
-    """Every message and answer. An executor's question, which no manager sees, goes with its answer."""
+    """The user's messages and answers. An executor's question, which no manager sees, is included."""
     answered = (r for r in journal.inbox.of(task.id) if r.state == "answered" and not r.subject)
     questions: dict[str, list[str]] = {}
     for request in answered:
@@ -49,7 +49,10 @@ def notes_for(journal: Journal, task: Task) -> list[str]:
 
 
 def _passages_about(text: str, subject: str, quotes: list[str]) -> str:
-    """The passages that hold a quote, then those that share the rarest words with the subject, in order."""
+    """Choose the passages that contain a quote, then those that share the rarest words with `subject`.
+
+    They are returned in their original order.
+    """
     passages = [found.strip() for found in _PASSAGE.findall(text)]
     wanted = _words(subject)
     shared = [_words(passage) & wanted for passage in passages]

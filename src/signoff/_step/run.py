@@ -1,4 +1,4 @@
-"""A run's life: resolving its agents, taking the board's lock, running its loop and recording its stop."""
+"""Starts and ends a run: resolves its agents, takes the board's lock, runs its loop and records its stop."""
 
 import contextlib
 import shutil
@@ -43,13 +43,13 @@ def require_confinement(environment: Environment, unconfined: list[str]) -> None
 def resolve_agents(
     project: ProjectState, agent: str | None, config: Config | None = None
 ) -> tuple[Environment, AgentAssignments]:
-    """Where and by whom a run would be done. Refuses agents that cannot start, or cannot be confined."""
+    """The environment and agents for a run. Raises UsageError if an agent cannot start or be confined."""
     config = config or project.config()
     assignments, environment = (
         AgentAssignments(config, project.repo.root, agent),
         Environment(project.repo, config),
     )
-    if config.cluster:  # The agents are the workers' to have, and only the checks run here.
+    if config.cluster:  # The agents run on the workers. Only the checks run here.
         require_extra()
         require_confinement(environment, ["the checks"])
         return environment, assignments
@@ -79,7 +79,10 @@ def run_loop(
     listener: Listener | None = None,
     enter: Callable[[Journal], bool] = lambda journal: False,
 ) -> Finish:
-    """Run a loop under the board's lock. `enter` records what is asked, and says if it gets a new budget."""
+    """Run a loop under the board's lock.
+
+    `enter` records the user's request in the journal, and returns True if the run gets a new budget.
+    """
     with project.lock():
         journal, config = project.journal(), environment.config
         notifier = Notifier(
@@ -97,7 +100,11 @@ def run_loop(
         roles = RoleClient(
             journal, environment, assignments, Caller(journal, environment, assignments, monitor)
         )
-        with on_interrupt(monitor.interrupt), _awake(), workers_of(environment, journal, monitor) as workers:
+        with (
+            on_interrupt(monitor.interrupt),
+            _keep_awake(),
+            workers_of(environment, journal, monitor) as workers,
+        ):
             roles.caller.workers = workers
             with journal.transaction():
                 monitor.run = journal.runs.begin(
@@ -133,13 +140,13 @@ def _until_it_stops(loop: Callable[[RunContext], Finish], run: RunContext) -> Fi
 
 
 @contextlib.contextmanager
-def _awake() -> Iterator[None]:
-    """Keep the machine from sleeping for as long as `cat` reads our pipe, which ends when we do."""
-    keeper = next((command for command in _KEEP_AWAKE if shutil.which(command[0])), None)
+def _keep_awake() -> Iterator[None]:
+    """Keep the machine from sleeping. The inhibitor runs `cat` on our pipe, so it ends with this process."""
+    inhibitor = next((command for command in _KEEP_AWAKE if shutil.which(command[0])), None)
     quiet = subprocess.DEVNULL
     with (
-        subprocess.Popen([*keeper, "cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
-        if keeper
+        subprocess.Popen([*inhibitor, "cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
+        if inhibitor
         else contextlib.nullcontext()
     ):
         yield

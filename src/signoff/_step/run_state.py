@@ -17,7 +17,7 @@ class OtherBoard(Frozen):
     stop: Stop | None
     reason: str
     requests: int
-    """How many wait for a person."""
+    """How many requests wait for a person."""
 
 
 class RunState(Frozen):

@@ -1,4 +1,4 @@
-"""Shipping: journal the decision, then move the branch by compare-and-swap."""
+"""Ships changes: records the decision in the journal, then moves the branch by compare-and-swap."""
 
 import time
 from collections.abc import Sequence
@@ -16,12 +16,14 @@ from signoff._step.context import RunContext
 from signoff._step.receipts import Proved, receipt_for
 
 START = "branch start"
+"""Meta key: the commit at which the work branch started."""
 
 
-def ship(run: RunContext, stack: Sequence[Proved], promised: int) -> None:
-    """One commit for each change, each on the one before. The branch gets all of them or none.
+def ship(run: RunContext, stack: Sequence[Proved], last_regression_check: int) -> None:
+    """Make one commit for each change, each on the one before. The branch gets all of them or none.
 
-    `promised` is the last promise that they were held to.
+    `last_regression_check` is the id of the newest regression check that they were proved against. Nothing
+    ships if that is not the newest one any more.
     """
     run.monitor.stage("shipping")
     journal, parent, decided_commits = run.journal, stack[0].base, []
@@ -33,8 +35,8 @@ def ship(run: RunContext, stack: Sequence[Proved], promised: int) -> None:
         parent = make_commit(run, subject, Claim.read(attempt.claim).description, receipt)
         decided_commits.append(DecidedCommit(parent, attempt.id, receipt))
     with journal.transaction():
-        if journal.attempts.last_regression_check() != promised or not all(
-            one.passed.stands() for one in stack
+        if journal.attempts.last_regression_check() != last_regression_check or not all(
+            layer.passed.stands() for layer in stack
         ):
             return
         for proved, decided in zip(stack, decided_commits, strict=True):
@@ -46,7 +48,7 @@ def ship(run: RunContext, stack: Sequence[Proved], promised: int) -> None:
 
 
 def reconcile(journal: Journal, repo: Repo) -> None:
-    """Bring the journal in line with git: a decision to ship stands if the branch holds its commit."""
+    """Bring the journal in line with git: confirm pending commits on the branch, and retract others."""
     pending = journal.attempts.pending()
     tip = repo.tip() if pending else None
     for decided in pending:
@@ -57,6 +59,7 @@ def reconcile(journal: Journal, repo: Repo) -> None:
 
 
 def confirm(journal: Journal, decided: DecidedCommit) -> None:
+    """Record a commit as shipped, together with the regression checks of its task."""
     regression_checks = []
     if decided.attempt is not None:
         attempt = journal.attempts.get(decided.attempt)
@@ -79,7 +82,7 @@ def regression_checks_of(
 
 
 def wait_for_branch(run: RunContext) -> None:
-    """Moving a branch that is checked out would change what the user sees as their own edits."""
+    """Wait while the work branch is checked out. Moving it then would show up as uncommitted edits there."""
     if folder := run.repo.branch_checked_out_at():
         text = f"{run.repo.branch} is checked out in {folder}; shipping waits until you switch away from it"
         run.journal.log("wait", text)

@@ -1,6 +1,6 @@
-"""The verified step: pull, read, red gate, delegate, prove, observe, gate, ship.
+"""The verified step: claim a task, run the red gate, call the executor, check, audit, get approval, ship.
 
-Each stage starts from what the journal holds, so the step may be entered again after any crash.
+Each part starts from what the journal holds, so the step can be entered again after any crash.
 """
 
 from signoff._agents.replies import Claim
@@ -35,7 +35,7 @@ def _round(run: RunContext, task: Task, lease: Lease | None) -> None:
         if lease and lease.attempt:
             return  # This submission has had its round.
         with run.round_for(task):
-            task, attempt = _open(run, task, lease)
+            task, attempt = _open_attempt(run, task, lease)
     elif not _claim(run, task):
         return
     if attempt is None:
@@ -57,12 +57,15 @@ def _claim(run: RunContext, task: Task) -> bool:
     return run.journal.board.claim(task.id, run.monitor.run)
 
 
-def _open(run: RunContext, task: Task, lease: Lease | None) -> tuple[Task, Attempt | None]:
-    """The task as the examiner left it, and its new attempt unless it is not to be dispatched."""
+def _open_attempt(run: RunContext, task: Task, lease: Lease | None) -> tuple[Task, Attempt | None]:
+    """Claim the task and open an attempt.
+
+    Returns the task, which the examiner may have amended, and the attempt, or None if no work should start.
+    """
     if not _claim(run, task):
         return task, None
-    if not lease and (kept := judge_again(run, task)):
-        return task, kept
+    if not lease and (rechecked := judge_again(run, task)):
+        return task, rechecked
     task = examine(run, task)
     contract = run.journal.board.contract(task)
     if not run.is_current(task) or not red_gate(run, task, contract):
@@ -71,6 +74,7 @@ def _open(run: RunContext, task: Task, lease: Lease | None) -> tuple[Task, Attem
 
 
 def _attempt_in_flight(run: RunContext, task: Task) -> Attempt | None:
+    """The task's unfinished attempt, if any. One made under an older contract is abandoned instead."""
     for attempt in run.journal.attempts.of(task.id)[-1:]:
         if attempt.stage in ("working", "proving", "passed"):
             if attempt.version == task.version:

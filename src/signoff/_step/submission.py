@@ -1,4 +1,4 @@
-"""An outside executor's clone takes the place of the agent call. Every other stage is the same."""
+"""Handles an outside executor's submission. Its clone replaces the agent call in the verified step."""
 
 import contextlib
 
@@ -44,13 +44,16 @@ def take_in(run: RunContext, task: Task, contract: Contract, lease: Lease) -> At
             claim=lease.claim,
             agent=_OUTSIDE + lease.holder,
         )
-        # This comes first, because the next attempt carries on from work that is handed back.
+        # Check this before `hand_back`, because the next attempt continues from work that is handed back.
         if refused := desktop.from_outside(contract):
             return failures.fail(run, task, attempt, [refused])
         if claim.blocked or claim.question:
             return failures.hand_back(run, task, attempt, claim)
         if conflicts:
-            summary = f"the branch moved, and the change conflicts in {summarize_list(conflicts)}; claim the task again"
+            summary = (
+                f"the branch moved, and the change conflicts in {summarize_list(conflicts)}; "
+                "claim the task again"
+            )
             return failures.fail(
                 run, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary)]
             )
@@ -63,7 +66,10 @@ def caveats(attempt: Attempt) -> list[Finding]:
 
 
 def conclude(run: RunContext, lease: Lease) -> None:
-    """After a refusal the holder keeps the task and may submit again, until it stalls."""
+    """End the lease, unless the attempt was refused and its holder may submit again.
+
+    The holder loses the task after a conflict, or once it is blocked, waits or goes to the supervisor.
+    """
     journal = run.journal
     with journal.transaction():
         lease = journal.leases.get(lease.id)
@@ -78,18 +84,18 @@ def conclude(run: RunContext, lease: Lease) -> None:
             and journal.board.get(lease.task).status in ("todo", "in_progress")
             and journal.board.advice().get(lease.task) != "supervisor"
         ):
-            _hand_over_tests(run, lease)
+            _copy_locked_tests(run, lease)
             journal.leases.hold(lease)
         else:
             journal.leases.end(lease)
 
 
-def _hand_over_tests(run: RunContext, lease: Lease) -> None:
-    """The examiner writes its tests after the clone was made, and the holder has to be able to run them."""
+def _copy_locked_tests(run: RunContext, lease: Lease) -> None:
+    """Copy the locked tests into the holder's clone. The examiner may have written them after it was made."""
     board, tree = run.journal.board, clone_of(run.runner.environment, lease).tree
     for name, text in locked_files(board.contract(board.get(lease.task))).items():
         if is_direct(tree, path := tree / name):
-            with contextlib.suppress(OSError):  # What the holder has put in the way is theirs.
+            with contextlib.suppress(OSError):  # Leave alone whatever the holder has put in the way.
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.unlink(missing_ok=True)
                 path.write_bytes(text.encode())

@@ -15,12 +15,15 @@ from signoff._host.repo import Repo
 from signoff._journal import Journal
 from signoff._step.project_state import read_text
 
-_LARGEST_TEST = 1_000_000
-_SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib", "/dev/", "/proc/", "/sys/", "/etc/", "/nix/")
+_MAX_TEST_BYTES = 1_000_000
+_SYSTEM_PREFIXES = ("/usr/", "/bin/", "/sbin/", "/lib", "/dev/", "/proc/", "/sys/", "/etc/", "/nix/")
 
 
 def with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract, *, by_user: bool) -> Contract:
-    """Clones hold only what is committed, so tests and docs that are not yet go into the journal."""
+    """Return the contract with its uncommitted tests embedded, and store its docs in the journal.
+
+    Clones hold only what is committed, so they would otherwise lack these files.
+    """
     for path in contract.docs:
         if (repo.root / path).exists() or journal.get_meta(f"doc {path}") is None:
             journal.set_meta(f"doc {path}", clip(read_text(repo.root / path), MAX_DOCS))
@@ -43,14 +46,15 @@ def with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract, *, 
     hidden = {path for command in commands for path in paths_named(command)}
 
     def is_secret(path: str) -> bool:
-        """A hidden check's file, unless the user names it at least as closely in a visible one."""
-        return _closeness(hidden, path) > (_closeness(visible, path) if by_user else 0)
+        """Whether a hidden check names the file, unless the user's visible check names it as specifically."""
+        return _longest_match(hidden, path) > (_longest_match(visible, path) if by_user else 0)
 
     criteria = tuple(_with_files(repo, c, visible, is_secret) for c in contract.criteria)
     return contract._with(criteria=criteria, **globs)
 
 
-def _closeness(names: set[str], path: str) -> int:
+def _longest_match(names: set[str], path: str) -> int:
+    """The length of the longest name that is `path` or a folder above it, or 0 if there is none."""
     return max((len(name) for name in names if f"{path}/".startswith(f"{name}/")), default=0)
 
 
@@ -59,24 +63,27 @@ def _with_files(
 ) -> Criterion:
     files, command = dict(criterion.files), criterion.command or ""
     if repo.private:
-        paths = _withheld(repo, command, visible) if criterion.hidden else []
+        paths = _files_to_hide(repo, command, visible) if criterion.hidden else []
     else:
         paths = _uncommitted(repo, paths_named(command), hidden=criterion.hidden)
     for path in paths:
         if criterion.hidden or (is_test(path) and is_code(path) and not is_secret(path)):
-            if (repo.root / path).stat().st_size > _LARGEST_TEST:
+            if (repo.root / path).stat().st_size > _MAX_TEST_BYTES:
                 raise UsageError(f"{path} is not committed, and is too large to keep with the task")
             files[path] = read_text(repo.root / path)
     with user_input():
         return Criterion.model_validate(criterion.model_dump() | {"files": files})
 
 
-def _withheld(repo: Repo, command: str, visible: set[str]) -> list[str]:
-    """In a plain folder every file goes into the clones, so a hidden check's own tests must be kept out."""
+def _files_to_hide(repo: Repo, command: str, visible: set[str]) -> list[str]:
+    """The test files of a hidden check, in a project that is not a git repository.
+
+    Every file of such a folder goes into the clones, so these must be kept out.
+    """
     names = [n for n in paths_named(command) if not any(f"{other}/".startswith(f"{n}/") for other in visible)]
     scripts, unseen = scripts_run(command), _uncommitted(repo, names, hidden=True)
 
-    def is_own(path: str) -> bool:
+    def belongs_to_check(path: str) -> bool:
         return is_test(path) or (
             path in scripts and is_check_script(path, read_text(repo.root / path), command)
         )
@@ -86,15 +93,16 @@ def _withheld(repo: Repo, command: str, visible: set[str]) -> list[str]:
             not name.startswith(("/", ".."))
             and os.path.isfile(repo.root / name)
             and name not in unseen
-            and is_own(name)
+            and belongs_to_check(name)
         ):
             raise UsageError(
                 f"agents can already see {name}; keep a hidden check under a new name, or elsewhere"
             )
-    return list(filter(is_own, unseen))
+    return list(filter(belongs_to_check, unseen))
 
 
 def keep_out_of_snapshots(repo: Repo, contract: Contract) -> None:
+    """In a project that is not a git repository, exclude the files of hidden checks from its snapshots."""
     if repo.private:
         with (repo.git_dir / "info" / "exclude").open("a", encoding="utf-8") as excluded:
             excluded.writelines(f"/{path}\n" for c in contract.criteria if c.hidden for path in c.files)
@@ -115,13 +123,15 @@ def _uncommitted(repo: Repo, names: Iterable[str], *, hidden: bool) -> list[str]
 
 
 def hidden_check_paths(repo: Repo, commands: Iterable[str]) -> set[Path]:
-    """Where the user keeps the files that hidden checks name. No agent or visible check may see them."""
-    sealed, needed = set(), [repo.root, Path.home(), *map(Path, os.get_exec_path())]
+    """The paths of the user's files that hidden checks name. No agent or visible check may see them."""
+    hidden_paths, needed = set(), [repo.root, Path.home(), *map(Path, os.get_exec_path())]
     for command in commands:
         names = paths_named(command)
-        sealed |= {repo.root / path for path in _uncommitted(repo, names, hidden=True)}
-        for path in (Path(name) for name in names if name.startswith("/") and not name.startswith(_SYSTEM)):
+        hidden_paths |= {repo.root / path for path in _uncommitted(repo, names, hidden=True)}
+        for path in (
+            Path(name) for name in names if name.startswith("/") and not name.startswith(_SYSTEM_PREFIXES)
+        ):
             if path.parent.name != "bin" and not any(other.is_relative_to(path) for other in needed):
-                sealed.add(path)
-    caches = {path.parent / "__pycache__" for path in sealed} | {repo.root / ".pytest_cache"}
-    return sealed and sealed | caches
+                hidden_paths.add(path)
+    caches = {path.parent / "__pycache__" for path in hidden_paths} | {repo.root / ".pytest_cache"}
+    return hidden_paths and hidden_paths | caches

@@ -30,7 +30,7 @@ from signoff._core.errors import UsageError
 from signoff._core.labels import Labels
 
 _REMARKS = frozenset("comment comments explanation note notes rationale reason reasoning why".split())
-"""Fields in which an agent explains itself, and so asks for nothing."""
+"""Fields in which an agent only explains itself. They are ignored, and not reported as unknown."""
 
 
 class Instruction(RoleReply):
@@ -51,7 +51,7 @@ class Instruction(RoleReply):
 
 
 class Reminder:
-    """Tells an agent once what cannot be applied. If it insists, the rest of its reply stands."""
+    """Rejects the first reply with parts that cannot be applied. Later replies are applied in part."""
 
     def __init__(self) -> None:
         self._told = False
@@ -63,7 +63,7 @@ class Reminder:
 
 
 def unknown_fields(reply: BaseModel, where: str = "") -> Iterator[str]:
-    """A complaint for each field of an action or a task that signoff has no use for."""
+    """Yield a message for each unknown field of an action or a task in the reply."""
     for name in reply._unknown if isinstance(reply, Instruction) else ():
         yield f"{where} has no field {name!r}"
     for name, value in reply:

@@ -1,4 +1,4 @@
-"""An agent's change to a contract: what it becomes, and who must agree to it first."""
+"""An agent's amendment to a contract: the contract that results, and who must approve it."""
 
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ def amended(contract: Contract, amendment: Amend) -> Contract:
         hidden = [c for c in contract.criteria if c.hidden and (same_tests or not c.examined)]
         proposed = proposed._with(criteria=(*criteria, *hidden))
     elif proposed.title != contract.title and contract.criteria[0].text == contract.title:
-        # The title stood in as the criterion, and the examiner's tests were written for it.
+        # The title served as the criterion, and the examiner's tests were written for the old title.
         others = (c for c in contract.criteria[1:] if not c.examined)
         first = contract.criteria[0]
         first = Criterion(text=proposed.title) if first.examined else first._with(text=proposed.title)
@@ -54,7 +54,7 @@ def amended(contract: Contract, amendment: Amend) -> Contract:
 
 
 def objection_to(run: RunContext, author: Adviser, proposal: Proposal) -> str | None:
-    """Why the amendment is the user's to decide, or None if it may simply stand."""
+    """Why the user must decide on the amendment, or None if it can be applied without asking."""
     task, proposed = proposal.task, proposal.contract
     contract = run.journal.board.contract(task)
     findings = run.journal.attempts.latest_of_task(task.id)
@@ -66,7 +66,7 @@ def objection_to(run: RunContext, author: Adviser, proposal: Proposal) -> str | 
     if author == "manager" and not (widenings or stated):
         return None
     attempt = next(reversed(run.journal.attempts.of(task.id)), None)
-    kept = attempt and attempt.patch and attempt.candidate
+    candidate = attempt and attempt.patch and attempt.candidate
     variables = run.roles.about(task, contract) | {
         "author": author,
         "proposed": proposed,
@@ -74,7 +74,7 @@ def objection_to(run: RunContext, author: Adviser, proposal: Proposal) -> str | 
         "widenings": widenings,
         "stated": stated,
         "findings": [finding for finding in findings if finding.outcome != "pass"],
-        "diff": clip(run.store.diff(attempt.base, kept), MAX_DIFF) if attempt and kept else "",
+        "diff": clip(run.store.diff(attempt.base, candidate), MAX_DIFF) if attempt and candidate else "",
     }
     try:
         audit = run.roles.ask(
@@ -97,9 +97,10 @@ def objection_to(run: RunContext, author: Adviser, proposal: Proposal) -> str | 
 def _reserved_for_the_user(
     journal: Journal, task: Task, proposed: Contract, findings: list[Finding]
 ) -> str | None:
+    """Why only the user may make this amendment, or None if the auditor may judge it."""
     contract, stated = journal.board.contract(task), journal.board.stated_by_user(task.id)
     if stated:
-        # A title, or an entry of a list, says nothing on which tests may change. A check that was typed does.
+        # Only a check that the user typed restricts may_change. A title or an imported entry does not.
         if not journal.has_typed_check(task.id):
             stated = stated._with(may_change=proposed.may_change)
         if "user" not in journal.board.authors_of_commands(task.id).values():
@@ -130,9 +131,8 @@ def enact(journal: Journal, author: Adviser, proposal: Proposal, objection: str 
         return
     contract, needs = proposal.contract, needs_of(journal.attempts.latest_of_task(task.id))
     if needs and needs.from_user and wider_permissions(board.contract(task), contract):
-        contract = (
-            contract if allows(contract, needs) else granted(contract, needs)
-        )  # The user is asked once.
+        # Include every missing permission, so that the user is asked only once.
+        contract = contract if allows(contract, needs) else granted(contract, needs)
     wanted = f" The patch needs {one_line(in_words(needs), 600)}." if needs else ""
     text = f"the {author} would amend {task.id}: {one_line(proposal.reason, 600)}; but {objection}.{wanted}"
     board.move(task.id, "waiting", "an amendment needs approval")

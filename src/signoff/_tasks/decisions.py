@@ -1,4 +1,4 @@
-"""Carrying out what a manager or a supervisor decides, within what they may decide."""
+"""Applies the manager's and the supervisor's actions to the board, within the limits of their roles."""
 
 import contextlib
 import graphlib
@@ -63,7 +63,7 @@ def open_contracts(journal: Journal) -> str:
 
 
 def finished_checks(journal: Journal) -> str:
-    """The checks that done tasks have left behind, and that every later change must keep green."""
+    """The regression checks of done tasks, as text for a prompt. Every later change must keep them green."""
     rows = [
         f"- {regression_check.task}: "
         + (
@@ -82,11 +82,11 @@ def finished_checks(journal: Journal) -> str:
     return clip("\n".join(rows), _MAX_CHECKS)
 
 
-class _Rehearsed(Exception):
-    pass
+class _Rollback(Exception):
+    pass  # Raised to roll back the transaction of a dry run.
 
 
-def _name(proposal: Proposal) -> str:
+def _proposal_key(proposal: Proposal) -> str:
     return f"{proposal.task.id} {hash_of(proposal.contract)}"
 
 
@@ -97,33 +97,34 @@ class ActionApplier:
     goal: int | None
     phase: int
     lane: Lane = "auto"
-    """Of the task under discussion. A task added in its place cannot get round its approval."""
+    """The lane of the task being decided on. New tasks get at least this lane, to keep its approval."""
 
     unapplied: list[str] = field(default_factory=list)
-    """What the last actions asked for in vain."""
+    """The parts of the last reply that could not be applied."""
     reminder: Reminder = field(default_factory=Reminder)
 
     def rehearse(self, reply: ManagerReply | SupervisorReply) -> list[Proposal]:
-        """The changes to contracts that the actions propose. Nothing changes yet.
+        """Apply the actions and roll them back. Returns the changes to contracts that they propose.
 
-        Raises UsageError if the actions cannot be carried out, or, once, if a part of them cannot.
+        Raises UsageError if the actions cannot be applied. If only a part cannot, it raises the first time
+        only.
         """
         proposals: list[Proposal] = []
-        with contextlib.suppress(_Rehearsed), self.journal.transaction():
+        with contextlib.suppress(_Rollback), self.journal.transaction():
             proposals = self._apply(reply)
-            raise _Rehearsed
+            raise _Rollback
         self.reminder.tell_once(self.unapplied)
         return proposals
 
     def objections(self, run: RunContext, proposals: Sequence[Proposal]) -> dict[str, str | None]:
-        """By a task's id and proposed contract, why the user must decide. This may call the auditor."""
-        return {_name(proposal): objection_to(run, self.author, proposal) for proposal in proposals}
+        """Map each proposal to why the user must decide on it, or None. This may call the auditor."""
+        return {_proposal_key(proposal): objection_to(run, self.author, proposal) for proposal in proposals}
 
     def apply(self, reply: ManagerReply | SupervisorReply, objections: Mapping[str, str | None]) -> None:
         for proposal in self._apply(reply):
-            if _name(proposal) not in objections:
+            if _proposal_key(proposal) not in objections:
                 raise UsageError(f"the contract of {proposal.task.id} has changed")
-            enact(self.journal, self.author, proposal, objections[_name(proposal)])
+            enact(self.journal, self.author, proposal, objections[_proposal_key(proposal)])
         for problem in self.unapplied:
             self.journal.log("note", f"left out of the {self.author}'s decision: {problem}")
 
@@ -135,29 +136,31 @@ class ActionApplier:
         for action in actions:
             match action:
                 case Split():
-                    self._split(self._open(action.task), action.into)
+                    self._split(self._get_open_task(action.task), action.into)
                 case Rebrief():
-                    self._rebrief(self._open(action.task), action.brief)
+                    self._rebrief(self._get_open_task(action.task), action.brief)
                 case Strengthen():
-                    self._strengthen(self._open(action.task), action)
+                    self._strengthen(self._get_open_task(action.task), action)
                 case Drop():
                     names = list(added) if action.replaced_by is None else action.replaced_by
-                    self._drop(self._open(action.task), action.reason, [added.get(n, n) for n in names])
+                    self._drop(
+                        self._get_open_task(action.task), action.reason, [added.get(n, n) for n in names]
+                    )
                 case Ask():
-                    self._ask(self._open(action.task) if action.task else None, action.question)
+                    self._ask(self._get_open_task(action.task) if action.task else None, action.question)
                 case AddLesson() if not self.journal.attempts.has_finding(action.finding):
                     raise UsageError(f"there is no finding {action.finding} to tie the lesson to")
                 case AddLesson():
                     self.journal.lessons.add(action.text, action.finding)
         amendments = [action for action in actions if isinstance(action, Amend)]
         for id, times in Counter(amendment.task for amendment in amendments).items():
-            if times > 1 or self._open(id).id not in known:
+            if times > 1 or self._get_open_task(id).id not in known:
                 raise UsageError(f"give all the fields of {id} in one action")
         return [proposal for amendment in amendments if (proposal := self._amend(amendment, added))]
 
     def _amend(self, amendment: Amend, added: Mapping[str, str]) -> Proposal | None:
-        """Change the task's place on the board at once. A change to its contract is only proposed."""
-        board, task = self.journal.board, self._open(amendment.task)
+        """Change the task's dependencies, phase and lane at once. A contract change is only proposed."""
+        board, task = self.journal.board, self._get_open_task(amendment.task)
         if amendment.after is not None:
             after = [added.get(other, other) for other in amendment.after]
             if board.stated_by_user(task.id) and (lost := [id for id in task.after if id not in after]):
@@ -183,7 +186,7 @@ class ActionApplier:
             board.restart(task.id, consults=board.retry_state(task.id).consults)
         return None
 
-    def _open(self, id: str) -> Task:
+    def _get_open_task(self, id: str) -> Task:
         task = self.journal.board.get(id)
         if task.status in CLOSED or self.journal.attempts.is_shipping(id):
             state = task.status if task.status in CLOSED else "shipping"
@@ -207,7 +210,7 @@ class ActionApplier:
             draft = by_name[name]
             contract = draft.applied_to(Contract(title=draft.title))
             ids[name] = board.add(
-                self._within(parent, contract) if parent else contract,
+                self._restricted_to_parent(parent, contract) if parent else contract,
                 author=self.author,
                 id=draft.id if draft.id and not board.find(draft.id) else None,
                 after=[*(parent.after if parent else ()), *(ids.get(other, other) for other in draft.after)],
@@ -220,8 +223,8 @@ class ActionApplier:
                 self.unapplied.append(f"a part of {parent.id} stays in its phase, {parent.phase}")
         return ids
 
-    def _within(self, parent: Task, part: Contract) -> Contract:
-        """A part of a task is bound by whatever bounds the task."""
+    def _restricted_to_parent(self, parent: Task, part: Contract) -> Contract:
+        """The contract for a part of a split task, with the parent's restrictions applied."""
         whole = self.journal.board.contract(parent)
         scope_fits = allows(whole, Permissions(scope=part.scope))
         if not (scope_fits and allows(whole, Permissions(may_change=part.may_change))):
@@ -258,7 +261,7 @@ class ActionApplier:
         self.journal.board.amend(task.id, stronger, author=self.author, reason=reason)
 
     def _drop(self, task: Task, reason: str, replacements: Sequence[str]) -> None:
-        """Its dependents now come after its replacements, and after whatever it came after."""
+        """Drop the task. Its dependents then come after its replacements and after its dependencies."""
         board = self.journal.board
         if board.versions(task.id)[0].author in ("user", "user's agent"):
             raise UsageError(f"the user added {task.id}, so only the user can drop it")

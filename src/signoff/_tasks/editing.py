@@ -1,4 +1,4 @@
-"""The user's own changes to the board."""
+"""The user's changes to the board: adding, editing and dropping tasks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,9 +22,9 @@ def composed(
     criteria: Sequence[str] | None = None,
     **fields: Any,
 ) -> Contract:
-    """The old contract, if any, with each kind of thing that is given in place of what it had.
+    """Build a contract from the user's options. Each option that is given replaces its part of `old`.
 
-    A check or a criterion that is given again stays as it is, and where it is.
+    A check or a criterion that is given again keeps its content and its position.
     """
 
     def given(values: Sequence[str] | None) -> list[str]:
@@ -34,18 +34,18 @@ def composed(
     kinds = {"check": checks, "hidden": hidden_checks, "criterion": criteria}
     wanted = {kind: [value.strip() for value in given(values)] for kind, values in kinds.items()}
     retitled = bool(changes.get("title"))
-    held = _users_own(old, reworded=retitled or bool(changes.get("problem"))) if old else []
+    existing = _reusable_criteria(old, reworded=retitled or bool(changes.get("problem"))) if old else []
 
     def stays(c: Criterion) -> bool:
         kind, value = _kind(c)
         if c.examined and c.hidden:
             return any(
-                stays(other) for other in held if not other.hidden and c.text.startswith(f"{other.id} ")
+                stays(other) for other in existing if not other.hidden and c.text.startswith(f"{other.id} ")
             )
         is_placeholder = old and c.text == old.title and not c.command and (any(wanted.values()) or retitled)
         return value in wanted[kind] or (kinds[kind] is None and not is_placeholder)
 
-    kept = list(filter(stays, held))
+    kept = list(filter(stays, existing))
     fresh = {
         kind: [v for v in values if (kind, v) not in map(_kind, kept)] for kind, values in wanted.items()
     }
@@ -61,14 +61,14 @@ def composed(
 
 
 def _kind(criterion: Criterion) -> tuple[str, str]:
-    """Under which option the user gives it, and in which words."""
+    """The option with which the user gives this criterion, and that option's value."""
     if criterion.examined or not criterion.command:
         return "criterion", criterion.text
     return "hidden" if criterion.hidden else "check", criterion.command
 
 
-def _users_own(contract: Contract, *, reworded: bool) -> list[Criterion]:
-    """The criteria, without the examiner's tests if those were written for other words."""
+def _reusable_criteria(contract: Contract, *, reworded: bool) -> list[Criterion]:
+    """The contract's criteria. If the task was reworded, the examiner's tests are removed from them."""
     if not reworded:
         return list(contract.criteria)
     visible = (c for c in contract.criteria if not (c.examined and c.hidden))

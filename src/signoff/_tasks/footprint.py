@@ -1,6 +1,6 @@
-"""Which tasks are kept from running side by side.
+"""Estimates whether two tasks touch the same files, and so should not run at the same time.
 
-A wrong "no" costs only a conflict in the merge queue, so `docs` and `src` count as apart, although
+A missed overlap costs only a conflict in the merge queue. So `docs` and `src` count as separate, although
 `.gitignore` syntax would let both match `docs/src`.
 """
 
@@ -20,9 +20,9 @@ class Footprint(NamedTuple):
 
     @classmethod
     def of(cls, scope: Sequence[str], conflicts: Sequence[Sequence[str]]) -> "Footprint":
-        """Paths that have conflicted count as declared. After two conflicts a task runs alone."""
-        learnt = (f"/{glob.escape(path)}" for paths in conflicts for path in paths)
-        return cls((*(g for g in scope if not g.startswith("!")), *learnt), alone=len(conflicts) > 1)
+        """The task's scope, plus the paths of its past conflicts. After two conflicts a task runs alone."""
+        conflicted = (f"/{glob.escape(path)}" for paths in conflicts for path in paths)
+        return cls((*(g for g in scope if not g.startswith("!")), *conflicted), alone=len(conflicts) > 1)
 
     def meets(self, other: "Footprint") -> bool:
         return self.alone or other.alone or any(overlap(a, b) for a in self.globs for b in other.globs)
@@ -31,12 +31,12 @@ class Footprint(NamedTuple):
 @lru_cache(maxsize=10_000)
 def overlap(one: str, other: str) -> bool:
     """Whether some path is likely to match both patterns."""
-    if _floats(one) and _floats(other) and not (_names_files(one) or _names_files(other)):
+    if _is_unanchored(one) and _is_unanchored(other) and not (_names_files(one) or _names_files(other)):
         return _same_name(one.rstrip("/"), other.rstrip("/"))
     return _share_a_path(_segments(one), _segments(other)) or _named_in(one, other) or _named_in(other, one)
 
 
-def _floats(pattern: str) -> bool:
+def _is_unanchored(pattern: str) -> bool:
     """A pattern with no slash matches at any depth."""
     return "/" not in pattern.rstrip("/")
 
@@ -47,31 +47,31 @@ def _names_files(pattern: str) -> bool:
 
 def _named_in(name: str, pattern: str) -> bool:
     literal = (part for part in pattern.split("/") if not _WILDCARD.search(part))
-    return _floats(name) and any(fnmatchcase(part, name.rstrip("/")) for part in literal)
+    return _is_unanchored(name) and any(fnmatchcase(part, name.rstrip("/")) for part in literal)
 
 
 def _segments(pattern: str) -> list[str]:
     parts = pattern.strip("/").split("/")
     may_be_a_folder = pattern.endswith("/") or "." not in parts[-1][1:]
     return [
-        *(["**"] if _floats(pattern) and _names_files(pattern) else []),
+        *(["**"] if _is_unanchored(pattern) and _names_files(pattern) else []),
         *parts,
         *["**"] * may_be_a_folder,
     ]
 
 
 def _share_a_path(one: Sequence[str], other: Sequence[str]) -> bool:
-    seen, left = set(), [(0, 0)]
-    while left:
-        i, j = place = left.pop()
+    seen, pending = set(), [(0, 0)]
+    while pending:
+        i, j = place = pending.pop()
         if place in seen or i > len(one) or j > len(other):
             continue
         seen.add(place)
         a, b = "".join(one[i : i + 1]), "".join(other[j : j + 1])
         if "**" in (a, b):
-            left += [(i + 1, j), (i, j + 1)]
+            pending += [(i + 1, j), (i, j + 1)]
         elif a and b and _same_name(a, b):
-            left.append((i + 1, j + 1))
+            pending.append((i + 1, j + 1))
     return (len(one), len(other)) in seen
 
 

@@ -1,4 +1,4 @@
-"""A goal's two ends: the survey before it is planned, and the audit of the branch against the intent."""
+"""Surveys the repository before a goal is planned, and audits the branch against the goal's intent."""
 
 from signoff._agents.prompts import MAX_DIFF, MAX_SURVEY
 from signoff._agents.replies import Audit, SurveyReply
@@ -33,7 +33,7 @@ def survey(run: RunContext, goal: Goal) -> None:
 
 
 def audit_goal(run: RunContext, due: AuditGoal) -> None:
-    """Go through the intent item by item. A lost item becomes a task."""
+    """Audit the branch against each requirement of the goal. A requirement that is not met becomes a task."""
     journal, goal, tip = run.journal, due.goal, run.store.tip()
 
     def accept(audit: Audit, agent: str) -> tuple[list[Finding], list[str]]:
@@ -44,8 +44,8 @@ def audit_goal(run: RunContext, due: AuditGoal) -> None:
             raise BadReply("no task was finished for this goal, so a pass needs evidence")
         if due.final and any(item.verdict == "later" for item in audit.requirements):
             raise BadReply('no task is left, so nothing can be "later"')
-        lost = [item.text for item in audit.requirements if item.verdict == "fail"]
-        return findings_of("audit", audit, agent, run.runner.for_one_proof(), tip), lost
+        unmet = [item.text for item in audit.requirements if item.verdict == "fail"]
+        return findings_of("audit", audit, agent, run.runner.for_one_proof(), tip), unmet
 
     start = journal.get_meta(START) or run.store.empty_commit
     variables = {
@@ -58,7 +58,7 @@ def audit_goal(run: RunContext, due: AuditGoal) -> None:
     }
     key = f"goal:{goal.id}:{goal.audits}:{tip}"
     try:
-        findings, lost = run.roles.ask(
+        findings, unmet = run.roles.ask(
             "auditor", "goal_audit", key, variables=variables, answer=Audit, accept=accept, commit=tip
         )
     except NoUsableReply as error:
@@ -66,10 +66,10 @@ def audit_goal(run: RunContext, due: AuditGoal) -> None:
     with journal.transaction():
         journal.attempts.report(findings, goal=goal.id)
         journal.goals.update(goal.id, audits=goal.audits + 1)
-        _conclude(run, due, findings, lost)
+        _conclude(run, due, findings, unmet)
 
 
-def _conclude(run: RunContext, due: AuditGoal, findings: list[Finding], lost: list[str]) -> None:
+def _conclude(run: RunContext, due: AuditGoal, findings: list[Finding], unmet: list[str]) -> None:
     journal, goal = run.journal, due.goal
     if journal.goals.last_unread() or journal.goals.get(goal.id).status == "dropped":
         return  # The audit did not see what the user has said since.
@@ -84,10 +84,10 @@ def _conclude(run: RunContext, due: AuditGoal, findings: list[Finding], lost: li
     journal.goals.update(goal.id, failed_audits=goal.failed_audits + 1, reason=cause(findings))
     if goal.failed_audits >= run.config.limits.stalls:
         journal.goals.update(goal.id, status="stuck")
-    elif not lost:
+    elif not unmet:
         journal.goals.update(goal.id, status="failed")
     else:
-        for text in lost:
+        for text in unmet:
             problem = "The user asked for this, and an audit of the branch found that it does not hold."
             contract = Contract(title=one_line(text, 72), problem=problem, criteria=(Criterion(text=text),))
             journal.board.add(contract, author="auditor", goal=goal.id, phase=due.phase)

@@ -43,8 +43,8 @@ from signoff._tasks.schedule import (
 )
 from signoff._tasks.supervise import supervise
 
-_LOOK_AGAIN_SECONDS = 2
-_REMEMBERED_SCOPES = 4096
+_POLL_SECONDS = 2
+_SCOPE_CACHE_SIZE = 4096
 
 
 def snapshot(journal: Journal) -> Snapshot:
@@ -72,12 +72,12 @@ def task_loop(run: RunContext, choose: Callable[[Snapshot], Action] = next_actio
     reconcile_done_tasks(run)
     retire_merged_checks(run)
     for id in journal.board.over_budget():
-        # The budget may have been raised; if not, it is held again at no cost.
+        # The budget may have been raised. If not, the task is put on hold again at no cost.
         journal.board.move(id, "todo")
     if isinstance(choose(snapshot(journal)), Finish) and has_unmerged_work(run):
         bring_up_to_date(run)
     with JobPool(run.monitor, run.jobs) as pool:
-        _Dispatcher(run, pool).work_off(choose)
+        _Dispatcher(run, pool).run_until_finished(choose)
     reconcile_done_tasks(run)
     if choose is next_action:
         wake_blocked_tasks(run)
@@ -87,27 +87,27 @@ def task_loop(run: RunContext, choose: Callable[[Snapshot], Action] = next_actio
 class _Dispatcher:
     def __init__(self, run: RunContext, pool: JobPool) -> None:
         self._run, self._pool = run, pool
-        self._decider: str | None = None
-        self._at_hand: frozenset[str] = frozenset()
-        """What `stop --after-task` lets finish."""
+        self._deciding_job: str | None = None
+        self._current_tasks: frozenset[str] = frozenset()
+        """The tasks that `stop --after-task` lets finish."""
         self._prepared = False
         self._merged: list[str] = []
-        self._scope = lru_cache(maxsize=_REMEMBERED_SCOPES)(
+        self._scope = lru_cache(maxsize=_SCOPE_CACHE_SIZE)(
             lambda task: run.journal.board.contract(task).scope
         )
         run.queue.on_join = pool.wake
 
-    def work_off(self, choose: Callable[[Snapshot], Action]) -> None:
+    def run_until_finished(self, choose: Callable[[Snapshot], Action]) -> None:
         periodic_report = PeriodicReport(self._run)
         while not isinstance(
             action := choose(self._snapshot()) if self._has_room() else WaitForJob(), Finish
         ):
             if isinstance(action, WaitForJob) or not self._start(action):
-                self._pool.wait(_LOOK_AGAIN_SECONDS)
+                self._pool.wait(_POLL_SECONDS)
             periodic_report.report_if_due()
 
     def _has_room(self) -> bool:
-        """A job gives up its seat while it is in the merge queue, as long as that does not grow for ever."""
+        """Whether another job may start. Jobs in the merge queue do not count, up to the size of the pool."""
         busy, size = len(self._pool.busy), self._pool.size
         return busy - min(len(self._run.queue), size) < size
 
@@ -115,20 +115,20 @@ class _Dispatcher:
         board, busy = snapshot(self._run.journal), self._pool.busy
         if self._pool.size == 1:
             return board
-        urgent = self._at_hand if self._run.monitor.stop_is_asked() else frozenset()
-        return replace(board, jobs=Jobs(busy, self._decider in busy, self._footprint, urgent))
+        urgent = self._current_tasks if self._run.monitor.stop_is_asked() else frozenset()
+        return replace(board, jobs=Jobs(busy, self._deciding_job in busy, self._footprint, urgent))
 
     def _footprint(self, task: Task) -> Footprint:
         return Footprint.of(self._scope(task), self._run.journal.board.retry_state(task.id).conflicts)
 
     def _start(self, action: Action) -> bool:
-        """False if the run is about to stop, and only waits for its jobs."""
+        """Start a job for the action. Returns False if the run is stopping and waits for its jobs."""
         run, pool = self._run, self._pool
         task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
         name = task.id if task else BOARD
         if not run.monitor.stop_is_asked():
-            self._at_hand = (pool.busy | {name}) - {BOARD} or self._at_hand
-        elif action != Manage() and name not in self._at_hand:
+            self._current_tasks = (pool.busy | {name}) - {BOARD} or self._current_tasks
+        elif action != Manage() and name not in self._current_tasks:
             if pool.busy:
                 return False
             raise Halt("stopped", "at the user's request")
@@ -139,10 +139,10 @@ class _Dispatcher:
                 run.monitor.stage("choosing what is next")
         self._merged = retire_merged_checks(run, unless=self._merged)
         if isinstance(action, Manage | Supervise):
-            self._decider = name
-        elif name == self._decider:
-            self._decider = None
-        pool.start(name, partial(_do, run, action, task))
+            self._deciding_job = name
+        elif name == self._deciding_job:
+            self._deciding_job = None
+        pool.start(name, partial(_perform, run, action, task))
         return True
 
 
@@ -151,11 +151,11 @@ def _prepare(run: RunContext) -> None:
         bring_up_to_date(run)
         require_baseline(run)
     except Halt:
-        run.roles.caller.await_open_calls()  # A killed run has paid for them.
+        run.roles.caller.await_open_calls()  # A killed run has already paid for these calls.
         raise
 
 
-def _do(run: RunContext, action: Action, task: Task | None) -> None:
+def _perform(run: RunContext, action: Action, task: Task | None) -> None:
     run.monitor.task(task.id if task else None)
     try:
         match action:
@@ -185,7 +185,7 @@ def _do(run: RunContext, action: Action, task: Task | None) -> None:
         ValueError,
         re.error,
     ) as error:
-        # What caused it is in the journal, and would stop every later run at the same place.
+        # Block the task: the cause is in the journal, and would stop every later run at the same place.
         if task is None:
             raise
         reason = f"signoff itself failed on it ({type(error).__name__}: {one_line(str(error))})"

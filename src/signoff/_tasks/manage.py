@@ -1,4 +1,4 @@
-"""The manager's turn. It comes only when there is something to decide."""
+"""Calls the manager and applies its decisions. It is called only when there is something to decide."""
 
 import json
 from typing import Any
@@ -59,16 +59,19 @@ def manage(run: RunContext, due: Manage) -> None:
             return
         journal.goals.mark_read(unread or 0)
         if due.goal and not any(isinstance(action, Ask) and not action.task for action in decisions.actions):
-            _answered(run, due.goal, decisions)
+            _update_goal(run, due.goal, decisions)
 
 
-def _answered(run: RunContext, goal: Goal, decisions: ManagerReply) -> None:
-    """Open the goal for work. After a failed audit that gets no answer, any tasks that are left go on."""
-    left = [task.phase for task in run.journal.board.open() if task.goal == goal.id]
+def _update_goal(run: RunContext, goal: Goal, decisions: ManagerReply) -> None:
+    """Update the goal's status after the manager's reply, usually to open.
+
+    If the manager takes no action on a failed audit, the remaining tasks go on. With none, the goal is stuck.
+    """
+    open_phases = [task.phase for task in run.journal.board.open() if task.goal == goal.id]
     if goal.status != "failed" or decisions.actions:
         run.journal.goals.update(goal.id, status="open")
-    elif left:
-        run.journal.goals.update(goal.id, status="open", audited_phase=min(left) - 1)
+    elif open_phases:
+        run.journal.goals.update(goal.id, status="open", audited_phase=min(open_phases) - 1)
     else:
         run.journal.goals.update(goal.id, status="stuck")
 
@@ -114,6 +117,7 @@ def _variables(run: RunContext, due: Manage, goal: Goal | None) -> dict[str, Any
 
 
 def _occasion(task: Task, failed: list[Finding], contract: Contract) -> str:
+    """The text that tells the manager why it is asked about this task."""
     if any(finding.check == "red gate" for finding in failed):
         return f"{task.id} was not dispatched: its checks cannot prove it. Add one that fails today."
     if not (needs := needs_of(failed)):

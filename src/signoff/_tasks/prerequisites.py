@@ -1,4 +1,4 @@
-"""A task whose executor gave up for want of other work goes on once that work has shipped."""
+"""Restarts a task whose executor gave up because other work was missing, once that work has shipped."""
 
 import re
 
@@ -14,7 +14,7 @@ _DEFINITION = re.compile(
 
 
 def wake_blocked_tasks(run: RunContext) -> None:
-    """Each shipped task wakes a blocked one at most once."""
+    """Restart the blocked tasks whose missing work has shipped, at most once for each shipped task."""
     journal, board, tip = run.journal, run.journal.board, run.store.tip()
     for task in board.open():
         attempts = journal.attempts.of(task.id) if task.status == "blocked" else []
@@ -23,12 +23,16 @@ def wake_blocked_tasks(run: RunContext) -> None:
         if not gave_up or task.id in board.over_budget():
             continue
         newer = (run.store.git.ask("rev-list", tip, f"^{attempts[-1].base}") or "").split()
-        words = " ".join([*gave_up, task.reason])
+        explanation = " ".join([*gave_up, task.reason])
         for other in board.shipped_as(newer):
-            if journal.get_meta(woken := f"woken {task.id} by {other.id}"):
+            if journal.get_meta(key := f"woken {task.id} by {other.id}"):
                 continue
-            if other.id in task.after or _is_named(other, words) or _supplies(run.store, other, words):
-                journal.set_meta(woken, "yes")
+            if (
+                other.id in task.after
+                or _is_named(other, explanation)
+                or _supplies(run.store, other, explanation)
+            ):
+                journal.set_meta(key, "yes")
                 board.restart(task.id, consults=board.retry_state(task.id).consults)
                 journal.log(
                     "note", f"it goes on, since it was blocked for {other.id}, which has shipped", task.id
@@ -36,23 +40,26 @@ def wake_blocked_tasks(run: RunContext) -> None:
                 break
 
 
-def _is_named(task: Task, words: str) -> bool:
-    """An id of one letter could be a word of the sentence, and so has to follow the word "task"."""
+def _is_named(task: Task, explanation: str) -> bool:
+    """Whether `explanation` mentions the task's id or title.
+
+    An id of one letter could be an ordinary word, so it has to follow the word "task".
+    """
     id = re.escape(task.id)
     pattern = rf"(?<![\w-]){id}(?![\w-])" if len(task.id) > 1 else rf"\b[Tt]ask\W{{1,2}}{id}\b"
-    return bool(re.search(pattern, words)) or task.title.casefold() in words.casefold()
+    return bool(re.search(pattern, explanation)) or task.title.casefold() in explanation.casefold()
 
 
-def _supplies(store: Store, task: Task, words: str) -> bool:
-    """Whether the task's commit adds a file or a definition that the words name."""
+def _supplies(store: Store, task: Task, explanation: str) -> bool:
+    """Whether the task's commit adds a file or a definition that `explanation` names."""
     assert task.commit
-    names = {name for code in _CODE_NAME.findall(words) for name in re.findall(r"\w+", code)}
+    names = {name for code in _CODE_NAME.findall(explanation) for name in re.findall(r"\w+", code)}
     parent = store.git.resolve(f"{task.commit}^") or store.empty_commit
     for edit in store.edits(parent, task.commit):
         old, new = (
             {"".join(found) for found in _DEFINITION.findall(store.text(e))} for e in (edit.old, edit.new)
         )
         stem = name_of(edit.path).partition(".")[0]
-        if names & (new - old) or (edit.old is None and (stem in names or name_of(edit.path) in words)):
+        if names & (new - old) or (edit.old is None and (stem in names or name_of(edit.path) in explanation)):
             return True
     return False

@@ -1,4 +1,4 @@
-"""What happens next: a pure function of the journal, so that resuming is just running."""
+"""Chooses the next action. It is a pure function of the journal, so resuming a run needs no special code."""
 
 import graphlib
 from collections.abc import Callable, Mapping, Sequence
@@ -9,18 +9,19 @@ from signoff._core.text import summarize_list
 from signoff._tasks.footprint import Footprint
 
 BOARD = ""
-"""The name of a job that is about no one task."""
+"""The name of a job that is not about a single task, such as planning or auditing a goal."""
 _LOOK_AHEAD = 1000
+"""How many ready tasks are tried when looking for one that overlaps no running task."""
 
 
 @dataclass(frozen=True)
 class Jobs:
-    """What is at work side by side."""
+    """The jobs that are running in parallel."""
 
     busy: frozenset[str]
     """Task ids, or BOARD."""
     deciding: bool
-    """One of the jobs is the manager or the supervisor. They take turns, and so see all decisions."""
+    """Whether a manager or a supervisor is running. Only one runs at a time, so each sees all decisions."""
     footprint: Callable[[Task], Footprint]
     urgent: frozenset[str] = frozenset()
     """Tasks that go before all others."""
@@ -32,11 +33,11 @@ class Snapshot:
 
     tasks: Sequence[Task] = ()
     statuses: Mapping[str, TaskStatus] = field(default_factory=dict)
-    """Of every task that an open one comes after."""
+    """The status of every task that an open task comes after."""
     goals: Sequence[Goal] = ()
     last_phase: Mapping[int, int] = field(default_factory=dict)
     advice: Mapping[str, Adviser] = field(default_factory=dict)
-    """Tasks that wait for a decision, and whose it is."""
+    """The tasks that wait for a decision, each with the role that must make it."""
     over_budget: frozenset[str] = frozenset()
     requests: Sequence[Request] = ()
     unread: bool = False
@@ -45,7 +46,7 @@ class Snapshot:
     """Tasks that an outside executor holds."""
     submitted: frozenset[str] = frozenset()
     jobs: Jobs | None = None
-    """None where one thing is done at a time."""
+    """None if the run has only one job at a time."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def next_action(board: Snapshot) -> Action:
         if task.status == "unverified":
             return Confirm(task)
     tasks = [task for task in ready(board) if task.id not in busy and task.id not in board.advice]
-    if first := _fitting(tasks, board, board.jobs) if board.jobs else next(iter(tasks), None):
+    if first := _best_parallel_task(tasks, board, board.jobs) if board.jobs else next(iter(tasks), None):
         return Work(first)
     return WaitForJob() if busy else _finish(board)
 
@@ -129,16 +130,16 @@ def _planning_due(goals: Sequence[Goal], board: Snapshot) -> Survey | Manage | N
     return Manage() if board.unread else None
 
 
-def _fitting(tasks: Sequence[Task], board: Snapshot, jobs: Jobs) -> Task | None:
-    """The task at the head of the longest chain, of those that get in no running task's way."""
+def _best_parallel_task(tasks: Sequence[Task], board: Snapshot, jobs: Jobs) -> Task | None:
+    """The task that starts the longest dependency chain, among those that overlap no running task."""
     running = [jobs.footprint(task) for task in board.tasks if task.id in jobs.busy]
     if any(other.alone for other in running):
         return None
-    # As with one job, a phase waits for the one before it for as long as that can get on.
-    moving = jobs.busy | board.advice.keys() | {task.id for task in tasks}
+    # As with one job, a phase waits for as long as the one before it can make progress.
+    active = jobs.busy | board.advice.keys() | {task.id for task in tasks}
     phases: dict[int | None, int] = {}
     for task in board.tasks:
-        if task.id in moving:
+        if task.id in active:
             phases[task.goal] = min(task.phase, phases.get(task.goal, task.phase))
     due, chains = [task for task in tasks if task.phase == phases[task.goal]], chain_lengths(board.tasks)
     due.sort(key=lambda task: (task.id not in jobs.urgent, task.phase, -chains[task.id]))
@@ -147,12 +148,12 @@ def _fitting(tasks: Sequence[Task], board: Snapshot, jobs: Jobs) -> Task | None:
         if not any(map(footprint.meets, running)):
             return task
         if footprint.alone:
-            break  # Or it would never find the board quiet.
+            break  # Let the running jobs finish, or a task that must run alone would never start.
     return None
 
 
 def chain_lengths(tasks: Sequence[Task]) -> dict[str, int]:
-    """For each task, the most tasks that must run one after another from it on."""
+    """For each task, the length of the longest chain of dependent tasks that starts with it."""
     after = {task.id: task.after for task in tasks}
     lengths = dict.fromkeys(after, 1)
     for id in reversed(list(graphlib.TopologicalSorter(after).static_order())):
@@ -162,7 +163,7 @@ def chain_lengths(tasks: Sequence[Task]) -> dict[str, int]:
 
 
 def next_submission(board: Snapshot) -> Action:
-    """For a run that is only there to verify what outside executors have submitted."""
+    """The next action for a run that only verifies what outside executors have submitted."""
     for task in board.tasks:
         if task.id in board.submitted:
             return Work(task)
@@ -187,12 +188,13 @@ def ready(board: Snapshot) -> list[Task]:
 
 
 def claimable(board: Snapshot) -> list[Task]:
-    """What is ready, but for a plan whose last phase has yet to pass its audit."""
+    """The ready tasks, except those of a planned goal that is not open or has a phase awaiting its audit."""
     held = {g.id for g in board.goals if g.planned and (g.status != "open" or _audit_due(g, board))}
     return [task for task in ready(board) if task.goal not in held]
 
 
 def unmet(task: Task, board: Snapshot) -> list[str]:
+    """The ids of the task's dependencies that are not finished."""
     return [other for other in task.after if board.statuses.get(other) not in FINISHED]
 
 

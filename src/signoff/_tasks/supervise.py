@@ -1,4 +1,4 @@
-"""The supervisor's turn, at the top of the ladder. It may amend a contract, but never on its own word."""
+"""Calls the supervisor, the last step of escalation. The auditor or the user must approve its amendments."""
 
 from signoff._agents.role_client import BadReply, NoUsableReply
 from signoff._core.errors import UsageError
@@ -21,10 +21,10 @@ def supervise(run: RunContext, task: Task) -> None:
     gave_up = next((finding.output for finding in findings if finding.check == "executor"), "")
     key = f"supervisor:{task.id}"
 
-    def accept(rulings: SupervisorReply, _: str) -> tuple[SupervisorReply, list[Proposal]]:
-        if any(isinstance(action, Amend) and action.task != task.id for action in rulings.actions):
+    def accept(decisions: SupervisorReply, _: str) -> tuple[SupervisorReply, list[Proposal]]:
+        if any(isinstance(action, Amend) and action.task != task.id for action in decisions.actions):
             raise BadReply(f"only {task.id} may be amended")
-        return rulings, applier.rehearse(rulings)
+        return decisions, applier.rehearse(decisions)
 
     variables = run.roles.about(task, contract) | {
         "failures": history(journal, task),
@@ -34,7 +34,7 @@ def supervise(run: RunContext, task: Task) -> None:
         "finished_checks": finished_checks(journal),
     }
     try:
-        rulings, proposals = run.roles.ask(
+        decisions, proposals = run.roles.ask(
             "supervisor",
             "supervisor",
             key,
@@ -44,7 +44,7 @@ def supervise(run: RunContext, task: Task) -> None:
             task=task.id,
         )
     except NoUsableReply:
-        rulings, proposals = SupervisorReply(actions=[]), []
+        decisions, proposals = SupervisorReply(actions=[]), []
     objections = applier.objections(run, proposals)
     with journal.transaction():
         run.roles.close(key)
@@ -53,10 +53,12 @@ def supervise(run: RunContext, task: Task) -> None:
         board.restart(task.id, consults=board.retry_state(task.id).consults + 1)
         try:
             with journal.transaction():
-                applier.apply(rulings, objections)
+                applier.apply(decisions, objections)
         except UsageError as error:
             journal.log("note", f"the board changed under the supervisor's decision: {error}", task.id)
-        if all(isinstance(action, AddLesson) for action in rulings.actions):
+        if all(isinstance(action, AddLesson) for action in decisions.actions):
             said = f": {gave_up}" if gave_up and task.reason.endswith("gave up") else ""
-            diagnosis = f". The supervisor: {one_line(rulings.diagnosis, 600)}" if rulings.diagnosis else ""
+            diagnosis = (
+                f". The supervisor: {one_line(decisions.diagnosis, 600)}" if decisions.diagnosis else ""
+            )
             board.move(task.id, "blocked", task.reason + said + diagnosis)
