@@ -1,4 +1,4 @@
-"""The ways into a cluster: a run's link to its workers, a worker, and what `doctor` and `stop` do there."""
+"""Cluster entry points: running a worker, and the cluster parts of `doctor` and `stop`."""
 
 import contextlib
 import itertools
@@ -30,12 +30,15 @@ from signoff._journal.monitor import RunMonitor
 from signoff._step.project_state import ProjectState, read_config
 
 
-def stop_workers(home: ProjectState) -> bool:
-    """Stop what a killed run left to workers. The next run finds what they had made by then."""
-    if not any(home.repo.state.glob("cluster/*")) or not (config := home.config()).cluster:
+def stop_workers(project: ProjectState) -> bool:
+    """Stop the calls that a killed run left on workers. The next run picks up their work so far."""
+    if not any(project.repo.state.glob("cluster/*")) or not (config := project.config()).cluster:
         return False
-    journal = home.journal()
-    with home.lock(), workers_of(Environment(home.repo, config), journal, RunMonitor(journal)) as workers:
+    journal = project.journal()
+    with (
+        project.lock(),
+        workers_of(Environment(project.repo, config), journal, RunMonitor(journal)) as workers,
+    ):
         assert workers
         jobs = [
             workers.session(call).job for call in journal.calls.unfinished() if call.workspace == ON_WORKER
@@ -48,7 +51,7 @@ def stop_workers(home: ProjectState) -> bool:
 
 
 def diagnose(environment: Environment, agents: Sequence[NamedAgent]) -> Iterator[Diagnosis]:
-    """Whether the server answers, and which workers wait for each agent's calls."""
+    """Report whether the server answers, and which workers can take each agent's calls."""
     settings = environment.config.cluster
     assert settings
     try:
@@ -56,9 +59,9 @@ def diagnose(environment: Environment, agents: Sequence[NamedAgent]) -> Iterator
         from signoff._cluster.connection import Connection
         from signoff._cluster.messages import queue_for
 
-        with Connection(settings, environment.repo.root, "doctor") as link:
+        with Connection(settings, environment.repo.root, "doctor") as connection:
             found = {
-                agent.name: link.pollers(queue_for(settings.queue, "calls", agent.config.labels))
+                agent.name: connection.pollers(queue_for(settings.queue, "calls", agent.config.labels))
                 for agent in agents
             }
     except SignoffError as error:
@@ -67,30 +70,33 @@ def diagnose(environment: Environment, agents: Sequence[NamedAgent]) -> Iterator
     detail = f"{settings.address}, queue {settings.queue}, {'with' if settings.encrypted else 'without'} TLS"
     yield Diagnosis(subject="cluster", state="ok", detail=detail)
     for name, workers in found.items():
-        detail = f"runs on workers; seen lately: {summarize_list(workers) or 'none that fits. Start `signoff worker`'}"
+        detail = (
+            "runs on workers; seen lately: "
+            f"{summarize_list(workers) or 'none that fits. Start `signoff worker`'}"
+        )
         yield Diagnosis(subject=f"agent {name}", state="ok" if workers else "warning", detail=detail)
 
 
 def work(root: Path, given: Mapping[str, object], *, unconfined: bool, say: Callable[[str], None]) -> None:
-    """Be a worker until a signal comes. `given` overrides the [cluster] table of the folder's settings."""
+    """Run a worker until a signal arrives. `given` overrides the [cluster] table of the folder's settings."""
     require_extra()
-    root, over = root.resolve(), threading.Event()
-    own = _own_settings(root, given, unconfined=unconfined)
-    assert own.cluster
-    with on_interrupt(over.set), _named(own.cluster.name) as (name, home):
+    root, stopping = root.resolve(), threading.Event()
+    config = _worker_config(root, given, unconfined=unconfined)
+    assert config.cluster
+    with on_interrupt(stopping.set), _reserve_name(config.cluster.name) as (name, folder):
         from signoff._cluster.connection import Connection
         from signoff._cluster.worker import Worker
 
-        with Connection(own.cluster, root, name) as link:
-            settings = link.settings
+        with Connection(config.cluster, root, name) as connection:
+            settings = connection.settings
             labels = f", with {', '.join(settings.labels)}" if settings.labels else ""
             place = f"queue {settings.queue} at {settings.address}"
             say(f"{name} takes {plural(settings.jobs, 'call')} at a time from {place}{labels}")
-            Worker(link, own, root, home, say).serve(over.is_set)
+            Worker(connection, config, root, folder, say).serve(stopping.is_set)
     say(f"{name} has stopped")
 
 
-def _own_settings(root: Path, given: Mapping[str, object], *, unconfined: bool) -> Config:
+def _worker_config(root: Path, given: Mapping[str, object], *, unconfined: bool) -> Config:
     config = read_config(root / FILE_NAME)
     try:
         written = config.cluster.model_dump(exclude_unset=True) if config.cluster else {}
@@ -104,21 +110,21 @@ def _own_settings(root: Path, given: Mapping[str, object], *, unconfined: bool) 
             "Install bubblewrap, or agree with --allow-unconfined"
         )
     # The folder may be a checkout of the project, with history that some roles must not see.
-    history = Git(tree=root).ask("rev-parse", "--path-format=absolute", "--git-common-dir")
-    hide = (*config.sandbox.hide, *filter(None, [history]))
+    git_dir = Git(tree=root).ask("rev-parse", "--path-format=absolute", "--git-common-dir")
+    hide = (*config.sandbox.hide, *filter(None, [git_dir]))
     return Config(cluster=cluster, sandbox=config.sandbox._with(hide=hide))
 
 
 @contextlib.contextmanager
-def _named(wanted: str | None) -> Iterator[tuple[str, Path]]:
-    """A name that no other worker of this user has here, and a folder that goes with it."""
+def _reserve_name(wanted: str | None) -> Iterator[tuple[str, Path]]:
+    """Lock and yield a worker name that is unique for this user on this machine, and the worker's folder."""
     host = re.sub(r"[^\w.-]", "", socket.gethostname())[:90].lstrip(".-") or "worker"
     for name in [wanted] if wanted else (host if n == 1 else f"{host}-{n}" for n in itertools.count(1)):
         cache_root().mkdir(parents=True, exist_ok=True, mode=0o700)
-        (home := cache_root() / "workers" / name).mkdir(parents=True, exist_ok=True, mode=0o700)
-        if (lock := locks.acquire(home / "lock")) is not None:
+        (folder := cache_root() / "workers" / name).mkdir(parents=True, exist_ok=True, mode=0o700)
+        if (lock := locks.acquire(folder / "lock")) is not None:
             try:
-                yield name, home
+                yield name, folder
             finally:
                 os.close(lock)
             return

@@ -1,4 +1,4 @@
-"""A desktop on its own, for any MCP client; and the action logs of a board's calls."""
+"""Serves a standalone desktop to any MCP client, and reads the desktop action logs of a board's calls."""
 
 import contextlib
 import hashlib
@@ -37,12 +37,12 @@ class ActionLog(Frozen):
 
 
 def action_logs(project: ProjectState, task: str, number: int | None) -> list[ActionLog]:
-    """The desktop work behind a task's attempt, oldest first, with that of a call which is still at work."""
+    """The action logs of a task's attempt, oldest first, including that of a call which is still running."""
     journal, found = project.journal_if_any(), []
     attempts = journal.attempts.of(journal.board.get(task).id)
     for attempt in attempts[-1:] if number is None else attempts[max(number - 1, 0) : max(number, 0)]:
-        at_work = [call for call in journal.calls.tries(f"executor:{attempt.id}") if not call.reply]
-        for call in (*desktop_calls(journal, attempt), *at_work):
+        running = [call for call in journal.calls.tries(f"executor:{attempt.id}") if not call.reply]
+        for call in (*desktop_calls(journal, attempt), *running):
             log = read_kept(project.repo.call_folder(call.id), LOG)
             use = call.reply.desktop if call.reply else None
             altered = bool(log and use and hashlib.sha256(log).hexdigest() != use.log)
@@ -62,7 +62,7 @@ def screenshot(project: ProjectState, call: str, name: str) -> bytes:
 
 
 def serve(folder: Path, apps: Sequence[str]) -> None:
-    """Serve the tools of a new desktop on stdio until the client goes. Its applications work in `folder`."""
+    """Serve a new desktop's tools on stdio until the client disconnects. Its applications run in `folder`."""
     from signoff._desktop.display import DesktopError, Display
     from signoff._desktop.tools import Tools
 
@@ -73,26 +73,26 @@ def serve(folder: Path, apps: Sequence[str]) -> None:
     project = ProjectState(Repo.find(folder))
     with contextlib.ExitStack() as stack:
 
-        def leave() -> None:
-            """Clients end a server with a signal, while a thread of it waits for their next line."""
+        def shut_down() -> None:
+            """Clean up and exit at once: a client's signal arrives while a thread is blocked on stdin."""
             stack.close()
             os._exit(0)
 
-        stack.enter_context(on_interrupt(leave))
+        stack.enter_context(on_interrupt(shut_down))
         name = stack.enter_context(tempfile.TemporaryDirectory(prefix="signoff-", ignore_cleanup_errors=True))
         scratch = Path(name).resolve()
         folder = folder if apps else scratch
         env = in_scratch(scratch, scratch / "cache", folder, for_network())
         frozen = [path for path in (folder / ".git", folder / FILE_NAME) if path.exists()]
         access = Access([folder, scratch], network=True, frozen=frozen)
-        setting = launch_for(apps, Sandbox(project.repo, project.config()), folder, access, env)
-        display = stack.enter_context(contextlib.closing(Display(setting)))
+        launch = launch_for(apps, Sandbox(project.repo, project.config()), folder, access, env)
+        display = stack.enter_context(contextlib.closing(Display(launch)))
         from signoff._desktop import server
 
         tools, starting = Tools(display, Log()), True
 
         def use(tool: str, arguments: dict[str, Any]) -> ToolResult:
-            """A client gives a server little time to start, so it is the first call that waits."""
+            """Run a tool. The first call waits for the apps, since clients allow little startup time."""
             nonlocal starting
             if starting:
                 starting = False

@@ -1,4 +1,4 @@
-"""`doctor --live`: one small call to each agent, and a look at its program's version."""
+"""`doctor --live`: makes one small call to each agent, and checks its program's version."""
 
 import re
 import subprocess
@@ -13,7 +13,7 @@ from signoff._host.environment import Environment
 from signoff._host.variables import inherited
 
 _PROMPT = "This is a test of the connection. Reply with the one word: ready\n"
-_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def try_out(environment: Environment, agent: NamedAgent) -> Iterator[Diagnosis]:
@@ -26,7 +26,7 @@ def try_out(environment: Environment, agent: NamedAgent) -> Iterator[Diagnosis]:
             detail=tested if version == tested else untested,
         )
     limits = environment.config.limits._with(
-        attempt_seconds=min(environment.config.limits.attempt_seconds, _SECONDS)
+        attempt_seconds=min(environment.config.limits.attempt_seconds, _TIMEOUT_SECONDS)
     )
     reply = ask_once(
         Environment(environment.repo, environment.config._with(limits=limits)), agent, "doctor", _PROMPT
@@ -51,7 +51,7 @@ def _version(agent: NamedAgent) -> str | None:
                 env=inherited(["PATH"]) | {"HOME": home},
                 input=b"",
                 capture_output=True,
-                timeout=_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired):
             return None

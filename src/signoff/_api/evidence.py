@@ -1,4 +1,4 @@
-"""What stands behind a claim: an attempt's diff, a file as it was in a commit, an agent's log."""
+"""Reading evidence: an attempt's diff, a file as it was in a commit, an agent's log."""
 
 import re
 from typing import Literal
@@ -12,6 +12,7 @@ from signoff._step.project_state import ProjectState
 
 Stream = Literal["stdin", "stdout", "stderr"]
 LARGEST_FILE = 2_000_000
+"""In bytes."""
 
 
 def diff(project: ProjectState, id: str, number: int | None) -> str:
@@ -26,9 +27,9 @@ def diff(project: ProjectState, id: str, number: int | None) -> str:
 def file(project: ProjectState, commit: str, path: str) -> str:
     store = Store(project.repo)
     git, name = store.git if store.directory.exists() else project.repo.git, f"{commit}:{path}"
-    whole_id = re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit)
+    is_full_id = re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit)
     if (
-        not whole_id
+        not is_full_id
         or "\0" in path
         or path.startswith(("./", "../"))
         or git.ask("cat-file", "-t", name) != "blob"

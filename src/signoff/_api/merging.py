@@ -1,4 +1,4 @@
-"""Handing the work over: into the user's branch, or as a pull request."""
+"""Merging the work into the user's branch, or opening a pull request for it."""
 
 import shlex
 import shutil
@@ -14,7 +14,7 @@ from signoff._step.project_state import ProjectState
 
 Merged = Literal["nothing to merge", "fast-forward", "merge commit"]
 
-_MAX_BODY = 65_000
+_MAX_BODY_CHARS = 65_000
 
 
 def _tip(repo: Repo) -> str:
@@ -27,7 +27,7 @@ def _tip(repo: Repo) -> str:
 
 
 def merge(project: ProjectState) -> Merged:
-    """Change the user's branch and files wholly or not at all."""
+    """Merge the work into the user's branch. If that fails, the branch and its files are unchanged."""
     repo, tip = project.repo, _tip(project.repo)
     head = repo.head()
     if head and repo.git.contains(head, tip):
@@ -39,7 +39,7 @@ def merge(project: ProjectState) -> Merged:
             f"the work conflicts with your changes in {summarize_list(conflicts)}. Nothing was changed. "
             f"Run `{git} merge {repo.branch}` and resolve the marked lines"
         )
-    _adopt_identical_files(repo, tip)
+    _add_identical_files(repo, tip)
     how = (
         ["--ff-only"]
         if forward
@@ -50,8 +50,12 @@ def merge(project: ProjectState) -> Merged:
     return "fast-forward" if forward else "merge commit"
 
 
-def _adopt_identical_files(repo: Repo, tip: str) -> None:
-    """git refuses to overwrite an untracked file, even with itself. A test given to `task add` is one."""
+def _add_identical_files(repo: Repo, tip: str) -> None:
+    """Run `git add` on untracked files that are identical at `tip`.
+
+    git refuses to overwrite an untracked file, even with the same content. A test file given to `task add` is
+    such a file.
+    """
     shipped = Store(repo).entries(tip)
     for path in repo.git.fields("ls-files", "-z", "--others", "--exclude-standard"):
         if path in shipped and repo.git("hash-object", "--", path) == shipped[path].blob:
@@ -71,10 +75,10 @@ def open_pull_request(project: ProjectState, *, title: str, body: str) -> str:
         raise UsageError("the repository has no remote `origin` to push to")
     body = (
         body
-        if len(body) <= _MAX_BODY
-        else body[:_MAX_BODY] + "\n\nCut here; `signoff report` prints all of it."
+        if len(body) <= _MAX_BODY_CHARS
+        else body[:_MAX_BODY_CHARS] + "\n\nCut here; `signoff report` prints all of it."
     )
-    # Both run as the user's own commands would, with their hooks and logins.
+    # Both commands run with the user's hooks and logins, as if the user had typed them.
     push = ["git", "push", "--quiet", "--", remote, f"{repo.ref}:{repo.ref}"]
     create = [
         "gh",

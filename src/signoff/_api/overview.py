@@ -1,4 +1,4 @@
-"""The state at a glance. It counts tasks through indexes, and reads only the few that it shows."""
+"""A summary of the board. It counts tasks through indexes, and loads only the few that it shows."""
 
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
@@ -8,6 +8,7 @@ from signoff._plan.store import PlanStore
 from signoff._step.project_state import ProjectState
 from signoff._step.run_state import RunState, run_state
 
+# How many of each the overview shows.
 _TASKS, _EVENTS, _GOALS, _REQUESTS = 6, 12, 3, 20
 
 
@@ -28,14 +29,15 @@ class Overview(RunState):
     budget: Budget
     goals: tuple[Goal, ...]
     requests: tuple[Request, ...]
-    """The oldest few of `waiting`."""
+    """The oldest few open requests."""
     waiting: int
+    """The number of open requests."""
     plan_questions: int
     """How many open questions keep the latest plan off the board."""
     at_work: tuple[Task, ...]
     blocked: tuple[Task, ...]
     finished: tuple[Task, ...]
-    """The last on the board, newest first."""
+    """The last few done tasks on the board, newest first."""
     events: tuple[Event, ...]
     settings_problem: str = ""
 

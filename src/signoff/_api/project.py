@@ -1,4 +1,4 @@
-"""`Project`: the one door to everything that signoff does."""
+"""`Project`: the entry point of the Python API."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -37,12 +37,12 @@ class Project:
     Methods raise `UsageError` for bad input and `SignoffError` for anything else. Use one object per thread.
     """
 
-    # Methods import what only they need, so that `status` does not pay for `run`.
+    # Methods import their modules lazily, so that `status` does not load what only `run` needs.
 
     def __init__(self, path: str | os.PathLike[str] = ".", *, branch: str | None = None) -> None:
-        """`branch` opens the board that `research` or `harden` keeps, and not that of `signoff/work`.
+        """Open the project that contains `path`. A path in a claimed clone opens that clone's project.
 
-        A path in a claimed clone stands for the project that lent it.
+        `branch` selects the board of `research` or `harden` in place of the board of `signoff/work`.
         """
         repo, self._lease = clone_owner.behind(Repo.find(Path(path)))
         known = sorted({WORK_BRANCH, *(board.branch for board in repo.boards())}) if branch else []
@@ -90,11 +90,11 @@ class Project:
         lane: Lane = "auto",
         by_agent: bool = False,
     ) -> Task:
-        """A task that is added `by_agent` cannot free protected files."""
+        """Add a task to the board. One that is added `by_agent` cannot allow changes to protected files."""
         from signoff._tasks import editing
 
         author = "user's agent" if by_agent else "user"
-        return editing.add(self._state, contract, id=id, after=after, lane=_lane(lane), author=author)
+        return editing.add(self._state, contract, id=id, after=after, lane=_checked_lane(lane), author=author)
 
     def edit_task(
         self,
@@ -104,10 +104,10 @@ class Project:
         after: Sequence[str] | None = None,
         lane: Lane | None = None,
     ) -> Task:
-        """Replace what is given. Any edit, even an empty one, puts a blocked task back to work."""
+        """Replace the parts that are given. Any edit, even an empty one, unblocks a blocked task."""
         from signoff._tasks import editing
 
-        return editing.edit(self._state, id, contract, after=after, lane=lane and _lane(lane))
+        return editing.edit(self._state, id, contract, after=after, lane=lane and _checked_lane(lane))
 
     def drop_task(self, id: str) -> Task:
         from signoff._tasks import editing
@@ -133,7 +133,7 @@ class Project:
         """Start a plan or go on with the latest, until it has questions or is on the board.
 
         The intent is text, or the `Path` of a file. `yes` assumes the suggested answers. With `wait`, the
-        work goes on in a process of its own, and `planned` tells how it ends.
+        work runs in a background process, and `planned` reports the result.
         """
         from signoff._plan import api
 
@@ -147,7 +147,7 @@ class Project:
     def start_plan(
         self, intent: str | None = None, *, yes: bool = False, agent: str | None = None
     ) -> "Planned":
-        """Like `plan`, in a process of its own. Returns once that is at work, or has ended."""
+        """Like `plan`, but in a background process. Returns once that is running, or has ended."""
         from signoff._plan import api
 
         return api.start(self._state, intent, yes=yes, agent=agent)
@@ -166,14 +166,17 @@ class Project:
         agent: str | None = None,
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> "Planned":
-        """Take back what `plan_markdown` gave, with the user's answers or edits, and go on."""
+        """Load the text from `plan_markdown`, with the user's answers or edits, and continue planning."""
         from signoff._plan import api
 
         finish = api.load(self._state, markdown, agent=agent, listener=listener)
         return api.view(self._state, finish) if finish else self.plan(yes=yes, agent=agent, listener=listener)
 
     def planned(self, *, wait: float | None = None) -> "Planned":
-        """Where the latest plan stands; with `wait`, once its own process has ended. It starts nothing."""
+        """The state of the latest plan. This starts no work.
+
+        With `wait`, first wait up to that many seconds for the background process to end.
+        """
         from signoff._plan import api
 
         return api.view(self._state) if wait is None else api.awaited(self._state, wait)
@@ -204,21 +207,21 @@ class Project:
 
         return claiming.claim(self._state, id, holder=holder, seconds=seconds)
 
-    def _named(self, lease: str | None) -> str:
+    def _lease_name(self, lease: str | None) -> str:
         if name := lease or self._lease:
             return name
         raise UsageError("name the task or its lease, or run this inside the clone")
 
     def renew(self, lease: str | None = None) -> "Claimed":
-        """Start a lease's time anew. Here and below, a task's id may stand for its lease."""
+        """Restart a lease's timer. Every method that takes a lease also accepts its task's id."""
         from signoff._outside import claiming
 
-        return claiming.renew(self._state, self._named(lease))
+        return claiming.renew(self._state, self._lease_name(lease))
 
     def release(self, lease: str | None = None) -> Task:
         from signoff._outside import claiming
 
-        return claiming.release(self._state, self._named(lease))
+        return claiming.release(self._state, self._lease_name(lease))
 
     def submit(
         self,
@@ -229,15 +232,15 @@ class Project:
         wait: float | None = None,
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> "Submitted":
-        """Send the clone through the verified step: here, or with `wait`, in a process of its own."""
+        """Send the clone through the verified step. With `wait`, that runs in a background process."""
         from signoff._outside import submitting
 
         return submitting.submit(
-            self._state, self._named(lease), message, agent=agent, wait=wait, listener=listener
+            self._state, self._lease_name(lease), message, agent=agent, wait=wait, listener=listener
         )
 
     def submission(self, lease: str, *, wait: float = 0) -> "Submitted":
-        """What became of the last submission, after waiting up to so many seconds for it."""
+        """The result of the last submission, after waiting up to `wait` seconds for it."""
         from signoff._outside import submitting
 
         return submitting.verdict(self._state, lease, wait)
@@ -265,7 +268,7 @@ class Project:
         rounds: int | None = None,
         jobs: int = 1,
     ) -> Status:
-        """Like `run`, in a process of its own. Returns once that is at work, or has stopped."""
+        """Like `run`, but in a background process. Returns once that is running, or has stopped."""
         from signoff._api import running
 
         running.start(self._state, goal, agent=agent, rounds=rounds, jobs=jobs)
@@ -314,7 +317,7 @@ class Project:
     def tasks(
         self, status: TaskStatus | None = None, *, limit: int | None = None, offset: int = 0
     ) -> list[Task]:
-        """In the board's order: all, or those with one status."""
+        """All tasks, or those with the given status, in the board's order."""
         journal = self._state.journal_if_any()
         journal.leases.sweep()
         if status:
@@ -331,7 +334,7 @@ class Project:
         return traces.trace(self._state, id)
 
     def diff(self, id: str, attempt: int | None = None) -> str:
-        """Of a task's attempt, counted from 1, or else of its last."""
+        """The diff of a task's attempt, counted from 1; by default the last."""
         from signoff._api import evidence
 
         return evidence.diff(self._state, id, attempt)
@@ -397,7 +400,7 @@ class Project:
         )
 
     def approve(self, id: str, *, patch: str | None = None) -> Request:
-        """Approve a request, by its id or its task's. With `patch`, only if that is the patch that waits."""
+        """Approve a request, by its id or its task's id. `patch`, if given, must match the pending patch."""
         from signoff._api import steering
 
         return steering.approve(self._state, id, patch)
@@ -413,13 +416,13 @@ class Project:
         return steering.answer(self._state, id, text)
 
     def tell(self, text: str) -> None:
-        """Add to the intent of all open work. The manager hears it before the next round."""
+        """Add to the intent of all open work. The manager reads it before the next round."""
         from signoff._api import steering
 
         steering.tell(self._state, text)
 
     def stop(self, *, after_task: bool = False) -> bool:
-        """Ask live runs to stop, or end the call that a killed one left. False if there is neither."""
+        """Ask live runs to stop, or end calls left by a killed run. Returns False if there are neither."""
         from signoff._api import steering
 
         return steering.stop(self._state, after_task=after_task)
@@ -437,13 +440,16 @@ class Project:
         self._state.journal_if_any().lessons.drop(id)
 
     def gc(self, *, days: float = 7) -> "Pruned":
-        """Remove the clones, spent candidates, and logs older than `days`. Receipts always stay."""
+        """Remove the clones, candidates that are no longer needed, and logs older than `days`.
+
+        Receipts are always kept.
+        """
         from signoff._api import upkeep
 
         return upkeep.gc(self._state, days)
 
 
-def _lane(lane: Lane) -> Lane:
+def _checked_lane(lane: Lane) -> Lane:
     if lane not in LANES:
         raise UsageError(f"there is no lane {lane!r}; choose from {', '.join(LANES)}")
     return lane

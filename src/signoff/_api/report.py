@@ -12,7 +12,7 @@ from signoff._journal import Journal
 from signoff._step.failures import history
 from signoff._step.reports import progress_summary
 
-_LIMITS = (
+_DISCLAIMER = (
     "*Proved*: signoff ran the command, which failed before the commit and passes on it. *Held*: it passed "
     "before and still does. *Audited*: only a model's judgement stands behind it. Receipts are unsigned, and "
     "do not show that the checks are the right ones; `signoff verify` runs them again."
@@ -38,23 +38,27 @@ def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
             ]
             if changed := expectations_of(journal.attempts.latest_of_attempt(decided.attempt or 0)):
                 blocks += ["Changed expectations:", quoted(strip_controls(expectations_text(changed)))]
-    blocks += _listed("Not shipped", [_standing(task) for task in status.tasks if task.status != "done"])
+    blocks += _list_section(
+        "Not shipped", [_status_line(task) for task in status.tasks if task.status != "done"]
+    )
     amendments = journal.board.amendments()
-    blocks += _listed(
+    blocks += _list_section(
         "Amendments",
         [escaped(f"{a.task}, version {a.version}, by the {a.author}: {a.reason}", 1000) for a in amendments],
     )
-    blocks += _listed("Waiting for a person", [escaped(f"{r.id}: {r.text}", 1000) for r in status.requests])
+    blocks += _list_section(
+        "Waiting for a person", [escaped(f"{r.id}: {r.text}", 1000) for r in status.requests]
+    )
     if handoff:
         blocks += _handoff(journal, status)
-    return "\n\n".join([*blocks, _LIMITS]) + "\n"
+    return "\n\n".join([*blocks, _DISCLAIMER]) + "\n"
 
 
-def _listed(heading: str, items: list[str]) -> list[str]:
+def _list_section(heading: str, items: list[str]) -> list[str]:
     return [f"## {heading}", "\n".join(f"- {item}" for item in items)] if items else []
 
 
-def _standing(task: Task) -> str:
+def _status_line(task: Task) -> str:
     return escaped(
         f"{task.id} ({task.status.replace('_', ' ')}): {task.title}"
         + (f". {task.reason}" if task.reason else ""),
@@ -90,9 +94,9 @@ def _receipt(receipt: Receipt) -> str:
 
 
 def _handoff(journal: Journal, status: Status) -> Iterator[str]:
-    yield from _listed("What the user added", [escaped(text, 2000) for text in journal.goals.told()])
+    yield from _list_section("What the user added", [escaped(text, 2000) for text in journal.goals.told()])
     decided = [f"{r.task or 'goal'}: {r.text} ({r.state}) {r.answer}" for r in journal.inbox.decided()]
-    yield from _listed("What the user decided", [escaped(text, 2000) for text in decided])
+    yield from _list_section("What the user decided", [escaped(text, 2000) for text in decided])
     for goal in status.goals:
         if goal.survey and goal.status != "done":
             yield from (f"## Survey for goal {goal.id}", quoted(strip_controls(goal.survey)))
@@ -100,7 +104,7 @@ def _handoff(journal: Journal, status: Status) -> Iterator[str]:
         after = [f"After: {', '.join(task.after)}"] if task.after else []
         text = "\n".join([contract_text(journal.board.contract(task)), *after, *history(journal, task)])
         yield from (f"## Open task {escaped(task.id)}", quoted(strip_controls(text)))
-    yield from _listed("Lessons", [escaped(lesson.text) for lesson in journal.lessons.all()])
+    yield from _list_section("Lessons", [escaped(lesson.text) for lesson in journal.lessons.all()])
     yield "## To carry on"
     yield (
         f"{escaped(status.reason or 'No run has stopped')}. The work is on `{status.branch}`. "

@@ -1,4 +1,4 @@
-"""One run, from its lock to its stop."""
+"""Starting a run of the task loop, in this process or in the background."""
 
 import time
 
@@ -20,7 +20,7 @@ _START_SECONDS = 60
 def _preflight(
     project: ProjectState, goal: str | None, agent: str | None, rounds: int | None, jobs: int
 ) -> tuple[Environment, AgentAssignments]:
-    """Refuse whatever can be refused before anything is stored."""
+    """Check the arguments and the board before anything is stored."""
     project.require_work_branch()
     require_jobs(jobs)
     if goal is not None and not 0 < len(goal.strip()) <= MAX_INTENT:
@@ -64,19 +64,19 @@ def start(
     with project.lock():
         journal = project.journal()
     options = {"--from": None if goal is None else "-", "--agent": agent, "--rounds": rounds, "--jobs": jobs}
-    words = [f"{name}={value}" for name, value in options.items() if value]
-    process, log = spawn(project, ["run", *words], "run.log", goal or ""), project.repo.state / "run.log"
+    arguments = [f"{name}={value}" for name, value in options.items() if value]
+    process, log = spawn(project, ["run", *arguments], "run.log", goal or ""), project.repo.state / "run.log"
     deadline = time.monotonic() + _START_SECONDS
     while True:
         ended, last = process.poll() is not None, journal.runs.last()
-        ours = last if last and last.pid == process.pid else None
-        if ended and not (ours and ours.stop):
+        started_run = last if last and last.pid == process.pid else None
+        if ended and not (started_run and started_run.stop):
             raise SignoffError(f"the run did not start:\n{log.read_text(errors='replace')[-2000:]}")
         if ended or (
-            ours
-            and not ours.stop
+            started_run
+            and not started_run.stop
             and (
-                ours.progress.stage not in ("starting", "bringing in your new commits", "baseline")
+                started_run.progress.stage not in ("starting", "bringing in your new commits", "baseline")
                 or time.monotonic() > deadline
             )
         ):

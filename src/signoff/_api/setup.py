@@ -1,4 +1,4 @@
-"""`init` and `doctor`: getting a project ready, and saying what is in the way."""
+"""`init` writes a project's settings, and `doctor` reports what would keep a run from working."""
 
 import json
 import re
@@ -97,10 +97,12 @@ def doctor(project: ProjectState, *, live: bool = False) -> Iterator[Diagnosis]:
         yield Diagnosis(subject="settings", state="problem", detail=str(error))
         return
     environment = Environment(project.repo, config)
-    weaker = f"{environment.sandbox.problem}: agents and checks are watched, but not confined"
+    unconfined_detail = f"{environment.sandbox.problem}: agents and checks are watched, but not confined"
     confines = environment.sandbox.confines
     yield Diagnosis(
-        subject="sandbox", state="ok" if confines else "warning", detail="bubblewrap" if confines else weaker
+        subject="sandbox",
+        state="ok" if confines else "warning",
+        detail="bubblewrap" if confines else unconfined_detail,
     )
     yield _desktop(project)
     for name, server in () if config.cluster else config.mcp.items():
@@ -131,37 +133,43 @@ def _desktop(project: ProjectState) -> Diagnosis:
 def _agents(
     project: ProjectState, config: Config, environment: Environment, live: bool
 ) -> Iterator[Diagnosis]:
-    uncast = len(config.agents) > 1 and not (config.roles.default or config.roles.executor)
-    assignments = AgentAssignments(config, project.repo.root, next(iter(config.agents)) if uncast else None)
-    if uncast:
+    no_default = len(config.agents) > 1 and not (config.roles.default or config.roles.executor)
+    assignments = AgentAssignments(
+        config, project.repo.root, next(iter(config.agents)) if no_default else None
+    )
+    if no_default:
         detail = "none is the default, so a run needs --agent; or set roles.default"
         yield Diagnosis(subject="agents", state="warning", detail=detail)
-    cast = [] if uncast else assignments.everyone()
-    agents = list({agent.name: agent for agent in (*cast, *map(assignments.named, config.agents))}.values())
+    assigned = [] if no_default else assignments.everyone()
+    agents = list(
+        {agent.name: agent for agent in (*assigned, *map(assignments.named, config.agents))}.values()
+    )
     if config.cluster:
         from signoff._api.cluster import diagnose
 
-        yield from diagnose(environment, cast or agents)
+        yield from diagnose(environment, assigned or agents)
         return
     for agent in agents:
-        roles: list[str] = [role for role in ROLES if agent in cast and agent in assignments.agents_for(role)]
+        roles: list[str] = [
+            role for role in ROLES if agent in assigned and agent in assignments.agents_for(role)
+        ]
         what = agent.config.model if agent.config.kind == "api" else agent.program
-        part = f"as {summarize_list(roles, 4) or 'a fallback'}" if agent in cast else "with no role"
+        role_text = f"as {summarize_list(roles, 4) or 'a fallback'}" if agent in assigned else "with no role"
         problem = problem_with(agent)
         yield Diagnosis(
             subject=f"agent {agent.name}",
-            state="ok" if not problem else "problem" if agent in cast or live else "warning",
-            detail=problem or f"{what}, {part}" + ("" if live else "; `--live` tries a call"),
+            state="ok" if not problem else "problem" if agent in assigned or live else "warning",
+            detail=problem or f"{what}, {role_text}" + ("" if live else "; `--live` tries a call"),
         )
     tried = [agent for agent in agents if live and not problem_with(agent)]
-    unconfined = (agent.name for agent in (*cast, *tried) if not agent.backend.confines_itself())
+    unconfined = (agent.name for agent in (*assigned, *tried) if not agent.backend.confines_itself())
     require_confinement(environment, list(dict.fromkeys(unconfined)))
     for agent in tried:
         yield from try_out(environment, agent)
 
 
 def _suite(project: ProjectState, environment: Environment) -> Diagnosis:
-    """Run the suite as a run would, to see whether it works there and how closely it can be read."""
+    """Run the suite as a run would, to see whether it works and whether it gives a result for each test."""
     require_confinement(environment, ["the suite"])
     with project.lock():
         environment.store.prepare()
@@ -183,5 +191,5 @@ def _suite(project: ProjectState, environment: Environment) -> Diagnosis:
     if result.tests is None:
         unguarded = "only an exit code, so a skipped or missing test, or an early exit, is not guarded"
         return Diagnosis(subject="suite", state="warning", detail=f"{detail}; {unguarded}")
-    closely = ", read test by test" if result.passed else ". The suite is read test by test"
-    return Diagnosis(subject="suite", state="ok", detail=detail + closely)
+    suffix = ", read test by test" if result.passed else ". The suite is read test by test"
+    return Diagnosis(subject="suite", state="ok", detail=detail + suffix)

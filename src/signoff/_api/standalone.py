@@ -35,7 +35,7 @@ Note = Callable[[str], None]
 
 
 class AgentOptions(Frozen):
-    """What `signoff agent` was given. A run keeps them, so that it goes on under the same."""
+    """The options of `signoff agent`. They are stored with a run, and used again when it is resumed."""
 
     folder: str = "."
     agent: str | None = None
@@ -53,29 +53,29 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
     """
     project, folder = ProjectState(Repo.find(Path(folder))), Path(folder).resolve()
     repo, environment = project.repo, Environment(project.repo, project.config())
-    sealed = hidden_check_paths(repo, project.journal_if_any().board.hidden_commands())
+    hidden_paths = hidden_check_paths(repo, project.journal_if_any().board.hidden_commands())
     project.close()
-    environment.sandbox.hidden_files = lambda: sealed
+    environment.sandbox.hidden_files = lambda: hidden_paths
     settings = [project.config_file, repo.root / ".signoff"]
     frozen = [repo.root / ".git", repo.common_dir, *settings]
 
     @contextmanager
     def confine(argv: list[str], seconds: float) -> Iterator[Spec]:
-        own = environment.workspace(f"agent-{uuid.uuid4().hex[:12]}")
+        workspace = environment.workspace(f"agent-{uuid.uuid4().hex[:12]}")
         absent = [path for path in settings if not os.path.lexists(path)]
         try:
-            env = new_variables(own, for_network() | environment.granted)
+            env = new_variables(workspace, for_network() | environment.granted)
             del env["SIGNOFF_CHECKOUT"], env["SIGNOFF_CLONE"]
-            env["PATH"] = env["PATH"].replace(str(own.tree), str(repo.root))
-            own.cache.mkdir()
-            writable = [own.scratch, own.cache, *([] if read_only else [folder])]
+            env["PATH"] = env["PATH"].replace(str(workspace.tree), str(repo.root))
+            workspace.cache.mkdir()
+            writable = [workspace.scratch, workspace.cache, *([] if read_only else [folder])]
             access = Access(writable, network=True, frozen=list(filter(Path.exists, frozen)))
             confined = environment.sandbox.wrap(argv, folder, access, reachable(env, argv))
             yield Spec(confined, str(folder), env, seconds, environment.secrets, environment.sandbox.confines)
         finally:
-            remove(own.folder)
-            # The sandbox can freeze only what is there.
-            made = [p.rename(f"{p}.{own.name}").name for p in absent if os.path.lexists(p)]
+            remove(workspace.folder)
+            # The sandbox can make only existing paths read-only, so rename settings the command created.
+            made = [p.rename(f"{p}.{workspace.name}").name for p in absent if os.path.lexists(p)]
         if made:
             raise ToolError(
                 f"It ran, but only the user may make signoff's settings. They are now: {summarize_list(made)}"
@@ -90,13 +90,13 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
 
 @dataclass(frozen=True)
 class AgentRun:
-    """One run, taken up by one `signoff agent`."""
+    """A run of the built-in agent, started or resumed by `signoff agent`."""
 
     engine: Engine
     id: str
 
     def earlier(self) -> tuple[TraceStep, ...]:
-        """The steps that have ended."""
+        """The steps that have finished."""
         steps = self.engine.memory.stored(self.id).trace().trace
         return tuple(step for step in steps if step.result is not None or not step.tool)
 
@@ -111,12 +111,13 @@ class AgentRun:
 
 def begin(folder: Path, goal: str, options: AgentOptions, steps: int | None, note: Note) -> AgentRun:
     repo = Repo.find(folder)
-    place = str(folder.resolve().relative_to(repo.root))
-    engine, options = _engine(repo, options._with(folder=place), steps, note)
+    relative = str(folder.resolve().relative_to(repo.root))
+    engine, options = _engine(repo, options._with(folder=relative), steps, note)
     return AgentRun(engine, engine.begin(goal, options.model_dump_json()))
 
 
 def take_up(folder: Path, id: str, options: AgentOptions, steps: int | None, note: Note) -> AgentRun:
+    """Open a stored run, so that it can be resumed."""
     if options != AgentOptions():
         raise UsageError("a run goes on with the options that it began with; only --steps may be given")
     repo = Repo.find(folder)
@@ -129,7 +130,7 @@ def take_up(folder: Path, id: str, options: AgentOptions, steps: int | None, not
 
 
 def remembered(folder: Path) -> tuple[list[Trace], dict[int, str]]:
-    """The runs, without their steps, and the notes."""
+    """Return the stored runs, without their steps, and the agent's notes."""
     memory = stored_memory(Repo.find(folder))
     return [run.trace()._with(trace=()) for run in memory.runs()], memory.notes()
 
@@ -142,20 +143,20 @@ def forget(folder: Path, note: int) -> None:
 def _engine(repo: Repo, options: AgentOptions, steps: int | None, note: Note) -> tuple[Engine, AgentOptions]:
     """The engine, and the options with the agent that was chosen."""
     config = ProjectState(repo).config()
-    name = options.agent or _only_choice(config)
-    member = AgentAssignments(Config(agents=config.agents), repo.root, name).at("executor")
-    if member.config.kind != "api":
+    name = options.agent or _default_agent(config)
+    agent = AgentAssignments(Config(agents=config.agents), repo.root, name).at("executor")
+    if agent.config.kind != "api":
         raise UsageError(f'{name} is not the built-in agent: `signoff agent` needs one with kind = "api"')
-    if problem := problem_with(member):
+    if problem := problem_with(agent):
         raise UsageError(problem)
     given: dict[str, Any] = {
-        "instructions": "\n".join(filter(None, (member.config.instructions, options.instructions))),
-        "irreversible": (*member.config.irreversible, *options.irreversible),
-        "mode": options.mode or member.config.mode,
-        "steps": member.config.steps if steps is None else steps,
+        "instructions": "\n".join(filter(None, (agent.config.instructions, options.instructions))),
+        "irreversible": (*agent.config.irreversible, *options.irreversible),
+        "mode": options.mode or agent.config.mode,
+        "steps": agent.config.steps if steps is None else steps,
     }
     try:
-        settings = AgentConfig.model_validate(member.config.model_dump() | given)
+        settings = AgentConfig.model_validate(agent.config.model_dump() | given)
     except ValidationError as error:
         raise UsageError(explain(error)) from error
     repo.prepare()
@@ -176,13 +177,14 @@ def _engine(repo: Repo, options: AgentOptions, steps: int | None, note: Note) ->
     return engine, options._with(agent=name)
 
 
-def _only_choice(config: Config) -> str:
+def _default_agent(config: Config) -> str:
+    """The agent to use if none is named: a built-in one that is the default or executor, or the only one."""
     built_in = [name for name, agent in config.agents.items() if agent.kind == "api"]
-    cast = [
+    assigned = [
         n for n in (*config.roles.default, *config.roles.executor) if n in built_in or n.startswith("api:")
     ]
-    if cast or len(built_in) == 1:
-        return (cast or built_in)[0]
+    if assigned or len(built_in) == 1:
+        return (assigned or built_in)[0]
     if built_in:
         raise UsageError(f"choose an agent with --agent: {summarize_list(built_in)}")
     raise UsageError(

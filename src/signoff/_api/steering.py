@@ -1,4 +1,4 @@
-"""How a person reaches a run, from any terminal: through the journal."""
+"""Approving, rejecting, answering, messaging and stopping a run from any terminal, through the journal."""
 
 from contextlib import closing
 
@@ -31,6 +31,7 @@ def _open_request(journal: Journal, id: str, *, question: bool) -> Request:
 
 
 def _resume(journal: Journal, request: Request) -> Request:
+    """Move the request's task back to "todo" if it has no other open request."""
     if request.task and not any(other.task == request.task for other in journal.inbox.open()):
         journal.board.move(request.task, "todo")
     return request
@@ -64,7 +65,7 @@ def answer(project: ProjectState, id: str, text: str) -> Request:
     with journal.transaction():
         request = _open_request(journal, id, question=True)
         journal.inbox.decide(request, "answered", _checked(text))
-        # The manager reads the intent, and an executor's question must not reach it.
+        # The manager reads this message, so it must not include a question written by an executor.
         lead = f"(asked: {request.text}) " if request.subject else ""
         journal.goals.tell(lead + text, goal=request.goal, task=request.task)
         return _resume(journal, request._with(state="answered", answer=text))
@@ -75,7 +76,7 @@ def tell(project: ProjectState, text: str) -> None:
 
 
 def stop(project: ProjectState, *, after_task: bool) -> bool:
-    """From the main board, this also stops `research` and `harden`."""
+    """Stop the board's run. On the main board, this also stops `research` and `harden`."""
     stopped = [_stop_one(project, after_task)]
     for other in project.others() if project.repo.branch == WORK_BRANCH else ():
         with closing(other):

@@ -26,7 +26,7 @@ def memory_file(repo: Repo) -> Path:
 
 
 def stored_memory(repo: Repo) -> Memory:
-    """Empty if there is none: looking creates nothing."""
+    """The built-in agent's memory. If its file does not exist, returns an empty one and creates no file."""
     return Memory(memory_file(repo) if memory_file(repo).exists() else None)
 
 

@@ -1,4 +1,4 @@
-"""`verify` and `gc`: work on a board that no agent takes part in."""
+"""`verify` and `gc`: commands on a board that call no agent."""
 
 import time
 from collections.abc import Iterator
@@ -28,14 +28,14 @@ def verify(
     project: ProjectState, revision: str | None, since: str | None
 ) -> Iterator[receipts.CommitVerdict]:
     if revision is None and project.repo.branch == WORK_BRANCH and project.repo.tip() is None:
-        # After only `research` or `harden`, that is the work which is meant.
+        # There is no work branch. If `research` or `harden` made the only other board, verify that.
         project = next(iter(others), project) if len(others := project.others()) == 1 else project
     config = project.config()
     environment = Environment(project.repo, config)
     require_confinement(environment, ["the commands in the receipts"])
 
     def runner_for(receipt: Receipt) -> CheckRunner:
-        # A receipt's `setup` would run with the network, so the reviewer's own comes first.
+        # A receipt's `setup` command would run with network access, so prefer the configured one.
         checks = config.checks._with(setup=config.checks.setup or receipt.setup)
         if checks.setup not in runners:
             runners[checks.setup] = CheckRunner(
@@ -68,10 +68,10 @@ def gc(project: ProjectState, days: float) -> Pruned:
         for folder in (*logs, repo.cache):
             remove(folder)
         store = Store(repo)
-        spent = {
+        unneeded = {
             f"{kind}/{id}" for id in journal.attempts.spent_candidates() for kind in ("candidates", "rebased")
         }
-        pins = spent & set(store.refs()) if store.directory.exists() else set()
-        if pins:
-            store.prune(pins)
-    return Pruned(logs=len(logs), clones=len(clones), candidates=len(pins))
+        refs = unneeded & set(store.refs()) if store.directory.exists() else set()
+        if refs:
+            store.prune(refs)
+    return Pruned(logs=len(logs), clones=len(clones), candidates=len(refs))

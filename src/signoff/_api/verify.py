@@ -62,20 +62,24 @@ def _log(repo: Repo, start: str | None, tip: str) -> Iterator[tuple[str, str, li
         yield commit, tree, parents, message
 
 
-def _last_of(batch: Batch, repo: Repo, member: str, tip: str) -> str | None:
-    """The batch's last commit, if an unbroken row of its commits leads there from its base, by `member`."""
-    row = [batch.base]
+def _last_commit_of(batch: Batch, repo: Repo, member: str, tip: str) -> str | None:
+    """Return the batch's last commit.
+
+    Returns None unless an unbroken chain of the batch's commits leads from its base to that commit, and
+    includes `member`.
+    """
+    chain = [batch.base]
     for commit, tree, parents, message in _log(repo, batch.base, tip) if repo.git.resolve(batch.base) else ():
-        if parents != row[-1:] or read_receipt(message).batch != batch:
+        if parents != chain[-1:] or read_receipt(message).batch != batch:
             break
-        row.append(commit)
+        chain.append(commit)
         if tree == batch.tree:
-            return commit if member in row[1:] else None
+            return commit if member in chain[1:] else None
     return None
 
 
 def _start(repo: Repo, journal: Journal, tip: str) -> str | None:
-    """Where the branch began: by the journal, or else by the newest sound receipt."""
+    """The commit where the branch began, according to the journal or else to the newest valid receipt."""
     if tip == repo.tip() and (recorded := journal.get_meta(START)) is not None:
         return recorded or None
     search = ("--first-parent", "--no-show-signature", "--grep=^Signoff-", "--format=%B")
@@ -106,6 +110,7 @@ def _require_match(receipt: Receipt, tree: str, parents: list[str], journalled: 
 
 
 def _run_again(runner: CheckRunner, journal: Journal, receipt: Receipt, commit: str, tip: str) -> str:
+    """Run the receipt's checks again, and return a summary. Raises ValueError if one fails."""
     store = runner.store
     base = receipt.parent or store.empty_commit
     settings = runner.environment.config.checks._with(suite=receipt.suite, quick=None)
@@ -142,7 +147,7 @@ def _suite_again(context: CheckContext, batch: Batch | None, tip: str) -> str:
     if prove(context, checks_named("suite")):
         guarded = any(finding.check == "suite" and not finding.caveat for finding in context.findings)
         return "suite no worse" if guarded else "no suite guards it"
-    last = batch and _last_of(batch, context.runner.store.repo, context.candidate, tip)
+    last = batch and _last_commit_of(batch, context.runner.store.repo, context.candidate, tip)
     if (
         batch
         and last
@@ -155,7 +160,7 @@ def _suite_again(context: CheckContext, batch: Batch | None, tip: str) -> str:
 
 
 def _contract(store: Store, journal: Journal, receipt: Receipt) -> Contract:
-    """The receipt's contract, with its hidden checks if the journal is at hand."""
+    """The receipt's contract, with its hidden checks if the journal has them."""
     versions = journal.board.versions(receipt.task or "")
     known = next((v.contract for v in versions if hash_of(v.contract) == receipt.contract), None)
     hidden = [criterion for criterion in (known.criteria if known else ()) if criterion.hidden]

@@ -1,4 +1,4 @@
-"""What the journal says, in the shapes that callers get."""
+"""Read-only views of the journal: the board's status and a task's details."""
 
 import shlex
 from contextlib import closing
@@ -37,7 +37,7 @@ class AttemptDetail(Frozen):
 
 class CallDetail(Frozen):
     id: str
-    """For `trace`."""
+    """The id to pass to `Project.trace`."""
     role: str
     agent: str
     log: str
@@ -56,7 +56,7 @@ class TaskDetail(Frozen):
     requests: tuple[Request, ...]
     receipt: Receipt | None
     diff: str
-    """Of the shipped commit, or else of the last candidate."""
+    """The diff of the shipped commit, or else of the last candidate."""
     spent: Spent
 
 
@@ -71,12 +71,12 @@ def status(project: ProjectState) -> Status:
 
 
 def task_id(journal: Journal, id: str) -> str:
-    """The task that an id names, be it the task's own or that of a request about it."""
+    """If `id` names an open request about a task, return that task's id. Otherwise return `id`."""
     return journal.value("SELECT task FROM requests WHERE id = ? AND state = 'open'", id) or id
 
 
 def diff_of(project: ProjectState, task: Task, attempt: Attempt) -> str:
-    """Empty once `gc` has removed a candidate that did not ship."""
+    """The attempt's diff. It is empty once `gc` has removed a candidate that did not ship."""
     store, shown = Store(project.repo), (attempt.stage == "shipped" and task.commit) or attempt.candidate
     if not (shown and store.directory.exists() and store.git.resolve(shown)):
         return ""
@@ -84,7 +84,7 @@ def diff_of(project: ProjectState, task: Task, attempt: Attempt) -> str:
 
 
 def _task_here(project: ProjectState, id: str) -> Task:
-    """If the task is on another branch's board, the error says which."""
+    """Look up the task on this board. If it is on another branch's board, the error says which."""
     journal = project.journal_if_any()
     try:
         return journal.board.get(task_id(journal, id))

@@ -10,7 +10,10 @@ from signoff._react.memory import PREFIX
 
 
 def waiting_agents(folder: Path) -> dict[str, str]:
-    """Each one's goal, by its id. A memory that cannot be read is for `signoff agent` to report."""
+    """Map each waiting run's id to its goal.
+
+    The result is empty if the agent's memory cannot be read; `signoff agent` reports that error.
+    """
     try:
         rows = stored_memory(Repo.find(folder)).rows("SELECT id, goal FROM agent_runs WHERE stop = 'waiting'")
     except (SignoffError, sqlite3.DatabaseError):

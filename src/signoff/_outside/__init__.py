@@ -1,1 +1,1 @@
-"""Lending tasks to executors that signoff did not start."""
+"""Lets an executor that signoff did not start claim a task and submit its work."""

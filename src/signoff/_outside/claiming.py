@@ -1,4 +1,4 @@
-"""Lending a task to an outside executor, under a lease."""
+"""Claiming a task for an outside executor, and renewing or releasing its lease."""
 
 import os
 from typing import Literal
@@ -24,40 +24,40 @@ from signoff._step.submission import clone_of
 from signoff._tasks.loop import snapshot
 from signoff._tasks.schedule import Snapshot, claimable, unmet
 
-_MAX_SECONDS = 30 * 86400
+_MAX_LEASE_SECONDS = 30 * 86400
 
 
 class Claimed(Frozen):
-    """A task that is lent out, with all that is needed to do it."""
+    """A claimed task, with everything that is needed to do it."""
 
     id: str
     title: str
     lease: str
     expires: float
-    """In seconds since 1970."""
+    """When the lease expires, in seconds since 1970."""
     clone: str
     contract: str
-    """As every agent sees it: of a hidden check, only that it exists."""
+    """The contract as agents see it. For a hidden check, it says only that the check exists."""
     brief: str
     """The contract with its docs, the user's notes and the reason for the last refusal."""
 
 
 class Submitted(Frozen):
-    """What became of a submission."""
+    """The result of a submission."""
 
     verdict: Literal["accepted", "refused", "waiting", "pending"]
-    """A person must decide on what is "waiting". What is "pending" is not verified yet."""
+    """"waiting" means that a person must decide. "pending" means that it is not verified yet."""
     task: Task
     findings: tuple[Finding, ...]
-    """What did not pass. Of a hidden check, only that it failed."""
+    """The findings that did not pass. For a hidden check, they say only that it failed."""
     lease: str | None
-    """Set while the clone may be mended and submitted again."""
+    """Set while the work in the clone may be fixed and submitted again."""
     clone: str
 
 
 def claim(project: ProjectState, id: str | None, *, holder: str, seconds: float) -> Claimed | None:
     project.require_work_branch()
-    if not 0 < seconds <= _MAX_SECONDS:
+    if not 0 < seconds <= _MAX_LEASE_SECONDS:
         raise UsageError("a lease must last more than 0 seconds, and at most 30 days")
     journal, environment = project.journal_if_any(), Environment(project.repo, project.config())
     if _choose(journal, id) is None:
@@ -99,10 +99,11 @@ def _choose(journal: Journal, id: str | None) -> Task | None:
             return task
     if id is None:
         return None
-    raise UsageError(f"{id} cannot be claimed: {_obstacle(journal.board.get(id), board)}")
+    raise UsageError(f"{id} cannot be claimed: {_why_unclaimable(journal.board.get(id), board)}")
 
 
-def _obstacle(task: Task, board: Snapshot) -> str:
+def _why_unclaimable(task: Task, board: Snapshot) -> str:
+    """The reason why the task cannot be claimed."""
     if task.id in board.lent:
         return f"it is {task.reason}; `signoff task renew {task.id}` shows its clone"
     if task.status != "todo":
@@ -115,7 +116,7 @@ def _obstacle(task: Task, board: Snapshot) -> str:
 
 
 def _base(project: ProjectState, store: Store) -> str:
-    """Where a run would start now. A live run looks after the store itself."""
+    """The commit that a run would start from. Prepares the store, unless a run has done so."""
     repo = project.repo
     while not (store.directory / "info" / "exclude").exists():
         if (lock := locks.acquire(repo.state / "run.lock", patience=1)) is None:
@@ -130,6 +131,7 @@ def _base(project: ProjectState, store: Store) -> str:
 
 
 def live_lease(project: ProjectState, name: str) -> Lease:
+    """Look up a lease by its id or its task's id. Raises UsageError if it has expired or ended."""
     journal = project.journal_if_any()
     journal.leases.sweep()
     *earlier, lease = journal.leases.named(name) or (None,)

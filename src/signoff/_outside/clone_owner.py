@@ -1,20 +1,21 @@
-"""The way back from a claimed clone to the project that lent it."""
+"""Finds the project that a claimed clone belongs to."""
 
 import os
 from pathlib import Path
 
 from signoff._host.repo import Repo
 
-_MARK = "project"
+_OWNER_FILE = "project"
 
 
 def mark(folder: Path, repo: Repo) -> None:
-    (folder / _MARK).write_bytes(os.fsencode(repo.root))
+    """Record the project's path in the folder of a claimed clone."""
+    (folder / _OWNER_FILE).write_bytes(os.fsencode(repo.root))
 
 
 def behind(repo: Repo) -> tuple[Repo, str | None]:
-    """The project and the lease if this is such a clone, and else the repository itself."""
+    """For a claimed clone, return its project and the lease's id. Otherwise return `repo` and None."""
     folder = repo.root.parent.parent
-    if folder.name.startswith("lease-") and (folder / _MARK).is_file():
-        return Repo.find(Path(os.fsdecode((folder / _MARK).read_bytes()))), folder.name
+    if folder.name.startswith("lease-") and (folder / _OWNER_FILE).is_file():
+        return Repo.find(Path(os.fsdecode((folder / _OWNER_FILE).read_bytes()))), folder.name
     return repo, None

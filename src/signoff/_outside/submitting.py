@@ -18,10 +18,10 @@ from signoff._step.submission import clone_of
 from signoff._tasks.loop import task_loop
 from signoff._tasks.schedule import next_submission
 
-_MAX_CLAIM = 20_000
+_MAX_MESSAGE_CHARS = 20_000
 
 
-def _log(project: ProjectState, lease: Lease) -> Path:
+def _log_path(project: ProjectState, lease: Lease) -> Path:
     return project.repo.cache / lease.id / "submit.log"
 
 
@@ -34,8 +34,8 @@ def submit(
     wait: float | None,
     listener: Listener | None,
 ) -> Submitted:
-    if len(message) > _MAX_CLAIM:
-        raise UsageError(f"the message may have up to {plural(_MAX_CLAIM, 'character')}")
+    if len(message) > _MAX_MESSAGE_CHARS:
+        raise UsageError(f"the message may have up to {plural(_MAX_MESSAGE_CHARS, 'character')}")
     journal, lease = project.journal_if_any(), live_lease(project, name)
     if not (clone := clone_of(Environment(project.repo, project.config()), lease).tree).is_dir():
         raise UsageError(f"the clone {clone} is gone; release the task, and claim it again")
@@ -48,12 +48,15 @@ def submit(
         see_through(project, lease.id, agent, listener)
     else:
         options = [f"--agent={agent}"] if agent else []
-        spawn(project, ["task", "see-through", lease.id, *options], _log(project, lease))
+        spawn(project, ["task", "see-through", lease.id, *options], _log_path(project, lease))
     return verdict(project, lease.id, wait or 0)
 
 
 def see_through(project: ProjectState, lease: str, agent: str | None, listener: Listener | None) -> None:
-    """A live run verifies a submission after its task at hand. Without one, this call does."""
+    """Block until the submission is verified.
+
+    A live run verifies it after its current task. If no run is live, this call verifies it.
+    """
     while project.journal_if_any().leases.get(lease).state == "submitted":
         if project.is_running():
             time.sleep(0.1)
@@ -63,8 +66,8 @@ def see_through(project: ProjectState, lease: str, agent: str | None, listener: 
 
 def _verify(project: ProjectState, id: str, agent: str | None, listener: Listener | None) -> None:
     journal, (environment, assignments) = project.journal_if_any(), resolve_agents(project, agent)
-    # Whoever submits asks for this one round, so the limit on rounds does not hold it back.
-    left = (
+    # A submission is an explicit request for one round, so the limit on rounds does not block it.
+    rounds_left = (
         max(journal.runs.granted_rounds() or 0, environment.config.limits.rounds)
         - journal.runs.spent().rounds
     )
@@ -75,12 +78,12 @@ def _verify(project: ProjectState, id: str, agent: str | None, listener: Listene
             environment,
             assignments,
             loop,
-            rounds=needed if left < needed else None,
+            rounds=needed if rounds_left < needed else None,
             listener=listener,
         )
     except SignoffError:
         if project.is_running() or journal.leases.get(id).state != "submitted":
-            return  # Another run was quicker.
+            return  # Another run started first.
         raise
     journal.leases.sweep()
     if (lease := journal.leases.get(id)).state == "submitted":
@@ -97,12 +100,12 @@ def verdict(project: ProjectState, name: str, wait: float) -> Submitted:
         raise UsageError(f"nothing was submitted under {name}")
     clone = str(clone_of(Environment(project.repo, project.config()), lease).tree)
     while True:
-        in_hand = project.is_running() or is_alive_after(project, _log(project, lease), 0)
+        being_verified = project.is_running() or is_alive_after(project, _log_path(project, lease), 0)
         if (lease := journal.leases.get(lease.id)).state != "submitted":
             break
-        if not in_hand:
-            raise_logged(project, _log(project, lease))
-        if not in_hand or time.monotonic() >= deadline:
+        if not being_verified:
+            raise_logged(project, _log_path(project, lease))
+        if not being_verified or time.monotonic() >= deadline:
             return Submitted(
                 verdict="pending",
                 task=journal.board.get(lease.task),
@@ -113,8 +116,8 @@ def verdict(project: ProjectState, name: str, wait: float) -> Submitted:
         time.sleep(0.1)
     task = journal.board.get(lease.task)
     # Somebody else may have finished the task since this work was refused.
-    stands = not lease.attempt or journal.attempts.get(lease.attempt).stage in ("passed", "shipped")
-    accepted = task.status in FINISHED and stands
+    work_passed = not lease.attempt or journal.attempts.get(lease.attempt).stage in ("passed", "shipped")
+    accepted = task.status in FINISHED and work_passed
     return Submitted(
         verdict="accepted" if accepted else "waiting" if task.status == "waiting" else "refused",
         task=task,

@@ -1,1 +1,1 @@
-"""`signoff plan`: from the user's words to requirements, questions and contracts."""
+"""`signoff plan`: turns the user's intent into requirements, questions and contracts."""

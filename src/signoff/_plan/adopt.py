@@ -1,4 +1,4 @@
-"""A plan's last gate, and its way onto the board. The planner's draft and the user's edit both pass here."""
+"""Runs the final checks on a plan, drafted by the planner or edited by the user, and puts it on the board."""
 
 from collections.abc import Iterator
 
@@ -14,17 +14,25 @@ from signoff._step.request import set_quotes
 from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.importer import PLAN, Importer
 
-_MOST_NAMED = 20
+_MAX_LISTED_PROBLEMS = 20
 
 
 def refuse(problems: list[str]) -> None:
+    """Raise a UsageError that lists the problems, if there are any."""
     if problems:
-        more = [f"and {len(problems) - _MOST_NAMED} more"] if len(problems) > _MOST_NAMED else []
-        raise UsageError("; ".join(problems[:_MOST_NAMED] + more))
+        more = (
+            [f"and {len(problems) - _MAX_LISTED_PROBLEMS} more"]
+            if len(problems) > _MAX_LISTED_PROBLEMS
+            else []
+        )
+        raise UsageError("; ".join(problems[:_MAX_LISTED_PROBLEMS] + more))
 
 
 def problems_at_tip(run: RunContext, plan: Plan, earlier: Plan | None = None) -> Iterator[str]:
-    """Docs that are nowhere, and checks that could prove nothing. Contracts on the board have passed this."""
+    """Yield problems at the branch's tip: missing or clashing docs, and checks that could prove nothing.
+
+    The checks of a contract that is unchanged from `earlier` are not run again.
+    """
     base = run.store.tip()
     passed = {entry.id: entry.contract for entry in earlier.tasks} if earlier else {}
     for entry in plan.tasks:
@@ -48,7 +56,10 @@ def problems_at_tip(run: RunContext, plan: Plan, earlier: Plan | None = None) ->
 
 
 def adopt(run: RunContext, plan: Plan, earlier: Plan | None = None) -> Plan:
-    """Make the intent a goal and the contracts its tasks. With `earlier`, the user has edited that plan."""
+    """Add the intent to the board as a goal, and the contracts as its tasks.
+
+    `earlier` is the plan as it was before, if the user has edited it.
+    """
     journal, goals = run.journal, run.journal.goals
     with journal.transaction():
         if (goal := plan.goal) is None:
@@ -57,18 +68,21 @@ def adopt(run: RunContext, plan: Plan, earlier: Plan | None = None) -> Plan:
             goal = goals.all()[-1].id
         task_file = TaskFile(format=PLAN, entries=plan.tasks, docs=plan.docs)
         importer = Importer(journal, task_file, f"plan {plan.id}", "user" if earlier else "planner", goal)
-        taken = importer.apply()
+        imported = importer.apply()
         for entry in plan.tasks:
             covered = {id for ids in entry.covers.values() for id in ids}
             quotes = [r.quote for r in plan.requirements if r.id in covered and r.quote]
             set_quotes(journal, importer.ids[entry.id], quotes)
-        told, now = decisions(earlier) if earlier else [], decisions(plan)
-        for text in (*(f"This no longer holds: {t}" for t in told if t not in now), *now):
-            if text not in told:
+        old_decisions, new_decisions = decisions(earlier) if earlier else [], decisions(plan)
+        for text in (
+            *(f"This no longer holds: {t}" for t in old_decisions if t not in new_decisions),
+            *new_decisions,
+        ):
+            if text not in old_decisions:
                 goals.tell(text, goal=goal, by="plan")
-        if taken.added or taken.updated or told != now:
+        if imported.added or imported.updated or old_decisions != new_decisions:
             goals.update(goal, status="open", planned=True, survey=plan.survey)
-        notes = [*(() if earlier else plan.notes), *taken.notes]
+        notes = [*(() if earlier else plan.notes), *imported.notes]
         if unchecked := [entry.id for entry in plan.tasks if not criteria_with_commands(entry.contract)]:
             notes.append(
                 f"no command yet, so left to the examiner and the auditor: {summarize_list(unchecked, 20)}"
@@ -76,8 +90,9 @@ def adopt(run: RunContext, plan: Plan, earlier: Plan | None = None) -> Plan:
         statuses = journal.board.statuses(set(importer.ids.values()))
         if dropped := [id for id, status in statuses.items() if status == "dropped"]:
             notes.append(
-                f"dropped earlier, and so covering nothing until given a new id: {summarize_list(dropped, 20)}"
+                "dropped earlier, and so covering nothing until given a new id: "
+                f"{summarize_list(dropped, 20)}"
             )
-        changes = f"{plural(len(taken.added), 'task')} added, {len(taken.updated)} updated"
+        changes = f"{plural(len(imported.added), 'task')} added, {len(imported.updated)} updated"
         journal.log("plan", f"plan {plan.id} is on the board as goal {goal}: {changes}")
         return PlanStore(journal).save(plan._with(stage="ready", goal=goal, notes=tuple(notes)))

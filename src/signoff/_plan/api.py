@@ -1,4 +1,4 @@
-"""Starting a plan, answering its questions, and taking back the files that the user has edited."""
+"""Starting a plan, answering its questions, and loading the files that the user has edited."""
 
 import os
 import re
@@ -28,25 +28,25 @@ from signoff._step.uncommitted import hidden_check_paths, keep_out_of_snapshots
 from signoff._taskfiles.formats.native import is_own
 from signoff._taskfiles.outline import kind_of
 
-_MAX_ATTACHED = 100_000_000
+_MAX_ATTACHED_BYTES = 100_000_000
 _TAKE_SUGGESTION = "+"
 _LOG = "plan.log"
-_A_GLANCE = 0.05
-"""Whoever else tests the log's lock holds it for less than this."""
+_LOCK_TEST_SECONDS = 0.05
+"""How long to wait for the log's lock. A process that only tests the lock holds it for less than this."""
 
 
 class Planned(Frozen):
-    """Where the latest plan stands."""
+    """The state of the latest plan."""
 
     stop: Stop | None
-    """It is "done" once it is on the board, "waiting" for answers, and None while it is worked on."""
+    """"done" once the plan is on the board, "waiting" if it needs answers, None while it is in progress."""
     reason: str
     working: bool
-    """A planner is at work on it now."""
+    """Whether a process is working on the plan."""
     questions: tuple[Question, ...]
-    """The open ones, most consequential first."""
+    """The open questions, most important first."""
     file: str | None
-    """The questions or the finished plan, as Markdown to edit."""
+    """The path of the Markdown file to edit: the questions, or the finished plan."""
     plan: Plan
 
 
@@ -57,15 +57,17 @@ def _latest(journal: Journal) -> Plan:
 
 
 def _file(project: ProjectState, plan: Plan) -> Path | None:
+    """The path of the file that the user may edit at this point, if there is one."""
     name = "plan.md" if plan.stage == "ready" else "questions.md" if open_questions(plan) else None
     return plan_folder(project.repo, plan) / name if name else None
 
 
-def _edited(project: ProjectState, plan: Plan) -> str | None:
+def _edited_text(project: ProjectState, plan: Plan) -> str | None:
+    """The text of the plan's file if the user has edited it, otherwise None."""
     path = _file(project, plan)
     text = read_text(path) if path and path.exists() else None
-    ours = (project.journal_if_any().get_meta(f"wrote plan {plan.id}"), digest(markdown(project)))
-    return None if text is None or digest(text) in ours else text
+    unedited_digests = (project.journal_if_any().get_meta(f"wrote plan {plan.id}"), digest(markdown(project)))
+    return None if text is None or digest(text) in unedited_digests else text
 
 
 def markdown(project: ProjectState) -> str:
@@ -73,27 +75,27 @@ def markdown(project: ProjectState) -> str:
     return questions_markdown(plan) if open_questions(plan) else plan_markdown(plan)
 
 
-def _publish(project: ProjectState, *, replace: bool = False) -> None:
-    """Write the file to edit, but never over edits that have not been read."""
+def _write_file(project: ProjectState, *, replace: bool = False) -> None:
+    """Write the file for the user to edit. A file with edits is overwritten only if `replace` is set."""
     plan, text = _latest(project.journal_if_any()), markdown(project)
-    if (path := _file(project, plan)) and (replace or _edited(project, plan) is None):
+    if (path := _file(project, plan)) and (replace or _edited_text(project, plan) is None):
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Half a file, left by a crash, would be taken for the user's edit.
-        (whole := path.with_suffix(f".{os.getpid()}")).write_text(text, encoding="utf-8")
-        whole.replace(path)
+        # Write atomically: a partial file left by a crash would look like an edit by the user.
+        (temporary := path.with_suffix(f".{os.getpid()}")).write_text(text, encoding="utf-8")
+        temporary.replace(path)
         project.journal().set_meta(f"wrote plan {plan.id}", digest(text))
 
 
 def _is_running(project: ProjectState) -> bool:
-    """Whether the live run, if there is one, is the latest plan's."""
+    """Whether a live run is working on the latest plan."""
     journal = project.journal_if_any()
-    run, ours = journal.runs.last(), journal.get_meta(f"run of plan {_latest(journal).id}")
-    return bool(run and not run.stop and ours == str(run.id) and project.is_running())
+    run, plan_run = journal.runs.last(), journal.get_meta(f"run of plan {_latest(journal).id}")
+    return bool(run and not run.stop and plan_run == str(run.id) and project.is_running())
 
 
 def view(project: ProjectState, finish: Finish | None = None) -> Planned:
     journal = project.journal_if_any()
-    working = _is_running(project) or is_alive_after(project, _LOG, _A_GLANCE)
+    working = _is_running(project) or is_alive_after(project, _LOG, _LOCK_TEST_SECONDS)
     plan, run = _latest(journal), journal.runs.last()
     stop: Stop | None = None
     reason, questions, path = f"it is at the stage {plan.stage!r}", open_questions(plan), _file(project, plan)
@@ -115,34 +117,40 @@ def view(project: ProjectState, finish: Finish | None = None) -> Planned:
     )
 
 
-def _require_unsealed(project: ProjectState, path: Path) -> None:
-    """What goes into a plan is shown to agents."""
+def _require_no_hidden_checks(project: ProjectState, path: Path) -> None:
+    """Refuse a file that may hold hidden checks, because agents see everything that goes into a plan."""
     repo = project.repo
-    sealed = {repo.all_state, *hidden_check_paths(repo, project.journal_if_any().board.hidden_commands())}
+    hidden_paths = {
+        repo.all_state,
+        *hidden_check_paths(repo, project.journal_if_any().board.hidden_commands()),
+    }
     with path.open("rb") as file:
         start = file.read(2000).decode(errors="replace")
-    if any(path.resolve().is_relative_to(other.resolve()) for other in sealed) or is_own(start):
+    if any(path.resolve().is_relative_to(other.resolve()) for other in hidden_paths) or is_own(start):
         raise UsageError(f"{path} may hold hidden checks, so no agent is shown it")
 
 
 def intent_in(project: ProjectState, path: Path) -> str:
     if not path.is_file() or path.stat().st_size > 4 * MAX_INTENT:
         raise UsageError(f"{path} must be a file of up to {MAX_INTENT:,} characters")
-    _require_unsealed(project, path)
+    _require_no_hidden_checks(project, path)
     return read_text(path)
 
 
 def _begin(project: ProjectState, intent: str, attach: Sequence[Path]) -> None:
-    """Other words put an unfinished plan aside, and its own words take it up again."""
+    """Make the plan for this intent the latest one.
+
+    A new intent sets an unfinished plan aside. Giving that plan's intent again resumes it.
+    """
     if not (intent.strip() and len(intent) <= MAX_INTENT):
         raise UsageError(f"the intent must have 1 to {MAX_INTENT:,} characters, and has {len(intent):,}")
     names = tuple(path.name for path in attach)
     for path in attach:
-        if not path.is_file() or path.stat().st_size > _MAX_ATTACHED or names.count(path.name) > 1:
+        if not path.is_file() or path.stat().st_size > _MAX_ATTACHED_BYTES or names.count(path.name) > 1:
             raise UsageError(
                 f"cannot attach {path}: it must be a file of up to 100 MB, with a name of its own"
             )
-        _require_unsealed(project, path)
+        _require_no_hidden_checks(project, path)
     journal = project.journal()
     with project.lock(), journal.transaction():
         plan = PlanStore(journal).latest()
@@ -155,8 +163,8 @@ def _begin(project: ProjectState, intent: str, attach: Sequence[Path]) -> None:
                 return
         if goals:
             raise UsageError(f"these words are goal {goals[0].id} already; `signoff run` works on it")
-        aside = f"plan {plan.id} is put aside; give its words again to go on with it" if plan else ""
-        notes = (aside,) if plan and plan.goal is None else ()
+        set_aside_note = f"plan {plan.id} is put aside; give its words again to go on with it" if plan else ""
+        notes = (set_aside_note,) if plan and plan.goal is None else ()
         earlier, begun = PlanStore(journal).unfinished(intent), PlanStore(journal).begin(intent, names)
         folder = plan_folder(project.repo, begun) / "attached"
         folder.mkdir(parents=True, exist_ok=True)
@@ -172,7 +180,7 @@ def answer(project: ProjectState, answers: Mapping[str, str], *, assume_the_rest
     journal = project.journal_if_any()
     with journal.transaction():
         plan = _latest(journal)
-        untouched = _edited(project, plan) is None
+        untouched = _edited_text(project, plan) is None
         questions = {question.id: question for question in plan.questions}
         for id, text in ((id.strip().upper(), text.strip()) for id, text in answers.items()):
             if id not in questions:
@@ -193,11 +201,11 @@ def answer(project: ProjectState, answers: Mapping[str, str], *, assume_the_rest
             questions[question.id] = question._with(assumed=question.suggestion)
         if open_questions(plan):
             PlanStore(journal).save(plan._with(questions=tuple(questions.values())))
-            _publish(project, replace=untouched)
+            _write_file(project, replace=untouched)
 
 
 def load(project: ProjectState, text: str, *, agent: str | None, listener: Listener | None) -> Finish | None:
-    """Take answers or an edited plan. A plan must pass the same checks as the planner's."""
+    """Load answers or an edited plan. An edited plan must pass the same checks as the planner's draft."""
     journal, kind = project.journal_if_any(), kind_of(text)
     earlier = _latest(journal)
     if kind not in ("plan", "questions"):
@@ -242,11 +250,12 @@ def load(project: ProjectState, text: str, *, agent: str | None, listener: Liste
         raise
     except UsageError as error:
         raise UsageError(f"the plan is refused, and the board is as it was: {error}") from error
-    _publish(project, replace=finish.stop == "done" and _edited(project, earlier) == text)
+    _write_file(project, replace=finish.stop == "done" and _edited_text(project, earlier) == text)
     return finish
 
 
-def _enter(project: ProjectState, intent: str | None, attach: Sequence[Path], agent: str | None) -> None:
+def _prepare(project: ProjectState, intent: str | None, attach: Sequence[Path], agent: str | None) -> None:
+    """Check the arguments, and begin a plan if an intent is given."""
     project.require_work_branch()
     if attach and intent is None:
         raise UsageError("files are attached together with the intent")
@@ -265,23 +274,24 @@ def carry_on(
     wait: float | None,
     listener: Listener | None,
 ) -> Planned:
-    _enter(project, intent, attach, agent)
+    """Start or resume a plan, until it has open questions or is on the board."""
+    _prepare(project, intent, attach, agent)
     if wait is not None:
         return awaited(project, wait) if _launch(project, yes, agent) else view(project)
     journal, finish = project.journal_if_any(), None
-    if (edited := _edited(project, _latest(journal))) is not None:
+    if (edited := _edited_text(project, _latest(journal))) is not None:
         finish = load(project, edited, agent=agent, listener=listener)
-        _publish(project, replace=finish is None)
+        _write_file(project, replace=finish is None)
     while True:
         if yes:
             answer(project, {}, assume_the_rest=True)
-        now = _latest(journal)
-        if now.stage == "ready" or open_questions(now):
+        plan = _latest(journal)
+        if plan.stage == "ready" or open_questions(plan):
             break
-        finish = _advance(project, now, agent, listener)
+        finish = _advance(project, plan, agent, listener)
         if not (yes and open_questions(_latest(journal))):
             break
-    _publish(project)
+    _write_file(project)
     return view(project, finish)
 
 
@@ -297,15 +307,15 @@ def _advance(project: ProjectState, plan: Plan, agent: str | None, listener: Lis
 
 
 def _launch(project: ProjectState, yes: bool, agent: str | None) -> bool:
-    """Leave what there is to do to a process of its own. Says whether there is one."""
-    if yes and _edited(project, _latest(project.journal_if_any())) is None:
+    """Start a background process if there is work to do. Returns True if one was started or is running."""
+    if yes and _edited_text(project, _latest(project.journal_if_any())) is None:
         answer(project, {}, assume_the_rest=True)
-    # A process that has just asked its questions takes a moment to end, and knows of no answers.
-    if is_alive_after(project, _LOG, _A_GLANCE if _is_running(project) else 3):
+    # A process that has just asked its questions will not see the answers. Give it a moment to exit.
+    if is_alive_after(project, _LOG, _LOCK_TEST_SECONDS if _is_running(project) else 3):
         return True
     plan = _latest(project.journal_if_any())
-    if (plan.stage == "ready" or open_questions(plan)) and _edited(project, plan) is None:
-        _publish(project)
+    if (plan.stage == "ready" or open_questions(plan)) and _edited_text(project, plan) is None:
+        _write_file(project)
         return False
     options = [*(["--yes"] if yes else []), *([f"--agent={agent}"] if agent else [])]
     spawn(project, ["plan", *options], _LOG)
@@ -313,18 +323,19 @@ def _launch(project: ProjectState, yes: bool, agent: str | None) -> bool:
 
 
 def start(project: ProjectState, intent: str | None, *, yes: bool, agent: str | None) -> Planned:
-    _enter(project, intent, (), agent)
+    _prepare(project, intent, (), agent)
     if not _launch(project, yes, agent):
         return view(project)
     while not _is_running(project) and is_alive_after(project, _LOG, 0.1):
         pass
-    return awaited(project, _A_GLANCE)
+    return awaited(project, _LOCK_TEST_SECONDS)
 
 
 def awaited(project: ProjectState, wait: float) -> Planned:
+    """Wait up to `wait` seconds for the background process to end, and return the plan's state."""
     if is_alive_after(project, _LOG, wait):
         return view(project)._with(stop=None, reason="it is being worked on", questions=())
     raise_logged(project, _LOG)
-    if (now := view(project)).stop is None and not project.is_running():
-        return now._with(stop="error", reason=f"nothing works on the plan; {now.reason}")
-    return now
+    if (state := view(project)).stop is None and not project.is_running():
+        return state._with(stop="error", reason=f"nothing works on the plan; {state.reason}")
+    return state

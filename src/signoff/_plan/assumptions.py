@@ -1,4 +1,4 @@
-"""A read-only agent holds the user's assumptions against the repository, the tools and the attached data."""
+"""Has a read-only agent check the user's assumptions against the repository, tools and attached files."""
 
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from signoff._host.store import FILE, Entry
 from signoff._plan.records import Assumption, Plan
 from signoff._step.context import RunContext
 
-_IN_THE_COPY = "signoff-attached"
-_MAX_EVIDENCE = 1500
+_ATTACHED_FOLDER = "signoff-attached"
+"""The folder that holds the attached files in the auditor's clone."""
+_MAX_EVIDENCE_CHARS = 1500
 _VERDICTS = {"pass": "confirmed", "fail": "refuted"}
 
 
@@ -28,7 +29,7 @@ def check_assumptions(run: RunContext, plan: Plan, intent: str) -> Plan:
         name: store.git("hash-object", "-w", "--no-filters", str(folder / name)) for name in plan.attached
     }
     commit = store.with_changes(
-        store.tip(), {f"{_IN_THE_COPY}/{name}": Entry(FILE, b) for name, b in blobs.items()}
+        store.tip(), {f"{_ATTACHED_FOLDER}/{name}": Entry(FILE, b) for name, b in blobs.items()}
     )
 
     def accept(audit: Audit, agent: str) -> tuple[str, list[Finding]]:
@@ -38,7 +39,12 @@ def check_assumptions(run: RunContext, plan: Plan, intent: str) -> Plan:
     survey = ""
     for start in range(0, len(plan.assumptions), MAX_COMMANDS):
         batch = plan.assumptions[start : start + MAX_COMMANDS]
-        variables = {"plan": plan, "assumptions": batch, "attached": plan.attached, "folder": _IN_THE_COPY}
+        variables = {
+            "plan": plan,
+            "assumptions": batch,
+            "attached": plan.attached,
+            "folder": _ATTACHED_FOLDER,
+        }
         try:
             notes, findings = run.roles.ask(
                 "auditor",
@@ -52,18 +58,18 @@ def check_assumptions(run: RunContext, plan: Plan, intent: str) -> Plan:
         except NoUsableReply:
             notes, findings = "", []
         judged = {(finding.criterion or "").upper(): finding for finding in findings}
-        checked += [_judged(assumption, judged.get(assumption.id)) for assumption in batch]
+        checked += [_with_verdict(assumption, judged.get(assumption.id)) for assumption in batch]
         survey = survey or clip(notes, MAX_SURVEY)
     for assumption in checked:
         run.journal.log("plan", f"{assumption.id} is {assumption.verdict}: {assumption.text}")
     return plan._with(assumptions=tuple(checked), survey=survey)
 
 
-def _judged(assumption: Assumption, finding: Finding | None) -> Assumption:
-    """A verdict stands only on evidence that was read back."""
+def _with_verdict(assumption: Assumption, finding: Finding | None) -> Assumption:
+    """Apply the auditor's finding. The verdict counts only if it has evidence that signoff has read back."""
     if finding is None:
         return assumption._with(evidence="the auditor gave no usable verdict")
     if not finding.output:
         return assumption._with(evidence=f"no evidence was given: {finding.summary}")
-    evidence = clip(f"{finding.summary}\n{finding.output}", _MAX_EVIDENCE)
+    evidence = clip(f"{finding.summary}\n{finding.output}", _MAX_EVIDENCE_CHARS)
     return assumption._with(verdict=_VERDICTS.get(finding.outcome, "unknown"), evidence=evidence)

@@ -1,4 +1,8 @@
-"""The planning loop: read, check, ask, draft, attack, mend. Each stage is saved, so it resumes anywhere."""
+"""The planning loop.
+
+Its steps: read the intent, check its assumptions, ask questions, draft the tasks, have the critic look for
+gaps, and revise. The plan is saved after each step, so the loop can resume at any of them.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -65,6 +69,7 @@ def _ask(
     role: Role = "planner",
     commit: str | None = None,
 ) -> Plan:
+    """Call a role for the plan's current step. `accept` checks the reply and returns the updated plan."""
     variables = {
         "intent": PlanStore(run.journal).all_said(plan),
         "plan": plan,
@@ -84,6 +89,7 @@ def _ask(
 
 
 def _with_requirements(run: RunContext, plan: Plan, requirements: list[RequirementDraft]) -> Plan:
+    """Number the requirements and add them to the plan. Raises UsageError if a quote is wrong."""
     numbered = enumerate(requirements, len(plan.requirements) + 1)
     added = (Requirement(id=f"R{number}", **requirement.model_dump()) for number, requirement in numbered)
     plan = plan._with(requirements=(*plan.requirements, *added))
@@ -139,7 +145,7 @@ def _entry(task: PlannedTask) -> TaskEntry:
 
 
 def _draft(run: RunContext, plan: Plan) -> Plan:
-    reminder, heard = Reminder(), run.journal.goals.last_unread() or 0
+    reminder, last_message = Reminder(), run.journal.goals.last_unread() or 0
 
     def accept(draft: PlanDraft) -> Plan:
         reminder.tell_once(unknown := list(unknown_fields(draft)))
@@ -156,11 +162,11 @@ def _draft(run: RunContext, plan: Plan) -> Plan:
         return drafted
 
     drafted = _ask(run, plan, "plan_drafting", PlanDraft, accept, commit=run.store.tip())
-    run.journal.set_meta(f"heard by plan {plan.id}", str(heard))
+    run.journal.set_meta(f"heard by plan {plan.id}", str(last_message))
     return drafted
 
 
-def _attack(run: RunContext, plan: Plan) -> Plan:
+def _critique(run: RunContext, plan: Plan) -> Plan:
     def accept(critique: Critique) -> Plan:
         gaps = tuple(Gap(id=f"G{number}", text=text) for number, text in enumerate(critique.gaps, 1))
         return _with_requirements(run, plan._with(stage="mending", gaps=gaps), critique.missed)
@@ -171,20 +177,20 @@ def _attack(run: RunContext, plan: Plan) -> Plan:
         return plan._with(stage="mending", notes=(*plan.notes, f"nobody has attacked this plan: {error}"))
 
 
-def _mend(run: RunContext, plan: Plan) -> Plan:
-    """Draft again until the critic's gaps are closed, and the planner has heard every message."""
+def _revise_and_adopt(run: RunContext, plan: Plan) -> Plan:
+    """Redraft until no gap is left and the planner has seen every message. Then put the plan on the board."""
     journal = run.journal
 
-    def heard() -> int:
+    def last_seen_message() -> int:
         return int(journal.get_meta(f"heard by plan {plan.id}") or 0)
 
-    while any(incompleteness(plan)) or (journal.goals.last_unread() or 0) > heard():
+    while any(incompleteness(plan)) or (journal.goals.last_unread() or 0) > last_seen_message():
         plan = _draft(run, plan)
     with journal.transaction():
-        is_alone = not (journal.goals.open() or journal.board.open())
+        no_other_work = not (journal.goals.open() or journal.board.open())
         plan = adopt(run, plan)
-        if is_alone:  # Or else the manager has to hear the messages for the sake of the other work.
-            journal.goals.mark_read(heard())
+        if no_other_work:  # Otherwise the messages stay unread: the manager needs them for that work.
+            journal.goals.mark_read(last_seen_message())
         return plan
 
 
@@ -193,6 +199,6 @@ _STAGES: dict[str, Callable[[RunContext, Plan], Plan]] = {
     "checking": _check,
     "asking": _interview,
     "drafting": _draft,
-    "attacking": _attack,
-    "mending": _mend,
+    "attacking": _critique,
+    "mending": _revise_and_adopt,
 }

@@ -31,8 +31,9 @@ _LISTS: dict[str, type[Frozen]] = {
     "gap": Gap,
     "non-goal": NonGoal,
 }
-_EDIT = "Edit it, then run `signoff plan`. Each requirement and gap must be under a `Covers:`."
-_ANSWER = "Write after `Answer:`, then run `signoff plan`. A lone + takes the suggestion."
+"""The plan's lists: each one's key in Markdown, and the model of its items."""
+_EDIT_HINT = "Edit it, then run `signoff plan`. Each requirement and gap must be under a `Covers:`."
+_ANSWER_HINT = "Write after `Answer:`, then run `signoff plan`. A lone + takes the suggestion."
 
 
 def _field(key: str) -> str:
@@ -66,11 +67,11 @@ def plan_markdown(plan: Plan) -> str:
         for node in (native.entry_node(entry) for entry in plan.tasks if entry.phase == phase):
             node.children = [child for child in node.children if child.key != "phase"]
             sections.append(node)
-    return outline.write("plan", f"Plan {plan.id}", _EDIT, [*sections, *native.doc_nodes(plan.docs)])
+    return outline.write("plan", f"Plan {plan.id}", _EDIT_HINT, [*sections, *native.doc_nodes(plan.docs)])
 
 
 def read_plan(text: str, plan: Plan) -> Plan:
-    """The plan with all that the file says in place of what it had."""
+    """Return `plan` with its lists, tasks and docs replaced by those in the Markdown text."""
     root = outline.read(text)
     root.allow(" ".join(["phase task doc", *(f"{key}s" for key in _LISTS)]))
     fields: dict[str, Any] = {"docs": native.read_docs(root), "phases": {}}
@@ -106,7 +107,7 @@ def questions_markdown(plan: Plan) -> str:
         )
         children = [*because, Node("suggestion", question.suggestion), Node("answer")]
         sections.append(Node("question", question.text, question.id, children))
-    return outline.write("questions", f"Questions on plan {plan.id}", _ANSWER, sections)
+    return outline.write("questions", f"Questions on plan {plan.id}", _ANSWER_HINT, sections)
 
 
 def read_answers(text: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A plan, from the reading of an intent to its contracts, and the rules that code holds it to."""
+"""The data model of a plan, and the checks on its quotes and its completeness."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from signoff._core.model import Frozen
 from signoff._core.text import normalized, one_line
 from signoff._taskfiles.entries import TaskEntry
 
-_SHORTEST_QUOTE = 10
-"""In bytes, so that a few characters are enough in a script that says much with each."""
+_MIN_QUOTE_BYTES = 10
+"""In UTF-8 bytes, so that fewer characters are enough in a writing system such as Chinese."""
 
 
 class Requirement(Frozen):
@@ -24,7 +24,7 @@ class Requirement(Frozen):
 
 
 class Retraction(Frozen):
-    """Words that the speaker took back."""
+    """Words of the intent (`text`) that the user took back with later words (`by`)."""
 
     text: str
     by: str = ""
@@ -46,11 +46,11 @@ class Question(Frozen):
     id: str
     text: str
     about: str = ""
-    """The assumption that it comes from."""
+    """The id of the assumption that led to this question, if any."""
     suggestion: str = ""
     answer: str = ""
     assumed: str = ""
-    """The suggestion, where it stands only because nobody answered."""
+    """The suggestion, if it was used because nobody answered."""
 
 
 class Gap(Frozen):
@@ -66,7 +66,7 @@ class NonGoal(Frozen):
 
 
 class Plan(Frozen):
-    """All that planning has established so far. `stage` names what comes next."""
+    """Everything that planning has produced so far. `stage` is the next step of the planning loop."""
 
     version: Literal[1] = 1
     id: int = 0
@@ -86,6 +86,7 @@ class Plan(Frozen):
     docs: dict[TreePath, str] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()
     goal: int | None = None
+    """The id of the goal, once the plan is on the board."""
 
 
 def open_questions(plan: Plan) -> list[Question]:
@@ -93,7 +94,7 @@ def open_questions(plan: Plan) -> list[Question]:
 
 
 def decisions(plan: Plan) -> list[str]:
-    """What planning added to the intent, worded so that nobody takes a default for the user's own answer."""
+    """The answers and non-goals as messages. An assumed answer is marked as not coming from the user."""
     return [
         *(
             f"(asked: {q.text}) {q.answer}"
@@ -106,38 +107,39 @@ def decisions(plan: Plan) -> list[str]:
 
 
 def misquotes(plan: Plan, intent: str) -> Iterator[str]:
-    said = normalized(intent)
+    """Yield a problem for each quote that is too short, is not in the intent, or was taken back."""
+    text = normalized(intent)
 
-    def fault(quote: str) -> str | None:
-        if normalized(quote) not in said:
+    def quote_problem(quote: str) -> str | None:
+        if normalized(quote) not in text:
             return f"its quote is not in the intent: {one_line(quote, 80)!r}"
-        short = len(normalized(quote).encode()) < min(_SHORTEST_QUOTE, len(said.encode()))
+        short = len(normalized(quote).encode()) < min(_MIN_QUOTE_BYTES, len(text.encode()))
         return (
-            f"its quote {quote!r} is too short; give {_SHORTEST_QUOTE} characters or more" if short else None
+            f"its quote {quote!r} is too short; give {_MIN_QUOTE_BYTES} characters or more" if short else None
         )
 
     for retraction in plan.retractions:
-        if problem := fault(retraction.text) or fault(retraction.by):
+        if problem := quote_problem(retraction.text) or quote_problem(retraction.by):
             yield f"a retraction: {problem}"
-        elif said.rfind(normalized(retraction.by)) <= said.find(normalized(retraction.text)):
+        elif text.rfind(normalized(retraction.by)) <= text.find(normalized(retraction.text)):
             yield f"{one_line(retraction.text, 80)!r} is said to be taken back by words that come before it"
-    withdrawn = [(normalized(r.text), said.rfind(normalized(r.by))) for r in plan.retractions]
+    withdrawn = [(normalized(r.text), text.rfind(normalized(r.by))) for r in plan.retractions]
     for requirement in plan.requirements:
         quote, name = normalized(requirement.quote), f"{requirement.id} ({one_line(requirement.text, 60)})"
-        if problem := fault(requirement.quote):
+        if problem := quote_problem(requirement.quote):
             yield f"{name}: {problem}"
-        elif any(quote in words and said.rfind(quote) < by for words, by in withdrawn):
+        elif any(quote in words and text.rfind(quote) < by for words, by in withdrawn):
             yield f"{name} rests on words that the user took back"
 
 
 def incompleteness(plan: Plan) -> Iterator[str]:
-    """Whatever keeps the contracts from being a definition of done."""
-    owed = {r.id: r.text for r in plan.requirements} | {gap.id: gap.text for gap in plan.gaps}
+    """Yield what makes the plan incomplete, such as uncovered requirements or bad dependencies."""
+    to_cover = {r.id: r.text for r in plan.requirements} | {gap.id: gap.text for gap in plan.gaps}
     covered = {id for entry in plan.tasks for ids in entry.covers.values() for id in ids}
     covered |= {id for non_goal in plan.non_goals for id in non_goal.covers}
-    for id in (id for id in owed if id not in covered):
-        yield f"{id} ({one_line(owed[id], 60)}) maps to no criterion and to no non-goal"
-    for id in sorted(covered - set(owed)):
+    for id in (id for id in to_cover if id not in covered):
+        yield f"{id} ({one_line(to_cover[id], 60)}) maps to no criterion and to no non-goal"
+    for id in sorted(covered - set(to_cover)):
         yield f"{id} is said to be covered, but is no requirement or gap"
     if not plan.tasks:
         yield "there is no task"

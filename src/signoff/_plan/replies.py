@@ -1,4 +1,4 @@
-"""What the planner and the critic may reply."""
+"""The reply schemas of the planner and the critic."""
 
 from typing import Annotated
 

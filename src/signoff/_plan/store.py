@@ -1,4 +1,4 @@
-"""Plans, each with its intent as it was given."""
+"""Stores plans in the journal, each with the original text of its intent."""
 
 from signoff._core.text import one_line
 from signoff._journal.database import Database
@@ -24,7 +24,7 @@ class PlanStore:
         return Plan.model_validate_json(stored) if stored else None
 
     def unfinished(self, intent: str) -> Plan | None:
-        """The last plan for these words, unless it reached the board."""
+        """The latest plan with this intent, or None if there is none or it is on the board."""
         stored = self._db.value("SELECT plan FROM plans WHERE intent = ? ORDER BY id DESC LIMIT 1", intent)
         plan = Plan.model_validate_json(stored) if stored else None
         return plan if plan and plan.goal is None else None
@@ -33,7 +33,10 @@ class PlanStore:
         return str(self._db.value("SELECT intent FROM plans WHERE id = ?", plan.id))
 
     def all_said(self, plan: Plan) -> str:
-        """The intent, and the messages that were sent for it: until it is a goal, all that are unread."""
+        """The intent, followed by the user's messages about it.
+
+        Until the plan has a goal, those are all unread messages that name no goal or task.
+        """
         sql = """SELECT text FROM messages WHERE goal IS NULL AND task IS NULL
                  AND (NOT read OR id > (SELECT after_message FROM goals WHERE id = ?)) ORDER BY id"""
         added = [f"The user added: {row['text']}" for row in self._db.rows(sql, plan.goal)]

@@ -1,4 +1,4 @@
-"""Task lists in and out."""
+"""The functions behind `signoff task import` and `signoff task export`."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ MAX_BYTES = 50_000_000
 
 
 class _DryRun(Exception):
-    pass
+    pass  # Raised to roll back the transaction of a dry run.
 
 
 def import_tasks(project: ProjectState, path: Path, *, dry_run: bool) -> Imported:
@@ -28,7 +28,7 @@ def import_tasks(project: ProjectState, path: Path, *, dry_run: bool) -> Importe
         task_file = read_task_file(text)
         journal = project.journal_if_any() if dry_run else project.journal()
         with contextlib.suppress(_DryRun), journal.transaction():
-            # What comes down a pipe has no name, so it is known again by its tasks alone.
+            # Piped input has no file name, so a later import recognises it only by its tasks.
             name = (
                 source
                 if path.is_file() and not str(path).startswith("/dev/")

@@ -1,4 +1,4 @@
-"""Turns another tool's tasks into cards that fit a contract's limits, and notes what does not carry over."""
+"""Turns another tool's tasks into entries that fit a contract's limits, and notes what is left out."""
 
 import re
 import unicodedata
@@ -14,18 +14,20 @@ from signoff._taskfiles.entries import ImportedStatus, TaskEntry, TaskFile
 
 MAX_TASKS = 100_000
 
-_LONGEST_ITEM = 4000
-_WORDS: dict[ImportedStatus, str] = {
+_MAX_ITEM_CHARS = 4000
+_STATUS_WORDS: dict[ImportedStatus, str] = {
     "todo": "todo open pending in-progress review hooked",
     "unverified": "done completed closed",
     "blocked": "blocked deferred pinned skipped",
     "dropped": "cancelled canceled",
 }
-_STATUSES = {word: status for status, words in _WORDS.items() for word in words.split()}
+_STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words.split()}
 
 
 @dataclass
 class Item:
+    """A task as a format's reader found it."""
+
     title: str
     key: str = ""
     """Its id in the file, if it has one."""
@@ -42,6 +44,8 @@ class Item:
 
 @dataclass
 class Builder:
+    """Collects the items that a format's reader finds, and builds a TaskFile from them."""
+
     format: str
     name: str = ""
     context: str = ""
@@ -58,11 +62,11 @@ class Builder:
     def task_file(self) -> TaskFile:
         if len(self.items) > MAX_TASKS:
             raise UsageError(f"it holds {len(self.items):,} tasks, and the limit is {MAX_TASKS:,}")
-        shared = [self._doc(self.context)] if self.context.strip() else []
+        shared_docs = [self._doc(self.context)] if self.context.strip() else []
         ids = self._ids()
         edges = self._edges(ids)
         entries = [
-            self._entry(id, item, edges[id], shared)
+            self._entry(id, item, edges[id], shared_docs)
             for id, item in sorted(zip(ids, self.items, strict=True), key=lambda pair: pair[1].rank)
         ]
         for name in sorted(+self.unread):
@@ -80,7 +84,7 @@ class Builder:
         )
 
     def _ids(self) -> list[str]:
-        """A task with no id gets one from its words, so that it is found again wherever it moves."""
+        """An id for each item. A missing id is derived from the title, so reordering does not change it."""
         ids, seen = [], Counter[str]()
         for number, item in enumerate(self.items, 1):
             words = " ".join(unicodedata.normalize("NFKC", strip_controls(item.title)).casefold().split())
@@ -96,6 +100,7 @@ class Builder:
         return ids
 
     def _edges(self, ids: list[str]) -> dict[str, list[str]]:
+        """Each task's dependencies. If there is a cycle, all implied dependencies are left out."""
         items = dict(zip(ids, self.items, strict=True))
         by_key = {item.key: id for id, item in reversed(items.items())}
         for id, item in items.items():
@@ -115,14 +120,14 @@ class Builder:
             self.note("dependencies through a parent or subtask left out, since they form a cycle", id)
         return stated
 
-    def _entry(self, id: str, item: Item, after: list[str], shared: list[str]) -> TaskEntry:
+    def _entry(self, id: str, item: Item, after: list[str], shared_docs: list[str]) -> TaskEntry:
         word = re.sub(r"[_ ]", "-", item.status.lower()) or "todo"
         if word not in _STATUSES:
             self.note("unknown status, taken as todo", f"{id} ({word})")
         status = "todo" if word == "blocked" and after else _STATUSES.get(word, "todo")
         return TaskEntry(
             id=id,
-            contract=self._contract(id, item, shared),
+            contract=self._contract(id, item, shared_docs),
             status=status,
             reason=f"{word} in the imported file" if status in ("blocked", "dropped") else "",
             after=tuple(after),
@@ -130,26 +135,26 @@ class Builder:
         )
 
     def _contract(self, id: str, item: Item, docs: list[str]) -> Contract:
-        whole = " ".join(strip_controls(item.title).split())
-        title, problem = one_line(whole), strip_controls(item.problem).strip()
+        full_title = " ".join(strip_controls(item.title).split())
+        title, problem = one_line(full_title), strip_controls(item.problem).strip()
         steps = _cleaned(item.steps)
-        criteria = _cleaned(item.criteria) or [whole]
-        if title != whole and item.criteria:
-            problem = f"{whole}\n\n{problem}".strip()
+        criteria = _cleaned(item.criteria) or [full_title]
+        if title != full_title and item.criteria:
+            problem = f"{full_title}\n\n{problem}".strip()
         sizes = list(map(len, (*steps, *criteria)))
         if (
             len(problem) + sum(sizes) > MAX_CONTRACT
-            or max(sizes) > _LONGEST_ITEM
+            or max(sizes) > _MAX_ITEM_CHARS
             or len(criteria) > MAX_CRITERIA
         ):
             self.note("too long for a contract, so the whole text is a linked doc", id)
-            parts = ["# " + whole, problem, "## Steps", *steps, "## Criteria", *criteria]
+            parts = ["# " + full_title, problem, "## Steps", *steps, "## Criteria", *criteria]
             docs = [self._doc("\n\n".join(parts)), *docs]
             problem = f"{one_line(problem, 2000)}\n\nThe whole task is in the linked doc {docs[0]}."
-            steps = _first(
+            steps = _truncated(
                 [one_line(step.partition("\n")[0]) for step in steps], "The other steps in the linked doc"
             )
-            criteria = _first(criteria, "Every other criterion in the linked doc holds")
+            criteria = _truncated(criteria, "Every other criterion in the linked doc holds")
         return Contract(
             title=title,
             problem=problem,
@@ -159,6 +164,7 @@ class Builder:
         )
 
     def _doc(self, text: str) -> str:
+        """Add the text as a linked doc, and return its path."""
         text = re.sub(r"\n{3,}", "\n\n", strip_controls(text)).strip()
         path = f".signoff/imported/{digest(text)[:12]}.md"
         self._docs[path] = text
@@ -169,9 +175,9 @@ def _cleaned(texts: Sequence[str]) -> list[str]:
     return list(filter(None, (strip_controls(text).strip() for text in texts)))
 
 
-def _first(texts: list[str], rest: str) -> list[str]:
-    """As many as fit, and a pointer to the others."""
-    room = _LONGEST_ITEM
+def _truncated(texts: list[str], rest: str) -> list[str]:
+    """The leading texts that fit in a contract, followed by `rest` if any were left out."""
+    room = _MAX_ITEM_CHARS
     for number, text in enumerate(texts):
         room -= len(text)
         if room < 0 or number == MAX_CRITERIA - 1:

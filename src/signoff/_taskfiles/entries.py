@@ -1,4 +1,4 @@
-"""Tasks as they travel in files: imported, exported or planned."""
+"""The models of tasks in an imported file, an exported file or a plan."""
 
 from typing import Annotated, Literal
 
@@ -21,25 +21,25 @@ class TaskEntry(Frozen):
     phase: Phase = 1
     lane: Lane = "auto"
     covers: dict[str, tuple[str, ...]] = Field(default_factory=dict)
-    """In a plan: for a criterion's id, the requirements and gaps that it answers."""
+    """Only in a plan: maps a criterion's id to the ids of the requirements and gaps that it covers."""
 
 
 class TaskFile(Frozen):
-    """What one file holds."""
+    """The contents of one task file."""
 
     format: str
     name: str = ""
-    """Tells apart lists that take turns under one file name."""
+    """Distinguishes different lists that are saved under the same file name over time."""
     entries: tuple[TaskEntry, ...] = ()
     docs: dict[TreePath, str] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    """Whatever was changed or left out on the way."""
+    """What was changed or left out when the file was read."""
     commands: tuple[str, ...] = ()
     """Commands that the file names outside any criterion."""
 
 
 def imported_status(status: TaskStatus) -> ImportedStatus:
-    """The status that a file can give a task. A file's word never finishes one."""
+    """The status that an imported task gets. A task that the file calls finished is only "unverified"."""
     if status in ("done", "already_done", "unverified"):
         return "unverified"
     return "blocked" if status == "blocked" else "dropped" if status == "dropped" else "todo"

@@ -1,4 +1,4 @@
-"""JSON objects as other tools and their users write them: any letter case, numbers for strings."""
+"""Lenient access to other tools' JSON objects: keys in any letter case, and numbers in place of strings."""
 
 import json
 import re
@@ -8,10 +8,10 @@ from typing import Any
 from signoff._core.errors import UsageError
 from signoff._core.text import one_line
 
-_TRUTH = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
+_BOOLEANS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
 
 
-def _folded(name: str) -> str:
+def _normalized_key(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "").strip()
 
 
@@ -31,26 +31,30 @@ def as_text(value: Any) -> str:
 
 def has(value: Any, *names: str) -> bool:
     """Whether the value is an object with any of these fields."""
-    return isinstance(value, dict) and not set(map(_folded, value)).isdisjoint(map(_folded, names))
+    return isinstance(value, dict) and not set(map(_normalized_key, value)).isdisjoint(
+        map(_normalized_key, names)
+    )
 
 
 class Fields:
-    """One object. `unread` counts its fields until they are read, so that none is lost unnoticed."""
+    """One JSON object. `unread` counts the fields not read yet, so that the import can report them."""
 
     def __init__(self, value: Any, where: str, unread: Counter[str]) -> None:
         if not isinstance(value, dict):
             raise UsageError(f"{where} is not an object: {one_line(as_text(value), 60)}")
         self.where, self._unread = where, unread
-        self._values = {_folded(name): item for name, item in value.items()}
-        self._left = {_folded(name): name for name, item in value.items() if item not in (None, "", [], {})}
-        unread.update(self._left.values())
+        self._values = {_normalized_key(name): item for name, item in value.items()}
+        self._unread_names = {
+            _normalized_key(name): name for name, item in value.items() if item not in (None, "", [], {})
+        }
+        unread.update(self._unread_names.values())
 
     def get(self, *names: str) -> Any:
-        """The first of these fields that holds anything."""
-        for name in map(_folded, names):
+        """The value of the first of these fields that is not empty."""
+        for name in map(_normalized_key, names):
             if self._values.get(name) not in (None, "", []):
-                if name in self._left:
-                    self._unread[self._left.pop(name)] -= 1
+                if name in self._unread_names:
+                    self._unread[self._unread_names.pop(name)] -= 1
                 return self._values[name]
         return None
 
@@ -71,12 +75,12 @@ class Fields:
         ]
 
     def flag(self, name: str) -> bool:
-        if (word := self.text(name).lower()) not in _TRUTH:
+        if (word := self.text(name).lower()) not in _BOOLEANS:
             raise UsageError(f"{self.where}: {name} must be true or false, not {one_line(word, 40)!r}")
-        return _TRUTH[word]
+        return _BOOLEANS[word]
 
     def rank(self) -> float:
-        """The priority, most urgent lowest."""
+        """The priority as a number. Lower is more urgent."""
         word = self.text("priority").lower().removeprefix("p")
         named = {"critical": 0, "high": 1, "medium": 2, "": 2, "low": 3}
         return named[word] if word in named else float(word) if re.fullmatch(r"-?\d+(\.\d+)?", word) else 2

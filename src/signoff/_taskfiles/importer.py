@@ -1,4 +1,4 @@
-"""Putting a file's tasks on the board. Only what the file has changed since last time is applied again."""
+"""Puts a file's tasks on the board. A repeated import applies only what has changed in the file."""
 
 import re
 from dataclasses import dataclass, field
@@ -22,11 +22,13 @@ from signoff._taskfiles.entries import TaskEntry, TaskFile, imported_status
 from signoff._taskfiles.formats.native import FORMAT
 
 PLAN = "plan"
-_FROM = "from "
+"""The format name of tasks that come from `signoff plan`."""
+_REASON_PREFIX = "from "
+"""Starts the reason of each contract version that an import creates."""
 
 
 class Imported(Frozen):
-    """What a file held, and what it changed."""
+    """The result of an import: what the file held, and what changed on the board."""
 
     format: str
     tasks: int
@@ -42,7 +44,8 @@ class Imported(Frozen):
     notes: tuple[str, ...]
 
 
-def _mark(criterion: Criterion) -> str:
+def _criterion_key(criterion: Criterion) -> str:
+    """The string that identifies a criterion across versions of a contract."""
     return criterion.text if criterion.examined else criterion.command or criterion.text
 
 
@@ -54,23 +57,23 @@ class Importer:
     author: str = "user"
     goal: int | None = None
     ids: dict[str, str] = field(default_factory=dict)
-    """The task on the board for each id in the file."""
+    """Maps each id in the file to the task's id on the board."""
     _notes: dict[str, list[str]] = field(default_factory=dict)
 
     def apply(self) -> Imported:
-        """All of it or nothing."""
+        """Import the file in one transaction."""
         journal, task_file, entries = self.journal, self.task_file, self.task_file.entries
         with journal.transaction():
             before = {task.id: task for task in journal.board.all()}
-            source, known = self._known(before)
-            self._name(known, set(before))
+            source, known = self._previous_import(before)
+            self._assign_ids(known, set(before))
             dropped = {id for id, task in before.items() if task.status == "dropped"}
             dropped |= {self.ids[entry.id] for entry in entries if entry.status == "dropped"}
             for path, text in task_file.docs.items():
                 journal.set_meta(f"doc {path}", text)
             added, updated = [], []
             for entry in entries:
-                now = self._seen(entry, before, dropped)
+                now = self._record_from_file(entry, before, dropped)
                 try:
                     if entry.id not in known:
                         added.append(self._add(entry, now))
@@ -78,7 +81,7 @@ class Importer:
                         updated.append(now.task)
                 except UsageError as error:
                     raise UsageError(f"{entry.id}: {error}") from error
-                self._note_powers(entry)
+                self._note_permissions(entry)
                 if now != known.get(entry.id) or task_file.format == FORMAT:
                     journal.imports.record(task_file.format, source, entry.id, now)
             if "completed" in PurePath(self.source).parts[-2:-1]:
@@ -86,7 +89,9 @@ class Importer:
                     self._note(
                         "not ticked, and so to do, though the file is in completed/", self.ids[entry.id]
                     )
-            updated += self._missing([before[seen.task] for id, seen in known.items() if id not in self.ids])
+            updated += self._handle_missing(
+                [before[seen.task] for id, seen in known.items() if id not in self.ids]
+            )
             if cycle := find_cycle({task.id: task.after for task in journal.board.open()}):
                 raise UsageError(f"dependency cycle: {' -> '.join(cycle[:50])}")
         notes = (
@@ -111,49 +116,53 @@ class Importer:
     def _note(self, what: str, which: str) -> None:
         self._notes.setdefault(what, []).append(which)
 
-    def _note_powers(self, entry: TaskEntry) -> None:
+    def _note_permissions(self, entry: TaskEntry) -> None:
+        """Tell the user if a task may change protected files, or brings test files that will be run."""
         if self.task_file.format == FORMAT and entry.contract.may_change:
             self._note("tasks that may change existing tests or protected files", entry.id)
         for path in (path for criterion in entry.contract.criteria for path in criterion.files):
             self._note("test files that come with their tasks, and that the checks will run", path)
 
-    def _known(self, board: dict[str, Task]) -> tuple[str, dict[str, ImportedEntry]]:
-        """The name under which this list came before, even if its file has moved, and what it held then."""
+    def _previous_import(self, board: dict[str, Task]) -> tuple[str, dict[str, ImportedEntry]]:
+        """Return this list's source name and its entries from the last import, even if its file has moved."""
         imports, task_file = self.journal.imports, self.task_file
         source = f"{self.source}#{task_file.name}"
         known = imports.of(task_file.format, source)
         if task_file.format == FORMAT:
-            own = (entry for entry in task_file.entries if entry.id not in known and entry.id in board)
-            return source, known | {c.id: seen for c in own if (seen := self._same_task(c, board[c.id]))}
+            on_board = (entry for entry in task_file.entries if entry.id not in known and entry.id in board)
+            return source, known | {
+                e.id: record for e in on_board if (record := self._same_task(e, board[e.id]))
+            }
         if known or task_file.format == PLAN:
             return source, known
         for other in imports.sources(task_file.format):
             known = imports.of(task_file.format, other)
-            same = sum(c.id in known and known[c.id].title == c.contract.title for c in task_file.entries)
+            same = sum(e.id in known and known[e.id].title == e.contract.title for e in task_file.entries)
             sizes = (len(known), len(task_file.entries))
             alike = same and (2 * same > min(sizes) or (2 * same,) * 2 == sizes)
-            # Plans from one template share tasks, so under another path and title all must be the same.
-            akin = other.startswith(f"{self.source}#") or other.endswith(f"#{task_file.name}")
-            if alike and (akin or same == max(sizes)):
+            # Plans from one template share some tasks. So if both path and title differ, all must match.
+            same_path_or_title = other.startswith(f"{self.source}#") or other.endswith(f"#{task_file.name}")
+            if alike and (same_path_or_title or same == max(sizes)):
                 return other, known
         return source, {}
 
     def _same_task(self, entry: TaskEntry, task: Task) -> ImportedEntry | None:
-        """The task as it stands, unless it shares nothing but its id with the exported one."""
+        """The board task's current state, or None if it shares only its id with the exported entry."""
 
-        def marks(contract: Contract) -> set[str]:
-            return {contract.title, *map(_mark, contract.criteria)}
+        def keys(contract: Contract) -> set[str]:
+            return {contract.title, *map(_criterion_key, contract.criteria)}
 
         versions = [version.contract for version in self.journal.board.versions(task.id)]
-        if all(marks(version).isdisjoint(marks(entry.contract)) for version in versions):
+        if all(keys(version).isdisjoint(keys(entry.contract)) for version in versions):
             return None
-        return self._as_it_stands(task)
+        return self._record_from_board(task)
 
-    def _as_it_stands(self, task: Task) -> ImportedEntry:
+    def _record_from_board(self, task: Task) -> ImportedEntry:
         contract, status = hash_of(self.journal.board.contract(task)), imported_status(task.status)
         return ImportedEntry(task.id, task.title, contract, status, list(task.after), task.lane, task.phase)
 
-    def _name(self, known: dict[str, ImportedEntry], taken: set[str]) -> None:
+    def _assign_ids(self, known: dict[str, ImportedEntry], taken: set[str]) -> None:
+        """Fill `ids`. A new task whose id is taken gets the file's name as a prefix."""
         prefix = re.sub(r"\W+", "-", PurePath(self.source).stem).strip("-")[:20] or "file"
         wanted = {entry.id for entry in self.task_file.entries}
         for entry in self.task_file.entries:
@@ -168,7 +177,8 @@ class Importer:
             self.ids[entry.id] = id
             taken.add(id)
 
-    def _seen(self, entry: TaskEntry, board: dict[str, Task], dropped: set[str]) -> ImportedEntry:
+    def _record_from_file(self, entry: TaskEntry, board: dict[str, Task], dropped: set[str]) -> ImportedEntry:
+        """The record of what the file says about this entry, with ids translated to the board's."""
         after = []
         for other in entry.after:
             if other not in self.ids and other not in board:
@@ -196,10 +206,11 @@ class Importer:
         self.journal.board.move(id, status, "imported as finished" if status == "unverified" else reason)
 
     def _update(self, entry: TaskEntry, task: Task, old: ImportedEntry, now: ImportedEntry) -> bool:
+        """Apply the file's changes from `old` to `now`. Returns True if the task changed."""
         board = self.journal.board
         if now == old or (task.status in CLOSED and now == old._replace(status=imported_status(task.status))):
             return False
-        if task.status in CLOSED and now == self._as_it_stands(task):
+        if task.status in CLOSED and now == self._record_from_board(task):
             return False
         if task.status in CLOSED or self.journal.attempts.is_shipping(task.id):
             self._note("changed in the file, but finished or dropped here, and so left alone", task.id)
@@ -207,7 +218,7 @@ class Importer:
         if now.contract != old.contract and (
             merged := with_numbered_criteria(self._merged(entry, task))
         ) != board.contract(task):
-            board.revise(task, merged, author=self.author, reason=f"{_FROM}{self.source}")
+            board.revise(task, merged, author=self.author, reason=f"{_REASON_PREFIX}{self.source}")
             if self.task_file.format != PLAN and merged.title != task.title:
                 self._note("given another title", f"{task.id} (was: {task.title})")
             if task.status == now.status == "blocked":
@@ -223,32 +234,51 @@ class Importer:
         return board.get(task.id) != task
 
     def _merged(self, entry: TaskEntry, task: Task) -> Contract:
-        """Only an export knows of what was added to a task here, so from any other file that stays."""
-        held, new = self.journal.board.contract(task), entry.contract
+        """The entry's contract, plus what was added to the task on the board.
+
+        An export contains those additions itself, so its contract is used unchanged.
+        """
+        current, new = self.journal.board.contract(task), entry.contract
         if self.task_file.format == FORMAT:
             return new
         criteria = (
-            *(c for c in self._added_here(task) if _mark(c) not in map(_mark, new.criteria)),
+            *(
+                c
+                for c in self._added_on_board(task)
+                if _criterion_key(c) not in map(_criterion_key, new.criteria)
+            ),
             *new.criteria,
         )
         if self.task_file.format == PLAN:
             return new._with(criteria=criteria)
-        docs = (path for path in held.docs if not path.startswith(".signoff/imported/"))
-        return held._with(
+        docs = (path for path in current.docs if not path.startswith(".signoff/imported/"))
+        return current._with(
             title=new.title, problem=new.problem, steps=new.steps, criteria=criteria, docs=(*new.docs, *docs)
         )
 
-    def _added_here(self, task: Task) -> list[Criterion]:
-        """The criteria that no file brought. The examiner's tests were written for the old words."""
-        versions, filed = self.journal.board.versions(task.id), dict[str, bool]()
+    def _added_on_board(self, task: Task) -> list[Criterion]:
+        """The task's criteria that came from no file.
+
+        The examiner's tests are left out, because they were written for the old wording.
+        """
+        versions, from_file = self.journal.board.versions(task.id), dict[str, bool]()
         for version in versions:
             for criterion in version.contract.criteria:
-                filed.setdefault(_mark(criterion), version.version == 1 or version.reason.startswith(_FROM))
-        held = (c for c in versions[-1].contract.criteria if not (c.examined and c.hidden))
-        return [Criterion(text=c.text) if c.examined else c for c in held if not filed[_mark(c)]]
+                from_file.setdefault(
+                    _criterion_key(criterion),
+                    version.version == 1 or version.reason.startswith(_REASON_PREFIX),
+                )
+        current = (c for c in versions[-1].contract.criteria if not (c.examined and c.hidden))
+        return [
+            Criterion(text=c.text) if c.examined else c for c in current if not from_file[_criterion_key(c)]
+        ]
 
-    def _missing(self, tasks: list[Task]) -> list[str]:
-        """A plan is the whole of its goal. Any other list may be a part, so its silence drops nothing."""
+    def _handle_missing(self, tasks: list[Task]) -> list[str]:
+        """Handle open tasks that are no longer in the file. Returns the ids of those that were dropped.
+
+        A plan lists all tasks of its goal, so a task removed from it is dropped. Any other list may be
+        partial, so its missing tasks are only noted.
+        """
         left = [task.id for task in tasks if task.status not in CLOSED]
         for id in left:
             if self.task_file.format == PLAN:

@@ -1,4 +1,4 @@
-"""Markdown as its task tools read it: line by line, with any indent, outside code and comments."""
+"""Parses Markdown checklists as other task tools do: by line, at any indent, outside code and comments."""
 
 import re
 import textwrap
@@ -12,22 +12,24 @@ _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _BULLET = re.compile(r"\s*(?:[-*+•–]|\d+[.)])\s")  # noqa: RUF001
 _BOX = re.compile(r"(\s*)(?:[-*+•–]|\d+[.)])\s*\[\s?([ xX✓✔~/>-]?)\s?\](?![(\[]\S*[)\]]\s|\()\s*(.*)")  # noqa: RUF001
 _NEARLY_A_BOX = re.compile(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+\[[^\]P\d]\](?!\()|\[[ xX]\]\s)")
-_LONGEST_TITLE = 4000
+_MAX_TITLE_CHARS = 4000
 _CODE_SPAN = re.compile(r"`[^`]*`")
 
 
 @dataclass
 class Row:
+    """One line of the file."""
+
     number: int
     text: str
     inert: bool = False
-    """It is inside fenced code or a comment."""
+    """Whether the line is inside fenced code or a comment."""
     level: int = 0
-    """Of a heading."""
+    """The heading level, or 0 if the line is not a heading."""
     mark: str | None = None
-    """What its box holds, if it has one."""
+    """The character in the line's checkbox, or None if it has no checkbox."""
     words: str = ""
-    """Of the heading, or after the box."""
+    """The text of the heading, or the text after the checkbox."""
 
     @property
     def indent(self) -> int:
@@ -42,7 +44,7 @@ class Row:
 
 @dataclass
 class Box:
-    """A box, with all that is indented under it."""
+    """A checkbox line, with the lines indented under it."""
 
     row: Row
     words: str
@@ -72,7 +74,7 @@ def rows_of(text: str) -> list[Row]:
 
 
 def boxes_of(rows: Sequence[Row]) -> tuple[list[Box], list[Row]]:
-    """The outermost boxes, and the rows that belong to none."""
+    """Return the outermost checkboxes, and the rows that belong to none of them."""
     boxes: list[Box] = []
     box: Box | None = None
     rest, heading = [], ""
@@ -84,7 +86,7 @@ def boxes_of(rows: Sequence[Row]) -> tuple[list[Box], list[Row]]:
         if (
             box
             and not box.below
-            and len(box.words) < _LONGEST_TITLE
+            and len(box.words) < _MAX_TITLE_CHARS
             and wraps
             and not row.text.lstrip().startswith(("<!--", "---", "**", ">", "|"))
         ):
@@ -108,14 +110,14 @@ def prose(rows: Sequence[Row]) -> str:
 
 
 def steps_of(rows: Sequence[Row]) -> tuple[list[str], str]:
-    """The boxes as steps, and the text around them."""
+    """Return the checkboxes as steps, and the text around them."""
     boxes, rest = boxes_of(rows)
     steps = [step(f"{box.words}\n{prose(box.below)}", done=box.row.status == "done") for box in boxes]
     return steps, prose(rest)
 
 
 def finish(builder: Builder, rows: Sequence[Row], outside: Sequence[Row]) -> None:
-    """Keep the text outside the tasks as their linked doc, and name each box that is no task."""
+    """Keep the text outside the tasks as their linked doc, and note each checkbox that is not a task."""
     if any(row.text and not row.level for row in outside):
         builder.context = prose(outside)
     for row in outside:

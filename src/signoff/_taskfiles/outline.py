@@ -1,6 +1,6 @@
 """The Markdown that signoff writes and reads back: headings and bullets of the form `Key name: value`.
 
-A value of several lines follows as a block quote. One that neither form can carry is a JSON string.
+A multi-line value follows as a block quote. A value that fits neither form is written as a JSON string.
 """
 
 import json
@@ -14,20 +14,22 @@ from signoff._core.text import one_line
 
 VERSION = 1
 
-_MARK = re.compile(r"^\s*<!-- signoff (tasks|plan|questions) (\d+)\b", re.M | re.I)
+_HEADER = re.compile(r"^\s*<!-- signoff (tasks|plan|questions) (\d+)\b", re.M | re.I)
 _ENTRY = re.compile(r"(#{2,6}|\s*[-*+])\s+\**([A-Za-z-]+)(?: +([^\s:]+))?\**:\**(?:\s+(.*))?")
 _QUOTE = re.compile(r"\s*> ?(.*)")
 
 
 @dataclass
 class Node:
+    """One heading or bullet, with the bullets nested under it."""
+
     key: str
     value: str = ""
     name: str = ""
     children: list["Node"] = field(default_factory=list)
     line: int = 0
     code: bool = False
-    """Write it as code."""
+    """Whether to write the value in backticks."""
 
     def all(self, key: str) -> list["Node"]:
         return [child for child in self.children if child.key == key]
@@ -49,7 +51,7 @@ class Node:
         return word in ("yes", "true")
 
     def allow(self, keys: str = "") -> None:
-        """Refuse any other child, which would be lost."""
+        """Refuse any child whose key is not in the space-separated `keys`, since it would be lost."""
         for child in self.children:
             if child.key not in keys.split():
                 hint = nearest(child.key, keys.split()) if keys else "check its indent"
@@ -60,8 +62,8 @@ class Node:
 
 
 def kind_of(text: str) -> str | None:
-    """Which of signoff's own files this is, if any."""
-    found = _MARK.search(text[:2000])
+    """The kind in signoff's header comment ("tasks", "plan" or "questions"), or None if there is none."""
+    found = _HEADER.search(text[:2000])
     if found and found[2] != str(VERSION):
         raise UsageError(f"the file is in version {found[2]} of signoff's format; upgrade signoff")
     return found[1].lower() if found else None
@@ -94,7 +96,7 @@ def _rows(node: Node, lead: str, indent: str) -> Iterator[str]:
 
 
 def read(text: str) -> Node:
-    """The sections, as the children of one node."""
+    """Parse the text into a root node whose children are the sections."""
     root = Node("file", line=1)
     path, last, comment = [(-2, root)], root, False
     blocks: list[tuple[Node, list[str]]] = []

@@ -1,4 +1,4 @@
-"""Task lists, recognised by their content. A new format is one file, and one line here."""
+"""Detects a task list's format from its content. To add a format, write a module and list it here."""
 
 import json
 import re
@@ -19,9 +19,9 @@ JSON: tuple[Callable[[Any], TaskFile | None], ...] = (
     beads.read,
 )
 MARKDOWN: tuple[Callable[[list[Row]], TaskFile | None], ...] = (speckit.read, ralphex.read, checklist.read)
-"""Each reader returns None for what is not its format."""
+"""Each reader returns None if the input is not in its format."""
 
-_KNOWN = (
+_KNOWN_FORMATS = (
     "a Markdown checklist, a ralphex plan, Spec Kit's tasks.md, Ralph's prd.json, Task Master's tasks.json, "
     "Beads' issues.jsonl, feature_list.json, or what `signoff task export` writes"
 )
@@ -35,17 +35,17 @@ def read_task_file(text: str) -> TaskFile:
     start = "".join(text.lstrip()[:1000].split())
     if start.startswith(("{", "[{", "[]", '["')):
         data = _json(text)
-        sheets = (read(data) for read in JSON)
+        results = (read(data) for read in JSON)
     else:
         rows = rows_of(text)
-        sheets = (read(rows) for read in MARKDOWN)
-    if task_file := next(filter(None, sheets), None):
+        results = (read(rows) for read in MARKDOWN)
+    if task_file := next(filter(None, results), None):
         return task_file
     if not start.startswith(("{", "[")) and re.search(r'(?m)^\[?\s{0,9}\{\s{0,9}"', text[:2000]):
         raise UsageError("something stands before its JSON, such as a comment or a code fence; take that out")
     if re.search(r"(?m)^## Task \S+: ", text):
         raise UsageError("a task list in signoff's own form must start with `<!-- signoff tasks 1 -->`")
-    raise UsageError(f"it holds no task in a known format: {_KNOWN}")
+    raise UsageError(f"it holds no task in a known format: {_KNOWN_FORMATS}")
 
 
 def _json(text: str) -> Any:

@@ -1,4 +1,4 @@
-"""Beads' `issues.jsonl`. A child is an issue in its own right, so it stays a task as well as a step."""
+"""Beads' `issues.jsonl`. A child issue becomes both a task of its own and a step of its parent."""
 
 from collections import defaultdict
 from typing import Any
@@ -8,13 +8,13 @@ from signoff._taskfiles.entries import TaskFile
 from signoff._taskfiles.fields import Fields, has
 
 _BLOCKING = ("blocks", "conditional-blocks")
-_DEEPEST = 20
+_MAX_DEPTH = 20
 
 
 def read(data: Any) -> TaskFile | None:
     lines = data if isinstance(data, list) else [data]
-    marks = ("created_at", "issue_type", "status", "priority")
-    if not any(has(value, "id") and has(value, "title") and has(value, *marks) for value in lines):
+    typical_fields = ("created_at", "issue_type", "status", "priority")
+    if not any(has(value, "id") and has(value, "title") and has(value, *typical_fields) for value in lines):
         return None
     builder, issues = Builder("beads"), []
     for number, value in enumerate(lines, 1):
@@ -43,6 +43,7 @@ def _item(issue: Fields) -> Item:
 
 
 def _link(builder: Builder, issues: list[Fields]) -> None:
+    """Set each item's steps, dependencies and rank from the links between the issues."""
     items = {item.key: item for item in builder.items}
     edges: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for issue in issues:
@@ -61,13 +62,13 @@ def _link(builder: Builder, issues: list[Fields]) -> None:
 
     def ancestors(key: str) -> list[str]:
         found = [key]
-        while len(found) <= _DEEPEST and (parents := edges["parent-child"].get(found[-1])):
+        while len(found) <= _MAX_DEPTH and (parents := edges["parent-child"].get(found[-1])):
             found.append(parents[0])
         return found[1:]
 
     for key, item in items.items():
-        own = [items[child] for child in children[key] if child in items]
-        item.steps = [step(f"{child.key} {child.title}", done=is_done(child.status)) for child in own]
+        child_items = [items[child] for child in children[key] if child in items]
+        item.steps = [step(f"{child.key} {child.title}", done=is_done(child.status)) for child in child_items]
         awaited = [child for target in edges["waits-for"][key] for child in children[target] if child != key]
         item.after = [*edges["blocks"][key], *awaited]
         # A child waits for as long as its parent is blocked.

@@ -1,4 +1,4 @@
-"""A plain Markdown checklist. Boxes under a box are its steps."""
+"""A plain Markdown checklist. Each outermost checkbox is a task, and those nested under it are its steps."""
 
 from signoff._taskfiles.builder import Builder, Item
 from signoff._taskfiles.entries import TaskFile

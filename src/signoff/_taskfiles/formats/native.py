@@ -25,12 +25,13 @@ _LISTS = {
     "desktop": "desktop",
     "label": "labels",
 }
+"""Maps a key in Markdown to the contract's list field."""
 _AS_CODE = ("scope", "may-change", "doc", "desktop")
 _ADVICE = "Edit it freely, and load it with `signoff task import`. A task is known by its id."
 
 
 def is_own(text: str) -> bool:
-    """Whether signoff wrote the file that starts with this."""
+    """Whether `text` is the start of a file in one of signoff's formats."""
     return bool(outline.kind_of(text) or re.match(r'\W{0,9}"signoff":', text))
 
 
@@ -53,9 +54,9 @@ def from_json(data: Any) -> TaskFile | None:
     for number, task in enumerate(data["tasks"], 1):
         if not isinstance(task, dict):
             raise UsageError(f"task {number} is not an object")
-        own = {name: value for name, value in task.items() if name in TaskEntry.model_fields}
-        contract = {name: value for name, value in task.items() if name not in own}
-        entries.append(_entry(own | {"contract": contract}, f"task {number}"))
+        entry_fields = {name: value for name, value in task.items() if name in TaskEntry.model_fields}
+        contract = {name: value for name, value in task.items() if name not in entry_fields}
+        entries.append(_entry(entry_fields | {"contract": contract}, f"task {number}"))
     return task_file_of(entries, data.get("docs", {}))
 
 

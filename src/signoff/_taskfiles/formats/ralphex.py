@@ -1,4 +1,4 @@
-"""A ralphex plan: `### Task N: title`, with boxes under it."""
+"""A ralphex plan: `### Task N: title`, with checkboxes under it."""
 
 import re
 
@@ -36,7 +36,7 @@ def read(rows: list[Row]) -> TaskFile | None:
 
 
 def validation(rows: list[Row]) -> list[str]:
-    """What stands under "Validation Commands"."""
+    """The commands listed under the heading "Validation Commands"."""
     commands, inside = [], False
     for row in rows:
         if row.level:

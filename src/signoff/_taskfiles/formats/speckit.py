@@ -15,7 +15,7 @@ _DEPENDS = re.compile(rf"(?i)\b(?:depends? on|blocked by|requires)\b[:*\s]*+({_L
 _STATED = re.compile(
     rf"(?i)\s*(?:[-*+]\s+)?({_LIST})[:(\s]*(depends? on|requires?|blocks?|before)\s+({_LIST})"
 )
-_LONGEST_RANGE = 1000
+_MAX_RANGE = 1000
 
 
 def read(rows: list[Row]) -> TaskFile | None:
@@ -24,7 +24,7 @@ def read(rows: list[Row]) -> TaskFile | None:
         return None
     for row in rows:
         if row.mark and _TASK.match(row.words):
-            row.text = row.text.lstrip()  # A box with an id of its own is a task, however it is indented.
+            row.text = row.text.lstrip()  # A checkbox with an id is a task, however it is indented.
     boxes, rest = boxes_of(rows)
     phases, phase = {}, 0
     for row in rows:
@@ -47,25 +47,30 @@ def _item(box: Box, phase: int) -> Item:
 
 
 def _link(builder: Builder, rest: list[Row]) -> None:
+    """Set each item's dependencies from phrases such as "depends on T001" or "T002 blocks T003-T005"."""
     keys = [item.key for item in builder.items]
-    places = {key: place for place, key in enumerate(keys)}
+    positions = {key: position for position, key in enumerate(keys)}
     after: dict[str, list[str]] = {key: [] for key in keys}
 
-    def named(text: str) -> list[str]:
+    def keys_in(text: str) -> list[str]:
         found = []
         for first, last in ((a.capitalize(), b.capitalize()) for a, b in _RANGE.findall(text)):
-            if first in places and last in places and 0 < places[last] - places[first] <= _LONGEST_RANGE:
-                found += keys[places[first] : places[last] + 1]
+            if (
+                first in positions
+                and last in positions
+                and 0 < positions[last] - positions[first] <= _MAX_RANGE
+            ):
+                found += keys[positions[first] : positions[last] + 1]
             else:
                 found += [first, last]
         return list(filter(None, found))
 
     for stated in filter(None, (_STATED.match(row.text) for row in rest if not row.inert)):
-        waiting, awaited = named(stated[1]), named(stated[3])
+        waiting, awaited = keys_in(stated[1]), keys_in(stated[3])
         if stated[2].lower().startswith("b"):
             waiting, awaited = awaited, waiting
         for key in filter(after.__contains__, waiting):
             after[key] += awaited
     for item in builder.items:
-        own = [key for text in _DEPENDS.findall(f"{item.title}\n{item.problem}") for key in named(text)]
+        own = [key for text in _DEPENDS.findall(f"{item.title}\n{item.problem}") for key in keys_in(text)]
         item.after = [key for key in (*own, *after[item.key]) if key != item.key]

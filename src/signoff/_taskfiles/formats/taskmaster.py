@@ -30,13 +30,13 @@ def _item(task: Fields, prefix: str) -> Item:
     id, subtasks = task.text("id"), task.objects("subtasks")
     siblings = {subtask.text("id") for subtask in subtasks}
 
-    def others(dependencies: list[str]) -> list[str]:
+    def task_keys(dependencies: list[str]) -> list[str]:
         """A dependency on another task's subtask becomes one on that task."""
         parents = (dependency.partition(".")[0] for dependency in dependencies)
         return [prefix + parent for parent in parents if parent != id]
 
     title, strategy = task.text("title", "description"), task.text("testStrategy")
-    own, theirs = task.texts("dependencies"), [d for s in subtasks for d in s.texts("dependencies")]
+    own, of_subtasks = task.texts("dependencies"), [d for s in subtasks for d in s.texts("dependencies")]
     return Item(
         title=title,
         key=id and prefix + id,
@@ -44,8 +44,8 @@ def _item(task: Fields, prefix: str) -> Item:
         steps=[_step(id, subtask) for subtask in subtasks],
         criteria=[title, f"Test strategy: {strategy}"] if strategy else [],
         status=task.text("status"),
-        after=others([d for d in own if "." not in d]),
-        implied=others([*(d for d in own if "." in d), *(d for d in theirs if d not in siblings)]),
+        after=task_keys([d for d in own if "." not in d]),
+        implied=task_keys([*(d for d in own if "." in d), *(d for d in of_subtasks if d not in siblings)]),
         rank=task.rank(),
     )
 
