@@ -56,7 +56,7 @@ def installed_agents() -> list[str]:
 
 class AgentAssignments:
     def __init__(self, config: Config, root: Path, chosen: str | None = None) -> None:
-        """`chosen` is this run's agent. It plays the executor, and every role that has no other."""
+        """`chosen` is the agent picked for this run. It is the executor, and the default for other roles."""
         self._config, self._root = config, root
         roles = config.roles
         only = tuple(config.agents) if len(config.agents) == 1 else ()
@@ -65,7 +65,7 @@ class AgentAssignments:
         if not default:
             raise NoAgentError([*config.agents, *installed_agents()])
         available = (*roles.default, *roles.executor, *config.agents)
-        auditor = roles.auditor or self._other(available, executor[0]) or default
+        auditor = roles.auditor or self._first_other(available, executor[0]) or default
         names: dict[Role, Sequence[str]] = {
             "executor": executor,
             "auditor": auditor,
@@ -73,7 +73,7 @@ class AgentAssignments:
             "examiner": roles.examiner or auditor,
             "supervisor": roles.supervisor or roles.manager or executor[-1:],
             "reviewer": roles.reviewer
-            or self._other((*auditor, *default, *executor, *config.agents), auditor[0]),
+            or self._first_other((*auditor, *default, *executor, *config.agents), auditor[0]),
             "planner": roles.planner or roles.manager or default,
             "critic": roles.critic or auditor,
             "researcher": default if chosen else roles.researcher or executor,
@@ -89,46 +89,52 @@ class AgentAssignments:
             for role in (*server.roles, *(["reviewer"] if "auditor" in server.roles else [])):
                 self.require_servers(cast(Role, role), f"the MCP server {name}")
                 if server.read_only and (
-                    others := [a for a in self._all_for(cast(Role, role)) if a.config.kind != "api"]
+                    others := [
+                        a for a in self._agents_and_fallbacks(cast(Role, role)) if a.config.kind != "api"
+                    ]
                 ):
                     raise UsageError(
                         f'mcp.{name}: read_only is only for kind = "api", which {others[0].name} is not'
                     )
 
-    def _all_for(self, role: Role) -> list[NamedAgent]:
-        return [link for agent in self._agents[role] for link in self.with_fallbacks(agent)]
+    def _agents_and_fallbacks(self, role: Role) -> list[NamedAgent]:
+        return [member for agent in self._agents[role] for member in self.with_fallbacks(agent)]
 
     def require_servers(self, role: Role, what: str) -> None:
-        for agent in self._all_for(role):
+        """Raise unless all of the role's agents can use MCP servers. `what` names the server."""
+        for agent in self._agents_and_fallbacks(role):
             if not agent.backend.takes_servers:
-                able = ", ".join(kind for kind, backend in BACKENDS.items() if backend.takes_servers)
+                supported = ", ".join(kind for kind, backend in BACKENDS.items() if backend.takes_servers)
                 raise UsageError(
-                    f"the {role} {agent.name} cannot be given {what}: only these kinds of agent can: {able}"
+                    f"the {role} {agent.name} cannot be given {what}: "
+                    f"only these kinds of agent can: {supported}"
                 )
 
     @staticmethod
-    def _other(names: Sequence[str], than: str) -> tuple[str, ...]:
+    def _first_other(names: Sequence[str], than: str) -> tuple[str, ...]:
         return next(((name,) for name in names if name != than), ())
 
     def agents_for(self, role: Role) -> list[NamedAgent]:
         return self._agents[role]
 
     def at(self, role: Role, agent_index: int = 0) -> NamedAgent:
-        ladder = self._agents[role]
-        return ladder[min(agent_index, len(ladder) - 1)]
+        # Return the role's agent at this escalation index, or its last agent if there are fewer.
+        agents = self._agents[role]
+        return agents[min(agent_index, len(agents) - 1)]
 
     def with_fallbacks(self, agent: NamedAgent) -> list[NamedAgent]:
         chain = [agent]
-        while (name := chain[-1].config.fallback) and name not in [link.name for link in chain]:
+        while (name := chain[-1].config.fallback) and name not in [member.name for member in chain]:
             chain.append(self.named(name))
         return chain
 
     def everyone(self) -> list[NamedAgent]:
-        chains = (self.with_fallbacks(agent) for ladder in self._agents.values() for agent in ladder)
+        """Return every agent that plays a role or is a fallback, once each."""
+        chains = (self.with_fallbacks(agent) for agents in self._agents.values() for agent in agents)
         return list({agent.name: agent for chain in chains for agent in chain}.values())
 
     def named(self, name: str) -> NamedAgent:
-        """A name from [agents], or KIND[:MODEL]."""
+        """Resolve a name from [agents], or one of the form KIND[:MODEL]."""
         base, _, model = (name, "", "") if name in self._config.agents else name.partition(":")
         kinds = [kind for kind in BACKENDS if kind != "command"]
         if base not in self._config.agents and base not in kinds:
@@ -149,7 +155,7 @@ class AgentAssignments:
 
 
 def with_checkout_paths(command: Sequence[str], root: Path) -> tuple[str, ...]:
-    """Take a command's own program or script from the user's checkout, never from a candidate."""
+    """Resolve a command's program and script in the user's checkout, so a candidate cannot replace them."""
     words = [os.path.expanduser(word) for word in command]
     for position, word in enumerate(words[:2]):
         if (is_code(word) if position else "/" in word) and (root / word).is_file():
@@ -158,6 +164,7 @@ def with_checkout_paths(command: Sequence[str], root: Path) -> tuple[str, ...]:
 
 
 def problem_with(agent: NamedAgent) -> str | None:
+    """Return why the agent cannot start, or None if nothing is known to be wrong."""
     if not agent.program:
         return f"the agent {agent.name} cannot start: {agent.backend.program(agent.config)} is not on PATH"
     for script in filter(is_code, agent.config.command[1:2]):

@@ -1,4 +1,4 @@
-"""Whether another agent call may start."""
+"""Compares spending with the limits. Each function returns a message if a limit is reached."""
 
 from signoff._core.config import Limits
 from signoff._core.records import Spent

@@ -1,4 +1,4 @@
-"""Durable agent calls: each is made once, however often signoff is killed and run again."""
+"""Durable agent calls: each is made once, even if signoff is killed and restarted."""
 
 import contextlib
 import json
@@ -27,10 +27,10 @@ from signoff._journal.calls import ON_WORKER, Call, Reply
 from signoff._journal.monitor import RunMonitor
 
 _SHARED_CLONES = {"none": "desk", "inspect": "review", "edit": "work"}
-_OWN_CLONE = ("red", "green", "refactor")
-"""Roles that share no clone, and so no cache or installed file, with any other."""
-_NO_HISTORY = ("green", "refactor")
-_CARRY_ON = "\nAn earlier call was cut short. Its unfinished work is your clone's last commit.\n"
+_ROLES_WITH_OWN_CLONE = ("red", "green", "refactor")
+"""Roles that share no clone with other roles, and so no caches or installed files either."""
+_ROLES_WITHOUT_HISTORY = ("green", "refactor")
+_PARTIAL_WORK_NOTE = "\nAn earlier call was cut short. Its unfinished work is your clone's last commit.\n"
 
 
 @dataclass(frozen=True)
@@ -42,54 +42,54 @@ class CallRequest:
     prompt: Callable[[], str]
     tools: Tools
     commit: str | None
-    """What the workspace holds; None for an empty folder."""
+    """The commit to check out for the agent, or None for an empty folder."""
     schema: Mapping[str, Any] | None = None
     task: str | None = None
     optional: bool = False
-    """The run can do without an answer, so an agent that crashes on it does not stop the run."""
+    """If true, the run can do without an answer, so a crash of the agent does not stop the run."""
     contract: Contract | None = None
-    """The terms of the task that the call is about."""
+    """The contract of the task that the call is about."""
 
 
 def _prompt(request: CallRequest, partial: str | None) -> str:
-    return request.prompt() + (_CARRY_ON if partial else "")
+    return request.prompt() + (_PARTIAL_WORK_NOTE if partial else "")
 
 
 def clone_kind(role: str, tools: Tools) -> str:
-    return role if role in _OWN_CLONE else _SHARED_CLONES[tools]
+    return role if role in _ROLES_WITH_OWN_CLONE else _SHARED_CLONES[tools]
 
 
 def environment_for(environment: Environment, role: str) -> Environment:
-    return without_history(environment) if role in _NO_HISTORY else environment
+    return without_history(environment) if role in _ROLES_WITHOUT_HISTORY else environment
 
 
 class Caller:
-    """Any number of threads may call at once, each under keys of its own."""
+    """Makes agent calls. Threads may call at the same time, provided that they use different keys."""
 
     def __init__(
         self, journal: Journal, environment: Environment, assignments: AgentAssignments, monitor: RunMonitor
     ) -> None:
         self._journal, self._environment, self._monitor = journal, environment, monitor
         self.workers: Workers | None = None
-        """In a cluster, they make every call."""
-        self._asked: set[str] = set()
+        """Set in a cluster, where remote workers make every call."""
+        self._awaited_keys: set[str] = set()
         """The keys of the calls that a thread waits for."""
-        self._tidying = threading.Lock()
+        self._orphan_lock = threading.Lock()
         limits = environment.config.limits
         self._meter = CostMeter(journal, limits)
         self._retries = Retries(journal, assignments, monitor, limits, on_poll=self._meter.check)
 
     def call(self, request: CallRequest) -> Reply:
-        """The reply, after any waits and retries that the provider's troubles call for."""
-        with self._tidying:
-            self._asked.add(request.key)
+        """Return the reply, waiting and retrying after provider errors as needed."""
+        with self._orphan_lock:
+            self._awaited_keys.add(request.key)
         try:
             return self._call(request)
         finally:
-            self._asked.remove(request.key)
+            self._awaited_keys.remove(request.key)
 
     def _call(self, request: CallRequest) -> Reply:
-        troubles: Counter[str] = Counter()
+        fault_counts: Counter[str] = Counter()
         last = next(reversed(self._journal.calls.tries(request.key)), None)
         reply = last.reply if last else None
         if last and reply is None:
@@ -99,27 +99,29 @@ class Caller:
             reply = self._finish(call, session)
             if not request.optional:
                 self._retries.count_crash(reply)
-            self._retries.recover(call, reply, troubles)
+            self._retries.recover(call, reply, fault_counts)
         return reply
 
     def check_budget(self, task: str | None) -> None:
         self._meter.check(task)
 
-    def _start(self, request: CallRequest, cut_short: Reply | None) -> tuple[Call, Session | RemoteSession]:
+    def _start(self, request: CallRequest, interrupted: Reply | None) -> tuple[Call, Session | RemoteSession]:
         self._monitor.publish()
         self.check_budget(request.task)
         agent = self._retries.available(request.agent)
         self._end_orphans(request.task)
-        partial = self._partial_work(request, cut_short)
+        partial = self._partial_work(request, interrupted)
         if self.workers:
             prompt = _prompt(request, partial)
-            call = self._begin(request, agent, ON_WORKER, seal={})
+            call = self._begin(request, agent, ON_WORKER, fingerprints={})
             return call, self.workers.start(call, request, agent, prompt, partial or request.commit)
-        # Once the call is in the journal, that keeps its clone from others, also in a later run.
-        with self._environment.pool.lend(clone_kind(request.role, request.tools), self._occupied) as name:
+        # Once the call is in the journal, that row reserves its clone, even across a restart.
+        with self._environment.pool.lend(
+            clone_kind(request.role, request.tools), self._clones_in_use
+        ) as name:
             return self._start_in(name, request, agent, partial)
 
-    def _occupied(self) -> list[str]:
+    def _clones_in_use(self) -> list[str]:
         return [call.workspace for call in self._journal.calls.unfinished()]
 
     def _start_in(
@@ -134,11 +136,13 @@ class Caller:
             workspace.clear()
         prompt = _prompt(request, partial)
         call = self._begin(request, agent, name, tampering.fingerprints(self._environment, self._journal))
-        session, turn = self._session_here(call), self._journal.calls.turn(call)
+        session, turn = self._local_session(call), self._journal.calls.turn(call)
         session.start(agent, prompt, request.tools, request.schema, turn, desktop_of(request.contract))
         return call, session
 
-    def _begin(self, request: CallRequest, agent: NamedAgent, workspace: str, seal: dict[str, str]) -> Call:
+    def _begin(
+        self, request: CallRequest, agent: NamedAgent, workspace: str, fingerprints: dict[str, str]
+    ) -> Call:
         return self._journal.calls.begin(
             key=request.key,
             role=request.role,
@@ -147,17 +151,17 @@ class Caller:
             workspace=workspace,
             kind=agent.config.kind,
             model=agent.config.model,
-            seal=json.dumps(seal),
+            seal=json.dumps(fingerprints),
         )
 
-    def _partial_work(self, request: CallRequest, cut_short: Reply | None) -> str | None:
-        """A commit of what an interrupted call had edited, which was paid for."""
-        store, tree = self._environment.store, cut_short and not cut_short.breach and cut_short.tree
+    def _partial_work(self, request: CallRequest, interrupted: Reply | None) -> str | None:
+        """Return a commit of an interrupted call's edits, if any, so that work already paid for is kept."""
+        store, tree = self._environment.store, interrupted and not interrupted.breach and interrupted.tree
         if request.tools != "edit" or not (tree and request.commit) or tree == store.tree(request.commit):
             return None
         return None if store.git.ask("cat-file", "-e", tree) is None else store.commit(tree, [request.commit])
 
-    def _session_here(self, call: Call) -> Session:
+    def _local_session(self, call: Call) -> Session:
         return Session(
             environment_for(self._environment, call.role),
             call,
@@ -165,8 +169,8 @@ class Caller:
         )
 
     def _session(self, call: Call) -> Session | RemoteSession:
-        away = self.workers if call.workspace == ON_WORKER else None
-        return away.session(call) if away else self._session_here(call)
+        workers = self.workers if call.workspace == ON_WORKER else None
+        return workers.session(call) if workers else self._local_session(call)
 
     def _finish(self, call: Call, session: Session | RemoteSession | None = None) -> Reply:
         session = session or self._session(call)
@@ -188,7 +192,7 @@ class Caller:
         return self._record(call, session)
 
     def _check_while_queued(self, call: Call, session: Session | RemoteSession) -> None:
-        """A budget that runs out while a call waits for a worker keeps it from starting."""
+        """Cancel a call that is still waiting for a worker if the budget has run out."""
         try:
             self.check_budget(call.task)
         except (Halt, TaskOverBudget):
@@ -216,15 +220,15 @@ class Caller:
         self._record(call, session)
 
     def _end_orphans(self, task: str | None) -> None:
-        """End what an earlier run left in flight, if its task is closed or has moved on to another call."""
-        with self._tidying:
+        """End calls that an earlier run left running, if their task is closed or starts a new call."""
+        with self._orphan_lock:
             for call in self._journal.calls.unfinished():
                 closed = call.task and self._journal.board.get(call.task).status in CLOSED
-                if call.key not in self._asked and (call.task == task or closed):
+                if call.key not in self._awaited_keys and (call.task == task or closed):
                     self._end(call)
 
     def await_open_calls(self) -> None:
-        """Let the calls that an earlier run left in flight end, and store their replies."""
+        """Wait for the calls that an earlier run left running, and store their replies."""
         for call in self._journal.calls.unfinished():
             with contextlib.suppress(TaskChanged):
                 self._finish(call)

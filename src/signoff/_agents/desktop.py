@@ -1,6 +1,6 @@
-"""The desktop of one call: what the applications and the agent each get, and what is kept of their work.
+"""Sets up the desktop for one call, and collects the work that was done on it.
 
-The applications work in the call's clone. Where only they may change it, the agent works in a copy.
+The applications work in the call's clone. If only they may change it, the agent works in a separate copy.
 """
 
 import hashlib
@@ -24,12 +24,22 @@ from signoff._host.sandbox import Access
 from signoff._host.variables import for_network, new_variables
 from signoff._host.workspace import Workspace
 
-_LITTER = (".~lock.*#", "lu*.tmp", "*~", ".#*", "\\#*#", ".*.sw?", "*.kate-swp", ".goutputstream-*", "~$*")
-_MAX_FOREIGN = 100
+_APP_TEMP_FILES = (
+    ".~lock.*#",
+    "lu*.tmp",
+    "*~",
+    ".#*",
+    "\\#*#",
+    ".*.sw?",
+    "*.kate-swp",
+    ".goutputstream-*",
+    "~$*",
+)
+_MAX_FOREIGN_PATHS = 100
 
 
-def _python(module: str) -> list[str]:
-    """Isolated, so that no file of the clone can stand in for one of signoff's modules."""
+def _python_command(module: str) -> list[str]:
+    """Return a command that runs a desktop module. With `-I`, no file of the clone can shadow a module."""
     path = [folder for folder in sys.path if os.path.isabs(folder)]
     code = f"import sys; sys.path[:] = {path!a}; from signoff._desktop.{module} import main; main()"
     return [sys.executable, "-I", "-c", code]
@@ -37,12 +47,12 @@ def _python(module: str) -> list[str]:
 
 class CallDesktop:
     def __init__(self, environment: Environment, workspace: Workspace, folder: Path) -> None:
-        """`folder` is the call's."""
+        """`folder` is the call's folder, which holds the action log."""
         self._environment, self._clone, self._folder = environment, workspace, folder
-        self._side = environment.workspace(f"{workspace.name}/desktop")
+        self._desktop_workspace = environment.workspace(f"{workspace.name}/desktop")
         """Its scratch folder is the applications' home, and its tree is the agent's copy."""
         self.program = workspace.scratch / "bin" / "signoff-desktop"
-        """In the agent's sandbox: the MCP server."""
+        """The script that starts the desktop's MCP server inside the agent's sandbox."""
         self.needs = [sys.executable, *sys.path]
 
     def prepare(self, desktop: Desktop | None) -> Path:
@@ -56,27 +66,27 @@ class CallDesktop:
         store = self._environment.store
         checked_out = store.commit(self._clone.indexed(), [])
         before = store.commit(self._clone.snapshot(), [])
-        # What `setup` and `copy` have put in the clone is no work of the applications.
+        # Files that `setup` and `copy` put in the clone do not count as the applications' work.
         self._clone.set_note(
             "desktop", [before, checked_out, "only"] if desktop.only else [before, before, ""]
         )
         if desktop.only:
-            self._side.check_out(before)
-        return self._side.tree if desktop.only else self._clone.tree
+            self._desktop_workspace.check_out(before)
+        return self._desktop_workspace.tree if desktop.only else self._clone.tree
 
     def around(self, agent: Spec, desktop: Desktop) -> Spec:
-        """The agent's process, under a keeper that gives it the desktop."""
-        environment, clone, side, socket = (
+        """Wrap the agent's process in a parent process that runs the desktop for it."""
+        environment, clone, desktop_workspace, socket = (
             self._environment,
             self._clone,
-            self._side,
+            self._desktop_workspace,
             self._clone.scratch / "desktop.sock",
         )
-        self.program.write_text(f"#!/bin/sh\nexec {shlex.join([*_python('server'), str(socket)])}\n")
+        self.program.write_text(f"#!/bin/sh\nexec {shlex.join([*_python_command('server'), str(socket)])}\n")
         self.program.chmod(0o755)
-        env = new_variables(side, for_network() | environment.granted, clone.tree)
-        access = Access([clone.tree, side.scratch, fresh(side.cache)], network=True)
-        plan = DesktopRequest(
+        env = new_variables(desktop_workspace, for_network() | environment.granted, clone.tree)
+        access = Access([clone.tree, desktop_workspace.scratch, fresh(desktop_workspace.cache)], network=True)
+        request = DesktopRequest(
             setting=launch_for(desktop.apps, environment.sandbox, clone.tree, access, env),
             agent=tuple(agent.argv),
             socket=socket,
@@ -87,25 +97,29 @@ class CallDesktop:
         )
         return replace(
             agent,
-            argv=_python("call_process"),
-            env={**agent.env, REQUEST_VARIABLE: plan.model_dump_json()},
+            argv=_python_command("call_process"),
+            env={**agent.env, REQUEST_VARIABLE: request.model_dump_json()},
             contained=False,
             start_seconds=agent.start_seconds and 2 * agent.start_seconds,
         )
 
     def conclude(self, tree: str) -> tuple[str, DesktopUse | None]:
-        """The clone's files without the applications' litter, and what became of the desktop, if any."""
-        if not (noted := self._clone.note("desktop")):
+        """Return the tree without the applications' temporary files, and how the desktop was used."""
+        if not (note := self._clone.note("desktop")):
             return tree, None
-        store, (before, start, only), file = self._environment.store, noted, report_file(self._folder)
+        store, (before, start, only), file = self._environment.store, note, report_file(self._folder)
         report = DesktopReport.model_validate_json(file.read_bytes()) if file.exists() else None
         foreign: Sequence[str] = report.foreign if report else ()
         if only and not self._environment.sandbox.confines and (foreign or not report):
-            # Nobody can vouch for these files.
+            # The agent may have changed these files itself, so discard the changes.
             tree = store.tree(before)
         if only:
-            foreign = sorted({*foreign, *(edit.path for edit in store.edits(before, self._side.snapshot()))})
-        work = {e.path: e.new for e in store.edits(before, tree) if e.old or not matches(_LITTER, e.path)}
+            foreign = sorted(
+                {*foreign, *(edit.path for edit in store.edits(before, self._desktop_workspace.snapshot()))}
+            )
+        work = {
+            e.path: e.new for e in store.edits(before, tree) if e.old or not matches(_APP_TEMP_FILES, e.path)
+        }
         logged = read_kept(self._folder, LOG)
         if report and report.log not in ("", hashlib.sha256(logged).hexdigest()):
             foreign = ["the action log", *foreign]
@@ -113,5 +127,5 @@ class CallDesktop:
             log=hashlib.sha256(logged).hexdigest(),
             actions=sum(action.tool not in ("start", "end") for action in actions_in(logged)),
             problem=report.problem if report else "",
-            foreign=tuple(path.encode(errors="replace").decode() for path in foreign[:_MAX_FOREIGN]),
+            foreign=tuple(path.encode(errors="replace").decode() for path in foreign[:_MAX_FOREIGN_PATHS]),
         )

@@ -1,4 +1,4 @@
-"""The action logs behind an attempt, and how they reach its auditor: as files of the commit that it reads."""
+"""Gives the auditor an attempt's desktop logs and screenshots, as files in the commit that it reads."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from signoff._journal import Journal
 from signoff._journal.calls import Call
 
 EVIDENCE_FOLDER = ".signoff/desktop"
-_MOST_SCREENS = 500
+_MAX_SCREENSHOTS = 500
 
 
 def desktop_calls(journal: Journal, attempt: Attempt) -> list[Call]:
-    """The calls that had a desktop, of this attempt and of those whose work it carries on."""
+    """Return the calls that had a desktop, in this attempt and the earlier ones that it continues."""
     calls: list[Call] = []
     for earlier in reversed([other for other in journal.attempts.of(attempt.task) if other.id <= attempt.id]):
         calls[:0] = [c for c in journal.calls.tries(f"executor:{earlier.id}") if c.reply and c.reply.desktop]
@@ -25,10 +25,10 @@ def desktop_calls(journal: Journal, attempt: Attempt) -> list[Call]:
 
 
 def with_desktop_evidence(store: Store, commit: str, calls: Sequence[Call]) -> tuple[str, list[str]]:
-    """The commit with the calls' logs and newest screenshots, and the paths of the logs."""
+    """Return the commit with the calls' logs and newest screenshots added, and the logs' paths."""
     if not calls:
         return commit, []
-    planted = [
+    preexisting = [
         path
         for path in store.entries(commit)
         if f"{path}/".startswith(f"{EVIDENCE_FOLDER}/") or path == ".signoff"
@@ -36,7 +36,7 @@ def with_desktop_evidence(store: Store, commit: str, calls: Sequence[Call]) -> t
     logs = {call.id: log for call in calls if (log := _intact_log(store, call))}
     files = {(id, LOG): log for id, log in logs.items()}
     screens = [(id, action.screen) for id, log in logs.items() for action in actions_in(log) if action.screen]
-    for id, name in list(dict.fromkeys(reversed(screens)))[:_MOST_SCREENS]:
+    for id, name in list(dict.fromkeys(reversed(screens)))[:_MAX_SCREENSHOTS]:
         png = read_kept(store.repo.call_folder(id), name)
         if hashlib.sha256(png).hexdigest().startswith(name.removesuffix(".png")):
             files[id, name] = png
@@ -44,13 +44,13 @@ def with_desktop_evidence(store: Store, commit: str, calls: Sequence[Call]) -> t
         f"{EVIDENCE_FOLDER}/call-{id}/{name}": store.write(data.decode(errors="surrogateescape"))
         for (id, name), data in files.items()
     }
-    return store.with_changes(commit, dict.fromkeys(planted) | added), [
+    return store.with_changes(commit, dict.fromkeys(preexisting) | added), [
         path for path in added if path.endswith(LOG)
     ]
 
 
 def _intact_log(store: Store, call: Call) -> bytes:
-    """Empty unless it still has the hash that was recorded."""
+    """Return the call's action log, or nothing if it does not match the recorded hash."""
     assert call.reply and call.reply.desktop
     log = read_kept(store.repo.call_folder(call.id), LOG)
     return log if hashlib.sha256(log).hexdigest() == call.reply.desktop.log else b""

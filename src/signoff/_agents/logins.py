@@ -1,4 +1,7 @@
-"""An agent's fresh home shares nothing with the user's but its login, and only that comes back."""
+"""Copies the user's login files into an agent's temporary home, and refreshed tokens back.
+
+Nothing else is shared between that home and the user's.
+"""
 
 import json
 import time
@@ -9,57 +12,60 @@ from typing import Any
 from signoff._core.text import digest
 from signoff._host.folders import is_direct, read_regular, write_atomically
 
-_LARGEST = 1 << 20
-_SHORTEST_TOKEN = 20
+_MAX_LOGIN_BYTES = 1 << 20
+_MIN_TOKEN_LENGTH = 20
 
 
 def _load(path: Path) -> dict[str, Any] | None:
     try:
-        login = json.loads(read_regular(path, _LARGEST) or b"")
+        login = json.loads(read_regular(path, _MAX_LOGIN_BYTES) or b"")
     except (ValueError, RecursionError):
         return None
     return login if isinstance(login, dict) else None
 
 
 def copy_into(logins: Mapping[str, Path], home: Path) -> list[str]:
-    """Copy the login files into the fresh home. Return a hash of each, for `take_back`."""
-    for place, source in logins.items():
+    """Copy the login files into the temporary home. Return a hash of each, for `copy_back`."""
+    for relative_path, source in logins.items():
         if source.is_file():
-            (home / place).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(home / place, source.read_bytes())
+            (home / relative_path).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(home / relative_path, source.read_bytes())
     return [digest(repr(_load(source.resolve()))) for source in logins.values()]
 
 
-def copy_back(logins: Mapping[str, Path], home: Path, lent: list[str]) -> None:
-    """Carry a refreshed token to the user's copy, unless that changed meanwhile or the file is no login."""
-    for (place, source), before in zip(logins.items(), lent, strict=False):
-        if not is_direct(home, home / place):
+def copy_back(logins: Mapping[str, Path], home: Path, hashes: list[str]) -> None:
+    """Write each refreshed login back to the user's file.
+
+    Skips a login if the user's file has changed meanwhile, or if the agent's copy is not a valid login.
+    """
+    for (relative_path, source), before in zip(logins.items(), hashes, strict=False):
+        if not is_direct(home, home / relative_path):
             continue
-        original, refreshed = _load(source.resolve()), _load(home / place)
-        untouched = digest(repr(original)) == before
+        original, refreshed = _load(source.resolve()), _load(home / relative_path)
+        unchanged = digest(repr(original)) == before
         if (
             original
             and refreshed
-            and untouched
+            and unchanged
             and refreshed != original
             and refreshed.keys() >= original.keys()
-            # A program that is refused may blank its tokens, while another call holds the good ones.
-            and len([*_strings(refreshed)]) >= len([*_strings(original)])
+            # A rejected CLI may blank its tokens while another call holds valid ones.
+            and len([*_tokens(refreshed)]) >= len([*_tokens(original)])
         ):
             write_atomically(source.resolve(), json.dumps(refreshed, indent=2).encode())
         if refreshed:
-            (home / place).unlink()
+            (home / relative_path).unlink()
 
 
 def is_renewed(
-    logins: Mapping[str, Path], since: float, is_lent: Callable[[], bool], on_poll: Callable[[], None]
+    logins: Mapping[str, Path], since: float, is_in_use: Callable[[], bool], on_poll: Callable[[], None]
 ) -> bool:
-    """Whether a login is newer than `since`, after waiting for as long as another call may bring one back."""
+    """Whether a login file changed after `since`. Waits while another call may still refresh one."""
     while files := [path for path in logins.values() if path.is_file()]:
-        may_come = is_lent()
+        may_be_renewed = is_in_use()
         if any(path.stat().st_mtime > since for path in files):
             return True
-        if not may_come:
+        if not may_be_renewed:
             break
         on_poll()
         time.sleep(0.2)
@@ -67,12 +73,12 @@ def is_renewed(
 
 
 def tokens_in(logins: Mapping[str, Path]) -> set[str]:
-    return {token for source in logins.values() for token in _strings(_load(source.resolve()))}
+    return {token for source in logins.values() for token in _tokens(_load(source.resolve()))}
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _tokens(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for item in value.values():
-            yield from _strings(item)
-    elif isinstance(value, str) and len(value) >= _SHORTEST_TOKEN:
+            yield from _tokens(item)
+    elif isinstance(value, str) and len(value) >= _MIN_TOKEN_LENGTH:
         yield value

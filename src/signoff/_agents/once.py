@@ -1,4 +1,4 @@
-"""One call with no tools, outside any board."""
+"""A single agent call with no tools, which is not recorded in any journal."""
 
 import time
 import uuid
@@ -20,7 +20,7 @@ def ask_once(
     prompt: str,
     schema: Mapping[str, Any] | None = None,
 ) -> Reply:
-    """The reply, with no retry. Nothing is stored, and any number of threads may ask at once."""
+    """Return the agent's reply, without retrying. Stores nothing, and is thread-safe."""
     workspace = environment.workspace(f"desk-{uuid.uuid4().hex[:12]}")
     call = Call(
         id=0,

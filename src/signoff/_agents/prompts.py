@@ -1,4 +1,4 @@
-"""Prompts, built from the journal within fixed caps. A project overrides a template in `.signoff/prompts`."""
+"""Renders prompts within fixed size limits. A project can override a template in `.signoff/prompts`."""
 
 import re
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from signoff._core.text import clip, one_line
 
 OVERRIDES = ".signoff/prompts"
 
+# Size limits, in characters.
 MAX_INTENT = 200_000
 MAX_DIFF = 60_000
 MAX_DOCS = 40_000
@@ -29,13 +30,13 @@ _KEEP_GREEN = (
 
 
 def quoted(text: str, label: str = "text") -> str:
-    """A block that its own content cannot close."""
+    """Return the text in a code fence that no backticks in the text can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
     return f"{fence}{label}\n{text.rstrip()}\n{fence}"
 
 
 def contract_text(contract: Contract) -> str:
-    """The contract as every agent sees it: of a hidden check, only that it exists."""
+    """Format the contract for agents. The command of a hidden check is left out."""
     criteria = [
         f"{c.id}: {c.text if c.examined else 'a further check'} (hidden)"
         if c.hidden
@@ -64,7 +65,10 @@ def contract_text(contract: Contract) -> str:
 
 
 def findings_text(findings: Sequence[Finding], own: bool = False) -> str:
-    """Findings, failures first. What repeats an executor's words is shown only if they are its `own`."""
+    """Format findings for a prompt, failures first.
+
+    Output that repeats an executor's words is shown only with `own`, when the prompt is for that executor.
+    """
     failed = [finding for finding in findings if finding.outcome != "pass"]
     blocks = []
     for finding in (*failed, *(finding for finding in findings if finding.outcome == "pass")):
@@ -99,7 +103,7 @@ def expectations_of(findings: Sequence[Finding]) -> list[Expectation]:
 
 
 def expectations_text(expectations: Sequence[Expectation]) -> str:
-    """Each old expectation, with the new one right under it."""
+    """Format each old expectation with the new one right under it."""
     rows = []
     for expectation in expectations:
         rows.append(expectation.where)

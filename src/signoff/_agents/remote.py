@@ -1,4 +1,4 @@
-"""What a run needs of workers on other machines."""
+"""The interfaces through which a run uses workers on other machines."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Measurement(Frozen):
-    """One command, run on each commit in turn: on one machine and one device, with one seed."""
+    """One command to run on each commit in turn, on the same machine and device and with the same seed."""
 
     commits: tuple[str, ...]
     seed: int
@@ -34,7 +34,7 @@ class RemoteJob(Protocol):
     def stop(self) -> object: ...
 
     def discard(self) -> None:
-        """Its outcome is in the journal. Whatever comes for it later is ignored."""
+        """Forget the job once its outcome is in the journal. Any later result for it is ignored."""
 
 
 class RemoteSession(Protocol):
@@ -52,9 +52,9 @@ class Workers(Protocol):
     ) -> RemoteSession: ...
 
     def session(self, call: Call) -> RemoteSession:
-        """Of a call that this run or an earlier one started."""
+        """Return the session of a call that this run or an earlier one started."""
 
     def measure(
         self, key: str, what: str, measurement: Measurement, labels: tuple[str, ...]
     ) -> tuple[list[Sample], str]:
-        """The readings, up to the first that has no value, and where they were taken."""
+        """Return the samples, up to the first that has no value, and where they were taken."""

@@ -1,4 +1,4 @@
-"""What each role may reply. Fields that signoff does not know are ignored."""
+"""The formats of the roles' replies. Unknown fields are ignored."""
 
 import re
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
@@ -14,9 +14,9 @@ from signoff._core.contract import (
 from signoff._core.text import one_line
 
 MAX_CLAIMED_COMMANDS = 5
-_MAX_CLAIM, _MAX_WORDS = 1_000_000, 4000
+_MAX_CLAIM_CHARS, _MAX_MESSAGE_CHARS = 1_000_000, 4000
 
-_CLAIMED = re.compile(
+_CLAIMED_COMMAND = re.compile(
     r"^[ \t>*-]*(?:`\$ ([^`\n]+)`|\$ (.+?)(?:(?<![&|;]) +(?:\([^()\n]*\)|(?:->|→|—) .*))?$)", re.M
 )
 _NOT_REPEATABLE = re.compile(
@@ -34,11 +34,11 @@ class RoleReply(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _take_what_is_plainly_meant(cls, data: Any) -> Any:
-        """A null for a field that is optional, or one item for a list, is not worth another call."""
+    def _fix_small_mistakes(cls, data: Any) -> Any:
+        """Accept null for an optional field, and a single item for a list, to save another call."""
         if not isinstance(data, dict):
             return data
-        meant = {}
+        fixed = {}
         for name, value in data.items():
             field = cls.model_fields.get(name)
             if field and not field.is_required() and value is None:
@@ -46,8 +46,8 @@ class RoleReply(BaseModel):
             kinds = (field.annotation, *get_args(field.annotation)) if field else ()
             is_list = any(get_origin(kind) is list for kind in kinds)
             is_one_item = isinstance(value, str) or (isinstance(value, dict) and bool(value))
-            meant[name] = ([value] if value else []) if is_list and is_one_item else value
-        return meant
+            fixed[name] = ([value] if value else []) if is_list and is_one_item else value
+        return fixed
 
 
 def schema_of(answer: type[RoleReply]) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def schema_of(answer: type[RoleReply]) -> dict[str, Any]:
 
 
 class Claim(NamedTuple):
-    """What an executor says. It is never read for success."""
+    """What an executor says about its work. It is never taken as evidence of success."""
 
     description: str
     commands: list[str]
@@ -76,19 +76,24 @@ class Claim(NamedTuple):
     @classmethod
     def read(cls, text: str) -> "Claim":
         blocked, question = (
-            _said_on_its_own_line(text[-_MAX_CLAIM:], key) for key in ("blocked", "question")
+            _final_object_field(text[-_MAX_CLAIM_CHARS:], key) for key in ("blocked", "question")
         )
-        found = (quoted or bare.strip() for quoted, bare in _CLAIMED.findall(text))
+        found = (quoted or bare.strip() for quoted, bare in _CLAIMED_COMMAND.findall(text))
         commands = [command for command in dict.fromkeys(found) if not _NOT_REPEATABLE.search(command)]
         return cls(text.strip().partition("\n")[0], commands[:MAX_CLAIMED_COMMANDS], blocked, question)
 
 
-def _said_on_its_own_line(text: str, key: str) -> str | None:
-    """The text under `key` in the last object, if that starts a line. Sample data may have such keys."""
+def _final_object_field(text: str, key: str) -> str | None:
+    """Return the text under `key` in the last JSON object, if that object starts a line.
+
+    An object elsewhere may be sample data that has the same key.
+    """
     reply = find_reply(text, [key])
     if not reply or f"\n{text}"[reply.start] != "\n" or not isinstance(value := reply.fields[key], str):
         return None
-    return one_line(value, _MAX_WORDS) if key == "blocked" or next(iter(reply.fields)) == key else None
+    return (
+        one_line(value, _MAX_MESSAGE_CHARS) if key == "blocked" or next(iter(reply.fields)) == key else None
+    )
 
 
 class Evidence(RoleReply):
@@ -120,7 +125,7 @@ class AuditorTest(RoleReply):
 
 
 def _test_files(value: Any) -> Any:
-    """Under `tests`, some auditors say in words which tests they ran."""
+    """Keep only the test files. Under `tests`, some auditors describe the tests that they ran."""
     return (
         [item for item in value if isinstance(item, dict) and "content" in item]
         if isinstance(value, list)
@@ -140,7 +145,7 @@ class Audit(RoleReply):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_not_one_entry(cls, data: Any) -> Any:
+    def _reject_single_entry(cls, data: Any) -> Any:
         """An entry of `criteria` or `requirements` has a `verdict` too, and could pass for an audit."""
         if isinstance(data, dict) and not data.keys() & {"criteria", "requirements"}:
             judges_a_criterion = re.fullmatch(r"(?i)[ca]\d+", str(data.get("id")))

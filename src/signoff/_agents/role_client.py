@@ -1,4 +1,4 @@
-"""Asking a role: a fresh context each time, and a reply that is validated or asked for again."""
+"""Calls a role with a fresh context each time, validates its reply, and asks again if that is invalid."""
 
 import sqlite3
 from collections.abc import Callable, Iterable
@@ -27,7 +27,7 @@ from signoff._journal import Journal
 from signoff._journal.calls import Reply
 
 TRIES = 3
-_MOST_OTHERS = 40
+_MAX_OTHER_TASKS = 40
 
 Parsed = TypeVar("Parsed", bound=RoleReply)
 Accepted = TypeVar("Accepted")
@@ -37,7 +37,7 @@ _schema = cache(schema_of)
 class OtherTask(NamedTuple):
     id: str
     terms: tuple[str, ...]
-    """Its title, and the words of its criteria."""
+    """The task's title and the text of its visible criteria."""
 
 
 class BadReply(Exception):
@@ -48,10 +48,10 @@ class NoUsableReply(Exception):
     """Every try gave a bad reply."""
 
 
-_NOT_THE_REPLYS_FAULT = (Halt, TaskChanged, TaskOverBudget, OSError, sqlite3.OperationalError)
+_ERRORS_UNRELATED_TO_REPLY = (Halt, TaskChanged, TaskOverBudget, OSError, sqlite3.OperationalError)
 
 
-def _complaint(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, ValidationError):
         return explain(error)
     if isinstance(error, BadReply | UsageError):
@@ -72,7 +72,7 @@ class RoleClient:
         self._prompts = Prompts(environment.repo.root, offline=not environment.config.checks.network)
 
     def intent(self, goal: int | None, task: str | None = None) -> str:
-        """The user's own words: the goal, then whatever they added."""
+        """Return what the user wrote: the goal, then any messages that they added."""
         stated = [self._journal.goals.get(goal).intent] if goal else []
         added = [f"The user added: {text}" for text in self._journal.goals.messages(goal, task)]
         return "\n\n".join(stated + added)
@@ -81,19 +81,21 @@ class RoleClient:
         return house_rules(self._store, base or self._store.tip(), work)
 
     def other_tasks(self, task: Task) -> list[OtherTask]:
-        """The open tasks beside this one, those of its own goal first."""
+        """Return the other open tasks, starting with those that have the same goal."""
         board = self._journal.board
         others = sorted((t for t in board.open() if t.id != task.id), key=lambda t: t.goal != task.goal)
-        criteria = ((other, board.contract(other).criteria) for other in others[:_MOST_OTHERS])
+        criteria = ((other, board.contract(other).criteria) for other in others[:_MAX_OTHER_TASKS])
         return [
-            OtherTask(other.id, tuple(dict.fromkeys((other.title, *(c.text for c in own if not c.hidden)))))
-            for other, own in criteria
+            OtherTask(
+                other.id, tuple(dict.fromkeys((other.title, *(c.text for c in its_criteria if not c.hidden))))
+            )
+            for other, its_criteria in criteria
         ]
 
     def about(
         self, task: Task, contract: Contract, *, base: str | None = None, paths: Iterable[str] = ()
     ) -> dict[str, Any]:
-        """What every prompt about one task may draw on. `paths` are known to be part of its work."""
+        """Return the template variables for a prompt about a task. `paths` are files of its work."""
         entries = self._store.entries(self._store.tip()) if contract.docs else {}
         docs = {}
         for path in contract.docs:
@@ -115,7 +117,7 @@ class RoleClient:
         }
 
     def desktop_evidence(self, task: Task, candidate: str) -> tuple[str, list[str]]:
-        """The candidate with the record of the desktop work that made it, if any, and the logs' paths."""
+        """Return the candidate with its desktop logs and screenshots added, if any, and the logs' paths."""
         made = [attempt for attempt in self._journal.attempts.of(task.id) if attempt.candidate == candidate]
         return with_desktop_evidence(
             self._store, candidate, desktop_calls(self._journal, made[-1]) if made else []
@@ -132,6 +134,8 @@ class RoleClient:
         contract: Contract,
         variables: Callable[[], dict[str, Any]],
     ) -> Reply:
+        # Call a role that edits files, in a clone of `commit`.
+
         def prompt() -> str:
             return self._render(role, variables())
 
@@ -153,32 +157,34 @@ class RoleClient:
         task: str | None = None,
         optional: bool = False,
     ) -> Accepted:
-        """Ask until `accept`, given the reply and its agent's name, does not raise. With `commit`, the role
-        may read and run in a copy of it; without, it has no tools and no files. An `optional` question is
-        asked once, and no crash on it stops the run.
+        """Ask until `accept(reply, agent_name)` does not raise, and return its result.
+
+        With `commit`, the role may read files and run commands in a copy of that commit. Without it, the
+        role has no tools and no files. An `optional` question is asked once, and a crash on it does not
+        stop the run.
         """
         tools: Tools = "inspect" if commit else "none"
         commit = commit and self._without_instructions(commit)
-        # A stored reply answers only the intent that it was given.
+        # The key includes the intent, so a stored reply is not reused after the intent changes.
         turn = f"{self._journal.get_meta(f'turn {key}') or 0}:{digest(variables['intent'])[:12]}"
-        complaint, tries = "", 1 if optional else TRIES
+        problem, tries = "", 1 if optional else TRIES
         for number in range(tries):
-            call = f"{key}:{turn}:{number}"
+            call_key = f"{key}:{turn}:{number}"
 
-            def prompt(complaint: str = complaint, call: str = call) -> str:
-                if commit:  # The branch may have moved by the time that a later run adopts the call.
-                    self._journal.set_meta(f"shown {call}", commit)
-                again = (
-                    f"\nYour last reply could not be used: {complaint}\nAnswer again.\n" if complaint else ""
+            def prompt(problem: str = problem, call_key: str = call_key) -> str:
+                if commit:  # The branch may have moved before a later run resumes this call.
+                    self._journal.set_meta(f"shown {call_key}", commit)
+                retry_note = (
+                    f"\nYour last reply could not be used: {problem}\nAnswer again.\n" if problem else ""
                 )
-                return self._render(template, variables) + again
+                return self._render(template, variables) + retry_note
 
-            known_as = "auditor" if role == "reviewer" else role
+            journal_role = "auditor" if role == "reviewer" else role
             agent = self.assignments.at(role, number)
             reply = self.caller.call(
                 CallRequest(
-                    call,
-                    known_as,
+                    call_key,
+                    journal_role,
                     agent,
                     prompt,
                     tools,
@@ -189,17 +195,17 @@ class RoleClient:
                     variables.get("contract"),
                 )
             )
-            shown = commit and (self._journal.get_meta(f"shown {call}") or commit)
+            shown = commit and (self._journal.get_meta(f"shown {call_key}") or commit)
             try:
-                # Red's word counts only once it is confirmed, so what it did to its copy does not matter.
+                # Red's claims count only once confirmed, so its changes to its copy do not matter.
                 return accept(self._read(reply, answer, None if role == "red" else shown), reply.agent)
-            except _NOT_THE_REPLYS_FAULT:
+            except _ERRORS_UNRELATED_TO_REPLY:
                 raise
-            except Exception as error:  # The reply is stored, so any error would come back in every run.
-                complaint = one_line(_complaint(error), 2000)
-            self._journal.log("void", f"the {role}'s reply is void: {complaint}", task)
+            except Exception as error:  # The reply is stored, so an uncaught error would recur on every run.
+                problem = one_line(_describe_error(error), 2000)
+            self._journal.log("void", f"the {role}'s reply is void: {problem}", task)
         self.close(key)
-        raise NoUsableReply(f"the {role} gave no usable reply in {tries} tries: {complaint}")
+        raise NoUsableReply(f"the {role} gave no usable reply in {tries} tries: {problem}")
 
     def _render(self, template: str, variables: dict[str, Any]) -> str:
         rules = {} if "house_rules" in variables else {"house_rules": self.house_rules()}
@@ -233,7 +239,7 @@ class RoleClient:
         return answer.model_validate(found)
 
     def _without_instructions(self, commit: str) -> str:
-        """The commit without the files that agents obey, through which an executor could reach its judge."""
+        """Return the commit without agent instruction files, which could steer the role that judges it."""
         return self._store.with_changes(
             commit, dict.fromkeys(self._store.entries(commit).where(is_instruction))
         )

@@ -1,6 +1,6 @@
-"""A scripted stand-in for a model, for the demo and the tests. It runs as a `command` agent.
+"""A scripted fake agent for the demo and the tests. It runs as a `command` agent.
 
-Its script is JSON: for "ROLE:TASK" or "ROLE", a list of turns, of which the last repeats. A turn may
+Its script is JSON that maps "ROLE:TASK" or "ROLE" to a list of turns. The last turn repeats. A turn may
 `write` files (null removes one), use the `desktop` with a list of tools and their arguments, `run` a shell
 command, `say` text or JSON, and `exit` with a code.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 
 def _use_desktop(calls: list[tuple[str, Any]]) -> None:
-    """As the least MCP client. The text of each answer goes to stderr."""
+    """Call the desktop's tools as a minimal MCP client, and print the text of each answer to stderr."""
     with subprocess.Popen(
         [os.environ["SIGNOFF_DESKTOP"]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as server:

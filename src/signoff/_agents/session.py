@@ -1,4 +1,4 @@
-"""One run of an agent's program: starting it confined, following its output, and reading how it ended."""
+"""One run of an agent's program: starts it in the sandbox, follows its output and builds the reply."""
 
 import json
 import re
@@ -30,14 +30,17 @@ MAX_REPEATS = 8
 MAX_REPLY = 1_000_000
 _START_SECONDS = 120
 _IMAGE_DATA = r'(?<=["\],])[A-Za-z0-9+/]{2000,}(?=[A-Za-z0-9+/]{64})'
-"""Base64 in an event, which would soon fill the capped output. Its end stays, and tells two images apart."""
+"""Matches base64 image data in an event, which would soon fill the size-limited output.
+
+The last 64 characters are not matched, so that two images still look different.
+"""
 
 
 class Session:
     def __init__(self, environment: Environment, call: Call, job: Job) -> None:
         self._environment, self._call, self.job = environment, call, job
         self._backend, self._workspace = BACKENDS[call.kind], environment.workspace(call.workspace)
-        self._transcript, self._read_to = Transcript(), 0
+        self._transcript, self._read_offset = Transcript(), 0
         self._desktop = CallDesktop(environment, self._workspace, job.folder)
 
     def start(
@@ -59,9 +62,9 @@ class Session:
         tree = self._desktop.prepare(desktop)
         tools = "none" if desktop and desktop.only else tools
         servers = self._servers(tools, desktop)
-        for_servers = [name for server in servers.values() for name in server.env]
+        server_variables = [name for server in servers.values() for name in server.env]
         keys = inherited(
-            [*backend.variables(config), *config.env, *for_servers, *filter(None, [config.api_key_env])]
+            [*backend.variables(config), *config.env, *server_variables, *filter(None, [config.api_key_env])]
         )
         env = new_variables(workspace, for_network() | environment.granted | keys, tree)
         home = Path(env["HOME"])
@@ -82,14 +85,14 @@ class Session:
             servers,
         )
         launch = backend.launch(request)
-        facts = {
+        call_variables = {
             "ROLE": self._call.role,
             "TASK": self._call.task,
             "TURN": turn,
             "SCHEMA": schema and json.dumps(schema),
             "DESKTOP": desktop and self._desktop.program,
         }
-        env |= launch.env | {f"SIGNOFF_{name}": str(value) for name, value in facts.items() if value}
+        env |= launch.env | {f"SIGNOFF_{name}": str(value) for name, value in call_variables.items() if value}
         argv = [agent.program or backend.program(config), *launch.args]
         access = Access([*granted, tree, workspace.scratch, workspace.cache], network=True)
         needs = [*argv, *launch.needs, *(word for server in servers.values() for word in server.command)]
@@ -116,16 +119,16 @@ class Session:
         self.job.start(spec, stdin=launch.escape(re.sub(secrets, "[masked]", prompt)))
 
     def _servers(self, tools: Tools, desktop: Desktop | None) -> dict[str, McpServer]:
-        """An agent that is to have no tools of its own gets none from the user's servers either."""
-        own = {SERVER: McpServer(command=(str(self._desktop.program),))} if desktop else {}
-        return own | {
+        """Return the call's MCP servers. An agent without tools gets none of the configured servers."""
+        desktop_server = {SERVER: McpServer(command=(str(self._desktop.program),))} if desktop else {}
+        return desktop_server | {
             name: server._with(command=with_checkout_paths(server.command, self._environment.repo.root))
             for name, server in self._environment.config.mcp.items()
             if self._call.role in server.roles and tools != "none"
         }
 
     def follow(self) -> str:
-        """Read new output, end a call that goes round in circles, and say what the agent is doing."""
+        """Read new output, stop the call if it repeats itself, and return what the agent is doing."""
         self._read(whole_lines=True)
         if step := repeated_step(self._transcript.steps):
             action = describe(step.tool or "", step.arguments)
@@ -136,13 +139,14 @@ class Session:
         if not self.job.began:
             return
         with (self.job.folder / "stdout").open("rb") as file:
-            file.seek(self._read_to)
+            file.seek(self._read_offset)
             data = file.read()
         data = data[: data.rfind(b"\n") + 1] if whole_lines else data
-        self._read_to += len(data)
+        self._read_offset += len(data)
         self._backend.read(data.decode(errors="replace"), self._transcript)
 
     def conclude(self) -> Reply:
+        # Wait for the program to end, and return its reply with the files that it left in the clone.
         ending, workspace = self.job.wait(), self._workspace
         self._read(whole_lines=False)
         logins.copy_back(self._backend.logins(), workspace.scratch / "home", workspace.note("lent"))
@@ -176,24 +180,24 @@ class Session:
             )
         if ending.why == "unstartable":
             return Fault(kind="refused", message=f"it could not start: {ending.detail}")
-        if ending.exit and (complaint := self.job.output("stderr")).startswith("bwrap: "):
-            return Fault(kind="refused", message=f"it could not start: {one_line(complaint, 400)}")
+        if ending.exit and (stderr := self.job.output("stderr")).startswith("bwrap: "):
+            return Fault(kind="refused", message=f"it could not start: {one_line(stderr, 400)}")
         if transcript.fault and transcript.fault.kind == "failed":
             return transcript.fault._with(kind=self._backend.fault_for_exit(ending.exit))
         if transcript.fault:
             return transcript.fault
-        if hang := {
+        if timeout_message := {
             "deadline": f"it ran past limits.attempt_seconds ({limits.attempt_seconds:g} s)",
             "idle": f"it was silent and idle for {limits.idle_seconds:g} s",
             "silent": f"it printed nothing in its first {_START_SECONDS} s",
         }.get(ending.why):
             answered = self._backend.streams_events and transcript.finished
-            return None if answered else Fault(kind="timeout", message=hang)
+            return None if answered else Fault(kind="timeout", message=timeout_message)
         if ending.why == "exit" and ending.exit:
-            complaint = one_line(self.job.output("stderr")[-600:], 400)
+            stderr = one_line(self.job.output("stderr")[-600:], 400)
             return Fault(
                 kind=self._backend.fault_for_exit(ending.exit),
-                message=f"it exited with code {ending.exit}. {complaint}".strip(),
+                message=f"it exited with code {ending.exit}. {stderr}".strip(),
             )
         if not transcript.finished or not transcript.text.strip():
             return Fault(kind="failed", message="it ended without a reply")
@@ -201,7 +205,7 @@ class Session:
 
 
 def repeated_step(steps: Sequence[TraceStep]) -> TraceStep | None:
-    """The last step, if the call has ended in one to three steps that repeat with the same results."""
+    """Return the last step if the steps end in a cycle of one to three calls with unchanged results."""
     for period in (1, 2, 3):
         recent = [(step.tool, step.arguments, step.result) for step in steps[-period * MAX_REPEATS :]]
         if len(recent) == period * MAX_REPEATS and recent[period:] == recent[:-period]:
@@ -210,7 +214,10 @@ def repeated_step(steps: Sequence[TraceStep]) -> TraceStep | None:
 
 
 def priced(transcript: Transcript, model: str | None) -> Usage:
-    """The usage, with a cost from the model's list price if the agent gave none. Unknown is never zero."""
+    """Return the usage, priced from the model's list price if the agent reported no cost.
+
+    An unknown cost is None, never zero.
+    """
     usage = transcript.usage
     if usage.usd or not (usage.tokens_in or usage.tokens_out):
         return usage

@@ -1,4 +1,4 @@
-"""Without a sandbox, an agent can reach past its clone. What cannot be prevented is detected."""
+"""Detects changes that an agent made outside its clone. Without a sandbox they cannot be prevented."""
 
 import json
 from typing import NoReturn
@@ -10,26 +10,26 @@ from signoff._journal.calls import Call
 
 
 def fingerprints(environment: Environment, journal: Journal) -> dict[str, str]:
-    """Fingerprints of what no call may change."""
+    """Return fingerprints of what no call may change. Empty if a sandbox protects it."""
     if environment.sandbox.confines:
         return {}
     return environment.repo.seal() | {"the journal": journal.attempts.seal()}
 
 
 def breach_during(call: Call, environment: Environment, journal: Journal) -> str:
-    """What has changed since the call began."""
+    """Return the names of the protected things that changed during the call, or "" if none did."""
     before, after = json.loads(call.seal), fingerprints(environment, journal)
     changed = [name for name in before if after.get(name, before[name]) != before[name]]
     branch = f"the branch {environment.repo.branch}"
     return ", ".join(
         name
         for name in changed
-        if name != branch or not _shipped(before[name], after[name], environment, journal)
+        if name != branch or not _moved_only_by_shipping(before[name], after[name], environment, journal)
     )
 
 
-def _shipped(old: str, new: str, environment: Environment, journal: Journal) -> bool:
-    """Whether the branch moved only by what other jobs shipped."""
+def _moved_only_by_shipping(old: str, new: str, environment: Environment, journal: Journal) -> bool:
+    """Whether the branch moved only by commits that other jobs shipped."""
     git = environment.repo.git
     if not new or (old and not git.contains(new, old)):
         return False
@@ -38,6 +38,7 @@ def _shipped(old: str, new: str, environment: Environment, journal: Journal) -> 
 
 
 def stop_for(breach: str, call: Call, journal: Journal) -> NoReturn:
+    """Reopen the tasks that are marked finished without evidence, then stop the run."""
     journal.board.reopen_unfounded()
     raise Halt(
         "error",

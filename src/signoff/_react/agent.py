@@ -1,4 +1,4 @@
-"""`Agent`: the built-in agent, as a Python program uses it."""
+"""`Agent`, the Python API of the built-in agent."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -64,19 +64,19 @@ class Agent:
         self._engine = Engine(config, wrapped, Memory(Path(memory) if memory else None), limits, confirm)
 
     def run(self, goal: str, *, listener: Listener | None = None) -> Trace:
-        """Work until there is a reason to stop. A run with this goal that waits or was cut off goes on."""
+        """Work on the goal until the run stops. Resumes a waiting or interrupted run with the same goal."""
         return self._engine.resume(self._engine.begin(goal), listener)
 
     def resume(self, id: str, *, listener: Listener | None = None) -> Trace:
-        """Go on with a run, for up to `steps` more steps."""
+        """Continue a run for up to `steps` more steps."""
         return self._engine.resume(id, listener)
 
     def approve(self, id: str, *, listener: Listener | None = None) -> Trace:
-        """Allow the call that a run waits on, and go on."""
+        """Approve the call that a run is waiting on, and continue the run."""
         return self._engine.decide(id, listener, objection=None)
 
     def reject(self, id: str, reason: str = "", *, listener: Listener | None = None) -> Trace:
-        """Refuse the call that a run waits on, tell the model why, and go on."""
+        """Reject the call that a run is waiting on, tell the model why, and continue the run."""
         return self._engine.decide(id, listener, objection=reason)
 
     def trace(self, id: str) -> Trace:
@@ -86,10 +86,10 @@ class Agent:
         return self._engine.memory.notes()
 
     def as_tool(self, name: str, description: str) -> Tool:
-        """This agent as a tool of another, which pays for it and sees only its answer."""
+        """Wrap this agent as a tool for another agent, which pays for it and sees only its answer."""
         engine = self._engine
-        marked = any(isinstance(tool, Tool) and tool.irreversible for tool in engine.tools)
-        if marked or engine.confirm or engine.config.irreversible:
+        has_irreversible = any(isinstance(tool, Tool) and tool.irreversible for tool in engine.tools)
+        if has_irreversible or engine.confirm or engine.config.irreversible:
             raise UsageError(f"{name} would wait for approval; give such tools to the outer agent")
 
         def delegate(goal: str) -> Outcome:

@@ -1,4 +1,4 @@
-"""A model, tools and a memory, put together for the loop. `Agent`, `signoff agent` and a role all use it."""
+"""Assembles a model, tools and a memory into a `Loop`. Used by `Agent`, `signoff agent` and roles."""
 
 import copy
 import re
@@ -44,19 +44,19 @@ class Engine:
     limits: Limits
     confirm: bool = False
     read_only: bool = False
-    """Of a server's tools, only those that it marks read-only are offered."""
+    """If true, only the tools that an MCP server marks as read-only are offered."""
     granted: Sequence[McpServer] = ()
-    """Servers that were given to this very role, so that their own marks hold no tool back."""
+    """MCP servers granted to this role. Their read-only and destructive hints do not hide any tool."""
     unattended: bool = False
-    """Nobody can approve, so irreversible tools are not offered."""
+    """If true, nobody can approve calls, so irreversible tools are not offered."""
     pauses: Sequence[float] = (1, 2, 4, 8)
     secrets: str = KEY_PATTERN
     on_note: Callable[[str], None] = lambda text: None
     fault: Fault | None = field(default=None, init=False)
-    """The provider's trouble, if one ended the last run."""
+    """The provider error that ended the last run, if any."""
 
     def begin(self, goal: str, options: str = "") -> str:
-        """The id of a new run, or of one with this goal and these options that waits or was cut off."""
+        """Return the id of a new run, or of a waiting or interrupted one with this goal and options."""
         from signoff._react.models import open_model
 
         if not 0 < len(goal.strip()) <= MAX_GOAL:
@@ -66,12 +66,15 @@ class Engine:
 
     def resume(self, id: str, listener: Listener | None) -> Trace:
         with self.memory.entered(id) as run:
-            return self._work(run, listener)
+            return self._run_loop(run, listener)
 
     def decide(
         self, id: str, listener: Listener | None, *, objection: str | None, seen: TraceStep | None = None
     ) -> Trace:
-        """Approve the call that waits, unless there is an objection. `seen` is the call that was shown."""
+        """Approve the waiting call, or reject it with `objection`, and continue the run.
+
+        `seen` is the call that the user was shown. Raises if a different call is waiting.
+        """
         with self.memory.entered(id) as run:
             if (entry := run.waiting()) is None:
                 raise UsageError(f"{id} waits for no approval; its stop is {run.trace().stop or 'not known'}")
@@ -79,9 +82,9 @@ class Engine:
                 raise UsageError(f"{id} has gone on meanwhile, and now waits for another call")
             state = "approved" if objection is None else "rejected"
             run.update(entry, state=state, objection=self._masked(objection or ""))
-            return self._work(run, listener)
+            return self._run_loop(run, listener)
 
-    def _work(self, run: StoredRun, listener: Listener | None) -> Trace:
+    def _run_loop(self, run: StoredRun, listener: Listener | None) -> Trace:
         run.set_stop(None)
         try:
             with self._loop(run, listener or (lambda step: None)) as loop:
@@ -112,7 +115,7 @@ class Engine:
 
         config, limits, context = self.config, self.limits, ContextWindow(self.config.context_tokens)
         with start_blocking_portal() as portal, ExitStack() as stack:
-            tools = self._offered(run, context, portal, stack)
+            tools = self._collect_tools(run, context, portal, stack)
 
             def execute(tool: Tool, step: TraceStep) -> Outcome:
                 outcome = tool._call(step.arguments, portal)
@@ -120,13 +123,15 @@ class Engine:
                     outcome = replace(outcome, text=f"{outcome.text}\n[It cannot be shown.]", images=())
                 return replace(outcome, text=self._masked(outcome.text))
 
-            standing = config.instructions and f"The user's standing instructions:\n{config.instructions}"
+            user_instructions = (
+                config.instructions and f"The user's standing instructions:\n{config.instructions}"
+            )
             model_client = ModelClient(
                 stack.enter_context(portal.wrap_async_context_manager(open_model(config))),
                 portal,
                 (TextProtocol if config.protocol == "text" else NativeProtocol)(tools),
                 context,
-                instructions="\n\n".join(filter(None, (_INSTRUCTIONS if tools else "", standing))),
+                instructions="\n\n".join(filter(None, (_INSTRUCTIONS if tools else "", user_instructions))),
                 notes=pinned_notes(self.memory, context.room // 8),
                 plan_first=config.mode == "plan" and bool(tools),
                 settings={"cache": True, "max_retries": 0, "timeout": limits.idle_seconds},
@@ -139,37 +144,39 @@ class Engine:
                 run, model_client, tools, execute, listener, self.on_note, config.steps, limits, self.confirm
             )
 
-    def _offered(
+    def _collect_tools(
         self, run: StoredRun, context: ContextWindow, portal: "BlockingPortal", stack: ExitStack
     ) -> dict[str, Tool]:
-        own = [copy.copy(tool) for tool in self.tools if isinstance(tool, Tool)]
-        own += note_tools(self.memory) if self.memory.lasts else []
-        served = list(self._served(portal, stack))
-        own += [recall_tool(run, page=min(context.room // 8, 20_000))] if own or served else []
-        names = [tool.name for tool in own]
-        if twice := sorted({name for name in names if names.count(name) > 1}):
-            raise UsageError(f"two tools have the same name: {summarize_list(twice)}")
+        local_tools = [copy.copy(tool) for tool in self.tools if isinstance(tool, Tool)]
+        local_tools += note_tools(self.memory) if self.memory.lasts else []
+        server_tools = list(self._server_tools(portal, stack))
+        local_tools += (
+            [recall_tool(run, page=min(context.room // 8, 20_000))] if local_tools or server_tools else []
+        )
+        names = [tool.name for tool in local_tools]
+        if duplicates := sorted({name for name in names if names.count(name) > 1}):
+            raise UsageError(f"two tools have the same name: {summarize_list(duplicates)}")
         found: dict[str, Tool] = {}
-        for tool in (*own, *served):
+        for tool in (*local_tools, *server_tools):
             tool.irreversible |= tool.name in self.config.irreversible
             while tool.name in found:
                 tool.name = f"mcp_{tool.name}"[:64]
             tool.irreversible |= tool.name in self.config.irreversible
             found[tool.name] = tool
-        # A misspelt name would leave its tool unguarded. Where only looking is offered, none needs a guard.
+        # A misspelt name would let its tool run without approval. Read-only tools need no approval.
         for name in () if self.read_only else set(self.config.irreversible) - set(found):
             raise UsageError(f"there is no tool {name!r} to mark irreversible; {nearest(name, list(found))}")
         return {name: tool for name, tool in found.items() if not (tool.irreversible and self.unattended)}
 
-    def _served(self, portal: "BlockingPortal", stack: ExitStack) -> Iterator[Tool]:
+    def _server_tools(self, portal: "BlockingPortal", stack: ExitStack) -> Iterator[Tool]:
         for server in (*self.granted, *self.tools, *self.config.mcp.values()):
             if isinstance(server, McpServer):
                 from signoff._react.servers import connected
 
-                whole = server in self.granted
-                limited = server._with(read_only=server.read_only or (self.read_only and not whole))
+                is_granted = server in self.granted
+                limited = server._with(read_only=server.read_only or (self.read_only and not is_granted))
                 for tool in stack.enter_context(connected(limited, portal)):
-                    tool.irreversible &= not whole
+                    tool.irreversible &= not is_granted
                     yield tool
 
     def _masked(self, text: str) -> str:

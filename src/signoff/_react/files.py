@@ -1,4 +1,4 @@
-"""The tools that read and change files, none of which reaches outside one folder."""
+"""The tools that read and change files. None of them can reach outside one folder."""
 
 import base64
 import difflib
@@ -17,21 +17,22 @@ from signoff._host.repo import TOOL_OUTPUT
 from signoff._react.tool import IMAGE_TYPES, MAX_IMAGE, Outcome, Tool, ToolError
 
 LARGEST_FILE = 5_000_000
-_LINES, _HITS, _ENTRIES, _WIDTH = 400, 100, 300, 2000
+_DEFAULT_LINES, _MAX_HITS, _MAX_ENTRIES, _MAX_LINE_WIDTH = 400, 100, 300, 2000
 _SEARCH_SECONDS = 5
 
 
 class Files:
     def __init__(self, folder: Path, *, hidden: Sequence[Path] = (), frozen: Sequence[Path] = ()) -> None:
+        # The agent cannot see the `hidden` paths. It can read the `frozen` ones but not change them.
         self._root = folder.resolve()
         self._hidden = [path for path in hidden if not self._root.is_relative_to(path)]
         self._frozen = [path.resolve() for path in frozen]
 
     def tools(self, *, writing: bool) -> list[Tool]:
-        looking = [Tool(self.read), Tool(self.search), Tool(self.list_, name="list")]
-        return looking + ([Tool(self.edit), Tool(self.write)] if writing else [])
+        read_tools = [Tool(self.read), Tool(self.search), Tool(self.list_, name="list")]
+        return read_tools + ([Tool(self.edit), Tool(self.write)] if writing else [])
 
-    def read(self, path: str, start: int = 1, lines: int = _LINES) -> str | Outcome:
+    def read(self, path: str, start: int = 1, lines: int = _DEFAULT_LINES) -> str | Outcome:
         """Read a text file, with line numbers, or look at a picture. `start` is the first line to show."""
         if (kind := mimetypes.guess_type(path)[0]) in IMAGE_TYPES:
             data = read_regular(self._existing(path), MAX_IMAGE + 1) or b""
@@ -45,7 +46,7 @@ class Files:
         shown = rows[start - 1 : start - 1 + lines]
         left = len(rows) - start + 1 - len(shown)
         more = [f"[{plural(left, 'more line')}; read on with start={start + len(shown)}]"] if left else []
-        return "\n".join([*(f"{n}| {_cut(row)}" for n, row in enumerate(shown, start)), *more])
+        return "\n".join([*(f"{n}| {_truncate_line(row)}" for n, row in enumerate(shown, start)), *more])
 
     def search(self, pattern: str, path: str = ".") -> str:
         """Find the lines that match a regular expression, in a file or under a folder."""
@@ -57,7 +58,7 @@ class Files:
             ) from error
         hits: list[str] = []
         searched = 0
-        for file in self._under(path):
+        for file in self._files_under(path):
             data = read_regular(file, LARGEST_FILE)
             if not data or b"\0" in data:
                 continue
@@ -67,7 +68,7 @@ class Files:
                 continue
             for number, row in enumerate(text.split("\n"), 1):
                 if wanted.search(row, timeout=_SEARCH_SECONDS):
-                    if len(hits) == _HITS:
+                    if len(hits) == _MAX_HITS:
                         return "\n".join([*hits, "[there are more; narrow the pattern or the path]"])
                     hits.append(f"{file.relative_to(self._root)}:{number}: {one_line(row, 300)}")
         if not hits:
@@ -77,15 +78,17 @@ class Files:
     def list_(self, path: str = ".") -> str:
         """List the files under a folder, but for ignored ones."""
         folder = self._existing(path)
-        names = [file.relative_to(self._root) for file in self._under(path)]
+        names = [file.relative_to(self._root) for file in self._files_under(path)]
         if not names:
             raise ToolError(f"There is no file under {path}.")
-        if len(names) <= _ENTRIES:
+        if len(names) <= _MAX_ENTRIES:
             return "\n".join(map(str, names))
         depth = len(folder.relative_to(self._root).parts) + 1
         tops = dict.fromkeys("/".join(n.parts[:depth]) + "/" * (len(n.parts) > depth) for n in names)
-        note = f"[{len(names):,} files in all, so only the first {_ENTRIES} entries of this level are shown]"
-        return "\n".join([*list(tops)[:_ENTRIES], note])
+        note = (
+            f"[{len(names):,} files in all, so only the first {_MAX_ENTRIES} entries of this level are shown]"
+        )
+        return "\n".join([*list(tops)[:_MAX_ENTRIES], note])
 
     def edit(self, path: str, old: str, new: str) -> str:
         """Replace the text `old`, which must occur exactly once in the file, by `new`."""
@@ -137,8 +140,8 @@ class Files:
     def _existing(self, path: str) -> Path:
         file = self._inside(path)
         if not file.exists():
-            beside = os.listdir(file.parent) if file.parent.is_dir() else []
-            close = difflib.get_close_matches(file.name, beside, n=1)
+            siblings = os.listdir(file.parent) if file.parent.is_dir() else []
+            close = difflib.get_close_matches(file.name, siblings, n=1)
             hint = (
                 f"Did you mean {Path(path).with_name(close[0])}?" if close else "`list` shows what there is."
             )
@@ -153,10 +156,14 @@ class Files:
             raise ToolError(f"{path} is not a text file of up to {LARGEST_FILE:,} bytes.")
         return data.decode(errors="surrogateescape")
 
-    def _under(self, path: str) -> Iterator[Path]:
+    def _files_under(self, path: str) -> Iterator[Path]:
         top = self._existing(path)
-        own = (read_regular(self._root / ".gitignore", LARGEST_FILE) or b"").decode("utf-8-sig", "replace")
-        ignored = compiled((*TOOL_OUTPUT, *(row for row in own.splitlines() if not row.startswith("#"))))
+        gitignore = (read_regular(self._root / ".gitignore", LARGEST_FILE) or b"").decode(
+            "utf-8-sig", "replace"
+        )
+        ignored = compiled(
+            (*TOOL_OUTPUT, *(row for row in gitignore.splitlines() if not row.startswith("#")))
+        )
         asked_for = ignored.match_file(f"{top.relative_to(self._root)}/") and top != self._root
 
         def is_shown(file: Path, suffix: str = "") -> bool:
@@ -171,11 +178,15 @@ class Files:
             yield from filter(is_shown, (Path(parent, name) for name in sorted(files)))
 
 
-def _within(file: Path, places: Sequence[Path]) -> bool:
-    """In any letter case, which some file systems ignore."""
-    return f"{file}/".casefold().startswith(tuple(f"{place}/".casefold() for place in places))
+def _within(file: Path, paths: Sequence[Path]) -> bool:
+    """Whether the file is at or under one of the paths. Ignores case, as some file systems do."""
+    return f"{file}/".casefold().startswith(tuple(f"{path}/".casefold() for path in paths))
 
 
-def _cut(row: str) -> str:
+def _truncate_line(row: str) -> str:
     row = row.removesuffix("\r")
-    return row if len(row) <= _WIDTH else f"{row[:_WIDTH]}[{len(row) - _WIDTH:,} more characters]"
+    return (
+        row
+        if len(row) <= _MAX_LINE_WIDTH
+        else f"{row[:_MAX_LINE_WIDTH]}[{len(row) - _MAX_LINE_WIDTH:,} more characters]"
+    )

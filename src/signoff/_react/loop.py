@@ -1,6 +1,6 @@
 """The ReAct loop: ask the model, run the tools that it calls, show it the results, and ask again.
 
-The next move follows from the stored run alone, so a run may be entered again after a pause or a kill.
+The next action depends only on the stored run, so a run can be resumed after a pause or a kill.
 """
 
 from collections.abc import Callable, Mapping
@@ -34,16 +34,17 @@ class Loop:
     max_steps: int
     limits: Limits
     confirm: bool
-    """Every call waits for approval, and not only those of irreversible tools."""
+    """If true, every tool call waits for approval, not only those of irreversible tools."""
     _said_blind: bool = False
+    """Whether the user was told that the model reports no cost or tokens."""
 
     def until_answered(self) -> str:
-        """The model's answer. Every other way to stop is a `Halt`."""
+        """Run until the model answers, and return the answer. Any other stop raises `Halt`."""
         run, repeats = self.run, Repeats(entry.step for entry in self.run.entries if entry.state == "ended")
         first = run.replies
         while not (run.entries and run.entries[-1].state == "answer"):
             for entry in run.open_entries():
-                self._conclude(entry, self._act(entry), repeats)
+                self._record_outcome(entry, self._act(entry), repeats)
             self._check_limits(run.replies - first)
             entries = self.model_client.think(run)
             run.add(entries)
@@ -73,7 +74,7 @@ class Loop:
         self.run.update(entry, state="started", ran=True)
         return self.execute(tool, step)
 
-    def _conclude(self, entry: StoredStep, outcome: Outcome, repeats: Repeats) -> None:
+    def _record_outcome(self, entry: StoredStep, outcome: Outcome, repeats: Repeats) -> None:
         step = outcome.applied_to(entry.step)
         verdict = repeats.judge(step)
         warning = _WARNING if verdict != "fine" else ""
@@ -83,16 +84,16 @@ class Loop:
             what = one_line(action_of(step)) if step.tool else "a reply that cannot be used"
             raise Halt("stuck", f"after a warning, it repeated itself with the same result: {what}")
 
-    def _check_limits(self, taken: int) -> None:
+    def _check_limits(self, steps_taken: int) -> None:
         steps, limits = [entry.step for entry in self.run.entries], self.limits
         usd, tokens = sum(s.usd or 0 for s in steps), sum(s.tokens_in + s.tokens_out for s in steps)
-        if taken >= self.max_steps:
+        if steps_taken >= self.max_steps:
             raise Halt("limit", f"the steps are used up ({self.max_steps})")
         if limits.usd and usd >= limits.usd:
             raise Halt("limit", f"the money is used up (${usd:.2f} of ${limits.usd:.2f})")
         if limits.tokens and tokens >= limits.tokens:
             raise Halt("limit", f"the tokens are used up ({limits.tokens:,})")
-        blind = "tokens" if limits.tokens and not tokens else "cost" if limits.usd and not usd else None
-        if blind and steps and not self._said_blind:
+        unreported = "tokens" if limits.tokens and not tokens else "cost" if limits.usd and not usd else None
+        if unreported and steps and not self._said_blind:
             self._said_blind = True
-            self.on_note(f"the model reports no {blind}, so that budget cannot stop it")
+            self.on_note(f"the model reports no {unreported}, so that budget cannot stop it")

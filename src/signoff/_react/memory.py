@@ -1,4 +1,4 @@
-"""What outlives a process: each run's steps, and the notes that the agent keeps for later runs."""
+"""The agent's SQLite storage: each run's steps, and the notes that the agent keeps for later runs."""
 
 import os
 import sqlite3
@@ -13,7 +13,7 @@ from signoff._core.trace import Trace, TraceStep, usage_of
 from signoff._host import locks
 from signoff._journal.database import Sqlite
 
-_FIRST = """
+_INITIAL_SCHEMA = """
 CREATE TABLE agent_runs (
     id INTEGER PRIMARY KEY, goal TEXT NOT NULL, options TEXT NOT NULL, stop TEXT,
     reason TEXT NOT NULL DEFAULT ''
@@ -30,25 +30,25 @@ State = Literal["plan", "answer", "proposed", "waiting", "approved", "rejected",
 
 
 class StoredStep(Frozen):
-    """A step, with what the loop must know of it."""
+    """A step, with the state that the loop needs to resume it."""
 
     step: TraceStep
     state: State
     position: int = 0
     call_id: str = ""
     reply: str = ""
-    """The model's reply as it must be sent back, on the first entry that came of it."""
+    """The model's reply, in the form in which it is sent back. Set only on the reply's first entry."""
     objection: str = ""
     """Why the call cannot be made: it is malformed, or the user refused it."""
     warning: str = ""
     ran: bool = False
     images: tuple[tuple[str, str], ...] = ()
-    """That came with the result: each a media type, and the data in base64."""
+    """The images in the result, each as a media type and base64 data."""
 
 
 class Memory(Sqlite):
     def __init__(self, path: Path | None) -> None:
-        super().__init__(path, (_FIRST,), "the agent's memory")
+        super().__init__(path, (_INITIAL_SCHEMA,), "the agent's memory")
         self._path, self.lasts = path, path is not None
 
     def notes(self) -> dict[int, str]:
@@ -61,7 +61,7 @@ class Memory(Sqlite):
         return [StoredRun(self, row["id"]) for row in self.rows("SELECT id FROM agent_runs ORDER BY id")]
 
     def begin(self, goal: str, options: str) -> int:
-        """A run that waits or was cut off is taken up again by the same goal."""
+        """Return the number of a new run, or of a waiting or interrupted one with this goal and options."""
         with self.transaction():
             sql = """SELECT max(id) FROM agent_runs WHERE goal = ? AND options = ?
                      AND coalesce(stop, 'stopped') IN ('waiting', 'stopped')"""
@@ -78,7 +78,7 @@ class Memory(Sqlite):
 
     @contextmanager
     def entered(self, id: str) -> Iterator["StoredRun"]:
-        """The run, for one process at a time."""
+        """Open the run under a lock, so that only one process works on it at a time."""
         number = self._number_of(id)
         if self._path is None:
             yield StoredRun(self, number)
@@ -116,7 +116,7 @@ class StoredRun:
         return next((entry for entry in self.entries if entry.state == "waiting"), None)
 
     def already_ran(self, step: TraceStep) -> int | None:
-        """The number of the step in which this very call was started."""
+        """Return the number of the step that already started this exact call, if any."""
         ran = (entry.step for entry in self.entries if entry.ran)
         return next((s.number for s in ran if (s.tool, s.arguments) == (step.tool, step.arguments)), None)
 

@@ -1,4 +1,4 @@
-"""The tools through which the model reaches its two memories."""
+"""The tools with which the model recalls this run's steps and keeps notes for later runs."""
 
 from signoff._core.text import one_line
 from signoff._core.trace import TraceStep, action_of
@@ -13,6 +13,7 @@ def _notes_text(memory: Memory) -> str:
 
 
 def pinned_notes(memory: Memory, room: int) -> str:
+    """Return the notes for the start of the prompt: the newest that fit in `room` characters."""
     notes = _notes_text(memory)
     if len(notes) > room:
         newest = notes[-room:].partition("\n")[2]
@@ -30,7 +31,7 @@ def recall_tool(run: StoredRun, page: int) -> Tool:
         """Show an earlier step in full, from character `offset`. With no step, list all steps and notes."""
         steps = [entry.step for entry in run.entries if entry.state in ("plan", "ended")]
         if step is None:
-            # With its own calls in it, the list would be news each time, and never count as a repeat.
+            # If `recall` listed its own calls, its result would always differ and never count as a repeat.
             listed = (s for s in steps if s.tool != "recall")
             rows = (
                 f"step {s.number}: {one_line(action_of(s) if s.tool else s.thought, 100)}" for s in listed

@@ -1,4 +1,4 @@
-"""One question to the model: building the request, getting it through, and reading the reply."""
+"""Builds a request to the model, sends it with retries, and parses the reply."""
 
 import json
 import re
@@ -28,7 +28,7 @@ from signoff._react.protocols import ParsedReply, ToolCall, ToolProtocol
 _PLAN_FIRST = "Before you act, write a short numbered plan for this. Call no tool in this reply."
 _CUT_OFF = "Your reply was cut off at its length limit. Reply with less."
 _EMPTY = "Your reply was empty. Call a tool, or give your answer."
-_LONGEST_WAIT = 60
+_MAX_WAIT_SECONDS = 60
 
 
 class ModelError(Halt):
@@ -57,11 +57,11 @@ class ModelClient:
     plan_first: bool
     settings: ModelSettings
     pauses: Sequence[float]
-    """Before each further try of a request that failed through no fault of ours."""
+    """The seconds to wait before each retry after a rate limit or a transient error."""
     on_wait: Callable[[str], None]
 
     def think(self, run: StoredRun) -> list[StoredStep]:
-        """The model's next reply, as one entry per tool call, or one for its plan or its answer."""
+        """Ask the model for its next reply. Returns an entry per tool call, or one for a plan or answer."""
         planning = self.plan_first and not run.entries
         response = self._ask(run, planning)
         self.context.calibrate(response.usage.input_tokens)
@@ -73,7 +73,7 @@ class ModelClient:
             plan = clip(response.text or "", self.context.room // 8)
             return [StoredStep(step=first._with(thought=plan.strip() or "(no plan was given)"), state="plan")]
         if response.finish_reason == "length":
-            # Half a command is another command.
+            # A truncated call could do something other than what was meant, so it is not run.
             *whole, last = calls or [ToolCall(None, {})]
             calls = [*whole, last if last.closed else last._replace(objection=_CUT_OFF)]
         elif not calls and not thought:
@@ -94,11 +94,11 @@ class ModelClient:
 
     def _read(self, response: ModelResponse) -> ParsedReply:
         try:
-            reading = self.protocol.read(response)
-            to_json([reading.thought, reading.kept, [call.arguments for call in reading.calls]])
+            parsed = self.protocol.read(response)
+            to_json([parsed.thought, parsed.kept, [call.arguments for call in parsed.calls]])
         except (ValueError, RecursionError) as error:
             raise _failure(f"the reply cannot be stored: {one_line(str(error))}") from error
-        return reading
+        return parsed
 
     def _messages(self, run: StoredRun, planning: bool) -> list[ModelMessage]:
         system = "\n\n".join(filter(None, (self.instructions, self.protocol.manual)))
@@ -134,10 +134,15 @@ class ModelClient:
                 return self.portal.call(request, messages)
             except exceptions.ModelContextWindowExceededError:
                 self.context.shrink()
-            except Exception as error:  # An odd reply makes a provider's client raise almost anything.
+            except Exception as error:  # A provider's client may raise anything on a malformed reply.
                 fault, pause = fault_of(error, self.model.base_url), next(pauses, None)
                 wait = fault.retry_at - time.time() if fault.retry_at else pause
-                if fault.kind not in ("limit", "transient") or not pause or not wait or wait > _LONGEST_WAIT:
+                if (
+                    fault.kind not in ("limit", "transient")
+                    or not pause
+                    or not wait
+                    or wait > _MAX_WAIT_SECONDS
+                ):
                     raise ModelError(fault) from error
                 self.on_wait(f"{fault.message}; trying again in {max(wait, 0):.0f} s")
                 time.sleep(max(wait, 0))

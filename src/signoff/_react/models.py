@@ -1,4 +1,4 @@
-"""Models behind an API, through pydantic-ai's model layer. Importing this takes seconds."""
+"""Opens models through pydantic-ai and classifies their errors. This module takes seconds to import."""
 
 import os
 import re
@@ -16,15 +16,17 @@ from signoff._core.text import one_line
 from signoff._react.providers import naming_problem
 
 _NO_KEY = "no-key"
-_PROVIDERS = '. Begin it with anthropic:, openai: or google:, or for a local server write "openai-chat:{}"'
-_NOT_FOUND = (
+_PROVIDER_HINT = (
+    '. Begin it with anthropic:, openai: or google:, or for a local server write "openai-chat:{}"'
+)
+_NOT_FOUND_HINT = (
     '. Check the model\'s name; a local server needs "openai-chat:NAME", and most a base_url ending in /v1'
 )
 _REFUSALS = (exceptions.ModelQuotaExceededError, exceptions.ModelAuthenticationError, exceptions.UserError)
 
 
 def open_model(agent: AgentConfig) -> Model:
-    """The model that `model = "PROVIDER:NAME"` names. A `base_url` gets no key but `api_key_env`."""
+    """Open the model named by `model = "PROVIDER:NAME"`. A `base_url` is sent only `api_key_env`'s key."""
     options: dict[str, Any] = {"base_url": agent.base_url, "api_key": _NO_KEY} if agent.base_url else {}
     if agent.api_key_env:
         if not os.environ.get(agent.api_key_env):
@@ -39,14 +41,14 @@ def open_model(agent: AgentConfig) -> Model:
     try:
         return infer_model(agent.model or "", provider)
     except (exceptions.UserError, ImportError, TypeError, ValueError) as error:
-        hint = _PROVIDERS.format(agent.model) if "Unknown provider" in str(error) else ""
+        hint = _PROVIDER_HINT.format(agent.model) if "Unknown provider" in str(error) else ""
         raise UsageError(
             f"the model {agent.model} cannot be used: {one_line(str(error), 400)}{hint}"
         ) from error
 
 
 def fault_of(error: Exception, address: str | None = None) -> Fault:
-    """What a failed request means for the run. `address` is where it went."""
+    """Convert a failed request's error to a `Fault`. `address` is the URL that the request went to."""
     kind: FaultKind = "failed"
     wait, status = None, getattr(error, "status_code", None)
     if isinstance(error, _REFUSALS):
@@ -56,16 +58,18 @@ def fault_of(error: Exception, address: str | None = None) -> Fault:
     elif not isinstance(error, exceptions.AgentRunError):
         kind = "transient"
     server = re.sub(r"//[^/]*@", "//", address) if address else "the provider"
-    message = one_line(_in_words(error, server), 400).rstrip(".") + (_NOT_FOUND if status == 404 else "")
+    message = one_line(_describe_error(error, server), 400).rstrip(".") + (
+        _NOT_FOUND_HINT if status == 404 else ""
+    )
     return Fault(kind=kind, message=message, retry_at=wait and time.time() + wait)
 
 
-def _in_words(error: Exception, server: str) -> str:
+def _describe_error(error: Exception, server: str) -> str:
     if isinstance(error, exceptions.ModelHTTPError):
-        said = error.body
-        while isinstance(said, dict) and (inner := said.get("error") or said.get("message")):
-            said = inner
-        return f"{server} answered {error.status_code}: {said}"
+        detail = error.body
+        while isinstance(detail, dict) and (inner := detail.get("error") or detail.get("message")):
+            detail = inner
+        return f"{server} answered {error.status_code}: {detail}"
     if isinstance(error, exceptions.ModelConnectionError):
         return f"no answer from {server}: {error}"
     if isinstance(error, exceptions.UserError):

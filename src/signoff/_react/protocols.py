@@ -1,4 +1,4 @@
-"""Two ways to talk about tools: the provider's own tool calls, and plain text for models that have none."""
+"""Two protocols for tool calls: the provider's native one, and plain text for models that have none."""
 
 import base64
 import json
@@ -29,7 +29,7 @@ class ToolCall(NamedTuple):
     id: str = ""
     objection: str = ""
     closed: bool = False
-    """Its end was seen, so it is whole even in a reply that was cut off."""
+    """Whether the call's end was seen, so that it is complete even if the reply was cut off."""
 
 
 class ParsedReply(NamedTuple):
@@ -42,7 +42,7 @@ class ParsedReply(NamedTuple):
 
 class ToolProtocol(Protocol):
     manual: str
-    """Goes into the instructions."""
+    """Text for the model's instructions that explains how to call tools."""
     definitions: list[ToolDefinition]
     stops: list[str]
 
@@ -51,7 +51,9 @@ class ToolProtocol(Protocol):
     def replay(self, turn: ShownTurn) -> list[ModelMessage]: ...
 
 
-_SPELT_OUT = "You wrote a tool call as text, so it did not run. Make a real call, or give your answer."
+_CALL_AS_TEXT_OBJECTION = (
+    "You wrote a tool call as text, so it did not run. Make a real call, or give your answer."
+)
 _CALL_AS_TEXT = re.compile(
     r"""(?:\A\s*(?:```\w*)?|<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\])\s*
         (?:\[?\s*\{\s*(?:"type":\s*"function",\s*)?"name":\s*"|<function=)([\w-]+)""",
@@ -59,8 +61,8 @@ _CALL_AS_TEXT = re.compile(
 )
 
 
-def _spells_out_a_call(text: str, tools: Mapping[str, Tool]) -> bool:
-    """A server that cannot read its model's way of calling a tool hands the call on as text."""
+def _has_call_as_text(text: str, tools: Mapping[str, Tool]) -> bool:
+    """Whether the text holds a tool call, which happens if a server cannot parse its model's calls."""
     found = _CALL_AS_TEXT.search(text)
     return bool(found and found[1] in tools)
 
@@ -84,9 +86,9 @@ class NativeProtocol:
                 calls.append(
                     ToolCall(part.tool_name, {}, part.tool_call_id, "The arguments are no JSON object.")
                 )
-        if not calls and _spells_out_a_call(response.text or "", self._tools):
-            calls = [ToolCall(None, {}, objection=_SPELT_OUT)]
-        # Signed thoughts must go back as they came, so the parts are kept whole.
+        if not calls and _has_call_as_text(response.text or "", self._tools):
+            calls = [ToolCall(None, {}, objection=_CALL_AS_TEXT_OBJECTION)]
+        # Signed thinking parts must be sent back unchanged, so all parts are kept.
         bare = ModelResponse(
             response.parts, model_name=response.model_name, provider_name=response.provider_name
         )
@@ -106,16 +108,16 @@ class NativeProtocol:
         ]
         return [
             *ModelMessagesTypeAdapter.validate_json(f"[{turn.entries[0].reply}]"),
-            ModelRequest([*parts, *_pictures(turn)]),
+            ModelRequest([*parts, *_image_parts(turn)]),
         ]
 
 
-def _pictures(turn: ShownTurn) -> list[UserPromptPart]:
+def _image_parts(turn: ShownTurn) -> list[UserPromptPart]:
     images = [BinaryContent(base64.b64decode(data), media_type=kind) for kind, data in turn.images]
     return [UserPromptPart(["The images of those results:", *images])] if images else []
 
 
-_FORM = """To use a tool, reply in exactly this form, and then stop:
+_REPLY_FORMAT = """To use a tool, reply in exactly this form, and then stop:
 
 Thought: why
 Action: the tool's name
@@ -137,8 +139,10 @@ _INPUT = _label("(?:Action )?Input")
 class TextProtocol:
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         self._tools, self.definitions = tools, list[ToolDefinition]()
-        listed = "\n".join(f"- {name} {_shape(tool)}: {tool.description}" for name, tool in tools.items())
-        self.manual = f"Your tools (? marks what is optional):\n{listed}\n\n{_FORM}" if tools else ""
+        listed = "\n".join(
+            f"- {name} {_describe_arguments(tool)}: {tool.description}" for name, tool in tools.items()
+        )
+        self.manual = f"Your tools (? marks what is optional):\n{listed}\n\n{_REPLY_FORMAT}" if tools else ""
         self.stops = ["\nResult:", "\nObservation:"] if tools else []
 
     def read(self, response: ModelResponse) -> ParsedReply:
@@ -150,9 +154,11 @@ class TextProtocol:
             call, end = self._call(text, action.end())
             # What follows the call is the model's guess at its result.
             return ParsedReply(_THOUGHT.sub("", text[: action.start()]).strip(), [call], text[:end])
-        if not answer and (_THOUGHT.match(text) or _spells_out_a_call(text, self._tools)):
+        if not answer and (_THOUGHT.match(text) or _has_call_as_text(text, self._tools)):
             return ParsedReply(
-                text, [ToolCall(None, {}, objection=f"That has no Action and no Answer. {_FORM}")], text
+                text,
+                [ToolCall(None, {}, objection=f"That has no Action and no Answer. {_REPLY_FORMAT}")],
+                text,
             )
         return ParsedReply(text[answer.end() :].strip() if answer else text, [], text)
 
@@ -176,10 +182,10 @@ class TextProtocol:
 
     def replay(self, turn: ShownTurn) -> list[ModelMessage]:
         reply = ModelResponse([TextPart(turn.entries[0].reply or "(nothing)")])
-        return [reply, ModelRequest([UserPromptPart(f"Result:\n{turn.results[0]}"), *_pictures(turn)])]
+        return [reply, ModelRequest([UserPromptPart(f"Result:\n{turn.results[0]}"), *_image_parts(turn)])]
 
 
-def _shape(tool: Tool) -> str:
+def _describe_arguments(tool: Tool) -> str:
     required, fields = tool._schema.get("required", ()), tool._schema.get("properties", {})
     if "$defs" in tool._schema:
         return json.dumps(tool._schema)

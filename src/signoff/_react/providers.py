@@ -1,4 +1,4 @@
-"""What a model's name says about its provider and its key. Importing this is quick."""
+"""Derives the provider and the API key's variable from a model's name. This module is quick to import."""
 
 import os
 import re
@@ -12,16 +12,16 @@ def provider_of(agent: AgentConfig) -> str:
     return (agent.model or "").partition(":")[0].partition("-")[0].upper()
 
 
-def _usual_keys(agent: AgentConfig) -> list[str]:
+def _default_key_names(agent: AgentConfig) -> list[str]:
     if agent.base_url or agent.api_key_env:
         return []
     return [f"{provider_of(agent)}_API_KEY", *(["GEMINI_API_KEY"] if provider_of(agent) == "GOOGLE" else [])]
 
 
 def variables_for(agent: AgentConfig) -> list[str]:
-    """The names of the user's variables that the agent needs."""
+    """Return the names of the environment variables that the agent needs."""
     for_servers = [name for server in agent.mcp.values() for name in server.env]
-    return [*_usual_keys(agent), f"{provider_of(agent)}_BASE_URL", *for_servers]
+    return [*_default_key_names(agent), f"{provider_of(agent)}_BASE_URL", *for_servers]
 
 
 def naming_problem(agent: AgentConfig) -> str | None:
@@ -35,10 +35,10 @@ def naming_problem(agent: AgentConfig) -> str | None:
 
 
 def model_problem(agent: AgentConfig) -> str | None:
-    """What is plainly missing for a call, as far as that can be told without loading the model layer."""
+    """Return what is missing for a call, as far as can be told without importing pydantic-ai."""
     if problem := naming_problem(agent):
         return problem
-    keys, provider = _usual_keys(agent), provider_of(agent)
+    keys, provider = _default_key_names(agent), provider_of(agent)
     if keys and provider in CLIENT_PACKAGES and not any(map(os.environ.get, [*keys, f"{provider}_BASE_URL"])):
         return f"needs the variable {keys[0]}, which is not set"
     return None

@@ -1,4 +1,4 @@
-"""Telling an agent that goes round in circles from one that tries again after a change."""
+"""Detects an agent that is stuck repeating itself, as opposed to one that retries after a change."""
 
 import json
 import re
@@ -9,52 +9,52 @@ from typing import Literal, NamedTuple
 from signoff._core.trace import TraceStep
 
 _TIMINGS = re.compile(r"0x[0-9a-f]+|\d+(\.\d+)?\s?(ms|s|seconds)\b|\d\d:\d\d:\d\d(\.\d+)?")
-_REMEMBERED = 50
-_ALIKE = 0.75
-_TELLING_RESULT = 80
-_LONGEST_COMPARED = 500
-_MISSES_IN_A_ROW = 6
-_STEM = 5
+_HISTORY_SIZE = 50
+_MIN_SIMILARITY = 0.75
+_SHORT_RESULT_CHARS = 80
+_MAX_COMPARED_CHARS = 500
+_MAX_SIMILAR_FAILURES = 6
+_STEM_LENGTH = 5
 
 
-class _Print(NamedTuple):
+class _Fingerprint(NamedTuple):
     tool: str | None
     arguments: str
     result: str
     failed: bool
 
 
-def _print_of(step: TraceStep) -> _Print:
+def _fingerprint(step: TraceStep) -> _Fingerprint:
     values = [v if isinstance(v, str) else json.dumps(v) for _, v in sorted(step.arguments.items())]
     result = _TIMINGS.sub("", step.result or "")
     for value in filter(str.strip, values if step.failed else ()):
-        # A miss repeats what was asked for.
-        if len(value) <= _LONGEST_COMPARED:
+        # An error message often echoes the arguments, so remove them from it.
+        if len(value) <= _MAX_COMPARED_CHARS:
             result = re.sub(rf"(?<!\w) ?{re.escape(value.strip())} *(?!\w)", "", result)
-    return _Print(step.tool, " ".join(" ".join(values).lower().split()), result, step.failed)
+    return _Fingerprint(step.tool, " ".join(" ".join(values).lower().split()), result, step.failed)
 
 
-def _alike(one: _Print, other: _Print) -> bool:
-    """They have the same result, the same numbers, and mostly the same letters."""
+def _similar(one: _Fingerprint, other: _Fingerprint) -> bool:
+    """Whether two calls have the same tool and result, and similar arguments with the same numbers."""
     if (one.tool, one.result) != (other.tool, other.result):
         return False
     a, b = one.arguments, other.arguments
-    # A silent success is what calls that do different things have in common.
-    telling = one.failed or len(one.result) > _TELLING_RESULT
-    if a == b or not telling or max(len(a), len(b)) > _LONGEST_COMPARED:
+    # Different calls often succeed with the same short output, so that result proves nothing.
+    is_informative = one.failed or len(one.result) > _SHORT_RESULT_CHARS
+    if a == b or not is_informative or max(len(a), len(b)) > _MAX_COMPARED_CHARS:
         return a == b
     if re.findall(r"\d+", a) != re.findall(r"\d+", b):
         return False
-    return _stems(a) == _stems(b) or SequenceMatcher(None, a, b).ratio() >= _ALIKE
+    return _stems(a) == _stems(b) or SequenceMatcher(None, a, b).ratio() >= _MIN_SIMILARITY
 
 
 def _stems(text: str) -> set[str]:
-    return {word[:_STEM].removesuffix("s") or word for word in re.findall(r"[^\W\d_]+", text)}
+    return {word[:_STEM_LENGTH].removesuffix("s") or word for word in re.findall(r"[^\W\d_]+", text)}
 
 
-def _same(one: _Print, other: _Print) -> bool:
-    """Words may be added or moved. With one put in another's place, the call is about something else."""
-    if not _alike(one, other):
+def _same(one: _Fingerprint, other: _Fingerprint) -> bool:
+    """Whether two calls are similar and only add or move words. Replacing a word makes a different call."""
+    if not _similar(one, other):
         return False
     a, b = _stems(one.arguments), _stems(other.arguments)
     return a <= b or b <= a
@@ -62,26 +62,30 @@ def _same(one: _Print, other: _Print) -> bool:
 
 class Repeats:
     def __init__(self, earlier: Iterable[TraceStep] = ()) -> None:
-        self._seen: list[_Print] = []
-        self._since_news: list[_Print] = []
-        self._misses = 0
-        self._warned_in: int | None = None
+        self._seen: list[_Fingerprint] = []
+        self._since_last_new_call: list[_Fingerprint] = []
+        self._similar_failures = 0
+        self._warned_at_step: int | None = None
         for step in earlier:
             self.judge(step)
 
     def judge(self, step: TraceStep) -> Literal["fine", "warn", "stuck"]:
-        """A repeat was taken before with nothing new since, or is one of many alike that all miss."""
-        this = _print_of(step)
-        misses_again = this.failed and self._seen and _alike(this, self._seen[-1])
-        self._misses = self._misses + 1 if misses_again else 1
-        fishing = self._misses >= _MISSES_IN_A_ROW
-        if not fishing and not any(_same(this, other) for other in self._seen):
-            self._since_news, self._warned_in = [], None
-        repeated = fishing or any(_same(this, other) for other in self._since_news)
-        self._seen = [*self._seen[-_REMEMBERED:], this]
-        self._since_news.append(this)
+        """Record the step, and return "warn" for a repeat, or "stuck" for a repeat after a warning.
+
+        A step is a repeat if the same call was made before with no new call since, or if it continues a
+        long series of similar calls that all failed.
+        """
+        current = _fingerprint(step)
+        fails_again = current.failed and self._seen and _similar(current, self._seen[-1])
+        self._similar_failures = self._similar_failures + 1 if fails_again else 1
+        keeps_failing = self._similar_failures >= _MAX_SIMILAR_FAILURES
+        if not keeps_failing and not any(_same(current, other) for other in self._seen):
+            self._since_last_new_call, self._warned_at_step = [], None
+        repeated = keeps_failing or any(_same(current, other) for other in self._since_last_new_call)
+        self._seen = [*self._seen[-_HISTORY_SIZE:], current]
+        self._since_last_new_call.append(current)
         if not repeated:
             return "fine"
         # The calls of one reply were all made before the model could read a warning about any of them.
-        self._warned_in = self._warned_in or step.number
-        return "stuck" if self._warned_in < step.number else "warn"
+        self._warned_at_step = self._warned_at_step or step.number
+        return "stuck" if self._warned_at_step < step.number else "warn"

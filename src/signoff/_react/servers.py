@@ -1,4 +1,4 @@
-"""The tools of MCP servers."""
+"""Connects to MCP servers and wraps their tools for the built-in agent."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from signoff._core.errors import Halt
 from signoff._core.text import clip, digest, one_line
 from signoff._react.tool import IMAGE_TYPES, MAX_IMAGE, MAX_RESULT, Outcome, Tool
 
-_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 @contextmanager
@@ -24,12 +24,14 @@ def connected(server: McpServer, portal: BlockingPortal) -> Iterator[list[Tool]]
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
         try:
-            client = Client(server.url or stdio_client(_program(server), log), read_timeout_seconds=_SECONDS)
+            client = Client(
+                server.url or stdio_client(_program(server), log), read_timeout_seconds=_TIMEOUT_SECONDS
+            )
             connection = portal.wrap_async_context_manager(client)
             connection.__enter__()
-            # Were the run's own exception passed in, it would come back inside a group.
+            # Do not pass the run's exception in: it would come back in an exception group.
             stack.callback(connection.__exit__, None, None, None)
-            offered = portal.call(_offered, client)
+            offered = portal.call(_list_tools, client)
         except Exception as error:  # The SDK raises groups of whatever its transports raise.
             log.seek(0)
             cause = one_line(f"{_innermost(error)} {log.read()[-400:]}", 600)
@@ -51,7 +53,7 @@ def _innermost(error: BaseException) -> BaseException:
     return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-async def _offered(client: Client) -> list[types.Tool]:
+async def _list_tools(client: Client) -> list[types.Tool]:
     page = await client.list_tools()
     tools = list(page.tools)
     while page.next_cursor:
@@ -64,7 +66,9 @@ def _tool(client: Client, offered: types.Tool) -> Tool:
     async def call(**arguments: Any) -> Outcome:
         result = await client.call_tool(offered.name, arguments)
         text = "\n".join(map(_text, result.content)) or str(result.structured_content or "")
-        images = tuple((block.mime_type, block.data) for block in result.content if _is_picture(block))
+        images = tuple(
+            (block.mime_type, block.data) for block in result.content if _is_supported_image(block)
+        )
         text = clip(text.strip(), MAX_RESULT) or "The server answered with nothing."
         return Outcome(text, result.is_error, images=images)
 
@@ -75,7 +79,7 @@ def _tool(client: Client, offered: types.Tool) -> Tool:
     return tool
 
 
-def _is_picture(block: types.ContentBlock) -> TypeGuard[types.ImageContent]:
+def _is_supported_image(block: types.ContentBlock) -> TypeGuard[types.ImageContent]:
     return (
         isinstance(block, types.ImageContent)
         and block.mime_type in IMAGE_TYPES
@@ -84,7 +88,7 @@ def _is_picture(block: types.ContentBlock) -> TypeGuard[types.ImageContent]:
 
 
 def _text(block: types.ContentBlock) -> str:
-    if _is_picture(block):
+    if _is_supported_image(block):
         return f"[image {digest(block.data)[:8]}]"
     if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
         return block.resource.text

@@ -1,4 +1,4 @@
-"""The shell tool. Each command runs under the runner, which ends it with all that it started."""
+"""The shell tool. Each command runs as a `Job`, which also ends any processes that the command started."""
 
 import shutil
 import tempfile
@@ -13,9 +13,9 @@ from signoff._host.jobs import Job, Spec
 from signoff._react.tool import MAX_RESULT, Outcome, Tool, ToolError
 
 Confine = Callable[[list[str], float], AbstractContextManager[Spec]]
-"""Says how to run a command line for at most so many seconds."""
+"""Given a command line and a time limit in seconds, yields the `Spec` that runs it."""
 
-_LONGEST = 3600
+_MAX_SECONDS = 3600
 _DESCRIPTION = (
     "Run a bash command in the workspace, for up to `seconds`, and get its output and exit code. "
     "Each call starts afresh, has no input, and ends what it put in the background."
@@ -23,11 +23,11 @@ _DESCRIPTION = (
 
 
 def shell_tool(confine: Confine, *, undo_in: Path | None = None) -> Tool:
-    """With `undo_in`, a throwaway clone, whatever a command changes there is put back."""
+    """Build the shell tool. Changes to the disposable clone `undo_in` are undone after each command."""
 
     def shell(command: str, seconds: float = 120) -> Outcome:
-        if not command.strip() or not 0 < seconds <= _LONGEST:
-            raise ToolError(f"Give a command, and at most {_LONGEST} seconds.")
+        if not command.strip() or not 0 < seconds <= _MAX_SECONDS:
+            raise ToolError(f"Give a command, and at most {_MAX_SECONDS} seconds.")
         before = _untracked(undo_in) if undo_in else set()
         outcome = _run(confine, command, seconds)
         if undo_in and (undone := _undo(undo_in, before)):

@@ -35,7 +35,7 @@ class Outcome:
     text: str
     failed: bool = False
     usage: Usage | None = None
-    """What another agent spent on it."""
+    """The usage of another agent that this tool called."""
     images: tuple[Picture, ...] = ()
 
     def applied_to(self, step: TraceStep) -> TraceStep:
@@ -77,7 +77,7 @@ class Tool:
     def _with_schema(
         cls, function: Callable[..., Any], name: str, description: str, schema: dict[str, Any]
     ) -> Self:
-        """For a function that checks its own arguments."""
+        """Build a tool from a given JSON Schema, for a function that validates its own arguments."""
         tool = cls.__new__(cls)
         tool.name, tool.description, tool.irreversible = name, description, False
         tool._function, tool._schema, tool._validate = function, schema, dict
@@ -102,7 +102,7 @@ class Tool:
                 value = portal.call(lambda: value)
         except ToolError as miss:
             return Outcome(str(miss), failed=True)
-        except Exception as error:  # Whatever a tool raises is the model's to deal with.
+        except Exception as error:  # The model is shown any error that a tool raises.
             return Outcome(clip(f"{type(error).__name__}: {error}", MAX_RESULT), failed=True)
         if isinstance(value, Outcome):
             return value

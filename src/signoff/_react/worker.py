@@ -1,4 +1,4 @@
-"""The built-in agent as a program, which plays a role in a clone and prints its steps as JSON lines."""
+"""Runs the built-in agent as a program that plays a role in a clone and prints its steps as JSON lines."""
 
 import json
 import os
@@ -21,21 +21,22 @@ from signoff._react.memory import Memory
 from signoff._react.shell import shell_tool
 from signoff._react.tool import Tool
 
-_LOGGED = 10_000
-_NOT_IN_A_ROLE = ("remember", "forget")
+_MAX_LOGGED_CHARS = 10_000
+_NOTE_TOOLS = ("remember", "forget")
+"""Tools that a role does not have, because it keeps no notes between runs."""
 
 
 def _emit(type: str, **fields: Any) -> None:
     print(json.dumps({"type": type, **fields}), flush=True)
 
 
-def _tools(access: str, withheld: list[str]) -> list[Tool]:
+def _tools(access: str, secret_names: list[str]) -> list[Tool]:
     folder = Path.cwd()
 
     @contextmanager
     def confine(argv: list[str], seconds: float) -> Iterator[Spec]:
-        """This process is in the sandbox already."""
-        env = {name: value for name, value in os.environ.items() if name not in withheld}
+        """Adds no sandbox, because this process already runs in one."""
+        env = {name: value for name, value in os.environ.items() if name not in secret_names}
         yield Spec(argv, str(folder), env, seconds, KEY_PATTERN, contained=False)
 
     shell = shell_tool(confine, undo_in=None if access == "edit" else folder)
@@ -43,23 +44,23 @@ def _tools(access: str, withheld: list[str]) -> list[Tool]:
 
 
 def _report(step: TraceStep) -> None:
-    _emit("step", step=step._with(result=step.result and clip(step.result, _LOGGED)).model_dump())
+    _emit("step", step=step._with(result=step.result and clip(step.result, _MAX_LOGGED_CHARS)).model_dump())
 
 
 def main() -> None:
     _emit("start")
-    order = json.loads(os.environ.pop("SIGNOFF_ORDER"))
-    config, access = AgentConfig.model_validate(order["agent"]), order["tools"]
-    marked = tuple(name for name in config.irreversible if name not in _NOT_IN_A_ROLE)
+    settings = json.loads(os.environ.pop("SIGNOFF_ORDER"))
+    config, access = AgentConfig.model_validate(settings["agent"]), settings["tools"]
+    irreversible = tuple(name for name in config.irreversible if name not in _NOTE_TOOLS)
     engine = Engine(
-        config._with(mcp={} if access == "none" else config.mcp, irreversible=marked),
-        [] if access == "none" else _tools(access, order["keys"]),
+        config._with(mcp={} if access == "none" else config.mcp, irreversible=irreversible),
+        [] if access == "none" else _tools(access, settings["keys"]),
         Memory(None),
-        Limits(idle_seconds=order["seconds"]),
+        Limits(idle_seconds=settings["seconds"]),
         read_only=access != "edit",
-        granted=[McpServer.model_validate(server) for server in order["servers"]],
+        granted=[McpServer.model_validate(server) for server in settings["servers"]],
         unattended=True,
-        pauses=order["pauses"],
+        pauses=settings["pauses"],
         on_note=lambda text: _emit("wait", text=text),
     )
     try:

@@ -1,4 +1,4 @@
-"""Agent back ends behind one protocol. A new one is one file, and one line here."""
+"""The agent back ends, which share one protocol. To add one, write a module and list it here."""
 
 from signoff._agents.backends.api import Api
 from signoff._agents.backends.base import Backend

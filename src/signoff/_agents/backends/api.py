@@ -1,4 +1,4 @@
-"""The built-in agent, with a model behind an API. It runs confined, as any other agent does."""
+"""The back end for the built-in agent, which calls a model's API. It is sandboxed like any other agent."""
 
 import compileall
 import importlib.util
@@ -14,8 +14,8 @@ from signoff._core.faults import Fault
 from signoff._core.trace import TraceStep, usage_of
 from signoff._react.providers import CLIENT_PACKAGES, provider_of, variables_for
 
-# Isolated, so that no file of the clone can stand in for one of signoff's modules.
-_START = (
+# Run with `python -I`, so that no file of the clone can shadow one of signoff's modules.
+_BOOTSTRAP = (
     "import gc, os, sys; gc.set_threshold(50_000); "
     "sys.path[:] = os.environ.pop('SIGNOFF_IMPORT_PATH').split(os.pathsep); "
     "from signoff._react.worker import main; main()"
@@ -24,7 +24,10 @@ _START = (
 
 @cache
 def _compile(package: str) -> None:
-    """Some installers leave no bytecode, and the sandbox cannot write any: each call would take 10 s more."""
+    """Compile the package if its installer left no bytecode.
+
+    The sandbox cannot write bytecode, so each call would otherwise take 10 s longer.
+    """
     found = importlib.util.find_spec(package)
     if found and found.origin and found.cached and not os.path.exists(found.cached):
         compileall.compile_dir(os.path.dirname(found.origin), quiet=2)
@@ -54,7 +57,7 @@ class Api(Backend):
             "genai_prices",
         ):
             _compile(package)
-        facts = {
+        settings = {
             "agent": agent.model_dump(exclude_defaults=True),
             "tools": request.tools,
             "servers": [s.model_dump(include=set(McpServer.model_fields)) for s in request.servers.values()],
@@ -66,12 +69,14 @@ class Api(Backend):
             "pauses": [pause, 2 * pause],
             "seconds": request.limits.attempt_seconds,
         }
-        words = [word for server in agent.mcp.values() for word in server.command if os.path.isabs(word)]
+        server_paths = [
+            word for server in agent.mcp.values() for word in server.command if os.path.isabs(word)
+        ]
         env = {
-            "SIGNOFF_ORDER": json.dumps(facts),
+            "SIGNOFF_ORDER": json.dumps(settings),
             "SIGNOFF_IMPORT_PATH": os.pathsep.join(filter(os.path.isabs, sys.path)),
         }
-        return Launch(["-I", "-c", _START], env, final=r'(?m)^\{"type": "end"', needs=words)
+        return Launch(["-I", "-c", _BOOTSTRAP], env, final=r'(?m)^\{"type": "end"', needs=server_paths)
 
     def read(self, output: str, transcript: Transcript) -> None:
         for event in events_in(output):

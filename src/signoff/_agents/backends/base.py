@@ -13,6 +13,7 @@ from signoff._core.text import digest, one_line
 from signoff._core.trace import TraceStep
 
 Tools = Literal["none", "inspect", "edit"]
+"""What an agent may do: use no tools, read files and run commands, or also edit files."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,10 @@ class LaunchRequest:
     home: Path
     confined: bool
     writable: Sequence[Path] = ()
-    """Outside its clone and its home, for a program that confines itself."""
+    """Writable paths outside the clone and the home, for a program that has its own sandbox."""
     limits: Limits = field(default_factory=Limits)
     servers: Mapping[str, McpServer] = field(default_factory=dict)
-    """Whose tools it gets, whatever `tools` says of its own."""
+    """The MCP servers whose tools the agent gets, regardless of `tools`."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,13 @@ class Launch:
     args: list[str]
     env: dict[str, str] = field(default_factory=dict)
     final: str | None = None
-    """A pattern for the last event, given by a program that streams events."""
+    """A regular expression for the last event, if the program streams events."""
     speaks_first: bool = True
-    """Such a program prints an event before its model has answered."""
+    """Whether a program that streams events prints one before its model has answered."""
     needs: Sequence[str] = ()
-    """Paths that the sandbox must not take away, besides those in its arguments and variables."""
+    """Paths that must stay visible in the sandbox, besides those in the arguments and variables."""
     escape: Callable[[str], str] = str
-    """Keeps the program from taking any of the prompt for a command."""
+    """Escapes the prompt, so that the program does not take any of it for a command."""
 
 
 @dataclass
@@ -57,16 +58,17 @@ class Transcript:
     cached_tokens: int = 0
     model: str | None = None
     counted: str = ""
-    """The last message whose tokens are in `usage`."""
+    """The id of the last message whose tokens are included in `usage`."""
     fault: Fault | None = None
     resets_at: float | None = None
     _billed: Usage = field(default_factory=Usage)
+    """The value of `usage` when the last step was recorded."""
     finished: bool = False
     thought: str = ""
     """What the model has said since its last tool call."""
 
     def add(self, tool: str, arguments: Any, result: Any, failed: bool = False) -> None:
-        """Record a tool call that has ended, with the tokens that were counted since the last."""
+        """Record a finished tool call, with the tokens that were used since the previous one."""
         before, self._billed = self._billed, self.usage
         self.steps.append(
             TraceStep(
@@ -95,7 +97,7 @@ def _without_images(result: Any) -> Any:
 
 
 def servers_as_json(servers: Mapping[str, McpServer]) -> str:
-    """In the form that most MCP clients read."""
+    """Return the servers in the JSON format that most MCP clients read."""
     listed = {
         name: {"type": "http", "url": server.url}
         if server.url
@@ -112,10 +114,10 @@ class Backend(Protocol):
     takes_servers: bool = False
 
     def variables(self, agent: AgentConfig) -> list[str]:
-        """Passed on from the user's environment."""
+        """Return the names of the environment variables that the program inherits from the user."""
 
     def fault_for_exit(self, code: int) -> FaultKind:
-        """What an exit code means, where no event has said what went wrong."""
+        """Return the kind of fault that an exit code means. Used if no event says what went wrong."""
         return "failed"
 
     def program(self, agent: AgentConfig) -> str: ...
@@ -123,12 +125,12 @@ class Backend(Protocol):
     def confines_itself(self) -> bool: ...
 
     def logins(self) -> dict[str, Path]:
-        """The user's login files, by their place in a fresh home."""
+        """Return the user's login files, keyed by their relative path in the agent's temporary home."""
 
     def launch(self, request: LaunchRequest) -> Launch: ...
 
     def read(self, output: str, transcript: Transcript) -> None:
-        """Take in more whole lines of standard output."""
+        """Parse more complete lines of standard output into the transcript."""
 
 
 def events_in(output: str) -> Iterator[dict[str, Any]]:
@@ -142,5 +144,6 @@ def events_in(output: str) -> Iterator[dict[str, Any]]:
 
 
 def describe(tool: str, arguments: Any) -> str:
+    """Summarize a tool call in one line: the tool and its first argument."""
     main = next(iter(arguments.values()), "") if isinstance(arguments, dict) else arguments
     return one_line(f"{tool} {main}", 120)

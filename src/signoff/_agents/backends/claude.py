@@ -58,7 +58,7 @@ class Claude(Backend):
             allowed = ",".join(f"mcp__{name}" for name in request.servers)
             args += ["--mcp-config", servers_as_json(request.servers), "--allowedTools", allowed]
         else:
-            # It would discard the servers. The other flags keep the clone's settings and hooks out as well.
+            # This flag would drop MCP servers. The other flags also block the clone's settings and hooks.
             args.append("--safe-mode")
         env = {
             "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
@@ -84,7 +84,7 @@ class Claude(Backend):
         for event in events_in(output):
             match event:
                 case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
-                    _count(event["message"], transcript)
+                    _count_tokens(event["message"], transcript)
                     for block in blocks:
                         _read_block(block, transcript)
                 case {
@@ -96,8 +96,11 @@ class Claude(Backend):
                     _read_result(event, transcript)
 
 
-def _count(message: dict[str, Any], transcript: Transcript) -> None:
-    """Keep a running total, because a call that signoff ends reports none. Each block repeats its message."""
+def _count_tokens(message: dict[str, Any], transcript: Transcript) -> None:
+    """Keep a running total of tokens, because a call that signoff stops reports no total.
+
+    Each block's event repeats its message's usage, so a message is counted only once.
+    """
     match message:
         case {"id": str(id), "model": str(model), "usage": dict(usage)} if id != transcript.counted:
             if read := _tokens_in(usage):
@@ -135,11 +138,11 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
     )
     if event.get("is_error") or event.get("errors"):
         message = one_line(transcript.text or "; ".join(map(str, event.get("errors") or ["an error"])), 400)
-        kind = _kind(event.get("api_error_status"), message)
+        kind = _fault_kind(event.get("api_error_status"), message)
         transcript.fault = Fault(kind=kind, message=message, retry_at=transcript.resets_at)
 
 
-def _kind(status: int | None, message: str) -> FaultKind:
+def _fault_kind(status: int | None, message: str) -> FaultKind:
     if re.search(r"(?i)not logged in|/login|invalid api key|credit balance", message):
         return "refused"
     return fault_for_status(status) if status or re.search(r"(?i)API Error|timed out", message) else "failed"

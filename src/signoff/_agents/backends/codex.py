@@ -22,7 +22,7 @@ _SETTINGS = [
     *("allow_login_shell=false", "sandbox_workspace_write.network_access=true"),
     # Each fresh home would download the plugin catalog, and apps act on the user's connected accounts.
     *("features.plugins=false", "features.apps=false"),
-    # The user's opt-out would be in the config that is ignored.
+    # The user's config is ignored, so an opt-out there would have no effect.
     "analytics.enabled=false",
 ]
 _NO_TOOLS = [
@@ -60,9 +60,9 @@ class Codex(Backend):
             settings += ["model_provider=custom", f"model_providers.custom={{{provider},{retries}}}"]
         elif agent.api_key_env:
             env["CODEX_API_KEY"] = os.environ[agent.api_key_env]
-        elif (usual := os.environ.get("OPENAI_API_KEY")) and not (request.home / _LOGIN).exists():
+        elif (openai_key := os.environ.get("OPENAI_API_KEY")) and not (request.home / _LOGIN).exists():
             # `codex exec` does not read OPENAI_API_KEY.
-            env["CODEX_API_KEY"] = os.environ.get("CODEX_API_KEY") or usual
+            env["CODEX_API_KEY"] = os.environ.get("CODEX_API_KEY") or openai_key
         settings += [_server_setting(name, server) for name, server in request.servers.items()]
         args = [
             *agent.command[1:],
@@ -149,7 +149,7 @@ def _fault(message: str) -> Fault:
 
 
 def reset_time(message: str, now: datetime) -> float | None:
-    """The end of the minute that a usage-limit message names, which is in local time."""
+    """Return the end of the minute at which a usage limit resets. The message gives it in local time."""
     found = _RESET.search(message)
     if not found:
         return None

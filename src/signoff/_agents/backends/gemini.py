@@ -12,17 +12,17 @@ from signoff._core.faults import Fault, FaultKind, fault_for_status
 from signoff._core.records import Usage
 from signoff._core.text import one_line
 
-_LOOKING = ["read_file", "glob", "grep_search", "list_directory", "run_shell_command"]
-_ALLOWED = {"none": [], "inspect": _LOOKING, "edit": [*_LOOKING, "write_file", "replace"]}
+_INSPECT_TOOLS = ["read_file", "glob", "grep_search", "list_directory", "run_shell_command"]
+_ALLOWED = {"none": [], "inspect": _INSPECT_TOOLS, "edit": [*_INSPECT_TOOLS, "write_file", "replace"]}
 _SETTINGS = {
     "general": {"maxAttempts": 2, "enableAutoUpdate": False},
     "skills": {"enabled": False},
     "advanced": {"ignoreLocalEnv": True},
     "privacy": {"usageStatisticsEnabled": False},
 }
-_SIGNED_OUT = 41
-_STATUSES = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 502, 503, 504)}
-"""It exits with the HTTP status that ended it."""
+_SIGNED_OUT_EXIT_CODE = 41
+_STATUS_BY_EXIT_CODE = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 502, 503, 504)}
+"""After an HTTP error, Gemini CLI exits with the status code, modulo 256."""
 _LOGIN = ".gemini/oauth_creds.json"
 
 
@@ -34,7 +34,11 @@ class Gemini(Backend):
         return ["GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_CLOUD_PROJECT"]
 
     def fault_for_exit(self, code: int) -> FaultKind:
-        return "refused" if code == _SIGNED_OUT else fault_for_status(_STATUSES.get(code, 400))
+        return (
+            "refused"
+            if code == _SIGNED_OUT_EXIT_CODE
+            else fault_for_status(_STATUS_BY_EXIT_CODE.get(code, 400))
+        )
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "gemini"
@@ -94,7 +98,7 @@ def _policy(allowed: list[str]) -> str:
 
 
 def _without_includes(prompt: str) -> str:
-    """`@path` would paste a file into the prompt."""
+    """Escape each `@`, because Gemini CLI replaces `@path` with that file's content."""
     escaped, changes = re.subn(r"(?<!\\)@", r"\\@", prompt)
     return (
         f"{escaped}\nAbove, a backslash before an at sign is not part of the text.\n" if changes else prompt

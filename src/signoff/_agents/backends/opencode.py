@@ -12,9 +12,16 @@ from signoff._core.faults import Fault, fault_for_status
 from signoff._core.records import Usage
 from signoff._core.text import one_line
 
-_OFF = ("PROJECT_CONFIG", "CLAUDE_CODE", "EXTERNAL_SKILLS", "MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD")
-_LOOKING = ("read", "glob", "grep", "bash")
-_ALLOWED = {"none": (), "inspect": _LOOKING, "edit": (*_LOOKING, "edit")}
+_DISABLED_FEATURES = (
+    "PROJECT_CONFIG",
+    "CLAUDE_CODE",
+    "EXTERNAL_SKILLS",
+    "MODELS_FETCH",
+    "AUTOUPDATE",
+    "LSP_DOWNLOAD",
+)
+_INSPECT_TOOLS = ("read", "glob", "grep", "bash")
+_ALLOWED = {"none": (), "inspect": _INSPECT_TOOLS, "edit": (*_INSPECT_TOOLS, "edit")}
 
 
 class OpenCode(Backend):
@@ -50,9 +57,9 @@ class OpenCode(Backend):
             model = f"custom/{model or 'default'}"
         elif key and model:
             settings["provider"] = {model.partition("/")[0]: {"options": key}}
-        env = {f"OPENCODE_DISABLE_{name}": "1" for name in _OFF}
+        env = {f"OPENCODE_DISABLE_{name}": "1" for name in _DISABLED_FEATURES}
         args = [*agent.command[1:], "run", "--format", "json", "--pure", "--title", "signoff"]
-        # It has no closing event: it goes on after a "stop" with tool calls, and after it has compacted.
+        # OpenCode has no final event: it continues after a "stop" with tool calls, and after compacting.
         return Launch(
             [*args, *(("-m", model) if model else ()), *agent.args],
             env | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)},
@@ -72,7 +79,7 @@ class OpenCode(Backend):
                         tool, state.get("input"), state.get("error" if failed else "output"), failed
                     )
                 case {"type": "step_finish", "part": {"tokens": dict(tokens)} as part}:
-                    _count(tokens, part.get("cost"), transcript)
+                    _count_tokens(tokens, part.get("cost"), transcript)
                     transcript.finished = (reason := part.get("reason")) != "tool-calls"
                     if reason in ("length", "content-filter", "error"):
                         transcript.fault = Fault(kind="failed", message=f"its reply ended early ({reason})")
@@ -80,7 +87,7 @@ class OpenCode(Backend):
                     transcript.finished, transcript.fault = True, _fault(error)
 
 
-def _count(tokens: dict[str, Any], cost: float | None, transcript: Transcript) -> None:
+def _count_tokens(tokens: dict[str, Any], cost: float | None, transcript: Transcript) -> None:
     cache, total = tokens.get("cache") or {}, transcript.usage
     transcript.cached_tokens += cache.get("read", 0)
     transcript.usage = Usage(
