@@ -1,4 +1,7 @@
-"""The checks. Each is a function from a case to findings. A new one is one file, and one line here."""
+"""The checks. Each is a function that takes a CheckContext and yields findings.
+
+To add one, write a module and list its function in STANDARD_CHECKS.
+"""
 
 from collections.abc import Callable
 
@@ -36,15 +39,16 @@ STANDARD_CHECKS: dict[str, Check] = {
     "earlier": earlier.check,
     "knock-out": knockout.check,
 }
-"""Every check that code alone decides, cheapest first."""
+"""Every check that needs no agent, cheapest first."""
 
 
 def prove(
     context: CheckContext, checks: dict[str, Check], announce: Callable[[str], None] = lambda name: None
 ) -> bool:
-    """Run checks in order until one does not pass. The findings gather in the case.
+    """Run the checks in order until one does not pass. Their findings are added to `context.findings`.
 
-    A missing permission fails the proof too, but the checks go on as if it were granted.
+    Returns True if all passed. A missing permission fails the proof too, but the checks continue as if it
+    were granted.
     """
     for name, check in checks.items():
         announce(name)
@@ -52,7 +56,7 @@ def prove(
         while lacks_only_permissions(found) and (needs := needs_of(found)) and context.suppose(needs):
             context.findings += [finding for finding in found if finding.needs]
             found = list(check(context))
-        # What is listed as allowed would be so only if the permission were there.
+        # Drop findings that list changes as allowed, while a permission is only assumed.
         context.findings += [
             f for f in found if not (f.outcome == "pass" and f.expectations and needs_of(context.findings))
         ]

@@ -1,4 +1,4 @@
-"""A check that something is absent (`! grep ...`) must have looked in a place that exists."""
+"""A check that something is absent (`! grep ...`) must search a path that exists and holds text."""
 
 import re
 import shlex
@@ -8,22 +8,22 @@ from signoff._checks.context import CheckContext, finding
 from signoff._core.contract import criteria_with_commands
 from signoff._core.records import Finding
 
-_NEGATED = re.compile(
+_NEGATED_SEARCH = re.compile(
     r"""(?:^|&&|;)\s*!\s+((?:git )?[ef]?grep|rg)\s+((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$\([^()]*\)"""
     r"""|[^'"&|;<>()\n])+)"""
 )
-_WRITTEN = re.compile(r""">\s*([^\s;&|)]+)""")
+_REDIRECT_TARGET = re.compile(r""">\s*([^\s;&|)]+)""")
 _FILTERS = ("--include", "--exclude", "--glob", "--type", "-g", "-t")
 _TAKES_A_VALUE = ("-A", "-B", "-C", "-m")
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
     for criterion, command in criteria_with_commands(context.contract):
-        for search in _NEGATED.finditer(command):
+        for search in _NEGATED_SEARCH.finditer(command):
             lead, rest = command[: search.start(1)].rstrip().removesuffix("!"), command[search.end() :]
-            if set(_WRITTEN.findall(lead)) & set(search[2].split()):
-                continue  # It searches what the command itself wrote, which may rightly be empty.
-            # The rest stays, since it may close a loop or a bracket that the search stands in.
+            if set(_REDIRECT_TARGET.findall(lead)) & set(search[2].split()):
+                continue  # It searches a file that the command itself wrote, which may be empty.
+            # Keep the rest of the command: it may close a loop or a bracket around the search.
             control = criterion._with(
                 command=f"{lead}{{ {positive_control(search[1], search[2])}; exit; }} {rest}"
             )
@@ -40,7 +40,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def positive_control(program: str, arguments: str) -> str:
-    """The same search in the same places, for a pattern that every line matches."""
+    """Returns a command that searches the same paths, for a pattern that every line matches."""
     lexer = shlex.shlex(re.sub(r"\s\d$", "", arguments), posix=False)
     lexer.whitespace_split, lexer.commenters = True, ""
     words, filters, operands, has_pattern = list(lexer), [], [], False

@@ -1,4 +1,4 @@
-"""The audit: the last check. Its evidence is read back, and what does not hold voids it."""
+"""The audit, which is the last check. The auditor's evidence is verified, or its reply is rejected."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,10 +18,11 @@ _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "fail": "fail", "unsure": "erro
 
 
 def audit_by(role: Role, roles: RoleClient, task: Task, *, key: str, claim: str) -> Check:
+    """Returns a check that asks the agent in this role to judge the candidate."""
     name = "audit" if role == "auditor" else "review"
 
     def check(context: CheckContext) -> Iterator[Finding]:
-        shown, logs = (
+        commit, logs = (
             roles.desktop_evidence(task, context.candidate)
             if context.contract.desktop
             else (context.candidate, [])
@@ -31,7 +32,7 @@ def audit_by(role: Role, roles: RoleClient, task: Task, *, key: str, claim: str)
             _require_answers(context, audit)
             if audit.process == "unsure" and not context.contract.process:
                 audit = audit.model_copy(update={"process": None})
-            found = findings_of(name, _within_the_task(audit, others), agent, context.runner, shown)
+            found = findings_of(name, _within_the_task(audit, others), agent, context.runner, commit)
             return [*found[:-1], *run_tests(context, audit.tests), found[-1]]
 
         others = roles.other_tasks(task)
@@ -52,7 +53,7 @@ def audit_by(role: Role, roles: RoleClient, task: Task, *, key: str, claim: str)
                 variables=variables,
                 answer=Audit,
                 accept=accept,
-                commit=shown,
+                commit=commit,
                 task=task.id,
             )
         except NoUsableReply as error:
@@ -62,6 +63,7 @@ def audit_by(role: Role, roles: RoleClient, task: Task, *, key: str, claim: str)
 
 
 def _require_answers(context: CheckContext, audit: Audit) -> None:
+    """Raises BadReply if a passing audit skips the process, or a criterion that has no command."""
     judged = {judgement.id: judgement for judgement in audit.criteria}
     if audit.verdict != "pass":
         return
@@ -76,7 +78,7 @@ def _require_answers(context: CheckContext, audit: Audit) -> None:
 
 
 def _within_the_task(audit: Audit, others: Sequence[OtherTask]) -> Audit:
-    """The audit without the requirements that an open task is there to deliver."""
+    """Returns the audit without the requirements that belong to another open task."""
     ids, terms = (
         {other.id for other in others},
         {normalized(text) for other in others for text in other.terms},
@@ -96,7 +98,7 @@ def _within_the_task(audit: Audit, others: Sequence[OtherTask]) -> Audit:
 
 
 def findings_of(name: str, audit: Audit, agent: str, runner: CheckRunner, commit: str) -> list[Finding]:
-    """The audit as findings, its own verdict last. Raises BadReply if a citation does not hold."""
+    """Returns the audit as findings, the overall verdict last. Raises BadReply if a citation is wrong."""
     items: list[Judgement | JudgedRequirement] = [*audit.criteria, *audit.requirements]
     if len({e.command for item in items for e in item.evidence if e.command}) > MAX_COMMANDS:
         raise BadReply(f"it cites more than {MAX_COMMANDS} commands")

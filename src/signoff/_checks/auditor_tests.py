@@ -1,4 +1,4 @@
-"""The tests that an auditor hands back run without the change and with it. They do not ship."""
+"""Runs the tests that an auditor wrote, without the change and with it. These tests do not ship."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from signoff._core.results import Result
 from signoff._core.text import clip, one_line, summarize_list
 
 CHECK = "auditor's test"
-_SHOWN = 4000
+_MAX_SHOWN_CHARS = 4000
 
 
 def run_tests(context: CheckContext, tests: Sequence[AuditorTest]) -> Iterator[Finding]:
@@ -21,12 +21,12 @@ def run_tests(context: CheckContext, tests: Sequence[AuditorTest]) -> Iterator[F
         found = Finding(check=CHECK, outcome="pass", summary=name, command=command)
         if any(test.criterion == criterion.id for test in own[:1] for criterion in context.contract.criteria):
             found = found._with(criterion=own[0].criterion)
-        yield _judged(context, found, {test.path: test.content for test in own})
+        yield _run_and_judge(context, found, {test.path: test.content for test in own})
 
 
-def _judged(context: CheckContext, found: Finding, files: dict[str, str]) -> Finding:
+def _run_and_judge(context: CheckContext, found: Finding, files: dict[str, str]) -> Finding:
     store, name, command = context.runner.store, found.summary, found.command or ""
-    source = "\n".join(f"--- {path}\n{clip(text, _SHOWN)}" for path, text in files.items())
+    source = "\n".join(f"--- {path}\n{clip(text, _MAX_SHOWN_CHARS)}" for path, text in files.items())
 
     def uncounted(reason: str, output: str = "") -> Finding:
         return found._with(
@@ -34,12 +34,12 @@ def _judged(context: CheckContext, found: Finding, files: dict[str, str]) -> Fin
         )
 
     entries = store.entries(context.candidate)
-    if taken := [
+    if overwritten := [
         path
         for path in files
         if is_runner(path) or (path in entries and not context.change.is_test_side(path))
     ]:
-        return uncounted(f"it would replace {one_line(taken[0])}, which is no test")
+        return uncounted(f"it would replace {one_line(overwritten[0])}, which is no test")
     commit = store.with_files(context.candidate, files)
     after = context.runner.run(commit, command)
     if after.outcome == "error" or after.offline or _did_not_load(after):
@@ -59,10 +59,10 @@ def _judged(context: CheckContext, found: Finding, files: dict[str, str]) -> Fin
     own = {test.id for test in after.tests or () if test.file in ("", *files)} & after.passing
     if after.tests is not None and not own:
         return uncounted("its command runs none of its tests", after.output)
-    turned = sorted(before.lacks(own))
-    if turned or (after.tests is None and not before.passed):
+    turned_green = sorted(before.lacks(own))
+    if turned_green or (after.tests is None and not before.passed):
         summary = f"{name} fails without the change, and passes with it"
-        return found._with(summary=summary, output=source, tests=tuple(turned), written_by="auditor")
+        return found._with(summary=summary, output=source, tests=tuple(turned_green), written_by="auditor")
     return found._with(summary=f"{name} passes with the change and without it", output=source)
 
 
@@ -73,7 +73,7 @@ def _did_not_load(result: Result) -> bool:
 
 
 def _fails(result: Result, files: dict[str, str]) -> bool:
-    """The command may run other tests too, which may have failed before the change."""
+    """Whether a test in `files` failed. The command may run others too, which may have failed before."""
     if result.tests is None:
         return not result.passed
     return any(test.outcome == "failed" and test.file in ("", *files) for test in result.tests)

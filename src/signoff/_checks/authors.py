@@ -1,4 +1,4 @@
-"""Who wrote the tests that prove a change."""
+"""Works out who wrote the tests that prove a change."""
 
 from signoff._checks.context import CheckContext, RedGreenRun, found_nothing_to_run
 from signoff._core.files import paths_named, scripts_run
@@ -6,17 +6,17 @@ from signoff._core.results import Test
 
 
 def authors_of(context: CheckContext, red_green: RedGreenRun) -> dict[str, list[str]]:
-    """The tests that went from red to green, by author. What the project had already is the user's."""
+    """Returns the tests that went from red to green, by author. Existing tests count as the user's."""
     if not red_green.tests:
-        return {_of_a_command(context, red_green): []}
+        return {_author_of_command(context, red_green): []}
     by_author: dict[str, list[str]] = {}
     for test in sorted(set(red_green.green.tests or ())):
         if test.id in red_green.tests:
-            by_author.setdefault(_of_a_test(context, red_green, test), []).append(test.id)
+            by_author.setdefault(_author_of_test(context, red_green, test), []).append(test.id)
     return by_author
 
 
-def _of_a_test(context: CheckContext, red_green: RedGreenRun, test: Test) -> str:
+def _author_of_test(context: CheckContext, red_green: RedGreenRun, test: Test) -> str:
     for locked in context.contract.criteria:
         if test.file in locked.files:
             return context.authors.get(locked.command or "", "user")
@@ -36,8 +36,8 @@ def _of_a_test(context: CheckContext, red_green: RedGreenRun, test: Test) -> str
     return "user" if test.id in before.failing or could_not_load else "executor"
 
 
-def _of_a_command(context: CheckContext, red_green: RedGreenRun) -> str:
-    """For a command that gives only an exit code."""
+def _author_of_command(context: CheckContext, red_green: RedGreenRun) -> str:
+    """Returns the author of a command that reports no single tests, only an exit code."""
     criterion, change = red_green.criterion, context.change
     if criterion is None:
         return "executor"

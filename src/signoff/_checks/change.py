@@ -1,4 +1,4 @@
-"""A candidate's change, taken apart into product and tests, and put together again in other ways."""
+"""Splits a candidate's change into product code and tests, and builds commits that mix old and new."""
 
 import json
 import re
@@ -23,11 +23,11 @@ class Change:
     def __init__(
         self, store: Store, base: str, candidate: str, contract: Contract, commands: Sequence[str]
     ) -> None:
-        """`commands` are all the checks in force; the scripts that they run count as tests."""
+        """`commands` are those of all checks that apply. The scripts that they run count as tests."""
         self.store, self.base, self.candidate = store, base, candidate
         self._contract, self._commands = contract, commands
         self.locked = frozenset(locked_files(contract))
-        self._old: dict[frozenset[str], str] = {}
+        self._old_commits: dict[frozenset[str], str] = {}
         self._freed_files: dict[str, bool] = {}
 
     @cached_property
@@ -49,15 +49,20 @@ class Change:
 
     @cached_property
     def base_is_empty(self) -> bool:
-        """The base has no code yet, so there is no runner of its own to hold the candidate to."""
+        """Whether the base has no code yet, and so no test runner to judge the candidate with."""
         return not self.store.entries(self.base).has(files.is_project_content)
 
     def is_test_side(self, path: str) -> bool:
-        """Whether the file is there to judge the product: a test, a runner's file or a check's script."""
+        """Whether the file judges the product: a test, a test runner's file or a check's script."""
         return files.is_test(path) or files.is_runner(path) or path in self.locked or path in self._scripts
 
     def is_freed(self, path: str) -> bool:
-        return self.base_is_empty or matches(self._contract.may_change, path) or path in self._followers
+        """Whether the candidate may change this file even if it is a test or a runner's file."""
+        return (
+            self.base_is_empty
+            or matches(self._contract.may_change, path)
+            or path in self._tests_following_moves
+        )
 
     def frees_test(self, test: Test) -> bool:
         if test.file not in self._freed_files:
@@ -69,7 +74,7 @@ class Change:
         return bool(failed) and not result.trouble and all(map(self.frees_test, failed))
 
     def product_part(self, edit: Edit) -> tuple[str, str]:
-        """A file's text before and after, with the candidate's test part in both."""
+        """Returns a file's text before and after the change, with the candidate's inline tests in both."""
         old, new = self.store.text(edit.old), self.store.text(edit.new)
         return (with_test_part(edit.path, old, new) if edit.old and edit.new else old), new
 
@@ -80,13 +85,16 @@ class Change:
 
     @property
     def only_tests(self) -> bool:
-        """Apart from tests it changes at most prose, such as a line in a changelog."""
+        """Whether the candidate changes only tests and prose, such as a line in a changelog."""
         return all(files.is_prose(edit.path) for edit in self.product_edits)
 
     def old(self, keep: Collection[str] = ()) -> str:
-        """The candidate's product under the base's tests and runner. New test files in `keep` stay."""
+        """Returns a commit of the candidate's product code with the base's tests and runner files.
+
+        Locked and freed files, and new test files in `keep`, stay as the candidate has them.
+        """
         kept = self.locked | {path for path in self.added.intersection(keep) if not files.is_runner(path)}
-        if kept not in self._old:
+        if kept not in self._old_commits:
             changes: dict[str, Entry | None] = {}
             for edit in self.edits:
                 if edit.path in kept or self.is_freed(edit.path):
@@ -96,12 +104,12 @@ class Change:
                         changes[edit.path] = edit.old
                 elif edit.new and is_mixed(edit.path):
                     changes[edit.path] = self._blend(edit.path, edit.new, edit.old or self._origin(edit.path))
-            self._old[kept] = self.store.with_changes(self.candidate, changes)
-        return self._old[kept]
+            self._old_commits[kept] = self.store.with_changes(self.candidate, changes)
+        return self._old_commits[kept]
 
     @cached_property
     def red(self) -> str:
-        """The base's product under the candidate's tests and runner."""
+        """A commit of the base's product code with the candidate's tests and runner files."""
         changes: dict[str, Entry | None] = {}
         for edit in self.edits:
             if self.is_test_side(edit.path):
@@ -113,11 +121,13 @@ class Change:
         return self.store.with_changes(self.base, changes)
 
     def _origin(self, path: str) -> Entry | None:
+        """Returns the base's entry for the file that was renamed to `path`, if there is one."""
         return next(
             (self.store.entries(self.base)[old] for old, new in self.renames.items() if new == path), None
         )
 
     def _blend(self, path: str, product: Entry, tests: Entry | None) -> Entry:
+        """For a file that holds both code and tests, combines one version's code with another's tests."""
         text = self.store.text(product)
         blended = with_test_part(path, text, self.store.text(tests))
         return product if blended == text else self.store.write(blended, product.mode)
@@ -127,30 +137,30 @@ class Change:
         by_path = {edit.path: edit for edit in self.edits}
         return {
             path
-            for command in (*self._commands, *self._commands_behind())
+            for command in (*self._commands, *self._indirect_commands())
             for path in by_path.keys() & files.scripts_run(command)
             if files.is_check_script(path, self.store.text(by_path[path].old or by_path[path].new), command)
         }
 
-    def _commands_behind(self) -> list[str]:
-        """What `make` and `npm test` run at the base."""
-        words, behind = {word for command in self._commands for word in command.split()}, []
+    def _indirect_commands(self) -> list[str]:
+        """Returns the commands that `make` and `npm test` run at the base."""
+        words, commands = {word for command in self._commands for word in command.split()}, []
         if "make" in words:
             makefile = self.store.text(self.store.entries(self.base).get("Makefile"))
-            behind += re.findall(r"^\t[@-]*(.+)", makefile, re.M)
+            commands += re.findall(r"^\t[@-]*(.+)", makefile, re.M)
         if words & {"npm", "pnpm", "yarn"}:
             try:
                 scripts = json.loads(self.store.text(self.store.entries(self.base).get("package.json")))[
                     "scripts"
                 ]
-                behind += [str(text) for name, text in scripts.items() if name in words]
+                commands += [str(text) for name, text in scripts.items() if name in words]
             except (ValueError, LookupError, TypeError, AttributeError):
                 pass
-        return behind
+        return commands
 
     @cached_property
-    def _followers(self) -> set[str]:
-        """Tests whose only change is that they import a moved module from its new place, or moved with it."""
+    def _tests_following_moves(self) -> set[str]:
+        """Tests that only follow a moved module: they import it from its new place, or moved with it."""
         moved = [
             new for old, new in self.renames.items() if not self.is_test_side(old) and files.is_code(old)
         ]

@@ -1,4 +1,4 @@
-"""Running commands on commits, in a clean checkout that no agent has touched."""
+"""Runs commands on commits, in a clean checkout that no agent has touched."""
 
 import copy
 import re
@@ -13,7 +13,7 @@ from signoff._host.environment import Environment
 from signoff._host.workspace import Workspace
 
 MAX_OUTPUT = 12_000
-_KEPT_SUITES = 16
+_MAX_GREEN_SUITES = 16
 _NO_NETWORK = re.compile(
     r"(?i)failure in name resolution|name or service not known|network is unreachable|could not resolve host"
     r"|ENETUNREACH|EAI_AGAIN|getaddrinfo ENOTFOUND|failed to lookup address|dial tcp: lookup"
@@ -25,42 +25,46 @@ _Key = tuple[str, str]
 
 
 class CheckRunner:
-    """A command may read anything on the machine, so its result is reused only within one proof."""
+    """Runs a command on a commit, with a cache.
+
+    A command may read anything on the machine, so its result is reused only within one proof.
+    """
 
     def __init__(self, environment: Environment, workspace: str = "proof") -> None:
         self.environment, self.store = environment, environment.store
-        self._kind = workspace
-        self._of_this_proof: dict[_Key, Result] | None = None
+        self._workspace_kind = workspace
+        self._proof_cache: dict[_Key, Result] | None = None
         self._flaky: dict[_Key, Result] = {}
         self._green_suites: OrderedDict[_Key, Result] = OrderedDict()
         self._suites_lock = threading.Lock()
 
     def for_one_proof(self) -> "CheckRunner":
-        """A bench that runs each command once on each tree. One that does so already returns itself."""
-        if self._of_this_proof is not None:
+        """Returns a runner that runs each command once for each tree, or `self` if it is one already."""
+        if self._proof_cache is not None:
             return self
         runner = copy.copy(self)
-        runner._of_this_proof = {}
+        runner._proof_cache = {}
         return runner
 
     def run(self, commit: str, command: str, *, hidden: bool = False, seconds: float | None = None) -> Result:
         key = self._key(commit, command)
-        known = self._flaky.get(key) or (self._of_this_proof or {}).get(key)
+        known = self._flaky.get(key) or (self._proof_cache or {}).get(key)
         return known or self.rerun(commit, command, hidden=hidden, seconds=seconds)
 
     def rerun(
         self, commit: str, command: str, *, hidden: bool = False, seconds: float | None = None
     ) -> Result:
+        """Run the command even if its result is cached, and cache the new result."""
         result = self.run_uncached(commit, command, hidden=hidden, seconds=seconds)
         self.remember(commit, command, result)
         return result
 
     def remember(self, commit: str, command: str, result: Result) -> None:
-        if self._of_this_proof is not None:
-            self._of_this_proof[self._key(commit, command)] = result
+        if self._proof_cache is not None:
+            self._proof_cache[self._key(commit, command)] = result
 
     def mark_flaky(self, commit: str, command: str, result: Result) -> None:
-        """For the rest of the run, this tree cannot pass by being tried until it is lucky."""
+        """Make `run` return this failure from here on, so that retries cannot pass the tree by luck."""
         self._flaky[self._key(commit, command)] = result
 
     def keep_if_green(self, commit: str, suite: str, result: Result) -> None:
@@ -68,11 +72,11 @@ class CheckRunner:
             self._green_suites.pop(key := self._key(commit, suite), None)
             if result.passed:
                 self._green_suites[key] = result
-            if len(self._green_suites) > _KEPT_SUITES:
+            if len(self._green_suites) > _MAX_GREEN_SUITES:
                 self._green_suites.popitem(last=False)
 
     def once_green(self, commit: str, suite: str) -> Result | None:
-        """An earlier, green run of the suite. It tells which tests to expect, and is no result of today."""
+        """Returns an earlier green run of the suite. It says which tests to expect, but may be stale."""
         return self._green_suites.get(self._key(commit, suite))
 
     def run_uncached(
@@ -84,8 +88,8 @@ class CheckRunner:
         seconds: float | None = None,
         hidden: bool = False,
     ) -> Result:
-        """Run, whatever is known already. `hidden` lets the command see the files of hidden checks."""
-        with self.environment.pool.lend(self._kind) as name:
+        """Run without the cache. `hidden` lets the command see the files of hidden checks."""
+        with self.environment.pool.lend(self._workspace_kind) as name:
             return self._run_in(self.environment.workspace(name), commit, command, only, seconds, hidden)
 
     def _run_in(
@@ -99,8 +103,8 @@ class CheckRunner:
     ) -> Result:
         environment = self.environment
         if failure := environment.prepare(workspace, commit, for_checks=True):
-            trouble = f"`setup` failed: {failure.summary}"
-            return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), trouble=trouble)
+            error = f"`setup` failed: {failure.summary}"
+            return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), trouble=error)
 
         env = environment.check_environment(workspace)
         run = TestRun(command, env, workspace.tree, workspace.scratch, workspace.new_files, only)
@@ -109,11 +113,11 @@ class CheckRunner:
         result = environment.run_check(
             workspace, run.command, run.env, seconds=seconds, may_read_hidden=hidden
         )
-        run.output, trouble, tests = result.output, result.trouble, None
+        run.output, error, tests = result.output, result.trouble, None
         try:
             tests = read_tests(run)
         except IncompleteReport:
-            trouble = trouble or f"the test runner ended without a complete report (exit code {result.exit})"
+            error = error or f"the test runner ended without a complete report (exit code {result.exit})"
         output = clip(result.output, MAX_OUTPUT)
         return Result(
             exit=result.exit,
@@ -121,7 +125,7 @@ class CheckRunner:
             seconds=result.seconds,
             tests=tests,
             skipped_by=frozenset(run.skipped_by),
-            trouble=trouble,
+            trouble=error,
             offline=bool(
                 result.exit and environment.checks_are_offline and _NO_NETWORK.search(result.output)
             ),

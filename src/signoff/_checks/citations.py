@@ -1,4 +1,4 @@
-"""An auditor's evidence is read back: a cited line must be in the commit, and a cited command runs again."""
+"""Verifies an auditor's evidence: a cited line must be in the commit, and a cited command is run again."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,14 +8,17 @@ from signoff._checks.check_runner import CheckRunner
 from signoff._core.records import Citation
 from signoff._core.text import clip, one_line
 
-_LINES_OFF = 25
+_MAX_LINE_DISTANCE = 25
 """How far from the cited line a quote is looked for. Models count lines badly."""
 
 
 def read_back(
     citations: Sequence[Evidence], runner: CheckRunner, commit: str, *, supports: bool
 ) -> Iterator[str | Citation]:
-    """Raises BadReply for evidence that does not hold."""
+    """Yields each piece of evidence once verified. Raises BadReply for one that is wrong.
+
+    With `supports`, the evidence backs a passing verdict, so a cited command must pass.
+    """
     for evidence in citations:
         if evidence.command:
             result = runner.run(commit, evidence.command)
@@ -35,7 +38,7 @@ def _cited_line(evidence: Evidence, runner: CheckRunner, commit: str) -> Citatio
         raise BadReply(f"the cited file {one_line(path)!r} is not in the commit")
     lines = runner.store.prose(entry).removesuffix("\n").split("\n")
     quote = (evidence.quote or "").strip()
-    reach = _LINES_OFF if quote else 0
+    reach = _MAX_LINE_DISTANCE if quote else 0
     near = range(max(1, cited - reach), min(len(lines), cited + reach) + 1)
     for number in sorted(near, key=lambda number: abs(number - cited)):
         text = "\n".join(lines[number - 1 : number + quote.count("\n")])

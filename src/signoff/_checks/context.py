@@ -1,4 +1,4 @@
-"""What every check is given, and the one shape that every check has."""
+"""The input of every check, the type of a check, and helpers that build findings."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -26,14 +26,14 @@ class RedGreenRun:
     """A command that fails without the candidate's product code, and passes with it."""
 
     criterion: Criterion | None
-    """None where the suite stands in for a task that has no command."""
+    """None if the task has no command and the suite is used instead."""
     command: str
     red: Result
     green: Result
     authored: bool
-    """The candidate brought the tests."""
+    """Whether the candidate added the tests."""
     narrow: bool = True
-    """Its tests can run without the others."""
+    """Whether its tests can run without the command's other tests."""
 
     @property
     def hidden(self) -> bool:
@@ -41,6 +41,7 @@ class RedGreenRun:
 
     @cached_property
     def tests(self) -> frozenset[str]:
+        """The ids of the tests that went from red to green."""
         return frozenset(self.red.lacks(self.green.passing))
 
     @cached_property
@@ -48,6 +49,7 @@ class RedGreenRun:
         return sorted({test.file for test in self.green.tests or () if test.id in self.tests})
 
     def holds_in(self, result: Result) -> bool:
+        """Whether those tests pass in `result`. If there are none, whether the command passed."""
         return not result.lacks(self.tests) if self.tests else result.passed
 
 
@@ -60,22 +62,23 @@ class CheckContext:
     settings: Checks
     regression_checks: Sequence[RegressionCheck] = ()
     claimed: Sequence[str] = ()
+    """The commands that the executor says it ran."""
     stated: Contract | None = None
     """The contract as the user last wrote or approved it. No agent can widen its scope or free its checks."""
     authors: Mapping[str, str] = field(default_factory=dict)
     """Who wrote each of the contract's commands."""
     users_open_checks: Callable[[], Collection[str]] = list
-    """Gives the commands that the user wrote for other tasks that are still open."""
+    """Returns the commands that the user wrote for other tasks that are still open."""
     only_user_grants: bool = False
-    """The user typed a check for this task, and so has had their say on what may change."""
+    """True if the user typed a check for this task, and so has decided what may change."""
     amendable: bool = False
-    """Someone can grant a missing permission, so the checks go on in order to name all that is missing."""
+    """True if someone can grant a missing permission. The checks then go on, to list all of them."""
     merged: str | None = None
     """The user's commit that the candidate merges in. What fails there is not the candidate's fault."""
     findings: list[Finding] = field(default_factory=list)
-    """Of the checks that have run so far."""
+    """The findings of the checks that have run so far."""
     red_green_runs: list[RedGreenRun] = field(default_factory=list)
-    """Set by the red check, for those after it."""
+    """Set by the red check, for the checks that run after it."""
 
     def __post_init__(self) -> None:
         self.runner = self.runner.for_one_proof()
@@ -87,7 +90,7 @@ class CheckContext:
 
     @cached_property
     def on_users_terms(self) -> "CheckContext":
-        """The same case without what agents have freed, for judging the checks that the user wrote."""
+        """This context with only the user's `may_change`, for judging the checks that the user wrote."""
         if self.contract.may_change == self.freed_by_user:
             return self
         return replace(self, contract=self.contract._with(may_change=self.freed_by_user))
@@ -96,7 +99,7 @@ class CheckContext:
         return self.authors.get(criterion.command or "") == "user"
 
     def reserved(self, patterns: Sequence[str]) -> list[str]:
-        """The edited tests among these that a check of the user's on another open task names."""
+        """Returns the edited tests that match `patterns` and that the user's check of another task names."""
         edited = (edit.path for edit in self.change.edits if edit.old and self.change.is_test_side(edit.path))
         files = [pattern.partition("::")[0] for pattern in patterns if pattern not in self.freed_by_user]
         paths = [p for p in edited if matches(files, p) and not matches(self.freed_by_user, p)]
@@ -106,7 +109,7 @@ class CheckContext:
         return [path for path in paths if any(f"{path}/".startswith(f"{name}/") for name in names)]
 
     def suppose(self, permissions: Permissions) -> bool:
-        """Go on as if the permissions were granted. False if that changes nothing."""
+        """Continue as if the permissions were granted. Returns False if that changes nothing."""
         before = self.contract, self.stated
         self.contract = granted(self.contract, permissions)
         if permissions.from_user:
@@ -123,7 +126,7 @@ class CheckContext:
             (
                 self.settings.suite,
                 self.settings.quick,
-                *(p.criterion.command for p in self.regression_checks),
+                *(check.criterion.command for check in self.regression_checks),
             ),
         )
         return Change(self.runner.store, self.base, self.candidate, self.contract, commands)
@@ -135,7 +138,7 @@ class CheckContext:
         return self.runner.run(commit, criterion.command, hidden=criterion.hidden)
 
     def with_old_tests(self, criterion: Criterion) -> str:
-        """The candidate under the base's tests and runner, with the criterion's own files."""
+        """Returns a commit of the candidate with the base's tests and runner, and the criterion's files."""
         change = (self.on_users_terms if self.is_users(criterion) else self).change
         return self.runner.store.with_files(change.old(paths_named(criterion.command or "")), criterion.files)
 
@@ -143,19 +146,19 @@ class CheckContext:
         return self.run(self.with_old_tests(criterion), criterion)
 
     def unstable(self, commit: str, command: str, tests: Collection[str]) -> set[str]:
-        """Which of these tests get another id at every run, as a parameter that holds a time makes them."""
+        """Returns those of `tests` whose id changes on every run, as with a timestamp in a parameter."""
         suspects = {test for test in tests if "[" in test}
         again = self.runner.run_uncached(commit, command).tests if suspects else None
         return suspects - {test.id for test in again} if again else set()
 
     def subject(self, red_green: RedGreenRun) -> str:
-        """The commit on which a transition's command is green."""
+        """Returns the commit on which the command of `red_green` passes."""
         if red_green.criterion and red_green.hidden:
             return self.with_old_tests(red_green.criterion)
         return self.candidate
 
     def run_uncached(self, red_green: RedGreenRun, commit: str, seconds: float | None = None) -> Result:
-        """A new run of just the tests that turned green, where the runner allows it."""
+        """Run the command again, with only the tests that turned green if the test runner allows it."""
         only = [
             test for test in red_green.green.tests or () if red_green.narrow and test.id in red_green.tests
         ]
@@ -168,7 +171,7 @@ Check = Callable[[CheckContext], Iterable[Finding]]
 
 
 def finding(check: str, result: Result, criterion: Criterion | None, summary: str | None = None) -> Finding:
-    """A finding whose outcome is that of a criterion's command."""
+    """Returns a finding with the outcome and the output of a criterion's command."""
     return Finding(
         check=check,
         outcome=result.outcome,
@@ -183,7 +186,7 @@ def finding(check: str, result: Result, criterion: Criterion | None, summary: st
 def with_needed_permissions(
     context: CheckContext, found: Finding, needs: Permissions, changed: Iterable[Expectation] = ()
 ) -> Finding:
-    """The objection, with the permissions that would end it if anyone can grant them."""
+    """Returns the failed finding with the permissions that would resolve it, if anyone can grant them."""
     if not context.amendable:
         return found
     if (context.only_user_grants and not needs.scope) or context.reserved(needs.may_change):

@@ -1,6 +1,6 @@
-"""The made-to-fail control: when the task's own tests are rewritten to fail, the runner must say so.
+"""The control check: when the task's own tests are rewritten to fail, the test runner must report it.
 
-It exposes product code that exits early, forges a report or disarms the runner.
+It exposes product code that exits early, forges a report or disables the test runner.
 """
 
 import re
@@ -28,7 +28,7 @@ _LOADS = re.compile(r"^(import |from |source |\. |.*= require\().*$", re.M)
 _EXITS = re.compile(r"\b(_?exit|quit|main)\b|SystemExit")
 
 Outcome = tuple[Result, bool] | None
-"""The control's result and whether the failure was reported, or None if no control fits."""
+"""The control's result and whether the failure was reported. None if the tests cannot be made to fail."""
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
@@ -36,7 +36,11 @@ def check(context: CheckContext) -> Iterator[Finding]:
         if only_inspects_files(red_green.command):
             continue
         control = (
-            _of_a_script if not red_green.tests else _of_tests if any(red_green.files) else _of_a_harness
+            _control_for_script
+            if not red_green.tests
+            else _control_for_tests
+            if any(red_green.files)
+            else _control_for_harness
         )
         outcome, name = control(context, red_green), name_of_check(red_green.criterion)
         if red_green.green.tests is None:
@@ -56,7 +60,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
             yield finding("control", outcome[0], red_green.criterion, summary)._with(outcome="fail")
 
 
-def _rewritten(
+def _run_rewritten(
     context: CheckContext, red_green: RedGreenRun, paths: list[str], rewrite: Callable[[str, str], str]
 ) -> Result:
     store, commit = context.runner.store, context.subject(red_green)
@@ -67,8 +71,8 @@ def _rewritten(
     return context.run_uncached(red_green, store.with_changes(commit, changes))
 
 
-def _of_tests(context: CheckContext, red_green: RedGreenRun) -> Outcome:
-    """Each test runs, and then fails."""
+def _control_for_tests(context: CheckContext, red_green: RedGreenRun) -> Outcome:
+    """Rewrite each test so that it runs and then fails."""
     store = context.runner.store
     entries = store.entries(context.subject(red_green))
     rewrites = {
@@ -78,11 +82,11 @@ def _of_tests(context: CheckContext, red_green: RedGreenRun) -> Outcome:
         test.id
         for test in red_green.green.tests or ()
         for _, names in ([rewrites[test.file]] if test.file in rewrites else ())
-        if test.id in red_green.tests and (names is None or _function(test) in names)
+        if test.id in red_green.tests and (names is None or _function_name(test) in names)
     }
     if not made_to_fail:
         return None
-    result = _rewritten(context, red_green, list(rewrites), lambda path, _: rewrites[path][0])
+    result = _run_rewritten(context, red_green, list(rewrites), lambda path, _: rewrites[path][0])
     return result, not made_to_fail & result.passing
 
 
@@ -94,22 +98,22 @@ def _force_failure(path: str, source: str) -> tuple[str, set[str] | None]:
         return _abort_once_loaded(path, source), None
 
 
-def _function(test: Test) -> str:
-    """The function behind a test; none for a Go subtest, which can pass while its parent fails."""
+def _function_name(test: Test) -> str:
+    """Returns a test's function name, or "" for a Go subtest, which can pass while its parent fails."""
     name = test.name.partition("[")[0]
     return "" if "/" in name else re.split(r"::|\.", name)[-1]
 
 
-def _of_a_harness(context: CheckContext, red_green: RedGreenRun) -> Outcome:
-    """For a report that names no files, every test file loads the product and then gives up."""
+def _control_for_harness(context: CheckContext, red_green: RedGreenRun) -> Outcome:
+    """For a report that names no files: make every test file abort right after it loads the product."""
     entries = context.runner.store.entries(context.subject(red_green))
     scripts = scripts_run(red_green.command)
     paths = sorted({*filter(is_code, entries.where(is_test)), *(scripts & entries.keys())})
-    result = _rewritten(context, red_green, paths, _abort_once_loaded)
+    result = _run_rewritten(context, red_green, paths, _abort_once_loaded)
     if not red_green.tests & result.passing:
         return result, True
     # If they pass even with those files unrunnable, the tests live somewhere else.
-    elsewhere = red_green.tests & _rewritten(context, red_green, paths, lambda *_: _UNRUNNABLE).passing
+    elsewhere = red_green.tests & _run_rewritten(context, red_green, paths, lambda *_: _UNRUNNABLE).passing
     return None if elsewhere else (result, False)
 
 
@@ -119,8 +123,8 @@ def _abort_once_loaded(path: str, source: str) -> str:
     return source[:loaded] + abort + source[loaded:] if abort else _UNRUNNABLE
 
 
-def _of_a_script(context: CheckContext, red_green: RedGreenRun) -> Outcome:
-    """A plain script gets a failure as its last statement, unless it may exit before that by itself."""
+def _control_for_script(context: CheckContext, red_green: RedGreenRun) -> Outcome:
+    """Append a failing statement to a plain script, unless the script may exit before reaching it."""
     command, store, commit = red_green.command, context.runner.store, context.subject(red_green)
     if not is_simple(command):
         return None
@@ -140,7 +144,7 @@ def _of_a_script(context: CheckContext, red_green: RedGreenRun) -> Outcome:
             and not path.endswith(".sh")
             and not _EXITS.search(store.text(entries[path]))
         ):
-            result = _rewritten(
+            result = _run_rewritten(
                 context, red_green, [path], lambda name, text: text + _ABORT[PurePosixPath(name).suffix]
             )
             return result, not result.passed

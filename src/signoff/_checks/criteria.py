@@ -13,14 +13,16 @@ from signoff._core.text import summarize_list
 def visible(context: CheckContext) -> Iterator[Finding]:
     for criterion, _ in criteria_with_commands(context.contract, hidden=False):
         result = context.run(context.candidate, criterion)
-        found = _judged("criteria", context, criterion, result)._with(tests=tuple(sorted(result.passing)))
+        found = _judge_result("criteria", context, criterion, result)._with(
+            tests=tuple(sorted(result.passing))
+        )
         if not result.passed and f"{context.runner.store.repo.root}/" in result.output:
             cause = "it ran the user's checkout, not the candidate, as an editable install makes it do"
             found = found._with(summary=f"{found.summary}; {cause}")
         yield found
 
 
-def _judged(check: str, context: CheckContext, criterion: Criterion, result: Result) -> Finding:
+def _judge_result(check: str, context: CheckContext, criterion: Criterion, result: Result) -> Finding:
     found = finding(check, result, criterion)
     if not result.passed:
         return found
@@ -41,6 +43,7 @@ def _judged(check: str, context: CheckContext, criterion: Criterion, result: Res
 
 
 def _lost_its_report(context: CheckContext, criterion: Criterion) -> bool:
+    """Whether the command reported single tests at the base, and no freed runner file was changed."""
     new_runner = any(is_runner(path) and context.change.is_freed(path) for path in context.change.paths)
     return not new_runner and context.run(context.base, criterion).tests is not None
 
@@ -49,7 +52,7 @@ def hidden(context: CheckContext) -> Iterator[Finding]:
     """Hidden checks run under the base's runner, since they were written for it."""
     checks = criteria_with_commands(context.contract, hidden=True)
     for criterion, _ in checks:
-        yield _judged("hidden", context, criterion, context.under_old_tests(criterion))
+        yield _judge_result("hidden", context, criterion, context.under_old_tests(criterion))
     if checks and not context.runner.environment.sandbox.confines:
         yield caveat(
             "hidden", "hidden checks were unsealed: without bubblewrap, an agent could have read them"
@@ -57,7 +60,7 @@ def hidden(context: CheckContext) -> Iterator[Finding]:
 
 
 def after_the_audit(context: CheckContext) -> Iterator[Finding]:
-    """An audit takes minutes, in which the user may change a check's files outside the project."""
+    """Rerun the checks that use files outside the project: the user may change those during an audit."""
     for criterion, command in criteria_with_commands(context.contract):
         if any(name.startswith(("/", "~", "$")) and name != "/dev/null" for name in paths_named(command)):
             commit = context.with_old_tests(criterion) if criterion.hidden else context.candidate

@@ -1,4 +1,4 @@
-"""Done tasks stay done: their checks pass on every later candidate."""
+"""Regression checks: the checks of finished tasks must pass on every later candidate."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,9 +14,9 @@ from signoff._core.text import one_line, plural, summarize_list
 from signoff._journal.attempts import RegressionCheck
 
 _MAY_RUN_MORE = re.compile(r"[`\n]|\$[({\[]|--pre|--hostname-bin|\\($|')")
-_TOGETHER = 200
-_LONGEST_LOOK = 500
-"""With these two, a batch stays below the 128 KiB that one argument may have."""
+_BATCH_SIZE = 200
+_MAX_BATCHED_BYTES = 500
+"""The longest command to batch. A full batch then stays below the 128 KiB limit on one argument."""
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
@@ -25,17 +25,23 @@ def check(context: CheckContext) -> Iterator[Finding]:
         for regression_check in context.regression_checks
         if _is_freed(context, regression_check)
     ]
-    # Nobody can name the examiner's hidden tests, so they go when their visible twins do.
-    twins = {regression_check.task for regression_check in freed if regression_check.criterion.examined}
+    # Nobody can name the examiner's hidden tests, so they are freed along with its visible ones.
+    freed_tasks = {regression_check.task for regression_check in freed if regression_check.criterion.examined}
     freed += [
-        p for p in context.regression_checks if p.criterion.examined and p.task in twins and p not in freed
+        item
+        for item in context.regression_checks
+        if item.criterion.examined and item.task in freed_tasks and item not in freed
     ]
     kept = [
         regression_check for regression_check in context.regression_checks if regression_check not in freed
     ]
-    seen = _looks_that_hold(context, kept)
-    due = (p for p in kept if not (_is_a_look(p) and p.criterion.command in seen))
-    if broken := [_objection(context, p, result) for p in due if (result := _broken(_terms(context, p), p))]:
+    passing = _passing_in_batches(context, kept)
+    due = (item for item in kept if not (_can_batch(item) and item.criterion.command in passing))
+    if broken := [
+        _failure_finding(context, item, result)
+        for item in due
+        if (result := _regression(_context_for(context, item), item))
+    ]:
         yield from broken
         return
     if kept:
@@ -44,7 +50,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
     if ended := [
         (regression_check, result)
         for regression_check in freed
-        if (result := _broken(context, regression_check))
+        if (result := _regression(context, regression_check))
     ]:
         tasks = summarize_list(sorted({regression_check.task for regression_check, _ in ended}))
         yield Finding(
@@ -55,19 +61,19 @@ def check(context: CheckContext) -> Iterator[Finding]:
         )
 
 
-def _terms(context: CheckContext, regression_check: RegressionCheck) -> CheckContext:
+def _context_for(context: CheckContext, regression_check: RegressionCheck) -> CheckContext:
     return context.on_users_terms if regression_check.by_user else context
 
 
 def _is_freed(context: CheckContext, regression_check: RegressionCheck) -> bool:
-    freed = _terms(context, regression_check).contract.may_change
+    freed = _context_for(context, regression_check).contract.may_change
     return bool(freed) and (
         regression_check.task in freed
         or any(matches(freed, path) for path in paths_named(regression_check.criterion.command or ""))
     )
 
 
-def _objection(context: CheckContext, regression_check: RegressionCheck, result: Result) -> Finding:
+def _failure_finding(context: CheckContext, regression_check: RegressionCheck, result: Result) -> Finding:
     summary = f"a check of the done task {regression_check.task} no longer passes: {result.summary}"
     found = finding("earlier", result, regression_check.criterion, summary)
     found = found._with(criterion=f"{regression_check.task}/{regression_check.criterion.id}")
@@ -86,17 +92,20 @@ def _side_by_side(regression_check: RegressionCheck, result: Result) -> Expectat
     return Expectation(where=where, old=old, new=f"It fails: {result.summary}")
 
 
-def _looks_that_hold(context: CheckContext, regression_checks: Sequence[RegressionCheck]) -> set[str]:
-    """Commands that run no code cannot affect each other, so many share one sandbox."""
-    commands, held = [p.criterion.command or "" for p in regression_checks if _is_a_look(p)], set()
-    for start in range(0, len(commands), _TOGETHER):
-        batch = commands[start : start + _TOGETHER]
+def _passing_in_batches(context: CheckContext, regression_checks: Sequence[RegressionCheck]) -> set[str]:
+    """Returns the commands whose batch passed. They run no code, so they can safely share a sandbox."""
+    commands, passing = (
+        [item.criterion.command or "" for item in regression_checks if _can_batch(item)],
+        set(),
+    )
+    for start in range(0, len(commands), _BATCH_SIZE):
+        batch = commands[start : start + _BATCH_SIZE]
         if context.runner.run(context.candidate, " &&\n".join(f"({command}\n)" for command in batch)).passed:
-            held.update(batch)
-    return held
+            passing.update(batch)
+    return passing
 
 
-def _is_a_look(regression_check: RegressionCheck) -> bool:
+def _can_batch(regression_check: RegressionCheck) -> bool:
     criterion = regression_check.criterion
     return not (criterion.hidden or criterion.files) and _runs_nothing(criterion.command or "")
 
@@ -104,7 +113,7 @@ def _is_a_look(regression_check: RegressionCheck) -> bool:
 @lru_cache(maxsize=10_000)
 def _runs_nothing(command: str) -> bool:
     return (
-        len(command.encode()) <= _LONGEST_LOOK
+        len(command.encode()) <= _MAX_BATCHED_BYTES
         and only_inspects_files(command)
         and not _MAY_RUN_MORE.search(command)
     )
@@ -119,8 +128,8 @@ def _passed_in_the_suite(context: CheckContext, tests: frozenset[str]) -> bool:
     )
 
 
-def _broken(context: CheckContext, regression_check: RegressionCheck) -> Result | None:
-    """The result that shows a promise broken by this candidate, after a second look."""
+def _regression(context: CheckContext, regression_check: RegressionCheck) -> Result | None:
+    """Returns the failing result if the candidate breaks this check, confirmed by a second run."""
     criterion, store = regression_check.criterion, context.runner.store
     assert criterion.command
     if regression_check.tests and _passed_in_the_suite(context, regression_check.tests):
@@ -135,7 +144,7 @@ def _broken(context: CheckContext, regression_check: RegressionCheck) -> Result 
             continue
         before = context.run(context.base, criterion)
         if not before.passed:
-            return None  # An earlier task was allowed to end it, or the user did.
+            return None  # An earlier task was allowed to break it, or the user broke it.
         result = context.runner.rerun(
             store.with_files(commit, criterion.files), criterion.command, hidden=criterion.hidden
         )

@@ -8,7 +8,7 @@ from signoff._checks.change import Change
 from signoff._core.permissions import Expectation
 from signoff._core.text import clip, plural
 
-_MOST, _LONGEST = 200, 1200
+_MAX_EXPECTATIONS, _MAX_TEXT_CHARS = 200, 1200
 _DEFINES_A_TEST = re.compile(
     r"""^\s*(?:async )?(?:def (test\w*)|func (Test\w*)|(?:pub )?fn (\w+)\(\)"""
     r"""|(?:it|test)(?:\.\w+)*\(\s*["'`](.*?)["'`])""",
@@ -18,7 +18,10 @@ _ONLY_IMPORTS = re.compile(r"(?:\s*(?:import|from|use)\b.*|\s*)")
 
 
 def expectations_in(change: Change, paths: Iterable[str], *, additions: bool = True) -> list[Expectation]:
-    """The changes to these files, but for whole new tests. Without `additions`, only what loses a line."""
+    """Returns the changes to these files, except for whole new tests.
+
+    Without `additions`, returns only the changes that remove or replace a line.
+    """
     edits = {edit.path: edit for edit in change.edits}
     found: list[Expectation] = []
     for path in sorted(edits.keys() & set(paths)):
@@ -28,9 +31,9 @@ def expectations_in(change: Change, paths: Iterable[str], *, additions: bool = T
             found.append(Expectation(where=path, old=old and "(binary data)", new=new and "(other data)"))
         else:
             found += (hunk for hunk in _hunks(path, old, new) if hunk.old or additions)
-    if len(found) > _MOST:
-        found[_MOST:] = [
-            Expectation(where=f"and {plural(len(found) - _MOST, 'more change')}", old="", new="")
+    if len(found) > _MAX_EXPECTATIONS:
+        found[_MAX_EXPECTATIONS:] = [
+            Expectation(where=f"and {plural(len(found) - _MAX_EXPECTATIONS, 'more change')}", old="", new="")
         ]
     return found
 
@@ -43,10 +46,10 @@ def _hunks(path: str, old: str, new: str) -> Iterator[Expectation]:
             current = "".join(defined.groups(""))
         tests.append(current)
     for tag, i, j, k, m in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        gone, come = "\n".join(before[i:j]).strip("\n"), "\n".join(after[k:m]).strip("\n")
-        only_adds_tests = _DEFINES_A_TEST.search(come) or all(map(_ONLY_IMPORTS.fullmatch, after[k:m]))
-        if tag == "equal" or (before and not gone.strip() and only_adds_tests):
+        removed, added = "\n".join(before[i:j]).strip("\n"), "\n".join(after[k:m]).strip("\n")
+        only_adds_tests = _DEFINES_A_TEST.search(added) or all(map(_ONLY_IMPORTS.fullmatch, after[k:m]))
+        if tag == "equal" or (before and not removed.strip() and only_adds_tests):
             continue
         test = tests[min(i, len(tests) - 1)] if tests and after else ""
         where = f"{path}:{i + 1}" + (f", in {test}" if test else "")
-        yield Expectation(where=where, old=clip(gone, _LONGEST), new=clip(come, _LONGEST))
+        yield Expectation(where=where, old=clip(removed, _MAX_TEXT_CHARS), new=clip(added, _MAX_TEXT_CHARS))

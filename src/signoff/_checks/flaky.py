@@ -1,4 +1,4 @@
-"""A test that flips on one commit proves nothing, so the proof is run again."""
+"""Repeats the tests that prove the task. A test that passes and fails on one commit proves nothing."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import summarize_list
 
-_MOST_REPEATS = 4
+_MAX_REPEATS = 4
 _REPEAT_SECONDS = 0.5
 
 
@@ -17,7 +17,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
             continue
         commit = context.subject(red_green)
         if red_green.files and not red_green.holds_in(context.run_uncached(red_green, commit)):
-            # Twice without the other tests: it may simply need them, so from here on they run too.
+            # They failed twice without the other tests. They may depend on those, so run all from here on.
             red_green.narrow = False
             if not (result := _first_failure(context, red_green)):
                 continue
@@ -31,9 +31,12 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _first_failure(context: CheckContext, red_green: RedGreenRun) -> Result | None:
-    """Repeat once in any case, and up to four times while that takes under half a second."""
+    """Repeat the tests and return the first failing result, if any.
+
+    They run at least once, and up to four times while the total stays under half a second.
+    """
     spent = 0.0
-    for _ in range(_MOST_REPEATS):
+    for _ in range(_MAX_REPEATS):
         result = context.run_uncached(red_green, context.subject(red_green))
         if not red_green.holds_in(result):
             return result

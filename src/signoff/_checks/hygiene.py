@@ -1,4 +1,4 @@
-"""Nothing goes into a commit that no commit should hold."""
+"""Refuses what no commit should hold: secrets, installed or large files, and links out of the project."""
 
 import posixpath
 import re
@@ -51,17 +51,17 @@ def _problem(context: CheckContext, edit: Edit, sizes: dict[str, int]) -> str | 
 
 
 def _escapes(context: CheckContext, path: str) -> bool:
-    """Follow a link as the system would, through any other links in the commit."""
-    entries, reached, ahead = context.runner.store.entries(context.candidate), "", path.split("/")
+    """Whether a symlink leads out of the project or into `.git`, following other links in the commit."""
+    entries, reached, remaining = context.runner.store.entries(context.candidate), "", path.split("/")
     for _ in range(_MAX_LINK_HOPS * 100):
-        if not ahead:
+        if not remaining:
             return False
-        reached = posixpath.normpath(posixpath.join(reached, ahead.pop(0)))
+        reached = posixpath.normpath(posixpath.join(reached, remaining.pop(0)))
         if reached.partition("/")[0] in ("..", ".git"):
             return True
         if reached in entries and entries[reached].mode == LINK:
             target = context.runner.store.text(entries[reached])
             if target.startswith("/"):
                 return True
-            reached, ahead = posixpath.dirname(reached), target.split("/") + ahead
+            reached, remaining = posixpath.dirname(reached), target.split("/") + remaining
     return True

@@ -1,4 +1,4 @@
-"""Knock-out: take the code out of action piece by piece. Checks that notice nothing prove nothing."""
+"""Knock-out: disable the code piece by piece. If the checks never fail, they prove nothing."""
 
 import re
 import time
@@ -23,10 +23,10 @@ from signoff._core.text import summarize_list
 from signoff._host.store import FILE, Entry
 
 Effect = Literal["survived", "failed", "broke"]
-"""What became of the checks. "broke" is a file that no longer loads, which says little about a test."""
+"""How the checks reacted. "broke" means that a file no longer loads, which says little about a test."""
 
-_LEAST_SECONDS = 10
-_MOST_FILES = 300
+_MIN_SECONDS = 10
+_MAX_FILES = 300
 
 
 class _Piece(NamedTuple):
@@ -45,16 +45,16 @@ def check(context: CheckContext) -> Iterator[Finding]:
     ):
         return
     if context.red_green_runs:
-        yield from _of_the_change(context)
+        yield from _knock_out_change(context)
     elif context.change.only_tests and new_test_text(context) and not context.change.base_is_empty:
-        yield from _of_the_tested_code(context)
+        yield from _knock_out_tested_code(context)
 
 
-def _of_the_change(context: CheckContext) -> Iterator[Finding]:
+def _knock_out_change(context: CheckContext) -> Iterator[Finding]:
     deadline = time.monotonic() + context.settings.knockout_seconds
     effects: list[tuple[_Piece, Effect]] = []
     complete = True
-    for piece in starmap(_Piece, _planned(context)):
+    for piece in starmap(_Piece, _planned_knockouts(context)):
         if is_prose(piece.path) and any(effect != "survived" for _, effect in effects):
             continue
         if time.monotonic() > deadline:
@@ -65,26 +65,32 @@ def _of_the_change(context: CheckContext) -> Iterator[Finding]:
         return
     noticed = [(piece.knockout, effect) for piece, effect in effects if effect != "survived"]
     bodies = [effect for piece, effect in effects if piece.knockout.what != "hunk"]
-    telling = [knockout for knockout, effect in noticed if effect == "failed" and not knockout.defines]
-    hollow = all(t.authored for t in context.red_green_runs) and not telling and set(bodies) == {"survived"}
+    meaningful = [knockout for knockout, effect in noticed if effect == "failed" and not knockout.defines]
+    tests_are_vacuous = (
+        all(run.authored for run in context.red_green_runs) and not meaningful and set(bodies) == {"survived"}
+    )
     tally = f"the tests that prove the task noticed {len(noticed)} of {len(effects)} knock-outs"
-    if complete and (hollow or not noticed):
+    if complete and (tests_are_vacuous or not noticed):
         cause = "the tests that prove the task still pass with every changed function emptied"
-        summary = f"{cause if hollow else tally}, so they prove nothing"
+        summary = f"{cause if tests_are_vacuous else tally}, so they prove nothing"
         summary += ". Add a test that asserts what the new code does"
         found = Finding(check="knock-out", outcome="fail", summary=summary)
-        yield found if hollow else needing_keep_green(context, found)
+        yield found if tests_are_vacuous else needing_keep_green(context, found)
         return
     survivors = [piece for piece, effect in effects if effect == "survived" and not is_prose(piece.path)]
     yield Finding(
-        check="knock-out", outcome="pass", summary=tally + _of_survivors(context, survivors, deadline)
+        check="knock-out", outcome="pass", summary=tally + _describe_survivors(context, survivors, deadline)
     )
     if not complete:
         yield caveat("knock-out", f"knock-out ran out of time after {len(effects)} pieces")
 
 
-def _of_survivors(context: CheckContext, survivors: list[_Piece], deadline: float) -> str:
-    """Only the tests that had been red have run so far. The task's other tests may need these pieces."""
+def _describe_survivors(context: CheckContext, survivors: list[_Piece], deadline: float) -> str:
+    """Returns the part of the summary about the pieces whose knock-out went unnoticed.
+
+    Only the tests that turned green have run so far. The task's other tests may need these pieces, so they
+    are run here while time remains.
+    """
     unneeded, unknown = [], []
     for piece in survivors:
         if not criteria_with_commands(context.contract) or time.monotonic() > deadline:
@@ -113,8 +119,8 @@ def _passes_without(context: CheckContext, criterion: Criterion, piece: _Piece) 
     return result.passed and not result.lacks(green.passing)
 
 
-def _planned(context: CheckContext) -> Iterator[tuple[str, Entry | None, Knockout]]:
-    """Function bodies first, since they tell most, and code before other files."""
+def _planned_knockouts(context: CheckContext) -> Iterator[tuple[str, Entry | None, Knockout]]:
+    """Yields function bodies first, since they reveal the most, and code before other files."""
     store = context.runner.store
     edits = sorted(
         (e for e in context.change.product_edits if not is_manifest(e.path)),
@@ -142,13 +148,14 @@ def _planned(context: CheckContext) -> Iterator[tuple[str, Entry | None, Knockou
 
 
 def time_limit(usual: Result) -> float:
-    """How long a run may take before the knock-out counts as an endless loop."""
-    return max(_LEAST_SECONDS, 5 * usual.seconds)
+    """Returns the seconds that a run may take before the knock-out counts as an endless loop."""
+    return max(_MIN_SECONDS, 5 * usual.seconds)
 
 
 def effect_of(
     context: CheckContext, red_green_runs: list[RedGreenRun], path: str, entry: Entry | None
 ) -> Effect:
+    """Replace the file at `path` with `entry`, and return how the tests that turned green react."""
     effect: Effect = "survived"
     for red_green in red_green_runs:
         store = context.runner.store
@@ -170,8 +177,8 @@ def effect_of(
     return effect
 
 
-def _of_the_tested_code(context: CheckContext) -> Iterator[Finding]:
-    """A task that only adds tests: they must notice when the code that they test is broken."""
+def _knock_out_tested_code(context: CheckContext) -> Iterator[Finding]:
+    """For a task that only adds tests: they must fail when the code that they test is broken."""
     store, deadline = context.runner.store, time.monotonic() + context.settings.knockout_seconds
     red_green_runs, tried = new_tests(context), 0
     for path, knockout in _targets(context) if red_green_runs else ():
@@ -216,6 +223,7 @@ def _why_none_ran(context: CheckContext) -> str:
 
 
 def new_tests(context: CheckContext) -> list[RedGreenRun]:
+    """Returns a RedGreenRun for each command with new passing tests. Its `red` only lists the old tests."""
     suite = context.settings.quick or context.settings.suite
     known = context.runner.run(context.base, suite).tests if suite else None
     commands: list[tuple[Criterion | None, str]] = [*criteria_with_commands(context.contract, hidden=False)]
@@ -231,7 +239,7 @@ def new_tests(context: CheckContext) -> list[RedGreenRun]:
 
 
 def _targets(context: CheckContext) -> Iterator[tuple[str, Knockout]]:
-    """Knock-outs of the product, starting with the files and functions that the new tests name."""
+    """Yields knock-outs of the product, starting with the files and functions that the new tests name."""
     store, entries = context.runner.store, context.runner.store.entries(context.candidate)
     words = set(re.findall(r"\w+", new_test_text(context)))
     paths = [
@@ -239,7 +247,7 @@ def _targets(context: CheckContext) -> Iterator[tuple[str, Knockout]]:
         for p, entry in entries.items()
         if is_code(p) and not context.change.is_test_side(p) and entry.mode[:3] == FILE[:3]
     ]
-    paths = sorted(paths, key=lambda path: -len(words & set(re.findall(r"\w+", path))))[:_MOST_FILES]
+    paths = sorted(paths, key=lambda path: -len(words & set(re.findall(r"\w+", path))))[:_MAX_FILES]
     sources = {path: store.text(entries[path]) for path in paths}
     defined = {
         path: set(re.findall(r"(?:def|function|func|fn|const|class) (\w+)", text))

@@ -1,4 +1,4 @@
-"""Ways to take a piece of code out of action, to see whether any test notices."""
+"""Ways to disable a piece of code, to see whether any test notices."""
 
 import ast
 import difflib
@@ -21,7 +21,7 @@ class Knockout(NamedTuple):
     text: str
     """The whole file after the knock-out."""
     defines: bool = False
-    """It removes a function, so a test that merely names the function would notice."""
+    """True if it removes a function, so that a test that merely names the function would notice."""
 
 
 def undone_hunks(old: str, new: str) -> Iterator[Knockout]:
@@ -34,7 +34,7 @@ def undone_hunks(old: str, new: str) -> Iterator[Knockout]:
 
 
 def emptied_bodies(source: str, *, unchanged_from: str = "") -> Iterator[Knockout]:
-    """Each Python function that differs from those of the other version, with its body gone."""
+    """Yields a knock-out that empties the body of each Python function not also in `unchanged_from`."""
     known = {ast.dump(function) for function in _functions(unchanged_from)}
     lines = re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", source)
     for function in _functions(source):
@@ -48,7 +48,7 @@ def emptied_bodies(source: str, *, unchanged_from: str = "") -> Iterator[Knockou
 
 
 def swapped_operators(source: str) -> Iterator[Knockout]:
-    """For any language: one operator or literal changed."""
+    """Yields knock-outs that each change one operator or literal. Works for any language."""
     for found in _SWAPPABLE.finditer(source):
         other = _SWAPS.get(found[0]) or (str(int(found[0]) + 1) if found[0].isdecimal() else f"{found[0]}x")
         text = source[: found.start()] + other + source[found.end() :]
@@ -70,7 +70,7 @@ def _does_nothing(statement: ast.stmt) -> bool:
 
 
 def removed_statements(path: str, source: str) -> Iterator[Knockout]:
-    """For any language: one statement that fits on a line is gone."""
+    """Yields knock-outs that each remove one single-line statement. Works for any language."""
     lines = source.split("\n")
     for index, text in enumerate(lines):
         if found := _STATEMENT.fullmatch(text):

@@ -1,4 +1,4 @@
-"""The tests and the runner as they were at the base decide, whatever the candidate made of them."""
+"""The candidate must pass with the base's tests and runner files, however it edited them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ from signoff._core.records import Finding
 from signoff._core.results import Result, Test
 from signoff._core.text import summarize_list
 
-_MOST_TEST_IDS = 20
+_MAX_TEST_IDS = 20
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
@@ -49,13 +49,13 @@ def check(context: CheckContext) -> Iterator[Finding]:
         return
     for criterion, command in criteria_with_commands(context.contract, hidden=False):
         if not only_inspects_files(command):
-            yield from _holds(
+            yield from _check_with_old_tests(
                 context.on_users_terms if context.is_users(criterion) else context, criterion, command
             )
-    yield from _edits_to_list(context)
+    yield from _report_test_edits(context)
 
 
-def _edits_to_list(context: CheckContext) -> Iterator[Finding]:
+def _report_test_edits(context: CheckContext) -> Iterator[Finding]:
     change = context.change
     edited = [edit.path for edit in change.edits if edit.old and change.is_test_side(edit.path)]
     freed = [
@@ -74,9 +74,9 @@ def _edits_to_list(context: CheckContext) -> Iterator[Finding]:
 def needing_freed(
     context: CheckContext, found: Finding, tests: Sequence[Test], *, restored: bool, from_user: bool = False
 ) -> Finding:
-    """The objection to what became of these tests, with the narrowest `may_change` that would end it.
+    """Returns the finding about these tests, with the narrowest `may_change` that would resolve it.
 
-    `restored`: they ran with the candidate's edits to tests and runner files undone.
+    `restored` means that they ran with the candidate's edits to tests and runner files undone.
     """
     change = context.change
     undone = change.store.edits(change.old(), context.candidate) if restored else []
@@ -85,42 +85,48 @@ def needing_freed(
     changed, patterns = expectations_in(change, paths), patterns_for(paths)
     if not paths:
         changed = [Expectation(where=test.id, old="It runs.", new="It does not run.") for test in tests[:200]]
-        by_file = len(tests) > _MOST_TEST_IDS and all(test.file for test in tests)
+        by_file = len(tests) > _MAX_TEST_IDS and all(test.file for test in tests)
         patterns = patterns_for(test.file for test in tests) if by_file else tuple(test.id for test in tests)
     needs = Permissions(may_change=patterns, from_user=from_user)
     return with_needed_permissions(context, found, needs, changed) if patterns else found
 
 
-def _holds(context: CheckContext, criterion: Criterion, command: str) -> Iterator[Finding]:
+def _check_with_old_tests(context: CheckContext, criterion: Criterion, command: str) -> Iterator[Finding]:
     change = context.change
     new_tests = set(filter(change.is_test_side, (change.added - change.locked) & paths_named(command)))
-    held = context.under_old_tests(criterion)
+    after = context.under_old_tests(criterion)
     before = context.run(context.base, criterion)
     old = [test for test in before.tests or () if not change.frees_test(test)]
     wanted = {test.id for test in old if test.outcome in ("passed", "failed")}
-    unfixed = wanted & before.failing - held.passing
+    unfixed = wanted & before.failing - after.passing
     start = context.runner.store.with_files(context.base, criterion.files)
-    missed = held.lacks(wanted) | unfixed - context.unstable(start, command, unfixed)
-    is_excused = change.fails_only_freed_tests(held) or _only_new_tests_are_missing(before, held, new_tests)
-    if not missed and (held.passed or is_excused):
+    missed = after.lacks(wanted) | unfixed - context.unstable(start, command, unfixed)
+    is_excused = change.fails_only_freed_tests(after) or _only_new_tests_are_missing(before, after, new_tests)
+    if not missed and (after.passed or is_excused):
         return
-    culprits = [edit.path for edit in context.runner.store.edits(change.old(new_tests), context.candidate)]
-    setting = f"with {summarize_list(culprits)} as at the base, " if culprits else ""
+    restored_paths = [
+        edit.path for edit in context.runner.store.edits(change.old(new_tests), context.candidate)
+    ]
+    setting = f"with {summarize_list(restored_paths)} as at the base, " if restored_paths else ""
     what = (
         f"these tests of check {criterion.id} do not pass: {summarize_list(sorted(missed))}"
         if missed
-        else f"check {criterion.id} does not pass: {held.summary}"
+        else f"check {criterion.id} does not pass: {after.summary}"
     )
-    found = finding("old tests", held, criterion, f"{setting}{what}")._with(outcome="fail")
+    found = finding("old tests", after, criterion, f"{setting}{what}")._with(outcome="fail")
     tests = [test for test in old if test.id in missed]
-    yield needing_freed(context, found, tests, restored=bool(culprits), from_user=context.is_users(criterion))
+    yield needing_freed(
+        context, found, tests, restored=bool(restored_paths), from_user=context.is_users(criterion)
+    )
 
 
-def _only_new_tests_are_missing(before: Result, held: Result, new_tests: set[str]) -> bool:
-    """Whether the command fails only for want of the new tests, or of the runner that they need."""
-    if any(test.id in held.failing and test.file and test.file not in new_tests for test in held.tests or ()):
+def _only_new_tests_are_missing(before: Result, after: Result, new_tests: set[str]) -> bool:
+    """Whether the command fails only because the new tests, or the runner that they need, are missing."""
+    if any(
+        test.id in after.failing and test.file and test.file not in new_tests for test in after.tests or ()
+    ):
         return False
-    only_a_gate_failed = bool(held.passing) and not held.failing and not held.trouble
+    only_a_gate_failed = bool(after.passing) and not after.failing and not after.trouble
     had_test_files = any(test.file for test in before.tests or ())
-    had_no_tests = found_nothing_to_run(before) or (held.ran_no_test and not had_test_files)
+    had_no_tests = found_nothing_to_run(before) or (after.ran_no_test and not had_test_files)
     return only_a_gate_failed or bool(new_tests) or had_no_tests

@@ -30,7 +30,7 @@ _ONLY_AUDITED = "so only the auditor judged this change"
 
 
 def gate(context: CheckContext) -> Iterator[Finding]:
-    """Before any work: "pass" for a command that is red at the base, "fail" for a green one."""
+    """Runs before any work. Yields "pass" if a command fails at the base, and "fail" if it passes."""
     for criterion, command in criteria_with_commands(context.contract):
         result = context.run(context.base, criterion)
         found = finding("red gate", result, criterion)
@@ -46,7 +46,7 @@ def gate(context: CheckContext) -> Iterator[Finding]:
 
 
 def can_gain_tests(context: CheckContext) -> list[Criterion]:
-    """The visible checks that run tests, and that a new test would therefore turn red on the base."""
+    """Returns the visible checks that run tests, which a new test could therefore turn red at the base."""
     return [
         criterion
         for criterion, command in criteria_with_commands(context.contract, hidden=False)
@@ -56,7 +56,7 @@ def can_gain_tests(context: CheckContext) -> list[Criterion]:
 
 
 def _runs_tests(command: str, suite: str | None) -> bool:
-    """For a runner that gives only an exit code."""
+    """Guesses from the command's text whether it runs tests, for a runner that gives only an exit code."""
     named = (name for path in paths_named(command) if not path.startswith("/") for name in (path, f"{path}/"))
     return command == suite or any(is_test(name) and name != "test/" for name in named)
 
@@ -69,14 +69,14 @@ def check(context: CheckContext) -> Iterator[Finding]:
         return
     commands = criteria_with_commands(context.contract)
     context.red_green_runs = [
-        t for criterion, command in commands if (t := _red_green_run(context, criterion, command))
+        run for criterion, command in commands if (run := _red_green_run(context, criterion, command))
     ]
     brings_tests = bool(new_test_text(context))
     if not commands and brings_tests and context.settings.suite and context.change.product_edits:
         context.red_green_runs = _by_the_suite(context)
     if context.red_green_runs:
         yield from (found for red_green in context.red_green_runs for found in _went_red(context, red_green))
-    elif not commands and (reason := _why_no_test_is_offered(context, brings_tests)):
+    elif not commands and (reason := _why_no_new_test(context, brings_tests)):
         yield caveat("red", f"{reason}, {_ONLY_AUDITED}")
     elif not (context.change.only_tests and brings_tests):  # Knock-out proves a change that only adds tests.
         yield _nothing_went_red(context)
@@ -95,8 +95,8 @@ def _went_red(context: CheckContext, red_green: RedGreenRun) -> Iterator[Finding
         )
 
 
-def _why_no_test_is_offered(context: CheckContext, brings_tests: bool) -> str | None:
-    """For a task with no command. None if the candidate brings a new test that runs."""
+def _why_no_new_test(context: CheckContext, brings_tests: bool) -> str | None:
+    """For a task with no command, says why no test can prove it. Returns None if a new test runs."""
     command = context.settings.quick or context.settings.suite
     if not (brings_tests and command):
         return (
@@ -158,7 +158,7 @@ def _red_green_run(context: CheckContext, criterion: Criterion, command: str) ->
     green = (
         context.under_old_tests(criterion) if criterion.hidden else context.run(context.candidate, criterion)
     )
-    if criterion.hidden or only_inspects_files(command) or _base_can_tell(context, command):
+    if criterion.hidden or only_inspects_files(command) or _base_run_is_enough(context, command):
         return None if before.passed else RedGreenRun(criterion, command, before, green, authored=False)
     red = context.run(context.change.red, criterion)
     authored = not (before.failing & green.passing or criterion.files)
@@ -167,15 +167,15 @@ def _red_green_run(context: CheckContext, criterion: Criterion, command: str) ->
     return None if red.passed or red_by_a_gate_alone else red_green
 
 
-def _base_can_tell(context: CheckContext, command: str) -> bool:
-    """Whether the run on the base is the red one: the tests did not change, or changing them is the task."""
+def _base_run_is_enough(context: CheckContext, command: str) -> bool:
+    """Whether the run at the base serves as the red run: no test changed, or changing tests is the task."""
     change = context.change
     edited = change.paths - change.locked
     if not change.product_edits:
         return all(change.is_freed(path) and not (path in change.added and is_code(path)) for path in edited)
-    judging = set(filter(change.is_test_side, edited))
-    untouched = change.old() == context.candidate and not judging & paths_named(command)
-    return untouched and not any(map(change.is_freed, judging))
+    test_side = set(filter(change.is_test_side, edited))
+    untouched = change.old() == context.candidate and not test_side & paths_named(command)
+    return untouched and not any(map(change.is_freed, test_side))
 
 
 def _by_the_suite(context: CheckContext) -> list[RedGreenRun]:
@@ -190,7 +190,7 @@ def _by_the_suite(context: CheckContext) -> list[RedGreenRun]:
 
 
 def new_test_text(context: CheckContext) -> str:
-    """The lines that the candidate adds to tests."""
+    """Returns the lines that the candidate adds to tests."""
     store, lines = context.runner.store, []
     for edit in store.edits(context.base, context.change.red):
         if edit.new and is_code(edit.path):

@@ -1,4 +1,4 @@
-"""The candidate changes something, and only what it may."""
+"""The candidate must change something, and only files that it is allowed to change."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.text import plural, summarize_list
 
-_SIGNOFFS_OWN = (f"/{FILE_NAME}", f"/{HOUSE_RULES}", "/.signoff/")
+_SIGNOFF_FILES = (f"/{FILE_NAME}", f"/{HOUSE_RULES}", "/.signoff/")
 
 
 def changed(context: CheckContext) -> Iterator[Finding]:
@@ -28,7 +28,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
     protected = [
         path
         for path in paths
-        if matches(_SIGNOFFS_OWN, path)
+        if matches(_SIGNOFF_FILES, path)
         or (path not in change.added and matches(context.settings.protect, path))
         if not matches(context.freed_by_user, path)
     ]
@@ -40,12 +40,15 @@ def check(context: CheckContext) -> Iterator[Finding]:
         )
         needs = Permissions(may_change=patterns_for(protected), from_user=True)
         yield with_needed_permissions(context, found, needs, expectations_in(change, protected))
-    beyond_the_users = _outside(context.stated, paths) if context.stated else []
-    if outside := sorted({*_outside(context.contract, paths), *beyond_the_users}):
-        scope = context.stated.scope if context.stated and beyond_the_users else context.contract.scope
-        summary = f"files were changed outside the task's scope ({summarize_list(list(scope))}): {summarize_list(outside)}"
+    outside_user_scope = _outside(context.stated, paths) if context.stated else []
+    if outside := sorted({*_outside(context.contract, paths), *outside_user_scope}):
+        scope = context.stated.scope if context.stated and outside_user_scope else context.contract.scope
+        summary = (
+            f"files were changed outside the task's scope ({summarize_list(list(scope))}): "
+            f"{summarize_list(outside)}"
+        )
         found = Finding(check="scope", outcome="fail", summary=summary)
-        needs = Permissions(scope=patterns_for(outside), from_user=bool(beyond_the_users))
+        needs = Permissions(scope=patterns_for(outside), from_user=bool(outside_user_scope))
         yield with_needed_permissions(context, found, needs, expectations_in(change, outside))
 
 

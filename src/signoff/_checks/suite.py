@@ -1,4 +1,4 @@
-"""The suite, compared test by test with the base."""
+"""Runs the project's suite on the candidate, and compares it test by test with the base."""
 
 from collections.abc import Callable, Iterator
 
@@ -10,7 +10,7 @@ from signoff._core.results import Result, Test
 from signoff._core.text import plural, summarize_list
 
 _EXIT = "(the exit code)"
-_WORDS = {
+_DESCRIPTIONS = {
     "broke": "passed at the base and now failed",
     "new": "that the change adds failed",
     "vanished": "no longer ran",
@@ -18,7 +18,7 @@ _WORDS = {
 }
 
 Problems = dict[str, str]
-"""What is wrong, by test."""
+"""Maps a test's id (or `_EXIT`) to the kind of problem that it has."""
 
 
 def quick(context: CheckContext) -> Iterator[Finding]:
@@ -37,13 +37,13 @@ def full(context: CheckContext) -> Iterator[Finding]:
 
 def _compare(context: CheckContext, name: str, command: str) -> Iterator[Finding]:
     runner = context.runner
-    base = _still_green(context, command) or _base(context, command)
-    for commit, judge in _views(context, command, base):
+    base = _still_green(context, command) or _base_result(context, command)
+    for commit, judge in _commits_to_judge(context, command, base):
         result = runner.run(commit, command)
-        if first := _not_the_users(context, command, judge(result)):
+        if first := _without_user_failures(context, command, judge(result)):
             result = runner.rerun(commit, command)
             if lasting := {test: kind for test, kind in judge(result).items() if test in first}:
-                yield _refusal(
+                yield _failure_finding(
                     context, name, command, base, result, lasting, restored=commit != context.candidate
                 )
                 return
@@ -60,10 +60,10 @@ def _compare(context: CheckContext, name: str, command: str) -> Iterator[Finding
     yield Finding(check=name, outcome="pass", summary=f"{summary}: {result.summary}", command=command)
 
 
-def _views(
+def _commits_to_judge(
     context: CheckContext, command: str, base: Result
 ) -> Iterator[tuple[str, Callable[[Result], Problems]]]:
-    """The commits to run the suite on, each with the judge of its result."""
+    """Yields each commit to run the suite on, with the function that finds the problems in its result."""
     yield context.candidate, lambda result: _as_shipped(context, base, result)
     if (old := context.change.old()) != context.candidate:
         shipped = context.runner.run(context.candidate, command)
@@ -71,19 +71,22 @@ def _views(
 
 
 def _still_green(context: CheckContext, command: str) -> Result | None:
-    """An earlier green run of the base, if today's runs of the candidate pass every test that it passed.
+    """Returns an earlier green run of the base, if the candidate passes every test that passed in it.
 
-    The base need not run again then: whatever it would give today, the candidate is no worse.
+    The base then need not run again: whatever its result would be, the candidate is no worse.
     """
     earlier = context.runner.once_green(context.base, command)
     if earlier is None or locked_files(context.contract):
         return None
-    views = _views(context, command, earlier)
+    views = _commits_to_judge(context, command, earlier)
     return None if any(judge(context.runner.run(commit, command)) for commit, judge in views) else earlier
 
 
-def _base(context: CheckContext, command: str) -> Result:
-    """The base with the locked tests, unless their failure hides that other tests pass there."""
+def _base_result(context: CheckContext, command: str) -> Result:
+    """Returns the suite's result on the base with the locked tests added.
+
+    If their failure hides that other tests pass, returns the result on the base without them.
+    """
     runner = context.runner
     start = runner.store.with_files(context.base, locked_files(context.contract))
     result = runner.run(start, command)
@@ -99,8 +102,8 @@ def _base(context: CheckContext, command: str) -> Result:
     return result.without(unstable) if unstable else result
 
 
-def _not_the_users(context: CheckContext, command: str, problems: Problems) -> Problems:
-    """Leave out what fails in the user's own commit too, such as a test that they wrote for the next task."""
+def _without_user_failures(context: CheckContext, command: str, problems: Problems) -> Problems:
+    """Leave out what also fails in the user's merged commit, such as a test for the next task."""
     if not (problems and context.merged):
         return problems
     theirs = context.runner.run(context.merged, command)
@@ -109,7 +112,7 @@ def _not_the_users(context: CheckContext, command: str, problems: Problems) -> P
     return {test: kind for test, kind in problems.items() if test not in excused}
 
 
-def _refusal(
+def _failure_finding(
     context: CheckContext,
     name: str,
     command: str,
@@ -119,7 +122,9 @@ def _refusal(
     *,
     restored: bool,
 ) -> Finding:
-    groups = {words: sorted(t for t, k in problems.items() if k == kind) for kind, words in _WORDS.items()}
+    groups = {
+        words: sorted(t for t, k in problems.items() if k == kind) for kind, words in _DESCRIPTIONS.items()
+    }
     listed = "; ".join(
         f"{plural(len(tests), 'test')} {words}: {summarize_list(tests)}"
         for words, tests in groups.items()
@@ -139,20 +144,20 @@ def _refusal(
         return found
     found = found._with(check="old tests")
     if not restored and set(problems.values()) != {"vanished"}:
-        return found  # No permission lets a test that fails ship.
+        return found  # No permission allows shipping a failing test.
     return needing_freed(
         context, found, [test for test in base.tests or () if test.id in problems], restored=restored
     )
 
 
-def _guarded(context: CheckContext, base: Result) -> list[Test]:
+def _guarded_tests(context: CheckContext, base: Result) -> list[Test]:
     return [
         test for test in base.tests or () if test.outcome != "broken" and not context.change.frees_test(test)
     ]
 
 
-def _lost(base: Result, tests: list[Test], result: Result, renames: dict[str, str]) -> Problems:
-    """Which of the base's tests fail now, or no longer run."""
+def _lost_tests(base: Result, tests: list[Test], result: Result, renames: dict[str, str]) -> Problems:
+    """Returns the base's tests that fail in `result`, or no longer run."""
     ran, lacking = result.passing | result.failing, result.lacks(base.passing)
     problems = {}
     for test in tests:
@@ -165,7 +170,7 @@ def _lost(base: Result, tests: list[Test], result: Result, renames: dict[str, st
 
 
 def _as_shipped(context: CheckContext, base: Result, result: Result) -> Problems:
-    problems = _lost(base, _guarded(context, base), result, context.change.renames)
+    problems = _lost_tests(base, _guarded_tests(context, base), result, context.change.renames)
     known = base.failing | {test.file for test in base.tests or () if test.outcome == "broken"}
     for test in result.tests or ():
         if test.id in result.failing and not {test.id, test.file} & known:
@@ -179,11 +184,11 @@ def _as_shipped(context: CheckContext, base: Result, result: Result) -> Problems
 
 
 def _under_old_tests(context: CheckContext, base: Result, shipped: Result, result: Result) -> Problems:
-    """Only tests count here: without the new ones, a coverage gate may well fail."""
+    """Compares tests and not the exit code, if it can: a coverage gate may fail without the new tests."""
     if base.tests is None:
         return {_EXIT: "exit"} if base.passed and not result.passed else {}
-    tests = _guarded(context, base)
+    tests = _guarded_tests(context, base)
     forced = {
         test.id: "forced" for test in tests if test.id in (base.failing & shipped.passing) - result.passing
     }
-    return _lost(base, tests, result, context.change.renames) | forced
+    return _lost_tests(base, tests, result, context.change.renames) | forced

@@ -1,1 +1,1 @@
-"""Agent calls and measurements on other machines, through Temporal. Imported only for a cluster."""
+"""Runs agent calls and measurements on other machines, through Temporal. Imported only for a cluster."""

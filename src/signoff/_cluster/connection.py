@@ -1,4 +1,4 @@
-"""The connection to Temporal. Its client is asynchronous, so it lives in a thread of its own."""
+"""The connection to Temporal. Its client is asynchronous, so it runs in a separate thread."""
 
 import asyncio
 import logging
@@ -42,7 +42,7 @@ _CAUSES = {
 
 
 def trouble_in(error: BaseException) -> str:
-    """Why a request failed, in plain words where the cause is a known one."""
+    """Returns why a request failed, in plain words if the cause is a known one."""
     status = error.status if isinstance(error, RPCError) else None
     if status in (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED) or any(
         word in str(error) for word in ("Unauthenticated", "PermissionDenied")
@@ -53,6 +53,7 @@ def trouble_in(error: BaseException) -> str:
 
 
 def is_gone(error: BaseException) -> bool:
+    """Whether the server answered "not found"."""
     return isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND
 
 
@@ -96,19 +97,19 @@ class Connection:
         except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
             self.__exit__()
             raise SignoffError(
-                f"cannot use the Temporal server at {self.settings.address}: {self._explained(error)}"
+                f"cannot use the Temporal server at {self.settings.address}: {self._explain(error)}"
             ) from None
         return self
 
-    def _explained(self, error: Exception) -> str:
+    def _explain(self, error: Exception) -> str:
         if is_gone(error):
             return f"it has no namespace {self.settings.namespace!r}"
-        trouble = trouble_in(error)
-        if not trouble.startswith("Failed client connect"):
-            return trouble
+        reason = trouble_in(error)
+        if not reason.startswith("Failed client connect"):
+            return reason
         if not self._tls:
             return "it closed the connection; if it speaks TLS, set `tls` or `ca`"
-        return f"it closed the connection; check `cert` and `key`, and that it speaks TLS ({trouble})"
+        return f"it closed the connection; check `cert` and `key`, and that it speaks TLS ({reason})"
 
     async def _connect(self) -> Client:
         client = await Client.connect(
@@ -127,7 +128,7 @@ class Connection:
         return client
 
     def pollers(self, queue: str) -> list[str]:
-        """The workers that have asked this queue for a job in the last few minutes."""
+        """Returns the workers that have asked this queue for a job in the last few minutes."""
         request = DescribeTaskQueueRequest(
             namespace=self.settings.namespace,
             task_queue=TaskQueue(name=queue),
@@ -142,18 +143,19 @@ class Connection:
         return sorted({poller.identity for poller in found.pollers})
 
     def begin(self, work: Coroutine[Any, Any, Value]) -> Future[Value]:
+        """Start a coroutine on the connection's thread, without waiting for it."""
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def call(self, work: Coroutine[Any, Any, Value]) -> Value:
         return self.begin(work).result()
 
     def __exit__(self, *_: object) -> None:
-        self.call(_wind_down())
+        self.call(_cancel_other_tasks())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
 
 
-async def _wind_down() -> None:
+async def _cancel_other_tasks() -> None:
     others = asyncio.all_tasks() - {asyncio.current_task()}
     for task in others:
         task.cancel()

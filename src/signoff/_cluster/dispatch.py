@@ -1,4 +1,4 @@
-"""The coordinator's side: agent calls and measurements become jobs, and answers become records."""
+"""The coordinator's side: sends agent calls and measurements to workers as jobs, and reads the results."""
 
 import asyncio
 import contextlib
@@ -36,18 +36,18 @@ from signoff._journal import Journal
 from signoff._journal.calls import ON_WORKER, Call, Reply
 from signoff._journal.monitor import RunMonitor
 
-_LARGEST_SCRIPT = 1 << 20
+_MAX_SCRIPT_BYTES = 1 << 20
 _TRANSFER_SECONDS = 3600
-_MEASUREMENT = "measure-"
+_MEASUREMENT_PREFIX = "measure-"
 
 
 @contextlib.contextmanager
 def dispatching(environment: Environment, journal: Journal, monitor: RunMonitor) -> Iterator["Dispatcher"]:
-    """Needs the run's lock. Calls that are open at its end go on, for the next run to adopt."""
+    """The caller must hold the run's lock. Calls open on exit continue, and the next run adopts them."""
     assert environment.config.cluster
     if not journal.get_meta("cluster"):
         journal.set_meta("cluster", secrets.token_hex(16))
-    # A copy of the repository is another board.
+    # The path is part of the id, so that a copy of the repository counts as another board.
     board = digest(f"{journal.get_meta('cluster')} {environment.repo.state}")
     with Connection(
         environment.config.cluster, environment.repo.root, f"coordinator@{socket.gethostname()}"
@@ -58,7 +58,7 @@ def dispatching(environment: Environment, journal: Journal, monitor: RunMonitor)
         JOB_FILES[cluster.queue] = cluster.job_files
         hosting = connection.begin(_host_workflows(cluster))
         dispatcher = Dispatcher(environment, journal, monitor, cluster, board)
-        dispatcher.sweep(spare=_MEASUREMENT)
+        dispatcher.sweep(spare=_MEASUREMENT_PREFIX)
         try:
             yield dispatcher
         finally:
@@ -76,7 +76,7 @@ async def _host_workflows(cluster: ClusterContext) -> None:
             workflows=[JobWorkflow],
             max_cached_workflows=0,
         )
-        with contextlib.suppress(Exception):  # The tickets say what is wrong with the server.
+        with contextlib.suppress(Exception):  # The job handles report server errors.
             await host.run()
         await asyncio.sleep(1)
 
@@ -97,11 +97,12 @@ class Dispatcher:
     def _prefix(self, key: str) -> str:
         return f"signoff-{self._board[:12]}-{key}-"
 
-    def _laid_out(self, key: str) -> str | None:
-        orders = self._cluster.job_files.folder.glob(f"{self._prefix(key)}*/order")
-        return next((job_request.parent.name for job_request in orders), None)
+    def _find_job(self, key: str) -> str | None:
+        """Returns the id of the open job with this key, if there is one."""
+        request_files = self._cluster.job_files.folder.glob(f"{self._prefix(key)}*/order")
+        return next((path.parent.name for path in request_files), None)
 
-    def _lay_out(
+    def _create_job(
         self, key: str, job_request: JobRequest, commits: Sequence[str], labels: Sequence[str]
     ) -> str:
         id, queue = self._prefix(key) + secrets.token_hex(4), self._cluster.connection.settings.queue
@@ -110,30 +111,31 @@ class Dispatcher:
         return id
 
     def _job_handle(self, id: str, what: str, task: str | None) -> JobHandle:
-        handle = JobHandle(self._cluster, id, self._herald(what, task))
+        handle = JobHandle(self._cluster, id, self._status_reporter(what, task))
         if not (handle.folder / "order").exists():
             handle.lost = "the call was cut off"
             return handle
         job_request, limits = read_request(handle.folder), self._environment.config.limits
-        work = (
+        work_seconds = (
             2 * job_request.work.seconds
             if isinstance(job_request.work, Measurement)
             else limits.attempt_seconds
         )
-        handle.follow(job_request.queue, work + 2 * limits.check_seconds + _TRANSFER_SECONDS)
+        handle.follow(job_request.queue, work_seconds + 2 * limits.check_seconds + _TRANSFER_SECONDS)
         return handle
 
-    def _herald(self, what: str, task: str | None) -> Callable[[JobHandle], None]:
-        told: set[str] = set()
+    def _status_reporter(self, what: str, task: str | None) -> Callable[[JobHandle], None]:
+        """Returns a callback that shows a job's status, and logs each cause of a long wait once."""
+        logged: set[str] = set()
 
-        def tell(handle: JobHandle) -> None:
-            stage = f"{what} is {handle.delay}" if handle.delay else f"{what} on {handle.worker}"
-            if handle.is_overdue and (cause := stage.partition(": ")[0]) not in told:
-                told.add(cause)
-                self._journal.log("wait", stage, task)
-            self._monitor.stage(stage)
+        def report(handle: JobHandle) -> None:
+            status = f"{what} is {handle.delay}" if handle.delay else f"{what} on {handle.worker}"
+            if handle.is_overdue and (cause := status.partition(": ")[0]) not in logged:
+                logged.add(cause)
+                self._journal.log("wait", status, task)
+            self._monitor.stage(status)
 
-        return tell
+        return report
 
     def _job_request(self, work: CallJob | Measurement, tables: Mapping[str, object]) -> JobRequest:
         needed: dict[str, Any] = {
@@ -173,12 +175,12 @@ class Dispatcher:
         job_request = self._job_request(work, {"agents": {name}, "mcp": servers})
         labels = (*agent.config.labels, *(contract.labels if contract and commit else ()))
         return self._session(
-            call, self._lay_out(f"call-{call.id}", job_request, [commit] if commit else [], labels)
+            call, self._create_job(f"call-{call.id}", job_request, [commit] if commit else [], labels)
         )
 
     def session(self, call: Call) -> "RemoteCall":
         key = f"call-{call.id}"
-        return self._session(call, self._laid_out(key) or self._prefix(key))
+        return self._session(call, self._find_job(key) or self._prefix(key))
 
     def _session(self, call: Call, id: str) -> "RemoteCall":
         for other in [name for name, handle in self._handles.copy().items() if not handle.folder.exists()]:
@@ -190,19 +192,24 @@ class Dispatcher:
     def measure(
         self, key: str, what: str, measurement: Measurement, labels: tuple[str, ...]
     ) -> tuple[list[Sample], str]:
-        """A study's values are compared with one another, so all come from machines of one make."""
-        key = _MEASUREMENT + digest(f"{key} {measurement}")[:16]
-        make = f"hardware {labels}"
+        """Measure on a worker. Returns the samples, and the name of the worker and its device.
+
+        The values of a research run are compared with each other, so all come from the same kind of hardware.
+        """
+        key = _MEASUREMENT_PREFIX + digest(f"{key} {measurement}")[:16]
+        hardware_key = f"hardware {labels}"
         for _ in range(MAX_RETRIES + 1):
-            job_request = self._job_request(measurement, {})._with(hardware=self._journal.get_meta(make))
-            id = self._laid_out(key) or self._lay_out(key, job_request, measurement.commits, labels)
+            job_request = self._job_request(measurement, {})._with(
+                hardware=self._journal.get_meta(hardware_key)
+            )
+            id = self._find_job(key) or self._create_job(key, job_request, measurement.commits, labels)
             handle = self._job_handle(id, what, None)
             try:
                 handle.wait(partial(self._check_while_queued, handle))
                 if handle.answered:
                     with result_archive.opened(handle.folder / "answer") as (answer, _):
                         readings = result_archive.sound_samples(answer, len(measurement.commits))
-                    self._journal.set_meta(make, answer.hardware)
+                    self._journal.set_meta(hardware_key, answer.hardware)
                     return readings, one_line(" ".join(filter(None, (answer.worker, answer.device))))
             except result_archive.BadResult as error:
                 handle.lost = f"a worker's answer was refused: {error}"
@@ -216,7 +223,7 @@ class Dispatcher:
             CostMeter(self._journal, self._environment.config.limits).check()
 
     def sweep(self, spare: str | None = None) -> None:
-        """End the jobs that the journal does not wait for."""
+        """End the jobs that no unfinished call waits for, except those whose key starts with `spare`."""
         calls = (
             f"call-{call.id}" for call in self._journal.calls.unfinished() if call.workspace == ON_WORKER
         )
@@ -228,12 +235,12 @@ class Dispatcher:
 
 
 def _scripts(root: Path, commands: Iterable[list[str]]) -> Iterator[tuple[str, str]]:
-    """The words with which a command names its script in the user's checkout, each with the text."""
+    """Yields each script in the user's checkout that a command runs: the word that names it, and its text."""
     for command in commands:
         for word, path in zip(command[:2], map(Path, with_checkout_paths(command, root)), strict=False):
             if path.is_relative_to(root) and set(DEPENDENCY_FOLDERS).isdisjoint(path.relative_to(root).parts):
-                text = read_regular(path, _LARGEST_SCRIPT)
-                if text and len(text) < _LARGEST_SCRIPT and b"\0" not in text:
+                text = read_regular(path, _MAX_SCRIPT_BYTES)
+                if text and len(text) < _MAX_SCRIPT_BYTES and b"\0" not in text:
                     yield word, text.decode("latin-1")
 
 

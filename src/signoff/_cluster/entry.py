@@ -1,4 +1,4 @@
-"""A run's way to its workers. This module can be imported without the `cluster` extra."""
+"""Connects a run to its workers. This module can be imported without the `cluster` extra."""
 
 import contextlib
 import importlib.util

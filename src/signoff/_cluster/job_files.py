@@ -1,4 +1,7 @@
-"""The coordinator's files for each open job: what a worker may fetch, and what it hands in."""
+"""The coordinator's files for each open job: the request that a worker downloads, and the result it uploads.
+
+A job's folder holds the request as `order`, and the result as `answer`. The job is open while `order` exists.
+"""
 
 import json
 import os
@@ -18,7 +21,7 @@ from signoff._host.environment import Environment
 from signoff._host.folders import remove, write_atomically
 from signoff._host.git import Git
 
-_MOST_KNOWN = 200
+_MAX_KNOWN_COMMITS = 200
 
 
 def _pack(git: Git, wanted: Sequence[str], known: Sequence[str], target: Path) -> None:
@@ -40,14 +43,14 @@ class JobFiles:
         self._packer = ThreadPoolExecutor(2)
         self._packing: dict[Path, Future[None]] = {}
         self._lock = threading.Lock()
-        # Neither a path nor a host's name tells two projects apart: containers share both.
-        if not (mark := environment.repo.all_state / "cluster-id").exists():
-            write_atomically(mark, secrets.token_hex(16).encode())
-        self._project = mark.read_text()
+        # Projects get a random id, since containers can have the same path and host name.
+        if not (id_file := environment.repo.all_state / "cluster-id").exists():
+            write_atomically(id_file, secrets.token_hex(16).encode())
+        self._project = id_file.read_text()
 
     def source(self, board: str) -> Source:
         repo, store = self._environment.repo, self._environment.store
-        shallow, own = (
+        shallow, repo_excludes = (
             path.read_bytes() if path.exists() else b""
             for path in (repo.common_dir / "shallow", repo.common_dir / "info/exclude")
         )
@@ -57,11 +60,11 @@ class JobFiles:
             object_format=store.object_format,
             tip=repo.tip() or repo.git.resolve("HEAD"),
             shallow=shallow.decode(),
-            excludes=(store.users_excludes + b"\n" + own).decode("latin-1"),
+            excludes=(store.users_excludes + b"\n" + repo_excludes).decode("latin-1"),
         )
 
     def put(self, job: str, request: JobRequest, commits: Sequence[str]) -> None:
-        """Lay out an order, with all that its commits hold beyond the shared history."""
+        """Write a job's request, with a pack of the objects that `commits` add to the shared history."""
         folder = self.folder / job
         folder.mkdir(parents=True)
         with zipfile.ZipFile(folder / "order.new", "w") as archive:
@@ -77,18 +80,23 @@ class JobFiles:
                 (folder / "pack").unlink()
         (folder / "order.new").replace(folder / "order")
 
-    def _open(self, job: str) -> Path:
+    def _open_job_folder(self, job: str) -> Path:
         if not re.fullmatch(r"[\w-]+", job) or not (self.folder / job / "order").exists():
             raise ValueError("the job is over")
         return self.folder / job
 
     def piece(self, job: str, name: str, known: list[str], offset: int) -> bytes | None:
-        """None while it is being made. A worker can name what it has, but never what it gets."""
-        folder = self._open(job)
+        """Returns a piece of the named file from `offset`, or None while the file is being built.
+
+        A worker can say which commits it has (`known`), but can never choose which it gets.
+        """
+        folder = self._open_job_folder(job)
         if name == "version":
             return VERSION.encode()
         if name == "sealed":
-            return json.dumps(self._sealed() if known == [socket.gethostname()] else []).encode()[offset:]
+            return json.dumps(self._paths_to_hide() if known == [socket.gethostname()] else []).encode()[
+                offset:
+            ]
         path = self._history(folder, known) if name == "history" else folder / "order"
         if path is None:
             return None
@@ -96,12 +104,12 @@ class JobFiles:
             file.seek(offset)
             return file.read(PIECE)
 
-    def _sealed(self) -> list[str]:
-        """What a worker on this very machine must keep from its agents."""
+    def _paths_to_hide(self) -> list[str]:
+        """Returns the paths that a worker on the coordinator's machine must hide from its agents."""
         return [*map(str, self._environment.sandbox.hidden()), str(self._environment.repo.common_dir)]
 
     def _history(self, folder: Path, known: list[str]) -> Path | None:
-        known = [name for name in known[:_MOST_KNOWN] if re.fullmatch(r"[0-9a-f]{40,64}", name)]
+        known = [name for name in known[:_MAX_KNOWN_COMMITS] if re.fullmatch(r"[0-9a-f]{40,64}", name)]
         path = folder / f"history-{digest(' '.join(known))[:16]}"
         with self._lock:
             if path.exists():
@@ -123,9 +131,9 @@ class JobFiles:
         _pack(git, list(filter(None, [read_request(path.parent).source.tip])), shared, path)
 
     def take(self, job: str, offset: int, piece: bytes) -> None:
-        """A short piece is the last. Any piece may come twice."""
+        """Store a piece of a job's result. One shorter than PIECE is the last. Any may come twice."""
         with self._lock:
-            folder = self._open(job)
+            folder = self._open_job_folder(job)
             if (folder / "answer").exists():
                 return
             if not 0 <= offset <= 2 * MAX_ANSWER - len(piece):
@@ -139,7 +147,7 @@ class JobFiles:
                 (folder / "answer.new").replace(folder / "answer")
 
     def shut(self, job: str) -> None:
-        """Take and give nothing more. The empty folder says that Temporal has yet to hear of it."""
+        """Close the job to uploads and downloads. Its empty folder remains until Temporal has been told."""
         folder = self.folder / job
         with self._lock:
             (folder / "order").unlink(missing_ok=True)

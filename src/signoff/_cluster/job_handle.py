@@ -1,4 +1,4 @@
-"""One job, as the coordinator follows it: in its queue, in a worker's hands, answered or lost."""
+"""The coordinator's view of one job, which is queued, running on a worker, answered or lost."""
 
 import asyncio
 import contextlib
@@ -22,19 +22,19 @@ from signoff._core.text import one_line
 from signoff._host.folders import remove
 
 _STOP_SECONDS = 20
-_TOLD_AFTER = 5
+_OVERDUE_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class ClusterContext:
-    """What all the tickets of one run share."""
+    """The state that all job handles of one run share."""
 
     connection: Connection
     job_files: JobFiles
     queue: str
-    """The run's own task queue, on which it runs its workflows."""
+    """The task queue on which this run, and no other, runs its workflows."""
     endings: set[Any]
-    """Jobs that are over, of which Temporal is being told."""
+    """Futures of the pending requests that tell Temporal that a job is over."""
 
 
 class JobHandle:
@@ -52,14 +52,14 @@ class JobHandle:
         self.activity = self.lost = self._declined = self._outage = ""
         self._labels: Sequence[str] = ()
         self._stop_at: float | None = None
-        self._waiting_since = self._heard = self._taken = time.monotonic()
-        self._beat: object = None
-        self._watch: Any = None
+        self._waiting_since = self._heard_at = self._taken_at = time.monotonic()
+        self._last_heartbeat: object = None
+        self._follow_task: Any = None
 
     def follow(self, queue: str, seconds: float) -> None:
-        """Queue the job unless that is done. A worker may hold it for so many seconds."""
+        """Queue the job unless it is queued, and start watching it. A worker may hold it for `seconds`."""
         self._labels = queue.split("+")[1:]
-        self._watch = self._cluster.connection.begin(self._follow(queue, seconds))
+        self._follow_task = self._cluster.connection.begin(self._follow(queue, seconds))
 
     @property
     def answered(self) -> bool:
@@ -71,9 +71,12 @@ class JobHandle:
 
     @property
     def delay(self) -> str:
-        """What it waits for, if that is not its worker."""
+        """What the job is waiting for (the server or a free worker), or "" while a worker runs it."""
         if self._outage:
-            return f"waiting for the Temporal server at {self._cluster.connection.settings.address}: {self._outage}"
+            return (
+                "waiting for the Temporal server at "
+                f"{self._cluster.connection.settings.address}: {self._outage}"
+            )
         if self.worker:
             return ""
         needs = f" with {', '.join(self._labels)}" if self._labels else ""
@@ -81,11 +84,11 @@ class JobHandle:
 
     @property
     def is_overdue(self) -> bool:
-        return bool(self.delay) and time.monotonic() - self._waiting_since > _TOLD_AFTER
+        return bool(self.delay) and time.monotonic() - self._waiting_since > _OVERDUE_SECONDS
 
     def _is_open(self) -> bool:
-        if self._watch and self._watch.done():
-            self._watch.result()
+        if self._follow_task and self._follow_task.done():
+            self._follow_task.result()
         return not (self.answered or self.lost)
 
     def wait(self, on_poll: Callable[[], None]) -> None:
@@ -98,7 +101,7 @@ class JobHandle:
         self._stop_at = self._stop_at or time.monotonic()
 
     def stop(self) -> None:
-        """Wait a little for what the worker has made so far."""
+        """Ask the worker to stop, and wait briefly for its partial result."""
         self.ask_to_stop()
         while self._is_open():
             if time.monotonic() - (self._stop_at or 0) > (2 if self._outage else _STOP_SECONDS):
@@ -106,8 +109,8 @@ class JobHandle:
             time.sleep(0.05)
 
     def discard(self) -> None:
-        if self._watch:
-            self._watch.cancel()
+        if self._follow_task:
+            self._follow_task.cancel()
         answered = self.answered
         self._cluster.job_files.shut(self.id)
         ending = self._cluster.connection.begin(self._end(answered))
@@ -136,13 +139,13 @@ class JobHandle:
                 if self._stop_at and not cancelled:
                     await self._handle.cancel(rpc_timeout=TIMEOUT)
                     cancelled = True
-                await self._look(seconds)
+                await self._poll_status(seconds)
                 self._outage = ""
             except RPCError as error:
                 if queued and is_gone(error):
                     self.lost = "the Temporal server no longer knows the job"
-                # A worker's silence counts only while the server could have heard it.
-                self._outage, self._heard = trouble_in(error), time.monotonic()
+                # Missed heartbeats count only while the server is reachable.
+                self._outage, self._heard_at = trouble_in(error), time.monotonic()
             await asyncio.sleep(0.2 if self._stop_at else 1)
 
     async def _queue(self, queue: str) -> bool:
@@ -158,11 +161,11 @@ class JobHandle:
             )
         return True
 
-    async def _look(self, seconds: float) -> None:
+    async def _poll_status(self, seconds: float) -> None:
         asked = time.monotonic()
         found = await self._handle.describe(rpc_timeout=TIMEOUT)
-        # A slow reply may have waited out an outage.
-        self._heard += time.monotonic() - asked
+        # A slow reply may mean an outage, so its duration does not count as the worker's silence.
+        self._heard_at += time.monotonic() - asked
         if found.status != WorkflowExecutionStatus.RUNNING:
             self.lost = "the call was stopped" if self._stop_at else "the job ended with no answer"
         for pending in found.raw_description.pending_activities:
@@ -170,18 +173,18 @@ class JobHandle:
                 self.worker, failure = None, pending.last_failure.message
                 self._declined = self._declined if failure in ("", BUSY) else one_line(failure, 300)
             else:
-                self._note(pending, seconds)
+                self._record_progress(pending, seconds)
 
-    def _note(self, pending: PendingActivityInfo, seconds: float) -> None:
-        now, beat = time.monotonic(), (pending.attempt, pending.last_heartbeat_time.ToNanoseconds())
+    def _record_progress(self, pending: PendingActivityInfo, seconds: float) -> None:
+        now, heartbeat = time.monotonic(), (pending.attempt, pending.last_heartbeat_time.ToNanoseconds())
         if self.worker is None:
-            self._taken = now
-        if beat != self._beat:
-            self._beat, self._heard = beat, now
+            self._taken_at = now
+        if heartbeat != self._last_heartbeat:
+            self._last_heartbeat, self._heard_at = heartbeat, now
         self.worker, self._waiting_since = one_line(pending.last_worker_identity, 100) or "a worker", now
         details = b"".join(payload.data for payload in pending.heartbeat_details.payloads)
         self.activity = one_line(details.decode(errors="replace"), 120)
-        if now - self._heard > (patience := self._cluster.connection.settings.heartbeat_seconds):
-            self.lost = f"{self.worker} was silent for {patience:g} s, so the job goes to another worker"
-        elif now - self._taken > seconds:
+        if now - self._heard_at > (limit := self._cluster.connection.settings.heartbeat_seconds):
+            self.lost = f"{self.worker} was silent for {limit:g} s, so the job goes to another worker"
+        elif now - self._taken_at > seconds:
             self.lost = f"{self.worker} held the job far past its deadline"

@@ -1,4 +1,4 @@
-"""A job in a worker's hands: its heartbeat, and its line to the coordinator."""
+"""A worker's lease on one job: sends heartbeats, and exchanges files with the coordinator."""
 
 import asyncio
 import contextlib
@@ -17,16 +17,16 @@ from signoff._cluster.connection import TIMEOUT, Connection, is_gone, trouble_in
 from signoff._cluster.messages import PIECE, VERSION
 from signoff._core.text import one_line
 
-_PATIENCE = 30
-_LAST_WORDS = 10
+_RETRY_SECONDS = 30
+_SHUTDOWN_SECONDS = 10
 
 
 class Declined(Exception):
-    """This worker does not do the job, which goes back to its queue."""
+    """This worker will not do the job, so the job goes back to its queue."""
 
 
 class Unanswered(Declined):
-    """The job's coordinator is away."""
+    """The job's coordinator did not answer."""
 
 
 class JobLease:
@@ -36,7 +36,7 @@ class JobLease:
             connection.client.workflow_service,
             connection.client.get_workflow_handle(self.id),
         )
-        self._about: dict[str, Any] = {
+        self._request_fields: dict[str, Any] = {
             "task_token": task.task_token,
             "identity": connection.identity,
             "namespace": connection.settings.namespace,
@@ -50,34 +50,38 @@ class JobLease:
         return self.cancelled or self.gone or self._leave_at is not None
 
     def leave(self) -> None:
-        """The worker is ending."""
-        self._leave_at = self._leave_at or time.monotonic() + _LAST_WORDS
+        """Note that the worker is shutting down. The job has _SHUTDOWN_SECONDS left to upload its result."""
+        self._leave_at = self._leave_at or time.monotonic() + _SHUTDOWN_SECONDS
 
     def check(self) -> None:
         if self.must_stop:
             raise Declined("it was told to stop")
 
     async def keep(self) -> None:
-        """Silence from the server ends nothing: it may be the server that is away."""
+        """Send a heartbeat every second until the job is gone. An unreachable server does not end the job."""
         while not self.gone:
-            said = Payload(metadata={"encoding": b"binary/plain"}, data=one_line(self.activity, 120).encode())
-            request = api.RecordActivityTaskHeartbeatRequest(details=Payloads(payloads=[said]), **self._about)
+            payload = Payload(
+                metadata={"encoding": b"binary/plain"}, data=one_line(self.activity, 120).encode()
+            )
+            request = api.RecordActivityTaskHeartbeatRequest(
+                details=Payloads(payloads=[payload]), **self._request_fields
+            )
             try:
-                beat = await self._service.record_activity_task_heartbeat(request, timeout=TIMEOUT / 2)
-                self.cancelled |= beat.cancel_requested
+                response = await self._service.record_activity_task_heartbeat(request, timeout=TIMEOUT / 2)
+                self.cancelled |= response.cancel_requested
             except RPCError as error:
                 self.gone = is_gone(error)
             await asyncio.sleep(1)
 
-    def _ask(self, query: str, *args: object, patience: float, timeout: timedelta = TIMEOUT) -> Any:
+    def _query(self, query: str, *args: object, patience: float, timeout: timedelta = TIMEOUT) -> Any:
         since = time.monotonic()
         while True:
-            asking = self._connection.begin(self._handle.query(query, args=args, rpc_timeout=timeout))
+            future = self._connection.begin(self._handle.query(query, args=args, rpc_timeout=timeout))
             try:
                 while not self._is_given_up():
                     with contextlib.suppress(TimeoutError):
-                        return asking.result(0.2)
-                asking.cancel()
+                        return future.result(0.2)
+                future.cancel()
                 raise Declined("it was told to stop")
             except (RPCError, WorkflowQueryFailedError) as error:
                 if time.monotonic() - since > patience:
@@ -87,8 +91,9 @@ class JobLease:
     def _is_given_up(self) -> bool:
         return self.gone or bool(self._leave_at and time.monotonic() > self._leave_at)
 
-    def greet(self, patience: float = _PATIENCE, timeout: timedelta = TIMEOUT) -> None:
-        theirs = self._ask("fetch", "version", [], 0, patience=patience, timeout=timeout)
+    def greet(self, patience: float = _RETRY_SECONDS, timeout: timedelta = TIMEOUT) -> None:
+        """Check that the coordinator answers, and has the same version. Retries for `patience` seconds."""
+        theirs = self._query("fetch", "version", [], 0, patience=patience, timeout=timeout)
         if theirs != VERSION.encode():
             raise Declined(f"it has signoff {VERSION}, and the run has {theirs.decode(errors='replace')}")
 
@@ -96,29 +101,29 @@ class JobLease:
         with target.open("wb") as file:
             while True:
                 self.check()
-                piece = self._ask("fetch", name, known, file.tell(), patience=_PATIENCE)
+                piece = self._query("fetch", name, known, file.tell(), patience=_RETRY_SECONDS)
                 if piece is not None and file.write(piece) < PIECE:
                     return target
 
     def hand_in(self, answer: Path) -> None:
-        """However long the coordinator is away: the work is paid for."""
+        """Upload the result. Retries for as long as the coordinator is unreachable: the work is paid for."""
         with answer.open("rb") as file:
             for offset in range(0, answer.stat().st_size + 1, PIECE):
-                self._ask("hand_in", offset, file.read(PIECE), patience=float("inf"))
+                self._query("hand_in", offset, file.read(PIECE), patience=float("inf"))
 
     async def end(self, declined: str | None = None, *, seconds: float = 5) -> None:
-        """Tell Temporal. A declined job is offered again after so many seconds."""
+        """Tell Temporal how the job ended. A declined job is offered again after `seconds`."""
         service = self._service
-        # If the server is not told, the coordinator finds the job answered, or its worker silent.
+        # If this fails, the coordinator still sees the result, or that the heartbeats have stopped.
         with contextlib.suppress(RPCError):
             if declined is None:
-                done = api.RespondActivityTaskCompletedRequest(**self._about)
+                done = api.RespondActivityTaskCompletedRequest(**self._request_fields)
                 await service.respond_activity_task_completed(done, retry=True, timeout=TIMEOUT / 2)
             elif self.cancelled:
-                stopped = api.RespondActivityTaskCanceledRequest(**self._about)
+                stopped = api.RespondActivityTaskCanceledRequest(**self._request_fields)
                 await service.respond_activity_task_canceled(stopped, retry=True, timeout=TIMEOUT / 2)
             else:
                 failure = Failure(message=declined)
                 failure.application_failure_info.next_retry_delay.FromTimedelta(timedelta(seconds=seconds))
-                failed = api.RespondActivityTaskFailedRequest(failure=failure, **self._about)
+                failed = api.RespondActivityTaskFailedRequest(failure=failure, **self._request_fields)
                 await service.respond_activity_task_failed(failed, retry=True, timeout=TIMEOUT / 2)

@@ -1,4 +1,4 @@
-"""What the coordinator and a worker say to each other."""
+"""The messages that the coordinator and a worker exchange."""
 
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
@@ -18,8 +18,9 @@ Kind = Literal["calls", "measurements"]
 Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
 PIECE = 500_000
-"""Files travel in pieces of so many bytes, a quarter of what Temporal allows in one message."""
+"""Files are sent in pieces of this many bytes, a quarter of what Temporal allows in one message."""
 MAX_ANSWER = 256 << 20
+"""The largest size in bytes of a job's result, unpacked."""
 MAX_FILES = 100_000
 BUSY = "busy"
 VERSION = version("signoff")
@@ -30,7 +31,7 @@ def queue_for(queue: str, kind: Kind, labels: Iterable[str]) -> str:
 
 
 def commands_in(settings: dict[str, Any]) -> Iterator[list[str]]:
-    """The command lines of agents and of MCP servers."""
+    """Yields the command lines of the agents and MCP servers in the settings."""
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from commands_in(value)
@@ -59,7 +60,7 @@ class CallJob(Frozen):
     reply_schema: dict[str, Any] | None
     commit: Hash | None
     contract: Contract | None
-    """Without hidden criteria."""
+    """The contract without its hidden criteria."""
 
 
 class JobRequest(Frozen):
@@ -69,10 +70,10 @@ class JobRequest(Frozen):
     settings: dict[str, Any]
     """The part of signoff.toml that the job needs."""
     scripts: dict[str, str]
-    """The agent's own files from the user's checkout, by the word that names each in a command."""
+    """The text of the agent's scripts in the user's checkout, by the word that names each in a command."""
     work: CallJob | Measurement
     hardware: str | None = None
-    """Only a machine of this make may do it."""
+    """If set, only a worker with this hardware may do the job."""
 
 
 class FileChange(Frozen):

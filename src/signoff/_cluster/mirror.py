@@ -1,7 +1,7 @@
 """A worker's copy of one project.
 
-As on the coordinator, shared history lies where clones borrow from, and candidates in a store that no
-agent can read.
+As on the coordinator, the shared history is in the repository whose objects the clones use. Candidates are in
+a separate store that no agent can read.
 """
 
 import os
@@ -18,12 +18,12 @@ from signoff._host.pool import Pool, holding
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 
-_MOST_PACKS = 50
+_MAX_PACKS = 50
 
 
 class Mirror:
     def __init__(self, directory: Path, root: Path) -> None:
-        """`root`, the worker's own folder, stands in for the user's checkout."""
+        """`root` is the worker's folder, which takes the place of the user's checkout."""
         self.repo, self.pool = Repo(root, directory, directory, private=True), Pool()
         self._git, self._directory = Git(directory), directory
         self._lock = threading.Lock()
@@ -36,7 +36,7 @@ class Mirror:
     def update(
         self, source: Source, download: Callable[[list[str], Path], None], on_poll: Callable[[], None]
     ) -> None:
-        """`download` gets the commits that are here, and writes a pack of the rest."""
+        """Fetch `source.tip`. `download` gets the commits that are here, and writes a pack of the rest."""
         with holding(self._lock, on_poll):
             if self._excludes != source.excludes:
                 self._prepare(source)
@@ -47,7 +47,7 @@ class Mirror:
                     download(
                         self._git("for-each-ref", "--format=%(objectname)").split(), Path(folder, "p.pack")
                     )
-                    self._take(Path(folder, "p.pack"))
+                    self._add_pack(Path(folder, "p.pack"))
             for ref in (self.repo.ref, f"refs/boards/{source.board}"):
                 clear_stale_lock(self._directory / f"{ref}.lock")
                 self._git("update-ref", ref, source.tip)
@@ -65,10 +65,10 @@ class Mirror:
         self.store.prepare()
         self._excludes = source.excludes
 
-    def _take(self, pack: Path) -> None:
-        """All of it or nothing: a commit that is here has its whole history here."""
+    def _add_pack(self, pack: Path) -> None:
+        """Add the whole pack or none of it, so that every commit in the mirror has its whole history."""
         name, packs = self._git("index-pack", str(pack)), self._directory / "objects/pack"
         for suffix in (".pack", ".idx"):
             os.replace(pack.with_suffix(suffix), packs / f"pack-{name}{suffix}")
-        if len(list(packs.glob("*.pack"))) > _MOST_PACKS:
+        if len(list(packs.glob("*.pack"))) > _MAX_PACKS:
             self._git.attempt("repack", "-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index")

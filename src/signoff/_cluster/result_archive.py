@@ -1,7 +1,7 @@
-"""A worker's answer as one file. The coordinator trusts nothing in it.
+"""A worker's result as one zip file. The coordinator trusts nothing in it.
 
-Changed files come as paths and contents, from which the coordinator makes the git objects itself. A pack
-could unfold to any size, or point at an object that the worker never had, such as a hidden check.
+Changed files come as paths and contents, from which the coordinator makes the git objects itself. A git pack
+could expand to any size, or point at an object that the worker never had, such as a hidden check.
 """
 
 import io
@@ -30,23 +30,23 @@ from signoff._host.store import Entry, Store
 from signoff._journal.calls import Reply
 
 _LOG = re.compile(r"log/((?:\w[\w.-]{0,99}/){0,3}\w[\w.-]{0,99})", re.ASCII)
-_THE_RUNNERS = ("lock", "child", "result", "stop", "stdin")
-"""These never travel: the coordinator would take a process id in them for one of its own."""
-_MAX_LOGS, _MAX_JSON = 96 << 20, 32 << 20
-MAX_CHANGED = MAX_ANSWER - _MAX_LOGS - _MAX_JSON
-_MOST_LOGS = 10_000
-_LONGEST_LIMIT = 8 * 86_400
+_CONTROL_FILES = ("lock", "child", "result", "stop", "stdin")
+"""The job runner's files are never sent: the coordinator would take a process id in them for a local one."""
+_MAX_LOG_BYTES, _MAX_JSON_BYTES = 96 << 20, 32 << 20
+MAX_CHANGED = MAX_ANSWER - _MAX_LOG_BYTES - _MAX_JSON_BYTES
+_MAX_LOG_FILES = 10_000
+_MAX_RETRY_SECONDS = 8 * 86_400
 
 
 class BadResult(Exception):
     pass
 
 
-class _Bounded(io.BufferedReader):
-    """zipfile reads its whole index at once, and makes an object of each row, before they can be counted."""
+class _BoundedReader(io.BufferedReader):
+    """Limits the size of one read. zipfile loads its whole index before the entries can be counted."""
 
     def read(self, size: int | None = -1) -> bytes:
-        if size and size > _MAX_JSON:
+        if size and size > _MAX_JSON_BYTES:
             raise BadResult("it is too large")
         return super().read(size)
 
@@ -54,11 +54,13 @@ class _Bounded(io.BufferedReader):
 def _log_name(member: str) -> str | None:
     found = _LOG.fullmatch(member)
     top, inside, _ = found[1].lower().partition("/") if found else ("", "", "")
-    return found[1] if found and top not in _THE_RUNNERS and not (inside and top.startswith("std")) else None
+    return (
+        found[1] if found and top not in _CONTROL_FILES and not (inside and top.startswith("std")) else None
+    )
 
 
 def changes_between(store: Store, commit: str, tree: str) -> dict[FileChange, bytes]:
-    """Raises ValueError if they are too many or too large to send."""
+    """Returns each changed file with its content. Raises ValueError if they are too many or large to send."""
     edits = store.edits(commit, tree)
     blobs = [edit.new.blob for edit in edits if edit.new]
     if len(edits) > MAX_FILES or sum(store.sizes(blobs)) > MAX_CHANGED:
@@ -80,9 +82,9 @@ def write(path: Path, answer: JobResult, contents: Iterable[bytes] = (), logs: P
         for number, content in enumerate(contents):
             archive.writestr(f"file/{number}", content)
         found = {f"log/{file.relative_to(logs)}": file for file in logs.rglob("*")} if logs else {}
-        room = _MAX_LOGS
+        room = _MAX_LOG_BYTES
         for name in sorted(filter(_log_name, found), key=lambda name: (name.endswith(".png"), name))[
-            :_MOST_LOGS
+            :_MAX_LOG_FILES
         ]:
             file = found[name]
             if file.is_file() and not file.is_symlink() and file.stat().st_size <= room:
@@ -92,21 +94,21 @@ def write(path: Path, answer: JobResult, contents: Iterable[bytes] = (), logs: P
 
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[JobResult, zipfile.ZipFile]]:
-    """Raises BadAnswer for whatever is wrong with the file, also while it is open."""
+    """Open a result. Raises BadResult for anything wrong with the file, also inside the `with` block."""
     try:
-        with _Bounded(io.FileIO(path)) as raw, zipfile.ZipFile(raw) as archive:
+        with _BoundedReader(io.FileIO(path)) as raw, zipfile.ZipFile(raw) as archive:
             members = archive.infolist()
             if (
-                len(members) > MAX_FILES + _MOST_LOGS + 1
+                len(members) > MAX_FILES + _MAX_LOG_FILES + 1
                 or sum(member.file_size for member in members) > MAX_ANSWER
-                or archive.getinfo("answer.json").file_size > _MAX_JSON
+                or archive.getinfo("answer.json").file_size > _MAX_JSON_BYTES
             ):
                 raise BadResult("it is too large")
-            # Only this method is unfolded a piece at a time.
+            # Only this compression method is unpacked a piece at a time.
             if any(member.compress_type != zipfile.ZIP_DEFLATED for member in members):
                 raise BadResult("it is packed in an unknown way")
             with archive.open("answer.json") as file:
-                answer = JobResult.model_validate_json(file.read(_MAX_JSON))
+                answer = JobResult.model_validate_json(file.read(_MAX_JSON_BYTES))
             yield answer, archive
     except ValidationError as error:
         raise BadResult(one_line(explain(error))) from error
@@ -130,7 +132,7 @@ def keep_logs(archive: zipfile.ZipFile, folder: Path) -> None:
 
 
 def rebuilt_tree(store: Store, commit: str, answer: JobResult, archive: zipfile.ZipFile) -> str:
-    """The commit's tree with the answer's changes. It must be the tree that the worker says it made."""
+    """Returns the commit's tree with the result's changes. It must be the tree that the worker names."""
     paths = [os.fsdecode(unquote_to_bytes(change.path)) for change in answer.changes]
     for path in paths:
         if "\0" in path or {"", ".", "..", ".git"} & set(path.lower().split("/")):
@@ -152,14 +154,14 @@ def rebuilt_tree(store: Store, commit: str, answer: JobResult, archive: zipfile.
 
 
 def sound_reply(answer: JobResult, agent: str, tree: str | None) -> Reply:
-    """Only what an agent's call can give, within the bounds of one that ran here."""
+    """Returns the worker's reply, cut down to the fields and the sizes that a local call could give."""
     if (reply := answer.reply) is None:
         raise BadResult("it holds no reply")
     usage, fault = reply.usage, reply.fault
     if not all(0 <= amount < 1e12 for amount in (usage.tokens_in, usage.tokens_out, usage.usd or 0)):
         raise BadResult("its cost is no amount")
     if fault:
-        soon = fault.retry_at and 0 < fault.retry_at - time.time() < _LONGEST_LIMIT
+        soon = fault.retry_at and 0 < fault.retry_at - time.time() < _MAX_RETRY_SECONDS
         fault = fault._with(message=one_line(fault.message, 1000), retry_at=fault.retry_at if soon else None)
     if desktop := reply.desktop:
         if not re.fullmatch(r"[0-9a-f]{64}", desktop.log):
@@ -180,11 +182,12 @@ def sound_reply(answer: JobResult, agent: str, tree: str | None) -> Reply:
 
 
 def sound_samples(answer: JobResult, wanted: int) -> list[Sample]:
+    """Returns the worker's samples, validated and clipped. They may end early only with a failed one."""
     readings = answer.readings[:wanted]
     if not readings or (len(readings) < wanted and readings[-1].value is not None):
         raise BadResult("a measurement is missing")
-    for value, trouble, _, seconds, memory in readings:
-        if (value is None) != bool(trouble) or not all(map(math.isfinite, (value or 0, seconds, memory))):
+    for value, error, _, seconds, memory in readings:
+        if (value is None) != bool(error) or not all(map(math.isfinite, (value or 0, seconds, memory))):
             raise BadResult("a measurement is no number")
     return [
         r._replace(trouble=one_line(r.trouble, 500), output=strip_controls(clip(r.output, 5000)))

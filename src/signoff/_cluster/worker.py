@@ -1,4 +1,4 @@
-"""A worker: it takes jobs from every queue that its labels fit, as long as it has a free seat."""
+"""A worker takes jobs from every queue that its labels match, whenever it has a free slot."""
 
 import asyncio
 import itertools
@@ -24,23 +24,23 @@ from signoff._core.text import one_line
 from signoff._host.folders import fresh
 
 _LONG_POLL = timedelta(seconds=70)
-_GREETING = timedelta(seconds=2)
+_FIRST_QUERY_TIMEOUT = timedelta(seconds=2)
 
 
 class Worker:
     def __init__(
         self, connection: Connection, own: Config, root: Path, home: Path, say: Callable[[str], None]
     ) -> None:
-        """`root` is the operator's folder, and `home` is where this worker keeps its files."""
-        self._connection, self._own, self._root, self._home, self._say = connection, own, root, home, say
+        """`own` is the worker's settings, `root` the operator's folder, `home` the folder for its files."""
+        self._connection, self._config, self._root, self._home, self._say = connection, own, root, home, say
         settings = connection.settings
         self._slots: dict[Kind, threading.Semaphore] = {
             "calls": threading.Semaphore(settings.jobs),
             "measurements": threading.Semaphore(len(set(map(str, settings.devices))) or 1),
         }
         self._mirrors: dict[str, Mirror] = {}
-        self._held: dict[JobLease, threading.Thread] = {}
-        self._jobs, self._away = fresh(home / "jobs"), False
+        self._running: dict[JobLease, threading.Thread] = {}
+        self._jobs, self._server_is_down = fresh(home / "jobs"), False
         self._last_said = ""
 
     def serve(self, is_over: Callable[[], bool]) -> None:
@@ -55,15 +55,15 @@ class Worker:
         while not (is_over() or any(poll.done() for poll in polls)):
             time.sleep(0.1)
         failed = [poll for poll in polls if not poll.cancel()]
-        while held := self._held.copy():
-            for lease in held:
+        while running := self._running.copy():
+            for lease in running:
                 lease.leave()
             time.sleep(0.05)
         for poll in failed:
             poll.result()
 
     async def _poll(self, kind: Kind, queue: str) -> None:
-        """The SDK's own worker cannot share seats between queues, so this asks for one job at a time."""
+        """Ask a queue for one job at a time. The SDK's worker cannot share slots between queues."""
         connection, slots = self._connection, self._slots[kind]
         request = PollActivityTaskQueueRequest(
             namespace=connection.settings.namespace,
@@ -79,56 +79,60 @@ class Worker:
                     request, timeout=_LONG_POLL
                 )
             except RPCError as error:
-                if not self._away and error.status != RPCStatusCode.DEADLINE_EXCEEDED:
-                    self._away = True
+                if not self._server_is_down and error.status != RPCStatusCode.DEADLINE_EXCEEDED:
+                    self._server_is_down = True
                     self._say(f"lost the server, and keeps trying: {trouble_in(error)}")
                 await asyncio.sleep(1)
                 continue
-            if self._away:
-                self._away = False
+            if self._server_is_down:
+                self._server_is_down = False
                 self._say("the server is back")
             if not task.task_token:
                 continue
             lease = JobLease(connection, task)
             if slots.acquire(blocking=False):
-                self._held[lease] = threading.Thread(target=self._do, args=(lease, slots))
-                self._held[lease].start()
+                self._running[lease] = threading.Thread(target=self._run_job, args=(lease, slots))
+                self._running[lease].start()
             else:
                 await lease.end(BUSY, seconds=0.5)
 
     def _mirror_of(self, project: str) -> Mirror:
         return self._mirrors.setdefault(project, Mirror(self._home / f"{project[:16]}.git", self._root))
 
-    def _do(self, lease: JobLease, slots: threading.Semaphore) -> None:
-        heart, name, declined = self._connection.begin(lease.keep()), self._connection.identity, None
+    def _run_job(self, lease: JobLease, slots: threading.Semaphore) -> None:
+        heartbeats, name, declined = self._connection.begin(lease.keep()), self._connection.identity, None
         try:
             with tempfile.TemporaryDirectory(dir=self._jobs) as folder:
                 with _holding_slot(lease, slots):
                     answer = WorkerJob(
-                        name, self._own, self._mirror_of, lease, Path(folder), self._say
+                        name, self._config, self._mirror_of, lease, Path(folder), self._say
                     ).work()
                 lease.activity = "handing in its answer"
                 lease.hand_in(answer)
-        except Exception as error:  # One job's trouble must not end the worker.
+        except Exception as error:  # An error in one job must not end the worker.
             reason = one_line(str(error) if isinstance(error, Declined) else f"it failed: {error}", 250)
             declined = f"{name} declined: {reason}"
-            news = "dropped a job that is no longer ours" if lease.gone else f"gave a job back: {reason}"
-            if lease.gone or news != self._last_said:
-                self._last_said = news
-                self._say(news)
+            message = "dropped a job that is no longer ours" if lease.gone else f"gave a job back: {reason}"
+            if lease.gone or message != self._last_said:
+                self._last_said = message
+                self._say(message)
         finally:
-            heart.cancel()
+            heartbeats.cancel()
             self._connection.call(lease.end(declined, seconds=1 if lease.must_stop else 5))
-            del self._held[lease]
+            del self._running[lease]
 
 
 @contextmanager
 def _holding_slot(lease: JobLease, slots: threading.Semaphore) -> Iterator[None]:
-    """Takes over a held seat. A killed run's jobs stay queued, and must not keep it from other runs."""
+    """Takes over a slot that the caller acquired, and releases it on exit.
+
+    The slot is also released while the coordinator does not answer. A killed run's jobs stay queued, and must
+    not block the jobs of other runs.
+    """
     held = True
     try:
         try:
-            lease.greet(patience=0, timeout=_GREETING)
+            lease.greet(patience=0, timeout=_FIRST_QUERY_TIMEOUT)
         except Unanswered:
             held = False
             slots.release()

@@ -1,4 +1,4 @@
-"""A worker does one job, with the code and the sandbox that would do it on the coordinator."""
+"""Does one job on a worker, with the same code and sandbox as on the coordinator."""
 
 import json
 import os
@@ -39,22 +39,22 @@ from signoff._host.slots import hardware, slot
 from signoff._journal.calls import Call, Reply
 
 _INSTALLING = threading.Lock()
-_AT_WORK: dict[Session, str] = {}
-"""This worker's calls, each with its agent's kind."""
+_RUNNING_CALLS: dict[Session, str] = {}
+"""This worker's running calls, each with its agent's kind."""
 
 
 @dataclass(frozen=True)
 class WorkerJob:
     name: str
     own: Config
-    """The worker's settings. Its sandbox is its operator's to choose, and no job's."""
+    """The worker's settings. The worker's operator chooses the sandbox, and a job cannot."""
     mirror_of: Callable[[str], Mirror]
     lease: JobLease
     folder: Path
     say: Callable[[str], None]
 
     def work(self) -> Path:
-        """The answer's file. Raises Declined before anything is paid for."""
+        """Do the job, and return its result's path. Raises Declined only before anything is paid for."""
         with zipfile.ZipFile(self.lease.download("order", [], self.folder / "order")) as file:
             try:
                 request = JobRequest.model_validate_json(file.read("order.json"))
@@ -66,7 +66,7 @@ class WorkerJob:
             agent = self._agent(request.work, config, self.mirror_of(request.source.project).repo.root)
             self._call(self._environment(request, config, pack), request.work, agent)
         else:
-            self._require_fit(request, request.work)
+            self._require_hardware_and_data(request, request.work)
             self._measure(self._environment(request, config, pack), request.work)
         return self.folder / "answer"
 
@@ -78,10 +78,10 @@ class WorkerJob:
             self.say(f"fetched {lease.download('history', known, target).stat().st_size:,} bytes of history")
 
         mirror.update(request.source, download, lease.check)
-        sealed = json.loads(
+        paths_to_hide = json.loads(
             lease.download("sealed", [socket.gethostname()], self.folder / "sealed").read_text()
         )
-        sandbox = self.own.sandbox._with(hide=(*self.own.sandbox.hide, *config.sandbox.hide, *sealed))
+        sandbox = self.own.sandbox._with(hide=(*self.own.sandbox.hide, *config.sandbox.hide, *paths_to_hide))
         environment = Environment(mirror.repo, config._with(sandbox=sandbox, cluster=self.own.cluster))
         environment.store, environment.pool, environment.on_poll = mirror.store, mirror.pool, lease.check
         if pack:
@@ -89,7 +89,7 @@ class WorkerJob:
         return environment
 
     def _agent(self, work: CallJob, config: Config, root: Path) -> NamedAgent:
-        # Which agents may have which servers was settled by the coordinator, which knows them all.
+        # The coordinator, which knows all agents, has already checked which may use which MCP servers.
         agent = AgentAssignments(config._with(mcp={}), root, work.agent).named(work.agent)
         if problem := problem_with(agent):
             raise Declined(problem)
@@ -108,50 +108,51 @@ class WorkerJob:
                 environment.workspace(name).clear()
             self.lease.check()
             try:
-                reply = self._converse(Session(environment, _call_in(name, work, agent), job), work, agent)
-                self._answer(environment, work, reply, job)
+                reply = self._run_session(Session(environment, _call_in(name, work, agent), job), work, agent)
+                self._write_result(environment, work, reply, job)
             except Exception as error:
                 if not job.began:
                     raise
-                # Were it put back in its queue, it could be paid for again and again, uncounted.
-                self._answer(
+                # Report a fault. Back in its queue, the job could be paid for repeatedly without being
+                # counted.
+                self._write_result(
                     environment, work, Reply(fault=Fault(kind="lost", message=f"{self.name}: {error}")), job
                 )
 
-    def _converse(self, session: Session, work: CallJob, agent: NamedAgent) -> Reply:
+    def _run_session(self, session: Session, work: CallJob, agent: NamedAgent) -> Reply:
         def on_poll() -> None:
             activity = session.follow()
-            # The server stores this line, and an examiner's may hold a hidden test.
+            # Temporal stores this line, and an examiner's activity may contain a hidden test.
             self.lease.activity = "" if work.role == "examiner" else activity
             if self.lease.must_stop:
                 session.job.ask_to_stop()
 
         kind, started = agent.config.kind, time.time()
-        _AT_WORK[session] = kind
+        _RUNNING_CALLS[session] = kind
         try:
-            with _ending_with_us(session.job):
+            with _stop_if_worker_dies(session.job):
                 desktop = desktop_of(work.contract)
                 session.start(agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop)
                 session.job.wait(on_poll)
             reply = session.conclude()
         finally:
-            del _AT_WORK[session]
+            del _RUNNING_CALLS[session]
         if reply.fault and reply.fault.kind == "refused" and self._login_is_renewed(kind, started):
             return reply._with(fault=Fault(kind="transient", message="its login was renewed meanwhile"))
         return reply
 
     def _login_is_renewed(self, kind: str, since: float) -> bool:
-        others = {other for other, its_kind in _AT_WORK.copy().items() if its_kind == kind}
+        others = {other for other, its_kind in _RUNNING_CALLS.copy().items() if its_kind == kind}
 
-        def is_lent() -> bool:
-            return not self.lease.must_stop and any(other in _AT_WORK for other in others)
+        def is_in_use() -> bool:
+            return not self.lease.must_stop and any(other in _RUNNING_CALLS for other in others)
 
         def on_poll() -> None:
             self.lease.activity = "refused; waiting for another call to renew its login"
 
-        return logins.is_renewed(BACKENDS[kind].logins(), since, is_lent, on_poll)
+        return logins.is_renewed(BACKENDS[kind].logins(), since, is_in_use, on_poll)
 
-    def _answer(self, environment: Environment, work: CallJob, reply: Reply, job: Job) -> None:
+    def _write_result(self, environment: Environment, work: CallJob, reply: Reply, job: Job) -> None:
         changes: dict[FileChange, bytes] = {}
         if work.commit:
             unchanged = environment.store.tree(work.commit)
@@ -166,7 +167,7 @@ class WorkerJob:
         answer = JobResult(worker=self.name, reply=reply, changes=tuple(changes))
         result_archive.write(self.folder / "answer", answer, changes.values(), job.folder)
 
-    def _require_fit(self, request: JobRequest, work: Measurement) -> None:
+    def _require_hardware_and_data(self, request: JobRequest, work: Measurement) -> None:
         if request.hardware not in (None, hardware()):
             raise Declined(f"the study is measured on {request.hardware}, and this is {hardware()}")
         root = self.mirror_of(request.source.project).repo.root
@@ -214,7 +215,7 @@ def _settings_of(request: JobRequest) -> Config:
 
 
 def _installed(word: str, text: str) -> Path:
-    """An agent's script, in a place that the sandbox shows."""
+    """Write an agent's script to a folder that is visible in the sandbox, and return its path."""
     path = platformdirs.user_data_path("signoff") / "scripts" / digest(text)[:16] / Path(word).name
     path.parent.mkdir(parents=True, exist_ok=True)
     with _INSTALLING:
@@ -225,8 +226,11 @@ def _installed(word: str, text: str) -> Path:
 
 
 @contextmanager
-def _ending_with_us(job: Job) -> Iterator[None]:
-    """Nobody adopts a dead worker's call, so its agent is stopped when our end of this pipe closes."""
+def _stop_if_worker_dies(job: Job) -> Iterator[None]:
+    """Stop the agent if this process dies, since nobody adopts a dead worker's call.
+
+    A shell reads from a pipe that we hold, and creates the job's stop file if the pipe closes early.
+    """
     watcher = ["/bin/sh", "-c", 'read -r word || : >"$0"', str(job.folder / "stop")]
     with subprocess.Popen(watcher, stdin=subprocess.PIPE, start_new_session=True) as process:
         try:

@@ -1,7 +1,7 @@
 """A job as Temporal sees it: a workflow with one activity, which one worker takes from a queue.
 
-The coordinator runs this workflow, and answers its queries. Temporal relays a query and stores nothing of it,
-so prompts, code and logs travel that way, and the history holds only names.
+The coordinator runs this workflow, and answers its queries. Temporal relays queries without storing them, so
+prompts, code and logs are sent as queries, and the workflow's history holds only names.
 """
 
 from datetime import timedelta
@@ -13,7 +13,7 @@ from signoff._cluster.job_files import JobFiles
 
 LIFETIME = timedelta(days=30)
 JOB_FILES: dict[str, JobFiles] = {}
-"""Of each run in this process, by its task queue."""
+"""The job files of each run in this process, by the run's task queue."""
 
 
 @workflow.defn(name="signoff-job", sandboxed=False)

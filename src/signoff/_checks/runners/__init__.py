@@ -1,6 +1,7 @@
-"""Per-test readers. They work on a command as the user wrote it, by arming the tools that it may start.
+"""Gets the result of each test from a command as the user wrote it.
 
-A new one is one file, and one line here.
+Each runner sets up the tools that the command may start so that they report their tests. To add one, write a
+module and list it in RUNNERS.
 """
 
 from signoff._checks.runners import cargo, go, javascript, junit, python, tap
@@ -9,13 +10,13 @@ from signoff._core.results import Test
 
 RUNNERS: tuple[TestRunner, ...] = (python.RUNNER, javascript.RUNNER, go.RUNNER, cargo.RUNNER)
 GENERAL = (junit.read_any, tap.read)
-"""Asked only where no runner recognises the run."""
+"""Readers of generic formats. They are tried only if no runner recognises the run."""
 
 __all__ = ["RUNNERS", "IncompleteReport", "TestRun", "read_tests"]
 
 
 def read_tests(run: TestRun) -> tuple[Test, ...] | None:
-    """The tests of a finished run, or None where it gave only an exit code."""
+    """Returns the tests of a finished run, or None if it gave only an exit code."""
     known = [tests for runner in RUNNERS if (tests := runner.read(run)) is not None]
     if known:
         return tuple(test for tests in known for test in tests)

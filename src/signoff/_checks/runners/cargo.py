@@ -37,12 +37,14 @@ def _read(run: TestRun) -> list[Test] | None:
         if sum(map(int, re.findall(r"^running (\d+) tests?$", text, re.M))) != len(lines):
             raise IncompleteReport
         for name, verdict in lines:
-            tests.append(Test(_home(run, root, name), re.sub(r" \(line \d+\)", "", name), _OUTCOMES[verdict]))
+            tests.append(
+                Test(_file_of(run, root, name), re.sub(r" \(line \d+\)", "", name), _OUTCOMES[verdict])
+            )
     return tests
 
 
-def _home(run: TestRun, root: str | None, name: str) -> str:
-    """The deepest module file on a test's path, or else its crate's root."""
+def _file_of(run: TestRun, root: str | None, name: str) -> str:
+    """Returns the deepest module file on a test's module path, or else its crate's root file."""
     if root is None:
         return ""
     folder, modules = root.rpartition("/")[0], name.split("::")[:-1]

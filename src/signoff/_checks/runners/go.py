@@ -18,10 +18,10 @@ _OUTCOMES: dict[str, TestOutcome] = {"PASS": "passed", "FAIL": "failed", "SKIP":
 def _read(run: TestRun) -> list[Test] | None:
     if not list(run.reports("go")):
         return None
-    homes: dict[str, list[str]] = {}
+    files_by_name: dict[str, list[str]] = {}
     for path in run.tree.rglob("*_test.go"):
         for name in re.findall(r"^func (\w+)\(", run.read(path).decode(errors="replace"), re.M):
-            homes.setdefault(name, []).append(run.relative(str(path)))
+            files_by_name.setdefault(name, []).append(run.relative(str(path)))
     tests: list[Test] = []
     pending: dict[str, TestOutcome | None] = {}
     for verdict, name, started, ending, package in _LINE.findall(_as_text(run.output)):
@@ -30,7 +30,10 @@ def _read(run: TestRun) -> list[Test] | None:
             continue
         if ending != "FAIL" and None in pending.values():
             raise IncompleteReport
-        tests += [Test(_home(homes, package, n), n, outcome or "failed") for n, outcome in pending.items()]
+        tests += [
+            Test(_file_of(files_by_name, package, n), n, outcome or "failed")
+            for n, outcome in pending.items()
+        ]
         if ending == "FAIL" and not pending:
             tests.append(Test("", package, "broken"))
         pending = {}
@@ -40,7 +43,7 @@ def _read(run: TestRun) -> list[Test] | None:
 
 
 def _as_text(output: str) -> str:
-    """The same text for `-json`, whose packages may interleave."""
+    """Converts `go test -json` output, where packages may interleave, to text. Other output is unchanged."""
     packages: dict[str, str] = {}
     for line in re.findall(r'^\{"Time":.*"Action":"output".*\}$', output, re.M):
         event = json.loads(line)
@@ -48,9 +51,9 @@ def _as_text(output: str) -> str:
     return "".join(packages.values()) or output
 
 
-def _home(homes: dict[str, list[str]], package: str, name: str) -> str:
-    """The file that defines a test: of those with that name, the one whose folder fits the package best."""
-    files = homes.get(name.partition("/")[0], [""])
+def _file_of(files_by_name: dict[str, list[str]], package: str, name: str) -> str:
+    """Returns the file that defines a test. If several do, picks the folder that best fits the package."""
+    files = files_by_name.get(name.partition("/")[0], [""])
     return max(files, key=lambda file: (package.endswith(os.path.dirname(file)), len(os.path.dirname(file))))
 
 

@@ -1,4 +1,4 @@
-"""Node's own test runner, Vitest and Jest. Each is started through `node`, so one shim arms them all."""
+"""Node's built-in test runner, Vitest and Jest. Each starts through `node`, so one shim covers all three."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""pytest and unittest. Both write JUnit XML; the hooks on PYTHONPATH see to the rest."""
+"""pytest and unittest. signoff's hooks on PYTHONPATH are loaded into both, and both write JUnit XML."""
 
 import ast
 import json
@@ -49,7 +49,7 @@ def _force_failure(source: str) -> tuple[str, set[str]]:
     module, names = ast.parse(source), set()
     for node in ast.walk(module):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
-            # Failing through the test's own kind of assertion also exposes an assertion that was disarmed.
+            # Fail with the kind of assertion that the test uses, to expose one that was disabled.
             body = ast.unparse(node)
             failure = next(
                 (call for name, call in _FAILING_CALLS.items() if f"self.{name}(" in body), "assert 0"

@@ -1,4 +1,4 @@
-"""The shape of a test runner's support."""
+"""The interface that the support for each test runner implements."""
 
 import os
 import shlex
@@ -10,16 +10,16 @@ from pathlib import Path
 from signoff._core.results import Test
 from signoff._host.folders import read_regular
 
-_LARGEST_REPORT = 200 << 20
+_MAX_REPORT_BYTES = 200 << 20
 
 
 class IncompleteReport(Exception):
-    """A runner started, and did not report to the end."""
+    """A test runner started, but its report is cut off or unreadable."""
 
 
 @dataclass
 class TestRun:
-    """One command in a proof checkout. Runners change it before it starts, and read it afterwards."""
+    """One run of a command in a checkout. Runners adjust it before it starts, and read it afterwards."""
 
     command: str
     env: dict[str, str]
@@ -27,7 +27,7 @@ class TestRun:
     scratch: Path
     new_files: Callable[[], list[str]]
     only: Sequence[Test] = ()
-    """The tests that matter. A runner that can leave out the others does."""
+    """If not empty, the only tests that are needed. A runner that can skip the others does so."""
     output: str = ""
     skipped_by: Sequence[str] = ()
 
@@ -35,7 +35,7 @@ class TestRun:
         return (self.read(path) for path in sorted((self.scratch / "reports").glob(pattern)))
 
     def read(self, path: Path) -> bytes:
-        return read_regular(path, _LARGEST_REPORT) or b""
+        return read_regular(path, _MAX_REPORT_BYTES) or b""
 
     def relative(self, path: str) -> str:
         return path.removeprefix("file://").removeprefix(f"{self.tree}{os.sep}").removeprefix("./")
@@ -55,4 +55,7 @@ class TestRunner:
     read: Callable[[TestRun], list[Test] | None]
     suffixes: tuple[str, ...]
     force_failure: Callable[[str], tuple[str, set[str] | None]]
-    """Rewrite a test file so that its tests run and then fail. Also names them; None stands for all."""
+    """Rewrites a test file so that its tests run and then fail.
+
+    Returns the new text and the names of the rewritten tests, or None for all of them.
+    """
