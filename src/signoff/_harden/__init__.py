@@ -1,1 +1,4 @@
-"""`harden`: cycles of red, green and refactor. Each stage starts from what the journal holds."""
+"""`harden`: cycles in which red finds flaws, green fixes them, and refactor simplifies the code.
+
+Each step of a cycle starts from the state in the journal.
+"""

@@ -1,4 +1,4 @@
-"""Starting `harden`: its settings from three places, and its own board."""
+"""Starts `harden` on its own board, with settings from flags, `signoff.toml` and `.autoresearch.yml`."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -20,9 +20,12 @@ from signoff._journal.monitor import Listener
 from signoff._step.project_state import ProjectState, read_text
 from signoff._step.run import MAX_ROUNDS, require_jobs, resolve_agents, run_loop
 
-_FETCHES_FOR_ANY_SUITE = ("Go", "Rust")
-_FETCHES_FOR_ITS_OWN_SUITE = ("Ruby", "Java")
-"""The user's checkout has no dependencies to lend for these four, so their usual `setup` is needed."""
+_ALWAYS_NEED_SETUP = ("Go", "Rust")
+_NEED_SETUP_FOR_DETECTED_SUITE = ("Ruby", "Java")
+"""These four stacks keep no dependencies in the checkout for clones to reuse, so they need their `setup`.
+
+Go and Rust always get it. Ruby and Java get it only if no suite command is configured.
+"""
 
 
 class HardenOptions(NamedTuple):
@@ -54,7 +57,7 @@ def _run(project: ProjectState, options: HardenOptions, listener: Listener | Non
         )
     except ValidationError as error:
         raise UsageError(f"--{explain(error)}") from error
-    imported = _imported(project)
+    imported = _read_yaml(project)
     environment, assignments = resolve_agents(project, agent, _config(project, imported, given))
     if not project.repo.private and project.repo.head() is None:
         raise UsageError("there is no commit yet; commit the code that is to be hardened")
@@ -78,7 +81,7 @@ def _run(project: ProjectState, options: HardenOptions, listener: Listener | Non
     )
 
 
-def _imported(project: ProjectState) -> YamlSettings:
+def _read_yaml(project: ProjectState) -> YamlSettings:
     path = project.repo.root / YAML_NAME
     if not path.exists():
         return YamlSettings(HardenConfig())
@@ -88,16 +91,16 @@ def _imported(project: ProjectState) -> YamlSettings:
 
 
 def _config(project: ProjectState, imported: YamlSettings, given: HardenConfig) -> Config:
-    """Flags go before `signoff.toml`, and that goes before `.autoresearch.yml`."""
+    """Merge the settings. Flags override `signoff.toml`, which overrides `.autoresearch.yml`."""
     config, settings = project.config(), imported.settings
-    for stronger in (config.harden, given):
-        settings = settings._with(**stronger.model_dump(exclude_unset=True))
+    for override in (config.harden, given):
+        settings = settings._with(**override.model_dump(exclude_unset=True))
     checks = config.checks._with(examiner=False)
     if checks.suite is None:
         checks = checks._with(suite=imported.suite)
     stack = detect_stack(set(project.repo.files()))
-    fetching = _FETCHES_FOR_ANY_SUITE + (() if checks.suite else _FETCHES_FOR_ITS_OWN_SUITE)
-    if checks.setup is None and stack and stack.name.startswith(fetching):
+    need_setup = _ALWAYS_NEED_SETUP + (() if checks.suite else _NEED_SETUP_FOR_DETECTED_SUITE)
+    if checks.setup is None and stack and stack.name.startswith(need_setup):
         checks = checks._with(setup=stack.setup)
     limits = (
         config.limits

@@ -1,4 +1,4 @@
-"""A finding counts only once signoff has seen it for itself."""
+"""Confirms red's findings. A finding counts only once signoff has reproduced it."""
 
 import re
 
@@ -13,6 +13,7 @@ from signoff._harden.store import HardenStore
 from signoff._step.context import RunContext
 
 _LEAST_SECONDS = 0.25
+"""A speed flaw's workload must take at least this long to be timed."""
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".rb", ".sh")
 _READS_OUTPUT = re.compile(r"[|`>]|\$\(")
 
@@ -29,7 +30,7 @@ def confirm(run: RunContext, cycle: CycleRecord) -> None:
             continue
         taken = {other.reproducer.path for other in judged if other.reproducer and other.state == "confirmed"}
         try:
-            _require_place(run, flaw, cycle.base)
+            _require_valid_location(run, flaw, cycle.base)
             if flaw.reproducer:
                 flaw = flaw._with(
                     reproducer=fitted(flaw.reproducer, {*run.store.entries(cycle.base), *taken})
@@ -47,28 +48,28 @@ def confirm(run: RunContext, cycle: CycleRecord) -> None:
 
 
 def evidence_for(run: RunContext, flaw: FlawRecord, commit: str) -> str:
-    """What shows the flaw in this commit. Raises Unconfirmed if nothing does."""
+    """Describe the evidence for the flaw in this commit. Raises Unconfirmed if there is none."""
     if flaw.kind == "test":
         for knockout, _ in unwatched(run.runner, commit, run.settings(commit).suite, flaw.path, flaw.line):
             return f"no test notices when {knockout.what} at line {knockout.line} is knocked out"
         raise Unconfirmed("there is no knock-out at that place that the suite misses")
     if (reproducer := flaw.reproducer) is None:
         raise Unconfirmed("it has no reproducer")
-    armed = run.store.with_files(commit, {reproducer.path: reproducer.content})
-    result = run.runner.run(armed, reproducer.command)
+    with_reproducer = run.store.with_files(commit, {reproducer.path: reproducer.content})
+    result = run.runner.run(with_reproducer, reproducer.command)
     if result.outcome == "error":
         raise Unconfirmed(f"its reproducer shows nothing: {result.summary}")
     if flaw.kind == "speed":
-        return _slowness(result)
+        return _speed_evidence(result)
     require_failure(reproducer, result)
     if _fails_anyway(run, reproducer, commit, result):
         raise Unconfirmed("its command fails without the reproducer too")
-    if flaw.state == "reported" and run.runner.run_uncached(armed, reproducer.command).passed:
+    if flaw.state == "reported" and run.runner.run_uncached(with_reproducer, reproducer.command).passed:
         raise Unconfirmed("its reproducer failed once, and then passed")
     return f"its reproducer fails: {result.summary}"
 
 
-def _require_place(run: RunContext, flaw: FlawRecord, commit: str) -> None:
+def _require_valid_location(run: RunContext, flaw: FlawRecord, commit: str) -> None:
     entry = run.store.entries(commit).get(flaw.path)
     if entry is None:
         raise Unconfirmed("there is no such file")
@@ -81,7 +82,10 @@ def _require_place(run: RunContext, flaw: FlawRecord, commit: str) -> None:
 
 
 def _fails_anyway(run: RunContext, reproducer: Reproducer, commit: str, result: Result) -> bool:
-    """Where no report lays the failure at the reproducer's door, the command must do better without it."""
+    """Whether the command also fails without the reproducer.
+
+    This is not tried if the test report shows a failed test in the reproducer's file.
+    """
     path, command = reproducer.path, reproducer.command
     if any(
         test.outcome == "failed" and test.file and path.endswith(test.file) for test in result.tests or ()
@@ -95,7 +99,7 @@ def _fails_anyway(run: RunContext, reproducer: Reproducer, commit: str, result: 
     return False
 
 
-def _slowness(result: Result) -> str:
+def _speed_evidence(result: Result) -> str:
     if not result.passed:
         raise Unconfirmed(f"its workload does not pass: {result.summary}")
     if result.seconds < _LEAST_SECONDS:

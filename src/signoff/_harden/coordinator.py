@@ -1,4 +1,7 @@
-"""A second pass over red's prose. It can only delete words, so a bad reply cannot open the barrier."""
+"""The coordinator removes hints from red's text, as a second pass after the rules in `scrub`.
+
+It may only delete words, so a bad reply cannot leak anything more from red to green.
+"""
 
 import json
 

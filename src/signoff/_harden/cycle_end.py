@@ -12,8 +12,12 @@ from signoff._step.ship import wait_for_branch
 
 
 def close(run: RunContext, cycle: CycleRecord) -> None:
-    """Commits go newest first, so refactor's go before green's, and every receipt stays true."""
-    while (result := _suite(run, cycle)) and _is_worse(cycle, result):
+    """Run the suite, roll back commits while it is worse than at the base, and end the cycle.
+
+    The newest commit is rolled back first, so refactor's go before green's, and every remaining receipt stays
+    true.
+    """
+    while (result := _run_suite(run, cycle)) and _is_worse(cycle, result):
         tip = run.store.tip()
         newest = next((task for task in _shipped(run, cycle) if task.commit == tip), None)
         if newest is None:
@@ -23,7 +27,10 @@ def close(run: RunContext, cycle: CycleRecord) -> None:
 
 
 def _give_up(run: RunContext, cycle: CycleRecord, result: Result) -> Halt:
-    """The rollback did not help, so what it took is not to blame, and may be found and fixed again."""
+    """End the cycle when rolling back did not help.
+
+    The fixes that were rolled back are not the cause, so their flaws may be found and fixed again.
+    """
     records, at_base = HardenStore(run.journal), run.store.tip() == cycle.base
     with run.journal.transaction():
         for flaw in records.flaws(cycle.number):
@@ -34,8 +41,8 @@ def _give_up(run: RunContext, cycle: CycleRecord, result: Result) -> Halt:
     return Halt("error", f"the suite fails {cause}: {result.summary}")
 
 
-def _suite(run: RunContext, cycle: CycleRecord) -> Result | None:
-    """An uncached run. A failure counts only if it comes twice."""
+def _run_suite(run: RunContext, cycle: CycleRecord) -> Result | None:
+    """Run the full suite on the tip, uncached. A failure counts only if a second run fails too."""
     run.monitor.stage("the full suite")
     tip = run.store.tip()
     if not (suite := run.settings(tip).suite):
@@ -78,6 +85,7 @@ def _roll_back(run: RunContext, cycle: CycleRecord, task: Task, result: Result) 
 
 
 def finish_rollback(run: RunContext, cycle: CycleRecord) -> None:
+    """Move the branch back by one commit if its tip is the commit that is being rolled back."""
     if cycle.undoing and run.repo.tip() == cycle.undoing:
         wait_for_branch(run)
         run.repo.move_branch(run.repo.git("rev-parse", f"{cycle.undoing}^"), expected=cycle.undoing)

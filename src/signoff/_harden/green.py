@@ -1,4 +1,7 @@
-"""Each green mends one finding. It learns what, where and the impact, and never sees the reproducer."""
+"""Green fixes the confirmed flaws, with one task for each.
+
+The agent is told what is wrong, where, and the impact. It never sees the reproducer.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -32,13 +35,16 @@ from signoff._step.job_pool import JobPool
 from signoff._step.options import StepOptions
 
 _VERBS = {"bug": "Fix", "security": "Secure", "speed": "Speed up", "test": "Test"}
-_RUN_TESTS = ("old tests", "claims", "quick", "suite", "earlier")
-_RUN_NOTHING = ("change", "scope", "bounds", "executor", "approval", "rebase")
-_OVERTAKEN = "it passed by itself, and failed together with a fix that has shipped since"
+_CHECKS_THAT_RUN_TESTS = ("old tests", "claims", "quick", "suite", "earlier")
+_CHECKS_THAT_RUN_NOTHING = ("change", "scope", "bounds", "executor", "approval", "rebase")
+_FAILED_TOGETHER = "it passed by itself, and failed together with a fix that has shipped since"
 
 
 def fix(run: RunContext, cycle: CycleRecord) -> None:
-    """A stop after the task, or a fix that waits for approval, lets those that have begun finish."""
+    """Fix the cycle's confirmed flaws, up to `jobs` at a time.
+
+    After a request to stop, or once a fix awaits approval, no new fix starts. Running fixes finish.
+    """
     records = HardenStore(run.journal)
     confirmed = [flaw for flaw in records.flaws(cycle.number) if flaw.state == "confirmed"]
     left, begun = ranked(confirmed, tests_first=cycle.tests_first), list[FlawRecord]()
@@ -69,14 +75,14 @@ def _fix_one(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> None:
     if not run.journal.board.find(flaw.id):
         run.monitor.stage(f"confirming {flaw.id} again")
         try:
-            flaw = flaw._with(reproducer=_named_freely(run, flaw, tip))
-            here = _moved(run, cycle, flaw, tip)
+            flaw = flaw._with(reproducer=_reproducer_with_free_name(run, flaw, tip))
+            at_tip = _located_in(run, cycle, flaw, tip)
             if tip != cycle.base:
-                evidence_for(run, here, tip)
+                evidence_for(run, at_tip, tip)
         except Unconfirmed as reason:
             records.put(flaw._with(state="skipped", reason=f"after the earlier fixes, {reason}"))
             return
-        contract = _contract(run, here, tip)
+        contract = _contract(run, at_tip, tip)
         with run.journal.transaction():
             records.put(flaw)
             run.journal.board.add(contract, author=AUTHOR, id=flaw.id)
@@ -85,13 +91,13 @@ def _fix_one(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> None:
         records.put(flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason))
 
 
-def _moved(run: RunContext, cycle: CycleRecord, flaw: FlawRecord, commit: str) -> FlawRecord:
-    """The flaw with the line that it has in this commit."""
+def _located_in(run: RunContext, cycle: CycleRecord, flaw: FlawRecord, commit: str) -> FlawRecord:
+    """The flaw, with its line number updated to `commit`."""
     return flaw._with(line=line_now(run, flaw, then=cycle.base, now=commit))
 
 
-def _named_freely(run: RunContext, flaw: FlawRecord, tip: str) -> Reproducer | None:
-    """The reproducer, under another name if an earlier fix has taken its own."""
+def _reproducer_with_free_name(run: RunContext, flaw: FlawRecord, tip: str) -> Reproducer | None:
+    """The reproducer, renamed if an earlier fix has taken its file name."""
     others = (
         o for o in HardenStore(run.journal).flaws(flaw.cycle) if o.id != flaw.id and o.state == "confirmed"
     )
@@ -99,8 +105,8 @@ def _named_freely(run: RunContext, flaw: FlawRecord, tip: str) -> Reproducer | N
     return flaw.reproducer and fitted(flaw.reproducer, {*run.store.entries(tip), *reserved})
 
 
-def _told(flaw: FlawRecord) -> str:
-    """All that passes from red to green."""
+def _description(flaw: FlawRecord) -> str:
+    """The flaw's description. Green learns nothing else from red."""
     return f"Where: {flaw.path}:{flaw.line}\nWhat: {flaw.what}\nImpact: {flaw.impact or 'not stated'}"
 
 
@@ -119,7 +125,7 @@ def _contract(run: RunContext, flaw: FlawRecord, tip: str) -> Contract:
         )
     return Contract(
         title=one_line(f"{_VERBS[flaw.kind]} {flaw.path}: {flaw.what}", 100),
-        problem=_told(flaw),
+        problem=_description(flaw),
         criteria=(criterion,),
         non_goals=(
             "Any change that this finding does not need",
@@ -131,11 +137,11 @@ def _contract(run: RunContext, flaw: FlawRecord, tip: str) -> Contract:
 
 def _checks(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, Check]:
     def closes_gap(context: CheckContext) -> Iterable[Finding]:
-        return missing_test.closed_at(flaw.path, _moved(run, cycle, flaw, context.base).line)(context)
+        return missing_test.closed_at(flaw.path, _located_in(run, cycle, flaw, context.base).line)(context)
 
     settings = run.config.harden
     checks = checks_named("change", "scope") | {"bounds": within_bounds(run, minimal=True)} | STANDARD_CHECKS
-    # The reproducer is hidden by the recipe, and not by the contract, so that its receipt can name it.
+    # `StepOptions.blind` hides the reproducer. It is no hidden check, so that the receipt can name it.
     del checks["hidden"]
     if flaw.kind == "speed":
         checks["speed"] = speed.faster_by(settings.min_speedup)
@@ -148,7 +154,7 @@ def _checks(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, 
 def _step_options(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> StepOptions:
     def brief(task: Task, attempt: Attempt) -> dict[str, Any]:
         return {
-            "finding": _told(_moved(run, cycle, flaw, attempt.base)),
+            "finding": _description(_located_in(run, cycle, flaw, attempt.base)),
             "kind": flaw.kind,
             "settings": run.config.harden,
             "bounds": bounds_in_words(run.config.harden),
@@ -168,15 +174,15 @@ def _step_options(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> Step
 
 
 def _feedback(run: RunContext, task: Task) -> list[Finding]:
-    """Why the last attempt failed, from nothing that has been near the reproducer."""
+    """Why the last attempt failed, without any output that could reveal the reproducer."""
     journal, contract = run.journal, run.journal.board.contract(task)
     for last in [attempt for attempt in journal.attempts.of(task.id) if attempt.stage == "failed"][-1:]:
         failed = [f for f in journal.attempts.latest_of_attempt(last.id) if f.outcome != "pass"]
-        if not locked_files(contract) or all(f.check in _RUN_NOTHING for f in failed):
+        if not locked_files(contract) or all(f.check in _CHECKS_THAT_RUN_NOTHING for f in failed):
             return failed
         if failed[0].check == "together":
-            return [Finding(check="together", outcome="fail", summary=_OVERTAKEN)]
-        if failed[0].check in _RUN_TESTS and (shown := _without_reproducer(run, contract, last)):
+            return [Finding(check="together", outcome="fail", summary=_FAILED_TOGETHER)]
+        if failed[0].check in _CHECKS_THAT_RUN_TESTS and (shown := _without_reproducer(run, contract, last)):
             return shown
         summary = f'it failed the "{failed[0].check}" check, whose details could give the reproducer away'
         return [Finding(check=failed[0].check, outcome="fail", summary=summary)]
@@ -184,11 +190,14 @@ def _feedback(run: RunContext, task: Task) -> list[Finding]:
 
 
 def _without_reproducer(run: RunContext, contract: Contract, attempt: Attempt) -> list[Finding]:
-    """Fail the attempt again without the reproducer, in a checkout and a cache that never held one."""
+    """Rerun the attempt's tests without the reproducer, and return the failures.
+
+    They run in a checkout and a cache that never held a reproducer.
+    """
     assert attempt.candidate
     bare = run.store.with_changes(attempt.candidate, dict.fromkeys(locked_files(contract)))
-    apart = replace(run, runner=CheckRunner(run.runner.environment, "feedback"))
-    context = apart.check_context(contract._with(criteria=()), attempt.base, bare)
+    isolated = replace(run, runner=CheckRunner(run.runner.environment, "feedback"))
+    context = isolated.check_context(contract._with(criteria=()), attempt.base, bare)
     context.claimed = Claim.read(attempt.claim).commands
-    prove(context, checks_named(*_RUN_TESTS))
+    prove(context, checks_named(*_CHECKS_THAT_RUN_TESTS))
     return [finding for finding in context.findings if finding.outcome != "pass"]

@@ -1,4 +1,4 @@
-"""The loop: begin a cycle, take it through its stages, and know when to stop."""
+"""The harden loop: begins a cycle, runs its steps in order, and decides when to stop."""
 
 from collections.abc import Callable
 
@@ -16,6 +16,7 @@ from signoff._step.reports import PeriodicReport
 from signoff._step.ship import reconcile
 
 QUIET_CYCLES = 2
+"""The loop stops after this many cycles in a row with no confirmed flaw."""
 _STAGES: dict[Stage, Callable[[RunContext, CycleRecord], object]] = {
     "red": red.search,
     "confirm": confirming.confirm,
@@ -24,11 +25,11 @@ _STAGES: dict[Stage, Callable[[RunContext, CycleRecord], object]] = {
     "refactor": refactor.simplify,
     "suite": cycle_end.close,
 }
-"""Each records the next stage when it is through."""
+"""The function for each value of `Cycle.stage`. Each one stores the next value when it is done."""
 
 
 def enter(journal: Journal) -> bool:
-    """After a run that ended `done`, cycles are counted anew. After any other, the count goes on."""
+    """Restart the count of cycles if the last run ended `done`. Returns False: the budget is not reset."""
     last = journal.runs.last()
     if last and last.stop == "done":
         journal.set_meta(BEFORE_SERIES, str(len(HardenStore(journal).cycles())))

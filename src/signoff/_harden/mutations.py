@@ -1,4 +1,4 @@
-"""Knock-outs at one place in a file, which show whether any test watches that place."""
+"""Makes knock-outs at one place in a file, to show whether any test covers that place."""
 
 import re
 from itertools import chain, islice
@@ -12,7 +12,7 @@ _FUNCTION = re.compile(r"\b(def|function|func|fn) \w|\) (=> )?\{")
 
 
 def knockouts_at(path: str, source: str, line: int) -> list[Knockout]:
-    """The first few in the line and the block that it opens. Each changes code, and not just a comment."""
+    """The first few knock-outs in the line and the block it opens. Each changes code, not just a comment."""
     lines = source.split("\n")
     if not 1 <= line <= len(lines):
         return []

@@ -1,4 +1,4 @@
-"""What red reports, and the rules for it: what repeats, what comes first, and where to look next."""
+"""Flaws and cycles, and the rules for duplicates, the order of fixes, and which files red reads next."""
 
 import difflib
 import re
@@ -14,7 +14,9 @@ Stage = Literal["red", "confirm", "coordinate", "green", "refactor", "suite", "e
 
 AREA_FILES = 40
 AREA_BYTES = 200_000
+"""An area is the files that one red agent is asked to read. These two constants limit its size."""
 _SIMILAR = 0.5
+"""Two descriptions are similar if they share this fraction of their words."""
 
 
 class Reproducer(Frozen):
@@ -34,7 +36,7 @@ class Flaw(Frozen):
     severity: Severity
     path: str
     line: int
-    """In the commit at which its cycle began."""
+    """The line number in its cycle's base commit."""
     what: str
     impact: str
     reproducer: Reproducer | None = None
@@ -50,11 +52,11 @@ class FlawRecord(Flaw):
     fingerprint: str = ""
     """A hash of the reproducer as red gave it."""
     discarded: bool = False
-    """Its fix was thrown away through no fault of its own, so it may be found again."""
+    """True if its fix was dropped for a reason unrelated to the fix, so the flaw may be reported again."""
 
 
 class Cycle(Frozen):
-    """One turn of red, green and refactor."""
+    """One pass through red, green and refactor."""
 
     number: int
     base: str
@@ -71,13 +73,13 @@ class Cycle(Frozen):
 class CycleRecord(Cycle):
     suite_passed: bool = False
     failing: tuple[str, ...] = ()
-    """How the suite did at `base`."""
+    """The tests that failed at `base`. `suite_passed` is about `base` too."""
     shares: tuple[int, ...] = ()
-    """With several reds, how many files of `area` each has, in turn."""
+    """How many files of `area` each red agent gets, in order."""
     undoing: str | None = None
-    """The last commit that it was decided to roll back."""
+    """The commit most recently chosen to be rolled back."""
     cut_short: bool = False
-    """It ended badly, and does not count towards `--cycles`."""
+    """True if the cycle was aborted. It then does not count towards `--cycles`."""
 
 
 class Counts(Frozen):
@@ -108,12 +110,12 @@ def counts_in_words(counts: Counts) -> str:
 
 
 def repeats(new: FlawRecord, old: FlawRecord) -> bool:
-    """Whether `new` adds nothing to `old`. Both lines must be those of one commit."""
-    same_proof = new.fingerprint == old.fingerprint
+    """Whether `new` is a duplicate of `old`. Both line numbers must refer to the same commit."""
+    same_reproducer = new.fingerprint == old.fingerprint
     same_place = (new.path, new.line, new.kind) == (old.path, old.line, old.kind)
     if old.state == "unconfirmed":
-        return same_place and same_proof
-    if same_proof and new.fingerprint:
+        return same_place and same_reproducer
+    if same_reproducer and new.fingerprint:
         return True
     # After a fix, another reproducer that fails there shows another bug.
     return same_place and old.state != "fixed" and (old.state == "skipped" or _similar(new.what, old.what))
@@ -143,7 +145,7 @@ def ranked(flaws: Sequence[FlawRecord], *, tests_first: bool) -> list[FlawRecord
 
 
 def collide(one: Flaw, other: Flaw) -> bool:
-    """Whether two fixes must not be made at once: one is timed, or they are bound to touch the same lines."""
+    """Whether two fixes must not run at once: one is timed, or both will touch the same lines."""
     if "speed" in (one.kind, other.kind):
         return True
     return one.path == other.path and (one.kind == other.kind == "test" or abs(one.line - other.line) <= 1)
@@ -152,11 +154,14 @@ def collide(one: Flaw, other: Flaw) -> bool:
 def next_fix(
     waiting: Sequence[FlawRecord], at_work: Sequence[Flaw], *, tests_first: bool
 ) -> FlawRecord | None:
-    """The first in rank that may begin now. None passes an earlier one that it collides with."""
+    """The first flaw in `waiting` whose fix may start now.
+
+    A flaw never goes ahead of an earlier one that it collides with.
+    """
     ahead = list(at_work)
     for flaw in waiting:
-        early = tests_first and flaw.kind != "test" and any(other.kind == "test" for other in ahead)
-        if not early and not any(collide(flaw, other) for other in ahead):
+        waits_for_tests = tests_first and flaw.kind != "test" and any(other.kind == "test" for other in ahead)
+        if not waits_for_tests and not any(collide(flaw, other) for other in ahead):
             return flaw
         ahead.append(flaw)
     return None
@@ -165,7 +170,7 @@ def next_fix(
 def next_areas(
     sizes: Mapping[str, int], earlier: Sequence[Collection[str]], most: int
 ) -> list[tuple[str, ...]]:
-    """An area for each of up to so many readers. No file is in two, so a small project needs one reader."""
+    """Up to `most` areas, one for each red agent. Areas do not overlap, so a small project gets one."""
     areas: list[tuple[str, ...]] = []
     while sizes and len(areas) < most:
         areas.append(next_area(sizes, earlier))
@@ -174,11 +179,11 @@ def next_areas(
 
 
 def next_area(sizes: Mapping[str, int], earlier: Sequence[Collection[str]]) -> tuple[str, ...]:
-    """As many files as one reader can study, starting with those that had the fewest turns."""
-    turns = Counter(path for area in earlier for path in area)
+    """As many files as one red agent can study, starting with those that were in the fewest earlier areas."""
+    times_read = Counter(path for area in earlier for path in area)
     area: list[str] = []
     room = AREA_BYTES
-    for path in sorted(sizes, key=lambda path: (turns[path], path))[:AREA_FILES]:
+    for path in sorted(sizes, key=lambda path: (times_read[path], path))[:AREA_FILES]:
         room -= sizes[path]
         if area and room < 0:
             break

@@ -1,4 +1,4 @@
-"""Red looks for flaws. Its method and its suggested fix end here."""
+"""Red looks for flaws. How it found them and the fixes it suggests are not stored or passed on."""
 
 import itertools
 import re
@@ -18,7 +18,9 @@ from signoff._step.context import RunContext
 from signoff._step.job_pool import JobPool
 
 _MOST_KNOWN = 60
+"""The most known flaws that red's prompt lists."""
 _FIRST_TESTS = 3
+"""The most missing tests that signoff reports itself in a project with no passing test."""
 
 
 def search(run: RunContext, cycle: CycleRecord) -> None:
@@ -28,8 +30,8 @@ def search(run: RunContext, cycle: CycleRecord) -> None:
     reports = _ask_all(run, cycle, known)
     if cycle.tests_first and not any(report.kind == "test" for report in reports):
         reports += _first_tests(run, cycle)
-    named = {_in_the_project(run, report.path) for report in reports}
-    retried = [flaw for flaw in known if _is_due_again(run, flaw)]
+    named = {_project_path(run, report.path) for report in reports}
+    retried = [flaw for flaw in known if _should_retry(run, flaw)]
     new = [
         flaw._with(
             id=f"f{records.next_number() + index}",
@@ -60,19 +62,21 @@ def search(run: RunContext, cycle: CycleRecord) -> None:
         records.put_cycle(cycle._with(stage="confirm", duplicates=len(retried) + len(reports) - len(new)))
 
 
-def _is_due_again(run: RunContext, flaw: FlawRecord) -> bool:
+def _should_retry(run: RunContext, flaw: FlawRecord) -> bool:
+    # Whether `harden.retry` applies: the flaw was skipped before the current series of cycles.
     return run.config.harden.retry and flaw.state == "skipped" and flaw.cycle <= cycles_before_series(run)
 
 
 def _ask_all(run: RunContext, cycle: CycleRecord, known: list[FlawRecord]) -> list[RedFinding]:
-    """One red for each share of the area. Their reports keep the order of the shares."""
+    """Ask one red agent for each share of the area. The reports are returned in the order of the shares."""
     files, found = iter(cycle.area), dict[int, list[RedFinding]]()
 
     def ask(number: int, area: tuple[str, ...]) -> None:
         found[number] = _ask(run, cycle, known, area, f"red:{cycle.number}{f'.{number}' if number else ''}")
 
     if len(cycle.shares) > 1:
-        run.roles.caller.await_open_calls()  # Or the first to begin anew would end them as orphans.
+        # Let an earlier run's calls finish. Otherwise the first new call would end them as orphans.
+        run.roles.caller.await_open_calls()
     with JobPool(run.monitor, run.jobs) as pool:
         for number, share in enumerate(cycle.shares or [len(cycle.area)]):
             while len(pool.busy) == pool.size:
@@ -107,38 +111,40 @@ def _ask(
 
 
 def _first_tests(run: RunContext, cycle: CycleRecord) -> list[RedFinding]:
-    """Where there is no test at all, that much is missing whatever red says."""
+    """Report missing tests if no test passes at all, whatever red has found."""
     store, suite = run.store, run.settings(cycle.base).suite
     if suite and run.runner.run(cycle.base, suite).passing:
         return []
     reports = []
     for path in cycle.area:
         source = store.text(store.entries(cycle.base)[path])
-        if place := first_function(path, source):
+        if line := first_function(path, source):
             what = "No test runs this code."
             reports.append(
-                RedFinding(kind="test", path=path, line=place, what=what, impact="It can break unnoticed.")
+                RedFinding(kind="test", path=path, line=line, what=what, impact="It can break unnoticed.")
             )
         if len(reports) == _FIRST_TESTS:
             break
     return reports
 
 
-def _in_the_project(run: RunContext, path: str) -> str:
+def _project_path(run: RunContext, path: str) -> str:
     return run.runner.environment.in_clone(path.strip())
 
 
-def _anywhere(run: RunContext, script: ReproducerDraft) -> Reproducer:
-    """The reproducer without the address of red's copy, where it will not be run."""
+def _portable_reproducer(run: RunContext, script: ReproducerDraft) -> Reproducer:
+    """The reproducer with the path of red's clone replaced by `.`, since it will run somewhere else."""
     red = run.runner.environment.workspace("red")
-    copy = rf"{re.escape(str(red.folder))}(-\d+)?/{re.escape(str(red.tree.relative_to(red.folder)))}"
-    content, command = (re.sub(copy, ".", text) for text in (script.content, script.command))
-    return Reproducer(path=_in_the_project(run, script.path), content=content, command=command)
+    clone_pattern = rf"{re.escape(str(red.folder))}(-\d+)?/{re.escape(str(red.tree.relative_to(red.folder)))}"
+    content, command = (re.sub(clone_pattern, ".", text) for text in (script.content, script.command))
+    return Reproducer(path=_project_path(run, script.path), content=content, command=command)
 
 
 def _flaw(run: RunContext, cycle: CycleRecord, report: RedFinding, id: str) -> FlawRecord:
-    path = _in_the_project(run, report.path)
-    given = _anywhere(run, report.reproducer) if report.reproducer and report.kind != "test" else None
+    path = _project_path(run, report.path)
+    given = (
+        _portable_reproducer(run, report.reproducer) if report.reproducer and report.kind != "test" else None
+    )
     source = run.store.text(run.store.entries(cycle.base).get(path))
     private = "\n".join(text[: MAX_PROSE * 10] for text in (report.method, report.fix))
     scrubber = Scrubber(

@@ -1,4 +1,4 @@
-"""Refactor gets the present code, and nothing of what red or green said."""
+"""Refactor simplifies the code. It sees the current code, and nothing that red or green said."""
 
 from typing import Any
 
@@ -24,8 +24,10 @@ from signoff._step.context import RunContext
 from signoff._step.options import StepOptions
 
 FEWEST_STEPS, MOST_STEPS = 3, 5
+"""Refactor tasks in a cycle. From step FEWEST_STEPS on, a refused change ends the refactoring."""
 PREFIX = "simplify-"
 _MOST_REFUSED = 10
+"""The most refused simplifications that the prompt lists."""
 
 
 def simplify(run: RunContext, cycle: CycleRecord) -> None:
@@ -38,7 +40,7 @@ def simplify(run: RunContext, cycle: CycleRecord) -> None:
             task = carry_out(run, id, _step_options(run, step, suite), attempts=1)
             if task.status == "waiting":
                 raise awaits_approval(run, id)
-            if task.status != "done" and (step >= FEWEST_STEPS or not _tried(run, task)):
+            if task.status != "done" and (step >= FEWEST_STEPS or not _offered_changes(run, task)):
                 break
     HardenStore(run.journal).put_cycle(cycle._with(stage="suite"))
 
@@ -53,7 +55,7 @@ def _guarding_suite(run: RunContext) -> str | None:
     return None
 
 
-def _tried(run: RunContext, task: Task) -> list[str]:
+def _offered_changes(run: RunContext, task: Task) -> list[str]:
     """How the agent described the change that it offered, if it offered one."""
     claims = (Claim.read(attempt.claim) for attempt in run.journal.attempts.of(task.id) if attempt.patch)
     return [claim.description for claim in claims if not claim.blocked]
@@ -77,11 +79,11 @@ def _step_options(run: RunContext, step: int, suite: str) -> StepOptions:
 
     def brief(task: Task, attempt: Attempt) -> dict[str, Any]:
         dropped = (t for t in run.journal.board.all() if t.id.startswith(PREFIX) and t.status == "dropped")
-        refused = [text for other in dropped for text in _tried(run, other)][-_MOST_REFUSED:]
+        refused = [text for other in dropped for text in _offered_changes(run, other)][-_MOST_REFUSED:]
         return {"step": step, "suite": suite, "bounds": bounds_in_words(settings), "refused": refused}
 
-    own = {"bounds": within_bounds(run, minimal=False), "simpler": simpler.check}
-    checks = checks_named("change", "scope") | own | STANDARD_CHECKS
+    refactor_checks = {"bounds": within_bounds(run, minimal=False), "simpler": simpler.check}
+    checks = checks_named("change", "scope") | refactor_checks | STANDARD_CHECKS
     del checks["hidden"]
     return StepOptions(
         "refactor", brief, checks, worth_continuing=frozenset(), title=_title, blind=True, admits=is_the_work

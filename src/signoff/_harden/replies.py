@@ -1,4 +1,7 @@
-"""What red and the coordinator may reply. One sloppy finding must not cost the others."""
+"""The reply models of red and the coordinator.
+
+Parsing is lenient, so that one malformed finding does not invalidate the others.
+"""
 
 import re
 from typing import Annotated, Any, get_args
@@ -30,8 +33,8 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 
-def _script(value: Any) -> Any:
-    """Anything but an object stands as an incomplete one, so that the reason says what is missing."""
+def _reproducer(value: Any) -> Any:
+    """Turn a non-empty value that is not an object into `{}`, so that the error says what is missing."""
     return value if isinstance(value, dict) else {} if value else None
 
 
@@ -53,7 +56,7 @@ class RedFinding(RoleReply):
     impact: Text = ""
     method: Text = ""
     fix: Text = ""
-    reproducer: Annotated[ReproducerDraft | None, BeforeValidator(_script)] = None
+    reproducer: Annotated[ReproducerDraft | None, BeforeValidator(_reproducer)] = None
 
 
 class RedReply(RoleReply):

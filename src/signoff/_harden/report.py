@@ -17,7 +17,7 @@ from signoff._journal import Journal
 from signoff._step.project_state import ProjectState
 from signoff._step.run_state import run_state
 
-_Shape = TypeVar("_Shape", bound=Frozen)
+_Model = TypeVar("_Shape", bound=Frozen)
 _REMOTE = re.compile(
     r"(?:(https?)://(?:[^/]*@)?([\w.:-]+)/|(?:ssh://)?\w+@([\w.-]+)(?::\d+/|[:/]))([\w./~-]+?)(?:\.git)?/?"
 )
@@ -49,7 +49,7 @@ class Hardening(Frozen):
 
 
 def is_meant(project: ProjectState) -> bool:
-    """Whether a report on this board is one on `harden`: it is that board, or the only one that was used."""
+    """Whether a report should be about `harden`: this is its board, or its board is the only one in use."""
     boards = [board.branch for board in project.repo.boards()]
     return project.repo.branch == BRANCH or (project.repo.branch == WORK_BRANCH and boards == [BRANCH])
 
@@ -62,7 +62,7 @@ def read(repo: Repo) -> Hardening:
 def _hardening(project: ProjectState) -> Hardening:
     journal, status = project.journal_if_any(), run_state(project)
     records = HardenStore(journal)
-    flaws, commit_pages, tasks = records.flaws(), _commit_pages(project), tuple(journal.board.all())
+    flaws, url_prefix, tasks = records.flaws(), _commit_url_prefix(project), tuple(journal.board.all())
     return Hardening(
         stop=status.stop,
         reason=status.reason,
@@ -70,7 +70,7 @@ def _hardening(project: ProjectState) -> Hardening:
         counts=tally(flaws),
         findings=tuple(_public(Flaw, flaw) for flaw in flaws),
         commits=tuple(
-            _improvement(journal, task.id, task.commit, commit_pages) for task in tasks if task.commit
+            _improvement(journal, task.id, task.commit, url_prefix) for task in tasks if task.commit
         ),
         cycles=tuple(_public(Cycle, cycle) for cycle in records.cycles()),
         tasks=tasks,
@@ -78,13 +78,13 @@ def _hardening(project: ProjectState) -> Hardening:
     )
 
 
-def _public(shape: type[_Shape], record: _Shape) -> _Shape:
+def _public(model: type[_Model], record: _Model) -> _Model:
     """A record without the loop's own bookkeeping."""
-    return shape.model_validate(record.model_dump(include=set(shape.model_fields)))
+    return model.model_validate(record.model_dump(include=set(model.model_fields)))
 
 
-def _commit_pages(project: ProjectState) -> str | None:
-    """The start of a commit's address, without any login that the remote's address holds."""
+def _commit_url_prefix(project: ProjectState) -> str | None:
+    """The URL prefix of commit pages on `origin`'s host, without any login in the remote's URL."""
     remote = project.repo.git_dir.exists() and project.repo.git.ask("config", "remote.origin.url")
     if not (found := _REMOTE.fullmatch(remote or "")):
         return None
@@ -92,7 +92,7 @@ def _commit_pages(project: ProjectState) -> str | None:
     return f"{found[1] or 'https'}://{host}/{found[4]}/{'commits' if 'bitbucket' in host else 'commit'}/"
 
 
-def _improvement(journal: Journal, task: str, commit: str, commit_pages: str | None) -> Improvement:
+def _improvement(journal: Journal, task: str, commit: str, url_prefix: str | None) -> Improvement:
     attempt = journal.attempts.of(task)[-1]
     proofs = [
         f for f in journal.attempts.latest_of_attempt(attempt.id) if f.check in ("red", "speed", "simpler")
@@ -100,7 +100,7 @@ def _improvement(journal: Journal, task: str, commit: str, commit_pages: str | N
     return Improvement(
         task=task,
         commit=commit,
-        url=commit_pages and commit_pages + commit,
+        url=url_prefix and url_prefix + commit,
         description=one_line(attempt.claim.strip().partition("\n")[0]),
         proof="; ".join(map(_in_plain_words, proofs)),
     )
@@ -115,14 +115,18 @@ def markdown(report: Hardening) -> str:
     if not (report.cycles or report.stop):
         return "Nothing has been hardened here yet; `signoff harden` starts.\n"
 
-    def link(made: Improvement) -> str:
-        return f"[{made.commit[:10]}]({made.url})" if made.url else made.commit
+    def link(improvement: Improvement) -> str:
+        return f"[{improvement.commit[:10]}]({improvement.url})" if improvement.url else improvement.commit
 
-    commits = {made.task: made for made in report.commits}
+    commits = {improvement.task: improvement for improvement in report.commits}
     findings = []
     for flaw in report.findings:
-        made = commits.pop(flaw.id, None)
-        outcome = f"{link(made)}: {escaped(made.proof)}" if made else escaped(flaw.reason or flaw.evidence)
+        improvement = commits.pop(flaw.id, None)
+        outcome = (
+            f"{link(improvement)}: {escaped(improvement.proof)}"
+            if improvement
+            else escaped(flaw.reason or flaw.evidence)
+        )
         cells = (
             flaw.id,
             f"{flaw.kind}, {flaw.severity}",

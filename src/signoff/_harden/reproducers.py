@@ -1,4 +1,4 @@
-"""Red's reproducers: which of them can ship, and which failures say nothing about the product."""
+"""Validates red's reproducers: whether one can ship, and whether its failure is the product's fault."""
 
 import posixpath
 import re
@@ -29,8 +29,8 @@ _NEVER_LOADED = re.compile(
     re.M,
 )
 _OFFLINE = re.compile(r"(?i)network is unreachable|failure in name resolution|EAI_AGAIN|ENETUNREACH")
-_SLIP = r"((?:NameError|ImportError|ModuleNotFoundError): .*|AttributeError: module .*)"
-_SLIPS = (
+_NAME_ERROR = r"((?:NameError|ImportError|ModuleNotFoundError): .*|AttributeError: module .*)"
+_OWN_MISTAKES = (
     r'^  File "{file}", line .*\n(?:    .*\n){{0,20}}{slip}',
     r"^{file}:\d+: in .*\n(?:    .*\n){{0,20}}E +{slip}",
     r"^E +{slip}\n(?:E.*\n){{0,20}}\n{file}:\d+: ",
@@ -38,15 +38,18 @@ _SLIPS = (
     r"^ *(ReferenceError\b.*)\n +at (?:.* \()?{file}:\d",
     r"^ +name: '(ReferenceError)'\n +stack: \|-\n +(?:.* \()?{file}:\d",
 )
-"""A name that does not exist, with the reproducer as the innermost frame, in Python, pytest and Node."""
+"""Output of Python, pytest and Node for an undefined name whose innermost frame is in the reproducer."""
 
 
 class Unconfirmed(Exception):
-    """The message says why."""
+    """A flaw could not be confirmed. The message says why."""
 
 
 def fitted(reproducer: Reproducer, taken: Collection[str]) -> Reproducer:
-    """The reproducer as a file that can ship: a test and nothing more, under a name that is free."""
+    """The reproducer, renamed if its name is taken.
+
+    Raises Unconfirmed unless it can ship: it must be a test and nothing more.
+    """
     if not all(text.strip() for text in (reproducer.path, reproducer.content, reproducer.command)):
         raise Unconfirmed("its reproducer must be an object with a path, a content and a command")
     try:
@@ -58,9 +61,9 @@ def fitted(reproducer: Reproducer, taken: Collection[str]) -> Reproducer:
     (path,), command, content = criterion.files, criterion.command or "", reproducer.content
     if len(content) > _MAX_CHARACTERS:
         raise Unconfirmed(f"its reproducer has more than {_MAX_CHARACTERS:,} characters")
-    steers = is_runner(path) or is_manifest(path) or is_instruction(path)
+    is_config = is_runner(path) or is_manifest(path) or is_instruction(path)
     is_run = path in scripts_run(command) or (is_code(path) and path in paths_named(command))
-    if steers or not (is_test(path) or is_run or "repro" in path):
+    if is_config or not (is_test(path) or is_run or "repro" in path):
         raise Unconfirmed("its reproducer must be a test file, or the script that its command runs")
     if any(other.startswith(f"{path}/") or path.startswith(f"{other}/") for other in taken):
         raise Unconfirmed("its reproducer's path clashes with a file or folder")
@@ -85,7 +88,7 @@ def _renamed(reproducer: Reproducer, names: Collection[str]) -> Reproducer:
 
 
 def require_failure(reproducer: Reproducer, result: Result) -> None:
-    """The reproducer ran and failed, and not by a mistake of its own."""
+    """Raises Unconfirmed unless the reproducer ran and failed, and not through a mistake of its own."""
     if result.passed:
         raise Unconfirmed("its reproducer passes")
     if result.tests is None:
@@ -94,8 +97,8 @@ def require_failure(reproducer: Reproducer, result: Result) -> None:
     elif not any(test.outcome == "failed" and reproducer.path.endswith(test.file) for test in result.tests):
         raise Unconfirmed(f"no test of its reproducer runs and fails: {result.summary}")
     file = rf'(?:[^\s"]{{0,300}}/)?{re.escape(name_of(reproducer.path))}'
-    for pattern in _SLIPS:
-        if slip := re.search(pattern.format(file=file, slip=_SLIP), result.output, re.M):
-            raise Unconfirmed(f"its reproducer fails by a mistake of its own: {slip[1]}")
+    for pattern in _OWN_MISTAKES:
+        if mistake := re.search(pattern.format(file=file, slip=_NAME_ERROR), result.output, re.M):
+            raise Unconfirmed(f"its reproducer fails by a mistake of its own: {mistake[1]}")
     if _OFFLINE.search(result.output):
         raise Unconfirmed("its reproducer needs the network")

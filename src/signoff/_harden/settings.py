@@ -1,4 +1,4 @@
-"""Which files `harden` covers, and its settings as `.autoresearch.yml` spells them."""
+"""Decides which files `harden` covers, and reads its settings from `.autoresearch.yml`."""
 
 import re
 from typing import Any, NamedTuple
@@ -14,14 +14,15 @@ from signoff._core.text import one_line
 
 YAML_NAME = ".autoresearch.yml"
 MAX_YAML = 100_000
-_FOREIGN = ("vendor/", "third_party/", "node_modules/", "/dist/", "*.min.js")
-_RENAMED = {"include": "include", "exclude": "exclude", "max_cycles": "cycles"}
+_VENDORED = ("vendor/", "third_party/", "node_modules/", "/dist/", "*.min.js")
+"""Vendored and built files. They are left out unless `include` is set."""
+_FIELD_BY_KEY = {"include": "include", "exclude": "exclude", "max_cycles": "cycles"}
 _UNUSED = ("mode", "parallel")
-_KEYS = [*_RENAMED, "test_command", "teams", *_UNUSED]
+_KEYS = [*_FIELD_BY_KEY, "test_command", "teams", *_UNUSED]
 
 
 def covers(settings: HardenConfig, path: str) -> bool:
-    included = matches(settings.include, path) if settings.include else not matches(_FOREIGN, path)
+    included = matches(settings.include, path) if settings.include else not matches(_VENDORED, path)
     return included and not matches(settings.exclude, path)
 
 
@@ -45,7 +46,7 @@ def parse_yaml(text: str) -> YamlSettings:
     for key in sorted(given.keys() - _KEYS):
         raise UsageError(f"{YAML_NAME}: unknown key {one_line(key)!r}; {nearest(key, _KEYS)}")
     notes = [f"{YAML_NAME}: {key} has no effect here" for key in _UNUSED if key in given]
-    fields = {name: given[key] for key, name in _RENAMED.items() if key in given}
+    fields = {name: given[key] for key, name in _FIELD_BY_KEY.items() if key in given}
     fields |= {key: _patterns(fields[key]) for key in ("include", "exclude") if key in fields}
     if "teams" in given:
         if (teams := _names(given["teams"])) - {"refactor"} == {"red", "green"}:
@@ -61,7 +62,7 @@ def parse_yaml(text: str) -> YamlSettings:
 
 
 def _patterns(value: Any) -> Any:
-    """Patterns as people type them: on one line, with empty items, or with the backslashes of Windows."""
+    """Normalise patterns: split a string into a list, drop empty items, and turn backslashes into slashes."""
     items = re.split(r"[,;\n]", value) if isinstance(value, str) else value
     if not isinstance(items, list):
         return items

@@ -1,4 +1,4 @@
-"""What `harden` keeps in the journal."""
+"""Reads and writes `harden`'s cycles and flaws in the journal."""
 
 from typing import TYPE_CHECKING
 

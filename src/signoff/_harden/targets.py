@@ -1,4 +1,4 @@
-"""What there is to harden: the product's files, and how well they are tested."""
+"""Finds the product files to harden, and judges whether they have enough tests."""
 
 import shutil
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from signoff._step.context import RunContext, runnable
 
 _FEWEST_TESTS = 3
 _BYTES_PER_TEST = 8000
+"""A project has few tests if it has less than one for this many bytes of code."""
 
 
 def product_files(run: RunContext, commit: str) -> dict[str, int]:
@@ -34,8 +35,9 @@ def product_files(run: RunContext, commit: str) -> dict[str, int]:
 
 
 def shortage_of_tests(files: Mapping[str, int], suite: Result | None) -> str | None:
+    """A message if the project has few or no passing tests, or else None."""
     if suite and suite.tests is None and suite.passed:
-        return None  # An exit code does not say how many tests stand behind it.
+        return None  # The suite gave only an exit code, so the number of tests is unknown.
     tests = len(suite.passing) if suite else 0
     if not tests:
         return "this project has no tests that pass"
@@ -44,7 +46,7 @@ def shortage_of_tests(files: Mapping[str, int], suite: Result | None) -> str | N
 
 
 def suite_for(run: RunContext, commit: str, path: str) -> str | None:
-    """The suite, or for loose files the command that would run their first tests."""
+    """The suite's command or, if the project has none, a command that would run new tests for `path`."""
     if suite := run.settings(commit).suite:
         return suite
     if path.endswith(".py"):
@@ -53,6 +55,7 @@ def suite_for(run: RunContext, commit: str, path: str) -> str | None:
 
 
 def line_now(run: RunContext, flaw: FlawRecord, *, then: str, now: str) -> int:
+    # The flaw's line number in commit `now`, given that `flaw.line` refers to commit `then`.
     store = run.store
     if then == now or not store.git.resolve(then):
         return flaw.line

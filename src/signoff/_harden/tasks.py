@@ -1,4 +1,4 @@
-"""Taking a task of green or refactor through the verified step. What does not ship is dropped."""
+"""Runs a task of green or refactor through the verified step. A task that does not ship is dropped."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,7 +19,10 @@ from signoff._step.step import verified_step
 
 AUTHOR = "harden loop"
 BEFORE_SERIES = "cycles before this series"
-"""A series is the cycles since the last run that ended `done`."""
+"""The meta key for the number of cycles before this series.
+
+A series is the cycles since the last run that ended `done`.
+"""
 
 
 def cycles_before_series(run: RunContext) -> int:
@@ -27,10 +30,14 @@ def cycles_before_series(run: RunContext) -> int:
 
 
 def is_the_work(edit: Edit) -> bool:
-    """False for notes and orders, which could speak to the next team, and for stray lock files."""
+    """Whether an edit goes into the candidate.
+
+    Returns False for agent instruction files and new notes, which could pass messages to the next team, and
+    for new lock files.
+    """
     path = edit.path
-    aside = (is_project_metadata(path) and not is_manifest(path)) or name_of(path) in LOCK_FILES
-    return not is_instruction(path) and not (aside and edit.old is None)
+    incidental = (is_project_metadata(path) and not is_manifest(path)) or name_of(path) in LOCK_FILES
+    return not is_instruction(path) and not (incidental and edit.old is None)
 
 
 def within_bounds(run: RunContext, *, minimal: bool) -> Check:
@@ -62,7 +69,10 @@ def awaits_approval(run: RunContext, id: str) -> Halt:
 
 
 def carry_out(run: RunContext, id: str, options: StepOptions, *, attempts: int | None = None) -> Task:
-    """The task once it is closed, or waits for an approval. It gets `attempts`, or what the ladder grants."""
+    """Run the task until it is closed or awaits approval, and return it.
+
+    It gets at most `attempts` attempts or, without that, as many as escalation allows.
+    """
     journal, board = run.journal, run.journal.board
     run.monitor.task(id)
     while (task := board.get(id)).status not in CLOSED:
@@ -71,7 +81,7 @@ def carry_out(run: RunContext, id: str, options: StepOptions, *, attempts: int |
             break
         given_up = task.status in ("blocked", "waiting") or board.advice().get(id) == "supervisor"
         if given_up or (attempts and len(failed) >= attempts):
-            board.move(id, "dropped", _why_not(run, task))
+            board.move(id, "dropped", _failure_reason(run, task))
             continue
         try:
             verified_step(replace(run, options=options), task)
@@ -82,7 +92,7 @@ def carry_out(run: RunContext, id: str, options: StepOptions, *, attempts: int |
     return task
 
 
-def _why_not(run: RunContext, task: Task) -> str:
+def _failure_reason(run: RunContext, task: Task) -> str:
     findings = [f for f in run.journal.attempts.latest_of_task(task.id) if f.outcome != "pass"]
     if findings and findings[0].check == "executor":
         return one_line(

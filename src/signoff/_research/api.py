@@ -1,4 +1,4 @@
-"""`Research`: one branch of experiments, to run or to look at."""
+"""`Research`, the public API: runs the experiments of one branch and reads their results."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ class Research:
     """The experiments on the branch `autoresearch/TAG`. Use one object per thread."""
 
     def __init__(self, path: str | os.PathLike[str] = ".", *, tag: str | None = None) -> None:
-        """With no `tag`, the one that ran last; if there is none, today's date, such as `mar5`."""
+        """`tag` defaults to the tag that ran last or, if there is none, to today's date, such as `mar5`."""
         self._repo, today = Repo.find(Path(path)), date.today()
         if tag is None:
             tag = next(reversed(self.tags()), f"{_MONTHS[today.month - 1]}{today.day}")
@@ -80,7 +80,7 @@ class Research:
         jobs: int = 1,
         listener: Callable[[Event | Progress], None] | None = None,
     ) -> ResearchResults:
-        """Go on until the branch has `experiments` in all, or there is a reason to stop."""
+        """Run experiments until the branch has `experiments` in total, or there is a reason to stop."""
         from signoff._research.run import run_research
 
         run_research(

@@ -1,4 +1,4 @@
-"""Before the first experiment: the branch, the guards, the baseline and its noise."""
+"""Setup before the first experiment: start the branch, run the guards, measure the baseline and its noise."""
 
 from signoff._core.errors import Halt
 from signoff._core.text import clip, plural, summarize_list
@@ -36,19 +36,22 @@ def prepare_research(research: ResearchContext) -> None:
 
 
 def require_best_on_branch(research: ResearchContext) -> None:
-    """Stop if someone else has moved the branch, since no number is known for what it now holds."""
+    """Raises Halt if someone else moved the branch, since its new tip has not been measured."""
     commit, repo = research.kept_commits().get(research.records.keep_state().best), research.run.repo
     if commit and repo.tip() != commit:
-        way_out = f"Choose a new --tag, or put it back with `git branch -f {repo.branch} {commit}`"
-        raise Halt("error", f"{repo.branch} no longer holds the best version that was measured. {way_out}")
+        advice = f"Choose a new --tag, or put it back with `git branch -f {repo.branch} {commit}`"
+        raise Halt("error", f"{repo.branch} no longer holds the best version that was measured. {advice}")
 
 
 def _start_branch(research: ResearchContext) -> None:
-    """Until there is an experiment, the branch follows the user, who may still be mending the job."""
+    """Start the branch, or move its start to the user's HEAD.
+
+    Until the first experiment the branch follows HEAD, because the user may still be fixing the job.
+    """
     repo, journal = research.run.repo, research.run.journal
     head, tip, started = repo.head(), repo.tip(), journal.get_meta(START)
-    ours = tip in (None, started) or (head and repo.git.contains(head, tip or head))
-    start = head if ours else tip
+    follows_head = tip in (None, started) or (head and repo.git.contains(head, tip or head))
+    start = head if follows_head else tip
     assert start
     if changed := [
         path for path in repo.uncommitted() if path not in ("signoff.toml", research.settings.program)
@@ -75,10 +78,10 @@ def _require_guards(research: ResearchContext) -> None:
 
 
 def _measure_baseline(research: ResearchContext) -> None:
-    journal, commit, known = research.run.journal, research.run.store.tip(), KeepState()
+    journal, commit, state = research.run.journal, research.run.store.tip(), KeepState()
     with research.sampler("baseline", {BASELINE: commit}) as sampler:
         try:
-            version = KeepRule(research.rule, known, sampler).baseline(*research.size(commit))
+            version = KeepRule(research.rule, state, sampler).baseline(*research.size(commit))
         except Crash as crash:
             sampler.forget()
             hint = "Is research.metric the right name?" if str(crash).startswith("it printed no") else _HINT
@@ -86,7 +89,7 @@ def _measure_baseline(research: ResearchContext) -> None:
             output = clip(crash.output.strip(), 1500) or "(nothing)"
             raise Halt("error", f"{text}\nIts output:\n{output}") from crash
     repeats = plural(len(version.values), "measurement")
-    noise = "the same every time" if known.exact else f"noise {version.noise:.2g}"
+    noise = "the same every time" if state.exact else f"noise {version.noise:.2g}"
     baseline = Experiment(
         number=BASELINE,
         status="keep",
@@ -101,7 +104,7 @@ def _measure_baseline(research: ResearchContext) -> None:
         noise=None if research.rule.keep == "greedy" else version.noise,
     )
     with journal.transaction():
-        research.records.set_keep_state(known)
+        research.records.set_keep_state(state)
         research.records.write(baseline)
         journal.set_meta(BASELINE_SECONDS, str(max(sample.seconds for _, sample in sampler.taken)))
         journal.log("baseline", f"baseline: {research.spec.metric} {version.value:.6g} ({baseline.reason})")
@@ -109,27 +112,27 @@ def _measure_baseline(research: ResearchContext) -> None:
 
 def _warnings(research: ResearchContext) -> list[str]:
     spec, store, start = research.spec, research.run.store, research.kept_commits()[BASELINE]
-    floor = f"only research.min_gain ({research.rule.min_gain:g}) stops a lucky seed"
+    safeguard = f"only research.min_gain ({research.rule.min_gain:g}) stops a lucky seed"
     warnings = []
     if spec.keep == "greedy":
         warnings.append("the greedy rule keeps any better number, and many of those are noise")
     elif research.records.keep_state().exact:
         warnings.append(
             f"the seed has no effect, so each experiment is measured once. That is right for an exact "
-            f"{spec.metric}; if the job fixes a seed of its own, {floor}"
+            f"{spec.metric}; if the job fixes a seed of its own, {safeguard}"
         )
     elif SEED not in spec.measure and store.git.ask("grep", "-qF", SEED, start, "--", ":!*.md") is None:
         warnings.append(
             f"the seed has no effect: no file mentions {SEED}. "
-            f"If the job fixes a seed of its own, that hides part of its noise, and {floor}"
+            f"If the job fixes a seed of its own, that hides part of its noise, and {safeguard}"
         )
-    if own := sorted(filter(research.may_edit, programs_of(spec.measure))):
+    if editable := sorted(filter(research.may_edit, programs_of(spec.measure))):
         warnings.append(
-            f"{summarize_list(own)} may be edited and prints the metric itself, so read the diffs"
+            f"{summarize_list(editable)} may be edited and prints the metric itself, so read the diffs"
         )
     if research.settings.holdout and not research.run.runner.environment.sandbox.confines:
         warnings.append("the holdout is unsealed: without bubblewrap, an agent can read it")
-    private = programs_of(research.settings.holdout or "") - programs_of(spec.measure)
-    if seen := sorted(private.intersection(store.entries(start))):
-        warnings.append(f"the holdout's {summarize_list(seen)} is committed, so every agent can read it")
+    holdout_only = programs_of(research.settings.holdout or "") - programs_of(spec.measure)
+    if committed := sorted(holdout_only.intersection(store.entries(start))):
+        warnings.append(f"the holdout's {summarize_list(committed)} is committed, so every agent can read it")
     return warnings

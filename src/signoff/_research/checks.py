@@ -1,4 +1,4 @@
-"""What a candidate must get past: its bounds, the guards, and then the scales."""
+"""The checks on a research candidate: the files it may edit, the guard commands, then the measurement."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -38,7 +38,7 @@ def checks_for(research: ResearchContext, experiment: Experiment, attempt: int) 
 
 
 def admission(research: ResearchContext, experiment: Experiment, attempt: int) -> dict[str, Check]:
-    """What must pass before anything is measured."""
+    """The checks that must pass before anything is measured."""
     return {
         "novelty": partial(_novelty, research, experiment, attempt),
         "edit": partial(only_edits, research.may_edit),
@@ -56,13 +56,14 @@ def only_edits(may_edit: Callable[[str], bool], context: CheckContext) -> Iterat
 
 
 def guards(context: CheckContext) -> Iterator[Finding]:
-    """Every criterion but the first, which is the measure command."""
+    """Run the guard commands. They are every criterion but the first, which is the measure command."""
     guarded = replace(context, contract=context.contract._with(criteria=context.contract.criteria[1:]))
     for finding in criteria.visible(guarded):
         yield finding._with(summary=f"the guard `{finding.command}`: {finding.summary}")
 
 
 def _identity(research: ResearchContext, experiment: Experiment, candidate: str) -> dict[str, str]:
+    """The hashes of the candidate's files and diff, by which a repeated experiment is recognised."""
     store, parent = research.run.store, research.kept_commits()[experiment.parent or BASELINE]
     return {"tree": store.tree(candidate), "patch": store.patch_hash(parent, candidate)}
 
@@ -70,6 +71,7 @@ def _identity(research: ResearchContext, experiment: Experiment, candidate: str)
 def _novelty(
     research: ResearchContext, experiment: Experiment, attempt: int, context: CheckContext
 ) -> Iterator[Finding]:
+    # Fail a candidate that changes nothing, or repeats the baseline or an earlier experiment.
     if research.records.evaluation(attempt):
         return
     store, kept = research.run.store, research.kept_commits()
@@ -90,7 +92,7 @@ def _measure(
     research: ResearchContext, experiment: Experiment, attempt: int, context: CheckContext
 ) -> Iterator[Finding]:
     require_best_on_branch(research)
-    evaluation = research.records.evaluation(attempt) or _try(
+    evaluation = research.records.evaluation(attempt) or _evaluate(
         research, experiment, attempt, context.candidate
     )
     result = evaluation.experiment
@@ -107,68 +109,75 @@ def _measure(
 
 
 def series_of(research: ResearchContext, attempt: int, candidate: str) -> str:
-    """What was measured before a rebase says nothing of what it has made."""
+    """The name of an attempt's series of measurements.
+
+    It includes the tree's hash, so measurements from before a rebase are not reused for other files.
+    """
     return f"attempt {attempt} {research.run.store.tree(candidate)[:12]}"
 
 
-class _Unsettled(Exception):
-    """The verdict needs more than the screening."""
+class _NeedsMoreSamples(Exception):
+    """The verdict needs more measurements than the first one."""
 
 
-class _Screening:
-    """Scales that hold one value."""
+class _OneValueSampler:
+    """A Sampler that returns one stored value, and raises if it is asked for more."""
 
     def __init__(self, value: float) -> None:
         self._values = [value]
 
     def one(self, version: int) -> float:
         if not self._values:
-            raise _Unsettled
+            raise _NeedsMoreSamples
         return self._values.pop()
 
     def pair(self, first: int, second: int) -> tuple[float, float]:
-        raise _Unsettled
+        raise _NeedsMoreSamples
 
 
 def outlook(
     research: ResearchContext, experiment: Experiment, attempt: int, candidate: str
 ) -> Literal["lost", "won", "open"]:
-    """What the first measurement alone comes to, if it has been taken. This decides and stores nothing."""
+    """The verdict from the first measurement alone, or `open` if that is missing or not enough.
+
+    This only predicts the verdict, and stores nothing.
+    """
     first = research.records.sample(series_of(research, attempt, candidate), 0)
     if first is None or first.value is None:
         return "lost" if first else "open"
     try:
         verdict, _ = _judge(
-            research, experiment, candidate, research.records.keep_state(), _Screening(first.value)
+            research, experiment, candidate, research.records.keep_state(), _OneValueSampler(first.value)
         )
-    except _Unsettled:
+    except _NeedsMoreSamples:
         return "open"
     return "won" if verdict.basis else "lost"
 
 
 def _judge(
-    research: ResearchContext, experiment: Experiment, candidate: str, known: KeepState, sampler: Sampler
+    research: ResearchContext, experiment: Experiment, candidate: str, state: KeepState, sampler: Sampler
 ) -> tuple[Verdict, Verdict | None]:
     parent, (lines, tokens) = experiment.parent or BASELINE, research.size(candidate)
     may_vary = brings_chance(research.run.store.diff(research.kept_commits()[parent], candidate))
-    keep_rule = KeepRule(research.rule, known, sampler)
+    keep_rule = KeepRule(research.rule, state, sampler)
     return keep_rule.judge(experiment.number, lines, parent, tokens=tokens, may_vary=may_vary)
 
 
-def _try(research: ResearchContext, experiment: Experiment, attempt: int, candidate: str) -> Evaluation:
-    number, known = experiment.number, research.records.keep_state()
+def _evaluate(research: ResearchContext, experiment: Experiment, attempt: int, candidate: str) -> Evaluation:
+    # Measure the candidate, apply the keep rule, and store the result.
+    number, state = experiment.number, research.records.keep_state()
     commits = research.kept_commits() | {number: candidate}
     experiment = experiment._with(commit=candidate, lines=research.size(candidate)[0])
     identity = _identity(research, experiment, candidate)
-    settled = outlook(research, experiment, attempt, candidate) != "open"
-    with research.sampler(series_of(research, attempt, candidate), commits, replay=settled) as sampler:
+    decided = outlook(research, experiment, attempt, candidate) != "open"
+    with research.sampler(series_of(research, attempt, candidate), commits, replay=decided) as sampler:
         try:
-            verdict, final = _judge(research, experiment, candidate, known, sampler)
+            verdict, final = _judge(research, experiment, candidate, state, sampler)
         except Crash as crash:
             outcome = experiment._with(status="crash", reason=str(crash))
             output, measured = crash.output, None
             if crash.version != number:
-                # That says nothing of the candidate, which may be tried again.
+                # The rival crashed, not the candidate. Blank its hashes, so that it may be tried again.
                 reason = f"its rival {task_of(crash.version)} could not be measured: {crash}"
                 outcome = experiment._with(status="discard", reason=reason)
                 identity = dict.fromkeys(identity, "")
@@ -181,7 +190,7 @@ def _try(research: ResearchContext, experiment: Experiment, attempt: int, candid
     )
     with research.run.journal.transaction():
         research.records.add_evaluation(attempt, evaluation, **identity)
-        research.records.set_keep_state(known)
+        research.records.set_keep_state(state)
     return evaluation
 
 

@@ -1,4 +1,4 @@
-"""Everything that one research run works with."""
+"""`ResearchContext`: the settings and services of one research run."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -17,8 +17,10 @@ from signoff._research.store import ResearchStore
 from signoff._step.context import RunContext
 
 BASELINE_SECONDS = "research baseline seconds"
-_LONGEST = 600
-_SLACK, _GRACE = 1.25, 5
+"""The meta key for the duration of the baseline's slowest measurement."""
+_MAX_SELF_TIMED_SECONDS = 600
+_TIME_FACTOR, _EXTRA_SECONDS = 1.25, 5
+"""A self-timed job's time limit is the baseline's duration times the factor, plus the extra seconds."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,12 @@ class ResearchContext:
     spec: ResearchSpec
     settings: ResearchConfig
     self_timed: bool
-    """The job stops itself when its time is up, as autoresearch's does, so the baseline shows its budget."""
+    """True if the job stops itself when its time is up, as autoresearch's does.
+
+    Its time limit is then derived from how long the baseline took.
+    """
     evaluation_lock: threading.Lock = field(default_factory=threading.Lock)
-    """Held by the one experiment that is being judged."""
+    """Held while an experiment is evaluated, so that only one is evaluated at a time."""
 
     @property
     def measures_side_by_side(self) -> bool:
@@ -42,20 +47,31 @@ class ResearchContext:
 
     @cached_property
     def rule(self) -> KeepSettings:
-        spec, given, store = self.spec, self.settings, self.run.store
+        spec, settings, store = self.spec, self.settings, self.run.store
         scripts = map(store.entries(store.tip()).get, programs_of(spec.measure))
         timed = any(map(reads_clock, (spec.measure, *map(store.text, scripts))))
         return KeepSettings(
-            spec.goal, spec.keep, given.repeats, given.min_gain, given.line_cost, given.max_loss, timed
+            spec.goal,
+            spec.keep,
+            settings.repeats,
+            settings.min_gain,
+            settings.line_cost,
+            settings.max_loss,
+            timed,
         )
 
     @property
     def seconds(self) -> float:
+        """The time limit of one measurement."""
         longest = self.run.config.limits.check_seconds
         if self.settings.seconds or not self.self_timed:
             return self.settings.seconds or longest
         taken = self.run.journal.get_meta(BASELINE_SECONDS)
-        return min(longest, _LONGEST, round(float(taken) * _SLACK + _GRACE) if taken else _LONGEST)
+        return min(
+            longest,
+            _MAX_SELF_TIMED_SECONDS,
+            round(float(taken) * _TIME_FACTOR + _EXTRA_SECONDS) if taken else _MAX_SELF_TIMED_SECONDS,
+        )
 
     @property
     def measurer(self) -> Measurer:
@@ -64,14 +80,14 @@ class ResearchContext:
 
     @property
     def holdout(self) -> Measurer:
-        given = self.settings
-        assert given.holdout
+        settings = self.settings
+        assert settings.holdout
         return replace(
             self.measurer,
             workspace="holdout",
-            command=given.holdout,
+            command=settings.holdout,
             seconds=max(self.seconds, self.run.config.limits.check_seconds),
-            data=(*given.data, *given.sealed),
+            data=(*settings.data, *settings.sealed),
             sealed=True,
         )
 
@@ -84,12 +100,12 @@ class ResearchContext:
         *,
         replay: bool = False,
     ) -> Iterator[JournalledSampler]:
-        """Scales on one device, which nothing else uses meanwhile. A `replay` only reads the journal."""
+        """Yield a sampler with exclusive use of one device. With `replay`, it only reads the journal."""
         run, measurer = self.run, measurer or self.measurer
         devices = list(map(str, self.settings.devices))
-        free = slot(devices, lambda: run.monitor.stage("waiting for another measurement"))
-        elsewhere = run.config.cluster and not measurer.sealed
-        with nullcontext() if replay or elsewhere else free as device:
+        device_slot = slot(devices, lambda: run.monitor.stage("waiting for another measurement"))
+        on_worker = run.config.cluster and not measurer.sealed
+        with nullcontext() if replay or on_worker else device_slot as device:
             yield JournalledSampler(run, measurer, series, commits, device)
 
     def may_edit(self, path: str) -> bool:
@@ -103,7 +119,7 @@ class ResearchContext:
         }
 
     def size(self, commit: str) -> tuple[int, int]:
-        """The lines and the tokens of all that may be edited."""
+        """The number of lines and of tokens in all editable files."""
         files = self.editable_files(commit)
         return sum(map(size_of, files.values())), sum(len(tokens_of(*file)) for file in files.items())
 

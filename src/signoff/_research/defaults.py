@@ -1,4 +1,4 @@
-"""A repository laid out like autoresearch needs no settings."""
+"""Default settings for a repository that is laid out like autoresearch, so that it needs none."""
 
 from collections.abc import Collection
 

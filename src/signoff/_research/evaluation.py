@@ -1,6 +1,7 @@
-"""Many may think at once, but one is judged at a time, on the version that leads its line by then.
+"""Prepares a candidate for evaluation by rebasing it onto the newest version of its line.
 
-So the referee sees one sequence of tests, as it does with one job, and its bound on false keeps holds.
+Many researchers may work at once, but only one experiment is evaluated at a time. So the keep rule sees one
+sequence of tests, as it does with one job, and its bound on false keeps holds.
 """
 
 import contextlib
@@ -20,45 +21,51 @@ _MAX_DIFF = 2400
 
 
 def screen_ahead(research: ResearchContext, number: int, task: Task, attempt: Attempt) -> None:
-    """Take the first measurement, which needs no rival, while others are judged or screened."""
+    """Take the first measurement early, in parallel with other experiments. It needs no rival version."""
     experiment = research.records.experiment(number)
-    tree, conflicts = _on_its_line(research, experiment, attempt)
+    tree, conflicts = _merge_with_line(research, experiment, attempt)
     if experiment.overtaken_by is not None and not conflicts:
-        experiment, attempt = _move(research, experiment, attempt, tree)
+        experiment, attempt = _rebase(research, experiment, attempt, tree)
     _screen(research, experiment, task, attempt)
 
 
 def begin_evaluation(research: ResearchContext, number: int, task: Task, attempt: Attempt) -> None:
-    """Put the candidate on the branch's tip, and on trial. The court must be held."""
+    """Rebase the candidate onto the branch's tip, and mark the experiment as being evaluated.
+
+    The caller must hold `evaluation_lock`.
+    """
     experiment, store = research.records.experiment(number), research.run.store
     assert attempt.candidate
-    tree, conflicts = _on_its_line(research, experiment, attempt)
+    tree, conflicts = _merge_with_line(research, experiment, attempt)
     if conflicts and not _screen(research, experiment, task, attempt):
         return
     if (
         experiment.overtaken_by is None
         or outlook(research, experiment, attempt.id, attempt.candidate) == "lost"
     ):
-        # One that lost to its own parent is not worth a second call or measurement.
-        _move(research, experiment._with(overtaken_by=None), attempt, store.tree(attempt.candidate))
+        # A candidate that lost to its own parent is not worth another agent call or measurement.
+        _rebase(research, experiment._with(overtaken_by=None), attempt, store.tree(attempt.candidate))
     elif conflicts:
-        _send_back(research, experiment, attempt, conflicts)
+        _fail_with_conflict(research, experiment, attempt, conflicts)
         return
     else:
-        _move(research, experiment, attempt, tree)
+        _rebase(research, experiment, attempt, tree)
     research.records.set_in_evaluation(number)
 
 
-def _send_back(
+def _fail_with_conflict(
     research: ResearchContext, experiment: Experiment, attempt: Attempt, conflicts: list[str]
 ) -> None:
-    """A conflict is no stall, so the ladder hears nothing of it."""
+    """Fail the attempt for a merge conflict. That is not a stall, so it does not count towards escalation."""
     assert attempt.candidate and experiment.overtaken_by is not None
     journal, parent = research.run.journal, research.kept_commits()[experiment.parent or BASELINE]
     finding = Finding(
         check=CONFLICT,
         outcome="fail",
-        summary=f"it conflicts with {task_of(experiment.overtaken_by)}, kept meanwhile, in {summarize_list(conflicts)}",
+        summary=(
+            f"it conflicts with {task_of(experiment.overtaken_by)}, kept meanwhile, "
+            f"in {summarize_list(conflicts)}"
+        ),
         output=clip(research.run.store.diff(parent, attempt.candidate), _MAX_DIFF),
     )
     with journal.transaction():
@@ -69,21 +76,23 @@ def _send_back(
 def follow(research: ResearchContext, number: int, head: int) -> Experiment:
     """Make `head` the experiment's parent. Its line may have moved on again already."""
     with research.run.journal.transaction():
-        now = research.records.experiment(number)
-        ahead = (now.parent if now.overtaken_by is None else now.overtaken_by) or BASELINE
-        now = now._with(
+        experiment = research.records.experiment(number)
+        line_head = (
+            experiment.parent if experiment.overtaken_by is None else experiment.overtaken_by
+        ) or BASELINE
+        experiment = experiment._with(
             parent=head,
-            overtaken_by=None if ahead == head else ahead,
-            mate=None if now.mate == head else now.mate,
+            overtaken_by=None if line_head == head else line_head,
+            mate=None if experiment.mate == head else experiment.mate,
         )
-        research.records.write(now)
-    return now
+        research.records.write(experiment)
+    return experiment
 
 
-def _on_its_line(
+def _merge_with_line(
     research: ResearchContext, experiment: Experiment, attempt: Attempt
 ) -> tuple[str, list[str]]:
-    """The files that the idea makes of its line's present version, and those that conflict."""
+    """Merge the candidate with the newest version of its line. Returns the tree and the conflicting paths."""
     assert attempt.candidate
     store, kept = research.run.store, research.kept_commits()
     if experiment.overtaken_by is None:
@@ -96,10 +105,13 @@ def _on_its_line(
     return store.merge(*sides)
 
 
-def _move(
+def _rebase(
     research: ResearchContext, experiment: Experiment, attempt: Attempt, tree: str
 ) -> tuple[Experiment, Attempt]:
-    """Make the candidate these files, as one commit on the tip, and a child of what overtook it."""
+    """Replace the candidate with one commit of `tree` on the branch's tip.
+
+    If another version overtook the experiment, that version becomes its parent.
+    """
     journal, store, head = research.run.journal, research.run.store, experiment.overtaken_by
     if (tip := store.tip()) == attempt.base and head is None:
         return experiment, attempt
@@ -114,7 +126,10 @@ def _move(
 
 
 def _screen(research: ResearchContext, experiment: Experiment, task: Task, attempt: Attempt) -> bool:
-    """False if it is refused unmeasured, which ends the attempt."""
+    """Run the admission checks and take the first measurement.
+
+    Returns False if a check fails, which ends the attempt.
+    """
     assert attempt.candidate
     run, number = research.run, experiment.number
     context = run.check_context(run.journal.board.contract(task), attempt.base, attempt.candidate, task)

@@ -1,4 +1,4 @@
-"""One experiment: a task on the verified step, with another attempt after a crash or a conflict."""
+"""Runs one experiment as a task on the verified step. A crash or a conflict gets another attempt."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,13 +22,14 @@ from signoff._step.delegate import delegate
 from signoff._step.options import StepOptions
 from signoff._step.step import verified_step
 
-_MOODS = {"keep": "ok", "discard": "discard", "crash": "error"}
+_LOG_OUTCOMES = {"keep": "ok", "discard": "discard", "crash": "error"}
 _IN_FLIGHT = ("working", "proving", "passed")
 _MOST_ATTEMPTS = 4
-"""An idea goes back after each conflict, until it has had this many."""
+"""After a conflict the researcher tries again, up to this many attempts in total."""
 
 
 def propose(research: ResearchContext) -> Experiment:
+    # Create the next experiment and its task.
     journal = research.run.journal
     while True:
         past = research.records.experiments()
@@ -49,25 +50,25 @@ def propose(research: ResearchContext) -> Experiment:
 
 
 def carry_out(research: ResearchContext, number: int) -> None:
-    """Go on from wherever the journal says it stands, until it ends or an approval is waited for."""
-    journal, id, trouble = research.run.journal, task_of(number), ""
+    """Run the experiment from its state in the journal, until it ends or has to wait for an approval."""
+    journal, id, abort_reason = research.run.journal, task_of(number), ""
     research.run.monitor.task(id)
-    with ExitStack() as seat:
+    with ExitStack() as lock_stack:
         try:
             while (task := journal.board.get(id)).status not in CLOSED:
-                attempt = _attempt(research, number, task)
+                attempt = _current_attempt(research, number, task)
                 if attempt is None:
                     break
                 if (task := journal.board.get(id)).status == "waiting":
                     return
                 if attempt.stage == "working":
-                    seat.close()
+                    lock_stack.close()
                     _run_researcher(research, number, task, attempt)
-                elif not _evaluate(research, number, task, attempt, seat):
+                elif not _evaluate(research, number, task, attempt, lock_stack):
                     return
         except (TaskChanged, TaskOverBudget) as error:
-            trouble = str(error) or "the user changed its task"
-        _conclude(research, number, trouble)
+            abort_reason = str(error) or "the user changed its task"
+        _conclude(research, number, abort_reason)
 
 
 def _run_researcher(research: ResearchContext, number: int, task: Task, attempt: Attempt) -> None:
@@ -78,17 +79,22 @@ def _run_researcher(research: ResearchContext, number: int, task: Task, attempt:
     delegate(run, task, run.journal.board.contract(task), attempt)
 
 
-def _evaluate(research: ResearchContext, number: int, task: Task, attempt: Attempt, seat: ExitStack) -> bool:
-    """False if another's trial is adjourned. `seat` holds the court until the verdict is on record."""
+def _evaluate(
+    research: ResearchContext, number: int, task: Task, attempt: Attempt, lock_stack: ExitStack
+) -> bool:
+    """Evaluate the attempt. Returns False if another experiment awaits approval.
+
+    The evaluation lock goes on `lock_stack`, so that the caller holds it until the verdict is stored.
+    """
     run, records = research.run, research.records
     if records.in_evaluation() != number:
-        seat.close()
+        lock_stack.close()
         if research.measures_side_by_side:
             screen_ahead(research, number, task, attempt)
             if (attempt := run.journal.attempts.get(attempt.id)).stage == "failed":
                 return True
         run.monitor.stage("waiting to be judged")
-        seat.enter_context(holding(research.evaluation_lock, run.monitor.poll))
+        lock_stack.enter_context(holding(research.evaluation_lock, run.monitor.poll))
         if records.in_evaluation():
             return False
         require_best_on_branch(research)
@@ -98,8 +104,8 @@ def _evaluate(research: ResearchContext, number: int, task: Task, attempt: Attem
     return True
 
 
-def _attempt(research: ResearchContext, number: int, task: Task) -> Attempt | None:
-    """The attempt in flight, or a new one if one is due."""
+def _current_attempt(research: ResearchContext, number: int, task: Task) -> Attempt | None:
+    """The attempt in progress, or a new one if one is due. Returns None if the experiment is over."""
     run, records, attempts = research.run, research.records, research.run.journal.attempts.of(task.id)
     if attempts and attempts[-1].stage in _IN_FLIGHT:
         return attempts[-1] if attempts[-1].version == task.version and task.status != "blocked" else None
@@ -147,7 +153,7 @@ def _step_options(research: ResearchContext, number: int, attempt: Attempt) -> S
     experiment = research.records.experiment(number)
 
     def admits(edit: Edit) -> bool:
-        """A log or a checkpoint that the researcher left behind is no part of its idea."""
+        """Returns False for a new file such as a log or a checkpoint, which is not part of the idea."""
         return bool(edit.old) or research.may_edit(edit.path) or is_code(edit.path) or is_runner(edit.path)
 
     return StepOptions(
@@ -161,34 +167,38 @@ def _step_options(research: ResearchContext, number: int, attempt: Attempt) -> S
     )
 
 
-def _conclude(research: ResearchContext, number: int, trouble: str) -> None:
+def _conclude(research: ResearchContext, number: int, abort_reason: str) -> None:
+    # Store the experiment's result, update the best version and its line, and close its task.
     journal, records = research.run.journal, research.records
-    task, result = journal.board.get(task_of(number)), _result(research, records.experiment(number), trouble)
+    task, result = (
+        journal.board.get(task_of(number)),
+        _result(research, records.experiment(number), abort_reason),
+    )
     if task.commit:
         result = result._with(commit=task.commit, best=True)
     elif result.status == "keep":
         result = result._with(commit=commit_on_line(research, result))
     value = "" if result.value is None else f"{research.spec.metric} {result.value:.6g}, "
-    words = f"{result.status}: {value}{result.reason}"
+    task_reason = f"{result.status}: {value}{result.reason}"
     text = f"{result.status}: {result.description} ({value}{result.reason})"
     with journal.transaction():
         if result.best:
-            known = records.keep_state()
-            set_best(known, research.rule, result.number)
-            records.set_keep_state(known)
-        now, place = records.experiment(number), sum(bool(e.status) for e in records.experiments())
-        head = now.parent if now.overtaken_by is None else now.overtaken_by
+            state = records.keep_state()
+            set_best(state, research.rule, result.number)
+            records.set_keep_state(state)
+        stored, place = records.experiment(number), sum(bool(e.status) for e in records.experiments())
+        head = stored.parent if stored.overtaken_by is None else stored.overtaken_by
         overtaken = result.status != "keep" and head != result.parent
         records.write(result._with(place=place, overtaken_by=head if overtaken else None))
         _end_evaluation(research, number)
         if result.status == "keep":
             move_line(research, result.line, number)
         journal.update("tasks", task.id, title=result.description)
-        journal.board.move(task.id, "dropped", words)
-        journal.log("experiment", text, task.id, outcome=_MOODS[str(result.status)])
+        journal.board.move(task.id, "dropped", task_reason)
+        journal.log("experiment", text, task.id, outcome=_LOG_OUTCOMES[str(result.status)])
 
 
-def _result(research: ResearchContext, experiment: Experiment, trouble: str) -> Experiment:
+def _result(research: ResearchContext, experiment: Experiment, abort_reason: str) -> Experiment:
     journal, id = research.run.journal, task_of(experiment.number)
     attempts = journal.attempts.of(id)
     evaluations = [
@@ -197,7 +207,7 @@ def _result(research: ResearchContext, experiment: Experiment, trouble: str) -> 
     refusals = (
         f for a in attempts[-1:] for f in journal.attempts.latest_of_attempt(a.id) if f.outcome != "pass"
     )
-    refusal = trouble or next((f.summary for f in refusals), "the user dropped its task")
+    refusal = abort_reason or next((f.summary for f in refusals), "the user dropped its task")
     if not evaluations:
         commit = "".join(attempt.candidate or "" for attempt in attempts[-1:])
         result = experiment._with(status="discard", reason=refusal, commit=commit)

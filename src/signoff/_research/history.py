@@ -1,4 +1,4 @@
-"""What a fresh researcher is told of the experiments before it. Its size does not grow with their number."""
+"""The summary of earlier experiments in a researcher's prompt. Its size is bounded."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,10 +8,11 @@ from signoff._research.keep_rule import KeepSettings
 from signoff._research.records import Experiment, in_order, task_of
 
 _KEPT, _NEAR, _RECENT = 15, 6, 20
+"""The most rows for kept experiments, for older near misses, and for recent ones that were not kept."""
 
 
 def history_of(past: Sequence[Experiment], rule: KeepSettings) -> dict[str, list[str]]:
-    """Rows under their headings. No experiment is listed twice."""
+    """Maps each heading to its rows. No experiment is listed twice."""
     values, tried = {e.number: e.value for e in past}, [e for e in in_order(past) if e.number and e.status]
 
     def gain(experiment: Experiment) -> float:
@@ -28,8 +29,8 @@ def history_of(past: Sequence[Experiment], rule: KeepSettings) -> dict[str, list
 
 
 def tally_of(past: Sequence[Experiment]) -> str:
-    fates = Counter(e.status for e in past if e.number)
-    return f"{fates['keep']} kept, {fates['discard']} discarded, {fates['crash']} crashed"
+    counts = Counter(e.status for e in past if e.number)
+    return f"{counts['keep']} kept, {counts['discard']} discarded, {counts['crash']} crashed"
 
 
 def _row(experiment: Experiment) -> str:

@@ -1,4 +1,4 @@
-"""The sealed holdout. Nothing of it goes into a prompt, or into any decision to keep."""
+"""Scores the holdout, which is hidden from agents. Its results go into no prompt and no decision to keep."""
 
 from statistics import fmean
 
@@ -12,7 +12,10 @@ from signoff._research.sampler import Crash
 
 
 def score_holdout(research: ResearchContext) -> None:
-    """Score the baseline and the champion, unless that is done. A broken holdout stops the run."""
+    """Score the baseline and the best version, unless that is done.
+
+    Raises Halt if the holdout cannot score the baseline.
+    """
     command, records = research.settings.holdout, research.records
     winner, last = records.keep_state().best, records.holdout()
     if command is None or (last and (last.command, last.winner) == (command, winner)):

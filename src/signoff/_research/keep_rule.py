@@ -1,8 +1,9 @@
-"""Keep or discard. The rules are pure: they see only numbers, which they ask of the scales.
+"""Decides whether to keep or discard a candidate. The rules see only numbers, which they get from a Sampler.
 
-One measurement screens a candidate. A promising one is then measured afresh, in pairs with its rival, until
-the gain is beyond doubt or beyond hope. The screening value is no part of that test, since it was picked for
-being good. The tests of one run share one chance of a false keep, however many there are.
+One measurement screens a candidate. A promising one is then measured again, in pairs with its rival (the
+version it must beat), until the gain is significant or clearly too small. The screening value is left out of
+that test, since it was selected for being good. All tests of one run share one probability of a false keep,
+however many there are.
 """
 
 import math
@@ -17,30 +18,38 @@ from signoff._core.statistics import sum_of_squares
 from signoff._research.pairs import Pairs, one_step_apart
 
 FALSE_KEEPS = 0.05
-"""The chance that a run keeps any gain that is not there."""
+"""The probability that a run keeps at least one gain that is not real."""
 BASELINE = 0
+"""The experiment number of the baseline."""
 
-_SHARES = 20
-"""The first this many tests get half of that chance."""
-_SCREEN = 1.15
-_HOPE = 0.9
-"""In standard deviations: the gain that a screening must show, and that each further pair must keep up."""
+_EARLY_TESTS = 20
+"""The first this many tests together get half of FALSE_KEEPS."""
+_SCREEN_GAIN = 1.15
+"""The gain that the first measurement must show, in standard deviations."""
+_CONTINUE_GAIN = 0.9
+"""The gain that each further pair must show for the test to go on, in standard deviations."""
 _FEWEST_PAIRS, _MOST_PAIRS, _SIMPLER_PAIRS = 3, 12, 4
-_ONE_DRAW = 5
-"""In standard deviations: the gain asked of a candidate that ignores its seed, and may have picked one."""
+_FIXED_SEED_GAIN = 5
+"""The gain required of a candidate that ignores its seed, in standard deviations. It may use a lucky seed."""
 _LOOKS = _MOST_PAIRS - _FEWEST_PAIRS + 2
-"""A t-test after each pair, and one test by ranks: if more pairs pass that, fewer were apart too."""
+"""How many significance tests one candidate can get: a t-test after each pair, and one rank test.
+
+The rank test counts once: if more pairs pass it, the earlier pairs did not overlap either.
+"""
 _STANDS_OUT = 3
+"""A value stands out if it beats the rival's best by this many times the gap from its median to its best."""
 _ERRATIC = 4
-"""With this many times its rival's standard deviation, it cannot be shown to be as good."""
-_STALE, _RECENT, _REMEMBERED = 10, 5, 40
+"""A candidate with this many times its rival's standard deviation cannot be shown to be as good."""
+_STALE_AFTER, _RECENT, _REMEMBERED = 10, 5, 40
+"""Comparisons before a version is measured again; values in its recent mean; values stored for it."""
 _SAME_SCALE = 0.1
+"""A version inherits its parent's noise only if their values differ by at most this fraction."""
 
 Keep = Literal["confirmed", "greedy"]
 
 
 class Sampler(Protocol):
-    """Measures versions, which are known by the number of their experiment."""
+    """Measures versions. A version is identified by the number of its experiment."""
 
     def one(self, version: int) -> float: ...
 
@@ -57,7 +66,7 @@ class KeepSettings:
     line_cost: float = 0.0
     max_loss: float = 0.0
     timed: bool = False
-    """The job reads a clock, so a value that never varies may only be rounded."""
+    """True if the job reads a clock. A value that never varies may then just be rounded."""
 
     def gain(self, new: float, old: float) -> float:
         return old - new if self.goal == "min" else new - old
@@ -65,7 +74,7 @@ class KeepSettings:
 
 class Verdict(NamedTuple):
     basis: Basis | None
-    """Why it is kept. None if it is not."""
+    """Why the candidate is kept, or None if it is discarded."""
     reason: str
     rival: int
     value: float
@@ -76,7 +85,7 @@ class Verdict(NamedTuple):
 
 @dataclass
 class Version:
-    """What is known of a version that was kept."""
+    """The size and the measurements of a kept version."""
 
     lines: int
     tokens: int
@@ -85,13 +94,18 @@ class Version:
     values: list[float]
     """Its latest measurements, oldest first."""
     anchor: int
-    """The best among itself and its ancestors. Simpler code is held to that, so that losses cannot add up."""
+    """The best of this version and its ancestors.
+
+    A simplification is compared with the anchor, so that small losses cannot add up.
+    """
     inherited: tuple[float, int] = (0.0, 0)
     """Its parent's sum of squares, with the degrees of freedom."""
     idle: int = 0
+    """How many comparisons have used it since it was last measured."""
 
     @property
     def spread(self) -> tuple[float, int]:
+        """The sum of squares and the degrees of freedom, including the inherited ones."""
         return self.inherited[0] + sum_of_squares(self.values), self.inherited[1] + len(self.values) - 1
 
     @property
@@ -108,136 +122,148 @@ class _Candidate(NamedTuple):
     lines: int
     tokens: int
     first: float
+    """Its screening measurement."""
 
 
 @dataclass
 class KeepState:
-    """All that earlier experiments leave to later decisions."""
+    """The state that the keep rule carries from one experiment to the next."""
 
     versions: dict[int, Version] = field(default_factory=dict)
     best: Annotated[int, Field(alias="champion")] = BASELINE
     record: int = BASELINE
-    """The best that ever was champion."""
+    """The version with the best value among all that have been `best`."""
     tests: int = 0
+    """How many significance tests have begun."""
     exact: bool = False
-    """The baseline gave the same value every time."""
+    """True if the metric shows no noise. At first that means the baseline gave the same value every time."""
 
 
 class KeepRule:
     def __init__(self, rule: KeepSettings, known: KeepState, sampler: Sampler) -> None:
-        self._rule, self._known, self._sampler = rule, known, sampler
+        self._rule, self._state, self._sampler = rule, known, sampler
 
     def baseline(self, lines: int, tokens: int | None = None) -> Version:
         repeats = 1 if self._rule.keep == "greedy" else self._rule.repeats
         values = [self._sampler.one(BASELINE) for _ in range(repeats)]
-        self._known.exact = len(set(values)) == 1
-        self._known.versions[BASELINE] = Version(
+        self._state.exact = len(set(values)) == 1
+        self._state.versions[BASELINE] = Version(
             lines, lines if tokens is None else tokens, _mean(values), values, BASELINE
         )
-        return self._known.versions[BASELINE]
+        return self._state.versions[BASELINE]
 
     def judge(
         self, number: int, lines: int, parent: int, *, tokens: int | None = None, may_vary: bool = False
     ) -> tuple[Verdict, Verdict | None]:
-        """The verdict against its parent and, if that keeps it, the one against the champion.
+        """Returns the verdict against the parent and, if that is a keep, the one against the best version.
 
-        `may_vary` says that the change could bring chance into a metric that had none.
+        `may_vary` says that the change could add randomness to a metric that had none.
         """
-        known = self._known
+        state = self._state
         candidate = _Candidate(number, lines, lines if tokens is None else tokens, self._sampler.one(number))
-        leads = parent == known.best
-        anchor = known.record if leads else known.versions[parent].anchor
-        verdict = self._contest(candidate, parent, anchor)
-        if known.exact and self._hides_noise(candidate, verdict, may_vary):
-            known.exact = False
-            verdict = self._contest(candidate, parent, anchor)
+        parent_is_best = parent == state.best
+        anchor = state.record if parent_is_best else state.versions[parent].anchor
+        verdict = self._compare(candidate, parent, anchor)
+        if state.exact and self._hides_noise(candidate, verdict, may_vary):
+            state.exact = False
+            verdict = self._compare(candidate, parent, anchor)
             varies = any(ours != candidate.first for ours, _ in verdict.pairs)
-            # Chance that a candidate brought along is discarded with it.
-            known.exact = not (verdict.noise or (varies and (verdict.basis or not may_vary)))
+            # If the candidate added the randomness and is discarded, the metric is still exact.
+            state.exact = not (verdict.noise or (varies and (verdict.basis or not may_vary)))
         if not verdict.basis:
             return verdict, None
-        known.versions[number] = self._heir(candidate, known.versions[parent], verdict)
-        if leads:
+        state.versions[number] = self._new_version(candidate, state.versions[parent], verdict)
+        if parent_is_best:
             return verdict, verdict
-        return verdict, self._contest(candidate._replace(first=verdict.value), known.best, known.record)
+        return verdict, self._compare(candidate._replace(first=verdict.value), state.best, state.record)
 
     def _hides_noise(self, candidate: _Candidate, verdict: Verdict, may_vary: bool) -> bool:
-        """Whether one measurement is too little for this keep, though the baseline never varied."""
+        """Whether this keep needs more than one measurement, even though the baseline never varied."""
         if (
             verdict.basis == "exact"
             and self._rule.timed
             and one_step_apart(verdict.value, verdict.rival_value)
         ):
             return True
-        doubted = may_vary and verdict.basis in ("exact", "simpler")
-        return doubted and self._sampler.one(candidate.number) != candidate.first
+        needs_recheck = may_vary and verdict.basis in ("exact", "simpler")
+        return needs_recheck and self._sampler.one(candidate.number) != candidate.first
 
-    def _contest(self, candidate: _Candidate, rival: int, anchor: int) -> Verdict:
-        rule, other = self._rule, self._known.versions[rival]
+    def _compare(self, candidate: _Candidate, rival: int, anchor: int) -> Verdict:
+        rule, other = self._rule, self._state.versions[rival]
         added = candidate.lines - other.lines
         smaller = added < 0 and candidate.tokens < other.tokens
         price = 0.0 if rule.keep == "greedy" else max(added, 0) * rule.line_cost * abs(other.value)
-        if not self._known.exact:
-            return self._simpler(candidate, anchor) if smaller else self._gainful(candidate, rival, price)
+        if not self._state.exact:
+            return (
+                self._judge_simpler(candidate, anchor)
+                if smaller
+                else self._judge_gain(candidate, rival, price)
+            )
         gain = rule.gain(candidate.first, other.value)
-        if short := self._shortfall(gain, price):
+        if shortfall := self._shortfall(gain, price):
             if smaller and rule.keep != "greedy":
-                return self._simpler(candidate, anchor)
-            return Verdict(None, short, rival, candidate.first, other.value)
+                return self._judge_simpler(candidate, anchor)
+            return Verdict(None, shortfall, rival, candidate.first, other.value)
         basis: Basis = "greedy" if rule.keep == "greedy" else "exact"
         return Verdict(basis, f"better by {gain:.4g} in one measurement", rival, candidate.first, other.value)
 
     def _shortfall(self, gain: float, price: float) -> str | None:
+        # Why the gain is too small to keep, or None if it is enough. `price` is the cost of added lines.
         if gain <= 0:
             return f"worse by {-gain:.4g}" if gain else "no better"
         if gain < self._rule.min_gain and not math.isclose(gain, self._rule.min_gain):
             return f"its gain of {gain:.4g} is below min_gain"
         return f"its gain of {gain:.4g} does not pay for the code it adds" if gain <= price else None
 
-    def _level(self, number: int) -> float:
-        """Where a version measures lately. It is measured again now and then, since machines drift."""
-        version = self._known.versions[number]
+    def _recent_mean(self, number: int) -> float:
+        """The mean of a version's recent values. It is measured again now and then, since machines drift."""
+        version = self._state.versions[number]
         version.idle += 1
-        if version.idle > _STALE:
+        if version.idle > _STALE_AFTER:
             version.add(self._sampler.one(number))
         return _mean(version.values[-_RECENT:])
 
-    def _gainful(self, candidate: _Candidate, rival: int, price: float) -> Verdict:
-        other, level = self._known.versions[rival], self._level(rival)
-        gain, bar = self._rule.gain(candidate.first, level), max(price, self._rule.min_gain)
-        promising = gain > _SCREEN * other.noise or self._stands_out(candidate.first, other.values)
-        if not promising or gain <= bar - other.noise:
+    def _judge_gain(self, candidate: _Candidate, rival: int, price: float) -> Verdict:
+        # Screen the candidate, then measure pairs until its gain is confirmed or given up.
+        other, level = self._state.versions[rival], self._recent_mean(rival)
+        gain, required = self._rule.gain(candidate.first, level), max(price, self._rule.min_gain)
+        promising = gain > _SCREEN_GAIN * other.noise or self._stands_out(candidate.first, other.values)
+        if not promising or gain <= required - other.noise:
             reason = self._shortfall(gain, price) or f"its gain of {gain:.4g} is within the noise"
             return Verdict(None, reason, rival, candidate.first, level, noise=other.noise)
-        chance, verdict = self._next_chance(), Verdict(None, "", rival, candidate.first, level)
+        significance, verdict = (
+            self._next_significance_level(),
+            Verdict(None, "", rival, candidate.first, level),
+        )
         while len(verdict.pairs) < _MOST_PAIRS:
-            verdict = self._extended(candidate, verdict)
+            verdict = self._with_another_pair(candidate, verdict)
             gain, pairs = self._rule.gain(verdict.value, verdict.rival_value), len(verdict.pairs)
-            fading = gain * pairs <= _HOPE * other.noise * (pairs - 1.5)
+            fading = gain * pairs <= _CONTINUE_GAIN * other.noise * (pairs - 1.5)
             if fading and not (pairs > 1 and self._pairs(verdict).is_apart):
                 break
             if pairs < _FEWEST_PAIRS:
                 continue
-            verdict = self._weighed_for_luck(candidate, verdict)
-            if self._is_one_draw(candidate, verdict, _ONE_DRAW):
+            verdict = self._with_pairs_for_fixed_seed(candidate, verdict)
+            if self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN):
                 return verdict._replace(reason=_LUCKY)
-            if self._pairs(verdict).doubt <= chance:
+            if self._pairs(verdict).doubt <= significance:
                 gain = self._rule.gain(verdict.value, verdict.rival_value)
-                short = self._shortfall(gain, price)
-                return verdict._replace(reason=short) if short else _confirmed(verdict, gain)
+                shortfall = self._shortfall(gain, price)
+                return verdict._replace(reason=shortfall) if shortfall else _confirmed(verdict, gain)
         return verdict._replace(reason="its gain did not hold up in fresh measurements")
 
-    def _simpler(self, candidate: _Candidate, anchor: int) -> Verdict:
-        rule, best, exact = self._rule, self._known.versions[anchor], self._known.exact
+    def _judge_simpler(self, candidate: _Candidate, anchor: int) -> Verdict:
+        # Judge a candidate that has less code. It may be kept if it is about as good as the anchor.
+        rule, best, exact = self._rule, self._state.versions[anchor], self._state.exact
         share = min(max(best.lines - candidate.lines, 0) * rule.line_cost, rule.max_loss)
         allowed = share * abs(best.value)
-        level = best.value if exact else self._level(anchor)
+        level = best.value if exact else self._recent_mean(anchor)
         verdict = Verdict(None, "", anchor, candidate.first, level, noise=best.noise)
         if not exact and rule.gain(candidate.first, level) >= -allowed - 2 * best.noise:
             for _ in range(_SIMPLER_PAIRS):
-                verdict = self._extended(candidate, verdict)
-            verdict = self._weighed_for_luck(candidate, verdict)
-            if self._is_one_draw(candidate, verdict, _ONE_DRAW):
+                verdict = self._with_another_pair(candidate, verdict)
+            verdict = self._with_pairs_for_fixed_seed(candidate, verdict)
+            if self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN):
                 return verdict._replace(reason=_LUCKY)
         gain = rule.gain(verdict.value, verdict.rival_value)
         always_worse = verdict.pairs and all(
@@ -248,16 +274,16 @@ class KeepRule:
         if (
             verdict.pairs
             and not self._shortfall(gain, 0)
-            and self._pairs(verdict).doubt <= self._next_chance()
+            and self._pairs(verdict).doubt <= self._next_significance_level()
         ):
             return _confirmed(verdict, gain)
         if verdict.pairs and math.sqrt(self._pairs(verdict).own_variance) > _ERRATIC * best.noise:
             return verdict._replace(reason="it has less code, but varies too much to be called as good")
         return verdict._replace(basis="simpler", reason="as good as the best, with less code")
 
-    def _extended(self, candidate: _Candidate, verdict: Verdict) -> Verdict:
-        """With one more pair. Who goes first alternates, so that a drift favours neither."""
-        other = self._known.versions[verdict.rival]
+    def _with_another_pair(self, candidate: _Candidate, verdict: Verdict) -> Verdict:
+        """The verdict with one more measured pair. The order alternates, so that drift favours neither."""
+        other = self._state.versions[verdict.rival]
         if len(verdict.pairs) % 2:
             ours, theirs = self._sampler.pair(candidate.number, verdict.rival)
         else:
@@ -267,45 +293,58 @@ class KeepRule:
         value, rival_value = map(_mean, map(list, zip(*pairs, strict=True)))
         return verdict._replace(value=value, rival_value=rival_value, pairs=pairs, noise=other.noise)
 
-    def _next_chance(self) -> float:
-        """What one look of the next test may risk. The shares of all tests add up to one."""
-        self._known.tests += 1
-        place = self._known.tests + _SHARES
-        return FALSE_KEEPS * _SHARES / (place * (place - 1)) / _LOOKS
+    def _next_significance_level(self) -> float:
+        """Count a new test, and return the significance level for each of its looks at the data.
+
+        The levels of all looks of all tests add up to FALSE_KEEPS.
+        """
+        self._state.tests += 1
+        place = self._state.tests + _EARLY_TESTS
+        return FALSE_KEEPS * _EARLY_TESTS / (place * (place - 1)) / _LOOKS
 
     def _pairs(self, verdict: Verdict) -> Pairs:
         sides = zip(*verdict.pairs, strict=True)
         ours, theirs = ([self._rule.gain(value, 0) for value in side] for side in sides)
-        return Pairs(ours, theirs, self._known.versions[verdict.rival].spread)
+        return Pairs(ours, theirs, self._state.versions[verdict.rival].spread)
 
     def _stands_out(self, value: float, others: list[float]) -> bool:
-        """Whether it is far beyond the best of them. One stalled measurement among those changes nothing."""
+        """Whether `value` is far better than the best of `others`. One very bad value in them is ignored."""
         merits = [self._rule.gain(other, 0) for other in others]
         return self._rule.gain(value, 0) - max(merits) > _STANDS_OUT * (max(merits) - median(merits))
 
-    def _is_one_draw(self, candidate: _Candidate, verdict: Verdict, luck: float) -> bool:
-        """Whether it gives one value for every seed, where its rival varies, and gains under `luck` sd."""
+    def _may_be_lucky_seed(self, candidate: _Candidate, verdict: Verdict, deviations: float) -> bool:
+        """Whether the candidate's gain may come from one lucky seed.
+
+        That is so if it gives one value for every seed while its rival varies, and gains less than
+        `deviations` standard deviations.
+        """
         ours, theirs = map(set, zip(*verdict.pairs, strict=True))
         rounded = self._rule.timed and float(f"{candidate.first:.2g}") == candidate.first
         if rounded and 0 <= candidate.first < verdict.rival_value / 2:
             return False  # It is too fast for the digits that are printed.
-        modest = self._rule.gain(verdict.value, verdict.rival_value) < luck * verdict.noise
+        modest = self._rule.gain(verdict.value, verdict.rival_value) < deviations * verdict.noise
         return ours == {candidate.first} and len(theirs) > 1 and modest
 
-    def _weighed_for_luck(self, candidate: _Candidate, verdict: Verdict) -> Verdict:
-        """With more pairs while a single draw is near its bar: a few may show only half of the noise."""
+    def _with_pairs_for_fixed_seed(self, candidate: _Candidate, verdict: Verdict) -> Verdict:
+        """Measure more pairs while a candidate that ignores its seed is near the required gain.
+
+        A few pairs may show only half of the real noise.
+        """
         while (
             len(verdict.pairs) < _MOST_PAIRS
-            and self._is_one_draw(candidate, verdict, _ONE_DRAW * 3)
-            and not self._is_one_draw(candidate, verdict, _ONE_DRAW * 0.7)
+            and self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN * 3)
+            and not self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN * 0.7)
         ):
-            verdict = self._extended(candidate, verdict)
+            verdict = self._with_another_pair(candidate, verdict)
         return verdict
 
-    def _heir(self, candidate: _Candidate, parent: Version, verdict: Verdict) -> Version:
-        """Noise often grows with the value, so the parent's is not handed down across a large gain."""
+    def _new_version(self, candidate: _Candidate, parent: Version, verdict: Verdict) -> Version:
+        """The Version of a kept candidate.
+
+        Noise often grows with the value, so the parent's noise is not inherited across a large gain.
+        """
         values = [candidate.first, *(ours for ours, _ in verdict.pairs)]
-        better = self._rule.gain(verdict.value, self._known.versions[parent.anchor].value) > 0
+        better = self._rule.gain(verdict.value, self._state.versions[parent.anchor].value) > 0
         anchor = candidate.number if better else parent.anchor
         total, degrees = parent.spread
         if not degrees or abs(verdict.value - parent.value) > _SAME_SCALE * abs(parent.value):
@@ -316,7 +355,7 @@ class KeepRule:
 
 
 def set_best(known: KeepState, rule: KeepSettings, number: int) -> None:
-    """The version has shipped, and is the one to beat."""
+    """Record that this version has shipped, and is the one to beat."""
     known.best = number
     if rule.gain(known.versions[number].value, known.versions[known.record].value) > 0:
         known.record = number

@@ -1,4 +1,4 @@
-"""The lines of a population, as git holds them."""
+"""Applies the rules of `population` to the stored experiments, and keeps git refs for the lines."""
 
 from functools import cache
 
@@ -18,7 +18,7 @@ def _steps(past: list[Experiment]) -> list[Step]:
 
 
 def move_line(research: ResearchContext, number: int, head: int) -> None:
-    """Let the experiments that are under way on a line know where it now stands."""
+    """Record on the running experiments of line `number` that its newest version is `head`."""
     for e in research.records.experiments():
         if e.status is None and e.line == number:
             research.records.write(e._with(overtaken_by=None if e.parent == head else head))
@@ -38,7 +38,7 @@ def choose_turn(research: ResearchContext, past: list[Experiment]) -> Turn:
 
 
 def commit_on_line(research: ResearchContext, experiment: Experiment) -> str:
-    """A commit for a version that leads only its line. It does not ship, so it has no receipt."""
+    """Commit a version that is the best only on its line. It does not ship, so it has no receipt."""
     store, repo, kept = research.run.store, research.run.repo, research.kept_commits()
     parents = [kept[number] for number in (experiment.parent, experiment.mate) if number is not None]
     tree = store.tree(experiment.commit)
@@ -46,17 +46,18 @@ def commit_on_line(research: ResearchContext, experiment: Experiment) -> str:
     subject = one_line(f"{task_of(experiment.number)}: {experiment.description}", 280)
     message = f"{subject}\n\n{research.spec.metric} {experiment.value:.6g}: {experiment.reason}\n"
     commit = repo.commit(tree, parents, message, sign=False)
-    _point(research, task_of(experiment.number), commit)
+    _set_ref(research, task_of(experiment.number), commit)
     return commit
 
 
 def point_lines(research: ResearchContext) -> None:
+    """Point each line's git ref at its newest version, if there are several lines."""
     past, size = research.records.experiments(), research.spec.population
     for number, head in heads(_steps(past), size).items() if size > 1 else ():
-        _point(research, f"line-{number}", past[head].commit)
+        _set_ref(research, f"line-{number}", past[head].commit)
 
 
-def _point(research: ResearchContext, name: str, commit: str) -> None:
+def _set_ref(research: ResearchContext, name: str, commit: str) -> None:
     repo = research.run.repo
     ref = f"refs/signoff/{repo.branch}/{name}"
     clear_stale_lock(repo.common_dir / f"{ref}.lock")

@@ -1,4 +1,4 @@
-"""Experiments, as many at once as there are jobs, until there are enough or there is a reason to stop."""
+"""Runs experiments, `jobs` at a time, until there are enough or there is a reason to stop."""
 
 from functools import partial
 
@@ -17,7 +17,7 @@ from signoff._step.reports import PeriodicReport
 from signoff._step.ship import reconcile
 
 _BARREN = 20
-"""An endless run ends after this many experiments in a row that gave no number."""
+"""A run with no limit on experiments ends after this many in a row gave no number."""
 
 
 def research_loop(research: ResearchContext, experiments: int | None) -> Finish:
@@ -26,7 +26,7 @@ def research_loop(research: ResearchContext, experiments: int | None) -> Finish:
     if len(research.records.experiments()) == 1:
         score_holdout(research)
     try:
-        finish = _experiment(research, experiments)
+        finish = _run_experiments(research, experiments)
     except Halt as halt:
         if halt.stop != "limit":
             raise
@@ -36,20 +36,21 @@ def research_loop(research: ResearchContext, experiments: int | None) -> Finish:
     return finish
 
 
-def _experiment(research: ResearchContext, wanted: int | None) -> Finish:
+def _run_experiments(research: ResearchContext, wanted: int | None) -> Finish:
     run, records, periodic_report = research.run, research.records, PeriodicReport(research.run)
-    first = pointed = len(_ended(records.experiments()))
+    ended_at_start = ended_at_ref_update = len(_ended(records.experiments()))
     if number := records.in_evaluation():
-        carry_out(research, number)  # Its measurements are replayed, so nothing may be judged before it.
+        # Finish it first: its measurements are replayed, so no other may be evaluated before it.
+        carry_out(research, number)
     with JobPool(run.monitor, run.jobs) as pool:
         while True:
             past = records.experiments()
-            if len(_ended(past)) > pointed:
-                pointed = len(_ended(past))
+            if len(_ended(past)) > ended_at_ref_update:
+                ended_at_ref_update = len(_ended(past))
                 point_lines(research)
             idle = [e.number for e in past if e.status is None and task_of(e.number) not in pool.busy]
             finish = _awaiting_approval(research, pool) or (
-                None if idle else _reason_to_stop(research, past, wanted, first)
+                None if idle else _reason_to_stop(research, past, wanted, ended_at_start)
             )
             if finish and not pool.busy:
                 return finish
@@ -73,17 +74,20 @@ def _begin(research: ResearchContext, pool: JobPool) -> int:
 
 
 def _awaiting_approval(research: ResearchContext, pool: JobPool) -> Finish | None:
-    """A gain that waits for a person keeps its place, so that what they approve is what ships."""
+    """A reason to stop while an experiment awaits approval.
+
+    No other experiment is evaluated meanwhile, so what the user approves is what ships.
+    """
     if (number := research.records.in_evaluation()) and task_of(number) not in pool.busy:
         return Finish("waiting", f"{task_of(number)} would be kept, and needs your approval")
     return None
 
 
 def _reason_to_stop(
-    research: ResearchContext, past: list[Experiment], wanted: int | None, first: int
+    research: ResearchContext, past: list[Experiment], wanted: int | None, ended_at_start: int
 ) -> Finish | None:
     """Why no further experiment should begin."""
-    run, latest = research.run, _ended(past)[first:][-_BARREN:]
+    run, latest = research.run, _ended(past)[ended_at_start:][-_BARREN:]
     if wanted is not None and len(past) > wanted:
         return Finish("done", f"{plural(len(past) - 1, 'experiment')}: {tally_of(past)}")
     if run.monitor.stop_is_asked():

@@ -1,4 +1,4 @@
-"""Whether a gain shows on a holdout too."""
+"""Decides whether a gain also shows on the holdout."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from typing import Literal
 
 from signoff._core.statistics import sum_of_squares
 
-_ENOUGH = 0.5
+_REQUIRED_FRACTION = 0.5
+"""The fraction of the claimed gain that the holdout must show."""
 
 
 def gain_and_error(gains: Sequence[float]) -> tuple[float, float]:
@@ -18,8 +19,8 @@ def gain_and_error(gains: Sequence[float]) -> tuple[float, float]:
 def judge_holdout(
     gains: Sequence[float], baseline: float, *, claimed: float, claimed_from: float
 ) -> Literal["holds", "overfit", "unclear"]:
-    """A gain holds if half of it shows, each taken as a share of its own baseline."""
+    """A gain holds if the holdout shows at least half of it. Each gain is taken relative to its baseline."""
     gain, error = gain_and_error(gains)
     expected = claimed * abs(baseline / claimed_from) if baseline and claimed_from else claimed
-    needed = expected - (1 - _ENOUGH) * abs(expected)
+    needed = expected - (1 - _REQUIRED_FRACTION) * abs(expected)
     return "holds" if gain >= needed else "overfit" if gain + 2 * error < needed else "unclear"

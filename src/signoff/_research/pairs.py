@@ -1,4 +1,4 @@
-"""How much fresh pairs of measurements say for a gain. In each pair the candidate comes first."""
+"""Significance tests on paired measurements. `ours` are the candidate's values, and `theirs` its rival's."""
 
 import math
 from collections.abc import Sequence
@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from signoff._core.statistics import sum_of_squares, tail
 
-_WILD = 4
-"""A candidate with this many times its rival's variance is tested on its own."""
+_MAX_VARIANCE_RATIO = 4
+"""Above this many times its rival's variance, a candidate's t-test uses only its own degrees of freedom."""
 
 
 class Pairs(NamedTuple):
-    """Two or more, signed so that more is better."""
+    """Two or more pairs of measurements, signed so that higher is better."""
 
     ours: Sequence[float]
     theirs: Sequence[float]
     spread: tuple[float, int]
-    """The sum of squares of all that is known of the rival, with the degrees of freedom."""
+    """The sum of squares of all the rival's known measurements, and their degrees of freedom."""
 
     @property
     def own_variance(self) -> float:
@@ -26,18 +26,20 @@ class Pairs(NamedTuple):
 
     @property
     def is_wild(self) -> bool:
-        return self.own_variance > _WILD * self.spread[0] / self.spread[1]
+        """Whether the candidate varies much more than its rival."""
+        return self.own_variance > _MAX_VARIANCE_RATIO * self.spread[0] / self.spread[1]
 
     @property
     def is_apart(self) -> bool:
-        """The candidate's worst beats its rival's best."""
+        """Whether the candidate's worst value beats its rival's best, and it does not vary much more."""
         return min(self.ours) > max(self.theirs) and not self.is_wild
 
     @property
     def doubt(self) -> float:
-        """The chance of pairs as good as these, were there no gain: by a t-test, or by their ranks.
+        """The p-value: the probability of pairs this good if there is no gain, by a t-test or a rank test.
 
-        One stalled measurement blinds a t-test for long, however plain the gain. Ranks do not mind it.
+        One outlier, such as a stalled run, hides even a clear gain from a t-test for many pairs. It does not
+        affect the rank test.
         """
         gains = [ours - theirs for ours, theirs in zip(self.ours, self.theirs, strict=True)]
         (total, degrees), count, fresh = self.spread, len(gains), len(gains) - 1

@@ -1,4 +1,4 @@
-"""The picture of a night: progress with its noise band, and under it the lineage."""
+"""Plots a research run: its progress with a noise band, and below it the lineage of the experiments."""
 
 import math
 import warnings
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 _GREEN, _GREY, _RED, _BLUE = "#1b7f4b", "#9aa0a6", "#c5221f", "#3367d6"
 _FORMATS = (".png", ".svg", ".pdf")
 _LABELLED = 10
+"""How many of the largest gains get a label."""
 _OFF_LINE = 0.3
+"""How far from its line's row an experiment that was not kept is drawn."""
 
 
 def draw(results: "ResearchResults", path: Path, noise: float | None) -> None:
@@ -95,7 +97,7 @@ def _progress(
 
 
 def _limits(needed: list[float], measured: list[float]) -> tuple[float, float]:
-    """Room for the keeps and their band, and for most discards. One wild value must not flatten the rest."""
+    """The y range: all keeps with their band, and most discards. An outlier must not flatten the rest."""
     lower, _, upper = quantiles(measured, method="inclusive") if len(measured) > 1 else measured * 3
     reach = max(upper - lower, (max(needed) - min(needed)) / 4)
     shown = [*needed, *(value for value in measured if lower - reach <= value <= upper + reach)]
@@ -104,7 +106,7 @@ def _limits(needed: list[float], measured: list[float]) -> tuple[float, float]:
 
 
 def _label_largest_gains(axes: Axes, best: Sequence[Experiment]) -> None:
-    """Numbers on the curve and the words beside it, where they cover nothing."""
+    """Number the largest gains on the curve, and describe them beside the plot, where they cover nothing."""
     steps = sorted(range(1, len(best)), key=lambda n: -abs((best[n].value or 0) - (best[n - 1].value or 0)))
     sizes = {best[n].number: (best[n].value or 0) - (best[n - 1].value or 0) for n in steps}
     largest = [best[n] for n in sorted(steps[:_LABELLED])]

@@ -1,4 +1,4 @@
-"""Lines of descent: whose turn it is, from which parent, and with which mate. The rules are pure."""
+"""Pure rules that choose the next experiment's line of descent, its parent and its mate."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -8,13 +8,15 @@ from signoff._research.keep_rule import BASELINE
 PLATEAU = 5
 """After this many experiments with no keep, a line is stuck."""
 _CROSS_EVERY = 4
+"""One in this many of a line's experiments gets a mate from another line."""
 _DISTINCT = 0.25
+"""The least `distance` at which two versions count as different."""
 
 Distance = Callable[[int, int], float]
 
 
 class Step(NamedTuple):
-    """One experiment of the past."""
+    """An earlier experiment."""
 
     number: int
     line: int
@@ -36,23 +38,26 @@ def distance(one: frozenset[str], other: frozenset[str]) -> float:
 
 
 def heads(past: Sequence[Step], size: int) -> dict[int, int]:
+    """Maps each line to its newest version."""
     latest = {step.line: step.number if step.kept else step.parent for step in past}
     return {line: latest.get(line, BASELINE) for line in range(1, size + 1)}
 
 
 def next_turn(past: Sequence[Step], size: int, merit: Mapping[int, float], apart: Distance) -> Turn:
-    """`merit` has every kept version, and more is better."""
+    """Choose the next line, parent and mate. `merit` scores each kept version, and higher is better."""
     line, others = len(past) % size + 1, heads(past, size)
-    parent, own = others.pop(line), [step for step in past if step.line == line]
-    dry = next((n for n, step in enumerate(reversed(own)) if step.kept or step.parent != parent), len(own))
+    parent, on_line = others.pop(line), [step for step in past if step.line == line]
+    since_keep = next(
+        (n for n, step in enumerate(reversed(on_line)) if step.kept or step.parent != parent), len(on_line)
+    )
     rivals = sorted(set(others.values()))
-    if rivals and dry >= PLATEAU and all(merit[parent] <= merit[rival] for rival in rivals):
-        # The last line starts again from a better version, but never from one that is like another line's.
+    if rivals and since_keep >= PLATEAU and all(merit[parent] <= merit[rival] for rival in rivals):
+        # The worst line is stuck. It restarts from a better version that is unlike the other lines' heads.
         better = sorted((v for v in merit if merit[v] > merit[parent]), key=lambda v: -merit[v])
         unlike = (v for v in better if all(apart(v, rival) >= _DISTINCT for rival in rivals))
-        if (heir := next(unlike, None)) is not None:
-            return Turn(line, heir, None, 0)
+        if (restart := next(unlike, None)) is not None:
+            return Turn(line, restart, None, 0)
     mates = [rival for rival in rivals if rival != BASELINE and apart(parent, rival) > 0]
-    if parent == BASELINE or not mates or (len(own) + 1) % _CROSS_EVERY:
-        return Turn(line, parent, None, dry)
-    return Turn(line, parent, max(mates, key=lambda v: (apart(parent, v) >= _DISTINCT, merit[v])), dry)
+    if parent == BASELINE or not mates or (len(on_line) + 1) % _CROSS_EVERY:
+        return Turn(line, parent, None, since_keep)
+    return Turn(line, parent, max(mates, key=lambda v: (apart(parent, v) >= _DISTINCT, merit[v])), since_keep)

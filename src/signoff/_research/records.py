@@ -1,4 +1,4 @@
-"""What a research branch is about, and what became of its experiments."""
+"""The stored records of research (fixed settings, experiments, holdout), and small helpers for them."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -13,7 +13,8 @@ from signoff._research.keep_rule import Keep
 
 BRANCH_PREFIX = "autoresearch/"
 _WIDTH = 120
-_CHANCE = re.compile(
+"""`size_of` counts one line for each this many characters."""
+_ADDS_RANDOMNESS = re.compile(
     r"(?im)^\+.*(rand|seed|\brng\b|shuffle|uuid|\btime\b|clock|perf_counter|monotonic|thread)"
 )
 _CLOCK = re.compile(
@@ -24,12 +25,13 @@ _LAUNCHED = re.compile(
     r"\b(?:(?:uv|pdm|poetry|go|deno|bun) run|Rscript|julia|lua|php|torchrun)"
     r"(?: -\S+)* (?:\./)?([\w./-]+\.\w+)"
 )
+"""Captures the script in a command such as `uv run train.py`."""
 
 ExperimentStatus = Literal["keep", "discard", "crash"]
 
 
 class ResearchSpec(Frozen):
-    """What cannot change on one branch, since its numbers would no longer compare."""
+    """The settings that are fixed for a branch. If they changed, its measurements would not be comparable."""
 
     measure: str
     metric: str
@@ -40,7 +42,7 @@ class ResearchSpec(Frozen):
 
 
 class Experiment(Frozen):
-    """One idea and its fate. Number 0 is the baseline, and the task of number 7 is `e7`."""
+    """One idea and its result. Number 0 is the baseline, and the task of number 7 is `e7`."""
 
     number: int
     status: ExperimentStatus | None = None
@@ -55,12 +57,12 @@ class Experiment(Frozen):
     parent: int | None = None
     mate: int | None = None
     overtaken_by: int | None = None
-    """The version that its line went on to while it was under way, unless it was then moved onto that."""
+    """The version that its line moved to while it was running. None once it has been rebased onto that."""
     place: int = 0
-    """How many ended before it. With one job, that is its number."""
+    """How many experiments ended before it. With one job, this equals `number`."""
     basis: Basis | None = None
     best: bool = False
-    """It was the best of all lines when it was kept, and so is on the branch."""
+    """True if it was the best of all lines when it was kept, and so is on the branch."""
     lines: int = 0
     measurements: int = 0
     noise: float | None = None
@@ -68,7 +70,7 @@ class Experiment(Frozen):
 
 
 class Holdout(Frozen):
-    """How the baseline and the winner score on what no agent has seen."""
+    """The scores of the baseline and the best version on the holdout, which no agent has seen."""
 
     command: str
     winner: int
@@ -83,7 +85,7 @@ def task_of(number: int) -> str:
 
 
 def in_order(experiments: Iterable[Experiment]) -> list[Experiment]:
-    """As they ended, and then those that are under way."""
+    """The experiments in the order in which they ended, followed by those still running."""
     return sorted(experiments, key=lambda e: (e.status is None, e.place))
 
 
@@ -92,23 +94,30 @@ def best_of(experiments: Iterable[Experiment]) -> int | None:
 
 
 def is_editable(path: str, edit: Sequence[str], commands: Collection[str]) -> bool:
-    """A pattern never frees a test, or a script that the commands run. Only the file's own path does."""
+    """Whether a researcher may edit `path`.
+
+    A test, a test runner's file or a script that `commands` run is editable only if `edit` lists its exact
+    path. A matching pattern is not enough.
+    """
     if path in edit or f"/{path}" in edit:
         return True
-    named = path.rpartition("/")[2] in edit
-    judges = is_test(path) or is_runner(path) or any(path in programs_of(command) for command in commands)
-    return matches(edit, path) and not judges and not named
+    only_name_listed = path.rpartition("/")[2] in edit
+    is_test_side = (
+        is_test(path) or is_runner(path) or any(path in programs_of(command) for command in commands)
+    )
+    return matches(edit, path) and not is_test_side and not only_name_listed
 
 
 def programs_of(command: str) -> frozenset[str]:
+    """The paths of the scripts and Python modules that the command may run."""
     modules = (name.replace(".", "/") for name in re.findall(r"python[\d.]* -m ([\w.]+)", command))
     files = {module + end for module in modules for end in (".py", "/__main__.py")}
     return scripts_run(command) | files | set(_LAUNCHED.findall(command))
 
 
 def brings_chance(diff: str) -> bool:
-    """Whether the added lines speak of randomness, clocks or threads."""
-    return bool(_CHANCE.search(diff))
+    """Whether the diff's added lines mention randomness, clocks or threads."""
+    return bool(_ADDS_RANDOMNESS.search(diff))
 
 
 def reads_clock(text: str) -> bool:
@@ -116,7 +125,7 @@ def reads_clock(text: str) -> bool:
 
 
 def size_of(text: str) -> int:
-    """Lines that are not blank. A long one counts as several, so that joining lines gains little."""
+    """The number of non-blank lines. A long line counts as several, so that joining lines gains little."""
     return sum(-(-len(row.strip()) // _WIDTH) for row in text.splitlines())
 
 

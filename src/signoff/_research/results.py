@@ -1,4 +1,4 @@
-"""What research came to, from a journal or from a `results.tsv`."""
+"""The results of research, read from a journal or from a `results.tsv`."""
 
 import os
 from pathlib import Path
@@ -20,7 +20,7 @@ _MAX_BYTES = 20_000_000
 
 
 class ResearchResults(Frozen):
-    """The experiments of one branch or file. Each stands at the index of its number."""
+    """The results of one branch or file. An experiment's number is its index in `experiments`."""
 
     stop: Stop | None = None
     reason: str = ""
@@ -37,11 +37,11 @@ class ResearchResults(Frozen):
     holdout: Holdout | None = None
     warnings: tuple[str, ...] = ()
     spent: Spent = Spent()
-    """By all runs of the tag."""
+    """The total over all runs of the tag."""
 
     @classmethod
     def from_tsv(cls, path: str | os.PathLike[str], *, goal: Direction | None = None) -> Self:
-        """Read a `results.tsv`. With no `goal`, its keeps show which way is better."""
+        """Read a `results.tsv`. Without `goal`, the direction is inferred from the kept rows."""
         file = Path(path)
         if file.is_file() and file.stat().st_size > _MAX_BYTES:
             raise UsageError(f"{file} is larger than {_MAX_BYTES // 10**6} MB")
@@ -58,11 +58,11 @@ class ResearchResults(Frozen):
         )
 
     def tsv(self) -> str:
-        """In the format of autoresearch's `results.tsv`."""
+        """The results in the format of autoresearch's `results.tsv`."""
         return write_tsv(self.metric, self.experiments)
 
     def plot(self, path: str | os.PathLike[str], *, noise: float | None = None) -> None:
-        """Draw progress and lineage into a picture. `noise` stands in where none was measured."""
+        """Plot progress and lineage to an image file. `noise` is used where none was measured."""
         try:
             from signoff._research.plot import draw
         except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""autoresearch's `results.tsv`: commit, the metric, memory_gb, status, description."""
+"""Reads and writes autoresearch's `results.tsv`: commit, the metric, memory_gb, status, description."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ _NO_NUMBER = ("", "-", "n/a", "na", "none", "null", "nan")
 
 
 def write_tsv(metric: str, experiments: Sequence[Experiment]) -> str:
-    """As in the original, zero stands for no number."""
+    """The file's text. As in autoresearch, a missing value is written as zero."""
     rows = [("commit", metric, "memory_gb", "status", "description")]
     for e in (e for e in in_order(experiments) if e.status):
         # A spreadsheet would run a formula, and a CSV reader would take a quote to open a field.
@@ -39,16 +39,20 @@ def read_tsv(text: str) -> tuple[str, list[Experiment]]:
     column = _metric_column(names)
     experiments: list[Experiment] = []
     parent = None
-    for place, row in enumerate(rows[start + 1 :], start + 2):
+    for line_number, row in enumerate(rows[start + 1 :], start + 2):
         cells = _cells(row, separator)
         if not any(cells) or cells == header or row.startswith("#"):
             continue
         named = dict(zip(names, cells, strict=False))
-        status = _status(named.get("status", ""), place)
-        value = None if status == "crash" else _number("".join(cells[column : column + 1]), separator, place)
-        memory = _number(named.get("memory_gb", ""), separator, place) or 0.0
+        status = _status(named.get("status", ""), line_number)
+        value = (
+            None
+            if status == "crash"
+            else _number("".join(cells[column : column + 1]), separator, line_number)
+        )
+        memory = _number(named.get("memory_gb", ""), separator, line_number) or 0.0
         if status == "keep" and value is None:
-            raise UsageError(f"line {place} is kept, but has no {header[column]}")
+            raise UsageError(f"line {line_number} is kept, but has no {header[column]}")
         experiments.append(
             Experiment(
                 number=len(experiments),
@@ -68,7 +72,7 @@ def read_tsv(text: str) -> tuple[str, list[Experiment]]:
 
 
 def direction_of(experiments: Sequence[Experiment]) -> Direction:
-    """Which way is better, as the keeps show it, or else the discards."""
+    """Infer whether higher or lower is better from the kept values or, failing that, the discarded ones."""
     kept = [e.value or 0 for e in experiments if e.status == "keep"]
     rises = sum((new > old) - (new < old) for old, new in pairwise(kept))
     lost = [e.value for e in experiments if e.status == "discard" and e.value is not None]
@@ -76,7 +80,10 @@ def direction_of(experiments: Sequence[Experiment]) -> Direction:
 
 
 def _metric_column(names: list[str]) -> int:
-    """Other columns may stand before the commit or after the metric's place, but not in that place too."""
+    """The index of the metric's column: `val_bpb`, or the only unknown one between commit and memory_gb.
+
+    Other unknown columns may come before the commit or further right.
+    """
     others = [place for place, name in enumerate(names) if name and name not in _FIXED]
     end = names.index("memory_gb" if "memory_gb" in names else "status")
     places = [place for place in others if names.index("commit") < place < end] or others
@@ -108,21 +115,21 @@ def _header(rows: Sequence[str]) -> tuple[int, str, list[str]]:
     raise UsageError("it has no header such as: commit, val_bpb, memory_gb, status, description")
 
 
-def _status(word: str, place: int) -> ExperimentStatus:
+def _status(word: str, line_number: int) -> ExperimentStatus:
     if not word:
         raise UsageError(
-            f"line {place} has no status; each line under the header must be one whole experiment"
+            f"line {line_number} has no status; each line under the header must be one whole experiment"
         )
-    fates: tuple[ExperimentStatus, ...] = get_args(ExperimentStatus)
-    for fate in fates:
-        if word.lower() in (fate, f"{fate}ed", "kept" if fate == "keep" else fate):
-            return fate
+    statuses: tuple[ExperimentStatus, ...] = get_args(ExperimentStatus)
+    for status in statuses:
+        if word.lower() in (status, f"{status}ed", "kept" if status == "keep" else status):
+            return status
     raise UsageError(
-        f"line {place}: the status is {one_line(word, 40)!r}, and must be keep, discard or crash"
+        f"line {line_number}: the status is {one_line(word, 40)!r}, and must be keep, discard or crash"
     )
 
 
-def _number(cell: str, separator: str, place: int) -> float | None:
+def _number(cell: str, separator: str, line_number: int) -> float | None:
     if cell.lower() in _NO_NUMBER:
         return None
     grouped = re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell)
@@ -131,5 +138,5 @@ def _number(cell: str, separator: str, place: int) -> float | None:
     except ValueError:
         value = math.inf
     if not abs(value) < 1e150:
-        raise UsageError(f"line {place}: {one_line(cell, 40)!r} is not a plain number, such as 1234.5")
+        raise UsageError(f"line {line_number}: {one_line(cell, 40)!r} is not a plain number, such as 1234.5")
     return value

@@ -1,4 +1,4 @@
-"""One research run: what can be refused at once, what is sealed, and the loop."""
+"""Starts a research run: validates the settings, hides the holdout's files from agents, and runs the loop."""
 
 import os
 import shutil
@@ -49,7 +49,7 @@ def run_research(
         raise UsageError(f"there is no rule {keep!r} for keeping; choose confirmed or greedy")
     records, config = ResearchStore(project.journal_if_any()), project.config()
     begun = len(records.experiments()) > 1
-    paths = _committed(project.repo, begun=begun)
+    paths = _committed_paths(project.repo, begun=begun)
     self_timed = is_autoresearch(config.research, paths)
     settings = _settings(project.repo, config.research, paths)
     spec = _spec(settings, records.spec(), population, keep, begun=begun)
@@ -58,14 +58,14 @@ def run_research(
     )
 
     def loop(run: RunContext) -> Finish:
-        sealed = _sealed(project.repo, settings)
+        sealed = _hidden_paths(project.repo, settings)
         environment.sandbox.hidden_files = lambda: sealed
         return research_loop(ResearchContext(run, spec, settings, self_timed), experiments)
 
     run_loop(project, environment, assignments, loop, rounds=MAX_ROUNDS, jobs=jobs, listener=listener)
 
 
-def _committed(repo: Repo, *, begun: bool) -> set[str]:
+def _committed_paths(repo: Repo, *, begun: bool) -> set[str]:
     if repo.private:
         repo.prepare()
     commit = (begun and repo.tip()) or repo.head()
@@ -103,7 +103,8 @@ def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> Rese
     for secret in (repo.root / os.path.expanduser(name) for name in sealed):
         if seen := [path for path in paths if (repo.root / path).is_relative_to(secret)]:
             raise UsageError(
-                f"research.sealed covers {summarize_list(sorted(seen))}, which every agent sees: it is committed"
+                f"research.sealed covers {summarize_list(sorted(seen))}, "
+                "which every agent sees: it is committed"
             )
     return settings._with(
         measure=runnable(settings.measure, repo.root),
@@ -114,7 +115,7 @@ def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> Rese
 
 
 def _holdout_files(repo: Repo, settings: ResearchConfig, paths: Collection[str]) -> list[str]:
-    """What only the holdout's command names, in the home folder or uncommitted in the checkout."""
+    """The files that only the holdout command names, if in the home folder or uncommitted in the checkout."""
     public = {name for command in (settings.measure or "", *settings.guard) for name in paths_named(command)}
     names = paths_named(settings.holdout or "") - public - {"", ".", "~"}
     return [
@@ -127,7 +128,8 @@ def _holdout_files(repo: Repo, settings: ResearchConfig, paths: Collection[str])
     ]
 
 
-def _sealed(repo: Repo, settings: ResearchConfig) -> set[Path]:
+def _hidden_paths(repo: Repo, settings: ResearchConfig) -> set[Path]:
+    # The paths that the sandbox hides from agents.
     named = {repo.root / os.path.expanduser(name) for name in settings.sealed}
     if not settings.holdout:
         return named
@@ -159,7 +161,7 @@ def _spec(
 
 
 def _with_setup(config: Config, repo: Repo, paths: Collection[str]) -> Config:
-    """autoresearch installs with uv. An environment that the checkout has already is borrowed instead."""
+    """Default `checks.setup` to `uv sync`, as autoresearch does, unless the checkout has a `.venv` to use."""
     fresh = "uv.lock" in paths and not (repo.root / ".venv").exists() and shutil.which("uv")
     if config.checks.setup is not None or not fresh:
         return config

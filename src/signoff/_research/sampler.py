@@ -1,7 +1,8 @@
-"""Measurements that outlive a kill.
+"""Takes measurements and stores them in the journal, so that they survive a killed process.
 
-Each has a place in a series, and is journalled as it ends. A decision that is made again reads the same
-values, so a kill gives no candidate a second draw; one that was cut short is repeated with the same seed.
+Each measurement has an index (`place`) in a named series, and is stored as soon as it ends. A decision that
+is made again reads the same values, so a kill gives no candidate a second chance. An interrupted measurement
+is repeated with the same seed.
 """
 
 import secrets
@@ -17,6 +18,8 @@ _SALT = "seed salt"
 
 
 class Crash(Exception):
+    """Measuring `version` gave no value."""
+
     def __init__(self, version: int, sample: Sample) -> None:
         super().__init__(sample.trouble)
         self.version, self.output = version, sample.output
@@ -39,32 +42,36 @@ class JournalledSampler:
 
     def one(self, version: int) -> float:
         seed = self._seed()
-        self._ask_a_worker([version], seed)
+        self._measure_on_worker([version], seed)
         return self._value(version, seed)
 
     def pair(self, first: int, second: int) -> tuple[float, float]:
         place, seed = len(self.taken), self._seed()
         half = self._records.sample(self._series, place)
         if half and not half.trouble and not self._records.sample(self._series, place + 1):
-            # Hours may lie between the halves of a pair that a kill parted, so both are measured anew.
+            # A kill interrupted this pair, maybe hours ago, so both halves are measured again.
             self._records.set_aside(self._series, place)
-        self._ask_a_worker([first, second], seed)
+        self._measure_on_worker([first, second], seed)
         return self._value(first, seed), self._value(second, seed)
 
     def peak(self, version: int) -> float:
+        # The most memory, in GB, that a measurement of this version used.
         return max((sample.memory_gb for whose, sample in self.taken if whose == version), default=0.0)
 
     def _seed(self) -> int:
-        """No agent can foresee it, and it fits any library's 32-bit seed."""
+        """The next measurement's seed. No agent can predict it, and it fits any library's 32-bit seed."""
         return (
             int(digest(f"{self._run.journal.get_meta(_SALT)} {self._series} {len(self.taken)}"), 16) % 10**9
         )
 
-    def _stage(self, version: int) -> str:
+    def _progress_text(self, version: int) -> str:
         return f"measurement {len(self.taken) + 1}, of {f'e{version}' if version else 'the baseline'}"
 
-    def _ask_a_worker(self, versions: list[int], seed: int) -> None:
-        """In a cluster, put the next readings in the journal. A pair is one job, so it shares a machine."""
+    def _measure_on_worker(self, versions: list[int], seed: int) -> None:
+        """In a cluster, have a worker take the next measurements, and store them in the journal.
+
+        A pair is one job, so both halves run on the same machine.
+        """
         workers, measurer, place = self._run.roles.caller.workers, self._measurer, len(self.taken)
         if workers is None or measurer.sealed or self._records.sample(self._series, place):
             return
@@ -77,7 +84,7 @@ class JournalledSampler:
             data=tuple(measurer.data),
         )
         key, labels = f"{self._series} {place}", self._run.config.research.labels
-        samples, where = workers.measure(key, self._stage(versions[0]), measurement, labels)
+        samples, where = workers.measure(key, self._progress_text(versions[0]), measurement, labels)
         with self._run.journal.transaction():
             for at, (version, sample) in enumerate(zip(versions, samples, strict=False), place):
                 self._records.add_sample(
@@ -88,7 +95,7 @@ class JournalledSampler:
         place = len(self.taken)
         sample = self._records.sample(self._series, place)
         if sample is None:
-            self._run.monitor.stage(self._stage(version))
+            self._run.monitor.stage(self._progress_text(version))
             sample = self._measurer.read(self._commits[version], seed, self._device)
             self._records.add_sample(
                 sample, series=self._series, place=place, experiment=version, seed=seed, device=self._device

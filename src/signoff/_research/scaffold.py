@@ -1,4 +1,4 @@
-"""`research init`: the settings, a program and, if there is none, a way to measure."""
+"""`research init`: writes the settings, `program.md` and, if no command is given, a script that measures."""
 
 import shlex
 from collections.abc import Sequence
@@ -95,7 +95,7 @@ def copy_example(project: ProjectState, name: str) -> list[str]:
 
 
 def _settings(project: ProjectState) -> tomlkit.TOMLDocument:
-    """The user's file, with no job in it yet."""
+    """The parsed `signoff.toml`. Raises UsageError if it has research settings already."""
     if project.config().research.model_fields_set:
         raise UsageError(f"{FILE_NAME} has [research] already; edit it there")
     document = tomlkit.parse(read_text(project.config_file) if project.config_file.exists() else "")

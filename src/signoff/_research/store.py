@@ -1,4 +1,4 @@
-"""What `research` keeps in the journal."""
+"""Reads and writes research's records in the journal."""
 
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -17,16 +17,16 @@ if TYPE_CHECKING:
 
 
 class Evaluation(Frozen):
-    """What measuring one attempt came to."""
+    """The result of measuring one attempt."""
 
     experiment: Experiment
     measured: Measured | None = None
-    """Set if it beat the champion."""
+    """Set if the candidate beat the best version."""
     output: str = ""
 
 
 @cache
-def _knowledge() -> TypeAdapter[KeepState]:
+def _keep_state_adapter() -> TypeAdapter[KeepState]:
     return TypeAdapter(KeepState)
 
 
@@ -39,7 +39,7 @@ class ResearchStore:
         return ResearchSpec.model_validate_json(stored) if stored else None
 
     def begin(self, spec: ResearchSpec) -> None:
-        """Forget any baseline. There must be no other experiment."""
+        """Store the spec and forget any baseline. There must be no other experiment."""
         with self._db.transaction():
             self._db.run("DELETE FROM experiments")
             self._db.run("DELETE FROM meta WHERE key LIKE 'research %'")
@@ -47,10 +47,12 @@ class ResearchStore:
             self._db.set_meta("research study", spec.model_dump_json())
 
     def keep_state(self) -> KeepState:
-        return _knowledge().validate_json(self._db.get_meta("research knowledge") or "{}")
+        return _keep_state_adapter().validate_json(self._db.get_meta("research knowledge") or "{}")
 
     def set_keep_state(self, known: KeepState) -> None:
-        self._db.set_meta("research knowledge", _knowledge().dump_json(known, by_alias=True).decode())
+        self._db.set_meta(
+            "research knowledge", _keep_state_adapter().dump_json(known, by_alias=True).decode()
+        )
 
     def holdout(self) -> Holdout | None:
         stored = self._db.get_meta("research holdout")
@@ -66,7 +68,7 @@ class ResearchStore:
         self._db.set_meta("research warnings", "\n".join(warnings))
 
     def experiments(self) -> list[Experiment]:
-        """All of them, each at the index of its number."""
+        """All experiments. An experiment's number is its index."""
         rows = self._db.rows("SELECT experiment FROM experiments ORDER BY number")
         return [Experiment.model_validate_json(row[0]) for row in rows]
 
@@ -75,7 +77,7 @@ class ResearchStore:
         return Experiment.model_validate_json(stored)
 
     def in_evaluation(self) -> int | None:
-        """The experiment whose verdict has begun. None other may be judged until it is through."""
+        """The number of the experiment being evaluated. No other may be evaluated until it is done."""
         return int(self._db.get_meta("research on trial") or 0) or None
 
     def set_in_evaluation(self, number: int | None) -> None:
@@ -97,7 +99,7 @@ class ResearchStore:
         return evaluation.measured if evaluation else None
 
     def repeated(self, *, tree: str, patch: str) -> Experiment | None:
-        """The first experiment that measured these files, or that lost with this diff."""
+        """The first experiment that measured this tree, or that had this diff and was not kept."""
         sql = """SELECT trial FROM trials WHERE tree = ?
                  OR patch = ? AND json_extract(trial, '$.experiment.status') != 'keep' ORDER BY attempt"""
         stored = self._db.value(sql, tree, patch)
@@ -111,11 +113,11 @@ class ResearchStore:
         self._db.insert("measurements", **sample._asdict(), **columns)
 
     def set_aside(self, series: str, place: int) -> None:
-        """Keep a measurement on record, but let it decide nothing."""
+        """Take a measurement out of its series. It stays in the journal, but no decision uses it."""
         self._db.run("UPDATE measurements SET place = NULL WHERE series = ? AND place = ?", series, place)
 
     def spent(self) -> Spent:
-        """By all runs of the tag."""
+        """The total over all runs of the tag."""
         totals = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in Spent.model_fields)
         return Spent(**self._db.rows(f"SELECT {totals} FROM budgets")[0])
 

@@ -1,4 +1,4 @@
-"""`verify` for a commit that `research` kept: its bounds, its guards, and its number once more."""
+"""`verify` for a commit that `research` kept: checks its edited files and guards, and measures it again."""
 
 import math
 import secrets
@@ -17,11 +17,12 @@ from signoff._research.records import is_editable
 from signoff._step.failures import cause
 
 _PAIRS = 3
-_ERRORS = 4
+_STANDARD_ERRORS = 4
+"""The new gain may be this many standard errors below the gain on the receipt."""
 
 
 def measure_again(context: CheckContext, receipt: Receipt) -> str:
-    """Say what held. Raises ValueError with the reason if something did not."""
+    """Returns a summary of what was verified. Raises ValueError with the reason if something fails."""
     environment, claim = context.runner.environment, receipt.measured
     assert claim
     commands = [proof.command for proof in receipt.criteria if proof.command]
@@ -60,7 +61,7 @@ def _compare(claim: Measured, pairs: list[tuple[float, float]]) -> str:
         return f"{words}; it was kept greedily, so that may be noise"
     if claim.pairs:
         error = max(error, claim.noise * math.sqrt(2 / len(pairs) + 2 / claim.pairs))
-        holds = gain >= min(claimed - _ERRORS * error, claimed / 2)
+        holds = gain >= min(claimed - _STANDARD_ERRORS * error, claimed / 2)
     else:
         recorded = (claim.value, claim.against_value)
         holds = all(math.isclose(*both, rel_tol=1e-6) for both in zip(pairs[0], recorded, strict=True))

@@ -1,4 +1,4 @@
-"""What `harden` may touch, and how much of it."""
+"""The `bounds` check: which files `harden` may change, and how many lines."""
 
 import difflib
 from collections.abc import Collection, Iterator
@@ -11,7 +11,11 @@ from signoff._harden.settings import covers
 
 
 def within(settings: HardenConfig, reproducers: Collection[str], *, minimal: bool) -> Check:
-    """`reproducers` have shipped, and must not pass for product code by their names."""
+    """Build the check. With `minimal`, it also limits the number of changed lines.
+
+    `reproducers` are the paths of shipped reproducers. They may not be changed, even if their names look like
+    product code.
+    """
 
     def check(context: CheckContext) -> Iterator[Finding]:
         change = context.change

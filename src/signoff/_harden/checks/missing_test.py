@@ -1,4 +1,4 @@
-"""A missing test is shown by a knock-out that the suite misses, and mended by a test that notices it."""
+"""A knock-out that the suite misses shows that a test is missing. The fix is a test that notices it."""
 
 from collections.abc import Iterator
 
@@ -32,6 +32,8 @@ def unwatched(
 
 
 def closed_at(path: str, line: int) -> Check:
+    # Build the `gap` check: only tests change, and a new one fails on a knock-out that the suite missed.
+
     def check(context: CheckContext) -> Iterator[Finding]:
         if product := [edit.path for edit in context.change.product_edits]:
             yield Finding(

@@ -1,4 +1,4 @@
-"""A refactor leaves the existing tests alone, and the code measurably smaller or simpler."""
+"""The `simpler` check: a refactor changes no existing test, and makes the code smaller or simpler."""
 
 from collections.abc import Iterator
 
@@ -11,8 +11,8 @@ from signoff._core.text import summarize_list
 
 def check(context: CheckContext) -> Iterator[Finding]:
     change = context.change
-    judging = {edit.path for edit in change.edits if change.is_test_side(edit.path)}
-    if tests := sorted(path for path in judging if path not in change.added or is_runner(path)):
+    test_side = {edit.path for edit in change.edits if change.is_test_side(edit.path)}
+    if tests := sorted(path for path in test_side if path not in change.added or is_runner(path)):
         yield Finding(
             check="simpler",
             outcome="fail",
@@ -20,10 +20,10 @@ def check(context: CheckContext) -> Iterator[Finding]:
         )
         return
     before = after = Size(0, 0)
-    for edit in (edit for edit in change.edits if edit.path not in judging):
+    for edit in (edit for edit in change.edits if edit.path not in test_side):
         old, new = (size_of_code(edit.path, text) for text in change.product_part(edit))
         if not is_code(edit.path):
-            # Code that is moved into another kind of file is not gone, and prose that is cut is no gain.
+            # Only growth counts here, so moving code into such a file, or cutting prose, gains nothing.
             old, new = Size(0, 0), Size(max(0, new.tokens - old.tokens), 0)
         before = Size(before.tokens + old.tokens, before.branches + old.branches)
         after = Size(after.tokens + new.tokens, after.branches + new.branches)

@@ -1,4 +1,4 @@
-"""A speed fix is proved by timing the same command before and after, in turns."""
+"""The `speed` check: times the same command before and after the fix, in alternating order."""
 
 from collections.abc import Iterator
 from statistics import median
