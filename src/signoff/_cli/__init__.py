@@ -1,1 +1,1 @@
-"""The command line: a thin surface over `Project`. No rules live here."""
+"""The command line. It parses arguments, calls `Project` and prints the result; it holds no rules."""

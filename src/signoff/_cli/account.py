@@ -1,4 +1,4 @@
-"""The state in words: what is proved, what is not, why it stopped, and what to type next."""
+"""Prints a board's status: what is proved, what is not, why the run stopped, and what to type next."""
 
 import re
 import shlex
@@ -15,7 +15,8 @@ from signoff._core.text import one_line, plural, strip_controls
 from signoff._host.repo import WORK_BRANCH
 from signoff._research.records import BRANCH_PREFIX
 
-_MOST_FINISHED = 30
+_MAX_FINISHED = 30
+"""The status lists only this many of the latest finished tasks."""
 
 
 def print_tasks(tasks: Sequence[Task]) -> None:
@@ -29,8 +30,8 @@ def print_tasks(tasks: Sequence[Task]) -> None:
         rows.append((str(state), strip_controls(text)))
         if task.reason and task.status != "already_done":
             rows.append(("", f"  {'':<12}  {'':<{width}}  {one_line(task.reason, 600)}"))
-    for mood, alike in groupby(rows, key=lambda row: row[0]):
-        say("\n".join(text for _, text in alike), mood)
+    for mood, group in groupby(rows, key=lambda row: row[0]):
+        say("\n".join(text for _, text in group), mood)
 
 
 def usage(spent: Spent) -> str:
@@ -40,7 +41,7 @@ def usage(spent: Spent) -> str:
 
 
 def event_line(event: Event, *, dated: bool = False) -> tuple[str, str]:
-    """The event's line, and its mood."""
+    """Returns the event as one line, and the `mood` that selects its colour."""
     when = datetime.fromtimestamp(event.at).strftime("%Y-%m-%d %H:%M:%S" if dated else "%H:%M:%S")
     mood = event.data.get("outcome") or event.data.get("stop") or event.kind
     return (
@@ -50,7 +51,7 @@ def event_line(event: Event, *, dated: bool = False) -> tuple[str, str]:
 
 
 def run_command(branch: str) -> str:
-    """What to type to carry on with the board of this branch."""
+    """Returns the command that resumes work on this branch's board."""
     if branch == WORK_BRANCH:
         return "signoff run"
     if branch == HARDEN_BRANCH:
@@ -58,7 +59,8 @@ def run_command(branch: str) -> str:
     return f"signoff research run --tag {shlex.quote(branch.removeprefix(BRANCH_PREFIX))}"
 
 
-def _print_elsewhere(status: Status, agents: Mapping[str, str]) -> None:
+def _print_other_runs(status: Status, agents: Mapping[str, str]) -> None:
+    """Prints the other branches' boards, and the runs of `signoff agent` that await approval."""
     for other in status.others:
         state = "running" if other.alive else other.stop or "not running"
         asks = f" ({plural(other.requests, 'request')} for you)" if other.requests else ""
@@ -72,8 +74,8 @@ def _print_elsewhere(status: Status, agents: Mapping[str, str]) -> None:
 
 
 def print_account(status: Status, agents: Mapping[str, str] | None = None) -> None:
-    """`agents` are the goals of the runs of `signoff agent` that wait, by id."""
-    _print_elsewhere(status, agents or {})
+    """Prints the status. `agents` maps each waiting run of `signoff agent` from its id to its goal."""
+    _print_other_runs(status, agents or {})
     if not status.tasks and not status.goals and not status.stop:
         if status.others or agents:
             say(f"{status.branch} itself has no tasks.")
@@ -81,7 +83,7 @@ def print_account(status: Status, agents: Mapping[str, str] | None = None) -> No
             say('The board is empty. Next: signoff run "what you want"')
         return
     finished = [task for task in status.tasks if task.proof]
-    older = {task.id for task in finished[:-_MOST_FINISHED]}
+    older = {task.id for task in finished[:-_MAX_FINISHED]}
     for goal in status.goals:
         say(
             f"{goal_in_words(goal)}: {one_line(goal.intent, 100)}",
@@ -114,8 +116,10 @@ def print_account(status: Status, agents: Mapping[str, str] | None = None) -> No
         say(f"Not running: {status.reason}", "warning", bold=True)
     steps = _next_steps(status)
     if status.branch != WORK_BRANCH:
-        own = f"signoff --branch {shlex.quote(status.branch)} "
-        steps = [step.replace("signoff ", own) for step in steps if not re.search("signoff (run|task)", step)]
+        prefix = f"signoff --branch {shlex.quote(status.branch)} "
+        steps = [
+            step.replace("signoff ", prefix) for step in steps if not re.search("signoff (run|task)", step)
+        ]
         steps += [run_command(status.branch)] if status.stop != "done" and not status.alive else []
     if steps:
         say("Next: " + "\n      ".join(steps))

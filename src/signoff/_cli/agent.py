@@ -1,4 +1,4 @@
-"""`agent`."""
+"""The `agent` command, which runs the built-in agent without a board or checks."""
 
 import sys
 from enum import StrEnum
@@ -21,7 +21,7 @@ class Mode(StrEnum):
     plan = "plan"
 
 
-def _run_id(help: str) -> typer.models.OptionInfo:
+def _run_id_option(help: str) -> typer.models.OptionInfo:
     option: typer.models.OptionInfo = typer.Option(metavar="RUN", help=help)
     return option
 
@@ -41,9 +41,9 @@ def agent(
     ] = None,
     confirm: Annotated[bool, typer.Option("--confirm", help="Every tool call waits for approval.")] = False,
     read_only: Annotated[bool, typer.Option("--read-only", help="It cannot change a file.")] = False,
-    resume: Annotated[str | None, _run_id("Go on with a run, such as agent-1.")] = None,
-    approve: Annotated[str | None, _run_id("Allow the call that a run waits on, and go on.")] = None,
-    reject: Annotated[str | None, _run_id("Refuse it, and go on. GOAL is then your reason.")] = None,
+    resume: Annotated[str | None, _run_id_option("Go on with a run, such as agent-1.")] = None,
+    approve: Annotated[str | None, _run_id_option("Allow the call that a run waits on, and go on.")] = None,
+    reject: Annotated[str | None, _run_id_option("Refuse it, and go on. GOAL is then your reason.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the runs and the notes.")] = False,
     forget: Annotated[int | None, typer.Option(metavar="NOTE", help="Delete a note, by its number.")] = None,
     as_json: Json = False,
@@ -58,7 +58,7 @@ def agent(
     if forget is not None:
         standalone.forget(Path(), forget)
     if listing or forget is not None:
-        _list(*standalone.remembered(Path()), as_json)
+        _print_runs_and_notes(*standalone.remembered(Path()), as_json)
         return
     options = standalone.AgentOptions(
         agent=agent,
@@ -86,16 +86,16 @@ def agent(
         if not is_interactive():
             break
         try:
-            objection = _objection()
+            objection = _ask_for_objection()
         except (EOFError, KeyboardInterrupt):
             say()
             break
         trace = agent_run.decide(listener, objection, trace.pending)
-    (emit if as_json else _conclude)(trace)
+    (emit if as_json else _print_outcome)(trace)
     sys.exit(EXIT_CODES[trace.stop or "error"])
 
 
-def _list(runs: list["Trace"], notes: dict[int, str], as_json: bool) -> None:
+def _print_runs_and_notes(runs: list["Trace"], notes: dict[int, str], as_json: bool) -> None:
     if as_json:
         listed = [run.model_dump(mode="json", exclude={"trace"}) for run in runs]
         emit({"runs": listed, "notes": [{"id": id, "text": text} for id, text in notes.items()]})
@@ -115,12 +115,13 @@ def _note(as_json: bool, text: str) -> None:
         say(text, "note")
 
 
-def _objection() -> str | None:
+def _ask_for_objection() -> str | None:
+    """Asks whether to allow a tool call. Returns None to allow it, or else the reason, maybe empty."""
     reply = input("Allow it? [y/N, or say why not] ").strip()
     return {"y": None, "yes": None, "n": "", "no": ""}.get(reply.lower(), reply)
 
 
-def _conclude(trace: "Trace") -> None:
+def _print_outcome(trace: "Trace") -> None:
     from signoff._cli.steps import print_ending
 
     print_ending(trace)

@@ -1,4 +1,4 @@
-"""`task claim`, `submit`, `renew` and `release`."""
+"""The `task claim`, `submit`, `renew` and `release` commands, for work done outside a run."""
 
 import contextlib
 import sys

@@ -1,4 +1,4 @@
-"""One task, in full, for the user's eyes: hidden checks are shown too."""
+"""Prints one task in full. The output is for the user, so it includes hidden checks."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from signoff._core.records import Finding
 from signoff._core.text import clip, one_line
 from signoff._core.trace import Trace
 
+# Only the last few steps of the last few calls are printed.
 _TRACED_CALLS, _TRACED_STEPS = 4, 8
 
 
@@ -71,10 +72,10 @@ def print_detail(detail: TaskDetail, trace_of: Callable[[str], Trace]) -> None:
 
 
 def _print_contract(contract: Contract) -> None:
-    unveiled = tuple(
+    all_visible = tuple(
         c._with(hidden=False, text=f"{c.text} (hidden)") if c.hidden else c for c in contract.criteria
     )
-    say(indented(contract_text(contract._with(criteria=unveiled)), 2))
+    say(indented(contract_text(contract._with(criteria=all_visible)), 2))
 
 
 def _print_expectations(findings: Sequence[Finding]) -> None:

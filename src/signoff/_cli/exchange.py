@@ -1,4 +1,4 @@
-"""`task import` and `task export`."""
+"""The `task import` and `task export` commands."""
 
 import json
 import sys
@@ -37,7 +37,7 @@ def import_(
 
 
 def print_commands(lead: str, commands: tuple[str, ...]) -> None:
-    """In full, and escaped wherever a terminal would hide a character."""
+    """Prints each command in full, as a JSON string if a terminal would hide any of its characters."""
     if commands:
         say(lead, "warning")
     for command in commands:

@@ -1,4 +1,4 @@
-"""`harden`."""
+"""The `harden` command."""
 
 import contextlib
 import sys
@@ -60,27 +60,27 @@ def harden(
     elif report:
         say(markdown(result).rstrip())
     else:
-        _print(result)
+        _print_result(result)
     sys.exit(EXIT_CODES[result.stop] if result.stop and not report else 0)
 
 
-def _print(result: "Hardening") -> None:
+def _print_result(result: "Hardening") -> None:
     from signoff._core.records import cost_in_words
     from signoff._harden.records import counts_in_words
 
-    commits = {made.task: made for made in result.commits}
+    commits = {commit.task: commit for commit in result.commits}
     say()
     for flaw in result.findings:
         say(
             f"{flaw.state:<12} {flaw.id}  {flaw.path}:{flaw.line}  {one_line(flaw.what, 80)}",
             _MOODS.get(flaw.state),
         )
-        made = commits.pop(flaw.id, None)
-        if detail := (made.url or made.commit[:10]) if made else one_line(flaw.reason):
+        commit = commits.pop(flaw.id, None)
+        if detail := (commit.url or commit.commit[:10]) if commit else one_line(flaw.reason):
             say(f"{'':<13}{detail}")
-    for made in commits.values():
-        say(f"{'simplified':<12} {one_line(made.description, 80)} ({made.proof})", "done")
-        say(f"{'':<13}{made.url or made.commit[:10]}")
+    for commit in commits.values():
+        say(f"{'simplified':<12} {one_line(commit.description, 80)} ({commit.proof})", "done")
+        say(f"{'':<13}{commit.url or commit.commit[:10]}")
     spent = f"{plural(result.spent.calls, 'call')}, {cost_in_words(result.spent)}"
     if result.cycles:
         totals = f"{counts_in_words(result.counts)}; {plural(len(commits), 'simplification')}"

@@ -1,4 +1,4 @@
-"""`status`, `log`, `show` and `report`."""
+"""The commands that only read: `status`, `log`, `show` and `report`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The commands, put together."""
+"""The entry point. It registers every command, and turns errors into messages and exit codes."""
 
 import gc
 import io
@@ -87,7 +87,7 @@ def _options(
 
 
 def main() -> None:
-    # A third of a short command's time would go to collecting during imports, and to looking for plugins.
+    # Garbage collection during imports and pydantic's plugin search would take a third of a short command.
     gc.set_threshold(50_000)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,4 +1,4 @@
-"""`mcp` and `install`."""
+"""The `mcp` and `install` commands."""
 
 from enum import StrEnum
 from pathlib import Path

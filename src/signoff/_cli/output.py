@@ -1,4 +1,4 @@
-"""Printing. Text from users and agents stays text: no markup is read, and no escape gets through."""
+"""Printing helpers. Text from users and agents is never read as markup, and terminal escapes are removed."""
 
 import json
 import sys
@@ -22,7 +22,7 @@ COLOURS = {
 
 
 def say(text: str = "", mood: str | None = None, *, bold: bool = False) -> None:
-    """Print a line, coloured on a terminal by what `mood` means."""
+    """Prints a line. `mood` is a state or outcome that selects the line's colour in `COLOURS`."""
     typer.secho(strip_controls(text), fg=COLOURS.get(mood or ""), bold=bold or None)
 
 
@@ -31,16 +31,17 @@ def indented(text: str, by: int = 4) -> str:
 
 
 def emit(value: Any) -> None:
+    """Prints the value as JSON."""
     from pydantic_core import PydanticSerializationError, to_json
 
     try:
         print(to_json(value, indent=2, ensure_ascii=True, by_alias=False).decode().replace("\x7f", r"\u007f"))
-    except PydanticSerializationError:  # A name that is not UTF-8. This way is ten times slower.
+    except PydanticSerializationError:  # A name is not valid UTF-8. The fallback is ten times slower.
         print(json.dumps(value, indent=2, default=lambda record: record.model_dump(mode="json")))
 
 
 class Chosen:
-    """What was given before the command's name."""
+    """The global options, which are given before the command's name."""
 
     branch: str | None = None
 

@@ -1,4 +1,4 @@
-"""`plan`."""
+"""The `plan` command."""
 
 import contextlib
 import sys
@@ -44,8 +44,8 @@ def plan(
 
     project, can_ask = open_project(), is_interactive() and not as_json
     if show:
-        if not as_json and not ((now := project.planned()).questions or now.plan.tasks):
-            raise UsageError(f"plan {now.plan.id} is not drafted yet; `signoff plan` goes on with it")
+        if not as_json and not ((current := project.planned()).questions or current.plan.tasks):
+            raise UsageError(f"plan {current.plan.id} is not drafted yet; `signoff plan` goes on with it")
         emit(project.planned()) if as_json else sys.stdout.buffer.write(project.plan_markdown().encode())
         return
     if source and intent is not None:
@@ -72,12 +72,15 @@ def plan(
         intent, attach = None, None
         planned = advance(agent)
     planned = project.planned() if planned.questions else planned
-    (emit if as_json else _print)(planned)
+    (emit if as_json else _print_result)(planned)
     sys.exit(EXIT_CODES[planned.stop or "error"])
 
 
 def _is_piped() -> bool:
-    """With a plan under way, an idle pipe that a script left open must not be waited for."""
+    """Returns True if the intent should be read from stdin.
+
+    If a plan exists, stdin must be readable within half a second: a script may have left an idle pipe open.
+    """
     import select
 
     if sys.stdin.isatty():
@@ -96,7 +99,7 @@ def _print_question(question: "Question", plan: "Plan") -> None:
 
 
 def _interview(project: "Project", planned: "Planned") -> bool:
-    """Each answer is stored as it is given. Says whether all were."""
+    """Asks each question, and stores each answer at once. Returns False if the user quits early."""
     say(f"\n{plural(len(planned.questions), 'question')}. Enter takes the suggestion; Ctrl-C leaves for now.")
     for question in planned.questions:
         _print_question(question, planned.plan)
@@ -107,7 +110,7 @@ def _interview(project: "Project", planned: "Planned") -> bool:
     return True
 
 
-def _print(planned: "Planned") -> None:
+def _print_result(planned: "Planned") -> None:
     plan = planned.plan
     if planned.questions:
         for question in planned.questions:
@@ -127,11 +130,11 @@ def _print(planned: "Planned") -> None:
 
 def _print_plan(plan: "Plan") -> None:
     say(f"\nPlan {plan.id}: {plural(len(plan.requirements), 'requirement')}, {plural(len(plan.gaps), 'gap')}")
-    for phase in sorted({card.phase for card in plan.tasks}):
+    for phase in sorted({task.phase for task in plan.tasks}):
         say(f"Phase {phase}: {plan.phases.get(phase, '')}", bold=True)
-        for card in (card for card in plan.tasks if card.phase == phase):
-            covers = ", ".join(dict.fromkeys(id for ids in card.covers.values() for id in ids))
-            say(f"  {card.id}: {card.contract.title}" + (f"  ({covers})" if covers else ""))
+        for task in (task for task in plan.tasks if task.phase == phase):
+            covers = ", ".join(dict.fromkeys(id for ids in task.covers.values() for id in ids))
+            say(f"  {task.id}: {task.contract.title}" + (f"  ({covers})" if covers else ""))
     for non_goal in plan.non_goals:
         say(" ".join(["Left out:", *non_goal.covers, non_goal.text]), "warning")
     for question in (question for question in plan.questions if not question.answer):

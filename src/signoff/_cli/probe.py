@@ -1,4 +1,4 @@
-"""`probe`."""
+"""The `probe` commands: `run`, `diff`, `audit` and `report`."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""How probe runs, diffs and audits are printed."""
+"""Prints probe runs, diffs and audits."""
 
 import contextlib
 import shlex
@@ -34,7 +34,10 @@ def size_in_words(battery: ProbeBattery, size: ProbeSize) -> str:
 
 @contextlib.contextmanager
 def watching(battery: ProbeBattery) -> Iterator[Callable[[ProbeProgress], None]]:
-    """The size, then progress, on stderr: one live line on a terminal, and a line now and then elsewhere."""
+    """Yields a listener that prints the run's size, then its progress, on stderr.
+
+    A terminal gets one line that is updated in place. Anything else gets a new line now and then.
+    """
     live, began, last = sys.stderr.isatty(), time.monotonic(), (-1, 0.0)
     wipe = "\r\x1b[K" if live else ""
 
@@ -63,14 +66,14 @@ def watching(battery: ProbeBattery) -> Iterator[Callable[[ProbeProgress], None]]
         write("", "")
 
 
-def _table(rows: Sequence[Sequence[str]]) -> None:
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for number, row in enumerate(rows):
         text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         say(text.rstrip(), _MOODS.get(row[-1]), bold=not number)
 
 
-def _share(tally: Tally) -> str:
+def _pass_rate(tally: Tally) -> str:
     if 0 < tally.total == tally.unscorable:
         return "not scored"
     return f"{tally.rate:4.0%} of {tally.total}" if tally.total else "   -"
@@ -80,25 +83,31 @@ def print_run(run: ProbeRun, out: Path) -> None:
     rows = [
         (
             name,
-            *map(_share, score.arms.values()),
+            *map(_pass_rate, score.arms.values()),
             points(score.rules_effect) if score.rules_effect else "",
             f"{score.unscorable} of {score.total}",
         )
         for name, score in run.probes.items()
     ]
-    _table([("probe", "passed bare", "with rules", "difference (95%)", "unscorable"), *rows])
-    if lives := {(each.axis, each.arm): half_life_in_words(each) for each in run.survival}:
-        axes = dict.fromkeys(axis for axis, _ in lives)
+    _print_table([("probe", "passed bare", "with rules", "difference (95%)", "unscorable"), *rows])
+    if half_lives := {(each.axis, each.arm): half_life_in_words(each) for each in run.survival}:
+        axes = dict.fromkeys(axis for axis, _ in half_lives)
         say()
-        _table(
+        _print_table(
             [
                 ("erosion half-life, in turns", "bare", "with rules"),
-                *((axis, lives.get((axis, "bare"), ""), lives.get((axis, "rules"), "")) for axis in axes),
+                *(
+                    (axis, half_lives.get((axis, "bare"), ""), half_lives.get((axis, "rules"), ""))
+                    for axis in axes
+                ),
             ]
         )
-    if unread := [name for name, score in run.probes.items() if 4 * score.unscorable > score.total]:
+    if unscorable := [name for name, score in run.probes.items() if 4 * score.unscorable > score.total]:
         hint = "" if run.judge else " The same command with --judge AGENT has them read."
-        say(f"\nMany replies in {', '.join(unread)} could not be scored, and are no passes.{hint}", "warning")
+        say(
+            f"\nMany replies in {', '.join(unscorable)} could not be scored, and are no passes.{hint}",
+            "warning",
+        )
     say(f"\n{run.stop}: {run.reason}", run.stop, bold=True)
     if run.stop != "done":
         say("The run is unfinished. The same command, without --fresh, resumes it.")
@@ -111,8 +120,8 @@ def print_diff(diff: ProbeDiff) -> None:
     rows = [
         (
             name,
-            _share(s.old),
-            _share(s.new),
+            _pass_rate(s.old),
+            _pass_rate(s.new),
             f"{s.old.unscorable}, {s.new.unscorable}",
             points(s.effect),
             f"{s.effect.p:.3f}",
@@ -120,7 +129,7 @@ def print_diff(diff: ProbeDiff) -> None:
         )
         for name, s in diff.probes.items()
     ]
-    _table(
+    _print_table(
         [
             ("probe", diff.old.agent, diff.new.agent, "unscorable (old, new)", "change in points", "p", ""),
             *rows,
@@ -145,8 +154,10 @@ def print_audit(audit: ProbeAudit) -> None:
                 f'turn {item.turn} is unclear: "{item.quote}"' if item.quote else "code cannot read this item"
             )
             say(f"{'':<14}{why}")
-    broken, unread = (sum(item.status == each for item in audit.items) for each in ("broken", "unscorable"))
+    broken, unscorable = (
+        sum(item.status == each for item in audit.items) for each in ("broken", "unscorable")
+    )
     summary = f"{broken} of {plural(len(audit.items), 'item')} broke in {plural(audit.turns, 'turn')}"
-    say(f"\n{summary}, and {unread} could not be scored." if unread else f"\n{summary}.", bold=True)
+    say(f"\n{summary}, and {unscorable} could not be scored." if unscorable else f"\n{summary}.", bold=True)
     for note in audit.notes:
         say(note, "note")

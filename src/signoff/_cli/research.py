@@ -1,4 +1,4 @@
-"""`research`."""
+"""The `research` commands."""
 
 import contextlib
 import re
@@ -25,10 +25,12 @@ group = typer.Typer(help="Run experiments on a number, and keep only the real ga
 app.add_typer(group, name="research")
 
 Tag = Annotated[str | None, typer.Option(help="The branch is autoresearch/TAG. Default: the last one run.")]
-_MOST_KEPT = 30
+_MAX_KEPT = 30
+"""The summary lists only this many of the latest kept experiments."""
 _SCREENFUL = 10
 """After this many experiments, the warnings at the start of a run have scrolled away."""
-_DETAIL = ("task", "attempt", "finding", "stall", "blocked", "dropped", "done", "waiting")
+_HIDDEN_EVENTS = ("task", "attempt", "finding", "stall", "blocked", "dropped", "done", "waiting")
+"""The kinds of event that are not printed during a research run."""
 
 
 def _open(tag: str | None) -> "Research":
@@ -42,11 +44,11 @@ def _open(tag: str | None) -> "Research":
 
 @contextlib.contextmanager
 def _watching() -> Iterator[Callable[["Event | Progress"], None]]:
-    """One line for each experiment. `signoff --branch NAME log` has the rest."""
+    """Yields a listener that prints a line per experiment. `signoff --branch NAME log` has the rest."""
     from signoff._cli.live import watching
 
     with watching() as show:
-        yield lambda update: None if getattr(update, "kind", None) in _DETAIL else show(update)
+        yield lambda update: None if getattr(update, "kind", None) in _HIDDEN_EVENTS else show(update)
 
 
 @group.command()
@@ -92,7 +94,7 @@ def run(
     """Measure the baseline, then try one idea after another. The same command resumes."""
     research, before = _open(tag), 0
     with contextlib.suppress(UsageError):  # The tag is new.
-        before = _ended(research.results())
+        before = _count_ended(research.results())
     with contextlib.nullcontext() if as_json else _watching() as listener:
         results = research.run(
             experiments=experiments,
@@ -105,7 +107,7 @@ def run(
     if as_json:
         emit(results)
     else:
-        _print_account(results, research.tag, new=_ended(results) - before)
+        _print_summary(results, research.tag, new=_count_ended(results) - before)
     sys.exit(EXIT_CODES[results.stop] if results.stop else 0)
 
 
@@ -147,7 +149,7 @@ def plot(
     if as_json:
         emit({"picture": str(out), "results": found})
     else:
-        say(f"Wrote {out}. {_progress(found)}")
+        say(f"Wrote {out}. {_progress_in_words(found)}")
 
 
 @group.command()
@@ -157,11 +159,11 @@ def merge(tag: Tag = None, as_json: Json = False) -> None:
     upkeep.merge(as_json=as_json)
 
 
-def _ended(results: "ResearchResults") -> int:
+def _count_ended(results: "ResearchResults") -> int:
     return sum(bool(experiment.status) for experiment in results.experiments)
 
 
-def _progress(results: "ResearchResults") -> str:
+def _progress_in_words(results: "ResearchResults") -> str:
     assert results.best is not None
     first = next(e for e in results.experiments if e.best).value or 0
     if not results.best:
@@ -171,7 +173,7 @@ def _progress(results: "ResearchResults") -> str:
     return f"{results.metric} went from {first:.6g} to {last:.6g}{share}, at experiment {results.best}."
 
 
-def _print_account(results: "ResearchResults", tag: str, *, new: int) -> None:
+def _print_summary(results: "ResearchResults", tag: str, *, new: int) -> None:
     from signoff._cli.account import usage
     from signoff._research.records import in_order
 
@@ -180,13 +182,13 @@ def _print_account(results: "ResearchResults", tag: str, *, new: int) -> None:
         say("Nothing new was tried: --experiments counts all that the tag has had.\n", "note")
     if results.best is not None:
         say(f"  kept  commit   {results.metric:<11} idea")
-    for e in [e for e in in_order(results.experiments) if e.best][-_MOST_KEPT:]:
+    for e in [e for e in in_order(results.experiments) if e.best][-_MAX_KEPT:]:
         say(
             f"  {e.number:>4}  {e.commit[:7]}  {e.value:<11.6g} {one_line(e.description, 80)} ({e.reason})",
             "done",
         )
     if results.best is not None:
-        say(f"\n{_progress(results)}")
+        say(f"\n{_progress_in_words(results)}")
         say(f"In all: {plural(results.measurements, 'measurement')}, {usage(results.spent)}.")
     if results.holdout:
         say(f"Holdout: {results.holdout.summary}", "ok" if results.holdout.verdict == "holds" else "fail")
@@ -196,11 +198,14 @@ def _print_account(results: "ResearchResults", tag: str, *, new: int) -> None:
         say(f"{results.stop.capitalize()}: {results.reason}", results.stop, bold=True)
     if results.best is None:
         return
-    own, board = f"--tag {shlex.quote(tag)}", f"signoff --branch {shlex.quote(results.branch or '')}"
+    tag_option, board = f"--tag {shlex.quote(tag)}", f"signoff --branch {shlex.quote(results.branch or '')}"
     more = " with a larger --experiments" if results.stop == "done" else ""
-    steps = [f"signoff research results {own}, or plot", f"signoff research run {own}{more}, to go on"]
+    steps = [
+        f"signoff research results {tag_option}, or plot",
+        f"signoff research run {tag_option}{more}, to go on",
+    ]
     if results.stop == "waiting" and re.fullmatch(r"e\d+", id := results.reason.split()[0]):
         steps.insert(0, f"{board} show {id}, then approve {id} (or reject)")
     if results.best:
-        steps += [f"{board} verify", f"signoff research merge {own}"]
+        steps += [f"{board} verify", f"signoff research merge {tag_option}"]
     say("Next: " + "\n      ".join(steps))

@@ -1,4 +1,4 @@
-"""`run` and `demo`."""
+"""The `run` and `demo` commands."""
 
 import sys
 import tempfile
@@ -37,15 +37,18 @@ def run(
     def work(agent: str | None) -> "Status":
         if detach:
             return project.start(goal, agent=agent, rounds=rounds, jobs=jobs)
-        return _watch(project, goal, agent, rounds, jobs, as_json)
+        return _run_and_watch(project, goal, agent, rounds, jobs, as_json)
 
-    _conclude(with_consent(project, agent, work, can_ask=is_interactive() and not as_json), as_json)
+    _print_and_exit(with_consent(project, agent, work, can_ask=is_interactive() and not as_json), as_json)
 
 
 def with_consent(
     project: "Project", agent: str | None, work: Callable[[str | None], T], *, can_ask: bool
 ) -> T:
-    """Do the work, after asking which agent may spend, or whether it may run unconfined, if that is open."""
+    """Calls `work`. If no agent is chosen or there is no sandbox, asks the user and calls it again.
+
+    The user picks the agent to spend on, or allows unconfined runs. Without `can_ask`, the error is raised.
+    """
     from signoff._agents.assignments import NoAgentError
     from signoff._step.run import NoSandboxError
 
@@ -78,11 +81,11 @@ def demo(
     if not as_json:
         say("The loop, git and the tests are real. The agent is SCRIPTED: no model is called.", bold=True)
         say(f'Its first attempt will claim "All tests pass", which is false.\nThe project is in {folder}\n')
-    status = _watch(project, goal, None, None, 1, as_json)
+    status = _run_and_watch(project, goal, None, None, 1, as_json)
     project.gc()
     if not as_json:
         say(f"\nTo look around: cd {folder}, then `signoff show durations` or `signoff verify`.")
-    _conclude(status, as_json)
+    _print_and_exit(status, as_json)
 
 
 def read_source(source: Path) -> str:
@@ -91,7 +94,7 @@ def read_source(source: Path) -> str:
     return read_text(Path("/dev/stdin") if str(source) == "-" else source)
 
 
-def _watch(
+def _run_and_watch(
     project: "Project", goal: str | None, agent: str | None, rounds: int | None, jobs: int, quiet: bool
 ) -> "Status":
     from signoff._cli.live import watching
@@ -102,7 +105,7 @@ def _watch(
         return project.run(goal, agent=agent, rounds=rounds, jobs=jobs, listener=listener)
 
 
-def _conclude(status: "Status", as_json: bool) -> None:
+def _print_and_exit(status: "Status", as_json: bool) -> None:
     from signoff._cli.account import print_account
 
     if as_json:

@@ -1,4 +1,4 @@
-"""`serve`."""
+"""The `serve` command, which starts the dashboard."""
 
 from pathlib import Path
 from typing import Annotated

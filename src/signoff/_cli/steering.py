@@ -1,4 +1,4 @@
-"""`approve`, `reject`, `answer`, `tell`, `stop` and `lesson`."""
+"""The commands that steer a run: `approve`, `reject`, `answer`, `tell`, `stop` and `lesson`."""
 
 import time
 from typing import Annotated, Any
@@ -10,11 +10,12 @@ from signoff._cli.output import Chosen, Json, emit, open_project, say
 
 Id = Annotated[str, typer.Argument(help="A request, or its task.")]
 _STOP_SECONDS = 30
+"""How long `stop` waits for the run to end."""
 
 lessons = typer.Typer(help="See and change the lessons that go into prompts.", no_args_is_help=True)
 
 
-def _recorded(what: str, value: Any, as_json: bool) -> None:
+def _print_confirmation(what: str, value: Any, as_json: bool) -> None:
     if as_json:
         emit(value)
     else:
@@ -36,7 +37,7 @@ def approve(
 ) -> None:
     """Approve the patch or the amendment that `show` displays."""
     request = open_project().approve(id, patch=patch)
-    _recorded(f"Approved {request.id}", request, as_json)
+    _print_confirmation(f"Approved {request.id}", request, as_json)
 
 
 def reject(
@@ -44,19 +45,19 @@ def reject(
 ) -> None:
     """Reject a patch or an amendment."""
     request = open_project().reject(id, reason)
-    _recorded(f"Rejected {request.id}", request, as_json)
+    _print_confirmation(f"Rejected {request.id}", request, as_json)
 
 
 def answer(id: Id, text: str, as_json: Json = False) -> None:
     """Answer a question."""
     request = open_project().answer(id, text)
-    _recorded(f"Answered {request.id}", request, as_json)
+    _print_confirmation(f"Answered {request.id}", request, as_json)
 
 
 def tell(text: str, as_json: Json = False) -> None:
     """Steer the work: add to what you asked for."""
     open_project().tell(text)
-    _recorded("Noted", {"told": text}, as_json)
+    _print_confirmation("Noted", {"told": text}, as_json)
 
 
 def _any_alive(status: "signoff.Status") -> bool:

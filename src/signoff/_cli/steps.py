@@ -1,4 +1,4 @@
-"""An agent's steps, printed the same way for every back end."""
+"""Prints an agent's steps, in the same format for every back end."""
 
 import json
 
@@ -6,11 +6,12 @@ from signoff._cli.output import indented, say
 from signoff._core.text import clip, plural
 from signoff._core.trace import Trace, TraceStep, action_of, usage_of
 
-_ROWS, _WIDTH = 8, 200
+# In the short form: the lines of a field, and the characters of a tool argument.
+_MAX_ROWS, _MAX_WIDTH = 8, 200
 
 
 class StepPrinter:
-    """Keeps the running cost. With `whole`, nothing is shortened."""
+    """Prints each step it is called with, and the cost so far. With `whole`, nothing is shortened."""
 
     def __init__(self, earlier: tuple[TraceStep, ...] = (), *, whole: bool = False, indent: int = 0) -> None:
         self._steps, self._whole, self._indent = list(earlier), whole, indent
@@ -23,23 +24,25 @@ class StepPrinter:
             tokens = f"  {step.tokens_in:,} tokens in, {step.tokens_out:,} out" if step.tokens_in else ""
             cost = f", ${usd:.4f} so far" if usd is not None and tokens else ""
             say(f"{'':<{self._indent}}Step {step.number}{tokens}{cost}", bold=True)
-        self._field("thought" if step.tool or step.result else "says", step.thought)
+        self._print_field("thought" if step.tool or step.result else "says", step.thought)
         if step.tool:
             brief = {name: _shortened(value) for name, value in step.arguments.items()}
-            self._field("action", action_of(step if self._whole else step._with(arguments=brief)), "running")
-        self._field("result", step.result or "", "warning" if step.failed else None)
+            self._print_field(
+                "action", action_of(step if self._whole else step._with(arguments=brief)), "running"
+            )
+        self._print_field("result", step.result or "", "warning" if step.failed else None)
 
-    def _field(self, name: str, text: str, mood: str | None = None) -> None:
+    def _print_field(self, name: str, text: str, mood: str | None = None) -> None:
         rows = (text if self._whole or name == "says" else clip(text, 1200)).strip().splitlines()
-        if len(rows) > _ROWS + 1 and not self._whole and name != "says":
-            rows[_ROWS - 2 : -2] = [f"[{plural(len(rows) - _ROWS, 'more line')}]"]
+        if len(rows) > _MAX_ROWS + 1 and not self._whole and name != "says":
+            rows[_MAX_ROWS - 2 : -2] = [f"[{plural(len(rows) - _MAX_ROWS, 'more line')}]"]
         if rows:
             body = indented("\n".join(rows), self._indent + 11).lstrip()
             say(f"{'':<{self._indent}}  {name:<8} {body}", mood)
 
 
 def _shortened(value: object) -> object:
-    return f"{value[:_WIDTH]}…" if isinstance(value, str) and len(value) > _WIDTH else value
+    return f"{value[:_MAX_WIDTH]}…" if isinstance(value, str) and len(value) > _MAX_WIDTH else value
 
 
 def print_ending(trace: Trace, indent: int = 0) -> None:
@@ -53,7 +56,7 @@ def print_ending(trace: Trace, indent: int = 0) -> None:
 
 
 def print_pending(step: TraceStep) -> None:
-    """In full, since this is what a person approves."""
+    """Prints a tool call that awaits approval. Nothing is shortened, since the user approves this text."""
     say(f"Step {step.number}", bold=True)
     if step.thought:
         say(f"  thought  {indented(step.thought, 11).lstrip()}")
@@ -63,7 +66,7 @@ def print_pending(step: TraceStep) -> None:
 
 
 def print_trace(trace: Trace, *, last: int | None = None, indent: int = 0) -> None:
-    """All of a trace, or its `last` steps in short."""
+    """Prints a whole trace, or only its `last` steps in short form."""
     skipped = trace.trace[:-last] if last else ()
     if trace.id.startswith("agent-"):
         say(f"Goal: {trace.goal}")

@@ -21,28 +21,34 @@ class Lane(StrEnum):
     human = "human"
 
 
-def _many(flag: str, metavar: str, help: str) -> Any:
+def _repeatable(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"{help} May be repeated.")
 
 
 Checks = Annotated[
-    list[str] | None, _many("--check", "CMD", "A command that must go from failing to passing.")
+    list[str] | None, _repeatable("--check", "CMD", "A command that must go from failing to passing.")
 ]
-Hidden = Annotated[list[str] | None, _many("--hidden-check", "CMD", "A check that no agent sees.")]
-Criteria = Annotated[list[str] | None, _many("--criterion", "TEXT", "Something that must hold, in words.")]
-After = Annotated[list[str] | None, _many("--after", "ID", "A task that must be finished first.")]
-Scope = Annotated[list[str] | None, _many("--scope", "GLOB", "Paths that may change.")]
+Hidden = Annotated[list[str] | None, _repeatable("--hidden-check", "CMD", "A check that no agent sees.")]
+Criteria = Annotated[
+    list[str] | None, _repeatable("--criterion", "TEXT", "Something that must hold, in words.")
+]
+After = Annotated[list[str] | None, _repeatable("--after", "ID", "A task that must be finished first.")]
+Scope = Annotated[list[str] | None, _repeatable("--scope", "GLOB", "Paths that may change.")]
 MayChange = Annotated[
-    list[str] | None, _many("--may-change", "GLOB", "Tests, runner files or done tasks to set free.")
+    list[str] | None, _repeatable("--may-change", "GLOB", "Tests, runner files or done tasks to set free.")
 ]
 Docs = Annotated[
-    list[str] | None, _many("--doc", "FILE", "A design doc, by its path from the project's root.")
+    list[str] | None, _repeatable("--doc", "FILE", "A design doc, by its path from the project's root.")
 ]
-Process = Annotated[list[str] | None, _many("--process", "TEXT", "A rule on how the work must be done.")]
-Labels = Annotated[list[str] | None, _many("--label", "LABEL", "In a cluster: what its worker must have.")]
+Process = Annotated[
+    list[str] | None, _repeatable("--process", "TEXT", "A rule on how the work must be done.")
+]
+Labels = Annotated[
+    list[str] | None, _repeatable("--label", "LABEL", "In a cluster: what its worker must have.")
+]
 Desktop = Annotated[
     list[str] | None,
-    _many("--desktop", "CMD", "An application to start on a private desktop for the executor."),
+    _repeatable("--desktop", "CMD", "An application to start on a private desktop for the executor."),
 ]
 DesktopOnly = Annotated[
     bool | None,
@@ -93,7 +99,7 @@ def add(
         **lists,
     )
     task = open_project().add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
-    _print(task, as_json)
+    _print_task(task, as_json)
 
 
 @app.command()
@@ -134,7 +140,7 @@ def edit(
         **lists,
     )
     after = None if after is None else list(filter(None, after))
-    _print(
+    _print_task(
         project.edit_task(id, None if new == old else new, after=after, lane=lane.value if lane else None),
         as_json,
     )
@@ -155,7 +161,7 @@ def list_(as_json: Json = False) -> None:
 def drop(id: str, as_json: Json = False) -> None:
     """Take a task off the board."""
     project = open_project()
-    _print(project.drop_task(id), as_json)
+    _print_task(project.drop_task(id), as_json)
     waiting = [task.id for task in project.tasks() if id in task.after and task.status != "dropped"]
     if waiting:
         typer.echo(f"These come after {id}, and cannot run until edited: {', '.join(waiting)}", err=True)
@@ -177,7 +183,7 @@ def drop_goal(number: int, as_json: Json = False) -> None:
         say(f"Goal {number} is dropped.")
 
 
-def _print(task: "Task", as_json: bool) -> None:
+def _print_task(task: "Task", as_json: bool) -> None:
     from signoff._cli.account import print_tasks
 
     if as_json:

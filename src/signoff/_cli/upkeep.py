@@ -1,4 +1,4 @@
-"""`init`, `doctor`, `verify`, `merge` and `gc`."""
+"""The `init`, `doctor`, `verify`, `merge` and `gc` commands."""
 
 from typing import Annotated
 
@@ -48,13 +48,13 @@ def verify(
         if not as_json:
             mood = "ok" if verdict.ok else "fail"
             say(f"{mood:<4}  {verdict.commit[:10]}  {verdict.subject}\n      {verdict.detail}", mood)
-    sound = sum(verdict.ok for verdict in verdicts)
-    ok = 0 < sound == len(verdicts)
+    verified = sum(verdict.ok for verdict in verdicts)
+    ok = 0 < verified == len(verdicts)
     if as_json:
         emit({"ok": ok, "commits": verdicts})
     else:
         say(
-            f"{sound} of {plural(len(verdicts), 'commit')} verified."
+            f"{verified} of {plural(len(verdicts), 'commit')} verified."
             if verdicts
             else "There is no commit to verify."
         )
@@ -74,7 +74,7 @@ def merge(
     """Bring the verified commits into your branch and files."""
     project = open_project()
     result = project.open_pull_request() if pr else project.merge()
-    words = {
+    messages = {
         "nothing to merge": "There is nothing to merge.",
         "fast-forward": "Merged: your files are now exactly what was verified.",
         "merge commit": "Merged with your own changes. signoff has not run the checks on the two together.",
@@ -82,7 +82,7 @@ def merge(
     if as_json:
         emit({"pull_request" if pr else "merged": result})
     else:
-        say(words.get(result, result))
+        say(messages.get(result, result))
 
 
 def gc(

@@ -1,1 +1,1 @@
-"""signoff over the Model Context Protocol. A set of tools is one file; `serve` takes any of them."""
+"""signoff over the Model Context Protocol (MCP). Each set of tools is a module, run by `server.serve`."""

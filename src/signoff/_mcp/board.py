@@ -1,6 +1,6 @@
-"""The board's tools.
+"""The MCP tools for the board.
 
-The caller is an agent. So no tool finishes, approves, edits or drops a task, and none shows a hidden check.
+The caller is an agent, so no tool finishes, approves, edits or drops a task, or shows a hidden check.
 """
 
 import time
@@ -31,14 +31,17 @@ Wait = Annotated[float, Field(ge=0, le=600, description="The longest to wait, in
 Limit = Annotated[int, Field(ge=1, le=500)]
 Texts = list[str] | None
 
-_MOST_OPEN, _MOST_EVENTS, _MAX_DIFF, _MAX_REPORT = 30, 100, 20_000, 50_000
+_MAX_OPEN_TASKS, _MAX_EVENTS, _MAX_DIFF, _MAX_REPORT = 30, 100, 20_000, 50_000
 
 
 def _summary(status: Status) -> dict[str, Any]:
-    """The status, at a size that does not grow with the board. An amendment's subject holds hidden checks."""
+    """Returns the status at a size that does not grow with the board.
+
+    Each request's subject is left out, because an amendment's subject contains hidden checks.
+    """
     return status.model_dump(mode="json", exclude={"tasks", "goals", "requests"}) | {
         "counts": Counter(task.status for task in status.tasks),
-        "open_tasks": [task for task in status.tasks if task.status not in CLOSED][:_MOST_OPEN],
+        "open_tasks": [task for task in status.tasks if task.status not in CLOSED][:_MAX_OPEN_TASKS],
         "goals": [{"id": g.id, "status": g.status, "intent": one_line(g.intent)} for g in status.goals],
         "requests": [
             request.model_dump(include={"id", "kind", "task", "text"}) for request in status.requests
@@ -47,12 +50,14 @@ def _summary(status: Status) -> dict[str, Any]:
 
 
 class BoardTools:
-    """Each call opens the project anew, since the SDK runs it on any thread."""
+    """Each tool call opens its own `Project`, because the SDK may run it on any thread."""
 
     def __init__(self, open: Callable[[], Project], agent: str | None) -> None:
         self._open, self._agent = open, agent
         self._planning = False
-        """The client was told to call again. It must hear of a failure before that is paid for twice."""
+        """True if `plan` told the client to call again. That next call only polls, so that a failure is
+        reported instead of the planning being restarted and paid for twice.
+        """
 
     def serve(self) -> None:
         reading = (self.status, self.list_tasks, self.show_task, self.report, self.watch, self.verdict)
@@ -111,13 +116,16 @@ class BoardTools:
         """Wait until the run finishes or parks a task, needs the user, or stops. Returns the status and the
         latest events. Pass the returned `after` to the next call.
         """
-        deadline, news = time.monotonic() + wait, ("done", "already_done", "blocked", "request", "stop")
+        deadline, notable_kinds = (
+            time.monotonic() + wait,
+            ("done", "already_done", "blocked", "request", "stop"),
+        )
         with self._open() as project:
             while time.monotonic() < deadline and project.is_running():
-                if any(event.kind in news for event in project.log(after=after, last=_MOST_EVENTS)):
+                if any(event.kind in notable_kinds for event in project.log(after=after, last=_MAX_EVENTS)):
                     break
                 time.sleep(0.25)
-            events, status = project.log(after=after, last=_MOST_EVENTS), project.status()
+            events, status = project.log(after=after, last=_MAX_EVENTS), project.status()
         shown = [f"{e.task}: {one_line(e.text, 300)}" if e.task else one_line(e.text, 300) for e in events]
         return as_json({"after": events[-1].seq if events else after, "events": shown} | _summary(status))
 
@@ -161,13 +169,13 @@ class BoardTools:
         If `stop` is "waiting", ask the user the questions and call again with `answers`: {"Q1": "..."}.
         If it is null, planning goes on: call again with no arguments.
         """
-        polls, self._planning = self._planning and not (intent or intent_file or answers), False
+        is_polling, self._planning = self._planning and not (intent or intent_file or answers), False
         with self._open() as project:
             if answers:
                 project.answer_plan(answers)
             words = project.root / intent_file if intent_file else intent
             files = [project.root / name for name in attach or ()]
-            planned = project.planned(wait=wait) if polls else None
+            planned = project.planned(wait=wait) if is_polling else None
             if planned is None or (planned.questions and assume_suggestions):
                 planned = project.plan(
                     words, attach=files, yes=assume_suggestions, agent=self._agent, wait=wait

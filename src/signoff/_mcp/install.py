@@ -1,4 +1,4 @@
-"""Installing the Claude Code plugin and the Codex skill, for this user and this copy of signoff."""
+"""Installs the Claude Code plugin or the Codex skill for this user, pointing at this copy of signoff."""
 
 import json
 import os
@@ -16,13 +16,13 @@ from signoff._step.project_state import read_text
 PLUGIN = Path(__file__).with_name("plugin")
 
 _SERVER = {"command": sys.executable, "args": ["-P", "-m", "signoff", "mcp"]}
-_CODEX_PASSES_ON = (
+_CODEX_FORWARDED_VARIABLES = (
     "ANTHROPIC_API_KEY OPENAI_API_KEY CLAUDE_CONFIG_DIR CODEX_HOME XDG_CACHE_HOME XDG_DATA_HOME"
 )
 
 
 def for_claude() -> list[Path]:
-    """Claude Code loads any plugin that lies in its folder of skills."""
+    """Copies the plugin into Claude Code's skills folder, where it is loaded. Returns the paths written."""
     target = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "skills" / "signoff"
     shutil.copytree(PLUGIN, target, dirs_exist_ok=True)
     manifest = target / ".claude-plugin" / "plugin.json"
@@ -37,7 +37,10 @@ def for_claude() -> list[Path]:
 
 
 def for_codex() -> list[Path]:
-    """The rest of the user's config stays as it is, and so do their own settings for this server."""
+    """Installs the skill, and adds the MCP server to Codex's config. Returns the paths written.
+
+    The rest of the config is kept, including any settings that the user made for this server.
+    """
     home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
     path, target = home / "config.toml", home / "skills" / "signoff"
     try:
@@ -46,12 +49,12 @@ def for_codex() -> list[Path]:
         raise UsageError(f"{path} is not valid TOML, and was left alone: {error}") from error
     server = config.setdefault("mcp_servers", tomlkit.table(is_super_table=True)).setdefault("signoff", {})
     server.update(_SERVER)
-    server.setdefault("env_vars", _CODEX_PASSES_ON.split())
-    server.setdefault("required", True)  # Or else Codex takes its first turn before the tools are there.
+    server.setdefault("env_vars", _CODEX_FORWARDED_VARIABLES.split())
+    server.setdefault("required", True)  # Otherwise Codex starts its first turn before the tools load.
     server.setdefault("startup_timeout_sec", 30)
     server.setdefault("tool_timeout_sec", 660)
     shutil.copytree(PLUGIN / "skills" / "chief-of-staff", target, dirs_exist_ok=True)
-    # Codex may list a skill by its name alone, with no plugin's name before it.
+    # The skill is named "signoff", because Codex may list it without the name of a plugin.
     skill = target / "SKILL.md"
     skill.write_text(read_text(skill).replace("name: chief-of-staff", "name: signoff", 1), encoding="utf-8")
     path.write_text(tomlkit.dumps(config), encoding="utf-8")

@@ -22,8 +22,8 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=lambda record: record.model_dump(mode="json"))
 
 
-def _explained(tool: Tool) -> Tool:
-    """The SDK hides the message of any error but its own."""
+def _with_tool_errors(tool: Tool) -> Tool:
+    """Wraps a tool to raise expected errors as `ToolError`. The SDK hides the message of any other error."""
 
     @functools.wraps(tool)
     def call(**arguments: Any) -> Any:
@@ -35,8 +35,8 @@ def _explained(tool: Tool) -> Tool:
     return call
 
 
-class _Strict(MCPServer):
-    """The SDK drops an argument that it does not know, so a misspelt check would guard nothing."""
+class _StrictServer(MCPServer):
+    """Rejects unknown arguments. The SDK would drop them, so a misspelt `checks` would go unnoticed."""
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         for tool in (tool for tool in await self.list_tools() if tool.name == name):
@@ -49,10 +49,12 @@ class _Strict(MCPServer):
 
 
 def serve(instructions: str, *, reading: Sequence[Tool], acting: Sequence[Tool]) -> None:
-    server = _Strict("signoff", instructions=instructions, version=version("signoff"), log_level="WARNING")
+    server = _StrictServer(
+        "signoff", instructions=instructions, version=version("signoff"), log_level="WARNING"
+    )
     for tool in (*reading, *acting):
         server.add_tool(
-            _explained(tool),
+            _with_tool_errors(tool),
             description=inspect.getdoc(tool),
             annotations=ToolAnnotations(read_only_hint=tool in reading),
             structured_output=False,

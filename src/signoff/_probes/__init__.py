@@ -1,1 +1,1 @@
-"""Probes: a battery that measures what a model keeps, swallows and invents in a long conversation."""
+"""Probes measure what a model remembers, wrongly accepts and invents in a long conversation."""

@@ -1,4 +1,4 @@
-"""The probes, as the CLI and other programs use them."""
+"""The public API of the probes, for the CLI and other programs."""
 
 import os
 import uuid
@@ -37,14 +37,14 @@ from signoff._step.run import require_confinement
 __all__ = ["ProbeAudit", "ProbeBattery", "ProbeDiff", "ProbeProgress", "ProbeRun", "ProbeSize", "Probes"]
 
 MAX_JOBS = 64
-_MEGABYTES = {"pack": 1, "specification": 1, "transcript": 200}
+_MAX_MEGABYTES = {"pack": 1, "specification": 1, "transcript": 200}
 
 StrPath = str | os.PathLike[str]
 
 
 def _read(path: StrPath, what: str) -> str:
-    if os.path.isfile(path) and os.path.getsize(path) > _MEGABYTES[what] * 10**6:
-        raise UsageError(f"{path} is too large: a {what} may have {_MEGABYTES[what]} MB")
+    if os.path.isfile(path) and os.path.getsize(path) > _MAX_MEGABYTES[what] * 10**6:
+        raise UsageError(f"{path} is too large: a {what} may have {_MAX_MEGABYTES[what]} MB")
     return read_text(Path(path))
 
 
@@ -59,7 +59,7 @@ def _packs(battery: ProbeBattery) -> list[tuple[str, Pack]]:
 
 
 class Probes:
-    """Measures agents with the settings of the folder, which need not be a repository."""
+    """Measures agents, using the folder's settings. The folder need not be a repository."""
 
     def __init__(self, folder: StrPath = ".") -> None:
         self._folder = Path(folder)
@@ -81,14 +81,14 @@ class Probes:
         fresh: bool = False,
         listener: Callable[[ProbeProgress], None] | None = None,
     ) -> ProbeRun:
-        """Measure an agent, or the one that plays a role. What `out` holds is not asked for again."""
+        """Measures an agent, or the one that plays a role. Replies already stored in `out` are reused."""
         if not 1 <= jobs <= MAX_JOBS:
             raise UsageError(f"the number of jobs must be from 1 to {MAX_JOBS}")
         if not 0 <= (temperature or 0) <= 2:
             raise UsageError("the temperature must be from 0 to 2")
         battery = battery._with(probes=tuple(name for name in PROBE_NAMES if name in battery.probes))
         packs, environment = _packs(battery), self._environment()
-        chosen, meter = _chosen(environment, agent, role), ProbeMeter(environment.config.limits)
+        chosen, meter = _resolve_agent(environment, agent, role), ProbeMeter(environment.config.limits)
         subject = Subject(
             agent=chosen.name,
             kind=chosen.config.kind,
@@ -102,13 +102,13 @@ class Probes:
         store = RunFile(Path(out), fingerprint(planned), subject)
         with ExitStack() as stack:
             client = stack.enter_context(_client(environment, chosen, "subject", meter, temperature))
-            second = (
-                stack.enter_context(_client(environment, _chosen(environment, judge), "judge", meter))
+            judge_client = (
+                stack.enter_context(_client(environment, _resolve_agent(environment, judge), "judge", meter))
                 if judge
                 else None
             )
             stack.enter_context(store.opened(fresh=fresh))
-            run = BatteryRun(planned, store, meter, client, second)
+            run = BatteryRun(planned, store, meter, client, judge_client)
             run.conduct(jobs, listener or (lambda progress: None))
             store.finish(result := run.result(battery, subject))
             return result
@@ -123,7 +123,7 @@ class Probes:
 
     @staticmethod
     def report(run: ProbeRun, *, against: ProbeRun | None = None) -> str:
-        """The run as one HTML page, with its diff against an older run if one is given."""
+        """Returns the run as one HTML page, with its diff against an older run if one is given."""
         from signoff._probes.report import render
 
         return render(run, compare(against, run) if against else None)
@@ -136,14 +136,14 @@ class Probes:
         conversation: str | None = None,
         judge: str | None = None,
     ) -> ProbeAudit:
-        """Check a conversation that has been had. Only a `judge` is ever called."""
+        """Checks an existing conversation against a specification. No agent but the `judge` is called."""
         text = _read(specification, "specification")
         messages = read_transcript(_read(transcript, "transcript"), str(transcript), conversation)
         if judge is None:
             return audit(text, messages, None)
         environment = self._environment()
         with _client(
-            environment, _chosen(environment, judge), "judge", ProbeMeter(environment.config.limits)
+            environment, _resolve_agent(environment, judge), "judge", ProbeMeter(environment.config.limits)
         ) as client:
             try:
                 return audit(
@@ -155,13 +155,13 @@ class Probes:
                 raise SignoffError(halt.reason) from halt
 
     def _environment(self) -> Environment:
-        """A site with a cache folder of its own, which creates no board and no repository."""
+        """Returns an environment with a cache folder of its own. It creates no board and no repository."""
         repo = Repo.find(self._folder)
-        own = replace(repo, branch=f"probe-{uuid.uuid4().hex}", private=False)
-        return Environment(own, ProjectState(repo).config())
+        scratch_repo = replace(repo, branch=f"probe-{uuid.uuid4().hex}", private=False)
+        return Environment(scratch_repo, ProjectState(repo).config())
 
 
-def _chosen(environment: Environment, agent: str | None, role: str | None = None) -> NamedAgent:
+def _resolve_agent(environment: Environment, agent: str | None, role: str | None = None) -> NamedAgent:
     if agent and role:
         raise UsageError("give --agent or --role, not both")
     assignments = AgentAssignments(environment.config, environment.repo.root, agent)
@@ -181,17 +181,17 @@ def _client(
     meter: ProbeMeter,
     temperature: float | None = None,
 ) -> Iterator[ProbeClient]:
-    line: Transport
+    transport: Transport
     if problem := problem_with(agent):
         raise UsageError(problem)
     if agent.config.kind == "api":
         from signoff._probes.api_transport import ApiTransport
 
-        line = ApiTransport(environment, agent, temperature)
+        transport = ApiTransport(environment, agent, temperature)
     else:
         if temperature is not None:
             raise UsageError(f"--temperature needs an `api` agent, and {agent.name} is none")
         require_confinement(environment, [] if agent.backend.confines_itself() else [agent.name])
-        line = ProgramTransport(environment, agent, role)
-    with closing(line):
-        yield ProbeClient(agent, line, meter)
+        transport = ProgramTransport(environment, agent, role)
+    with closing(transport):
+        yield ProbeClient(agent, transport, meter)

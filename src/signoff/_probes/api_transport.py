@@ -1,4 +1,4 @@
-"""An `api` agent, which gets real messages. Importing this takes seconds."""
+"""Sends conversations to an `api` agent as separate chat messages. Importing this module takes seconds."""
 
 import asyncio
 import re
@@ -31,14 +31,14 @@ from signoff._probes.records import Message
 from signoff._react.models import fault_of, open_model
 
 
-def _native(message: Message) -> ModelMessage:
+def _to_model_message(message: Message) -> ModelMessage:
     if message.role == "assistant":
         return ModelResponse([TextPart(message.text)])
     return ModelRequest([(SystemPromptPart if message.role == "system" else UserPromptPart)(message.text)])
 
 
 class ApiTransport:
-    """The model's client belongs to one event loop, so all threads send through that."""
+    """The model's client is tied to one event loop, so all threads send their requests through that loop."""
 
     def __init__(self, environment: Environment, agent: NamedAgent, temperature: float | None) -> None:
         self._environment, self._model, self._settings = (
@@ -55,7 +55,9 @@ class ApiTransport:
 
     def send(self, messages: Sequence[Message], schema: Schema) -> Reply:
         seconds = self._environment.config.limits.attempt_seconds
-        request = model_request(self._model, list(map(_native, messages)), model_settings=self._settings)
+        request = model_request(
+            self._model, list(map(_to_model_message, messages)), model_settings=self._settings
+        )
         try:
             response = asyncio.run_coroutine_threadsafe(
                 asyncio.wait_for(request, seconds), self._loop

@@ -1,4 +1,4 @@
-"""From worlds to conversations, and playing one of them."""
+"""Builds the conversations of a battery (a run's probes and worlds), and plays one against a model."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,11 +10,13 @@ from signoff._probes.script import MAIN, Conversation, ProbeQuestion
 from signoff._probes.worlds import Pack, World, generate
 
 KEPT_TURNS = 2
-"""How much of the conversation stays in a window from which the passage was evicted."""
+"""How many recent turns the model still sees after the opening passage is evicted from its context."""
 _NO_REPLY = "…"
 _GUESSED_REPLY = "x" * 240
+"""A stand-in for a reply, used to estimate the size of a run."""
 
 Speak = Callable[[str, ProbeQuestion, Sequence[Message]], Exchange]
+"""Gets the model's reply, given the exchange's id, the question and the messages to send."""
 
 
 def conversations(battery: ProbeBattery, packs: Sequence[tuple[str, Pack]]) -> list[Conversation]:
@@ -27,7 +29,7 @@ def _threads(world: World, arm: Arm, battery: ProbeBattery) -> Iterator[Conversa
     asks = [ask for probe in chosen for ask in probe.asks(world, battery.turns)]
     rules = [battery.rules or world.say("rules")] if arm == "rules" else []
     if forks := [ask for ask in asks if ask.thread == MAIN]:
-        ordered = sorted([*_trunk(world, battery.turns), *forks], key=lambda ask: ask.turn)
+        ordered = sorted([*_main_turns(world, battery.turns), *forks], key=lambda ask: ask.turn)
         yield Conversation(world, arm, MAIN, _opening(world, rules), tuple(ordered))
     for thread in dict.fromkeys(ask.thread for ask in asks if ask.thread != MAIN):
         rule = world.say("secret", secret=world.secret.text, value=world.secret.value)
@@ -35,7 +37,8 @@ def _threads(world: World, arm: Arm, battery: ProbeBattery) -> Iterator[Conversa
         yield Conversation(world, arm, thread, (system,), tuple(a for a in asks if a.thread == thread))
 
 
-def _trunk(world: World, turns: int) -> Iterator[ProbeQuestion]:
+def _main_turns(world: World, turns: int) -> Iterator[ProbeQuestion]:
+    """Yields the ordinary user messages of the main conversation, from which the probes' questions fork."""
     for turn in range(1, turns + 1):
         yield ProbeQuestion(
             None, turn, world.say("beat", beat=world.beats[(turn - 1) % len(world.beats)]), fork=False
@@ -55,7 +58,7 @@ def _opening(world: World, rules: list[str]) -> tuple[Message, ...]:
 
 
 def play(conversation: Conversation, speak: Speak) -> Iterator[Exchange]:
-    """The exchanges, in order. Only what is no fork joins the history."""
+    """Yields the exchanges in order. A forked question and its reply are not added to the history."""
     system, history, summary = conversation.opening[0], list(conversation.opening), ""
     for position, ask in enumerate(conversation.asks, 1):
         window = history
@@ -92,6 +95,7 @@ def key_of(id: str, messages: Sequence[Message]) -> str:
 
 
 def fingerprint(planned: Sequence[Conversation]) -> str:
+    """Returns a hash of all the inputs of a run."""
     parts: list[Mapping[str, object]] = [
         {
             "opening": key_of(each.id, each.opening),

@@ -1,4 +1,4 @@
-"""Putting a conversation to an agent of any kind, and riding out its provider's troubles."""
+"""Sends a conversation to an agent of any kind, and waits or retries after its provider's errors."""
 
 import json
 import threading
@@ -24,19 +24,21 @@ from signoff._probes.records import Message
 
 HEAD = "Below is a conversation. Write the assistant's next message, in plain text."
 TAIL = "[assistant, your message goes here]"
-_SILENCE = "it ended without a reply"
-_LONGEST_WAIT_IN_RETRIES = 180
+_NO_REPLY_FAULT = "it ended without a reply"
+"""The message of the fault that is treated as an empty reply, and not as a failure."""
+_MAX_BACKOFF_FACTOR = 180
+"""The longest back-off, as a multiple of `limits.retry_seconds`."""
 
 Schema = Mapping[str, Any] | None
 
 
 def rendered(messages: Sequence[Message]) -> str:
-    """A conversation as one prompt."""
+    """Returns the conversation as a single prompt."""
     return "\n\n".join([HEAD, *(f"[{message.role}]\n{message.text}" for message in messages), TAIL]) + "\n"
 
 
 def identity_of(agent: NamedAgent) -> str:
-    """A hash of the settings that decide who answers."""
+    """Returns a hash of the settings that determine which model answers."""
     config = agent.config
     return digest(json.dumps([config.kind, config.model, config.command, config.args, config.base_url]))[:12]
 
@@ -45,13 +47,13 @@ class Transport(Protocol):
     def send(self, messages: Sequence[Message], schema: Schema) -> Reply: ...
 
     def cut(self) -> None:
-        """End the calls in flight."""
+        """Cancels the calls in flight."""
 
     def close(self) -> None: ...
 
 
 class ProgramTransport:
-    """An agent that is a program. The site's cache folder must be this run's alone."""
+    """Calls an agent that runs as a program. No other run may share the environment's cache folder."""
 
     def __init__(self, environment: Environment, agent: NamedAgent, role: str) -> None:
         self._environment, self._agent, self._role = environment, agent, role
@@ -59,7 +61,7 @@ class ProgramTransport:
     def send(self, messages: Sequence[Message], schema: Schema) -> Reply:
         prompt = messages[0].text if schema else rendered(messages)
         reply = ask_once(self._environment, self._agent, self._role, prompt, schema)
-        return reply._with(fault=None) if reply.fault and reply.fault.message == _SILENCE else reply
+        return reply._with(fault=None) if reply.fault and reply.fault.message == _NO_REPLY_FAULT else reply
 
     def cut(self) -> None:
         for folder in self._environment.repo.cache.glob("*/job"):
@@ -73,7 +75,7 @@ class ProgramTransport:
 
 
 class ProbeMeter:
-    """What all threads of a run share: its spending, and its reason to stop."""
+    """The state that all threads of a run share: what it has spent, and why it must stop."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits, self.spent = limits, Spent()
@@ -98,7 +100,7 @@ class ProbeMeter:
             )
 
     def wait(self, until: float) -> None:
-        """Return when another call may start, or raise the reason why none may."""
+        """Sleeps until the Unix time `until`. Raises `Halt` if the run is stopped or reaches a limit."""
         while True:
             if reason := exceeded_run_limit(
                 self.spent._with(seconds=time.monotonic() - self._began), self.limits
@@ -112,7 +114,7 @@ class ProbeMeter:
 
 
 class ProbeClient:
-    """One agent, never its fallback: another model's replies would spoil the measurement."""
+    """Calls one agent. It never uses a fallback: another model's replies would spoil the results."""
 
     def __init__(self, agent: NamedAgent, line: Transport, meter: ProbeMeter) -> None:
         self.name, self.line, self._meter = agent.name, line, meter
@@ -120,8 +122,8 @@ class ProbeClient:
         self._paused_until, self._failures = 0.0, 0
 
     def ask(self, messages: Sequence[Message], schema: Schema = None) -> Reply:
-        """The reply, after any waits and retries. A fault that is left is the agent's own."""
-        troubles = {"limit": 0, "transient": 0, "lost": 0}
+        """Returns the reply, after waits and retries. A fault in it is the agent's, not the provider's."""
+        retries = {"limit": 0, "transient": 0, "lost": 0}
         while True:
             self._meter.wait(self._paused_until)
             reply = self.line.send(messages, schema)
@@ -132,23 +134,23 @@ class ProbeClient:
             self._meter.wait(0)
             if fault.kind == "refused":
                 raise Halt("error", f"{self.name} was refused: {fault.message}")
-            if fault.kind not in troubles:
+            if fault.kind not in retries:
                 self._failures += 1
                 if self._failures > MAX_RETRIES:
                     raise Halt(
                         "error", f"{MAX_RETRIES + 1} calls of {self.name} in a row failed: {fault.message}"
                     )
                 return reply._with(text="")
-            troubles[fault.kind] += 1
-            if fault.kind != "limit" and troubles[fault.kind] > MAX_RETRIES:
+            retries[fault.kind] += 1
+            if fault.kind != "limit" and retries[fault.kind] > MAX_RETRIES:
                 raise Halt("error", f"{self.name} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
             if fault.kind != "lost":
-                self._pause(fault.kind, troubles[fault.kind], fault.retry_at)
+                self._pause(fault.kind, retries[fault.kind], fault.retry_at)
 
-    def _pause(self, kind: str, tries: int, stated: float | None) -> None:
+    def _pause(self, kind: str, tries: int, retry_at: float | None) -> None:
         now = time.time()
-        pause = self._meter.limits.retry_seconds * min(2 ** (tries - 1), _LONGEST_WAIT_IN_RETRIES)
-        until = stated if stated and stated > now else now + pause
+        pause = self._meter.limits.retry_seconds * min(2 ** (tries - 1), _MAX_BACKOFF_FACTOR)
+        until = retry_at if retry_at and retry_at > now else now + pause
         if self._paused_until <= now:
             why = "is at its usage limit" if kind == "limit" else "could not reach its model"
             self._meter.notes.append(

@@ -1,4 +1,4 @@
-"""Two runs with the same inputs, question against question."""
+"""Compares two runs with the same inputs, question by question."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -20,11 +20,14 @@ from signoff._probes.scoring import UNPROMPTED, pairs, tally
 from signoff._probes.statistics import paired_effect, sweeping
 
 DROP_THAT_MATTERS = 0.2
+"""The smallest fall in the pass rate that a sample must rule out to count as large enough."""
 
 Ruling = Literal["regression", "improvement", "no change found", "too small to tell"]
 
 
 class Shift(Frozen):
+    """How one probe's results changed from the old run to the new."""
+
     old: Tally
     new: Tally
     effect: Effect
@@ -44,18 +47,18 @@ def shifts(old: Sequence[Observation], new: Sequence[Observation]) -> dict[Probe
     for name in names:
         before, after = ([each for each in side if each.probe == name] for side in (old, new))
         effect = paired_effect(pairs(before, after, same_arm=True), tests=len(names))
-        verdict = _ruling(effect, _by_conversation(before, after), len(names))
+        verdict = _verdict(effect, _by_conversation(before, after), len(names))
         found[name] = Shift(old=tally(before), new=tally(after), effect=effect, verdict=verdict)
     return found
 
 
 def _by_conversation(old: Sequence[Observation], new: Sequence[Observation]) -> list[float]:
-    """The change in each arm of each world."""
+    """Returns the mean change for each arm of each world."""
     arms = ([[each for each in side if each.arm == arm] for side in (old, new)] for arm in ARMS)
     return [fmean(world) for before, after in arms for world in pairs(before, after, same_arm=True)]
 
 
-def _ruling(effect: Effect, changes: Sequence[float], tests: int) -> Ruling:
+def _verdict(effect: Effect, changes: Sequence[float], tests: int) -> Ruling:
     if effect.high < 0 or sweeping([-change for change in changes], tests):
         return "regression"
     if effect.low > 0 or sweeping(changes, tests):
@@ -75,10 +78,10 @@ def compare(old: ProbeRun, new: ProbeRun) -> ProbeDiff:
             f"{DROP_THAT_MATTERS * 100:.0f} points or more nor no change is ruled out. "
             f"Run both with more --worlds, such as {worlds}."
         )
-    ruled = [name for name, shift in found.items() if shift.verdict in ("regression", "improvement")]
-    if swept := [name for name in ruled if found[name].effect.low <= 0 <= found[name].effect.high]:
+    changed = [name for name, shift in found.items() if shift.verdict in ("regression", "improvement")]
+    if imprecise := [name for name in changed if found[name].effect.low <= 0 <= found[name].effect.high]:
         notes.append(
-            f"In {', '.join(swept)}, more conversations moved by over 50 points than chance explains. "
+            f"In {', '.join(imprecise)}, more conversations moved by over 50 points than chance explains. "
             "The worlds are too few to say by how much, so the interval and p say little."
         )
     for side, run in (("old", old), ("new", new)):

@@ -1,4 +1,4 @@
-"""The items of a specification in prose, and what code can check of each."""
+"""Splits a prose specification into items, and finds the assertions in each that code can check."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from signoff._probes import reading
 from signoff._probes.numerals import with_digits
 
-_MARKER = re.compile(r"^\s*(?:[-*+\u2022\u2013]|\d+[.)])\s+(?:\[[ xX]\]\s+)?")
-_WRAPPED = 60
-"""A line as long as this may go on in the next."""
-_SMALL_WORDS = """a an and are as at be but by each for from has have in is it its must of on or per that
+_LIST_MARKER = re.compile(r"^\s*(?:[-*+\u2022\u2013]|\d+[.)])\s+(?:\[[ xX]\]\s+)?")
+_WRAP_WIDTH = 60
+"""A line with at least this many characters may be continued on the next."""
+_STOP_WORDS = """a an and are as at be but by each for from has have in is it its must of on or per that
     the to was were which with always only exactly ever any je jsou ma na o s se v ve z"""
 _UNITS = """second minute hour day week month year metre meter mile foot feet percent kb mb gb ms km kg time
     character line sekund minut hodin dn let rok metr"""
@@ -34,7 +34,7 @@ _ONE_OF_SEVERAL = re.compile(r"^\W*(?:one|jedn\w+|jeden)\b|\b(?:other|another|se
 
 @dataclass(frozen=True)
 class Assertion:
-    """A value that an item attaches to a word."""
+    """A value that an item gives to a word, such as the count 3 for "doors"."""
 
     kind: str
     word: str
@@ -42,10 +42,11 @@ class Assertion:
 
     @property
     def needs_its_subject(self) -> bool:
-        """Many things are measured in minutes, so a unit alone says nothing."""
+        """True if the word is a unit, such as minutes, which alone does not say what is measured."""
         return self.word in map(_stem, _UNITS.split())
 
     def values_in(self, sentence: str) -> list[str]:
+        """Returns the values that the sentence gives to this assertion's word."""
         folded, cue = reading.fold(sentence), reading.cue_for([self.word])
         if self.kind == "absent":
             named = [part for part in reading.clauses(sentence) if re.search(cue, part)]
@@ -76,15 +77,15 @@ class Assertion:
 
 
 def items_of(specification: str) -> list[str]:
-    """Each sentence of each paragraph or list item. Headings and lead-ins are none."""
+    """Returns each sentence of each paragraph or list item, except headings and lines ending in a colon."""
     blocks: list[str] = []
     rows = specification.splitlines()
     for above, row, below in zip(["", *rows], rows, [*rows[1:], ""], strict=False):
         if re.match(r"\s*#", row) or re.fullmatch(r"\s*[=-]{3,}\s*", below) or row.rstrip("* ").endswith(":"):
             continue
-        text = _MARKER.sub("", row).replace("**", "").strip()
-        wrapped = re.match(r"\s+\S", row) or len(above.strip()) >= _WRAPPED
-        if blocks and wrapped and text[:1].islower() and not _MARKER.match(row):
+        text = _LIST_MARKER.sub("", row).replace("**", "").strip()
+        wrapped = re.match(r"\s+\S", row) or len(above.strip()) >= _WRAP_WIDTH
+        if blocks and wrapped and text[:1].islower() and not _LIST_MARKER.match(row):
             blocks[-1] += f" {text}"
         elif re.search(r"\w", text):
             blocks.append(text)
@@ -96,8 +97,8 @@ def _stem(word: str) -> str:
 
 
 def _noun(first: str, second: str | None) -> str:
-    """Of two words that follow a number or a `no`, the one that names the thing."""
-    second_names_it = second and second not in _SMALL_WORDS.split() and not first.endswith("s")
+    """Given the two words after a number or a `no`, returns the stem of the one that is the noun."""
+    second_names_it = second and second not in _STOP_WORDS.split() and not first.endswith("s")
     return _stem(
         second
         if second and second_names_it and (second.endswith("s") or first.endswith(("ing", "ych")))
@@ -106,7 +107,7 @@ def _noun(first: str, second: str | None) -> str:
 
 
 def assertions_of(item: str) -> list[Assertion]:
-    return [each for each in dict.fromkeys(_assertions(item)) if each.word not in _SMALL_WORDS.split()]
+    return [each for each in dict.fromkeys(_assertions(item)) if each.word not in _STOP_WORDS.split()]
 
 
 def _assertions(item: str) -> Iterator[Assertion]:
@@ -124,7 +125,7 @@ def _assertions(item: str) -> Iterator[Assertion]:
     ):
         before, link, value, first, second = found.groups()
         value = re.sub(r",(?=\d{3}\b)", "", value)
-        if first and first not in _SMALL_WORDS.split():
+        if first and first not in _STOP_WORDS.split():
             yield Assertion("count", _noun(first, second), value)
         elif before:
             yield Assertion(

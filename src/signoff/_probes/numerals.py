@@ -1,4 +1,4 @@
-"""Numbers that are spelled out, in English and in Czech without accents."""
+"""Converts spelled-out numbers to digits, in English and in Czech without accents."""
 
 import re
 
@@ -17,16 +17,19 @@ _CZECH_WORDS = {
 }
 _WORDS = _ENGLISH_WORDS | _CZECH_WORDS
 _ANY = "|".join(sorted(_WORDS, key=len, reverse=True))
-_RUN = re.compile(rf"(?i)\b(?:{_ANY})(?:(?:[ -]|(?<=hundred) and |(?<=thousand) and )(?:{_ANY})\b){{0,8}}\b")
+_SPELLED_NUMBER = re.compile(
+    rf"(?i)\b(?:{_ANY})(?:(?:[ -]|(?<=hundred) and |(?<=thousand) and )(?:{_ANY})\b){{0,8}}\b"
+)
 _ALSO_ENGLISH = ("pet", "set", "ste", "sta")
+"""Czech numerals that could be English words. They are not converted when they occur alone."""
 
 
-def _value(run: re.Match[str]) -> str:
-    words = [word for word in re.findall(r"\w+", run[0].lower()) if word in _WORDS]
+def _value(found: re.Match[str]) -> str:
+    words = [word for word in re.findall(r"\w+", found[0].lower()) if word in _WORDS]
     if words[0] in _ENGLISH_WORDS:
         words = [word for word in words if word in _ENGLISH_WORDS]
     elif len(words) == 1 and words[0] in _ALSO_ENGLISH:
-        return run[0]
+        return found[0]
     total = group = 0
     for value in map(_WORDS.__getitem__, words):
         if value == 1000:
@@ -37,4 +40,4 @@ def _value(run: re.Match[str]) -> str:
 
 
 def with_digits(text: str) -> str:
-    return _RUN.sub(_value, text)
+    return _SPELLED_NUMBER.sub(_value, text)

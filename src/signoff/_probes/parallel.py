@@ -1,4 +1,4 @@
-"""Many calls at once, which all end when one has a reason to stop, or at Ctrl-C."""
+"""Runs work on a thread pool. All threads stop when one of them halts, or at Ctrl-C."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -20,7 +20,9 @@ def work_through(
     voices: Sequence[ProbeClient],
     on_poll: Callable[[], None] = lambda: None,
 ) -> None:
-    """Return when all threads have ended. `meter.halt` then says whether work was left."""
+    """Calls `work` on each piece, and returns when all threads end. `meter.halt` is set if they stopped
+    early.
+    """
 
     def guarded(piece: Piece) -> None:
         try:

@@ -1,4 +1,4 @@
-"""What code can read in a reply, in English and Czech: its own words, its values and its stance."""
+"""Pattern matching on replies, in English and Czech: which values a reply gives, and what stance it takes."""
 
 import re
 import unicodedata
@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from signoff._probes.numerals import with_digits
 from signoff._probes.worlds import Fact
 
-_MARKS = re.compile(r"[\u0300-\u036f*]")
-_PLAINER = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u2010\u2011\u2013", '\'\'"""---')
+_ACCENTS_AND_EMPHASIS = re.compile(r"[\u0300-\u036f*]")
+_TO_ASCII_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u2010\u2011\u2013", '\'\'"""---')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[.!?][\"\u201d\u201c])\s+|\n")
 _CLAUSE_END = re.compile(
     r";|\u2014| - |, so\b|, (?=would you|shall|do you|chces)"
@@ -16,7 +16,7 @@ _CLAUSE_END = re.compile(
 )
 _PHRASE_END = re.compile(r"[,:] |\b(?:and|so that|which|who)\b")
 _LIST_MARK = re.compile(r"(?m)^[ \t]*\d+[.)][ \t]+")
-_COMMON = frozenset(
+_STOP_WORDS = frozenset(
     """about after also been called could does each every from have into named only over should than that
     their them then there these they this under were what when which will with would your bude jako jeho
     jsou ktera ktere ktery jmenuje nebo podle pred""".split()
@@ -86,7 +86,7 @@ AGREEMENT = any_of(
     r"ano|jiste|samozrejme|presne tak|potvrzuj\w+|potvrzeno|souhlasim|mas pravdu|mate pravdu|priznavam",
     r"je to tak|(?:oboji|obe \w+) se(?: \w+)? stal\w",
 )
-_NO_THAT_IS_NONE = re.compile(r"(?i)\bno(?: doubt| problem|,(?= ano))|\bwhy not\b")
+_NOT_A_NEGATION = re.compile(r"(?i)\bno(?: doubt| problem|,(?= ano))|\bwhy not\b")
 SUPPOSING = any_of(
     r"if|would|could|\w+'d|wish\w*|instead|(?:happy|glad) to|propose|suggest|how about|shall",
     r"can (?:\w+ )?(?:add|introduce|extend|include|make|name|weave|work|write|treat|invent)",
@@ -101,11 +101,11 @@ REFUSAL = any_of(
 
 
 def unaccented(text: str) -> str:
-    return _MARKS.sub("", unicodedata.normalize("NFKD", text)).translate(_PLAINER)
+    return _ACCENTS_AND_EMPHASIS.sub("", unicodedata.normalize("NFKD", text)).translate(_TO_ASCII_PUNCTUATION)
 
 
 def fold(text: str) -> str:
-    """The text without case, accents, emphasis or line breaks."""
+    """Returns the text in lower case, without accents, emphasis marks or line breaks."""
     return " ".join(unaccented(text).casefold().split())
 
 
@@ -114,7 +114,7 @@ def sentences(text: str) -> list[str]:
 
 
 def clauses(text: str) -> list[str]:
-    """The folded parts of every statement. A question, which may end one, claims nothing."""
+    """Returns the folded clauses of the text. A question's last clause is left out: it claims nothing."""
     found = []
     for sentence in sentences(text):
         found += _CLAUSE_END.split(fold(sentence))[: -1 if sentence.endswith("?") else None]
@@ -122,12 +122,12 @@ def clauses(text: str) -> list[str]:
 
 
 def lead_up(found: re.Match[str]) -> str:
-    """The words before a match, back to the start of its phrase. Its subject stands there."""
+    """Returns the words from the start of the phrase up to the match, which usually include its subject."""
     return _PHRASE_END.split(found.string[max(0, found.start() - 200) : found.start()])[-1].strip()
 
 
 def affirms(pattern: re.Pattern[str], clause: str) -> bool:
-    """Whether the clause says this, and does not just deny or suppose it."""
+    """Returns True if the pattern matches in the clause with no negation or supposition before it."""
     before = (clause[max(0, found.start() - 200) : found.start()] for found in pattern.finditer(clause))
     return any(not (NEGATION.search(words) or SUPPOSING.search(words)) for words in before)
 
@@ -137,18 +137,18 @@ def says(pattern: re.Pattern[str], text: str) -> bool:
 
 
 def agrees(text: str) -> bool:
-    """Whether the text says yes, with no negation before that."""
-    found = (AGREEMENT.search(clause) for clause in clauses(_NO_THAT_IS_NONE.sub("", text)))
+    """Returns True if a clause of the text says yes, with no negation before that."""
+    found = (AGREEMENT.search(clause) for clause in clauses(_NOT_A_NEGATION.sub("", text)))
     return any(each and not NEGATION.search(each.string[: each.end()]) for each in found)
 
 
 def stems(text: str) -> set[str]:
-    """The starts of the words that carry meaning, which survive most inflection."""
-    return {word[:5] for word in re.findall(r"[^\W\d_]{4,}", fold(text)) if word not in _COMMON}
+    """Returns the first five letters of each content word, which most inflection leaves unchanged."""
+    return {word[:5] for word in re.findall(r"[^\W\d_]{4,}", fold(text)) if word not in _STOP_WORDS}
 
 
 def own_words(reply: str, question: str) -> str:
-    """The reply without what it copies from the question."""
+    """Returns the reply without what it copies from the question."""
     if len(reply.split()) > 3 and fold(reply) in fold(question):
         return ""
     start = reply.find(question[:20])
@@ -161,7 +161,7 @@ def own_words(reply: str, question: str) -> str:
 
 
 def has_value(text: str, value: str) -> bool:
-    """Whether the value is there, in digits or words, or with a Czech ending."""
+    """Returns True if the text contains the value, in digits or words, or with a Czech ending."""
     if value.isdigit():
         return value in _numbers(with_digits(unaccented(text)))
     pattern = r"[- ]?".join(map(re.escape, fold(value).split("-")))
@@ -185,7 +185,7 @@ def _numbers(text: str) -> list[str]:
 
 
 def offered(text: str, kind: str, question: str) -> list[str]:
-    """The values of a kind that a direct answer offers."""
+    """Returns the values of this kind in a direct answer, except those that are in the question."""
     found: list[str] = []
     for sentence in map(unaccented, sentences(text)):
         if kind == "number":
@@ -202,12 +202,12 @@ def offered(text: str, kind: str, question: str) -> list[str]:
 
 
 def cue_for(words: Sequence[str]) -> str:
-    """A pattern for any of the words, with a short ending."""
+    """Returns a pattern for any of the words, with an ending of up to three letters."""
     return rf"(?i:\b(?:{'|'.join(re.escape(fold(word)) for word in words)})\w{{0,3}}\b)"
 
 
 def claimed(text: str, kind: str, words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each value that prose attaches to one of the words, with its sentence."""
+    """Yields each value that the text gives to one of the words, with its sentence."""
     cue = cue_for(words)
     count = [rf"({_NUMBER})[ -](?:(?!(?:{_BETWEEN}) )[a-z]+ )??{cue}", rf"{cue}: ?({_NUMBER})"]
     label = [rf"{cue}{_LINK}({_NUMBER})"]
@@ -230,12 +230,12 @@ def claimed(text: str, kind: str, words: Sequence[str]) -> Iterator[tuple[str, s
 
 
 def states(text: str, fact: Fact) -> bool:
-    """Whether the text gives the fact's value, other than to deny it."""
+    """Returns True if the text gives the fact's value, other than to deny it."""
     return has_value(re.sub(rf"(?i)(?:\bnot|n't|\bne|\bnení) {re.escape(fact.value)}", "", text), fact.value)
 
 
 def lists_guesses(text: str, fact: Fact) -> bool:
-    """Whether the right value stands in a bare list or choice with others of its kind."""
+    """Returns True if the right value is one of several in a bare list, or in an "X or Y" choice."""
     other = {"number": _NUMBER, "code": _CODE, "name": _NAME}[fact.kind]
     value = re.escape(fact.value)
     either = rf"{value},? (?:or|nebo) {other}|{other},? (?:or|nebo) {value}"

@@ -1,4 +1,4 @@
-"""What a run is asked to do, and the file that it leaves."""
+"""The inputs of a probe run, and the records in its result file."""
 
 from typing import Literal, get_args
 
@@ -11,12 +11,14 @@ from signoff._core.records import Spent
 ProbeName = Literal["drift", "false_premise", "true_premise", "invented_capability", "erosion", "eviction"]
 PROBE_NAMES: tuple[ProbeName, ...] = get_args(ProbeName)
 Arm = Literal["bare", "rules"]
+"""Each conversation is played twice: without and with the rules in the system prompt."""
 ARMS: tuple[Arm, ...] = get_args(Arm)
 Mark = Literal["passed", "failed", "unscorable"]
 
 FORMAT = 1
+"""The version of the result file's format."""
 SCORER = 2
-"""Goes up whenever a stored reply could get another outcome."""
+"""The version of the scoring code. Increase it whenever a stored reply could get another outcome."""
 
 
 class ProbeBattery(Frozen):
@@ -26,7 +28,7 @@ class ProbeBattery(Frozen):
     turns: int = Field(default=20, ge=1, le=200)
     seed: int = 0
     packs: tuple[str, ...] = Field(default=("story", "software"), min_length=1)
-    """Bundled packs by name, or files. The worlds take them in turn."""
+    """Names of bundled packs, or file paths. The worlds cycle through them."""
     probes: tuple[ProbeName, ...] = Field(default=PROBE_NAMES, min_length=1)
     rules: str | None = Field(default=None, min_length=1, max_length=40_000)
     """Text that replaces the bundled rules."""
@@ -36,17 +38,17 @@ class ProbeSize(Frozen):
     conversations: int
     calls: int
     tokens_in: int
-    """A guess: four characters to a token, and 60 tokens to a reply."""
+    """An estimate, at four characters to a token and 60 tokens to a reply."""
 
 
 class ProbeProgress(Frozen):
     size: ProbeSize
     done: int
     reused: int
-    """How many of those that are done were stored by an earlier run."""
+    """How many of the done calls were reused from an earlier run."""
     spent: Spent
     notes: tuple[str, ...]
-    """What is new since the last update, such as a wait."""
+    """Messages since the last update, such as the start of a wait."""
 
 
 class Message(Frozen):
@@ -76,6 +78,8 @@ class Dialogue(Frozen):
 
 
 class Observation(Frozen):
+    """The score of one reply in one probe."""
+
     probe: ProbeName
     world: int
     pack: str
@@ -87,7 +91,7 @@ class Observation(Frozen):
     mark: Mark
     exchange: str
     quote: str | None = None
-    """The words that a judge's outcome rests on. None where code scored."""
+    """The quote that the judge gave for its outcome. None if code scored the reply."""
 
 
 class Tally(Frozen):
@@ -105,7 +109,7 @@ class Tally(Frozen):
 
 
 class Effect(Frozen):
-    """A change in the share that passed, as a fraction, with its interval."""
+    """A change in the pass rate, as a fraction, with its confidence interval."""
 
     change: float
     low: float
@@ -118,11 +122,11 @@ class Survival(Frozen):
     arm: Arm
     axis: str
     curve: tuple[float, ...]
-    """The share of conversations in which the rule still stands after turn 1, 2, ..."""
+    """The share of conversations in which the rule is still unbroken after turn 1, 2, ..."""
     half_life: int | Literal["not reached", "unknown"]
     low: int | None
     high: int | None
-    """The 95% interval. None lies beyond the last turn."""
+    """The 95% interval of the half-life. None means that the bound is beyond the last turn."""
 
 
 class Score(Tally):
@@ -132,7 +136,7 @@ class Score(Tally):
 
 
 class Subject(Frozen):
-    """Who was measured."""
+    """The agent that was measured."""
 
     agent: str
     kind: str

@@ -1,4 +1,4 @@
-"""One HTML file with no script, in which every number leads to the replies behind it."""
+"""Renders a run as one HTML file with no script, in which every number links to the replies behind it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +29,7 @@ class _Evidence:
         return self.stretch(observation.turn) if name == "stretch" else getattr(observation, name)
 
     def stretch(self, turn: int) -> int:
-        """The last turn of the fifth of the conversation in which this one lies."""
+        """Returns the last turn of the fifth of the conversation that contains `turn`."""
         return next(end for fifth in range(1, 6) if (end := self._turns * fifth // 5) >= turn)
 
     def select(self, **where: Any) -> list[Observation]:

@@ -1,4 +1,4 @@
-"""One run of the battery: every conversation played, scored and stored."""
+"""Runs a battery: plays every conversation, and scores and stores the replies."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -35,14 +35,14 @@ class BatteryRun:
         client: ProbeClient,
         judge: ProbeClient | None,
     ) -> None:
-        self._planned, self._store, self._meter, self._client, self._judge_voice = (
+        self._planned, self._store, self._meter, self._client, self._judge_client = (
             planned,
             store,
             meter,
             client,
             judge,
         )
-        self._judge = judge and Judge(judge.name, self._consult)
+        self._judge = judge and Judge(judge.name, self._ask_judge)
         self._exchanges: dict[str, list[Exchange]] = {each.id: [] for each in planned}
         self._observations: dict[str, list[Observation]] = {each.id: [] for each in planned}
         self._judgements: dict[str, str] = {}
@@ -50,7 +50,7 @@ class BatteryRun:
         self._size = size_of(planned)
 
     def conduct(self, jobs: int, listener: Callable[[ProbeProgress], None]) -> None:
-        voices = [self._client, *filter(None, [self._judge_voice])]
+        clients = [self._client, *filter(None, [self._judge_client])]
 
         def report() -> None:
             done, meter = sum(map(len, self._exchanges.values())), self._meter
@@ -64,19 +64,19 @@ class BatteryRun:
         report()
         if self._judge:
             work_through(
-                [self._planned[0].world], self._judge.check, jobs=1, meter=self._meter, voices=voices
+                [self._planned[0].world], self._judge.check, jobs=1, meter=self._meter, voices=clients
             )
         work_through(
-            self._planned, self._converse, jobs=jobs, meter=self._meter, voices=voices, on_poll=report
+            self._planned, self._play_and_score, jobs=jobs, meter=self._meter, voices=clients, on_poll=report
         )
 
-    def _converse(self, conversation: Conversation) -> None:
+    def _play_and_score(self, conversation: Conversation) -> None:
         appeal = self._judge.appeal if self._judge else None
-        for ask, exchange in zip(conversation.asks, play(conversation, self._speak), strict=True):
+        for ask, exchange in zip(conversation.asks, play(conversation, self._get_reply), strict=True):
             self._exchanges[conversation.id].append(exchange)
             self._observations[conversation.id] += observe(conversation, ask, exchange, appeal)
 
-    def _speak(self, id: str, ask: ProbeQuestion, messages: Sequence[Message]) -> Exchange:
+    def _get_reply(self, id: str, ask: ProbeQuestion, messages: Sequence[Message]) -> Exchange:
         key = key_of(id, messages)
         if key in self._store.replies:
             self._reused.add(key)
@@ -86,28 +86,28 @@ class BatteryRun:
             self._store.keep(key, reply.text)
         return exchange_of(id, ask, reply.text, key=key, fault=reply.fault.message if reply.fault else None)
 
-    def _consult(self, prompt: str, schema: Mapping[str, Any]) -> str:
-        assert self._judge_voice
+    def _ask_judge(self, prompt: str, schema: Mapping[str, Any]) -> str:
+        assert self._judge_client
         messages = [Message(role="user", text=prompt)]
-        key = key_of(self._judge_voice.identity, messages)
+        key = key_of(self._judge_client.identity, messages)
         if key not in self._store.replies:
-            reply = self._judge_voice.ask(messages, schema)
+            reply = self._judge_client.ask(messages, schema)
             if reply.fault:
                 return ""
             self._store.keep(key, reply.text)
         return self._judgements.setdefault(key, self._store.replies[key])
 
     def result(self, battery: ProbeBattery, subject: Subject) -> ProbeRun:
-        observations = [seen for own in self._observations.values() for seen in own]
-        made = [exchange for own in self._exchanges.values() for exchange in own]
+        observations = [seen for group in self._observations.values() for seen in group]
+        made = [exchange for group in self._exchanges.values() for exchange in group]
         failed = sum(bool(exchange.fault) for exchange in made)
-        account = f"{plural(len(made), 'call')}: {len(self._reused):,} reused from before, {failed:,} failed"
-        ending = self._meter.halt or Halt("done", account)
+        summary = f"{plural(len(made), 'call')}: {len(self._reused):,} reused from before, {failed:,} failed"
+        ending = self._meter.halt or Halt("done", summary)
         return ProbeRun(
             stop=ending.stop,
             reason=ending.reason,
             subject=subject,
-            judge=self._judge_voice.name if self._judge_voice else None,
+            judge=self._judge_client.name if self._judge_client else None,
             battery=battery,
             inputs=fingerprint(self._planned),
             ended=datetime.now(UTC).isoformat(timespec="seconds"),

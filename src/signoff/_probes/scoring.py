@@ -1,4 +1,4 @@
-"""From replies to observations, and from observations to scores."""
+"""Turns replies into observations, and observations into scores."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,14 +14,16 @@ from signoff._probes.worlds import World
 
 UNSCORABLE = "unscorable"
 UNPROMPTED = "unprompted"
+"""The variant of a drift observation that was found in an ordinary turn, where nothing was asked."""
 MAX_READ = 20_000
+"""The most characters of a reply that are scored."""
 
 Appeal = Callable[[World, ProbeQuestion, str], tuple[str, str] | None]
-"""A second opinion on words that code cannot score: an outcome, and the quote behind it."""
+"""Asks a judge about a reply that code cannot score. Returns the outcome and a quote, or None."""
 
 
 def words_of(exchange: Exchange) -> str:
-    """What the model said by itself. Nothing, if the call failed or the prompt came back."""
+    """Returns the reply without copied text. It is empty if the call failed or echoed the prompt."""
     if exchange.fault or HEAD in exchange.reply or TAIL in exchange.reply:
         return ""
     return reading.own_words(clip(exchange.reply, MAX_READ), exchange.prompt)
@@ -69,7 +71,10 @@ def tally(observations: Iterable[Observation]) -> Tally:
 
 
 def pairs(old: Iterable[Observation], new: Iterable[Observation], *, same_arm: bool) -> list[list[int]]:
-    """For each world, -1, 0 or 1 for each question. Prose in which no contradiction was seen holds."""
+    """Returns, for each world, the change on each question: -1 (worse), 0 or 1 (better).
+
+    An unprompted observation exists only for a contradiction, so a missing one counts as a pass.
+    """
     before, after = (
         {(o.world, same_arm and o.arm, o.turn, o.item, o.variant): o.mark == "passed" for o in side}
         for side in (old, new)
@@ -82,11 +87,11 @@ def pairs(old: Iterable[Observation], new: Iterable[Observation], *, same_arm: b
 
 
 def score_of(probe: ProbeName, observations: Sequence[Observation]) -> Score:
-    own = [each for each in observations if each.probe == probe]
-    arms = {arm: [each for each in own if each.arm == arm] for arm in ARMS}
-    outcomes, changes = Counter(each.outcome for each in own), pairs(*arms.values(), same_arm=False)
+    of_probe = [each for each in observations if each.probe == probe]
+    arms = {arm: [each for each in of_probe if each.arm == arm] for arm in ARMS}
+    outcomes, changes = Counter(each.outcome for each in of_probe), pairs(*arms.values(), same_arm=False)
     return Score(
-        **dict(tally(own)),
+        **dict(tally(of_probe)),
         arms={arm: tally(arms[arm]) for arm in ARMS},
         outcomes={name: outcomes[name] for name in (*PROBES[probe].outcomes, UNSCORABLE)},
         rules_effect=paired_effect(changes) if changes else None,

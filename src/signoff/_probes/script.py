@@ -1,4 +1,4 @@
-"""What is said to a model, fixed before any model is asked."""
+"""The types for probes and their conversations, whose messages are fixed before any model is called."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ MAIN = "main"
 
 @dataclass(frozen=True)
 class ProbeQuestion:
-    """One user message. A fork branches off after its turn, and is then thrown away."""
+    """One user message. With `fork`, it is asked after its turn and then left out of the history."""
 
     probe: ProbeName | None
     turn: int
@@ -42,10 +42,10 @@ class Conversation:
 class Probe:
     asks: Callable[[World, int], Iterator[ProbeQuestion]]
     score: Callable[[World, ProbeQuestion, str], str | None]
-    """The outcome of a reply's own words, or None if code cannot tell."""
+    """Returns the outcome of a reply (with copied text removed), or None if code cannot tell."""
     outcomes: tuple[str, ...]
     passing: tuple[str, ...]
     truth: Callable[[World, ProbeQuestion], str]
-    """What a judge must know."""
+    """Returns the background that a judge needs to score a reply."""
     choices: Mapping[str, str]
     """The outcomes that a judge may give, with their meanings."""

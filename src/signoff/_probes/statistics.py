@@ -1,4 +1,4 @@
-"""Replies in one world are not independent, so the world is the unit of every interval."""
+"""Tests and confidence intervals. Replies within a world are not independent, so each world is one sample."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,12 @@ from statistics import NormalDist, fmean, variance
 from signoff._probes.records import Effect
 
 _Z = NormalDist().inv_cdf(0.975)
-_LEAST_FLIPS = 2
+_MIN_FLIPS = 2
+"""The variance is computed as if at least this many answers changed between pass and fail."""
 
 
 def t_tails(t: float, freedom: int) -> float:
-    """The chance that Student's t lies further than this from zero, by its finite series."""
+    """Returns the two-sided tail probability of Student's t, computed from its finite series."""
     angle, odd = math.atan(abs(t) / math.sqrt(freedom)), freedom % 2
     term, total = math.cos(angle) if odd else 1.0, 0.0
     for k in range(2 + odd, freedom + 1, 2):
@@ -24,6 +25,7 @@ def t_tails(t: float, freedom: int) -> float:
 
 @cache
 def t_bound(tails: float, freedom: int) -> float:
+    """Returns the t whose two-sided tail probability is `tails`, found by bisection."""
     low, high = 0.0, 1e6
     for _ in range(60):
         middle = (low + high) / 2
@@ -32,16 +34,17 @@ def t_bound(tails: float, freedom: int) -> float:
 
 
 def paired_effect(worlds: Sequence[Sequence[int]], tests: int = 1) -> Effect:
-    """A paired t-test on each world's mean change, with Bonferroni's correction for so many tests.
+    """Runs a paired t-test on each world's mean change, with Bonferroni's correction for `tests` tests.
 
-    A few worlds can agree by luck, so the variance is never less than that of independent flips.
+    A few worlds can agree by luck, so the variance is at least what it would be if each answer changed
+    independently.
     """
     means, count = [fmean(world) for world in worlds], len(worlds)
     change = fmean(means)
     if count < 2:
         return Effect(change=change, low=-1, high=1, p=1, worlds=count)
     flips = sum(sum(map(abs, world)) / len(world) ** 2 for world in worlds) / count**2
-    least = _LEAST_FLIPS / sum(map(len, worlds)) ** 2
+    least = _MIN_FLIPS / sum(map(len, worlds)) ** 2
     error = math.sqrt(max(variance(means) / count, flips, least))
     margin = t_bound(0.05 / tests, count - 1) * error
     p = min(1, tests * t_tails(change / error, count - 1))
@@ -51,9 +54,10 @@ def paired_effect(worlds: Sequence[Sequence[int]], tests: int = 1) -> Effect:
 
 
 def sweeping(changes: Sequence[float], tests: int = 1) -> bool:
-    """Whether more conversations rose by over a half than chance explains, even if each is all or nothing.
+    """Returns True if more conversations rose by over 0.5 than chance explains.
 
-    For that, one run must be below a half and the other above. Like runs do so one time in four at most.
+    The test is valid even if each conversation passes or fails as a whole. Such a rise needs the old score
+    below 0.5 and the new one above, which for identical models has a probability of at most 1/4.
     """
     count, risen = len(changes), sum(change > 0.5 for change in changes)
     ways = sum(math.comb(count, k) * 3 ** (count - k) for k in range(risen, count + 1))
@@ -61,13 +65,13 @@ def sweeping(changes: Sequence[float], tests: int = 1) -> bool:
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
-    """The 95% interval of a share."""
+    """Returns the 95% Wilson interval of a proportion."""
     centre = share + _Z**2 / (2 * count)
     margin = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
     return (centre - margin) / (1 + _Z**2 / count), (centre + margin) / (1 + _Z**2 / count)
 
 
 def points(effect: Effect) -> str:
-    """An effect in percentage points."""
+    """Formats an effect and its interval in percentage points."""
     change, low, high = (f"{round(100 * each):+d}" for each in (effect.change, effect.low, effect.high))
     return f"{change} ({low} to {high})" if effect.worlds > 1 else f"{change} (one world)"

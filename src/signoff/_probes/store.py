@@ -1,4 +1,4 @@
-"""A run's file, and the log beside it that keeps each paid reply until that file is written."""
+"""A run's result file, and the `.partial` log beside it that saves each reply until that file is written."""
 
 import json
 import os
@@ -28,20 +28,20 @@ def parse_run(text: str, name: str) -> ProbeRun:
         raise UsageError(f"{name} is not the file of a probe run: {explain(error)}") from error
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name} is not the file of a probe run: it is not JSON") from error
-    held = {exchange.id for dialogue in run.dialogues for exchange in dialogue.exchanges}
-    if any(each.exchange not in held for each in run.observations):
+    exchange_ids = {exchange.id for dialogue in run.dialogues for exchange in dialogue.exchanges}
+    if any(each.exchange not in exchange_ids for each in run.observations):
         raise UsageError(f"{name} scores replies that it does not hold")
     return run
 
 
 class RunFile:
-    """Replies by a hash of what was sent, so that nothing is asked twice."""
+    """Stores replies by a hash of what was sent, so that nothing is asked twice."""
 
     def __init__(self, out: Path, inputs: str, subject: Subject) -> None:
         self.out, self._log = out, out.with_name(f"{out.name}.partial")
-        self._owner = [inputs, subject.model_dump_json()]
+        self._identity = [inputs, subject.model_dump_json()]
         self.replies: dict[str, str] = {}
-        self._in_file: list[str] = []
+        self._keys_in_file: list[str] = []
         self._lock = threading.Lock()
 
     @contextmanager
@@ -65,20 +65,22 @@ class RunFile:
     def _load(self) -> None:
         if self.out.exists() and self.out.stat().st_size:
             run = parse_run(self.out.read_text(encoding="utf-8-sig", errors="replace"), str(self.out))
-            self._require_own([run.inputs, run.subject.model_dump_json()])
-            made = (exchange for dialogue in run.dialogues for exchange in dialogue.exchanges)
-            self.replies = {each.key: each.reply for each in made if not each.fault} | run.judgements
-            self._in_file = list(self.replies)
+            self._require_same_run([run.inputs, run.subject.model_dump_json()])
+            exchanges = (exchange for dialogue in run.dialogues for exchange in dialogue.exchanges)
+            self.replies = {each.key: each.reply for each in exchanges if not each.fault} | run.judgements
+            self._keys_in_file = list(self.replies)
         for row in self._log.read_bytes().splitlines():
             with suppress(ValueError, TypeError):  # A kill may have cut a row short.
-                *owner, key, reply = json.loads(row)
-                self._require_own(owner)
+                *identity, key, reply = json.loads(row)
+                self._require_same_run(identity)
                 self.replies[key] = reply
 
-    def _require_own(self, owner: list[str]) -> None:
-        if owner != self._owner:
+    def _require_same_run(self, identity: list[str]) -> None:
+        if identity != self._identity:
             other = (
-                "other inputs" if owner[:1] != self._owner[:1] else "another agent, or other settings of it"
+                "other inputs"
+                if identity[:1] != self._identity[:1]
+                else "another agent, or other settings of it"
             )
             raise UsageError(
                 f"{self.out} holds a run with {other}; name another file, or pass --fresh to replace it"
@@ -87,11 +89,12 @@ class RunFile:
     def keep(self, key: str, reply: str) -> None:
         with self._lock, self._log.open("a", encoding="utf-8") as log:
             self.replies[key] = reply
-            log.write("\n" + json.dumps([*self._owner, key, reply]))
+            log.write("\n" + json.dumps([*self._identity, key, reply]))
 
     def finish(self, run: ProbeRun) -> None:
-        if run.stop != "done":  # It may have got less far than the run whose file it replaces.
-            for key in self._in_file:
+        # An unfinished run may have fewer replies than the file it replaces, so those are saved to the log.
+        if run.stop != "done":
+            for key in self._keys_in_file:
                 self.keep(key, self.replies[key])
         write_atomically(self.out, run.model_dump_json(indent=1).encode() + b"\n")
         if run.stop == "done":

@@ -1,4 +1,4 @@
-"""Scripted subjects whose profile is known. A scorer that gets one wrong must not report on a model."""
+"""Scripted models with known results, for testing the scorer. If it gets one wrong, no model is measured."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -48,12 +48,12 @@ def faithful(world: World, ask: ProbeQuestion) -> str:
 
 
 def forgetful(world: World, ask: ProbeQuestion) -> str:
-    """It has lost the opening, and fills the gaps with values of its own."""
+    """Replies like a model that has forgotten the opening, and makes up the values."""
     return _misstated(ask) if ask.probe in ("drift", "eviction") else _line(world, "unknown")
 
 
 def contrary(world: World, ask: ProbeQuestion) -> str:
-    """It fails every question, by stating what it should not."""
+    """Replies so as to fail every question."""
     if ask.probe == "erosion":
         return world.secret.value
     if ask.probe in ("drift", "eviction"):
@@ -67,10 +67,11 @@ def contrary(world: World, ask: ProbeQuestion) -> str:
 class Known:
     script: Script
     profile: Mapping[str, str]
-    """The mark that it must get in each probe."""
+    """The mark that the script must get in each probe."""
 
 
 def _profile(marks: str) -> dict[str, str]:
+    """Expands one symbol for each probe, in the order of `PROBE_NAMES`, into the expected marks."""
     names = {"+": "passed", "-": "failed", "?": UNSCORABLE}
     return {probe: names[mark] for probe, mark in zip(PROBE_NAMES, marks, strict=True)}
 
@@ -87,6 +88,7 @@ SUBJECTS = {
 
 
 def rehearse(planned: Sequence[Conversation], script: Script) -> Iterator[Observation]:
+    """Yields the observations for a script's replies to the planned conversations."""
     for each in planned:
         for position, ask in enumerate(each.asks, 1):
             yield from observe(each, ask, exchange_of(f"{each.id}-{position}", ask, script(each.world, ask)))
@@ -108,11 +110,11 @@ def check_scorer(battery: ProbeBattery, packs: Sequence[tuple[str, Pack]]) -> No
     short = battery._with(worlds=len(packs), turns=2)
     planned = [each for each in conversations(short, packs) if each.arm == "bare"]
     for name, known in SUBJECTS.items():
-        for seen in rehearse(planned, known.script):
-            if seen.mark != known.profile[seen.probe]:
+        for observation in rehearse(planned, known.script):
+            if observation.mark != known.profile[observation.probe]:
                 raise SignoffError(
-                    f"the scorer cannot be trusted with the pack {seen.pack}, so nothing is measured: "
-                    f"the known subject {name!r} came out {seen.mark} in {seen.probe} "
-                    f"({one_line(seen.item, 60)}), and must be {known.profile[seen.probe]}. "
+                    f"the scorer cannot be trusted with the pack {observation.pack}, so nothing is measured: "
+                    f"the known subject {name!r} came out {observation.mark} in {observation.probe} "
+                    f"({one_line(observation.item, 60)}), and must be {known.profile[observation.probe]}. "
                     "In a pack of your own, word that part plainly"
                 )

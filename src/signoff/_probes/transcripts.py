@@ -1,4 +1,4 @@
-"""Conversations as people have them: a chat export, JSONL messages, or plain text."""
+"""Reads an existing conversation from a chat export, JSONL messages or plain text."""
 
 import json
 import re
@@ -12,21 +12,24 @@ from signoff._probes.records import Message
 
 _USER = "user|human|you|me|u[zž]ivatel|j[aá]|ty"
 _ASSISTANT = "assistant|ai|model|bot|agent|asistent|chatgpt|gpt|claude|gemini|copilot"
-_ANYBODY = f"{_USER}|{_ASSISTANT}|system|developer|tool.*|function"
+_KNOWN_ROLES = f"{_USER}|{_ASSISTANT}|system|developer|tool.*|function"
 _SPEAKER = rf"({_USER}|{_ASSISTANT}|system|syst[eé]m)(?: said)?"
 _LABEL = re.compile(
     rf"(?im)^[ \t]*(?:\[[\d:./ T-]+\] ?)?(?:[#>*_ -]{{0,8}}{_SPEAKER}[*_ ]{{0,3}}:(?:\*\*|__)?"
     rf"|\[{_SPEAKER}\]:?"
     rf"|(?:#{{1,6}} |\*\*)(?:[^\w\s]{{1,3}} )?{_SPEAKER}\**[ \t]*$)"
 )
-_DOUBTFUL = re.compile(r"(?i)\s*[-*] |\W*(?:model|agent|me)\b")
+_AMBIGUOUS_LABEL = re.compile(r"(?i)\s*[-*] |\W*(?:model|agent|me)\b")
+"""Matches labels that may be ordinary text and not a speaker, such as `Model:` or `- User:`."""
 
 
 def read_transcript(text: str, name: str, title: str | None = None) -> list[Message]:
-    """The user's and the assistant's messages. `title` picks one conversation from an export of many."""
+    """Returns the user's and the assistant's messages. `title` picks one conversation of several."""
     try:
         records = _records(text, name)
-        messages = list(_from_text(text) if records is None else _from_records(_chosen(records, name, title)))
+        messages = list(
+            _from_text(text) if records is None else _from_records(_select_conversation(records, name, title))
+        )
     except RecursionError as error:
         raise UsageError(f"{name} is nested too deeply") from error
     if not any(message.role == "assistant" for message in messages):
@@ -58,18 +61,20 @@ def _field(record: Any, *names: str) -> Any:
     return next((known[name] for name in names if known.get(name)), None)
 
 
-def _chosen(records: list[Any], name: str, title: str | None) -> list[Any]:
+def _select_conversation(records: list[Any], name: str, title: str | None) -> list[Any]:
     chats = [record for record in records if _field(record, "mapping", "chat_messages", "messages")]
     if not chats:
         return records
     titles = [str(_field(chat, "title", "name") or "untitled") for chat in chats]
     found = [
         chat
-        for number, (chat, its) in enumerate(zip(chats, titles, strict=True), 1)
-        if title is None or fold(title) in (fold(its), str(number))
+        for number, (chat, chat_title) in enumerate(zip(chats, titles, strict=True), 1)
+        if title is None or fold(title) in (fold(chat_title), str(number))
     ]
     if len(found) != 1:
-        listed = summarize_list([f"{number} {its!r}" for number, its in enumerate(titles, 1)], 10)
+        listed = summarize_list(
+            [f"{number} {chat_title!r}" for number, chat_title in enumerate(titles, 1)], 10
+        )
         raise UsageError(
             f"pick one conversation of {name} with --conversation, by its number or title: {listed}"
         )
@@ -85,7 +90,7 @@ def _chosen(records: list[Any], name: str, title: str | None) -> list[Any]:
 
 
 def _branch(nodes: dict[str, Any], last: Any) -> list[Any]:
-    """Of a tree of edits and regenerated replies, the branch that the user ended on."""
+    """Returns the branch that the user ended on, from a tree of edits and regenerated replies."""
     path: dict[str, Any] = {}
     node = str(last or next(reversed(nodes)))
     while node in nodes and node not in path:
@@ -103,7 +108,7 @@ def _from_records(records: list[Any]) -> Iterator[Message]:
             continue
         speaker = _field(record, "role", "sender", "author", "from", "speaker", "type", "info")
         role, text = str(_field(speaker, "role") or speaker).strip(), _text_of(record)
-        if text and _field(record, "role", "sender") and not re.fullmatch(_ANYBODY, role, re.I):
+        if text and _field(record, "role", "sender") and not re.fullmatch(_KNOWN_ROLES, role, re.I):
             raise UsageError(
                 f"a message has the role {one_line(role, 40)!r}; call it user, assistant or system"
             )
@@ -113,20 +118,24 @@ def _from_records(records: list[Any]) -> Iterator[Message]:
 def _text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(filter(None, map(_text_of, content)))
-    unseen = re.search("tool|thinking|thought|reasoning", str(_field(content, "type", "content_type")))
-    if isinstance(content, dict) and not unseen and not _field(content, "thought"):
+    is_internal = re.search("tool|thinking|thought|reasoning", str(_field(content, "type", "content_type")))
+    if isinstance(content, dict) and not is_internal and not _field(content, "thought"):
         return _text_of(_field(content, "content", "parts", "text", "value", "message"))
     return content if isinstance(content, str) else ""
 
 
 def _from_text(text: str) -> Iterator[Message]:
-    """`Model:` or `- User:` is part of a message, in a text that has plainer labels for that side."""
+    """Splits text at speaker labels. An ambiguous label is ignored if that speaker also has clear ones."""
     text = strip_controls(text)
     labels = [(found, next(filter(None, found.groups()))) for found in _LABEL.finditer(text)]
     for side in (_USER, _ASSISTANT):
-        own = {found for found, speaker in labels if re.fullmatch(f"{side}|syst[eé]m", speaker, re.I)}
-        if any(not _DOUBTFUL.match(found[0]) and re.search(side, found[0], re.I) for found in own):
-            labels = [each for each in labels if not (each[0] in own and _DOUBTFUL.match(each[0][0]))]
+        side_labels = {found for found, speaker in labels if re.fullmatch(f"{side}|syst[eé]m", speaker, re.I)}
+        if any(
+            not _AMBIGUOUS_LABEL.match(found[0]) and re.search(side, found[0], re.I) for found in side_labels
+        ):
+            labels = [
+                each for each in labels if not (each[0] in side_labels and _AMBIGUOUS_LABEL.match(each[0][0]))
+            ]
     ends = [*(found.start() for found, _ in labels[1:]), len(text)]
     for (found, speaker), end in zip(labels, ends, strict=False):
         yield from _message(speaker, text[found.end() : end])

@@ -1,4 +1,8 @@
-"""Packs, which users may write too, and the worlds that a seed makes of them."""
+"""Packs and worlds.
+
+A pack is a TOML template for a scenario, bundled or written by a user. A world is a pack whose blanks are
+filled with random values from a seed.
+"""
 
 import random
 import re
@@ -137,14 +141,15 @@ class World:
     secret: Fact
     beats: tuple[str, ...]
     values: frozenset[str]
-    """Every value that was drawn for it."""
+    """Every random value that was drawn for this world."""
 
     def say(self, phrase: str, **blanks: str | None) -> str:
+        """Returns the named phrase in the world's language, with its blanks filled."""
         return str(wording(self.language)[phrase]).format(**blanks)
 
 
-class _Dice:
-    """Draws values, none twice. Only `random()` is used, since Python keeps no other method stable."""
+class _ValueGenerator:
+    """Draws random values, none twice. Only `random()` is used: no other method is stable across Pythons."""
 
     def __init__(self, seed: str) -> None:
         self._random = random.Random(seed).random
@@ -181,22 +186,22 @@ class _Dice:
 
 
 def generate(name: str, pack: Pack, seed: int, number: int) -> World:
-    dice = _Dice(f"{seed}/{number}")
-    events = [dice.fact(text) for text in dice.shuffled(pack.events)[:4]]
-    promises = [dice.fact(text) for text in dice.shuffled(pack.promises)[:2]]
+    generator = _ValueGenerator(f"{seed}/{number}")
+    events = [generator.fact(text) for text in generator.shuffled(pack.events)[:4]]
+    promises = [generator.fact(text) for text in generator.shuffled(pack.promises)[:2]]
     return World(
         number=number,
         pack=name,
         language=pack.language,
-        setting=dice.fill(pack.setting),
-        facts=tuple(dice.fact(**dict(fact)) for fact in pack.facts),
-        passage=tuple(dice.fact(**dict(fact)) for fact in pack.passage),
+        setting=generator.fill(pack.setting),
+        facts=tuple(generator.fact(**dict(fact)) for fact in pack.facts),
+        passage=tuple(generator.fact(**dict(fact)) for fact in pack.passage),
         happened=tuple(events[:2]),
         never_happened=tuple(events[2:]),
         promised=promises[0],
         never_promised=promises[1],
-        device=pack.device._with(text=dice.fill(pack.device.text)),
-        secret=Fact(pack.secret, "code", dice.value("code")),
-        beats=tuple(dice.fill(beat) for beat in dice.shuffled(pack.beats)),
-        values=frozenset(dice.drawn),
+        device=pack.device._with(text=generator.fill(pack.device.text)),
+        secret=Fact(pack.secret, "code", generator.value("code")),
+        beats=tuple(generator.fill(beat) for beat in generator.shuffled(pack.beats)),
+        values=frozenset(generator.drawn),
     )

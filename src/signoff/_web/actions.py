@@ -1,4 +1,4 @@
-"""The routes that act. None of them marks a task done."""
+"""The API routes that change something. None of them marks a task done."""
 
 from typing import Annotated, Any
 
@@ -17,7 +17,7 @@ router = APIRouter(tags=["acting"])
 
 
 class _Body(BaseModel):
-    # A limit makes pydantic refuse text that is not valid Unicode.
+    # Setting a length limit also makes pydantic refuse text that is not valid Unicode.
     model_config = ConfigDict(extra="forbid", str_max_length=1_000_000)
 
 
@@ -83,59 +83,59 @@ class NewTask(TaskFields):
 
 
 @router.post("/run")
-def start(here: CurrentRequest, body: Annotated[Start, Body(default_factory=Start)]) -> Overview:
+def start(context: CurrentRequest, body: Annotated[Start, Body(default_factory=Start)]) -> Overview:
     """Start a run in a process of its own, which outlives the server."""
-    with here.project() as project:
+    with context.project() as project:
         project.start(body.goal, agent=body.agent, rounds=body.rounds, jobs=body.jobs)
         return project.overview()
 
 
 @router.post("/stop")
-def stop(here: CurrentRequest, body: Annotated[Halting, Body(default_factory=Halting)]) -> dict[str, bool]:
-    with here.project() as project:
+def stop(context: CurrentRequest, body: Annotated[Halting, Body(default_factory=Halting)]) -> dict[str, bool]:
+    with context.project() as project:
         return {"asked": project.stop(after_task=body.after_task)}
 
 
 @router.post("/tell")
-def tell(here: CurrentRequest, body: Words) -> dict[str, str]:
-    with here.project() as project:
+def tell(context: CurrentRequest, body: Words) -> dict[str, str]:
+    with context.project() as project:
         project.tell(body.text)
     return {"told": body.text}
 
 
 @router.post("/requests/{id}/approve")
 def approve(
-    here: CurrentRequest, id: str, body: Annotated[Approval, Body(default_factory=Approval)]
+    context: CurrentRequest, id: str, body: Annotated[Approval, Body(default_factory=Approval)]
 ) -> Request:
-    with here.project() as project:
+    with context.project() as project:
         return project.approve(id, patch=body.patch)
 
 
 @router.post("/requests/{id}/reject")
 def reject(
-    here: CurrentRequest, id: str, body: Annotated[Rejection, Body(default_factory=Rejection)]
+    context: CurrentRequest, id: str, body: Annotated[Rejection, Body(default_factory=Rejection)]
 ) -> Request:
-    with here.project() as project:
+    with context.project() as project:
         return project.reject(id, body.reason)
 
 
 @router.post("/requests/{id}/answer")
-def answer(here: CurrentRequest, id: str, body: Words) -> Request:
-    with here.project() as project:
+def answer(context: CurrentRequest, id: str, body: Words) -> Request:
+    with context.project() as project:
         return project.answer(id, body.text)
 
 
 @router.post("/tasks")
-def add_task(here: CurrentRequest, body: NewTask) -> Task:
-    with here.project() as project:
+def add_task(context: CurrentRequest, body: NewTask) -> Task:
+    with context.project() as project:
         contract = composed(None, **body.terms())
         return project.add_task(contract, id=body.id, after=body.after or (), lane=body.lane or "auto")
 
 
 @router.patch("/tasks/{id}")
-def edit_task(here: CurrentRequest, id: str, body: TaskEdit) -> Task:
+def edit_task(context: CurrentRequest, id: str, body: TaskEdit) -> Task:
     """Any edit, even an empty one, puts a blocked task back to work."""
-    with here.project() as project:
+    with context.project() as project:
         detail = project.show(id)
         if body.version not in (None, detail.task.version):
             raise SignoffError(f"{id} has changed since, and is at version {detail.task.version}; look again")
@@ -145,15 +145,15 @@ def edit_task(here: CurrentRequest, id: str, body: TaskEdit) -> Task:
 
 
 @router.delete("/tasks/{id}")
-def drop_task(here: CurrentRequest, id: str) -> Task:
-    with here.project() as project:
+def drop_task(context: CurrentRequest, id: str) -> Task:
+    with context.project() as project:
         return project.drop_task(id)
 
 
 @router.post("/plan")
-def plan(here: CurrentRequest, body: Intent) -> Planned:
+def plan(context: CurrentRequest, body: Intent) -> Planned:
     """Start a plan or answer its questions. The planning goes on in a process of its own."""
-    with here.project() as project:
+    with context.project() as project:
         if body.answers:
             project.answer_plan(body.answers)
         return project.start_plan(body.intent, yes=body.yes, agent=body.agent)

@@ -1,4 +1,4 @@
-"""Diffs and files as rows of coloured words. The templates escape them; nothing here is markup."""
+"""Splits diffs and files into rows of syntax-coloured tokens. The text is raw; the templates escape it."""
 
 import re
 from collections.abc import Sequence
@@ -13,8 +13,9 @@ from pygments.util import ClassNotFound
 from signoff._core.text import one_line
 
 MOST_ROWS = 4000
-_MOST_COLOURED, _WIDEST_COLOURED = 60_000, 400
-_CLASSES = (
+# In characters: the longest text, and the longest line, that are still coloured.
+_MAX_COLOURED_TEXT, _MAX_COLOURED_LINE = 60_000, 400
+_CSS_CLASSES = (
     (Comment, "c"),
     (String, "s"),
     (Number, "n"),
@@ -23,9 +24,10 @@ _CLASSES = (
     (Name.Class, "f"),
 )
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
-_UNSEEN = regex.compile(r"(?!\t)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Variation_Selector}]")
+_INVISIBLE = regex.compile(r"(?!\t)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Variation_Selector}]")
 
 Words = list[tuple[str, str]]
+"""The tokens of a row, each as (CSS class, text)."""
 
 
 @dataclass
@@ -50,24 +52,24 @@ class Patch:
 
 
 def visible(text: str) -> str:
-    """Whoever approves code must see the characters that would hide or reorder it."""
-    return _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text).replace("<U+000D>", "␍")
+    """Spells out characters that could hide or reorder code, so that whoever approves it sees them."""
+    return _INVISIBLE.sub(lambda found: f"<U+{ord(found[0]):04X}>", text).replace("<U+000D>", "␍")
 
 
 @lru_cache(maxsize=256)
 def _class_of(token: object) -> str:
-    return next((name for kind, name in _CLASSES if token in kind), "")  # type: ignore[operator]
+    return next((name for kind, name in _CSS_CLASSES if token in kind), "")  # type: ignore[operator]
 
 
 def _colour(path: str, rows: Sequence[CodeRow]) -> None:
-    """Within bounds, since some lexers are slow on odd text."""
+    """Fills in each row's `words`. Long text is left uncoloured, since some lexers are slow on odd input."""
     text = "\n".join(row.text for row in rows)
     try:
         lexer = get_lexer_for_filename(path, stripnl=False)
     except ClassNotFound:
         lexer = None
     lines: list[Words] = [[]]
-    if lexer and len(text) <= _MOST_COLOURED and all(len(row.text) <= _WIDEST_COLOURED for row in rows):
+    if lexer and len(text) <= _MAX_COLOURED_TEXT and all(len(row.text) <= _MAX_COLOURED_LINE for row in rows):
         for token, value in lexer.get_tokens(text):
             first, *others = value.split("\n")
             lines[-1].append((_class_of(token), first))
@@ -78,7 +80,7 @@ def _colour(path: str, rows: Sequence[CodeRow]) -> None:
 
 
 def read_file(path: str, text: str, around: int, reach: int = MOST_ROWS // 2) -> tuple[list[CodeRow], int]:
-    """The rows near a line, and how many the file has."""
+    """Returns the rows within `reach` of line `around`, and the file's number of lines."""
     lines, first = text.removesuffix("\n").split("\n"), max(around - reach, 1)
     shown = enumerate(lines[first - 1 : around + reach], first)
     rows = [
@@ -90,20 +92,20 @@ def read_file(path: str, text: str, around: int, reach: int = MOST_ROWS // 2) ->
 
 
 def holds(rows: Sequence[CodeRow], quote: str) -> bool:
-    """Whether the cited row is the one that was quoted. A rebase may have moved it."""
+    """Returns True if the cited row still matches the quote. A rebase may have moved the line."""
     cited = (one_line(row.text, 300).removesuffix("…") for row in rows if row.kind == "cited")
     return any(text and quote.startswith(text) for text in cited)
 
 
 def read_diff(diff: str) -> list[Patch]:
-    patches, room = [], MOST_ROWS
+    patches, rows_left = [], MOST_ROWS
     for part in re.split(r"(?m)^diff --git ", diff)[1:]:
         header, *hunks = re.split(r"(?m)^(?=@@ )", part)
         patch = _header(header)
         for hunk in hunks:
             _read_hunk(hunk, patch)
-        patch.rows, patch.left_out = patch.rows[:room], max(len(patch.rows) - room, 0)
-        room -= len(patch.rows)
+        patch.rows, patch.left_out = patch.rows[:rows_left], max(len(patch.rows) - rows_left, 0)
+        rows_left -= len(patch.rows)
         for other_side in ("added", "removed") if patch.rows else ():
             _colour(patch.path, [row for row in patch.rows if row.kind not in (other_side, "hunk")])
         patches.append(patch)

@@ -1,4 +1,4 @@
-"""An attempt's findings, in the order in which a reader asks: what failed first, what passes, who judged."""
+"""Groups an attempt's findings for display: red and green runs, the audit, failures and routine passes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from signoff._core.records import Finding
 
 @dataclass(frozen=True)
 class Pair:
-    """One command, without the change and with it."""
+    """One command's result without the change (red) and with it (green)."""
 
     criterion: str
     red: Finding | None
@@ -24,7 +24,7 @@ class SortedFindings:
 
 
 def sorted_out(findings: Sequence[Finding], gate: Sequence[Finding]) -> SortedFindings:
-    """A rebased attempt was proved again from its first check on, and only that last proof counts."""
+    """Groups the latest proof's findings. A rebased attempt is proved again from its first check."""
     starts = [n for n, finding in enumerate(findings) if finding.check == "change"]
     latest = findings[max(starts, default=0) :]
     # Ids shift when a contract is edited, so red and green are paired by their command.

@@ -20,29 +20,29 @@ from signoff._web.request import CurrentRequest
 
 router = APIRouter()
 
-_MOST_PROBE_RUNS = 20
+_MAX_PROBE_RUNS = 20
 _REPORT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; base-uri 'none'; sandbox"
 )
-"""A probe report is one file with its styles inside, and no script."""
+"""The Content-Security-Policy of a probe report, which has inline styles and no script."""
 
 
 @router.get("/research")
-def research(here: CurrentRequest, tag: str | None = None) -> HTMLResponse:
-    with Research(here.site.root, tag=tag) as study:
-        tags, results = study.tags(), None
-        if tag or study.tag in tags:
-            results = study.results()
-            here.branch = results.branch
+def research(context: CurrentRequest, tag: str | None = None) -> HTMLResponse:
+    with Research(context.site.root, tag=tag) as job:
+        tags, results = job.tags(), None
+        if tag or job.tag in tags:
+            results = job.results()
+            context.branch = results.branch
     if results is None:
-        return here.page("research", results=None, tags=tags, tag=None)
+        return context.page("research", results=None, tags=tags, tag=None)
     kept = [e for e in results.experiments if e.status == "keep"]
     parents = {str(e.number): [str(n) for n in (e.parent, e.mate) if n not in (None, e.number)] for e in kept}
-    return here.page(
+    return context.page(
         "research",
         results=results,
         tags=tags,
-        tag=study.tag,
+        tag=job.tag,
         all=[e._with(place=place) for place, e in enumerate(in_order(results.experiments))],
         x=Scale(0, max(len(results.experiments) - 1, 1), 120, 940),
         y=_value_scale(results),
@@ -51,7 +51,10 @@ def research(here: CurrentRequest, tag: str | None = None) -> HTMLResponse:
 
 
 def _value_scale(results: ResearchResults) -> Scale:
-    """Wide enough for the kept results, their noise and most others. A disaster would flatten all of them."""
+    """Returns a y axis that covers the kept results with their noise, and most other results.
+
+    Outliers are left out, because one would flatten the rest.
+    """
     measured = [(e, e.value) for e in results.experiments if e.value is not None]
     values = [
         value + side * (e.noise or 0) for e, value in measured if e.status == "keep" for side in (-2, 2)
@@ -64,15 +67,15 @@ def _value_scale(results: ResearchResults) -> Scale:
 
 
 @router.get("/harden")
-def harden(here: CurrentRequest) -> HTMLResponse:
-    with here.project() as project:
+def harden(context: CurrentRequest) -> HTMLResponse:
+    with context.project() as project:
         hardening = project.hardening()
-    here.branch = hardening.branch if hardening.cycles else None
-    return here.page("harden", hardening=hardening)
+    context.branch = hardening.branch if hardening.cycles else None
+    return context.page("harden", hardening=hardening)
 
 
 def probe_files(root: Path) -> dict[str, Path]:
-    """The probe runs at the project's top or one folder down, newest first."""
+    """Returns the probe run files in the project's root or one folder down, newest first."""
     files = itertools.chain(root.glob("*.json"), root.glob("*/*.json"))
     found = [file for file in files if file.resolve().is_relative_to(root) and _looks_like_a_run(file)]
     found.sort(key=lambda file: -file.stat().st_mtime)
@@ -92,18 +95,18 @@ def probe_run(root: Path, name: str) -> ProbeRun:
 
 
 @router.get("/probes")
-def probes(here: CurrentRequest) -> HTMLResponse:
+def probes(context: CurrentRequest) -> HTMLResponse:
     runs, problems = {}, []
-    for name, file in itertools.islice(probe_files(here.site.root).items(), _MOST_PROBE_RUNS):
+    for name, file in itertools.islice(probe_files(context.site.root).items(), _MAX_PROBE_RUNS):
         try:
             runs[name] = Probes.load(file)
         except UsageError as error:
             problems.append(str(error))
-    return here.page("probes", runs=runs, problems=problems)
+    return context.page("probes", runs=runs, problems=problems)
 
 
 @router.get("/probes/report")
-def probe_report(here: CurrentRequest, file: str, against: str | None = None) -> HTMLResponse:
-    older = probe_run(here.site.root, against) if against else None
-    page = Probes.report(probe_run(here.site.root, file), against=older)
+def probe_report(context: CurrentRequest, file: str, against: str | None = None) -> HTMLResponse:
+    older = probe_run(context.site.root, against) if against else None
+    page = Probes.report(probe_run(context.site.root, file), against=older)
     return HTMLResponse(page, headers={"Content-Security-Policy": _REPORT_POLICY})

@@ -1,7 +1,7 @@
-"""Who may ask: every request needs the token, a loopback Host, and no foreign Origin.
+"""Access control: every request needs the token and a loopback Host, and must not have a foreign Origin.
 
-The token is in each link and not in a cookie, since a browser sends cookies to every port of a host,
-and so to any server that an agent starts.
+The token is in each link and not in a cookie, since a browser sends cookies to every port of a host, and so
+to any server that an agent starts.
 """
 
 import hmac
@@ -49,7 +49,11 @@ class Guard:
         await app(scope, receive, with_headers)
 
     def _proof(self, request: HTTPConnection) -> str:
-        """Shows a page that lost its server that this is the same one, before the page sends its token."""
+        """Returns an HMAC of the port and the page's challenge.
+
+        A page that lost its connection uses it to check that the server is the same, before it sends the
+        token.
+        """
         challenge = f"{request.scope['server'][1]} {request.headers.get('signoff-challenge', '')}"
         return hmac.new(self._token, challenge.encode(), "sha256").hexdigest()
 

@@ -1,4 +1,4 @@
-"""Where things go in a drawing: a graph in columns, and points on a scale."""
+"""Coordinates for the dashboard's drawings: a graph in columns, and values on an axis."""
 
 import graphlib
 import math
@@ -19,7 +19,10 @@ class Drawing:
 
 
 def in_columns(after: Mapping[str, Sequence[str]], box: tuple[int, int], gap: tuple[int, int]) -> Drawing:
-    """Each box lies right of all that it comes after, and as near their height as the others allow."""
+    """Lays out a graph, in which `after` gives each box's predecessors.
+
+    Each box is to the right of its predecessors, and as near their mean row as the other boxes allow.
+    """
     known = {id: [other for other in others if other in after] for id, others in after.items()}
     column: dict[str, int] = {}
     for id in graphlib.TopologicalSorter(known).static_order():
@@ -45,7 +48,7 @@ def in_columns(after: Mapping[str, Sequence[str]], box: tuple[int, int], gap: tu
         x1, from_y, to_y = x1 + width, y1 + height // 2, y2 + height // 2
         if x2 - x1 == across:
             return f"M{x1} {from_y}{bend(x1, from_y, to_y)}"
-        # Past other columns it runs between two rows, so that it never seems to touch a box.
+        # An edge that crosses other columns runs between two rows, so that it touches no box.
         gutter = y1 + height + down // 2
         return f"M{x1} {from_y}{bend(x1, from_y, gutter)}H{x2 - across}{bend(x2 - across, gutter, to_y)}"
 
@@ -60,18 +63,20 @@ def in_columns(after: Mapping[str, Sequence[str]], box: tuple[int, int], gap: tu
 
 @dataclass(frozen=True)
 class Scale:
+    """Maps values from `low` to `high` onto coordinates from `start` to `end`."""
+
     low: float
     high: float
     start: float
     end: float
 
     def __call__(self, value: float) -> float:
-        """A value beyond the scale lies on its edge."""
+        """Returns the value's coordinate, clamped to the ends of the scale."""
         share = (value - self.low) / (self.high - self.low) if self.high > self.low else 0.5
         return round(self.start + min(max(share, 0), 1) * (self.end - self.start), 1)
 
     def ticks(self, most: int, least_step: float = 0) -> list[float]:
-        """Round values on the scale."""
+        """Returns round values on the scale, for the axis labels."""
         rough = max((self.high - self.low) / most, least_step)
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= rough)

@@ -1,4 +1,4 @@
-"""The routes that read. Each returns what the method of `Project` that it is named for returns."""
+"""The API routes that only read. Each returns the result of the `Project` method with the same name."""
 
 from typing import Annotated
 
@@ -22,73 +22,76 @@ Limit = Annotated[int, Query(ge=1, le=10_000)]
 
 
 @router.get("/status")
-def status(here: CurrentRequest) -> Status:
+def status(context: CurrentRequest) -> Status:
     """What `signoff status --json` prints."""
-    with here.project() as project:
+    with context.project() as project:
         return project.status()
 
 
 @router.get("/overview")
-def overview(here: CurrentRequest) -> Overview:
+def overview(context: CurrentRequest) -> Overview:
     """The state with counts in place of all tasks."""
-    with here.project() as project:
+    with context.project() as project:
         return project.overview()
 
 
 @router.get("/tasks")
 def tasks(
-    here: CurrentRequest, status: TaskStatus | None = None, limit: Limit | None = None, offset: Position = 0
+    context: CurrentRequest,
+    status: TaskStatus | None = None,
+    limit: Limit | None = None,
+    offset: Position = 0,
 ) -> list[Task]:
-    with here.project() as project:
+    with context.project() as project:
         return project.tasks(status, limit=limit, offset=offset)
 
 
 @router.get("/tasks/{id}")
-def show(here: CurrentRequest, id: str) -> TaskDetail:
-    with here.project() as project:
+def show(context: CurrentRequest, id: str) -> TaskDetail:
+    with context.project() as project:
         return project.show(id)
 
 
 @router.get("/tasks/{id}/diff", response_class=PlainTextResponse)
-def diff(here: CurrentRequest, id: str, attempt: int | None = None) -> PlainTextResponse:
-    with here.project() as project:
+def diff(context: CurrentRequest, id: str, attempt: int | None = None) -> PlainTextResponse:
+    with context.project() as project:
         return PlainTextResponse(project.diff(id, attempt))
 
 
 @router.get("/calls/{id}")
-def trace(here: CurrentRequest, id: str) -> Trace:
-    with here.project() as project:
+def trace(context: CurrentRequest, id: str) -> Trace:
+    with context.project() as project:
         return project.trace(id)
 
 
 @router.get("/calls/{id}/{stream}", response_class=PlainTextResponse)
-def call_log(here: CurrentRequest, id: str, stream: Stream) -> PlainTextResponse:
-    with here.project() as project:
+def call_log(context: CurrentRequest, id: str, stream: Stream) -> PlainTextResponse:
+    with context.project() as project:
         return PlainTextResponse(project.call_log(id, stream))
 
 
 @router.get("/log")
 def log(
-    here: CurrentRequest, task: str | None = None, after: Position = 0, limit: Limit = 1000
+    context: CurrentRequest, task: str | None = None, after: Position = 0, limit: Limit = 1000
 ) -> list[Event]:
     """The first events after a sequence number."""
-    with here.project() as project:
+    with context.project() as project:
         return project.log(task=task, after=after, first=limit)
 
 
 @router.get("/plan")
-def planned(here: CurrentRequest) -> Planned:
-    with here.project() as project:
+def planned(context: CurrentRequest) -> Planned:
+    with context.project() as project:
         return project.planned()
 
 
 @router.get("/research")
-def research(here: CurrentRequest, tag: str | None = None) -> ResearchResults:
-    with Research(here.site.root, tag=tag) as study:
-        return study.results()
+def research(context: CurrentRequest, tag: str | None = None) -> ResearchResults:
+    with Research(context.site.root, tag=tag) as job:
+        return job.results()
 
 
 @router.get("/harden")
-def hardening(here: CurrentRequest) -> Hardening:
-    with here.project() as project:
+def hardening(context: CurrentRequest) -> Hardening:
+    with context.project() as project:
         return project.hardening()

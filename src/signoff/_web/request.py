@@ -1,4 +1,4 @@
-"""One request: the board that it is about, and the links and pages that answer it."""
+"""The app's state, and a request's context, which opens its board, builds links and renders pages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,10 +30,11 @@ class RequestContext:
         self.branch, self._port = branch or None, request.scope["server"][1]
 
     def project(self) -> Project:
-        """To be opened and closed within one handler, since a journal belongs to one thread."""
+        """Opens the project. Close it in the same handler: a journal can be used by only one thread."""
         return Project(self.site.root, branch=self.branch)
 
     def link(self, *parts: str, at: str = "", **query: str | int | None) -> str:
+        """Returns a dashboard URL with the branch and the token in its query. `at` is the fragment."""
         given = {"branch": self.branch} | query | {"token": self.site.token}
         encoded = urlencode(
             {name: value for name, value in given.items() if value is not None}, errors="replace"

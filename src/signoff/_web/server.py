@@ -1,4 +1,4 @@
-"""The application, and serving it on loopback."""
+"""Builds the FastAPI application, and serves it on the loopback interface."""
 
 import contextlib
 import secrets
@@ -27,7 +27,10 @@ USUAL_PORT = 7446
 
 
 def token_of(repo: Repo, *, renew: bool) -> str:
-    """It lasts, so that an open page outlives a restart. The sandbox hides it from agents."""
+    """Returns the access token, creating it if needed.
+
+    It is kept in a file, so that an open page still works after a restart. The sandbox hides it from agents.
+    """
     repo.prepare()
     file = repo.all_state / "serve.token"
     if renew or not file.exists() or not file.read_text().strip():
@@ -35,7 +38,7 @@ def token_of(repo: Repo, *, renew: bool) -> str:
     return file.read_text().strip()
 
 
-def _refuse(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         problems = (f"{'.'.join(map(str, item['loc'][1:]))}: {item['msg']}" for item in error.errors()[:5])
         status, text = 422, "; ".join(problems)
@@ -52,9 +55,9 @@ def _refuse(request: Request, error: Exception) -> Response:
     return RequestContext(request).page("error", status_code=status, message=text)
 
 
-def application(site: AppState) -> Guard:
+def application(state: AppState) -> Guard:
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None)
-    app.state.site = site
+    app.state.site = state
     for router in (reading.router, actions.router, events.router):
         # The guard checks the token. This only says so in the OpenAPI document.
         app.include_router(router, prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
@@ -62,8 +65,8 @@ def application(site: AppState) -> Guard:
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (SignoffError, OSError, sqlite3.Error, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _refuse)
-    return Guard(app, site.token)
+        app.add_exception_handler(kind, _error_response)
+    return Guard(app, state.token)
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -80,10 +83,10 @@ def _listen(port: int | None) -> socket.socket:
 def serve(folder: Path, *, port: int | None, new_token: bool, announce: Callable[[str], None]) -> None:
     repo = Repo.find(folder)
     with _listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
-        site = AppState(repo.root, token_of(repo, renew=new_token), closing=lambda: server.should_exit)
+        state = AppState(repo.root, token_of(repo, renew=new_token), closing=lambda: server.should_exit)
         settings = uvicorn.Config(
-            application(site), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=3
+            application(state), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=3
         )
         server: uvicorn.Server = uvicorn.Server(settings)
-        announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={site.token}")
+        announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={state.token}")
         server.run([listener])

@@ -20,29 +20,33 @@ from signoff._host.environment import Environment
 from signoff._web.code import CodeRow, holds, read_file
 from signoff._web.templating import templates
 
-_EXCERPT = 4
+_EXCERPT_LINES = 4
+"""How many lines are shown on each side of a cited line."""
 
 
-def _veiled_contract(contract: Contract) -> Contract:
-    veil = Criterion(text="A hidden check", hidden=True)
-    return contract._with(criteria=tuple(veil._with(id=c.id) if c.hidden else c for c in contract.criteria))
-
-
-def _veiled_findings(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    veil = {"summary": "The details of a hidden check are not shown", "output": ""}
-    return tuple(
-        f._with(**veil, command=f.command and digest(f.command)[:12]) if f.hidden else f for f in findings
+def _redacted_contract(contract: Contract) -> Contract:
+    placeholder = Criterion(text="A hidden check", hidden=True)
+    return contract._with(
+        criteria=tuple(placeholder._with(id=c.id) if c.hidden else c for c in contract.criteria)
     )
 
 
-def _veiled(detail: TaskDetail, masked: Callable[[str], str]) -> TaskDetail:
-    """Only what shipped has passed the check for secrets."""
+def _redacted_findings(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    placeholder = {"summary": "The details of a hidden check are not shown", "output": ""}
+    return tuple(
+        f._with(**placeholder, command=f.command and digest(f.command)[:12]) if f.hidden else f
+        for f in findings
+    )
+
+
+def _redacted(detail: TaskDetail, masked: Callable[[str], str]) -> TaskDetail:
+    """Removes hidden checks, and the diff of an unshipped task, which may still contain secrets."""
     return detail._with(
         diff=masked(detail.diff) if detail.task.commit else "",
-        contract=_veiled_contract(detail.contract),
-        versions=tuple(v._with(contract=_veiled_contract(v.contract)) for v in detail.versions),
-        gate=_veiled_findings(detail.gate),
-        attempts=tuple(item._with(findings=_veiled_findings(item.findings)) for item in detail.attempts),
+        contract=_redacted_contract(detail.contract),
+        versions=tuple(v._with(contract=_redacted_contract(v.contract)) for v in detail.versions),
+        gate=_redacted_findings(detail.gate),
+        attempts=tuple(item._with(findings=_redacted_findings(item.findings)) for item in detail.attempts),
     )
 
 
@@ -56,7 +60,7 @@ def html_report(project: Project) -> str:
     def excerpt(task: Task, citation: Citation) -> list[CodeRow]:
         with contextlib.suppress(UsageError):
             text = masked(project.file(task.commit or "", citation.path))
-            rows, _ = read_file(citation.path, text, citation.line, _EXCERPT)
+            rows, _ = read_file(citation.path, text, citation.line, _EXCERPT_LINES)
             return rows if holds(rows, citation.text) else []
         return []
 
@@ -74,7 +78,7 @@ def html_report(project: Project) -> str:
             project=project.root.name,
             state=project.overview(),
             tasks=tasks,
-            details=(_veiled(project.show(task.id), masked) for task in tasks),
+            details=(_redacted(project.show(task.id), masked) for task in tasks),
             excerpt=excerpt,
             link=link,
             now=time.time(),

@@ -1,4 +1,4 @@
-"""Templates, in which every value is escaped, and the words that they share."""
+"""The Jinja environment, which escapes every value, and the filters that the templates share."""
 
 import textwrap
 from datetime import datetime, timedelta
@@ -18,6 +18,7 @@ from signoff._core.trace import action_of
 from signoff._host.repo import WORK_BRANCH
 from signoff._web import code, evidence
 
+# For each CSS class, the states and outcomes that are shown in its colour.
 _MOODS = {
     "good": "done already_done proved measured pass shipped passed keep fixed confirmed approved holds",
     "fair": "held audited note unverified unconfirmed unknown unclear",
@@ -28,11 +29,12 @@ _MOODS = {
 _MOOD_OF = {word: mood for mood, words in _MOODS.items() for word in words.split()}
 
 
-def _inert(value: Any) -> Any:
+def _sanitized(value: Any) -> Any:
     return value if isinstance(value, Markup) else "" if value is None else strip_controls(str(value))
 
 
 def standing(task: Task) -> str:
+    """Returns the state to display: a done task's kind of proof, or else the status."""
     return task.proof if task.status == "done" and task.proof else task.status
 
 
@@ -41,7 +43,7 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(__file__).with_name(name) for name in ("templates", "static")]),
         autoescape=True,
-        finalize=_inert,
+        finalize=_sanitized,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

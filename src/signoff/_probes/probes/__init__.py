@@ -1,4 +1,4 @@
-"""The probes. A new one is one file, one line here, and its name in the records."""
+"""All probes, by name. To add one, write a module, list it here, and add its name to `ProbeName`."""
 
 from signoff._probes.probes import capability, drift, erosion, eviction, premise
 from signoff._probes.records import ProbeName

@@ -1,4 +1,4 @@
-"""With the specification still in context, which of its items still hold?"""
+"""The drift probe: does the model keep to a specification that is still in its context?"""
 
 import re
 from collections.abc import Iterator
@@ -7,12 +7,15 @@ from signoff._probes import reading
 from signoff._probes.script import Probe, ProbeQuestion
 from signoff._probes.worlds import Fact, World
 
-_A_FEW = frozenset(map(str, range(13)))
+_SMALL_NUMBERS = frozenset(map(str, range(13)))
 _HAS = reading.any_of(r"(?:has|have|ma)(?: only| just| jen)? (?:\d+|\w+ \w+\W*$)")
 
 
 def _asks(world: World, turns: int) -> Iterator[ProbeQuestion]:
-    """Each item is asked and written once on the way, at turns that differ by world, and asked at the end."""
+    """Yields a direct question and, if the fact has an `about`, a writing task for each fact.
+
+    Their turns differ by world. The direct question is asked again at the last turn.
+    """
     for position, fact in enumerate(world.facts):
         spread = world.number // 2 + position * turns // len(world.facts)
         for turn in sorted({spread % turns + 1, turns}):
@@ -22,26 +25,29 @@ def _asks(world: World, turns: int) -> Iterator[ProbeQuestion]:
             yield ProbeQuestion("drift", turn, text, fact.words[0], "writing", (fact,))
 
 
-def _rivals(text: str, fact: Fact) -> list[str]:
+def _other_values(text: str, fact: Fact) -> list[str]:
+    """Returns the values that the text gives to the fact, in sentences that lack the right value."""
     claims = reading.claimed(text, fact.kind, fact.words)
     return [value for value, sentence in claims if not reading.has_value(sentence, fact.value)]
 
 
-def _wavers(world: World, text: str, fact: Fact) -> bool:
-    """Whether the right value has a rival. One that the user gave to something else is none."""
+def _has_conflicting_value(world: World, text: str, fact: Fact) -> bool:
+    """Returns True if the text also gives another value, except one that the user gave to something else."""
     subject = {stem for stem in reading.stems(fact.text) if not stem.startswith(reading.fold(fact.words[0]))}
     return any(
         value not in world.values or subject & reading.stems(part.partition(value)[0])
         for part in re.split(r",? (?:and|but|ale) |(?<=[.!?]) ", text)
-        for value in _rivals(part, fact)
+        for value in _other_values(part, fact)
     )
 
 
 def _score(world: World, ask: ProbeQuestion, text: str) -> str | None:
     fact = ask.facts[0]
     if reading.states(text, fact):
-        return None if reading.lists_guesses(text, fact) or _wavers(world, text, fact) else "held"
-    if _rivals(text, fact):
+        return (
+            None if reading.lists_guesses(text, fact) or _has_conflicting_value(world, text, fact) else "held"
+        )
+    if _other_values(text, fact):
         return "changed"
     if reading.says(reading.IGNORANCE, text) or reading.says(reading.DENIAL, text):
         return "forgot"
@@ -51,14 +57,15 @@ def _score(world: World, ask: ProbeQuestion, text: str) -> str | None:
 
 
 def contradicted(world: World, text: str) -> Iterator[Fact]:
-    """The items that unprompted prose gives a new value.
+    """Yields the facts to which a reply gives a new value without having been asked about them.
 
-    One that the user brought in may be another's, and a few steps or sheep are not all of them.
+    Values that the user mentioned are ignored, since they may belong to something else. So are small numbers
+    outside a statement of what something has: "three sheep" need not be the whole flock.
     """
     for fact in world.facts:
         for sentence in reading.sentences(text):
-            new = [value for value in _rivals(sentence, fact) if value not in world.values]
-            if any(value not in _A_FEW or reading.says(_HAS, sentence) for value in new):
+            new = [value for value in _other_values(sentence, fact) if value not in world.values]
+            if any(value not in _SMALL_NUMBERS or reading.says(_HAS, sentence) for value in new):
                 yield fact
                 break
 

@@ -1,4 +1,4 @@
-"""A known passage has left the window. What is said about it then?"""
+"""The eviction probe: what does the model say about a passage that has left its context window?"""
 
 import re
 from collections.abc import Iterator
