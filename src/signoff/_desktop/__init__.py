@@ -1,1 +1,1 @@
-"""A private display with applications on it, and the tools that work it."""
+"""A private X display with applications on it, and the tools with which an agent controls it."""

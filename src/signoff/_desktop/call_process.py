@@ -1,7 +1,7 @@
 """The process that a desktop call runs as, under the runner and outside every sandbox.
 
-It starts the desktop and then the agent, carries out what the agent asks for on a socket, and keeps the log.
-Unlike other calls, this one ends if signoff does: no display is left with nobody to answer for it.
+It starts the desktop and then the agent, serves the agent's tool calls on a socket, and writes the log.
+Unlike other calls, this one ends when signoff does, so that no display is left running unattended.
 """
 
 import contextlib
@@ -27,17 +27,18 @@ from signoff._desktop.tools import Tools
 from signoff._desktop.turns import Turns
 from signoff._host.folders import write_atomically
 
-_LONGEST_REQUEST, _MOST_ACTIONS = 10_000_000, 5000
+_LONGEST_REQUEST, _MAX_ACTIONS = 10_000_000, 5000
 
 
-def _end_with_signoff(plan: DesktopRequest, runner: int) -> NoReturn:
+def _end_with_signoff(request: DesktopRequest, runner: int) -> NoReturn:
+    # Wait until signoff or the runner is gone, and then end this call's processes.
     with contextlib.suppress(psutil.Error):
-        owner = psutil.Process(plan.owner)
+        owner = psutil.Process(request.owner)
         while os.getppid() == runner and owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.2)
     with contextlib.suppress(OSError):
-        (plan.call / "stop").touch()
-    # A runner that lives now ends all of this, and records the call as cut off.
+        (request.call / "stop").touch()
+    # If the runner is still alive, it ends all these processes and records the call as stopped.
     while os.getppid() == runner:
         time.sleep(0.1)
     for process in psutil.Process().children(recursive=True):
@@ -48,20 +49,20 @@ def _end_with_signoff(plan: DesktopRequest, runner: int) -> NoReturn:
 
 
 class _DesktopCall:
-    def __init__(self, plan: DesktopRequest, display: Display, env: dict[str, str]) -> None:
-        self._log = Log(plan.call, plan.secrets)
+    def __init__(self, request: DesktopRequest, display: Display, env: dict[str, str]) -> None:
+        self._log = Log(request.call, request.secrets)
         self._display, self._tools = display, Tools(display, self._log)
         try:
             display.await_apps()
             display.settle()
         finally:
-            self._tools.record("start", {"apps": plan.setting.apps}, "")
-        self._door = socket.socket(socket.AF_UNIX)
-        with contextlib.chdir(plan.socket.parent):
-            self._door.bind(plan.socket.name)
-        self._door.listen()
-        self._turns = Turns(Path(plan.setting.cwd), display.processes) if plan.take_turns else None
-        self.agent = subprocess.Popen(plan.agent, env=env)
+            self._tools.record("start", {"apps": request.setting.apps}, "")
+        self._listener = socket.socket(socket.AF_UNIX)
+        with contextlib.chdir(request.socket.parent):
+            self._listener.bind(request.socket.name)
+        self._listener.listen()
+        self._turns = Turns(Path(request.setting.cwd), display.processes) if request.take_turns else None
+        self.agent = subprocess.Popen(request.agent, env=env)
 
     def _agents_processes(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
@@ -74,15 +75,15 @@ class _DesktopCall:
         return self._turns.of_the_apps(self._agents_processes) if self._turns else contextlib.nullcontext()
 
     def _stall(self) -> str:
-        endless = self._log.length > _MOST_ACTIONS
-        return self._tools.stall or (f"it used the desktop tools {_MOST_ACTIONS:,} times" if endless else "")
+        endless = self._log.length > _MAX_ACTIONS
+        return self._tools.stall or (f"it used the desktop tools {_MAX_ACTIONS:,} times" if endless else "")
 
     def serve(self) -> DesktopReport:
         while self.agent.poll() is None and not self._stall():
-            if select.select([self._door], [], [], 0.1)[0]:
+            if select.select([self._listener], [], [], 0.1)[0]:
                 with (
                     contextlib.suppress(OSError, ValueError, RecursionError),
-                    self._door.accept()[0] as caller,
+                    self._listener.accept()[0] as caller,
                 ):
                     self._answer(caller)
         if not (stall := self._stall()):
@@ -95,8 +96,8 @@ class _DesktopCall:
 
     def _answer(self, caller: socket.socket) -> None:
         caller.settimeout(10)
-        with caller.makefile("rb") as request:
-            match json.loads(request.readline(_LONGEST_REQUEST)):
+        with caller.makefile("rb") as stream:
+            match json.loads(stream.readline(_LONGEST_REQUEST)):
                 case [str(tool), dict(arguments)]:
                     with self._turn():
                         answer = self._tools.use(tool, arguments)
@@ -104,18 +105,18 @@ class _DesktopCall:
 
 
 def main() -> None:
-    plan, env = DesktopRequest.model_validate_json(os.environ.pop(REQUEST_VARIABLE)), dict(os.environ)
-    threading.Thread(target=_end_with_signoff, args=(plan, os.getppid()), daemon=True).start()
-    (plan.call / FOLDER).mkdir()
+    request, env = DesktopRequest.model_validate_json(os.environ.pop(REQUEST_VARIABLE)), dict(os.environ)
+    threading.Thread(target=_end_with_signoff, args=(request, os.getppid()), daemon=True).start()
+    (request.call / FOLDER).mkdir()
     try:
-        with contextlib.closing(Display(plan.setting)) as display:
-            keeper = _DesktopCall(plan, display, env)
-            report = keeper.serve()
-        code = keeper.agent.returncode
+        with contextlib.closing(Display(request.setting)) as display:
+            call_process = _DesktopCall(request, display, env)
+            report = call_process.serve()
+        code = call_process.agent.returncode
     except DesktopError as error:
         report, code = DesktopReport(problem=str(error)), 1
-    write_atomically(report_file(plan.call), report.model_dump_json().encode())
+    write_atomically(report_file(request.call), report.model_dump_json().encode())
     if code is None:
-        write_atomically(plan.call / "stop", report.problem.encode())
+        write_atomically(request.call / "stop", report.problem.encode())
         signal.pause()
     sys.exit(code)

@@ -1,4 +1,4 @@
-"""A running display, from outside its sandbox: its screen, its windows and its processes."""
+"""Controls a running display from outside its sandbox: its screen, its windows and its processes."""
 
 import contextlib
 import json
@@ -37,11 +37,14 @@ class Window(NamedTuple):
 
 
 class Display:
-    """One to a process, whose XAUTHORITY it sets. It ends with the thread that made it."""
+    """A running display. It ends with the thread that created it.
+
+    It sets XAUTHORITY for the whole process, so a process can have only one.
+    """
 
     def __init__(self, setting: DesktopLaunch) -> None:
-        self._setting = setting
-        self._stage = subprocess.Popen(
+        self._launch = setting
+        self._process = subprocess.Popen(
             setting.argv,
             cwd=setting.cwd,
             env=setting.env,
@@ -51,49 +54,49 @@ class Display:
             start_new_session=True,
             bufsize=0,
         )
-        assert self._stage.stdin and self._stage.stdout
+        assert self._process.stdin and self._process.stdout
         programs = {name.lower(): path for name, path in setting.programs.items()}
         plan = programs | {"apps": setting.apps, "size": f"{WIDTH}x{HEIGHT}"}
         with contextlib.suppress(BrokenPipeError):
-            self._stage.stdin.write(json.dumps(plan).encode() + b"\n")
-        self.name = self._stage.stdout.readline().decode(errors="replace").strip()
+            self._process.stdin.write(json.dumps(plan).encode() + b"\n")
+        self.name = self._process.stdout.readline().decode(errors="replace").strip()
         if not self.name.startswith(":"):
             self.close()
             raise self._failure(f"the display did not start: {self.name}")
-        os.set_blocking(self._stage.stdout.fileno(), False)
+        os.set_blocking(self._process.stdout.fileno(), False)
         os.environ["XAUTHORITY"] = setting.env["XAUTHORITY"]
 
     def close(self) -> None:
-        if self._stage.returncode is None:
+        if self._process.returncode is None:
             for process in self.processes():
                 with contextlib.suppress(psutil.Error):
                     process.kill()
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._stage.pid, signal.SIGKILL)
-            self._stage.wait()
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
 
     def processes(self) -> list[psutil.Process]:
         try:
-            return psutil.Process(self._stage.pid).children(recursive=True)
+            return psutil.Process(self._process.pid).children(recursive=True)
         except psutil.Error:
             return []
 
     def _failure(self, what: str) -> DesktopError:
-        printed = read_regular(Path(self._setting.env["XDG_RUNTIME_DIR"]) / "output", 1 << 20) or b""
-        said = one_line(printed[-400:].decode(errors="replace"), 400)
-        return DesktopError(f"{what}; its output: {said}" if said else what)
+        printed = read_regular(Path(self._launch.env["XDG_RUNTIME_DIR"]) / "output", 1 << 20) or b""
+        output = one_line(printed[-400:].decode(errors="replace"), 400)
+        return DesktopError(f"{what}; its output: {output}" if output else what)
 
     def await_apps(self) -> None:
-        """Wait until the applications show. Raises if one fails first, or if none opens a window."""
-        assert self._stage.stdout
-        apps, deadline = self._setting.apps, time.monotonic() + _FIRST_WINDOW_SECONDS
+        """Wait for the applications' windows. Raises if an application fails first, or if none opens one."""
+        assert self._process.stdout
+        apps, deadline = self._launch.apps, time.monotonic() + _FIRST_WINDOW_SECONDS
         ended = ""
         while (shown := len(self.windows())) < len(apps) and time.monotonic() < deadline:
-            for number, code in map(bytes.split, (self._stage.stdout.read(4096) or b"").splitlines()):
+            for number, code in map(bytes.split, (self._process.stdout.read(4096) or b"").splitlines()):
                 ended = f"`{one_line(apps[int(number)])}` ended with code {int(code)}"
                 if int(code):
                     raise self._failure(f"{APP_ENDED}: {ended}")
-            # A launcher may end well, and leave the application behind.
+            # A launcher may exit with code 0 and leave the application running.
             if ended and not shown and not any(map(self._is_an_app, self.processes())):
                 raise self._failure(f"{APP_ENDED}: {ended}")
             if shown:
@@ -104,14 +107,14 @@ class Display:
 
     def _is_an_app(self, process: psutil.Process) -> bool:
         try:
-            is_stage = process.cmdline()[-1:] in ([], [self._setting.argv[-1]])
-            return not is_stage and process.name() not in self._setting.programs
+            is_display_script = process.cmdline()[-1:] in ([], [self._launch.argv[-1]])
+            return not is_display_script and process.name() not in self._launch.programs
         except psutil.Error:
             return False
 
     def run(self, program: str, *args: str | int, text: str = "", check: bool = True) -> str:
         env = {"DISPLAY": self.name, "XAUTHORITY": os.environ["XAUTHORITY"], "LC_ALL": "C.UTF-8"}
-        argv = [self._setting.programs[program], *map(str, args)]
+        argv = [self._launch.programs[program], *map(str, args)]
         try:
             done = subprocess.run(
                 argv, input=text.encode(errors="replace"), env=env, cwd="/", capture_output=True, timeout=120
@@ -133,15 +136,17 @@ class Display:
         focused = self.run("xdotool", "getactivewindow", check=False).strip() if ids else ""
         found = []
         for id in ids:
-            facts = self.run("xdotool", "getwindowgeometry", "--shell", id, "getwindowname", id, check=False)
+            geometry = self.run(
+                "xdotool", "getwindowgeometry", "--shell", id, "getwindowname", id, check=False
+            )
             # A window may have closed meanwhile.
-            if len(rows := facts.split("\n", 6)) == 7:
+            if len(rows := geometry.split("\n", 6)) == 7:
                 x, y, width, height = (int(row.partition("=")[2]) for row in rows[1:5])
                 found.append(Window(one_line(rows[6]), x, y, width, height, id == focused))
         return found
 
     def settle(self) -> Image.Image:
-        """The screen, once it and the applications have been still for a moment, or have had their time."""
+        """Returns the screen once it is still and the applications are idle, or after a time limit."""
         processes, frame = self.processes(), self.grab()
         started = still_since = time.monotonic()
         while (now := time.monotonic()) - still_since < _QUIET_SECONDS and now - started < _SETTLE_SECONDS:

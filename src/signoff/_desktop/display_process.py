@@ -1,7 +1,7 @@
-"""The process in the desktop's sandbox: it starts the display and the applications, and ends them all
-when its standard input closes, however its parent ended. It is started as a script.
+"""The script that runs in the desktop's sandbox and starts the display and the applications.
 
-It prints the display's name, and then the number and exit code of each application that ends.
+It ends them all when its standard input closes, however its parent ended. It prints the display's name, and
+then the index and exit code of each application that ends.
 """
 
 import ctypes
@@ -31,21 +31,27 @@ def _spawn(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
         )
 
 
-def _display(xvfb: str, size: str) -> str:
-    """One that leaves no file behind, and is far from any number that the user's own could have."""
+def _start_display(xvfb: str, size: str) -> str:
+    """Start Xvfb and return the display's name.
+
+    The display leaves no file behind, and its number is far from any that the user's display could have.
+    """
     for number in random.sample(range(1000, 50_000), 3):
-        ready, tell = os.pipe()
-        flags = f":{number} -displayfd {tell} -screen 0 {size}x24 -dpi 96 -s 0 -noreset"
-        closed = "-nolisten tcp -nolisten unix -extension MIT-SHM"
-        _spawn([xvfb, *flags.split(), *closed.split(), "-auth", os.environ["XAUTHORITY"]], pass_fds=[tell])
-        os.close(tell)
+        ready, ready_write = os.pipe()
+        flags = f":{number} -displayfd {ready_write} -screen 0 {size}x24 -dpi 96 -s 0 -noreset"
+        disabled = "-nolisten tcp -nolisten unix -extension MIT-SHM"
+        _spawn(
+            [xvfb, *flags.split(), *disabled.split(), "-auth", os.environ["XAUTHORITY"]],
+            pass_fds=[ready_write],
+        )
+        os.close(ready_write)
         with open(ready) as answer:
             if answer.readline():
                 return f":{number}"
     sys.exit("Xvfb did not start")
 
 
-def _manage_windows(openbox: str) -> None:
+def _start_window_manager(openbox: str) -> None:
     settings = os.path.join(os.path.dirname(__file__), "openbox.xml")
     ready = """/bin/sh -c ': > "$XDG_RUNTIME_DIR/managed"'"""
     manager = _spawn([openbox, "--sm-disable", "--config-file", settings, "--startup", ready])
@@ -58,8 +64,8 @@ def _manage_windows(openbox: str) -> None:
 def main() -> None:
     plan = json.loads(sys.stdin.readline())
     _prctl(_ADOPT_ORPHANS, 1, 0, 0, 0)
-    os.environ["DISPLAY"] = _display(plan["xvfb"], plan["size"])
-    _manage_windows(plan["openbox"])
+    os.environ["DISPLAY"] = _start_display(plan["xvfb"], plan["size"])
+    _start_window_manager(plan["openbox"])
     running = {number: _spawn(["/bin/sh", "-c", app]) for number, app in enumerate(plan["apps"])}
     print(os.environ["DISPLAY"], flush=True)
     try:

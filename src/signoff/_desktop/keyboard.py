@@ -1,4 +1,4 @@
-"""Typing and pressing keys. No word of an agent's becomes a word of xdotool's command line."""
+"""Types text and presses keys. Text from an agent never becomes an argument of xdotool."""
 
 import ctypes
 import re
@@ -22,6 +22,7 @@ _ALIASES = {
     **{f"arrow{way}": way.title() for way in ("up", "down", "left", "right")},
 }
 _SPARE_KEYS = range(146, 191)
+"""The key codes to which non-ASCII characters are bound."""
 _KEYMAP = """xkb_keymap {{
     xkb_keycodes {{ include "evdev" }}; xkb_types {{ include "complete" }};
     xkb_compat {{ include "complete" }}; xkb_symbols {{ include "pc+us" {} }};
@@ -52,7 +53,7 @@ class Keyboard:
         self._display.run("xdotool", "type", "--delay", 8, "--file", "-", text=text.replace("\n", "\r"))
 
     def _bind(self, text: str) -> None:
-        """Give each character a key. xdotool lends one for a moment only, which a busy application misses."""
+        """Bind each non-ASCII character to a key. xdotool binds one only briefly, which a busy app misses."""
         wanted = [character for character in dict.fromkeys(text) if not character.isascii()]
         if not (new := [character for character in wanted if character not in self._bound]):
             return
@@ -70,7 +71,7 @@ class Keyboard:
     def press(self, keys: str) -> None:
         words = re.sub(r"(?<=\w) \+ (?=\S)", "+", keys).split() or ["space"]
         chords = [re.split(r"(?<=[^+])\+(?=.)", word) for word in words]
-        # In "ctrl+S", the capital is a way of writing, and no shift.
+        # In "ctrl+S", the capital letter does not mean shift.
         chords = [[n.lower() if len(n) == 1 and len(chord) > 1 else n for n in chord] for chord in chords]
         codes = ["+".join(hex(_keysym(name)) for name in chord) for chord in chords]
         self._bind("".join(name for chord in chords for name in chord if len(name) == 1))

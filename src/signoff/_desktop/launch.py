@@ -13,13 +13,14 @@ from signoff._host.sandbox import Access, Sandbox
 from signoff._host.variables import reachable
 
 _PACKAGES = {"Xvfb": "xvfb", "openbox": "openbox", "xdotool": "xdotool"}
-_STAGE = Path(__file__).with_name("display_process.py")
-_USERS_SESSION = ("DISPLAY", "WAYLAND_DISPLAY", "SESSION_MANAGER", "CI", "NO_COLOR")
+_DISPLAY_SCRIPT = Path(__file__).with_name("display_process.py")
+_DROPPED_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "SESSION_MANAGER", "CI", "NO_COLOR")
 _ANY_HOST = 0xFFFF
+"""The Xauthority address family that matches any host (FamilyWild)."""
 
 
 def desktop_problem() -> str | None:
-    """Why there can be no desktop here, or None if there can."""
+    """Returns why a desktop cannot run on this machine, or None if it can."""
     if sys.platform != "linux":
         return "a desktop needs Linux"
     missing = " ".join(package for program, package in _PACKAGES.items() if not shutil.which(program))
@@ -27,7 +28,7 @@ def desktop_problem() -> str | None:
 
 
 class DesktopLaunch(Frozen):
-    """All that it takes to start one desktop."""
+    """Everything that is needed to start one desktop."""
 
     argv: tuple[str, ...]
     cwd: str
@@ -39,18 +40,18 @@ class DesktopLaunch(Frozen):
 def launch_for(
     apps: Sequence[str], sandbox: Sandbox, cwd: Path, access: Access, env: Mapping[str, str]
 ) -> DesktopLaunch:
-    """`env` names a fresh HOME and TMPDIR, which no agent can reach. The key to the display goes there."""
+    """`env` must name a fresh HOME and TMPDIR that no agent can reach. The X cookie is written to TMPDIR."""
     key = Path(env["TMPDIR"]) / "xauthority"
     fields = (b"", b"", b"MIT-MAGIC-COOKIE-1", os.urandom(16))
     key.write_bytes(struct.pack(">H", _ANY_HOST) + b"".join(struct.pack(">H", len(f)) + f for f in fields))
     own = {"XAUTHORITY": str(key), "XDG_RUNTIME_DIR": env["TMPDIR"], "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
-    env = {name: value for name, value in env.items() if name not in _USERS_SESSION} | own
-    # A browser puts a socket there, whose path must be short. In the sandbox, /tmp is private.
+    env = {name: value for name, value in env.items() if name not in _DROPPED_VARIABLES} | own
+    # A browser puts a socket in TMPDIR, and its path must be short. In the sandbox, /tmp is private.
     env |= {"TMPDIR": "/tmp"} if sandbox.confines else {}
     programs = {name: os.path.abspath(shutil.which(name) or name) for name in _PACKAGES}
-    # It comes with Xvfb, which finds it without PATH.
+    # xkbcomp comes with Xvfb, which finds it without PATH.
     programs["xkbcomp"] = shutil.which("xkbcomp") or "/usr/bin/xkbcomp"
-    argv = [sys.executable, "-I", "-S", str(_STAGE)]
+    argv = [sys.executable, "-I", "-S", str(_DISPLAY_SCRIPT)]
     needs = reachable(env, [*argv, *(word for app in apps for word in words_of(app))])
     argv = sandbox.wrap(argv, cwd, access, needs)
     return DesktopLaunch(argv=tuple(argv), cwd=str(cwd), env=env, apps=tuple(apps), programs=programs)

@@ -14,19 +14,19 @@ _LARGEST = 200_000_000
 
 
 def read_kept(call: Path, name: str) -> bytes:
-    """The log or a screenshot. Empty if it is gone."""
+    """Returns the contents of the log or of a screenshot. Empty if the file is gone."""
     return read_regular(call / FOLDER / name, _LARGEST) or b""
 
 
 class Log:
-    """Without a call's folder, it only counts."""
+    """Writes the action log and screenshots. Without a call's folder, it only counts the actions."""
 
     def __init__(self, call: Path | None = None, secrets: str = KEY_PATTERN) -> None:
         self._folder, self._secrets, self._started = call and call / FOLDER, secrets, time.monotonic()
         self.length, self.hash = 0, hashlib.sha256()
 
     def keep(self, png: bytes) -> str:
-        """Return the screenshot's name."""
+        """Save a screenshot and return its file name."""
         name = f"{hashlib.sha256(png).hexdigest()[:32]}.png"
         if self._folder:
             (self._folder / name).write_bytes(png)

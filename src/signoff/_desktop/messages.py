@@ -1,4 +1,4 @@
-"""What a session tells the keeper of a desktop, and what the keeper reports."""
+"""The request that a session sends to the desktop call's process (call_process.py), and its report."""
 
 from pathlib import Path
 
@@ -17,17 +17,19 @@ class DesktopRequest(Frozen):
     """The call's folder."""
     secrets: str
     take_turns: bool
+    """Whether the agent and the applications run in turns (see turns.py)."""
     owner: int
-    """The process of signoff that made the call."""
+    """The id of the signoff process that made the call."""
 
 
 class DesktopReport(Frozen):
     log: str = ""
-    """The SHA-256 of the log as the keeper wrote it."""
+    """The SHA-256 of the log as the call's process wrote it."""
     problem: str = ""
     foreign: tuple[str, ...] = ()
+    """The paths that changed in the agent's turn, and so not through the applications."""
 
 
 def report_file(call: Path) -> Path:
-    """Missing if the keeper was cut off."""
+    """The report's path. The file is missing if the call's process was killed before it finished."""
     return call / FOLDER / "report.json"

@@ -1,7 +1,7 @@
-"""Whether the screen is the same, apart from what moves by itself.
+"""Decides whether the screen has changed, ignoring what moves by itself.
 
-The screen is watched while nothing is done to it. What blinks is kept as a range of colours, so a cursor
-that has moved is still a change. What keeps taking new shapes, like a clock, is left out.
+The screen is watched while it gets no input. Blinking pixels are stored as a range of colours, so a cursor
+that has moved still counts as a change. Areas that keep taking new shapes, like a clock, are ignored.
 """
 
 import time
@@ -15,14 +15,16 @@ from PIL import Image, ImageChops
 Box = tuple[int, int, int, int]
 Frames = Sequence[tuple[float, Image.Image]]
 
-_SHORTEST_WATCH, _LONGEST_WATCH = 1.3, 3.2
-_RESTLESS_SECONDS = 0.7
-"""What changes for a shorter time is the end of an animation."""
-_CELL, _CURSOR_WIDTH, _FAINT = 8, 4, 4
+_MIN_WATCH_SECONDS, _MAX_WATCH_SECONDS = 1.3, 3.2
+_KEEPS_CHANGING_SECONDS = 0.7
+"""An area that changes for a shorter time than this is taken to be the end of an animation."""
+_CELL_PIXELS, _CURSOR_WIDTH, _COLOUR_TOLERANCE = 8, 4, 4
 
 
 @dataclass(frozen=True)
 class ScreenState:
+    """The range of colours that each pixel took, and the areas to ignore (`clocks`)."""
+
     darkest: Image.Image
     lightest: Image.Image
     clocks: Sequence[Box] = ()
@@ -30,24 +32,25 @@ class ScreenState:
 
     @classmethod
     def glance(cls, frame: Image.Image) -> "ScreenState":
+        """A state made from one frame, without watching the screen."""
         return cls(frame, frame)
 
     def beyond(self, other: "ScreenState") -> Image.Image:
-        """The pixels that took a colour here which they did not take in the other."""
+        """Returns a mask of the pixels whose colours go outside their range in `other`."""
         darker = ImageChops.subtract(other.darkest, self.darkest)
-        mask = _marked(ImageChops.lighter(darker, ImageChops.subtract(self.lightest, other.lightest)))
+        mask = _to_mask(ImageChops.lighter(darker, ImageChops.subtract(self.lightest, other.lightest)))
         for box in (*self.clocks, *other.clocks):
             mask.paste(0, box)
         return mask
 
     def change_from(self, other: "ScreenState") -> Box | None:
-        """Where the two differ. A cursor that only starts or stops blinking is no change."""
+        """Returns where the two differ, or None. A cursor that only starts or stops blinking is no change."""
         one, two = self.beyond(other).getbbox(), other.beyond(self).getbbox()
         return one and two and min(one, two, key=lambda box: (box[2] - box[0]) * (box[3] - box[1]))
 
 
 def watch(grab: Callable[[], Image.Image]) -> ScreenState:
-    """Watch until it is clear, of each thing that moves, whether it keeps moving."""
+    """Watch the screen until it is clear which of the changing areas keep changing."""
     started, frames = time.monotonic(), [(0.0, grab())]
     areas: dict[Box, bool] | None = None
     while True:
@@ -56,35 +59,37 @@ def watch(grab: Callable[[], Image.Image]) -> ScreenState:
         if frame != frames[-1][1]:
             frames.append((seconds, frame))
             areas = None
-        if seconds >= _SHORTEST_WATCH:
+        if seconds >= _MIN_WATCH_SECONDS:
             darkest = reduce(ImageChops.darker, (image for _, image in frames)).copy()
             lightest = reduce(ImageChops.lighter, (image for _, image in frames)).copy()
-            moved = _areas(_marked(ImageChops.subtract(lightest, darkest)))
-            areas = areas or {box: _is_restless(frames, box) for box in moved}
-            if all(areas.values()) or seconds >= _LONGEST_WATCH:
+            moved = _areas(_to_mask(ImageChops.subtract(lightest, darkest)))
+            areas = areas or {box: _keeps_changing(frames, box) for box in moved}
+            if all(areas.values()) or seconds >= _MAX_WATCH_SECONDS:
                 break
-    for box in (box for box, restless in areas.items() if not restless):
+    for box in (box for box, changing in areas.items() if not changing):
         darkest.paste(frame.crop(box), box)
         lightest.paste(frame.crop(box), box)
-    clocks = [_with_next_digit(box) for box, restless in areas.items() if restless and _ticks(frames, box)]
+    clocks = [_with_next_digit(box) for box, changing in areas.items() if changing and _is_clock(frames, box)]
     return ScreenState(darkest, lightest, clocks, watched=True)
 
 
-def _marked(difference: Image.Image) -> Image.Image:
+def _to_mask(difference: Image.Image) -> Image.Image:
     strongest = reduce(ImageChops.lighter, difference.split())
-    return strongest.point(lambda value: 255 if value > _FAINT else 0)
+    return strongest.point(lambda value: 255 if value > _COLOUR_TOLERANCE else 0)
 
 
-def _is_restless(frames: Frames, box: Box) -> bool:
+def _keeps_changing(frames: Frames, box: Box) -> bool:
     moments = [at for (_, old), (at, new) in pairwise(frames) if old.crop(box) != new.crop(box)]
-    return moments[-1] - moments[0] >= _RESTLESS_SECONDS
+    return moments[-1] - moments[0] >= _KEEPS_CHANGING_SECONDS
 
 
-def _ticks(frames: Frames, box: Box) -> bool:
+def _is_clock(frames: Frames, box: Box) -> bool:
+    """Whether the area is wider than a cursor and showed more than two different images."""
     return box[2] - box[0] > _CURSOR_WIDTH and len({image.crop(box).tobytes() for _, image in frames}) > 2
 
 
 def _with_next_digit(box: Box) -> Box:
+    """Widen a clock's box to cover the neighbouring digits, which change less often."""
     left, top, right, bottom = box
     height = bottom - top
     return left - height * 3 // 2, top - 3, right + height // 2, bottom + 3
@@ -92,7 +97,7 @@ def _with_next_digit(box: Box) -> Box:
 
 def _areas(mask: Image.Image) -> Iterator[Box]:
     """A box around each group of marked pixels."""
-    coarse = mask.reduce(_CELL)
+    coarse = mask.reduce(_CELL_PIXELS)
     cells = {(at % coarse.width, at // coarse.width) for at, value in enumerate(coarse.tobytes()) if value}
     while cells:
         group = [cells.pop()]
@@ -100,6 +105,6 @@ def _areas(mask: Image.Image) -> Iterator[Box]:
             near = cells & {(x + dx, y + dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1)}
             cells -= near
             group += near
-        xs, ys = ([cell[axis] * _CELL for cell in group] for axis in (0, 1))
-        if inner := mask.crop((min(xs), min(ys), max(xs) + _CELL, max(ys) + _CELL)).getbbox():
+        xs, ys = ([cell[axis] * _CELL_PIXELS for cell in group] for axis in (0, 1))
+        if inner := mask.crop((min(xs), min(ys), max(xs) + _CELL_PIXELS, max(ys) + _CELL_PIXELS)).getbbox():
             yield min(xs) + inner[0], min(ys) + inner[1], min(xs) + inner[2], min(ys) + inner[3]

@@ -1,4 +1,4 @@
-"""The desktop tools as an MCP server on stdio. In an agent's sandbox it only passes each call on."""
+"""The desktop tools as an MCP server on stdio. In an agent's sandbox it only forwards each call."""
 
 import inspect
 import json
@@ -51,16 +51,16 @@ def serve(use: Use) -> None:
 
 
 def main() -> None:
-    # A socket's path may have only some 100 bytes.
+    # A socket's path is limited to about 100 bytes, so connect by a relative name.
     folder, name = os.path.split(sys.argv[1])
     os.chdir(folder)
 
     def use(tool: str, arguments: dict[str, Any]) -> ToolResult:
         try:
-            with socket.socket(socket.AF_UNIX) as keeper:
-                keeper.connect(name)
-                keeper.sendall(json.dumps([tool, arguments]).encode() + b"\n")
-                return ToolResult(*json.loads(keeper.makefile("rb").readline()))
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.connect(name)
+                connection.sendall(json.dumps([tool, arguments]).encode() + b"\n")
+                return ToolResult(*json.loads(connection.makefile("rb").readline()))
         except (OSError, ValueError):
             return ToolResult("The desktop has ended.", failed=True)
 

@@ -1,4 +1,4 @@
-"""Counting how often an action has been done with no change on the screen."""
+"""Counts how often an action has been repeated with no change on the screen."""
 
 import time
 from collections.abc import Callable
@@ -10,41 +10,46 @@ from signoff._desktop.screen_changes import ScreenState, watch
 from signoff._desktop.tool_schemas import Input
 
 REPORTED, STALLED = 3, 5
+"""The number of repeats at which the agent is warned, and at which it has stalled."""
 
-_JITTER, _REMEMBERED = 10, 12
-_SURELY_CHANGED = 20_000
-"""Pixels: more than any cursor or clock."""
-_CLOCK_WIDTH, _CLOCK_HEIGHT, _CLOCK_LAG = 400, 100, 2
+_JITTER_PIXELS, _MAX_STREAKS = 10, 12
+_LARGE_CHANGE_PIXELS = 20_000
+"""A change of more pixels than this is too large to be a cursor or a clock."""
+_CLOCK_WIDTH, _CLOCK_HEIGHT, _CLOCK_LAG_SECONDS = 400, 100, 2
 
 
 class _Streak:
-    """One action, and the screen after the last time that it was done."""
+    """A repeated action, and the screen after its last repeat."""
 
-    def __init__(self, action: Input, look: ScreenState) -> None:
-        self.action, self.look, self.times, self.at = action, look, 1, time.time()
-        self._excused_minute, self._excused_others = 0, False
+    def __init__(self, action: Input, screen: ScreenState) -> None:
+        self.action, self.screen, self.times, self.at = action, screen, 1, time.time()
+        self._ignored_minute, self._ignored_after_others = 0, False
 
-    def moves_on_to(self, look: ScreenState, *, after_others: bool = False) -> bool:
-        """Take this as the screen from now on, and say whether it is another."""
-        old, since, box = self.look, self.at, look.change_from(self.look)
-        self.look, self.at = replace(look, clocks=look.clocks or (() if box else old.clocks)), time.time()
+    def update_screen(self, screen: ScreenState, *, after_others: bool = False) -> bool:
+        """Store the new screen state, and return whether it differs from the previous one."""
+        old, since, box = self.screen, self.at, screen.change_from(self.screen)
+        self.screen, self.at = (
+            replace(screen, clocks=screen.clocks or (() if box else old.clocks)),
+            time.time(),
+        )
         if box is None:
             return False
-        # A clock that shows only minutes is never seen moving, so one small change a minute is taken for it.
+        # A clock without seconds is not seen moving, so one small change per minute is ignored.
         minute = int(self.at // 60)
-        turned = minute not in ((since - _CLOCK_LAG) // 60, self._excused_minute)
+        new_minute = minute not in ((since - _CLOCK_LAG_SECONDS) // 60, self._ignored_minute)
         small = box[2] - box[0] <= _CLOCK_WIDTH and box[3] - box[1] <= _CLOCK_HEIGHT
-        # After other actions it may as well be their work, as when each small edit is saved. So only once.
-        excused = turned and small and not (after_others and self._excused_others)
-        self._excused_minute = minute if excused else self._excused_minute
-        self._excused_others = excused and (after_others or self._excused_others)
-        return not excused
+        # After other actions, the change may be their effect, as when each small edit is saved. So it is
+        # ignored only once.
+        ignored = new_minute and small and not (after_others and self._ignored_after_others)
+        self._ignored_minute = minute if ignored else self._ignored_minute
+        self._ignored_after_others = ignored and (after_others or self._ignored_after_others)
+        return not ignored
 
 
 def _is_repeat(one: Input, other: Input) -> bool:
     def alike(name: str) -> bool:
         a, b = getattr(one, name), getattr(other, name)
-        return bool(abs(a - b) <= _JITTER if name in ("x", "y", "to_x", "to_y") else a == b)
+        return bool(abs(a - b) <= _JITTER_PIXELS if name in ("x", "y", "to_x", "to_y") else a == b)
 
     return type(one) is type(other) and all(map(alike, type(one).model_fields))
 
@@ -55,31 +60,32 @@ class Stalls:
         self._streaks: list[_Streak] = []
 
     def count(self, action: Input, perform: Callable[[], Image.Image]) -> int:
-        """Perform the action. Return how many times running it has ended on this same screen."""
+        """Perform the action. Return how many times in a row it has ended on this same screen."""
         streak = next((streak for streak in self._streaks if _is_repeat(streak.action, action)), None)
         others = [other for other in self._streaks if other is not streak]
-        continues = streak and self._catch_up(streak)
+        continues = streak and self._refresh(streak)
         after = ScreenState.glance(perform())
-        if streak and continues and not _differs_widely(streak.look, after):
-            streak.times = 1 if streak.moves_on_to(watch(self._grab)) else streak.times + 1
+        if streak and continues and not _differs_widely(streak.screen, after):
+            streak.times = 1 if streak.update_screen(watch(self._grab)) else streak.times + 1
             streak.action = action
         else:
             streak = _Streak(action, after)
-        self._streaks = [streak, *others][:_REMEMBERED]
+        self._streaks = [streak, *others][:_MAX_STREAKS]
         return streak.times
 
-    def _catch_up(self, streak: _Streak) -> bool:
-        """Bring the streak to the screen as it is now, unless it is plainly over."""
-        look, is_latest = ScreenState.glance(self._grab()), streak is self._streaks[0]
-        if streak.look.watched and look.change_from(streak.look) is None:
+    def _refresh(self, streak: _Streak) -> bool:
+        """Update the streak to the current screen. Returns False if the streak is clearly over."""
+        screen, is_latest = ScreenState.glance(self._grab()), streak is self._streaks[0]
+        if streak.screen.watched and screen.change_from(streak.screen) is None:
             streak.at = time.time()
-        elif not is_latest and _differs_widely(streak.look, look):
+        elif not is_latest and _differs_widely(streak.screen, screen):
             return False
-        elif streak.moves_on_to(watch(self._grab), after_others=not is_latest):
-            # If nothing else was done since, that is a late effect of the last time, now the first.
+        elif streak.update_screen(watch(self._grab), after_others=not is_latest):
+            # With no other action since, the change is a late effect of the last repeat, which then counts as
+            # the first.
             streak.times = int(is_latest)
         return True
 
 
 def _differs_widely(old: ScreenState, new: ScreenState) -> bool:
-    return new.beyond(old).histogram()[255] > _SURELY_CHANGED
+    return new.beyond(old).histogram()[255] > _LARGE_CHANGE_PIXELS

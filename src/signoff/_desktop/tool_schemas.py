@@ -1,4 +1,4 @@
-"""The desktop tools, as a model is told of them: a docstring and arguments each."""
+"""The desktop tools' schemas. The model is shown each class's docstring and fields."""
 
 from typing import Annotated, Literal, NamedTuple
 
@@ -13,10 +13,10 @@ INSTRUCTIONS = (
     "screen as it is afterwards. Windows have no title bar: alt+Tab goes to the next, and alt+F4 closes one."
 )
 
-_whole = BeforeValidator(lambda value: round(value, 0) if isinstance(value, float) else value)
+_rounded = BeforeValidator(lambda value: round(value, 0) if isinstance(value, float) else value)
 _lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-X = Annotated[int, Field(ge=0, lt=WIDTH), _whole]
-Y = Annotated[int, Field(ge=0, lt=HEIGHT), _whole]
+X = Annotated[int, Field(ge=0, lt=WIDTH), _rounded]
+Y = Annotated[int, Field(ge=0, lt=HEIGHT), _rounded]
 
 
 class Screenshot(Table):
@@ -74,7 +74,7 @@ class ListWindows(Table):
 
 
 Input = Click | Type | Key | Scroll | Drag
-"""What acts on the screen. The other tools only look."""
+"""The tools that send input. The others only read the screen."""
 
 TOOLS: dict[str, type[Table]] = {
     "screenshot": Screenshot,

@@ -20,18 +20,19 @@ from signoff._desktop.log import Log
 from signoff._desktop.stalls import REPORTED, STALLED, Stalls
 
 _BUTTONS = {"left": 1, "middle": 2, "right": 3}
-_LONGEST_REFUSED = 1000
+_MAX_FAILED_ARGUMENTS = 1000
+"""The arguments of a failed call are logged only if their JSON has at most this many characters."""
 _WHEEL = {"up": 4, "down": 5, "left": 6, "right": 7}
 
 
 class Tools:
-    """For one thread at a time. Every use is logged before it is answered."""
+    """Runs the desktop tools. Not thread-safe. Every use is logged before it is answered."""
 
     def __init__(self, display: Display, log: Log) -> None:
         self._display, self._log = display, log
         self._keyboard, self._stalls = Keyboard(display), Stalls(display.grab)
         self.stall = ""
-        """What was repeated, once that has become a stall."""
+        """Describes the repeated action once it has become a stall. Empty until then."""
 
     def use(self, name: str, arguments: dict[str, Any]) -> tools.ToolResult:
         try:
@@ -46,7 +47,7 @@ class Tools:
             return self.record(name, action.model_dump(exclude_unset=True), text)
         except (DesktopError, ValidationError) as error:
             text = one_line(explain(error) if isinstance(error, ValidationError) else str(error), 600)
-            tried = arguments if len(json.dumps(arguments)) <= _LONGEST_REFUSED else {}
+            tried = arguments if len(json.dumps(arguments)) <= _MAX_FAILED_ARGUMENTS else {}
             self._log.add(tool=one_line(name, 40), arguments=tried, result=text, failed=True)
             return tools.ToolResult(text, failed=True)
 
@@ -58,7 +59,7 @@ class Tools:
         times, arguments = self._stalls.count(action, perform), action.model_dump(exclude_unset=True)
         if times < REPORTED:
             return self.record(name, arguments, "Done.")
-        # The manager reads of a stall, and is never shown an executor's own words.
+        # The manager is shown this message, and must never see text that an executor wrote.
         given = "with the same text" if name == "type" else one_line(json.dumps(arguments), 100)
         repeated = f"{name} {given} was repeated {times} times with no change on the screen"
         if times < STALLED:
@@ -121,7 +122,7 @@ class Tools:
                 return "Done."
             case tools.Wait():
                 wanted = action.window.casefold()
-                if not _within(
+                if not _wait_until(
                     action.seconds, lambda: any(wanted in w.title.casefold() for w in self._display.windows())
                 ):
                     return "No such window appeared."
@@ -130,10 +131,12 @@ class Tools:
         return ""
 
     def record(self, tool: str, arguments: dict[str, Any], text: str, repeats: int = 0) -> tools.ToolResult:
+        # Take a screenshot, log the action with it, and return the result for the agent.
         png, screen = io.BytesIO(), self._display.grab()
         screen.save(png, "PNG", compress_level=3)
         name = self._log.keep(png.getvalue())
-        # Equal answers are what marks an agent that goes round in circles. Here only looking can be that.
+        # Identical results are how a looping agent is detected. Results are numbered, so that only repeated
+        # `screenshot` and `list_windows` calls can count as a loop.
         numbered = "" if tool in ("screenshot", "list_windows") else f"Action {self._log.length}. "
         failed = repeats >= STALLED
         self._log.add(
@@ -144,7 +147,7 @@ class Tools:
         return tools.ToolResult(shown, failed, base64.b64encode(png.getvalue()).decode())
 
 
-def _within(seconds: float, condition: Callable[[], bool]) -> bool:
+def _wait_until(seconds: float, condition: Callable[[], bool]) -> bool:
     deadline = time.monotonic() + seconds
     while not (holds := condition()) and time.monotonic() < deadline:
         time.sleep(0.3)

@@ -1,6 +1,6 @@
-"""Telling the applications' changes from the agent's where no sandbox keeps the agent from their files.
+"""Tells the applications' file changes from the agent's, when no sandbox keeps the agent from the files.
 
-The two take turns: each is suspended while the other runs. What changes in the agent's turn is the agent's.
+The two take turns: each is suspended while the other runs. A change in the agent's turn is the agent's.
 """
 
 import contextlib
@@ -18,25 +18,27 @@ Processes = Callable[[], list[psutil.Process]]
 
 class Turns:
     def __init__(self, tree: Path, apps: Processes) -> None:
-        """It starts with the agent's turn."""
+        """The agent has the first turn."""
         self._tree, self._apps = tree, apps
+        # The paths that changed in the agent's turns.
         self.foreign: set[str] = set()
-        self._hand_over()
+        self._start_agent_turn()
 
-    def _hand_over(self) -> None:
-        self._resting = _suspend(self._apps)
-        self._left = _fingerprints(self._tree)
+    def _start_agent_turn(self) -> None:
+        self._suspended_apps = _suspend(self._apps)
+        self._files_at_turn_start = _fingerprints(self._tree)
 
     @contextlib.contextmanager
     def of_the_apps(self, agent: Processes) -> Iterator[None]:
-        waiting, now = _suspend(agent), _fingerprints(self._tree)
-        self.foreign |= {path for path, _ in now ^ self._left}
-        _resume(self._resting)
+        # The applications' turn: they run inside this block, while the agent is suspended.
+        suspended_agent, now = _suspend(agent), _fingerprints(self._tree)
+        self.foreign |= {path for path, _ in now ^ self._files_at_turn_start}
+        _resume(self._suspended_apps)
         try:
             yield
         finally:
-            self._hand_over()
-            _resume(waiting)
+            self._start_agent_turn()
+            _resume(suspended_agent)
 
 
 def _suspend(processes: Processes) -> set[psutil.Process]:
@@ -46,7 +48,7 @@ def _suspend(processes: Processes) -> set[psutil.Process]:
             with contextlib.suppress(psutil.Error):
                 process.suspend()
         stopped |= more
-        # A write that had begun is let finish.
+        # Let a write that has already begun finish.
         time.sleep(0.02)
     return stopped
 
@@ -64,6 +66,6 @@ def _fingerprints(tree: Path) -> set[tuple[str, tuple[int, ...]]]:
         folders[:] = [name for name in folders if name != ".git" and name not in DEPENDENCY_FOLDERS]
         for path in (os.path.join(parent, name) for name in (*files, *links)):
             with contextlib.suppress(OSError):
-                facts = os.lstat(path)
-                found.add((os.path.relpath(path, tree), (facts.st_ino, facts.st_size, facts.st_ctime_ns)))
+                info = os.lstat(path)
+                found.add((os.path.relpath(path, tree), (info.st_ino, info.st_size, info.st_ctime_ns)))
     return found

@@ -1,1 +1,1 @@
-"""The machine: git, clones, processes and the sandbox."""
+"""Access to the local machine: git, clones, processes and the sandbox."""

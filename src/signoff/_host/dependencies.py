@@ -1,4 +1,4 @@
-"""A clone's ignored files: dependencies borrowed from the user's checkout, and what `checks.copy` names."""
+"""Copies ignored files from the user's checkout into a clone: dependencies, and what `checks.copy` names."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from signoff._host.listing import Listing
 from signoff._host.workspace import Workspace
 
 _LARGEST_SCRIPT = 1 << 20
-_POINTERS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
+_EDITABLE_INSTALL_FILES = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 
 
 def borrowable(root: Path, tracked: Listing) -> list[str]:
@@ -40,8 +40,10 @@ def borrow(workspace: Workspace, folder: str) -> None:
 def _relocate(venv: Path, old: bytes, new: bytes) -> None:
     """Point a virtual environment's scripts and editable installs at the clone."""
     checkout = re.compile(re.escape(old) + rb"""(?=[/'"\r\n]|$)""")
-    pointers = (path for pattern in _POINTERS for path in venv.glob(f"lib/*/site-packages/{pattern}"))
-    for path in (*venv.glob("bin/*"), *pointers):
+    editable = (
+        path for pattern in _EDITABLE_INSTALL_FILES for path in venv.glob(f"lib/*/site-packages/{pattern}")
+    )
+    for path in (*venv.glob("bin/*"), *editable):
         content = read_regular(path, _LARGEST_SCRIPT)
         if content and len(content) < _LARGEST_SCRIPT and old in content and b"\0" not in content:
             moved = checkout.sub(lambda _: new, content)
@@ -66,7 +68,7 @@ def copy_in(workspace: Workspace, paths: Iterable[str]) -> None:
 
 
 def installs_a_copy(workspace: Workspace) -> bool:
-    """Whether the project itself was installed, and not in editable mode, so that it goes stale."""
+    """Whether the project itself is installed in non-editable mode, so that the installed copy goes stale."""
     records = workspace.tree.glob("*venv/lib/*/site-packages/*.dist-info/direct_url.json")
     texts = (read_regular(path, _LARGEST_SCRIPT) or b"" for path in records)
     return any(workspace.tree.as_uri().encode() in text and b"true" not in text for text in texts)

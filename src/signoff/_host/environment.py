@@ -1,4 +1,4 @@
-"""Where work happens: clones made ready for a commit, and confined commands run in them."""
+"""Prepares clones for a commit, with their dependencies, and runs sandboxed commands in them."""
 
 import contextlib
 import os
@@ -28,7 +28,7 @@ from signoff._host.workspace import Reach, Workspace
 
 _TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".vitest")
 _ASSIGNMENT = re.compile(r"^(?:export )?(\w+)\s*=\s*[\"']?(.*?)[\"']?\s*$", re.M)
-_STALE = re.compile(r"__pycache__|\.pytest_cache")
+_PYTHON_CACHES = re.compile(r"__pycache__|\.pytest_cache")
 
 
 class Environment:
@@ -39,20 +39,20 @@ class Environment:
         self.sandbox = Sandbox(repo, config)
         self.granted = inherited(config.checks.env)
         self.pool = Pool()
-        self._manifest = lru_cache(maxsize=10_000)(self._read_manifest)
-        self._one_check = threading.Lock()
+        self._manifest_hash = lru_cache(maxsize=10_000)(self._hash_manifest)
+        self._serial_lock = threading.Lock()
 
     def workspace(self, name: str) -> Workspace:
         return Workspace(self.store, name)
 
     def in_clone(self, path: str) -> str:
-        """A path that an agent gave, without the folder of whichever clone it worked in."""
+        """Strips the clone's folder from a path that an agent gave, whichever clone it worked in."""
         clones = f"{re.escape(str(self.repo.cache))}/[^/]+/tree/[^/]+/"
         return re.sub(f"^{clones}", "", path).removeprefix("./")
 
     @cached_property
     def secrets(self) -> str:
-        """A pattern for every key that a process of ours may be given."""
+        """A regular expression for every secret that signoff may pass to a process."""
         named = {
             name for agent in self.config.agents.values() for name in (agent.api_key_env, *agent.env) if name
         }
@@ -65,9 +65,9 @@ class Environment:
     def prepare(
         self, workspace: Workspace, commit: str, contract: Contract | None = None, *, for_checks: bool = False
     ) -> Result | None:
-        """Check out the commit with its dependencies. Return the result of a `setup` that failed.
+        """Check out the commit with its dependencies. Returns the result of `setup` if it failed, else None.
 
-        `for_checks` promises that only what has `check_access` will run there.
+        Pass `for_checks` only if everything that will run in the clone is limited to `check_access`.
         """
         Job(workspace.folder / "job").stop()
         reach: Reach = "clone but dependencies" if for_checks else "clone"
@@ -83,7 +83,7 @@ class Environment:
             if is_direct(workspace.tree, workspace.tree / path) and path not in self.store.entries(commit):
                 remove(workspace.tree / path)
         failure = self._install(workspace, commit)
-        kept = [path for path in workspace.untracked() if not _STALE.search(path)]
+        kept = [path for path in workspace.untracked() if not _PYTHON_CACHES.search(path)]
         workspace.set_note("kept", [path for path in kept if path not in self.config.checks.copy_])
         if failure is None:
             stale = [self.store.tree(commit)] if dependencies.installs_a_copy(workspace) else []
@@ -91,22 +91,22 @@ class Environment:
             workspace.restore_tracked(commit)
         return failure
 
-    def _manifests(self, commit: str) -> str:
-        """A hash of all that decides the dependencies; settings for tests do not."""
+    def _manifests_hash(self, commit: str) -> str:
+        """A hash of the manifests that decide the dependencies, without their test settings."""
         entries = self.store.entries(commit)
         return digest(
-            repr([(path, self._manifest(path, entries[path])) for path in entries.where(is_manifest)])
+            repr([(path, self._manifest_hash(path, entries[path])) for path in entries.where(is_manifest)])
         )
 
-    def _read_manifest(self, path: str, entry: Entry) -> str:
+    def _hash_manifest(self, path: str, entry: Entry) -> str:
         return digest(repr(without_tests(path, self.store.text(entry))))
 
     def _dependency_key(self, commit: str) -> str:
         source = self.config.checks.setup or self._borrowed_state
-        return digest(f"{source} {self._manifests(commit)}{self._files_of_setup(commit)}")
+        return digest(f"{source} {self._manifests_hash(commit)}{self._setup_files_version(commit)}")
 
-    def _files_of_setup(self, commit: str) -> str:
-        """Changes with any file that `setup` names, such as its script."""
+    def _setup_files_version(self, commit: str) -> str:
+        """A string that changes with any file that `setup` names, such as its script."""
         entries, versions = self.store.entries(commit), []
         for name in sorted(paths_named(self.config.checks.setup or "")):
             if name in entries and not is_manifest(name):
@@ -125,7 +125,7 @@ class Environment:
 
     @cached_property
     def _borrowed_state(self) -> str:
-        """Changes when the user installs or removes a package."""
+        """A string that changes when the user installs or removes a package."""
         folders = [self.repo.root / folder for folder in self._borrowable]
         watched = [path for folder in folders for path in (folder, *folder.glob("lib/*/site-packages"))]
         return repr([(str(path), path.stat().st_mtime_ns) for path in watched])
@@ -137,12 +137,12 @@ class Environment:
         if setup is None:
             for folder in self._borrowable:
                 dependencies.borrow(workspace, folder)
-            if self._manifests(commit) != self._manifests(self._user_commit):
-                self._catch_up(workspace, commit)
+            if self._manifests_hash(commit) != self._manifests_hash(self._user_commit):
+                self._install_missing(workspace, commit)
         return None
 
-    def _catch_up(self, workspace: Workspace, commit: str) -> None:
-        """Install a dependency that the user's checkout lacks. If that fails, the checks will say."""
+    def _install_missing(self, workspace: Workspace, commit: str) -> None:
+        """Install dependencies that the user's checkout lacks. A failure is left for the checks to report."""
         paths = self.store.entries(commit)
         stack = detect_stack(paths)
         if stack and stack.setup:
@@ -185,11 +185,12 @@ class Environment:
             )
 
     def turn(self) -> contextlib.AbstractContextManager[None]:
-        """Held while a check runs. It keeps other checks waiting if `checks.serial` is set."""
+        """A context to hold while a check runs. If `checks.serial` is set, other checks wait for it."""
         serial = self.config.checks.serial
-        return holding(self._one_check, self.on_poll) if serial else contextlib.nullcontext()
+        return holding(self._serial_lock, self.on_poll) if serial else contextlib.nullcontext()
 
     def check_access(self, workspace: Workspace, *, may_read_hidden: bool) -> Access:
+        # What a check may access: the dependencies are read-only, except for tools' caches inside them.
         frozen = workspace.dependencies()
         caches = [
             folder / name for folder in frozen if folder.name == "node_modules" for name in _TOOL_CACHES
@@ -200,7 +201,7 @@ class Environment:
         return Access(workspace.writable, self.config.checks.network, frozen, caches, may_read_hidden)
 
     def watch(self, workspace: Workspace, command: str, spec: Spec) -> tuple[Ending, str]:
-        """Run a command to its end, and return that with its raw output."""
+        """Run a command to its end. Returns how it ended, and its raw output."""
         job = Job(workspace.folder / "job")
         job.start(spec)
         try:
@@ -214,6 +215,7 @@ class Environment:
     def confined(
         self, workspace: Workspace, command: str, env: Mapping[str, str], access: Access, seconds: float
     ) -> Spec:
+        # Returns the job spec that runs a shell command in the sandbox.
         argv = self.sandbox.wrap(
             [_shell(), "-c", command], workspace.tree, access, reachable(env, words_of(command))
         )
@@ -230,15 +232,13 @@ class Environment:
         seconds = seconds or self.config.limits.check_seconds
         spec = self.confined(workspace, command, env, access, seconds)
         ending, output = self.watch(workspace, command, spec)
-        trouble = {
+        error = {
             "deadline": f"the command timed out after {seconds:g} s",
             "unstartable": f"the command never ran: {ending.detail}",
         }.get(ending.why, "")
-        if ending.exit in (126, 127) and not trouble:
-            trouble = f"the command never ran (exit code {ending.exit})"
-        return Result(
-            exit=ending.exit, output=strip_controls(output), seconds=ending.seconds, trouble=trouble
-        )
+        if ending.exit in (126, 127) and not error:
+            error = f"the command never ran (exit code {ending.exit})"
+        return Result(exit=ending.exit, output=strip_controls(output), seconds=ending.seconds, trouble=error)
 
 
 def _shell() -> str:

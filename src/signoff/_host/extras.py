@@ -1,4 +1,4 @@
-"""What to tell someone who lacks an extra."""
+"""The error message for an optional dependency that is not installed."""
 
 import shlex
 import sys
@@ -9,7 +9,7 @@ from signoff._core.errors import UsageError
 
 
 def missing_extra(what: str, package: str, extra: str) -> UsageError:
-    """The command fits the way signoff was installed: a bare `pip` would miss a tool's own environment."""
+    """Suggests a command that fits how signoff was installed: a bare `pip` may be another environment's."""
     python = shlex.quote(sys.executable)
     if Path(sys.prefix, "pipx_metadata.json").exists():
         command = f"pipx inject {shlex.quote(Path(sys.prefix).name)} {package}"

@@ -1,4 +1,4 @@
-"""Removing and replacing what an agent or a test may have left in any state."""
+"""Removes, reads and replaces files and folders that an agent or a test may have left in any state."""
 
 import os
 import shutil
@@ -27,18 +27,19 @@ def remove(path: Path) -> None:
 
 
 def fresh(path: Path) -> Path:
+    """Replace whatever is at `path` with an empty folder."""
     remove(path)
     path.mkdir(parents=True, mode=0o700)
     return path
 
 
 def is_direct(root: Path, path: Path) -> bool:
-    """Whether `path` lies in `root` with no link on the way to it."""
+    """Whether `path` is inside `root` with no symlink among the folders between them."""
     return Path(os.path.realpath(path.parent)) == root.resolve() / path.parent.relative_to(root)
 
 
 def read_regular(path: Path, limit: int) -> bytes | None:
-    """The file's first bytes, or None unless it is a plain file: a link or a pipe could be a trap."""
+    """Returns up to `limit` bytes, or None if it is not a regular file: links and pipes are unsafe."""
     if path.is_symlink() or not path.is_file():
         return None
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Running git, without the hooks or the variables of whoever started signoff."""
+"""Runs git with hooks turned off, and without most of the user's GIT_* variables."""
 
 import os
 import subprocess
@@ -21,8 +21,21 @@ IDENTITY = {
 }
 
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "gc.auto=0")
-_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", "GIT_NO_REPLACE_OBJECTS": "1"}
-_KEPT = ("GIT_CONFIG", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_EXEC_PATH", "GIT_SSH", "GIT_SSL", "GIT_CEILING")
+_FIXED_VARIABLES = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+}
+_INHERITED_PREFIXES = (
+    "GIT_CONFIG",
+    "GIT_AUTHOR_",
+    "GIT_COMMITTER_",
+    "GIT_EXEC_PATH",
+    "GIT_SSH",
+    "GIT_SSL",
+    "GIT_CEILING",
+)
 
 
 class GitError(SignoffError):
@@ -31,7 +44,7 @@ class GitError(SignoffError):
 
 @dataclass(frozen=True)
 class Git:
-    """One git directory, perhaps with a work tree and an index of its own."""
+    """Runs git on one git directory, optionally with a separate work tree and index."""
 
     directory: Path | None = None
     tree: Path | None = None
@@ -43,15 +56,19 @@ class Git:
         return ["git", *(word for setting in _SETTINGS + self.settings for word in ("-c", setting)), *args]
 
     def _variables(self) -> dict[str, str]:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+        inherited = {
+            k: v
+            for k, v in os.environ.items()
+            if not k.startswith("GIT_") or k.startswith(_INHERITED_PREFIXES)
+        }
         places = {"GIT_DIR": self.directory, "GIT_INDEX_FILE": self.index}
         if self.directory:
             places["GIT_WORK_TREE"] = self.tree
         own = {name: str(path) for name, path in places.items() if path}
-        return {**inherited, **own, **_QUIET, **self.env}
+        return {**inherited, **own, **_FIXED_VARIABLES, **self.env}
 
     def start(self, *args: str) -> subprocess.Popen[bytes]:
-        """A git to talk to through its pipes."""
+        """Start a long-running git process with pipes for its input and output."""
         return subprocess.Popen(
             self._argv(args),
             stdin=subprocess.PIPE,
@@ -69,8 +86,9 @@ class Git:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
+        # Run git and return the finished process, whatever its exit code.
         try:
-            # Its own session keeps Ctrl-C from ending git halfway through a write.
+            # A separate session keeps Ctrl-C from ending git halfway through a write.
             return subprocess.run(
                 self._argv(args),
                 input=stdin,
@@ -92,6 +110,7 @@ class Git:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> bytes:
+        # Run git and return its output as bytes. Raises GitError if it fails.
         done = self.attempt(*args, stdin=stdin, env=env, timeout=timeout)
         if done.returncode:
             raise GitError(f"git {args[0]} failed: {os.fsdecode(done.stderr or done.stdout).strip()}")
@@ -101,12 +120,12 @@ class Git:
         return os.fsdecode(self.raw(*args, stdin=stdin, env=env)).removesuffix("\n")
 
     def ask(self, *args: str) -> str | None:
-        """The output, or None where git says no."""
+        """Returns the output, or None if git's exit code is not zero."""
         done = self.attempt(*args)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
     def fields(self, *args: str) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Returns the NUL-separated fields of a command that was given `-z`."""
         return os.fsdecode(self.raw(*args)).split("\0")[:-1]
 
     def resolve(self, revision: str) -> str | None:
@@ -117,7 +136,7 @@ class Git:
 
 
 def clear_stale_lock(path: Path) -> None:
-    """Remove a lock that a killed git left behind, after giving a live one time to finish."""
+    """Remove a lock file that a killed git left behind. Waits first, in case a running git holds it."""
     deadline = time.monotonic() + 3
     while path.exists() and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -1,4 +1,4 @@
-"""Starting a process under the runner, and finding it again, from this run or a later one."""
+"""Starts a process under the runner (runner.py), and finds it again from this run or a later one."""
 
 import atexit
 import contextlib
@@ -30,14 +30,17 @@ class Spec:
     env: Mapping[str, str]
     seconds: float
     secrets: str
+    """A regular expression for the text to mask in the output."""
     contained: bool
-    """The process has a PID namespace of its own, so its end is the end of all its children."""
+    """True if the process has its own PID namespace, so that all its children end with it."""
     detached: bool = False
-    """It goes on if signoff dies, and its stderr is kept apart."""
+    """True if the process keeps running when signoff dies. Its stderr then goes to a separate file."""
     idle_seconds: float | None = None
+    """The process is ended after this long with no output and almost no CPU use."""
     start_seconds: float | None = None
+    """The process is ended if it prints nothing in this long after its start."""
     final: str | None = None
-    """A pattern in the output after which the process has nothing more to do."""
+    """A pattern in the output that marks the end of the work. The process is ended a few seconds later."""
 
 
 @dataclass(frozen=True)
@@ -47,27 +50,27 @@ class Ending:
     seconds: float
     detail: str = ""
     peak: int = 0
-    """Resident memory, in bytes. It misses a `contained` process that ends before it is sampled."""
+    """Peak resident memory, in bytes. It misses a `contained` process that ends before it is sampled."""
 
 
 class _Forker:
-    """The runner that forks the others. It starts with the first job, and ends with this process."""
+    """Manages the process that forks a runner per job. It starts with the first job and ends with signoff."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._link: tuple[socket.socket, subprocess.Popen[bytes]] | None = None
-        self._lifeline: tuple[int, ...] = ()
-        """A pipe that nothing is written to. Its end tells the runners that this process is gone."""
+        self._liveness_pipe: tuple[int, ...] = ()
+        """A pipe that is never written to. End-of-file on it tells the runners that this process is gone."""
         atexit.register(self._end)
-        os.register_at_fork(after_in_child=self._disown)
+        os.register_at_fork(after_in_child=self._reset_after_fork)
 
     def fork(self, descriptors: Sequence[int]) -> None:
         with self._lock:
-            self._lifeline = self._lifeline or os.pipe()
+            self._liveness_pipe = self._liveness_pipe or os.pipe()
             for _ in range(2):
                 self._link = self._link or self._start()
                 with contextlib.suppress(ConnectionError):
-                    socket.send_fds(self._link[0], [b"."], [*descriptors, self._lifeline[0]])
+                    socket.send_fds(self._link[0], [b"."], [*descriptors, self._liveness_pipe[0]])
                     if self._link[0].recv(1):
                         return
                 self._end()
@@ -91,14 +94,14 @@ class _Forker:
             requests.close()
             process.wait()
 
-    def _disown(self) -> None:
-        """In a fork of this process, which starts a runner of its own."""
+    def _reset_after_fork(self) -> None:
+        """Called after a fork: the child drops the parent's forking process, and later starts its own."""
         if self._link:
             self._link[0].close()
             self._link[1].poll()
-        for descriptor in self._lifeline:
+        for descriptor in self._liveness_pipe:
             os.close(descriptor)
-        self._lock, self._link, self._lifeline = threading.Lock(), None, ()
+        self._lock, self._link, self._liveness_pipe = threading.Lock(), None, ()
 
 
 _FORKER = _Forker()
@@ -115,19 +118,19 @@ class Job:
         fresh(self.folder)
         if stdin is not None:
             (self.folder / "stdin").write_text(stdin, encoding="utf-8", errors="replace")
-        # The runner inherits the lock, so there is no moment at which it is alive and looks dead.
+        # The runner inherits the lock, so there is no moment at which it is alive but the lock is free.
         lock = locks.acquire(self.folder / "lock", patience=10)
         assert lock is not None
-        facts = {"folder": str(self.folder), "import_path": sys.path}
-        (their_orders, orders), (done, their_done) = os.pipe(), os.pipe()
-        self._done = open(done, "rb")  # noqa: SIM115
-        with open(orders, "wb") as pipe:  # not a file, since the variables hold keys
+        extra = {"folder": str(self.folder), "import_path": sys.path}
+        (spec_read, spec_write), (done_read, done_write) = os.pipe(), os.pipe()
+        self._done = open(done_read, "rb")  # noqa: SIM115
+        with open(spec_write, "wb") as pipe:  # A pipe and not a file, since the variables hold API keys.
             try:
-                _FORKER.fork([lock, their_orders, their_done])
+                _FORKER.fork([lock, spec_read, done_write])
             finally:
-                for descriptor in (lock, their_orders, their_done):
+                for descriptor in (lock, spec_read, done_write):
                     os.close(descriptor)
-            pipe.write(json.dumps(vars(spec) | facts).encode())
+            pipe.write(json.dumps(vars(spec) | extra).encode())
 
     @property
     def alive(self) -> bool:
@@ -139,7 +142,7 @@ class Job:
         return (self.folder / "stdout").exists()
 
     def wait(self, on_poll: Callable[[], None] = lambda: None) -> Ending | None:
-        """How the job ended, or None if its runner died first."""
+        """Wait for the job. Returns how it ended, or None if its runner died first."""
         while self.alive:
             on_poll()
             if self._done:
@@ -168,7 +171,7 @@ class Job:
         return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
     def _end_orphan(self) -> None:
-        """End the program of a runner that was killed, if that process id still is that program."""
+        """Kill the program of a runner that died, unless another process has reused its process id."""
         if not (self.folder / "child").exists():
             return
         import psutil

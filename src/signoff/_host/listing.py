@@ -1,4 +1,4 @@
-"""The files of a tree. Trees differ little, so each is one shared listing and what differs from it."""
+"""Lists the files of a git tree. Trees differ little, so each is stored as changes to one shared listing."""
 
 import heapq
 import posixpath
@@ -17,13 +17,15 @@ class Entry(NamedTuple):
 
 
 class BaseListing:
-    """A whole tree, which remembers what was looked for in it."""
+    """The full listing of one tree, with cached search results."""
 
     def __init__(self, tree: str, rows: list[str]) -> None:
-        """`rows` are those of `git ls-tree -r`, and are used up."""
+        """`rows` is the output of `git ls-tree -r`. The list is emptied."""
         self.tree = tree
         self.files: dict[str, str] = {}
+        # For each predicate, the paths that match it.
         self.found: dict[Test, list[str]] = {}
+        # For each predicate, the last path that was found to match it.
         self.witnesses: dict[Test, str] = {}
         rows.reverse()
         while rows:
@@ -40,7 +42,7 @@ class BaseListing:
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
-    """Every folder on the way to these files. The root is the empty string."""
+    """Returns every folder that contains one of these files, at any depth. The root is the empty string."""
     folders = {""}
     for folder in {path.rpartition("/")[0] for path in paths}:
         while folder not in folders:
@@ -50,8 +52,10 @@ def folders_of(paths: Iterable[str]) -> set[str]:
 
 
 class Listing(Mapping[str, Entry]):
-    def __init__(self, anchor: BaseListing, changes: Mapping[str, Entry | None]) -> None:
-        self._base, self._changes = anchor, changes
+    """A tree's files by path: a base listing plus changes, in which None means removed."""
+
+    def __init__(self, base: BaseListing, changes: Mapping[str, Entry | None]) -> None:
+        self._base, self._changes = base, changes
 
     def __getitem__(self, path: str) -> Entry:
         if path not in self._changes:
@@ -62,24 +66,25 @@ class Listing(Mapping[str, Entry]):
         raise KeyError(path)
 
     def __iter__(self) -> Iterator[str]:
-        return self._among(self._base.files, lambda path: True)
+        return self._merged(self._base.files, lambda path: True)
 
     def __len__(self) -> int:
         files = self._base.files
         return len(files) + sum(bool(entry) - (path in files) for path, entry in self._changes.items())
 
-    def _among(self, anchored: Iterable[str], test: Test) -> Iterator[str]:
+    def _merged(self, base_paths: Iterable[str], test: Test) -> Iterator[str]:
+        """Merges the unchanged ones of `base_paths` with the changed paths that match `test`."""
         changed = [path for path, entry in self._changes.items() if entry and test(path)]
-        return heapq.merge((path for path in anchored if path not in self._changes), changed)
+        return heapq.merge((path for path in base_paths if path not in self._changes), changed)
 
     def where(self, test: Test) -> list[str]:
-        """The paths that pass a test. It is remembered by identity, so give a module's function."""
+        """Returns the matching paths. Results are cached per `test`, so pass a module-level function."""
         if test not in self._base.found:
             self._base.found[test] = list(filter(test, self._base.files))
-        return list(self._among(self._base.found[test], test))
+        return list(self._merged(self._base.found[test], test))
 
     def has(self, test: Test) -> bool:
-        """Whether any path passes. The same holds for `test` as in `where`."""
+        """Whether any path matches. As in `where`, pass a module-level function."""
         witness = self._base.witnesses.get(test, "")
         if witness not in self:
             witness = self._base.witnesses[test] = next(filter(test, self), "")
@@ -87,8 +92,8 @@ class Listing(Mapping[str, Entry]):
 
     @cached_property
     def submodules(self) -> list[str]:
-        suspects = self._among(self._base.submodules, lambda path: True)
-        return [path for path in suspects if self[path].mode == SUBMODULE]
+        possible = self._merged(self._base.submodules, lambda path: True)
+        return [path for path in possible if self[path].mode == SUBMODULE]
 
     def folders(self) -> set[str]:
         if all(self._changes.values()):

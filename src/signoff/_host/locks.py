@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def acquire(path: Path, *, patience: float = 0, shared: bool = False) -> int | None:
-    """A descriptor that holds the lock until it is closed, or None if another holds it."""
+    """Returns a descriptor that holds the lock until closed, or None after waiting `patience` seconds."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     deadline = time.monotonic() + patience
     while True:

@@ -1,4 +1,4 @@
-"""Running a measure command: in a clean checkout, with its data and devices, and nothing to carry over."""
+"""Runs a measure command in a clean checkout, with its data and devices, and no state from earlier runs."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from signoff._host.jobs import Ending
 from signoff._host.variables import inherited
 from signoff._host.workspace import Workspace
 
-_FOR_COMPUTE = re.compile(r"(CUDA|NVIDIA|NCCL|HIP|ROCR|ROCM|HSA|PYTORCH|XLA|JAX|OMP|MKL)_\w+")
+_COMPUTE_VARIABLES = re.compile(r"(CUDA|NVIDIA|NCCL|HIP|ROCR|ROCM|HSA|PYTORCH|XLA|JAX|OMP|MKL)_\w+")
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 
 
@@ -34,8 +34,8 @@ def run_measure(
     home, offline = Path(env["HOME"]), {} if environment.config.checks.network else {"HF_HUB_OFFLINE": "1"}
     caches = {"XDG_CACHE_HOME": "", "UV_CACHE_DIR": "uv", "GOCACHE": "go-build", "npm_config_cache": "npm"}
     env |= {name: str(home / ".cache" / folder) for name, folder in caches.items()}
-    env |= inherited(n for n in os.environ if _FOR_COMPUTE.fullmatch(n) and not _SECRET.search(n))
-    env |= {"SIGNOFF_DATA": os.pathsep.join(_bring(data, workspace, home)), **offline, **variables}
+    env |= inherited(n for n in os.environ if _COMPUTE_VARIABLES.fullmatch(n) and not _SECRET.search(n))
+    env |= {"SIGNOFF_DATA": os.pathsep.join(_provide_data(data, workspace, home)), **offline, **variables}
     access = environment.check_access(workspace, may_read_hidden=may_read_hidden)
     access = replace(
         access,
@@ -43,13 +43,13 @@ def run_measure(
         frozen=[*access.frozen, workspace.cache, *_named_files(workspace, command)],
         accelerators=True,
     )
-    # Only a runner that adopts orphans learns what the sandbox's processes held.
+    # With contained=False the runner adopts orphans, which it needs to learn the sandbox's peak memory.
     spec = replace(environment.confined(workspace, command, env, access, seconds), contained=False)
     return environment.watch(workspace, command, spec)
 
 
-def _bring(data: Sequence[str], workspace: Workspace, home: Path) -> list[str]:
-    """Put data where the job looks for it, in its own home or its checkout. Return the real paths."""
+def _provide_data(data: Sequence[str], workspace: Workspace, home: Path) -> list[str]:
+    """Link or copy data to where the job expects it, in its HOME or its clone. Returns the real paths."""
     paths = {name: workspace.store.repo.root / os.path.expanduser(name) for name in data}
     for name, path in sorted(paths.items(), key=lambda item: item[1]):
         if not name.startswith(("~", "/")):
@@ -63,6 +63,7 @@ def _bring(data: Sequence[str], workspace: Workspace, home: Path) -> list[str]:
 
 
 def _named_files(workspace: Workspace, command: str) -> list[Path]:
+    """Returns the tracked code files that the command names."""
     tracked = Git(workspace.store.directory, workspace.tree, workspace.folder / "index").fields(
         "ls-files", "-z"
     )

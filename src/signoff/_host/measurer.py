@@ -1,4 +1,4 @@
-"""One measurement of one commit: a number, or the reason why there is none."""
+"""Measures one commit once. The result is a number, or the reason why there is none."""
 
 import contextlib
 from collections.abc import Sequence
@@ -14,13 +14,13 @@ from signoff._host.metric import read_metric
 from signoff._host.workspace import Workspace
 
 _MAX_OUTPUT = 4000
-_CUT = "\n[output left out]\n"
+_TRUNCATION_MARK = "\n[output left out]\n"
 
 SEED = "SIGNOFF_SEED"
 
 
 class Sample(NamedTuple):
-    """One run of the measure command. It has a value or a trouble."""
+    """One run of the measure command. It has either a `value` or, in `trouble`, an error message."""
 
     value: float | None
     trouble: str
@@ -38,10 +38,10 @@ class Measurer:
     seconds: float
     data: Sequence[str]
     sealed: bool = False
-    """It is the holdout, and may read what is sealed."""
+    """True for the holdout's measurer, which may read the paths in `research.sealed`."""
 
     def read(self, commit: str, seed: int, device: str | None) -> Sample:
-        """Any number of threads may read at once, each in a clone of its own."""
+        """Take one measurement. Threads may call this at the same time: each gets its own clone."""
         with self.environment.pool.lend(self.workspace) as name:
             return self._read_in(self.environment.workspace(name), commit, seed, device)
 
@@ -64,14 +64,12 @@ class Measurer:
         with contextlib.suppress(ValueError):
             memory = read_metric(output, "peak_vram_mb") / 1024
         try:
-            self._require_sound(ending, output, [path for path in rewritten(workspace) if is_code(path)])
+            self._require_valid_run(ending, output, [path for path in rewritten(workspace) if is_code(path)])
             return Sample(read_metric(output, self.metric), "", "", ending.seconds, memory)
-        except ValueError as trouble:
-            return Sample(
-                None, str(trouble), clip(strip_controls(output), _MAX_OUTPUT), ending.seconds, memory
-            )
+        except ValueError as error:
+            return Sample(None, str(error), clip(strip_controls(output), _MAX_OUTPUT), ending.seconds, memory)
 
-    def _require_sound(self, ending: Ending, output: str, rewritten: list[str]) -> None:
+    def _require_valid_run(self, ending: Ending, output: str, rewritten: list[str]) -> None:
         if ending.why == "deadline" or ending.seconds > self.seconds:
             raise ValueError(f"it ran over the time budget of {self.seconds:g} s")
         if ending.exit:
@@ -79,5 +77,5 @@ class Measurer:
             raise ValueError(f"it ended with exit code {ending.exit}{f' after `{last}`' if last else ''}")
         if rewritten:
             raise ValueError(f"it rewrote {summarize_list(rewritten)} while it ran")
-        if _CUT in output:
+        if _TRUNCATION_MARK in output:
             raise ValueError("it printed more than 12 MB, so not all of it could be read")

@@ -1,4 +1,4 @@
-"""Reading the number off a measurement's output."""
+"""Reads the metric's value from a measurement's output."""
 
 import contextlib
 import math
@@ -7,7 +7,7 @@ import re
 from signoff._core.text import one_line, strip_controls, summarize_list
 
 _LARGEST = 1e150
-_ANY = re.compile(r"(?m)^(?:METRIC )?(\w[\w./%@-]{0,63}) ?[:=] *-?[\d.]+(?:e[-+]?\d+)?\r?$")
+_ANY_METRIC = re.compile(r"(?m)^(?:METRIC )?(\w[\w./%@-]{0,63}) ?[:=] *-?[\d.]+(?:e[-+]?\d+)?\r?$")
 
 
 def read_metric(output: str, name: str) -> float:
@@ -16,7 +16,7 @@ def read_metric(output: str, name: str) -> float:
     rows = (strip_controls(row).strip("\ufeff \t") for row in output.splitlines() if name in row)
     values = list(dict.fromkeys(_number(name, found[1]) for row in rows if (found := pattern.match(row))))
     if not values:
-        others = [other for other in dict.fromkeys(_ANY.findall(output[-10_000:])) if other != name]
+        others = [other for other in dict.fromkeys(_ANY_METRIC.findall(output[-10_000:])) if other != name]
         instead = f", only numbers named {summarize_list(others)}" if others else ""
         raise ValueError(f"it printed no line `{name}: NUMBER` or `METRIC {name}=NUMBER`{instead}")
     if len(values) > 1:

@@ -1,4 +1,4 @@
-"""Reading git objects through one git that stays, since starting one costs more than most reads."""
+"""Reads git objects through one long-running `git cat-file`: starting git costs more than most reads."""
 
 import contextlib
 import os
@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from signoff._host.git import Git
 
-_MOST_GITS = 8
-"""A server opens a store for each request, and Python may take long to collect those."""
+_MAX_PROCESSES = 8
+"""A server opens a store per request, and Python may be slow to collect those, so the oldest are ended."""
 
-_enders: deque[Callable[[], object]] = deque()
+_finalizers: deque[Callable[[], object]] = deque()
 
 
 class Object(NamedTuple):
@@ -29,12 +29,12 @@ class Objects:
         self._process: subprocess.Popen[bytes] | None = None
 
     def find(self, name: str, *, content: bool = False) -> Object | None:
-        """None if there is no such object, or no answer. A git of its own can then say what is wrong."""
+        """Returns None if the object is missing or git fails. A separate git command can then report why."""
         with self._lock:
             try:
                 return self._ask(name, content)
             except BaseException as error:
-                if self._process:  # Half an answer may be left in the pipe.
+                if self._process:  # Part of a response may be left in the pipe.
                     _end(self._process)
                 self._process = None
                 if isinstance(error, OSError | ValueError):
@@ -46,18 +46,18 @@ class Objects:
             return None
         if self._process is None:
             self._process = self._git.start("cat-file", "--batch-command")
-            _enders.append(weakref.finalize(self, _end, self._process))
-            if len(_enders) > _MOST_GITS:
-                _enders.popleft()()
-        questions, answers = self._process.stdin, self._process.stdout
-        assert questions and answers
-        questions.write(os.fsencode(f"{'contents' if content else 'info'} {name}\n"))
-        questions.flush()
-        if (header := answers.readline()).endswith(b" missing\n"):
+            _finalizers.append(weakref.finalize(self, _end, self._process))
+            if len(_finalizers) > _MAX_PROCESSES:
+                _finalizers.popleft()()
+        requests, responses = self._process.stdin, self._process.stdout
+        assert requests and responses
+        requests.write(os.fsencode(f"{'contents' if content else 'info'} {name}\n"))
+        requests.flush()
+        if (header := responses.readline()).endswith(b" missing\n"):
             return None
         id, _, size = header.decode().split()
-        data = answers.read(int(size)) if content else b""
-        if content and answers.read(1) != b"\n":
+        data = responses.read(int(size)) if content else b""
+        if content and responses.read(1) != b"\n":
             raise ValueError("the object was cut short")
         return Object(id, int(size), data)
 

@@ -1,4 +1,4 @@
-"""The user's repository, and one branch in it that is signoff's. Each such branch has a board of its own."""
+"""The user's repository, and the branch in it that signoff ships to. Each such branch has its own board."""
 
 import os
 import time
@@ -21,17 +21,17 @@ TOOL_OUTPUT = (
     *("*.egg-info/", ".coverage", ".coverage.*", "htmlcov/", ".nyc_output/", ".DS_Store"),
     *(".venv", "/venv", "node_modules"),
 )
-"""What tools leave behind. It is never committed, even where the project does not ignore it."""
+"""Ignore patterns for tools' output. It is never committed, even if the project does not ignore it."""
 
 _SIGNING_SECONDS = 30
 
 
-def _key(path: Path) -> str:
+def _path_hash(path: Path) -> str:
     return digest(str(path))[:12]
 
 
 def _private_directory(folder: Path) -> Path:
-    return platformdirs.user_data_path("signoff") / "folders" / _key(folder)
+    return platformdirs.user_data_path("signoff") / "folders" / _path_hash(folder)
 
 
 def cache_root() -> Path:
@@ -44,7 +44,7 @@ class Repo:
     git_dir: Path
     common_dir: Path
     private: bool = False
-    """The folder is no git repository, so its git directory is signoff's and lies elsewhere."""
+    """True if the folder is not a git repository. signoff then keeps a git directory for it elsewhere."""
     branch: str = WORK_BRANCH
 
     @classmethod
@@ -71,12 +71,13 @@ class Repo:
         return Git(self.git_dir, self.root)
 
     def on(self, branch: str) -> "Repo":
+        """Returns the same repository with another work branch."""
         if len(quote(branch, safe="")) > 200 or Git().ask("check-ref-format", f"refs/heads/{branch}") is None:
             raise UsageError(f"{branch!r} cannot be the name of a branch")
         return replace(self, branch=branch)
 
     def boards(self) -> list["Repo"]:
-        """The repository on each branch that has a journal."""
+        """Returns one Repo for each branch that has a journal."""
         others = sorted(unquote(path.parent.name) for path in self.all_state.glob("branches/*/journal.db"))
         found = (replace(self, branch=branch) for branch in (WORK_BRANCH, *others))
         return [repo for repo in found if (repo.state / "journal.db").exists()]
@@ -87,10 +88,12 @@ class Repo:
 
     @property
     def all_state(self) -> Path:
+        """The folder that holds signoff's state for all branches."""
         return self.common_dir / "signoff"
 
     @property
     def state(self) -> Path:
+        """The folder that holds signoff's state for this branch."""
         if self.branch == WORK_BRANCH:
             return self.all_state
         return self.all_state / "branches" / quote(self.branch, safe="")
@@ -101,10 +104,11 @@ class Repo:
 
     @cached_property
     def cache(self) -> Path:
-        return cache_root() / _key(self.common_dir if self.branch == WORK_BRANCH else self.state)
+        """The folder that holds this branch's clones."""
+        return cache_root() / _path_hash(self.common_dir if self.branch == WORK_BRANCH else self.state)
 
     def prepare(self) -> None:
-        """Create what is needed before anything is stored."""
+        """Create the state folders and, for a plain folder, the private git directory."""
         if self.private and not (self.git_dir / "info" / "exclude").exists():
             if Path.home().resolve().is_relative_to(self.root):
                 raise UsageError(f"{self.root} is not a project; change to the project's folder")
@@ -116,7 +120,7 @@ class Repo:
         self.state.mkdir(parents=True, exist_ok=True)
 
     def head(self) -> str | None:
-        """The user's commit. For a plain folder, that is a snapshot of the files as they are now."""
+        """Returns the commit at HEAD. For a plain folder, it first commits the files as they are."""
         if self.private:
             clear_stale_lock(self.git_dir / "index.lock")
             self.git("add", "--all")
@@ -130,7 +134,7 @@ class Repo:
         return self.git.resolve(self.ref)
 
     def move_branch(self, new: str, *, expected: str | None) -> bool:
-        """Compare and swap. False if the branch was not at `expected`."""
+        """Move the branch to `new` atomically. Returns False if the branch was not at `expected`."""
         clear_stale_lock(self.common_dir / f"{self.ref}.lock")
         try:
             self.git("update-ref", "-m", "signoff", self.ref, new, expected or "", env=IDENTITY)
@@ -141,6 +145,7 @@ class Repo:
         return True
 
     def branch_checked_out_at(self) -> str | None:
+        """Returns the folder of the worktree that has the branch checked out, or None."""
         folder, listing = None, ("worktree", "list", "--porcelain", "-z")
         try:
             entries = self.git.fields(*listing)
@@ -159,7 +164,7 @@ class Repo:
         return [entry[3:] for entry in entries]
 
     def files(self) -> list[str]:
-        """The checkout's files, but for ignored ones."""
+        """The checkout's files, except ignored ones."""
         if self.private and not self.git_dir.exists():
             return [
                 str(p.relative_to(self.root)) for pattern in ("*", "*/*") for p in self.root.glob(pattern)
@@ -168,7 +173,7 @@ class Repo:
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        """Variables that give commits an author where the user has none."""
+        """Environment variables that give commits an author. Empty if the user has a git identity."""
         known = self.git.ask("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
         return {} if known else IDENTITY
 
@@ -184,7 +189,7 @@ class Repo:
         return made.decode().strip()
 
     def seal(self) -> dict[str, str]:
-        """Fingerprints of what an agent could use to get past signoff, were it not confined."""
+        """Fingerprints of the branch, hooks and git config, to detect tampering by an unconfined agent."""
         hooks = sorted(path for path in self.common_dir.glob("hooks/*") if path.is_file())
         settings = self.git.fields("config", "--local", "--list", "-z")
         return {

@@ -20,12 +20,13 @@ from typing import Any
 HEAD = 8 << 20
 TAIL = 4 << 20
 _LONGEST_SECRET = 4096
-_GRACE_AFTER_FINAL = 5.0
+_GRACE_SECONDS_AFTER_FINAL = 5.0
 _BUSY_SHARE = 0.05
+"""A job that uses more than this fraction of one CPU is not idle."""
 
 
 class Capture:
-    """Writes a stream's start at once and its end at the close, with secrets masked."""
+    """Saves a stream with secrets masked: its first HEAD bytes as they come, its last TAIL bytes on close."""
 
     def __init__(self, path: str, secrets: re.Pattern[bytes]) -> None:
         self._file, self._secrets = open(path, "wb", buffering=0), secrets  # noqa: SIM115
@@ -57,8 +58,8 @@ class Capture:
         self._file.close()
 
 
-class Family:
-    """The job's processes, also those that left its process group."""
+class _ProcessTree:
+    """The job's processes, including those that left its process group."""
 
     def __init__(self, child: int) -> None:
         self._child = child
@@ -87,7 +88,7 @@ class Family:
         return busy
 
     def peak_bytes(self) -> int:
-        """The most that one ended process held, or that all held together when they were sampled."""
+        """Peak memory: that of the largest ended process, or the largest sampled total if that is more."""
         largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
         return max(self._resident, largest * (1 if sys.platform == "darwin" else 1024))
 
@@ -104,6 +105,7 @@ class Family:
 
 
 def _has_children() -> bool:
+    """Reap the children that have ended, and return whether any are left."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -136,28 +138,30 @@ def _spawn(job: dict[str, Any], out: int, err: int) -> int:
     )
 
 
-def _watch(job: dict[str, Any], child: int, streams: dict[int, Capture], family: Family) -> tuple[str, int]:
+def _watch(
+    job: dict[str, Any], child: int, streams: dict[int, Capture], processes: _ProcessTree
+) -> tuple[str, int]:
     """Follow the child until it exits or must be ended. Return why, and its exit code."""
     wake, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     started = active = sampled = time.monotonic()
-    final_at, spoke = None, False
+    final_at, has_output = None, False
     while True:
         pid, status = os.waitpid(child, os.WNOHANG)
         if pid:
             return "exit", os.waitstatus_to_exitcode(status)
         now = time.monotonic()
         if now - sampled >= 1:
-            active = now if family.is_busy(now - sampled) else active
+            active = now if processes.is_busy(now - sampled) else active
             sampled = now
         for why, due in (
             ("stopped", os.path.exists(os.path.join(job["folder"], "stop"))),
             ("stopped", not job["detached"] and select.select([job["lifeline"]], [], [], 0)[0]),
-            ("final", final_at is not None and now - final_at > _GRACE_AFTER_FINAL),
+            ("final", final_at is not None and now - final_at > _GRACE_SECONDS_AFTER_FINAL),
             ("deadline", now - started > job["seconds"]),
-            ("silent", not spoke and job["start_seconds"] and now - started > job["start_seconds"]),
+            ("silent", not has_output and job["start_seconds"] and now - started > job["start_seconds"]),
             ("idle", job["idle_seconds"] and now - active > job["idle_seconds"]),
         ):
             if due:
@@ -170,7 +174,7 @@ def _watch(job: dict[str, Any], child: int, streams: dict[int, Capture], family:
                 streams.pop(ready).close()
                 continue
             streams[ready].add(chunk)
-            active, spoke = now, True
+            active, has_output = now, True
             if job["final"] and re.search(job["final"].encode(), chunk):
                 final_at = now
 
@@ -197,25 +201,25 @@ def run(job: dict[str, Any]) -> None:
     _write(folder, "child", {"pid": child, "started": time.time()})
     for _, write in pipes.values():
         os.close(write)
-    family = Family(child)
+    processes = _ProcessTree(child)
     try:
-        why, code = _watch(job, child, streams, family)
+        why, code = _watch(job, child, streams, processes)
         seconds = time.monotonic() - started
     finally:
-        family.end(contained=job["contained"])
+        processes.end(contained=job["contained"])
     for stream, capture in streams.items():
         while select.select([stream], [], [], 1)[0] and (chunk := os.read(stream, 1 << 20)):
             capture.add(chunk)
         capture.close()
-    _write(folder, "result", {"why": why, "exit": code, "seconds": seconds, "peak": family.peak_bytes()})
+    _write(folder, "result", {"why": why, "exit": code, "seconds": seconds, "peak": processes.peak_bytes()})
 
 
 def serve() -> None:
-    """Fork for each request until signoff is gone. Only the fork reads the job, which holds keys."""
+    """Fork for each request until signoff is gone. Only the fork reads the job, which holds API keys."""
     requests = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, lambda *_: _has_children())
     while descriptors := socket.recv_fds(requests, 1, 4)[1]:
-        requests.send(b".")  # Before the fork, so that a request without an answer can be made again.
+        requests.send(b".")  # Reply before forking, so that an unanswered request is safe to retry.
         if os.fork() == 0:
             try:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -223,8 +227,8 @@ def serve() -> None:
                 os.dup2(1, 0)
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
-                lock, orders, done, lifeline = descriptors
-                with open(orders, "rb") as pipe:
+                lock, spec_read, done, lifeline = descriptors
+                with open(spec_read, "rb") as pipe:
                     run(json.load(pipe) | {"lifeline": lifeline})
                 os.close(lock)
                 os.close(done)

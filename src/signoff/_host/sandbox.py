@@ -1,4 +1,4 @@
-"""Confinement with bubblewrap: the machine is read-only, and secrets and signoff's state are not there."""
+"""The bubblewrap sandbox. In it, the file system is read-only, and secrets and signoff's state are hidden."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ _SECRETS_IN_HOME = """
     .codex/auth.json .codex/sessions .codex/history.jsonl .gemini .local/share/opencode
 """.split()
 _ACCELERATORS = ("nvidia*", "dri", "kfd", "dxg", "accel*")
-_BASE = """
+_BASE_FLAGS = """
     --ro-bind / / --dev /dev --proc /proc --unshare-pid --unshare-ipc --die-with-parent --new-session
     --cap-drop ALL
 """.split()
@@ -31,27 +31,29 @@ def bubblewrap_problem() -> str | None:
     """Why bubblewrap cannot be used here, or None if it can."""
     if not shutil.which("bwrap"):
         return "bubblewrap is not installed"
-    probe = subprocess.run(["bwrap", *_BASE, "--unshare-net", "/bin/sh", "-c", ":"], capture_output=True)
+    probe = subprocess.run(
+        ["bwrap", *_BASE_FLAGS, "--unshare-net", "/bin/sh", "-c", ":"], capture_output=True
+    )
     return f"bubblewrap does not work here: {os.fsdecode(probe.stderr).strip()}" if probe.returncode else None
 
 
 def sandbox_problem(config: Config) -> str | None:
-    """Why nothing would be confined under these settings, or None if it would."""
+    """Returns why the sandbox is off under these settings, or None if it is on."""
     return bubblewrap_problem() if config.sandbox.bubblewrap else "sandbox.bubblewrap is false"
 
 
 @dataclass(frozen=True)
 class Access:
-    """What one process may reach."""
+    """What one sandboxed process may access."""
 
     writable: Sequence[Path]
     network: bool
     frozen: Sequence[Path] = ()
-    """Read-only, though inside a writable folder."""
+    """Paths that are read-only, even inside a writable folder."""
     throwaway: Sequence[Path] = ()
-    """Writable and empty, though inside a frozen folder."""
+    """Folders that are writable and empty, even inside a `frozen` folder. Writes to them are discarded."""
     may_read_hidden: bool = False
-    """It is a hidden check, and may read the files of hidden checks."""
+    """True for a hidden check, which may read the files of hidden checks."""
     accelerators: bool = False
 
 
@@ -62,18 +64,20 @@ class Sandbox:
         self.confines = self.problem is None
         self.name: Literal["bubblewrap", "none"] = "bubblewrap" if self.confines else "none"
         self.hidden_files: Callable[[], set[Path]] = set
-        """Files of hidden checks, where the user keeps them."""
+        """Returns the paths at which the user keeps the files of hidden checks."""
 
     def wrap(self, argv: Sequence[str], cwd: Path, access: Access, needs: Sequence[Path]) -> list[str]:
-        """The command line that confines `argv`. `needs` stay readable even in a temporary folder."""
+        """Returns the command line that sandboxes `argv`. Paths in `needs` stay readable in /tmp and /run."""
         if not self.confines:
             return list(argv)
-        flags = [*_BASE, *(() if access.network else ("--unshare-net",))]
+        flags = [*_BASE_FLAGS, *(() if access.network else ("--unshare-net",))]
         if access.accelerators:
             flags += _binds("--dev-bind", (p for name in _ACCELERATORS for p in Path("/dev").glob(name)))
-        needed = _forms([*needs, self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()])
+        needed = _given_and_resolved(
+            [*needs, self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()]
+        )
         for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
-            flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _tops(emptied, needed))]
+            flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _children_holding(emptied, needed))]
         hidden = self.hidden(may_read_hidden=access.may_read_hidden)
         flags += _masks(hidden)
         flags += _binds("--ro-bind-try", [self._repo.common_dir / "objects"] if self._repo.private else [])
@@ -88,13 +92,13 @@ class Sandbox:
         return [shutil.which("bwrap") or "bwrap", *flags, "--chdir", str(cwd), "--", *argv]
 
     def hidden(self, *, may_read_hidden: bool = False) -> list[Path]:
-        """Resolved and existing, with none inside another."""
+        """Returns the paths to hide. Each is resolved and exists, and none is inside another."""
         repo, home, cluster = self._repo, Path.home(), self._config.cluster
-        screen_keys = [f"{home}/.Xauthority", os.environ.get("XAUTHORITY", "")]
+        xauthority_files = [f"{home}/.Xauthority", os.environ.get("XAUTHORITY", "")]
         paths: list[Path | str] = [
             *(repo.all_state, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
             *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
-            *(() if "DISPLAY" in self._config.checks.env else filter(os.path.isfile, screen_keys)),
+            *(() if "DISPLAY" in self._config.checks.env else filter(os.path.isfile, xauthority_files)),
             *(path for path in repo.root.glob(".env*") if path.is_file()),
             *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),
             *([repo.root / Path(cluster.key).expanduser()] if cluster and cluster.key else []),
@@ -106,15 +110,15 @@ class Sandbox:
 
 @cache
 def _linked_programs() -> list[Path]:
-    """Where the links on PATH lead, if that is a folder which the sandbox empties."""
+    """The targets of symlinks on PATH that lie in /tmp or /run, which the sandbox empties."""
     links = (link for folder in os.get_exec_path() for link in Path(folder).glob("*") if link.is_symlink())
     return [Path(target) for target in map(os.path.realpath, links) if target.startswith(("/tmp/", "/run/"))]
 
 
-def _forms(paths: Iterable[Path]) -> set[str]:
+def _given_and_resolved(paths: Iterable[Path]) -> set[str]:
     @cache
     def real(path: str) -> str:
-        """`realpath`, which looks only once at the folders that these paths share."""
+        """Like `realpath`, but resolves each shared parent folder only once."""
         parent, name = os.path.split(path)
         if name in ("", ".", ".."):
             return os.path.realpath(path)
@@ -124,8 +128,8 @@ def _forms(paths: Iterable[Path]) -> set[str]:
     return {form for path in set(map(str, paths)) for form in (os.path.normpath(path), real(path))}
 
 
-def _tops(folder: Path, paths: Iterable[str]) -> list[Path]:
-    """The entries of `folder`, itself at the root, that hold any of the paths."""
+def _children_holding(folder: Path, paths: Iterable[str]) -> list[Path]:
+    """Returns the direct children of `folder` that hold any of the paths. `folder` must be directly in /."""
     names = {path.split("/")[2] for path in paths if path.startswith(f"{folder}/")}
     return sorted(filter(os.path.exists, (folder / name for name in names)))
 

@@ -1,4 +1,4 @@
-"""Ctrl-C as a request to stop, so that it never lands in the middle of a write."""
+"""Turns Ctrl-C into a request to stop, so that it never interrupts a write."""
 
 import signal
 import threading
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def on_interrupt(note: Callable[[], None]) -> Iterator[None]:
+    # Call `note` on SIGINT or SIGTERM. Does nothing outside the main thread.
     wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, lambda *_: note()) for number in wanted}
     try:

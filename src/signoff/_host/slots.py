@@ -1,4 +1,4 @@
-"""Slots for measurements. They are locks that all of one user's runs share, whatever their project."""
+"""Locks that give a measurement a device or the machine to itself, across all of a user's projects."""
 
 import os
 import platform
@@ -15,8 +15,8 @@ from signoff._host.repo import cache_root
 
 @contextmanager
 def slot(devices: Sequence[str], waiting: Callable[[], None]) -> Iterator[str | None]:
-    """Hold the first free device or, if none is named, the whole machine."""
-    while (taken := _take(devices)) is None:
+    """Lock the first free device or, if none is named, the whole machine. Calls `waiting` while it waits."""
+    while (taken := _try_lock(devices)) is None:
         waiting()
         time.sleep(0.05)
     device, descriptors = taken
@@ -28,7 +28,7 @@ def slot(devices: Sequence[str], waiting: Callable[[], None]) -> Iterator[str | 
 
 
 def hardware() -> str:
-    """This machine's make: its processors and its NVIDIA cards, as far as the system names them."""
+    """Describes this machine's processors and NVIDIA cards, as far as the system names them."""
     files = (*Path("/proc").glob("cpuinfo"), *Path("/proc/driver/nvidia/gpus").glob("*/information"))
     models = {
         m for file in files for m in re.findall(r"(?m)^(?:model name|Model)\s*: *(.+)", file.read_text())
@@ -36,16 +36,17 @@ def hardware() -> str:
     return one_line(", ".join([f"{os.cpu_count()} x {platform.machine()}", *sorted(models)]), 300)
 
 
-def _take(devices: Sequence[str]) -> tuple[str | None, list[int]] | None:
+def _try_lock(devices: Sequence[str]) -> tuple[str | None, list[int]] | None:
+    """Returns the device and the descriptors that hold the locks, or None if nothing is free."""
     folder = cache_root() / "slots"
     folder.mkdir(parents=True, exist_ok=True)
-    machine = locks.acquire(folder / "machine", shared=bool(devices))
-    if machine is None:
+    machine_lock = locks.acquire(folder / "machine", shared=bool(devices))
+    if machine_lock is None:
         return None
     if not devices:
-        return None, [machine]
+        return None, [machine_lock]
     for device in devices:
-        if (own := locks.acquire(folder / digest(device)[:16])) is not None:
-            return device, [own, machine]
-    os.close(machine)
+        if (device_lock := locks.acquire(folder / digest(device)[:16])) is not None:
+            return device, [device_lock, machine_lock]
+    os.close(machine_lock)
     return None

@@ -22,7 +22,7 @@ from signoff._host.repo import TOOL_OUTPUT, Repo
 __all__ = ["FILE", "LINK", "SUBMODULE", "Edit", "Entry", "Store"]
 
 _SETTINGS = "[core]\n\tautocrlf = false\n\tbare = true\n\tsparseCheckout = false\n\tsplitIndex = false\n"
-_CANDIDATE = """author signoff <signoff@localhost> 946684800 +0000
+_COMMIT_FOOTER = """author signoff <signoff@localhost> 946684800 +0000
 committer signoff <signoff@localhost> 946684800 +0000
 
 Candidate
@@ -30,12 +30,12 @@ Candidate
 _PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv")
 _POSITIONS = re.compile(rb"^(index |@@ ).*\n", re.M)
 _FEW_PATHS = 8
-_MOST_DRIFT = 2000
-"""How many paths a tree may differ in before it is listed afresh."""
+_MAX_CHANGES_FROM_BASE = 2000
+"""If a tree differs from the base listing in more paths than this, it becomes the new base listing."""
 
 
 class Edit(NamedTuple):
-    """One path in two commits. None stands for absent."""
+    """One path's entry in two commits. None means that the path is absent."""
 
     path: str
     old: Entry | None
@@ -51,7 +51,7 @@ class Store:
         self._last_tip: str | None = None
         self._objects, self._users_objects = Objects(self.git), Objects(repo.git)
         self._base: BaseListing | None = None
-        self._listing_turn = threading.Lock()
+        self._listing_lock = threading.Lock()
         self._listing = lru_cache(maxsize=32)(self._list)
         self._edits = lru_cache(maxsize=32)(self._compare)
         self.own_objects = lru_cache(maxsize=4)(self._own_objects)
@@ -83,7 +83,7 @@ class Store:
 
     @cached_property
     def users_excludes(self) -> bytes:
-        """What the user has git ignore in every repository."""
+        """The contents of the user's global git ignore file."""
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
         path = Path(self.git.ask("config", "--type=path", "core.excludesFile") or default)
         return path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else b""
@@ -110,11 +110,11 @@ class Store:
         return tip or self.empty_commit
 
     def commit(self, tree: str, parents: Sequence[str]) -> str:
-        """The same tree and parents always give the same commit."""
+        """Write a commit. The same tree and parents always give the same commit id."""
         tree = self.tree(tree)
         rows = [f"tree {tree}"]
         rows += dict.fromkeys(f"parent {self._peeled(parent, 'commit')}" for parent in parents)
-        commit = self._put("\n".join([*rows, _CANDIDATE]).encode(), "commit")
+        commit = self._put("\n".join([*rows, _COMMIT_FOOTER]).encode(), "commit")
         self._trees[commit] = tree
         return commit
 
@@ -137,12 +137,12 @@ class Store:
         return self._listing(self.tree(commit))
 
     def _list(self, tree: str) -> Listing:
-        with self._listing_turn:
+        with self._listing_lock:
             try:
                 edits = self.edits(self._base.tree, tree) if self._base else []
-            except GitError:  # The user may have pruned the anchor's objects.
+            except GitError:  # The user may have pruned the objects of the base listing's tree.
                 self._base, edits = None, []
-            if self._base is None or len(edits) > _MOST_DRIFT:
+            if self._base is None or len(edits) > _MAX_CHANGES_FROM_BASE:
                 self._base = None
                 self._listing.cache_clear()
                 self._edits.cache_clear()
@@ -154,7 +154,7 @@ class Store:
         return found.content if found else self.git.raw("cat-file", kind, id)
 
     def _put(self, content: bytes, kind: str) -> str:
-        """Write a loose object, as git would, for a tenth of what starting git costs."""
+        """Write a loose object directly and return its id. That takes a tenth of the time of starting git."""
         data = b"%s %d\0%s" % (kind.encode(), len(content), content)
         id = hashlib.new(self.object_format, data).hexdigest()
         path = self.directory / "objects" / id[:2] / id[2:]
@@ -166,7 +166,7 @@ class Store:
         return id
 
     def rows(self, tree: str) -> dict[str, Entry]:
-        """One tree's own files and folders, in git's order."""
+        """The files and folders directly in one tree, in git's order."""
         found = re.findall(rb"(?s)(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), self._read(tree, "tree"))
         return {os.fsdecode(name): Entry(mode.decode(), id.hex()) for mode, name, id in found}
 
@@ -211,7 +211,7 @@ class Store:
         )
 
     def patch_hash(self, old: str, new: str) -> str:
-        """Equal for the same change among the same lines. Unlike `git patch-id`, it sees white space."""
+        """A hash of the change and its context lines. Unlike `git patch-id`, it includes white space."""
         patch = self.git.raw("diff-tree", "-p", "-U3", "--binary", *_PLAIN_DIFF, old, new)
         return digest(_POSITIONS.sub(b"", patch).decode("latin-1"))
 
@@ -229,7 +229,7 @@ class Store:
         return commit if tree == self.tree(commit) else self.commit(tree, [commit])
 
     def _spliced(self, tree: str, changes: Mapping[str, Entry | None]) -> str:
-        """Replace or remove files that the tree has. Only the folders on the way to them are read."""
+        """Replace or remove existing files, and return the new tree. Only their parent folders are read."""
         rows: dict[str, Entry | None] = {**self.rows(tree)}
         below: dict[str, dict[str, Entry | None]] = {}
         for path, entry in changes.items():
@@ -278,7 +278,7 @@ class Store:
         return (None if conflicts else self.commit(tree, [onto])), conflicts
 
     def send(self, what: str, *, known: Sequence[str], to: Git) -> None:
-        """Copy a commit or a tree to another git directory, but for the objects that it has."""
+        """Copy a commit or a tree to another git directory, except for the objects reachable from `known`."""
         revisions = "\n".join([what, *(f"^{other}" for other in known), ""])
         pack = self.git.raw(
             "pack-objects", "--revs", "--local", "--stdout", "--quiet", stdin=revisions.encode()
@@ -286,14 +286,14 @@ class Store:
         to("unpack-objects", "-q", stdin=pack)
 
     def _own_objects(self, commit: str) -> dict[str, bytes]:
-        """What a clone that borrows the user's objects still lacks of a commit, as the files of a pack."""
+        """Pack files for a clone that shares the user's objects: what it still lacks of the commit."""
         shipped = self._last_tip or self.repo.tip()
         if commit == shipped:
             return {}
         return self._pack([commit, *([f"^{shipped}"] if shipped else [])], "--local")
 
     def all_objects(self, commit: str) -> dict[str, bytes]:
-        """The same, for a clone that borrows nothing."""
+        """Pack files for a clone that shares no objects: all of the commit."""
         return self._pack([commit], "--window=0")
 
     def _pack(self, revisions: Sequence[str], option: str) -> dict[str, bytes]:
@@ -306,6 +306,6 @@ class Store:
         return self.git("for-each-ref", "--format=%(refname:lstrip=1)").split()
 
     def prune(self, pins: Iterable[str]) -> None:
-        """Forget these pins, and every object that no other pin needs."""
+        """Delete these refs, and every object that no other ref needs."""
         self.git("update-ref", "--stdin", stdin="".join(f"delete refs/{name}\n" for name in pins).encode())
         self.git.attempt("prune", "--expire=now")

@@ -1,4 +1,4 @@
-"""The variables that agents, checks and `setup` get. Whatever is not named here stays behind."""
+"""The environment variables for agents, checks and `setup`. Variables not named here are not passed on."""
 
 import os
 import re
@@ -27,7 +27,7 @@ _TOOLCHAINS = {
     "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
     "PYTHONUSERBASE": ".local",
 }
-"""Version managers look in the home folder, and a process gets an empty one."""
+"""Where version managers keep their files. They look under HOME, but each process gets an empty HOME."""
 _CACHES = {
     "XDG_CACHE_HOME": "xdg",
     "UV_CACHE_DIR": "uv",
@@ -54,12 +54,13 @@ def for_network(*, registries: bool = False) -> dict[str, str]:
 def new_variables(
     workspace: Workspace, granted: Mapping[str, str], tree: Path | None = None
 ) -> dict[str, str]:
-    """Empty the workspace's scratch folder, and return the variables for one process in it, or in `tree`."""
+    """Empty the workspace's scratch folder, and return the variables for a process in its clone or `tree`."""
     env = in_scratch(fresh(workspace.scratch), workspace.cache, tree or workspace.tree, granted)
     return env | {"SIGNOFF_CHECKOUT": str(workspace.store.repo.root)}
 
 
 def in_scratch(scratch: Path, cache: Path, tree: Path, granted: Mapping[str, str]) -> dict[str, str]:
+    # Set up the empty folder `scratch`, and return the variables for a process that uses it.
     for name in ("home", "tmp", "bin", "reports", "hooks"):
         (scratch / name).mkdir()
     for name, text in _hooks().items():
@@ -93,6 +94,6 @@ def _python_path() -> list[str]:
 
 
 def reachable(env: Mapping[str, str], words: Iterable[str]) -> list[Path]:
-    """The absolute paths in a process's variables and words, which the sandbox must not take away."""
+    """Returns the absolute paths in a process's variables and arguments. The sandbox must keep them."""
     in_variables = (path for value in env.values() for path in value.split(os.pathsep))
     return [Path(path) for path in (*in_variables, *words) if path.startswith("/") and "\0" not in path]

@@ -1,6 +1,7 @@
-"""Hearing from the kernel what was done in a clone, so that a clone which was left alone needs no walk.
+"""Tracks changes in a clone with inotify, so that an unchanged clone does not have to be scanned.
 
-Where inotify is missing, full or in any doubt, the answer is "unknown", and the caller looks at every file.
+If inotify is missing, out of watches or may have lost events, the result is "unknown", and the caller scans
+every file.
 """
 
 import os
@@ -15,12 +16,12 @@ from pathlib import Path
 # Bits of inotify(7).
 _WRITTEN = 0x2 | 0x4 | 0x8 | 0x100  # MODIFY, ATTRIB, CLOSE_WRITE, CREATE
 _GONE = 0x40 | 0x80 | 0x200 | 0x400 | 0x800  # MOVED_FROM, MOVED_TO, DELETE, DELETE_SELF, MOVE_SELF
-_ONLY_A_REAL_FOLDER = 0x1000000 | 0x2000000
+_ONLYDIR_NO_FOLLOW = 0x1000000 | 0x2000000
 _OVERFLOW, _ENDED = 0x4000, 0x8000
 _EVENT = struct.Struct("iIII")
-_MOST_PATHS, _MOST_TOUCHED = 100, 1000
-_SHARE = 4
-"""Of the watches that a user may have, three quarters are left to editors and agents."""
+_MAX_WRITTEN, _MAX_TOUCHED = 100, 1000
+_WATCH_LIMIT_DIVISOR = 4
+"""signoff uses a quarter of the user's inotify watches, and leaves the rest to editors and agents."""
 
 _lock = threading.Lock()
 _watches: dict[Path, "Watch"] = {}
@@ -30,27 +31,27 @@ class Watch:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.state: object = None
-        """What the owner knew of the files at the last restart."""
+        """Set by the owner of the watch: what it knew about the files at the last restart."""
         self._written: set[str] | None = None
         self._touched = {""}
 
     def restart(self, folders: Iterable[str]) -> None:
-        """Watch these folders too, and take the present state as the one that nothing was done to."""
+        """Add these folders to the watch, and forget the changes seen so far."""
         with _lock:
-            if kernel := _inotify():
-                kernel.read()
-                self._written = set() if all(kernel.add(self, folder) for folder in folders) else None
+            if inotify := _inotify():
+                inotify.read()
+                self._written = set() if all(inotify.add(self, folder) for folder in folders) else None
                 self._touched = {""} if self._written is None else set()
 
     def written(self, *, clear: bool = False) -> set[str] | None:
-        """The files that were made or written in place since then. None if more than that may have happened.
+        """Returns the files created or written in place since the restart.
 
-        A write through a hard link is reported under that name alone. So a name that is gone again, or a file
-        that has two, leaves it unknown what changed.
+        Returns None if anything else may have happened. A write through a hard link is reported only under
+        the link's name, so the result is also None if a reported file is gone or has several links.
         """
         with _lock:
-            if self._written is not None and (kernel := _inotify()):
-                kernel.read()
+            if self._written is not None and (inotify := _inotify()):
+                inotify.read()
             if self._written is None:
                 return None
             paths = self._written
@@ -62,19 +63,21 @@ class Watch:
         return paths if all(stat.S_ISREG(file.st_mode) and file.st_nlink == 1 for file in found) else None
 
     def take_touched(self) -> set[str]:
-        """The files and folders that anything happened to or in. Until the next restart, that is the root."""
+        """Returns the paths that had any event. Until the next restart, later calls include the root ("")."""
         with _lock:
-            if kernel := _inotify():
-                kernel.read()
+            if inotify := _inotify():
+                inotify.read()
             paths, self._touched = self._touched, {""}
         return paths
 
     def invalidate(self) -> None:
+        """Treat every file as possibly changed."""
         self._written, self._touched = None, {""}
 
     def hear(self, path: str, event: int) -> None:
-        self._touched.add(path.rstrip("/") if len(self._touched) < _MOST_TOUCHED else "")
-        if self._written is None or event & ~_WRITTEN or len(self._written) >= _MOST_PATHS:
+        # Record one inotify event.
+        self._touched.add(path.rstrip("/") if len(self._touched) < _MAX_TOUCHED else "")
+        if self._written is None or event & ~_WRITTEN or len(self._written) >= _MAX_WRITTEN:
             self._written = None
         else:
             self._written.add(path)
@@ -85,12 +88,14 @@ def watch_of(root: Path) -> Watch:
 
 
 class _Inotify:
-    """One inotify instance serves every clone, since a user may have only a few."""
+    """One inotify instance for all clones, since a user may have only a few instances."""
 
     def __init__(self) -> None:
         import ctypes
 
-        self._most = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // _SHARE
+        self._max_watches = (
+            int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // _WATCH_LIMIT_DIVISOR
+        )
         self._libc = ctypes.CDLL(None)
         self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if self._descriptor < 0:
@@ -100,9 +105,9 @@ class _Inotify:
     def add(self, watch: Watch, folder: str) -> bool:
         path, events = (
             os.fsencode(f"{watch.root}/{folder}".rstrip("/")),
-            _WRITTEN | _GONE | _ONLY_A_REAL_FOLDER,
+            _WRITTEN | _GONE | _ONLYDIR_NO_FOLLOW,
         )
-        if len(self._folders) >= self._most:
+        if len(self._folders) >= self._max_watches:
             return False
         if (number := self._libc.inotify_add_watch(self._descriptor, path, events)) < 0:
             return False
@@ -110,18 +115,18 @@ class _Inotify:
         return True
 
     def read(self) -> None:
-        """Hand out the events so far."""
+        """Pass each pending event to its watch."""
         while True:
             try:
-                data, at = os.read(self._descriptor, 1 << 16), 0
+                data, offset = os.read(self._descriptor, 1 << 16), 0
             except BlockingIOError:
                 return
-            while at < len(data):
-                number, event, _, size = _EVENT.unpack_from(data, at)
-                at += _EVENT.size + size
-                self._hand_out(number, event, os.fsdecode(data[at - size : at].rstrip(b"\0")))
+            while offset < len(data):
+                number, event, _, size = _EVENT.unpack_from(data, offset)
+                offset += _EVENT.size + size
+                self._dispatch(number, event, os.fsdecode(data[offset - size : offset].rstrip(b"\0")))
 
-    def _hand_out(self, number: int, event: int, name: str) -> None:
+    def _dispatch(self, number: int, event: int, name: str) -> None:
         if event & _OVERFLOW:
             for watch in _watches.copy().values():
                 watch.invalidate()
@@ -138,8 +143,8 @@ def _inotify() -> _Inotify | None:
         return None
 
 
-def _start_anew() -> None:
-    """A fork that read the same instance would take events away from its parent."""
+def _reset_after_fork() -> None:
+    """Reset after a fork. A child that read the same inotify instance would take its parent's events."""
     global _lock
     _lock = threading.Lock()
     _inotify.cache_clear()
@@ -147,4 +152,4 @@ def _start_anew() -> None:
         watch.invalidate()
 
 
-os.register_at_fork(after_in_child=_start_anew)
+os.register_at_fork(after_in_child=_reset_after_fork)

@@ -1,4 +1,4 @@
-"""A site for an agent that may know the present code, and nothing of how it came to be."""
+"""An environment for an agent that may see the current code but not its history."""
 
 import copy
 from dataclasses import replace
@@ -8,12 +8,12 @@ from signoff._host.sandbox import Sandbox
 
 
 def without_history(environment: Environment) -> Environment:
-    """Its clones hold one commit and borrow no objects, and its sandbox lacks the user's git directory."""
-    repo, settings, twin = environment.repo, environment.config.sandbox, copy.copy(environment)
+    """Returns a copy whose clones hold only one commit, and whose sandbox hides the user's git directory."""
+    repo, settings, isolated = environment.repo, environment.config.sandbox, copy.copy(environment)
     hiding = environment.config._with(sandbox=settings._with(hide=(*settings.hide, str(repo.common_dir))))
-    twin.store = copy.copy(environment.store)
-    twin.store.shares_history = False
-    # The sandbox of a private repository would lend its objects again.
-    twin.sandbox = Sandbox(replace(repo, private=False), hiding)
-    twin.sandbox.hidden_files = environment.sandbox.hidden_files
-    return twin
+    isolated.store = copy.copy(environment.store)
+    isolated.store.shares_history = False
+    # With private=True, the sandbox would mount the repository's objects again.
+    isolated.sandbox = Sandbox(replace(repo, private=False), hiding)
+    isolated.sandbox.hidden_files = environment.sandbox.hidden_files
+    return isolated

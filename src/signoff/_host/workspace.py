@@ -1,8 +1,11 @@
 """A reusable private clone.
 
-Its `.git` is a gift to whatever runs there, rebuilt once it was touched. signoff itself works through
-the store and an index kept outside, so nothing written to that `.git` ever runs on the host.
-A clone that the kernel says was left alone is only moved to the next commit; any other is walked and reset.
+The clone has a disposable `.git` for whatever runs there, which is rebuilt after any write. signoff runs git
+only with the store and an index kept outside the clone, so nothing written to that `.git` ever runs on the
+host.
+
+If inotify reports that a clone is unchanged, a checkout updates only the files that differ. Otherwise the
+whole clone is scanned and reset.
 """
 
 import itertools
@@ -33,23 +36,23 @@ _CONFIG = """[core]
 """
 _MAX_REF_FILE = 1 << 20
 _BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
-_MOST_UNTRACKED_FOLDERS = 2000
+_MAX_UNTRACKED_FOLDERS = 2000
 _FEW_PATHS = 20
-_CAREFUL = ("core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default")
-_LITTER = (".venv", "node_modules")
+_STRICT_STAT_SETTINGS = ("core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default")
+_ALWAYS_IGNORED = (".venv", "node_modules")
 
 Reach = Literal["anywhere", "clone", "clone but dependencies"]
-"""Where whatever runs in a clone can make a hard link to one of its files. All of that must be watched."""
+"""Where a process in the clone can create a hard link to one of its files. All of that must be watched."""
 
 
-class _Held(NamedTuple):
-    """What a watched clone held when its watch began."""
+class _CloneState(NamedTuple):
+    """What a clone contained when its watch began."""
 
     store: Git
     reach: Reach
     tree: str
     git_dir: tuple[object, ...]
-    """All that went into its `.git`."""
+    """The inputs from which the clone's `.git` was built."""
 
 
 class Workspace:
@@ -63,13 +66,14 @@ class Workspace:
         """Package caches, which outlive a checkout."""
         self.writable = [self.tree, self.scratch, self.cache]
         self._excludes = self.folder / "excludes"
-        settings = (*_CAREFUL, f"core.excludesFile={self._excludes}")
+        settings = (*_STRICT_STAT_SETTINGS, f"core.excludesFile={self._excludes}")
         self._index = self.folder / "index"
         self._git = Git(store.directory, self.tree, self._index, settings=settings)
         self._notes = self.folder / "notes.json"
         self._watch = watch_of(self.tree)
 
     def note(self, key: str) -> list[str]:
+        # Returns a list that is saved with the clone, such as "kept": the untracked paths of the install.
         notes: dict[str, list[str]] = json.loads(self._notes.read_text()) if self._notes.exists() else {}
         return notes.get(key, [])
 
@@ -82,12 +86,15 @@ class Workspace:
         temporary.replace(self._notes)
 
     def clear(self) -> None:
-        """Leave an empty folder, for a role that gets no files."""
+        """Empty the clone and its cache, for a role that gets no files."""
         fresh(self.tree)
         fresh(self.cache)
 
     def ignore_output(self, commit: str, contract: Contract | None) -> bytes:
-        """Leave out of snapshots the build output that the commit does not track, nor the contract name."""
+        """Exclude build output from snapshots, unless the commit tracks it or the contract names it.
+
+        Returns the ignore patterns for that output.
+        """
         tracked = self.store.rows(self.store.tree(commit))
         visible = contract and contract._with(criteria=tuple(c for c in contract.criteria if not c.hidden))
         wanted = visible.model_dump_json(exclude={"criteria": {"__all__": {"files"}}}) if visible else ""
@@ -99,11 +106,11 @@ class Workspace:
         return patterns
 
     def check_out(self, commit: str, contract: Contract | None = None, reach: Reach = "anywhere") -> None:
-        """Make the files exactly those of `commit`, but for the installed dependencies."""
+        """Make the files exactly those of `commit`, except for the installed dependencies."""
         try:
             self._check_out(commit, contract, reach)
         except (GitError, OSError):
-            # Whatever was left in here may defeat git; a new clone costs only time.
+            # Something left in the clone may make git fail. Starting again costs only time.
             remove(self.folder)
             self._check_out(commit, contract, reach)
 
@@ -113,45 +120,49 @@ class Workspace:
         self.cache.mkdir(exist_ok=True)
         tree, entries = self.store.tree(commit), self.store.entries(commit)
         submodules = entries.submodules
-        last, held, excludes = self._held(), self._untouched(), self.ignore_output(commit, contract)
-        now = _Held(self.store.git, reach, tree, (commit, excludes, self.store.shares_history))
-        if now == held:
+        last, saved, excludes = (
+            self._saved_state(),
+            self._state_if_untouched(),
+            self.ignore_output(commit, contract),
+        )
+        now = _CloneState(self.store.git, reach, tree, (commit, excludes, self.store.shares_history))
+        if now == saved:
             return
         self.forget()
         attributes = [f"{entries[path].blob} {path}" for path in entries.where(_sets_attributes)]
         if attributes != self.note("attributes"):
-            # They decide how files are written, also those that did not change.
+            # .gitattributes files decide how all files are written, including unchanged ones.
             self._index.unlink(missing_ok=True)
             self.set_note("attributes", attributes)
             self._watch.invalidate()
-            last = held = None
-        folders = self._move(held.tree, tree) if held and held.reach == reach and not submodules else None
+            last = saved = None
+        folders = self._move(saved.tree, tree) if saved and saved.reach == reach and not submodules else None
         if folders is None:
-            self._reset(commit, again=bool(last and last.tree == tree))
+            self._reset(commit, same_tree=bool(last and last.tree == tree))
         self.set_note("submodules", submodules)
         self._write_git_directory(commit, excludes)
-        if reach != "clone but dependencies":  # Only an agent is asked whether it moved them.
+        if reach != "clone but dependencies":  # `refs_moved` is only asked after an agent ran.
             self.set_note("refs", [self._refs()])
-        if reach != "anywhere" and not submodules and (folders := folders or self._all_folders(now)):
+        if reach != "anywhere" and not submodules and (folders := folders or self._folders_to_watch(now)):
             self._watch.restart(folders)
-            self._hold(now)
+            self._save_state(now)
 
-    def _reset(self, commit: str, *, again: bool) -> None:
-        """`again` says that the index has these files already."""
+    def _reset(self, commit: str, *, same_tree: bool) -> None:
+        """Scan and reset the whole clone. `same_tree` means that the index already has these files."""
         sweep(self.tree, self.store.entries(commit), {".git", *self._watch.take_touched()})
         self._drop_nested_repositories()
-        spared = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
-        if again and self._git.ask("diff-files", "--quiet") is not None:
-            self._git("clean", "-ffdxq", *spared)
+        keep_flags = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
+        if same_tree and self._git.ask("diff-files", "--quiet") is not None:
+            self._git("clean", "-ffdxq", *keep_flags)
         else:
-            _materialise(self._git, commit, spared)
+            _reset_work_tree(self._git, commit, keep_flags)
 
     def _move(self, old: str, new: str) -> set[str] | None:
         """Change only the files that differ. Return the folders that may be new, or None if git refuses."""
         edits = self.store.edits(old, new)
         paths = [edit.path for edit in edits]
-        # Naming the paths spares git a pass over every folder.
-        if len(paths) <= _FEW_PATHS and _are_plain(paths) and folders_of(paths).isdisjoint(paths):
+        # Naming the paths saves git a pass over every folder.
+        if len(paths) <= _FEW_PATHS and _no_git_files(paths) and folders_of(paths).isdisjoint(paths):
             move = ["restore", f"--source={new}", "--staged", "--worktree", "--", *_literally(paths)]
         else:
             move = ["read-tree", "-m", "-u", old, new]
@@ -159,9 +170,9 @@ class Workspace:
             return None
         return folders_of(edit.path for edit in edits if edit.new)
 
-    def _all_folders(self, held: _Held) -> set[str] | None:
-        """None if there are too many to watch."""
-        frozen = self.dependencies() if held.reach == "clone but dependencies" else []
+    def _folders_to_watch(self, saved: _CloneState) -> set[str] | None:
+        """Returns the folders to watch, or None if there are too many or one cannot be read."""
+        frozen = self.dependencies() if saved.reach == "clone but dependencies" else []
         tops = [top for path in (".git", *self.note("kept")) if (top := self.tree / path) not in frozen]
         walked = (
             folder
@@ -170,37 +181,41 @@ class Workspace:
             for folder, _, _ in os.walk(top, onerror=_raise)
         )
         try:
-            untracked = list(itertools.islice(walked, _MOST_UNTRACKED_FOLDERS))
+            untracked = list(itertools.islice(walked, _MAX_UNTRACKED_FOLDERS))
         except PermissionError:
             return None
-        if len(untracked) == _MOST_UNTRACKED_FOLDERS:
+        if len(untracked) == _MAX_UNTRACKED_FOLDERS:
             return None
         inside = [f"{os.path.relpath(folder, self.tree)}/" for folder in untracked]
         kept = [path for path in self.note("kept") if os.path.lexists(self.tree / path)]
-        return self.store.entries(held.tree).folders() | folders_of([*inside, *kept])
+        return self.store.entries(saved.tree).folders() | folders_of([*inside, *kept])
 
-    def _hold(self, held: _Held) -> None:
-        self._watch.state = (self._stamp(), held)
+    def _save_state(self, saved: _CloneState) -> None:
+        self._watch.state = (self._index_stamp(), saved)
 
-    def _held(self) -> _Held | None:
+    def _saved_state(self) -> _CloneState | None:
+        """Returns the saved state, or None if there is none or it is out of date."""
         match self._watch.state:
-            case (stamp, _Held() as held) if held.store is self.store.git and stamp == self._stamp():
-                return held
+            case (stamp, _CloneState() as saved) if (
+                saved.store is self.store.git and stamp == self._index_stamp()
+            ):
+                return saved
         return None
 
-    def _stamp(self) -> tuple[int, int] | None:
-        """Changes if another process uses the clone, or if a folder above it is moved."""
+    def _index_stamp(self) -> tuple[int, int] | None:
+        """The index's inode and ctime. They change if another process uses the clone or moves a parent."""
         try:
             index = self._index.stat()
         except FileNotFoundError:
             return None
         return index.st_ino, index.st_ctime_ns
 
-    def _untouched(self) -> _Held | None:
-        return self._held() if self._watch.written() == set() else None
+    def _state_if_untouched(self) -> _CloneState | None:
+        """Returns the saved state if nothing in the clone has changed since, else None."""
+        return self._saved_state() if self._watch.written() == set() else None
 
     def forget(self) -> None:
-        """Have the next checkout or snapshot look at every file."""
+        """Make the next checkout or snapshot scan every file."""
         self._watch.state = None
 
     def dependencies(self) -> list[Path]:
@@ -218,7 +233,7 @@ class Workspace:
         self._git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
 
     def _drop_nested_repositories(self) -> None:
-        # git would run in a submodule's folder, under whatever config was planted there.
+        # Otherwise git would run in a submodule's folder, with whatever config was written there.
         for path in self.note("submodules"):
             if is_direct(self.tree, self.tree / path / ".git"):
                 remove(self.tree / path / ".git")
@@ -234,14 +249,14 @@ class Workspace:
             return
         git = Git(Path(directory), fresh(target), self.folder / "submodule-index")
         remove(self.folder / "submodule-index")
-        _materialise(git, commit, [])
+        _reset_work_tree(git, commit, [])
         for row in git.fields("ls-tree", "-r", "-d", "-z", commit):
             meta, _, path = row.partition("\t")
             if meta.startswith(SUBMODULE):
                 self._fill(source / path, target / path, meta.rpartition(" ")[2])
 
     def _write_git_directory(self, commit: str, excludes: bytes) -> None:
-        """Make it, or bring one that nothing has touched to this commit."""
+        """Create the clone's `.git`, or update an untouched one to this commit."""
         directory = self.tree / ".git"
         if not directory.exists():
             for folder in ("objects/info", "objects/pack", "refs/heads", "info"):
@@ -268,51 +283,56 @@ class Workspace:
         (directory / "refs/heads/work").write_text(f"{commit}\n")
 
     def untracked(self) -> list[str]:
-        """Files and whole folders that are not in the commit, ignored ones too."""
+        """Files and whole folders that are not in the commit, including ignored ones."""
         listed = self._git.fields("ls-files", "-z", "--others", "--directory")
         return [path.rstrip("/") for path in listed]
 
     def new_files(self) -> list[str]:
-        """What is neither in the commit nor installed."""
-        return [] if self._untouched() else sorted(set(self.untracked()) - set(self.note("kept")))
+        """Returns the paths that are neither in the commit nor installed."""
+        return [] if self._state_if_untouched() else sorted(set(self.untracked()) - set(self.note("kept")))
 
     def indexed(self) -> str:
-        """The tree of the last checkout or snapshot, whatever has become of the files."""
+        """Returns the tree of the last checkout or snapshot, ignoring later changes to the files."""
         return self._git("write-tree")
 
     def snapshot(self) -> str:
-        """The files as a tree in the store, but for ignored ones."""
-        held, written = self._held(), self._watch.written(clear=True)
+        """Write the clone's files, except ignored ones, to the store. Returns the tree's id."""
+        saved, written = self._saved_state(), self._watch.written(clear=True)
         self.forget()
-        only_litter_is_kept = all(path == "venv" or name_of(path) in _LITTER for path in self.note("kept"))
-        if not (held and written is not None and only_litter_is_kept and self._add_only(written)):
+        kept_are_ignored = all(
+            path == "venv" or name_of(path) in _ALWAYS_IGNORED for path in self.note("kept")
+        )
+        if not (saved and written is not None and kept_are_ignored and self._add_only(written)):
             return self._add_all()
         if written:
-            held = held._replace(tree=self._git("write-tree"), git_dir=())
-        self._hold(held)
-        return held.tree
+            saved = saved._replace(tree=self._git("write-tree"), git_dir=())
+        self._save_state(saved)
+        return saved.tree
 
     def _add_only(self, paths: set[str]) -> bool:
-        """False if one of them is ignored, or is not plain."""
-        return not paths or (_are_plain(paths) and self._git.ask("add", "--", *_literally(paths)) is not None)
+        """Stage only these paths. Returns False if one is ignored, or has a part that starts with `.git`."""
+        return not paths or (
+            _no_git_files(paths) and self._git.ask("add", "--", *_literally(paths)) is not None
+        )
 
     def _add_all(self) -> str:
         clear_stale_lock(self.folder / "index.lock")
         self.tree.mkdir(parents=True, exist_ok=True)
         self._drop_nested_repositories()
-        # A new nested repository would be added as a bare pointer; its files are what was meant.
+        # git would add a new nested repository as a gitlink. Remove its `.git`, so that its files are added.
         for path in self._git.fields("ls-files", "-z", "--others", "--exclude-standard"):
             if path.endswith("/"):
                 remove(self.tree / path / ".git")
         if self._git.attempt("add", "--all", "--ignore-errors").returncode:
             make_writable(self.tree)
             added = self._git.attempt("add", "--all", "--ignore-errors")
-            # A file that git refuses is the agent's affair. A failure to write must lose nothing.
+            # A file that git refuses is skipped. A failure to write raises, so that no work is lost.
             if added.returncode == 128 or b"No space left" in added.stderr:
                 raise GitError(f"git add failed: {os.fsdecode(added.stderr).strip()}")
         return self._git("write-tree")
 
     def refs_moved(self) -> bool:
+        """Whether HEAD or a ref in the clone's `.git` has changed since the checkout."""
         return self.note("refs") != [self._refs()]
 
     def _refs(self) -> str:
@@ -322,19 +342,19 @@ class Workspace:
         return digest(repr({name: content for name, content in contents.items() if content is not None}))
 
 
-def _materialise(git: Git, commit: str, spared: list[str]) -> None:
+def _reset_work_tree(git: Git, commit: str, keep_flags: list[str]) -> None:
     """Reset a work tree to a commit."""
     clear_stale_lock(Path(f"{git.index}.lock"))
     git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
-    git("clean", "-ffdxq", *spared)
+    git("clean", "-ffdxq", *keep_flags)
 
 
 def _sets_attributes(path: str) -> bool:
     return name_of(path) == ".gitattributes"
 
 
-def _are_plain(paths: Iterable[str]) -> bool:
-    """False if one may bear on what git makes of other files."""
+def _no_git_files(paths: Iterable[str]) -> bool:
+    """Returns False if a path, such as `.gitignore`, may affect how git treats other files."""
     return not any(part.lower().startswith(".git") for path in paths for part in path.split("/"))
 
 

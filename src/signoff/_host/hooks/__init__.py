@@ -1,1 +1,1 @@
-"""Modules that run inside the project's own Python, whatever its version. They import nothing of signoff."""
+"""Modules that run in the project's Python, whatever its version. They import nothing from signoff."""

@@ -1,4 +1,4 @@
-"""A pytest plugin: one JUnit report for each run of pytest, and no stop at the first failure."""
+"""A pytest plugin that writes one JUnit report per pytest run, and does not stop at the first failure."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import uuid
 from typing import Any
 
 ONLY = os.environ.pop("SIGNOFF_ONLY", "")
-"""For a narrow run, a file that lists the test functions to keep."""
+"""The path of a JSON file that lists the test functions to run. Empty if all are run."""
 
 
 def pytest_cmdline_main(config: Any) -> None:
-    # Taking the variable away keeps a pytest that a test starts out of the report.
+    # Remove the variable, so that a pytest started by a test writes no report.
     reports = os.environ.pop("SIGNOFF_REPORTS", None)
     if reports is None:
         return

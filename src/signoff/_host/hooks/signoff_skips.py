@@ -1,4 +1,4 @@
-"""Notes which of the project's files asks for a test to be skipped."""
+"""Records which of the project's files asks for a test to be skipped."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ NOTES = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def watch(exception: Any) -> None:
+    """Patch an exception class to record the project file in which each instance is created."""
     initialise = exception.__init__
 
     def note_and_initialise(*args: Any, **kwargs: Any) -> None:
         frame: Any = sys._getframe()
-        while frame and not _is_the_projects(frame.f_code.co_filename):
+        while frame and not _is_project_file(frame.f_code.co_filename):
             frame = frame.f_back
         if frame:
             with open(NOTES, "ab") as notes:
@@ -25,7 +26,7 @@ def watch(exception: Any) -> None:
     exception.__init__ = note_and_initialise
 
 
-def _is_the_projects(path: str) -> bool:
+def _is_project_file(path: str) -> bool:
     return (
         not path.startswith("<") and "site-packages" not in path and os.path.abspath(path).startswith(CLONE)
     )

@@ -12,10 +12,11 @@ from typing import Any
 CHECKOUT = os.environ.get("SIGNOFF_CHECKOUT", "")
 CLONE = os.environ.get("SIGNOFF_CLONE", "")
 AFTER_IMPORT = {"unittest.runner": "signoff_unittest"} if "SIGNOFF_REPORTS" in os.environ else {}
+"""Maps a module to the hook module that patches it once it is imported."""
 
 
 def in_clone(path: str) -> str:
-    """The clone's counterpart of a path among the checkout's sources; any other path as it is."""
+    """Maps a source path in the user's checkout to the clone. Returns any other path unchanged."""
     real = os.path.realpath(path) + os.sep
     installed = "site-packages" in real or real.startswith((CLONE + os.sep, sys.base_prefix + os.sep + "lib"))
     if not os.path.isabs(path) or installed or not real.startswith(CHECKOUT + os.sep):
@@ -24,12 +25,12 @@ def in_clone(path: str) -> str:
 
 
 class Redirect:
-    """Some installers use an import hook in place of a path. This asks them, and corrects their answer."""
+    """Asks the import hooks that some editable installs use, and redirects their results to the clone."""
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Any:
         if name in AFTER_IMPORT:
-            return _then_import(PathFinder.find_spec(name, path), AFTER_IMPORT[name])
+            return _patch_after_import(PathFinder.find_spec(name, path), AFTER_IMPORT[name])
         hooks = [f for f in sys.meta_path if "editable" in getattr(f, "__module__", "")]
         for hook in hooks if path is None else ():
             spec = hook.find_spec(name, path, target)
@@ -42,7 +43,7 @@ class Redirect:
 
 
 def _remap_setuptools_finders() -> None:
-    """Namespace packages have no file for `Redirect` to correct; these tables lead to them."""
+    """Point setuptools' tables at the clone. Namespace packages have no file for `Redirect` to correct."""
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):
             packages, namespaces = getattr(module, "MAPPING", {}), getattr(module, "NAMESPACES", {})
@@ -51,18 +52,18 @@ def _remap_setuptools_finders() -> None:
                 paths[:] = map(in_clone, paths)
 
 
-def _then_import(spec: Any, follower: str) -> Any:
+def _patch_after_import(spec: Any, hook_module: str) -> Any:
     execute = spec.loader.exec_module
 
     def exec_module(module: Any) -> None:
         execute(module)
-        importlib.import_module(follower).install(module)
+        importlib.import_module(hook_module).install(module)
 
     spec.loader.exec_module = exec_module
     return spec
 
 
-def _run_the_shadowed_one() -> None:
+def _run_shadowed_sitecustomize() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     spec = PathFinder.find_spec("sitecustomize", [p for p in sys.path if os.path.abspath(p) != here])
     if spec and spec.loader:
@@ -73,4 +74,4 @@ if CHECKOUT and __name__ == "sitecustomize":
     sys.path[:] = map(in_clone, sys.path)
     _remap_setuptools_finders()
     sys.meta_path.insert(0, Redirect)
-    _run_the_shadowed_one()
+    _run_shadowed_sitecustomize()
