@@ -43,7 +43,7 @@ def mutate(rng: random.Random, turn: Turn, versions: dict[int, Centres]) -> Cent
         axis, cut, side = rng.randrange(2), rng.uniform(0.2, 0.8), rng.random() < 0.5
         both = zip(centres, versions[turn.mate], strict=True)
         return tuple(theirs if (ours[axis] < cut) == side else ours for ours, theirs in both)
-    bold = turn.dry >= PLATEAU and rng.random() < 0.5
+    bold = turn.since_keep >= PLATEAU and rng.random() < 0.5
     for place in rng.sample(range(len(centres)), 3 if bold else 1):
         step = 0.03 if bold else rng.choice((0.003, 0.01, 0.03))
         x, y = (min(0.99, max(0.01, value + rng.gauss(0, step))) for value in centres[place])

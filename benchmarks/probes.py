@@ -11,7 +11,7 @@ from signoff._probes.battery import conversations, exchange_of, play
 from signoff._probes.diff import shifts
 from signoff._probes.records import PROBE_NAMES, ProbeBattery
 from signoff._probes.scoring import observe, tally
-from signoff._probes.subjects import contrary, faithful, rehearse
+from signoff._probes.subjects import contrary, faithful, score_script
 from signoff._probes.survival import survival
 from signoff._probes.worlds import PACKS, parse_pack
 from tests.probes.probe_subjects import SUBJECTS
@@ -43,7 +43,7 @@ def measure(subject, battery):
 def right_and_wrong():
     """For each question of the default battery, a right and a wrong reply, as the scorer saw them."""
     plan = planned(ProbeBattery())
-    return list(zip(rehearse(plan, faithful), rehearse(plan, contrary), strict=True))
+    return list(zip(score_script(plan, faithful), score_script(plan, contrary), strict=True))
 
 
 def half_life_coverage(half_life, dice, simulations=SIMULATIONS):

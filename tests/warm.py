@@ -19,7 +19,7 @@ import threading
 from functools import cache
 
 PROGRAM = [sys.executable, "-m", "signoff"]
-_MODULES = "_cli.main _cli.account _api.project _api.running _tasks.editing _api.upkeep"
+_MODULES = "_cli.main _cli.status_text _api.project _api.running _tasks.editing _api.maintenance"
 _turn = threading.Lock()
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from signoff._api.desktop import ActionLog
     from signoff._api.diagnosis import Diagnosis
+    from signoff._api.maintenance import Pruned
     from signoff._api.merging import Merged
     from signoff._api.overview import Overview
     from signoff._api.project import Project
     from signoff._api.standalone import workspace_tools
-    from signoff._api.upkeep import Pruned
     from signoff._api.verify import CommitVerdict
     from signoff._api.views import Status, TaskDetail
     from signoff._core.config import McpServer
@@ -124,7 +124,7 @@ _MODULES = {
     "_api.project": "Project",
     "_research.api": "Research",
     "_research.results": "ResearchResults",
-    "_api.upkeep": "Pruned",
+    "_api.maintenance": "Pruned",
     "_api.views": "Status TaskDetail",
     "_core.config": "McpServer",
     "_core.contract": "Contract Criterion",

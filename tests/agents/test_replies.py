@@ -250,7 +250,7 @@ def test_the_parts_of_a_task_keep_its_labels(lab):
 FAULTY_RUN = """
 import sys
 from signoff._cli.main import main
-from signoff._roles.replies import Claim
+from signoff._agents.replies import Claim
 
 read = Claim.read
 Claim.read = lambda text: {}[text] if "POISON" in text else read(text)

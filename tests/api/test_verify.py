@@ -2,7 +2,7 @@
 
 import pytest
 
-from signoff._core.receipt import Proof, commit_message, read_receipt
+from signoff._core.receipt import CriterionProof, commit_message, read_receipt
 from tests.kit import CHECK, FIX, TOUCH
 
 
@@ -58,7 +58,7 @@ def test_a_forged_receipt_with_a_sound_digest_fails_when_its_checks_are_run(clon
         ("python3 -m unittest test_mul", "pass without the change"),
         ("false", "exit code 1"),
     ):
-        forged = receipt._with(criteria=(Proof(id="c1", proof="proved", command=command),))
+        forged = receipt._with(criteria=(CriterionProof(id="c1", proof="proved", command=command),))
         reword(clone, commit_message("add: Fix add", "", forged))
         assert why in failure(clone)
     reword(clone, commit_message("add: Fix add", "", receipt._with(parent=receipt.start)))

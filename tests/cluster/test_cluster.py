@@ -9,7 +9,7 @@ import pytest
 
 from signoff._cluster import result_archive
 from signoff._cluster.job_files import JobFiles
-from signoff._cluster.messages import MAX_ANSWER, PIECE, JobResult
+from signoff._cluster.messages import MAX_RESULT_BYTES, PIECE_BYTES, JobResult
 from signoff._core.config import Config
 from signoff._host.environment import Environment
 from signoff._host.repo import Repo
@@ -43,52 +43,56 @@ def test_a_worker_refuses_bad_settings_before_it_connects(bare):
 
 
 @pytest.fixture
-def site(lab, monkeypatch):
+def environment(lab, monkeypatch):
     for name, value in lab.env.items():
         monkeypatch.setenv(name, value)
-    site = Environment(Repo.find(lab.root), Config())
-    site.repo.prepare()
-    site.store.prepare()
-    return site
+    environment = Environment(Repo.find(lab.root), Config())
+    environment.repo.prepare()
+    environment.store.prepare()
+    return environment
 
 
-def received(site, changes=(), members=None, method=zipfile.ZIP_DEFLATED, **reply):
+def received(environment, changes=(), members=None, method=zipfile.ZIP_DEFLATED, **reply):
     """What the coordinator makes of an answer in which each change's content is `x`."""
-    store, path = site.store, site.repo.state / "answer"
-    base = site.repo.head()
+    store, path = environment.store, environment.repo.state / "answer"
+    base = environment.repo.head()
     tree = store.tree(store.with_files(base, {"new.txt": "x"}))
     said = {"worker": "w", "reply": {"tree": tree} | reply, "changes": list(changes)}
     with zipfile.ZipFile(path, "w", method, compresslevel=1) as file:
         for name, content in ({"answer.json": json.dumps(said), "file/0": "x"} | (members or {})).items():
             file.writestr(name, content)
     with result_archive.opened(path) as (answer, file):
-        sound = result_archive.sound_reply(
+        sound = result_archive.validated_reply(
             answer, "ours", result_archive.rebuilt_tree(store, base, answer, file)
         )
-        result_archive.keep_logs(file, site.repo.call_folder(1))
+        result_archive.keep_logs(file, environment.repo.call_folder(1))
         return sound
 
 
-def test_an_answer_is_not_trusted(site):
+def test_an_answer_is_not_trusted(environment):
     new = [{"path": "new.txt", "mode": "100644"}]
     logs = ["stdout", "desktop/a.png", "child", "Stop", "stdin", "stderr/x", "../../journal.db", "/x"]
     fault = {"kind": "limit", "message": "Wait\x1b[2J", "retry_at": 1e18}
-    reply = received(site, new, {f"log/{name}": "x" for name in logs}, agent="other", breach="x", fault=fault)
+    reply = received(
+        environment, new, {f"log/{name}": "x" for name in logs}, agent="other", breach="x", fault=fault
+    )
     assert (reply.agent, reply.breach, reply.fault.message, reply.fault.retry_at) == (
         "ours",
         "",
         "Wait",
         None,
     )
-    kept = [path for path in site.repo.state.glob("calls/**/*") if path.is_file()]
+    kept = [path for path in environment.repo.state.glob("calls/**/*") if path.is_file()]
     assert sorted(path.name for path in kept) == ["a.png", "stdout"]
-    assert not (site.repo.state / "journal.db").exists()
+    assert not (environment.repo.state / "journal.db").exists()
 
     use = {"log": "0" * 64, "actions": 1, "problem": "Stall\x1b[2J", "foreign": ["a\x07"] * 200}
-    desktop = received(site, new, desktop=use).desktop
+    desktop = received(environment, new, desktop=use).desktop
     assert (desktop.problem, desktop.foreign) == ("Stall", ("a",) * 100)
 
-    hidden = site.store.tree(site.store.with_files(site.repo.head(), {"hidden.py": "secret"}))
+    hidden = environment.store.tree(
+        environment.store.with_files(environment.repo.head(), {"hidden.py": "secret"})
+    )
     paths = (".git/hooks/x", "a/.GIT/config", "../x", "/x", "a%00b")
     for complaint, given in (
         *(("holds the path", {"changes": [{"path": path, "mode": "100644"}]}) for path in paths),
@@ -97,39 +101,47 @@ def test_an_answer_is_not_trusted(site):
         ("no item named", {"changes": new * 2}),
         ("no hash", {"changes": new, "desktop": use | {"log": "x\nSignoff-Task: y"}}),
         ("no amount", {"changes": new, "usage": {"usd": -5}}),
-        ("too large", {"changes": new, "members": {"file/0": bytes(MAX_ANSWER)}}),
+        ("too large", {"changes": new, "members": {"file/0": bytes(MAX_RESULT_BYTES)}}),
         ("too large", {"changes": new, "members": {f"{n:060000}": "" for n in range(600)}}),
         ("unknown way", {"changes": new, "method": zipfile.ZIP_BZIP2}),
         ("JSON", {"members": {"answer.json": "{"}}),
     ):
         with pytest.raises(result_archive.BadResult, match=complaint):
-            received(site, **given)
+            received(environment, **given)
     for readings in ([], [(1.0, "", "", 1, 0)], [(float("nan"), "", "", 1, 0)] * 2):
         with pytest.raises(result_archive.BadResult):
             result_archive.sound_readings(JobResult(worker="w", readings=readings), 2)
 
 
-def test_another_project_in_the_same_place_gets_another_mirror(site):
-    first = JobFiles(site).source("0" * 64).project
-    assert JobFiles(site).source("1" * 64).project == first
-    shutil.rmtree(site.repo.all_state)
-    site.repo.prepare()
-    site.store.prepare()
-    assert JobFiles(site).source("0" * 64).project != first
+def test_another_project_in_the_same_place_gets_another_mirror(environment):
+    first = JobFiles(environment).source("0" * 64).project
+    assert JobFiles(environment).source("1" * 64).project == first
+    shutil.rmtree(environment.repo.state_root)
+    environment.repo.prepare()
+    environment.store.prepare()
+    assert JobFiles(environment).source("0" * 64).project != first
 
 
-def test_a_job_that_is_over_gives_and_takes_nothing(site):
-    hatch = JobFiles(site)
-    (hatch.folder / "job").mkdir(parents=True)
-    (hatch.folder / "job/order").write_bytes(b"order")
-    assert hatch.piece("job", "../../store.git/config", [], 0) == b"order"
-    assert hatch.piece("job", "sealed", ["another host"], 0) == b"[]"
+def test_a_job_that_is_over_gives_and_takes_nothing(environment):
+    job_files = JobFiles(environment)
+    (job_files.folder / "job").mkdir(parents=True)
+    (job_files.folder / "job/order").write_bytes(b"order")
+    assert job_files.piece("job", "../../store.git/config", [], 0) == b"order"
+    assert job_files.piece("job", "sealed", ["another host"], 0) == b"[]"
     with pytest.raises(ValueError, match="too large"):
-        hatch.take("job", 2 * MAX_ANSWER, b"x")
-    for offset, piece in ((0, bytes(PIECE)), (0, bytes(PIECE)), (PIECE, b"end"), (0, b"another")):
-        hatch.take("job", offset, piece)
-    assert (hatch.folder / "job/answer").read_bytes() == bytes(PIECE) + b"end"
-    hatch.shut("job")
-    for late in (lambda: hatch.take("job", 0, b"late"), lambda: hatch.piece("job", "order", [], 0)):
+        job_files.store_piece("job", 2 * MAX_RESULT_BYTES, b"x")
+    for offset, piece in (
+        (0, bytes(PIECE_BYTES)),
+        (0, bytes(PIECE_BYTES)),
+        (PIECE_BYTES, b"end"),
+        (0, b"another"),
+    ):
+        job_files.store_piece("job", offset, piece)
+    assert (job_files.folder / "job/answer").read_bytes() == bytes(PIECE_BYTES) + b"end"
+    job_files.close_job("job")
+    for late in (
+        lambda: job_files.store_piece("job", 0, b"late"),
+        lambda: job_files.piece("job", "order", [], 0),
+    ):
         with pytest.raises(ValueError, match="is over"):
             late()

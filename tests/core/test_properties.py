@@ -10,7 +10,7 @@ from signoff._agents.prompts import quoted
 from signoff._checks.mutations import undone_hunks
 from signoff._core.graph import find_cycle
 from signoff._core.mixed_files import with_test_part
-from signoff._core.receipt import Proof, Receipt, commit_message, read_receipt
+from signoff._core.receipt import CriterionProof, Receipt, commit_message, read_receipt
 from signoff._core.text import clip, strip_controls
 from signoff._host.runner import Capture
 
@@ -19,7 +19,7 @@ texts = st.text() | st.sampled_from(["\nSignoff-Digest: x", "Signoff-Tree: 1", "
 
 @given(texts, texts, texts, st.lists(texts, max_size=3))
 def test_a_receipt_survives_any_text_in_and_around_it(subject, description, command, caveats):
-    proof = Proof(id="c1", proof="proved", command=command)
+    proof = CriterionProof(id="c1", proof="proved", command=command)
     receipt = Receipt(
         task=subject, parent=None, tree="1e10", criteria=(proof,), sandbox="none", caveats=tuple(caveats)
     )

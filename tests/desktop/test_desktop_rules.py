@@ -81,7 +81,7 @@ def test_only_an_action_that_changes_nothing_is_counted(effect, monkeypatch):
             screen.sleep(screen.random.uniform(0, 12))
             if effect == "dead" and seed % 4 == 0:
                 counter.count(Key(key="Escape"), perform)
-        assert counts == [1, 2, 3, 4, 5] if effect == "dead" else max(counts) < stalls.REPORTED, (
+        assert counts == [1, 2, 3, 4, 5] if effect == "dead" else max(counts) < stalls.WARN_AFTER, (
             seed,
             counts,
         )
@@ -96,7 +96,7 @@ def test_saving_after_each_small_edit_is_no_stall_however_slow_the_agent(monkeyp
         screen.text += "."
         counter.count(Key(key=str(number)), screen.grab)
         screen.sleep(60)
-        assert counter.count(Key(key="ctrl+s"), screen.grab) < stalls.REPORTED
+        assert counter.count(Key(key="ctrl+s"), screen.grab) < stalls.WARN_AFTER
 
 
 def test_the_constraint_survives_export_and_no_outsider_can_claim_it(lab):

@@ -10,7 +10,7 @@ from signoff._core.results import Result
 from signoff._core.stacks import detect_stack
 from signoff._harden.mutations import knockouts_at
 from signoff._harden.records import AREA_BYTES, FlawRecord, Reproducer, moved_line, next_area, next_fix
-from signoff._harden.reproducers import Unconfirmed, fitted, require_failure
+from signoff._harden.reproducers import Unconfirmed, require_failure, validate_and_rename
 from signoff._harden.scrub import Scrubber, without_comments
 from signoff._harden.settings import parse_yaml
 
@@ -90,7 +90,7 @@ def test_a_wrong_name_counts_in_the_product_and_not_in_the_reproducer(output):
     ],
 )
 def test_a_reproducer_gets_a_free_name(path, command, taken, fit):
-    assert fitted(Reproducer(path=path, content="-", command=command), [taken]).command == fit
+    assert validate_and_rename(Reproducer(path=path, content="-", command=command), [taken]).command == fit
 
 
 @pytest.mark.parametrize(

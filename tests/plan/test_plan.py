@@ -11,9 +11,9 @@ import pytest
 import signoff
 from signoff._core.contract import Contract, Criterion, with_numbered_criteria
 from signoff._core.records import Goal, Task
-from signoff._plan.records import Plan, Requirement, Retraction, incompleteness, misquotes
+from signoff._plan.records import Plan, Requirement, Retraction, completeness_problems, quote_problems
 from signoff._taskfiles.entries import TaskEntry
-from signoff._tasks.editing import composed
+from signoff._tasks.editing import build_contract
 from signoff._tasks.schedule import AuditGoal, Snapshot, claimable, next_submission, ready
 from tests.kit import APPROVE, TOUCH, held, until
 from tests.plan.dictation import (
@@ -125,7 +125,7 @@ def test_quotes(quote, problem):
         requirements=(Requirement(id="R1", text="x", quote=quote),),
         retractions=(Retraction(text=CZECH.withdrawn, by=CZECH.retraction),),
     )
-    found = " ".join(misquotes(plan, CZECH.transcript(600)))
+    found = " ".join(quote_problems(plan, CZECH.transcript(600)))
     assert problem in found
     assert bool(found) == bool(problem)
 
@@ -135,7 +135,7 @@ def test_the_graph_is_checked():
         return TaskEntry(id=id, contract=Contract(title=id), after=after, **more)
 
     tasks = (card("a", "b"), card("b", "a"), card("c", "d", "e", covers={"c1": ("R9",)}), card("d", phase=2))
-    assert list(incompleteness(Plan(tasks=tasks))) == [
+    assert list(completeness_problems(Plan(tasks=tasks))) == [
         "R9 is said to be covered, but is no requirement or gap",
         "c comes after d, which is in a later phase",
         "c comes after e, which is not in the plan",
@@ -191,6 +191,6 @@ def test_a_criterion_that_is_given_again_stays_as_it_is():
     old = with_numbered_criteria(
         Contract(title="Add", criteria=(examined, Criterion(text="Fast", command="bench"), twin))
     )
-    more = composed(old, checks=["lint", "bench"], criteria=["It adds"])
+    more = build_contract(old, checks=["lint", "bench"], criteria=["It adds"])
     assert (more.criteria[:3], more.criteria[3].command) == (old.criteria, "lint")
-    assert [c.text for c in composed(old, criteria=["It sums"]).criteria] == ["Fast", "It sums"]
+    assert [c.text for c in build_contract(old, criteria=["It sums"]).criteria] == ["Fast", "It sums"]

@@ -133,7 +133,7 @@ def test_a_collapse_is_a_regression_in_two_worlds_and_chance_is_none():
     assert verdicts(2, lambda seen: True) == [{"regression"}, {"improvement"}]
     assert verdicts(1, lambda seen: True) == unsure
     assert verdicts(2, lambda seen: (seen.world, seen.arm) != (1, "bare")) == unsure
-    assert not statistics.sweeping([0.5] * 4)
+    assert not statistics.many_rose([0.5] * 4)
 
 
 def test_the_conversation_itself_counts_only_where_it_contradicts():

@@ -253,7 +253,7 @@ def test_an_endless_run_climbs_its_ladder_and_ends_when_nothing_gives_a_number(b
     job(bare, [[idea("Break it", "1 / 0"), {}]])
     bare.script(name="stronger")
     bare.configure(roles={"default": "scripted", "researcher": ["scripted", "stronger"]})
-    sooner = "from signoff._loops.research import loop; loop._BARREN = 6"
+    sooner = "from signoff._research import loop; loop._MAX_WITHOUT_VALUE = 6"
     bare.program[1:] = ["-c", f"{sooner}; from signoff._cli.main import main; main()"]
     assert "6 experiments in a row gave no number" in bare("research", "run", "--tag", "t", code=5)
     assert "(it ended with exit code 1 after `ZeroDivisionError" in bare.out

@@ -6,14 +6,14 @@ import pytest
 
 from benchmarks.noise import Simulated, simulate
 from signoff._core.errors import UsageError
-from signoff._core.statistics import tail
+from signoff._core.statistics import t_tail_probability
 from signoff._host.metric import read_metric
 from signoff._research.history import history_of
 from signoff._research.keep_rule import KeepRule, KeepSettings, KeepState, set_best
 from signoff._research.overfit import judge_holdout
 from signoff._research.pairs import Pairs, one_step_apart
 from signoff._research.population import Step, Turn, next_turn
-from signoff._research.records import Experiment, brings_chance, is_editable, reads_clock, size_of
+from signoff._research.records import Experiment, adds_randomness, is_editable, reads_clock, size_of
 from signoff._research.results_tsv import direction_of, read_tsv, write_tsv
 
 
@@ -28,7 +28,7 @@ def test_noise_is_rarely_kept_and_a_real_gain_mostly_is():
     [(6.314, 1, 0.05), (6.965, 2, 0.01), (5.893, 5, 0.001), (-1.812, 10, 0.95), (3.646, 30, 0.0005)],
 )
 def test_the_t_distribution_agrees_with_its_table(t, degrees, chance):
-    assert tail(t, degrees) == pytest.approx(chance, rel=0.002)
+    assert t_tail_probability(t, degrees) == pytest.approx(chance, rel=0.002)
 
 
 class Rigged(Simulated):
@@ -97,8 +97,8 @@ def test_one_stalled_measurement_hides_neither_a_gain_nor_a_loss():
 
 def test_pairs_that_are_apart_count_by_rank_unless_the_candidate_is_a_gamble():
     theirs, spread = [0, 1, 2], (1000.0, 10)
-    assert Pairs([3, 4, 5], theirs, spread).doubt == 1 / 20
-    assert Pairs([2, 4, 5], theirs, spread).doubt > 0.2 < Pairs([3, 4, 500], theirs, spread).doubt
+    assert Pairs([3, 4, 5], theirs, spread).p_value == 1 / 20
+    assert Pairs([2, 4, 5], theirs, spread).p_value > 0.2 < Pairs([3, 4, 500], theirs, spread).p_value
 
 
 def test_a_rounded_time_is_neither_exact_nor_a_lucky_seed():
@@ -118,7 +118,7 @@ def test_a_gamble_is_not_kept():
     assert set(bases(gamble, lines=99)) == {None}
     assert set(bases(gamble, noise=0, may_vary=True)) == {None}
     assert set(bases(lambda rng: rng.gauss(900, 1), noise=0, may_vary=True)) == {"confirmed"}
-    assert brings_chance("+import random\n") and not brings_chance("-import random\n+x = 1\n")
+    assert adds_randomness("+import random\n") and not adds_randomness("-import random\n+x = 1\n")
 
 
 def test_under_noise_a_gain_must_pay_for_its_code_and_reach_min_gain():

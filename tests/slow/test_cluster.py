@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from signoff import Project
-from signoff._tasks.editing import composed
+from signoff._tasks.editing import build_contract
 from tests import harden_kit as harden
 from tests import research_kit as research
 from tests.kit import TOUCH, cite, rotating, until
@@ -34,7 +34,9 @@ def cluster(tmp_path):
 def add(lab, *ids, kind="checks"):
     with Project(lab.root) as project:
         for id in ids:
-            project.add_task(composed(None, title=f"Write {id}", **{kind: [f"grep -q done {id}.txt"]}), id=id)
+            project.add_task(
+                build_contract(None, title=f"Write {id}", **{kind: [f"grep -q done {id}.txt"]}), id=id
+            )
 
 
 def done(lab):

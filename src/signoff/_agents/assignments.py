@@ -12,7 +12,7 @@ from signoff._agents.backends.base import Backend
 from signoff._core.config import ROLES, AgentConfig, Config, Role
 from signoff._core.errors import UsageError
 from signoff._core.files import is_code
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._react.providers import model_problem
 
 
@@ -117,7 +117,7 @@ class AgentAssignments:
     def agents_for(self, role: Role) -> list[NamedAgent]:
         return self._agents[role]
 
-    def at(self, role: Role, agent_index: int = 0) -> NamedAgent:
+    def agent_at(self, role: Role, agent_index: int = 0) -> NamedAgent:
         # Return the role's agent at this escalation index, or its last agent if there are fewer.
         agents = self._agents[role]
         return agents[min(agent_index, len(agents) - 1)]
@@ -128,7 +128,7 @@ class AgentAssignments:
             chain.append(self.named(name))
         return chain
 
-    def everyone(self) -> list[NamedAgent]:
+    def all_agents(self) -> list[NamedAgent]:
         """Return every agent that plays a role or is a fallback, once each."""
         chains = (self.with_fallbacks(agent) for agents in self._agents.values() for agent in agents)
         return list({agent.name: agent for chain in chains for agent in chain}.values())
@@ -138,11 +138,13 @@ class AgentAssignments:
         base, _, model = (name, "", "") if name in self._config.agents else name.partition(":")
         kinds = [kind for kind in BACKENDS if kind != "command"]
         if base not in self._config.agents and base not in kinds:
-            raise UsageError(f"there is no agent {base!r}; {nearest(base, [*self._config.agents, *kinds])}")
+            raise UsageError(
+                f"there is no agent {base!r}; {suggestion_for(base, [*self._config.agents, *kinds])}"
+            )
         config = self._config.agents.get(base) or AgentConfig(kind=base)
         if config.kind not in BACKENDS:
             raise UsageError(
-                f"agents.{base}: unknown kind {config.kind!r}; {nearest(config.kind, list(BACKENDS))}"
+                f"agents.{base}: unknown kind {config.kind!r}; {suggestion_for(config.kind, list(BACKENDS))}"
             )
         if config.kind == "command" and not config.command:
             raise UsageError(f'agents.{base} needs a command, such as command = ["my-agent", "--yes"]')

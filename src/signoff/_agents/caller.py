@@ -90,7 +90,7 @@ class Caller:
 
     def _call(self, request: CallRequest) -> Reply:
         fault_counts: Counter[str] = Counter()
-        last = next(reversed(self._journal.calls.tries(request.key)), None)
+        last = next(reversed(self._journal.calls.with_key(request.key)), None)
         reply = last.reply if last else None
         if last and reply is None:
             reply = self._finish(last)
@@ -116,7 +116,7 @@ class Caller:
             call = self._begin(request, agent, ON_WORKER, fingerprints={})
             return call, self.workers.start(call, request, agent, prompt, partial or request.commit)
         # Once the call is in the journal, that row reserves its clone, even across a restart.
-        with self._environment.pool.lend(
+        with self._environment.pool.reserve(
             clone_kind(request.role, request.tools), self._clones_in_use
         ) as name:
             return self._start_in(name, request, agent, partial)
@@ -159,7 +159,11 @@ class Caller:
         store, tree = self._environment.store, interrupted and not interrupted.breach and interrupted.tree
         if request.tools != "edit" or not (tree and request.commit) or tree == store.tree(request.commit):
             return None
-        return None if store.git.ask("cat-file", "-e", tree) is None else store.commit(tree, [request.commit])
+        return (
+            None
+            if store.git.output_or_none("cat-file", "-e", tree) is None
+            else store.commit(tree, [request.commit])
+        )
 
     def _local_session(self, call: Call) -> Session:
         return Session(
@@ -200,18 +204,18 @@ class Caller:
             raise
 
     def _record(self, call: Call, session: Session | RemoteSession) -> Reply:
-        reply = session.conclude()
+        reply = session.collect_reply()
         if call.workspace != ON_WORKER:
-            reply = reply._with(breach=tampering.breach_during(call, self._environment, self._journal))
+            reply = reply._with(breach=tampering.changes_during(call, self._environment, self._journal))
         if session.job.began:
             self._journal.calls.finish(call, reply)
         else:
             self._journal.calls.forget(call)
         if not isinstance(session, Session):
             session.job.discard()
-        self._meter.warn_if_blind(reply)
+        self._meter.warn_if_usage_unreported(reply)
         if reply.breach:
-            tampering.stop_for(reply.breach, call, self._journal)
+            tampering.stop_for_tampering(reply.breach, call, self._journal)
         return reply
 
     def _end(self, call: Call, session: Session | RemoteSession | None = None) -> None:

@@ -15,11 +15,11 @@ from signoff._core.desktop import LOG, Desktop, DesktopUse, actions_in
 from signoff._core.errors import Halt
 from signoff._core.globs import matches
 from signoff._desktop.launch import desktop_problem, launch_for
-from signoff._desktop.log import read_kept
+from signoff._desktop.log import read_log_file
 from signoff._desktop.messages import REQUEST_VARIABLE, DesktopReport, DesktopRequest, report_file
 from signoff._host.environment import Environment
-from signoff._host.folders import fresh
-from signoff._host.jobs import Spec
+from signoff._host.folders import make_empty_folder
+from signoff._host.jobs import JobSpec
 from signoff._host.sandbox import Access
 from signoff._host.variables import for_network, new_variables
 from signoff._host.workspace import Workspace
@@ -64,7 +64,7 @@ class CallDesktop:
         if problem := desktop_problem():
             raise Halt("error", problem)
         store = self._environment.store
-        checked_out = store.commit(self._clone.indexed(), [])
+        checked_out = store.commit(self._clone.indexed_tree(), [])
         before = store.commit(self._clone.snapshot(), [])
         # Files that `setup` and `copy` put in the clone do not count as the applications' work.
         self._clone.set_note(
@@ -74,7 +74,7 @@ class CallDesktop:
             self._desktop_workspace.check_out(before)
         return self._desktop_workspace.tree if desktop.only else self._clone.tree
 
-    def around(self, agent: Spec, desktop: Desktop) -> Spec:
+    def wrap(self, agent: JobSpec, desktop: Desktop) -> JobSpec:
         """Wrap the agent's process in a parent process that runs the desktop for it."""
         environment, clone, desktop_workspace, socket = (
             self._environment,
@@ -85,7 +85,9 @@ class CallDesktop:
         self.program.write_text(f"#!/bin/sh\nexec {shlex.join([*_python_command('server'), str(socket)])}\n")
         self.program.chmod(0o755)
         env = new_variables(desktop_workspace, for_network() | environment.granted, clone.tree)
-        access = Access([clone.tree, desktop_workspace.scratch, fresh(desktop_workspace.cache)], network=True)
+        access = Access(
+            [clone.tree, desktop_workspace.scratch, make_empty_folder(desktop_workspace.cache)], network=True
+        )
         request = DesktopRequest(
             setting=launch_for(desktop.apps, environment.sandbox, clone.tree, access, env),
             agent=tuple(agent.argv),
@@ -103,7 +105,7 @@ class CallDesktop:
             start_seconds=agent.start_seconds and 2 * agent.start_seconds,
         )
 
-    def conclude(self, tree: str) -> tuple[str, DesktopUse | None]:
+    def collect_work(self, tree: str) -> tuple[str, DesktopUse | None]:
         """Return the tree without the applications' temporary files, and how the desktop was used."""
         if not (note := self._clone.note("desktop")):
             return tree, None
@@ -120,7 +122,7 @@ class CallDesktop:
         work = {
             e.path: e.new for e in store.edits(before, tree) if e.old or not matches(_APP_TEMP_FILES, e.path)
         }
-        logged = read_kept(self._folder, LOG)
+        logged = read_log_file(self._folder, LOG)
         if report and report.log not in ("", hashlib.sha256(logged).hexdigest()):
             foreign = ["the action log", *foreign]
         return store.tree(store.with_changes(start, work)), DesktopUse(

@@ -80,7 +80,7 @@ def _is_worked_in(folder: str, work_paths: list[str]) -> bool:
 def _read(store: Store, base: str, path: str) -> tuple[str, list[str]]:
     """Return a file's text, and the files of the commit that it links to or includes with `@path`."""
     entries = store.entries(base)
-    text = store.prose(entries[path])
+    text = store.text_for_prompt(entries[path])
     is_link = entries[path].mode == LINK
     names = [text] if is_link else _IMPORT.findall(text)
     referenced = (posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in names)

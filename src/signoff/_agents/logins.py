@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from signoff._core.text import digest
-from signoff._host.folders import is_direct, read_regular, write_atomically
+from signoff._host.folders import is_inside_without_links, read_regular, write_atomically
 
 _MAX_LOGIN_BYTES = 1 << 20
 _MIN_TOKEN_LENGTH = 20
@@ -39,7 +39,7 @@ def copy_back(logins: Mapping[str, Path], home: Path, hashes: list[str]) -> None
     Skips a login if the user's file has changed meanwhile, or if the agent's copy is not a valid login.
     """
     for (relative_path, source), before in zip(logins.items(), hashes, strict=False):
-        if not is_direct(home, home / relative_path):
+        if not is_inside_without_links(home, home / relative_path):
             continue
         original, refreshed = _load(source.resolve()), _load(home / relative_path)
         unchanged = digest(repr(original)) == before

@@ -20,7 +20,7 @@ class CostMeter:
         if task and (reason := exceeded_task_limit(runs.spent_on(task), self._limits)):
             raise TaskOverBudget(reason)
 
-    def warn_if_blind(self, reply: Reply) -> None:
+    def warn_if_usage_unreported(self, reply: Reply) -> None:
         # Log a note, once per agent, if it does not report the cost or tokens that a budget needs.
         limits, usage = self._limits, reply.usage
         cost_unknown = (limits.usd or limits.task_usd) and usage.usd is None

@@ -40,7 +40,7 @@ def ask_once(
     try:
         workspace.clear()
         session.start(agent, prompt, "none", schema, turn=1)
-        return session.conclude()
+        return session.collect_reply()
     finally:
         session.job.stop()
         remove(workspace.folder)

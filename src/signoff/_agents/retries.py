@@ -69,7 +69,7 @@ class Retries:
     def _login_is_renewed(self, call: Call) -> bool:
         """Whether a concurrent call renewed the login, which may have invalidated this call's token."""
         calls, deadline = self._journal.calls, time.monotonic() + self._limits.attempt_seconds
-        if call.workspace == ON_WORKER or not (others := set(calls.beside(call))):
+        if call.workspace == ON_WORKER or not (others := set(calls.overlapping(call))):
             return False
 
         def is_in_use() -> bool:

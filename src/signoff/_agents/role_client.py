@@ -92,7 +92,7 @@ class RoleClient:
             for other, its_criteria in criteria
         ]
 
-    def about(
+    def task_variables(
         self, task: Task, contract: Contract, *, base: str | None = None, paths: Iterable[str] = ()
     ) -> dict[str, Any]:
         """Return the template variables for a prompt about a task. `paths` are files of its work."""
@@ -100,7 +100,7 @@ class RoleClient:
         docs = {}
         for path in contract.docs:
             if path in entries:
-                docs[path] = self._store.prose(entries[path])
+                docs[path] = self._store.text_for_prompt(entries[path])
             else:
                 docs[path] = self._journal.get_meta(f"doc {path}") or "(this file does not exist yet)"
         subject = " ".join(
@@ -139,7 +139,7 @@ class RoleClient:
         def prompt() -> str:
             return self._render(role, variables())
 
-        agent = self.assignments.at(role, agent_index)
+        agent = self.assignments.agent_at(role, agent_index)
         return self.caller.call(
             CallRequest(key, role, agent, prompt, "edit", commit, task=task, contract=contract)
         )
@@ -180,7 +180,7 @@ class RoleClient:
                 return self._render(template, variables) + retry_note
 
             journal_role = "auditor" if role == "reviewer" else role
-            agent = self.assignments.at(role, number)
+            agent = self.assignments.agent_at(role, number)
             reply = self.caller.call(
                 CallRequest(
                     call_key,
@@ -204,14 +204,14 @@ class RoleClient:
             except Exception as error:  # The reply is stored, so an uncaught error would recur on every run.
                 problem = one_line(_describe_error(error), 2000)
             self._journal.log("void", f"the {role}'s reply is void: {problem}", task)
-        self.close(key)
+        self.expire_reply(key)
         raise NoUsableReply(f"the {role} gave no usable reply in {tries} tries: {problem}")
 
     def _render(self, template: str, variables: dict[str, Any]) -> str:
         rules = {} if "house_rules" in variables else {"house_rules": self.house_rules()}
         return self._prompts.render(template, **rules, **variables)
 
-    def close(self, key: str) -> None:
+    def expire_reply(self, key: str) -> None:
         """Make the next question under this key a new call, and not a replay of the stored one."""
         self._journal.set_meta(f"turn {key}", str(int(self._journal.get_meta(f"turn {key}") or 0) + 1))
 

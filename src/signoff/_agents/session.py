@@ -21,9 +21,9 @@ from signoff._core.text import clip, one_line, strip_controls
 from signoff._core.trace import TraceStep
 from signoff._desktop.tool_schemas import SERVER
 from signoff._host.environment import Environment
-from signoff._host.jobs import Ending, Job, Spec
+from signoff._host.jobs import Job, JobEnding, JobSpec
 from signoff._host.sandbox import Access
-from signoff._host.variables import for_network, inherited, new_variables, reachable
+from signoff._host.variables import for_network, inherited, needed_paths, new_variables
 from signoff._journal.calls import Call, Reply
 
 MAX_REPEATS = 8
@@ -101,8 +101,8 @@ class Session:
             f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{environment.secrets}"
         )
         limits = environment.config.limits
-        spec = Spec(
-            environment.sandbox.wrap(argv, tree, access, reachable(env, needs)),
+        spec = JobSpec(
+            environment.sandbox.wrap(argv, tree, access, needed_paths(env, needs)),
             str(tree),
             env,
             limits.attempt_seconds,
@@ -113,7 +113,7 @@ class Session:
             start_seconds=_START_SECONDS if backend.streams_events and launch.speaks_first else None,
             final=launch.final,
         )
-        spec = self._desktop.around(spec, desktop) if desktop else spec
+        spec = self._desktop.wrap(spec, desktop) if desktop else spec
         if servers and backend.streams_events:
             spec = replace(spec, secrets=f"{secrets}|{_IMAGE_DATA}")
         self.job.start(spec, stdin=launch.escape(re.sub(secrets, "[masked]", prompt)))
@@ -145,7 +145,7 @@ class Session:
         self._read_offset += len(data)
         self._backend.read(data.decode(errors="replace"), self._transcript)
 
-    def conclude(self) -> Reply:
+    def collect_reply(self) -> Reply:
         # Wait for the program to end, and return its reply with the files that it left in the clone.
         ending, workspace = self.job.wait(), self._workspace
         self._read(whole_lines=False)
@@ -154,20 +154,20 @@ class Session:
         has_files = not self._call.workspace.startswith("desk") and self.job.began
         if has_files and not (workspace.folder / "index").exists():
             fault, has_files = Fault(kind="lost", message="its clone was deleted"), False
-        tree, desktop = self._desktop.conclude(workspace.snapshot()) if has_files else (None, None)
+        tree, desktop = self._desktop.collect_work(workspace.snapshot()) if has_files else (None, None)
         if desktop and desktop.problem and not (fault and fault.kind == "loop"):
             fault = Fault(kind="failed", message=desktop.problem)
         return Reply(
             agent=self._call.agent,
             text=strip_controls(clip(self._transcript.text, MAX_REPLY)).strip(),
             fault=fault,
-            usage=priced(self._transcript, self._transcript.model or self._call.model),
+            usage=usage_with_cost(self._transcript, self._transcript.model or self._call.model),
             tree=tree,
             desktop=desktop,
             moved_refs=has_files and workspace.refs_moved(),
         )
 
-    def _fault(self, ending: Ending | None) -> Fault | None:
+    def _fault(self, ending: JobEnding | None) -> Fault | None:
         transcript, limits = self._transcript, self._environment.config.limits
         if ending is None:
             return Fault(kind="lost", message="the call was cut off")
@@ -213,7 +213,7 @@ def repeated_step(steps: Sequence[TraceStep]) -> TraceStep | None:
     return None
 
 
-def priced(transcript: Transcript, model: str | None) -> Usage:
+def usage_with_cost(transcript: Transcript, model: str | None) -> Usage:
     """Return the usage, priced from the model's list price if the agent reported no cost.
 
     An unknown cost is None, never zero.

@@ -13,10 +13,10 @@ def fingerprints(environment: Environment, journal: Journal) -> dict[str, str]:
     """Return fingerprints of what no call may change. Empty if a sandbox protects it."""
     if environment.sandbox.confines:
         return {}
-    return environment.repo.seal() | {"the journal": journal.attempts.seal()}
+    return environment.repo.fingerprints() | {"the journal": journal.attempts.fingerprint()}
 
 
-def breach_during(call: Call, environment: Environment, journal: Journal) -> str:
+def changes_during(call: Call, environment: Environment, journal: Journal) -> str:
     """Return the names of the protected things that changed during the call, or "" if none did."""
     before, after = json.loads(call.seal), fingerprints(environment, journal)
     changed = [name for name in before if after.get(name, before[name]) != before[name]]
@@ -37,9 +37,9 @@ def _moved_only_by_shipping(old: str, new: str, environment: Environment, journa
     return all(map(journal.attempts.receipt_of, added))
 
 
-def stop_for(breach: str, call: Call, journal: Journal) -> NoReturn:
+def stop_for_tampering(breach: str, call: Call, journal: Journal) -> NoReturn:
     """Reopen the tasks that are marked finished without evidence, then stop the run."""
-    journal.board.reopen_unfounded()
+    journal.board.reopen_without_evidence()
     raise Halt(
         "error",
         f"{breach} changed while the {call.role} ran without a sandbox. Its work was thrown "

@@ -77,7 +77,9 @@ def diagnose(environment: Environment, agents: Sequence[NamedAgent]) -> Iterator
         yield Diagnosis(subject=f"agent {name}", state="ok" if workers else "warning", detail=detail)
 
 
-def work(root: Path, given: Mapping[str, object], *, unconfined: bool, say: Callable[[str], None]) -> None:
+def run_worker(
+    root: Path, given: Mapping[str, object], *, unconfined: bool, say: Callable[[str], None]
+) -> None:
     """Run a worker until a signal arrives. `given` overrides the [cluster] table of the folder's settings."""
     require_extra()
     root, stopping = root.resolve(), threading.Event()
@@ -110,7 +112,7 @@ def _worker_config(root: Path, given: Mapping[str, object], *, unconfined: bool)
             "Install bubblewrap, or agree with --allow-unconfined"
         )
     # The folder may be a checkout of the project, with history that some roles must not see.
-    git_dir = Git(tree=root).ask("rev-parse", "--path-format=absolute", "--git-common-dir")
+    git_dir = Git(tree=root).output_or_none("rev-parse", "--path-format=absolute", "--git-common-dir")
     hide = (*config.sandbox.hide, *filter(None, [git_dir]))
     return Config(cluster=cluster, sandbox=config.sandbox._with(hide=hide))
 

@@ -17,7 +17,7 @@ from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.text import one_line
 from signoff._desktop.launch import desktop_problem, launch_for
-from signoff._desktop.log import Log, read_kept
+from signoff._desktop.log import Log, read_log_file
 from signoff._desktop.tool_schemas import ToolResult
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
@@ -41,9 +41,9 @@ def action_logs(project: ProjectState, task: str, number: int | None) -> list[Ac
     journal, found = project.journal_if_any(), []
     attempts = journal.attempts.of(journal.board.get(task).id)
     for attempt in attempts[-1:] if number is None else attempts[max(number - 1, 0) : max(number, 0)]:
-        running = [call for call in journal.calls.tries(f"executor:{attempt.id}") if not call.reply]
+        running = [call for call in journal.calls.with_key(f"executor:{attempt.id}") if not call.reply]
         for call in (*desktop_calls(journal, attempt), *running):
-            log = read_kept(project.repo.call_folder(call.id), LOG)
+            log = read_log_file(project.repo.call_folder(call.id), LOG)
             use = call.reply.desktop if call.reply else None
             altered = bool(log and use and hashlib.sha256(log).hexdigest() != use.log)
             if log or use:
@@ -55,7 +55,7 @@ def action_logs(project: ProjectState, task: str, number: int | None) -> list[Ac
 
 def screenshot(project: ProjectState, call: str, name: str) -> bytes:
     number = re.fullmatch(r"[0-9a-f]{32}\.png", name) and re.fullmatch(r"call-([0-9]{1,18})", call)
-    png = number and read_kept(project.repo.call_folder(int(number[1])), name)
+    png = number and read_log_file(project.repo.call_folder(int(number[1])), name)
     if not png:
         raise UsageError(f"there is no screenshot {one_line(f'{call}/{name}')!r}, or `gc` removed it")
     return png

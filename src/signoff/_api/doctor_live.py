@@ -16,7 +16,7 @@ _PROMPT = "This is a test of the connection. Reply with the one word: ready\n"
 _TIMEOUT_SECONDS = 120
 
 
-def try_out(environment: Environment, agent: NamedAgent) -> Iterator[Diagnosis]:
+def diagnose_live(environment: Environment, agent: NamedAgent) -> Iterator[Diagnosis]:
     if tested := agent.backend.tested:
         version = _version(agent)
         untested = f"{version or 'unknown'}, which was not tested; {tested} was"

@@ -32,7 +32,7 @@ def file(project: ProjectState, commit: str, path: str) -> str:
         not is_full_id
         or "\0" in path
         or path.startswith(("./", "../"))
-        or git.ask("cat-file", "-t", name) != "blob"
+        or git.output_or_none("cat-file", "-t", name) != "blob"
     ):
         raise UsageError(
             f"there is no file {one_line(path)!r} in commit {one_line(commit, 12)}, or `gc` removed that"

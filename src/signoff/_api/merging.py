@@ -68,7 +68,9 @@ def open_pull_request(project: ProjectState, *, title: str, body: str) -> str:
     _tip(repo)
     base = (project.journal_if_any().get_meta(UPSTREAM) or "").removeprefix("refs/heads/")
     remotes = repo.git("remote").split()
-    remote = repo.git.ask("config", f"branch.{base}.remote") or ("origin" if "origin" in remotes else None)
+    remote = repo.git.output_or_none("config", f"branch.{base}.remote") or (
+        "origin" if "origin" in remotes else None
+    )
     if not shutil.which("gh"):
         raise UsageError("`merge --pr` needs GitHub's `gh` on PATH; `signoff report` prints the same text")
     if remote is None:

@@ -10,7 +10,7 @@ from signoff._api.views import Status, TaskDetail
 from signoff._core.contract import LANES, Contract, Lane
 from signoff._core.errors import UsageError
 from signoff._core.records import Event, Lesson, Progress, Request, Task, TaskStatus
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._outside import clone_owner
 from signoff._step.project_state import ProjectState
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from signoff._api.desktop import ActionLog
     from signoff._api.diagnosis import Diagnosis
     from signoff._api.evidence import Stream
+    from signoff._api.maintenance import Pruned
     from signoff._api.merging import Merged
     from signoff._api.overview import Overview
-    from signoff._api.upkeep import Pruned
     from signoff._api.verify import CommitVerdict
     from signoff._core.trace import Trace
     from signoff._harden.report import Hardening
@@ -44,10 +44,10 @@ class Project:
 
         `branch` selects the board of `research` or `harden` in place of the board of `signoff/work`.
         """
-        repo, self._lease = clone_owner.behind(Repo.find(Path(path)))
+        repo, self._lease = clone_owner.project_and_lease(Repo.find(Path(path)))
         known = sorted({WORK_BRANCH, *(board.branch for board in repo.boards())}) if branch else []
         if branch and branch not in known:
-            raise UsageError(f"signoff has no board for {branch!r}; {nearest(branch, known)}")
+            raise UsageError(f"signoff has no board for {branch!r}; {suggestion_for(branch, known)}")
         self._state = ProjectState(repo.on(branch) if branch else repo)
 
     def __enter__(self) -> Self:
@@ -139,8 +139,8 @@ class Project:
 
         files = [Path(path) for path in attach]
         if isinstance(intent, os.PathLike):
-            intent = api.intent_in(self._state, Path(intent))
-        return api.carry_on(
+            intent = api.read_intent(self._state, Path(intent))
+        return api.start_or_resume(
             self._state, intent, attach=files, yes=yes, agent=agent, wait=wait, listener=listener
         )
 
@@ -179,7 +179,7 @@ class Project:
         """
         from signoff._plan import api
 
-        return api.view(self._state) if wait is None else api.awaited(self._state, wait)
+        return api.view(self._state) if wait is None else api.wait_for_plan(self._state, wait)
 
     def plan_markdown(self) -> str:
         """The latest plan's open questions, or else the plan itself."""
@@ -376,15 +376,15 @@ class Project:
         from signoff._api import report
         from signoff._harden import report as harden_report
 
-        if not handoff and harden_report.is_meant(self._state):
+        if not handoff and harden_report.is_harden_board(self._state):
             return harden_report.markdown(self.hardening())
         return report.markdown(self._state.journal_if_any(), self.status(), handoff=handoff)
 
     def verify(self, revision: str | None = None, *, since: str | None = None) -> Iterator["CommitVerdict"]:
         """Read each commit's receipt back from git, and run its checks again."""
-        from signoff._api import upkeep
+        from signoff._api import maintenance
 
-        return upkeep.verify(self._state, revision, since)
+        return maintenance.verify(self._state, revision, since)
 
     def merge(self) -> "Merged":
         from signoff._api import merging
@@ -444,9 +444,9 @@ class Project:
 
         Receipts are always kept.
         """
-        from signoff._api import upkeep
+        from signoff._api import maintenance
 
-        return upkeep.gc(self._state, days)
+        return maintenance.gc(self._state, days)
 
 
 def _checked_lane(lane: Lane) -> Lane:

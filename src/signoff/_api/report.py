@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from signoff._agents.prompts import contract_text, expectations_of, expectations_text, quoted
 from signoff._api.views import Status
 from signoff._core.markdown import code_span, escaped
-from signoff._core.receipt import Proof, Receipt, proving_in_words
+from signoff._core.receipt import CriterionProof, Receipt, proving_in_words
 from signoff._core.records import CLOSED, Task, goal_in_words
 from signoff._core.text import clip, one_line, strip_controls
 from signoff._journal import Journal
@@ -66,7 +66,7 @@ def _status_line(task: Task) -> str:
     )
 
 
-def _criterion(proof: Proof) -> str:
+def _criterion(proof: CriterionProof) -> str:
     if proof.hidden:
         return f"hidden check {proof.hidden[:12]}"
     return ", by ".join(filter(None, (escaped(proof.text), proof.command and code_span(proof.command))))
@@ -94,7 +94,9 @@ def _receipt(receipt: Receipt) -> str:
 
 
 def _handoff(journal: Journal, status: Status) -> Iterator[str]:
-    yield from _list_section("What the user added", [escaped(text, 2000) for text in journal.goals.told()])
+    yield from _list_section(
+        "What the user added", [escaped(text, 2000) for text in journal.goals.general_messages()]
+    )
     decided = [f"{r.task or 'goal'}: {r.text} ({r.state}) {r.answer}" for r in journal.inbox.decided()]
     yield from _list_section("What the user decided", [escaped(text, 2000) for text in decided])
     for goal in status.goals:

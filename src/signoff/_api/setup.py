@@ -10,7 +10,7 @@ import tomlkit
 
 from signoff._agents.assignments import AgentAssignments, installed_agents, problem_with, with_checkout_paths
 from signoff._api.diagnosis import Diagnosis
-from signoff._api.doctor_live import try_out
+from signoff._api.doctor_live import diagnose_live
 from signoff._checks.check_runner import CheckRunner
 from signoff._core.config import FILE_NAME, ROLES, Config
 from signoff._core.errors import SignoffError, UsageError
@@ -19,7 +19,7 @@ from signoff._core.text import summarize_list
 from signoff._desktop.launch import desktop_problem
 from signoff._host.environment import Environment
 from signoff._host.git import OLDEST_VERSION, Git
-from signoff._step.context import runnable, settings_for
+from signoff._step.context import settings_for, with_available_python
 from signoff._step.project_state import ProjectState, read_text
 from signoff._step.run import require_confinement
 
@@ -69,7 +69,9 @@ def init(project: ProjectState, *, force: bool) -> str:
         auditor=setting("auditor", next(iter(agents[1:]), None), "codex"),
         stack=stack.name if stack else "no known stack",
         setup=setting("setup", stack.setup if stack else None, "uv sync"),
-        suite=setting("suite", runnable(stack.suite, project.repo.root) if stack else None, "pytest -q"),
+        suite=setting(
+            "suite", with_available_python(stack.suite, project.repo.root) if stack else None, "pytest -q"
+        ),
     )
     project.config_file.write_text(text, encoding="utf-8")
     return text
@@ -140,7 +142,7 @@ def _agents(
     if no_default:
         detail = "none is the default, so a run needs --agent; or set roles.default"
         yield Diagnosis(subject="agents", state="warning", detail=detail)
-    assigned = [] if no_default else assignments.everyone()
+    assigned = [] if no_default else assignments.all_agents()
     agents = list(
         {agent.name: agent for agent in (*assigned, *map(assignments.named, config.agents))}.values()
     )
@@ -165,7 +167,7 @@ def _agents(
     unconfined = (agent.name for agent in (*assigned, *tried) if not agent.backend.confines_itself())
     require_confinement(environment, list(dict.fromkeys(unconfined)))
     for agent in tried:
-        yield from try_out(environment, agent)
+        yield from diagnose_live(environment, agent)
 
 
 def _suite(project: ProjectState, environment: Environment) -> Diagnosis:

@@ -19,10 +19,10 @@ from signoff._core.text import summarize_list
 from signoff._core.trace import Trace, TraceStep
 from signoff._host.environment import Environment
 from signoff._host.folders import remove
-from signoff._host.jobs import Spec
+from signoff._host.jobs import JobSpec
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access
-from signoff._host.variables import for_network, new_variables, reachable
+from signoff._host.variables import for_network, needed_paths, new_variables
 from signoff._react.engine import Engine, Listener
 from signoff._react.files import Files
 from signoff._react.memory import Memory
@@ -60,7 +60,7 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
     frozen = [repo.root / ".git", repo.common_dir, *settings]
 
     @contextmanager
-    def confine(argv: list[str], seconds: float) -> Iterator[Spec]:
+    def confine(argv: list[str], seconds: float) -> Iterator[JobSpec]:
         workspace = environment.workspace(f"agent-{uuid.uuid4().hex[:12]}")
         absent = [path for path in settings if not os.path.lexists(path)]
         try:
@@ -70,8 +70,10 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
             workspace.cache.mkdir()
             writable = [workspace.scratch, workspace.cache, *([] if read_only else [folder])]
             access = Access(writable, network=True, frozen=list(filter(Path.exists, frozen)))
-            confined = environment.sandbox.wrap(argv, folder, access, reachable(env, argv))
-            yield Spec(confined, str(folder), env, seconds, environment.secrets, environment.sandbox.confines)
+            confined = environment.sandbox.wrap(argv, folder, access, needed_paths(env, argv))
+            yield JobSpec(
+                confined, str(folder), env, seconds, environment.secrets, environment.sandbox.confines
+            )
         finally:
             remove(workspace.folder)
             # The sandbox can make only existing paths read-only, so rename settings the command created.
@@ -95,7 +97,7 @@ class AgentRun:
     engine: Engine
     id: str
 
-    def earlier(self) -> tuple[TraceStep, ...]:
+    def finished_steps(self) -> tuple[TraceStep, ...]:
         """The steps that have finished."""
         steps = self.engine.memory.stored(self.id).trace().trace
         return tuple(step for step in steps if step.result is not None or not step.tool)
@@ -116,7 +118,7 @@ def begin(folder: Path, goal: str, options: AgentOptions, steps: int | None, not
     return AgentRun(engine, engine.begin(goal, options.model_dump_json()))
 
 
-def take_up(folder: Path, id: str, options: AgentOptions, steps: int | None, note: Note) -> AgentRun:
+def open_run(folder: Path, id: str, options: AgentOptions, steps: int | None, note: Note) -> AgentRun:
     """Open a stored run, so that it can be resumed."""
     if options != AgentOptions():
         raise UsageError("a run goes on with the options that it began with; only --steps may be given")
@@ -129,13 +131,13 @@ def take_up(folder: Path, id: str, options: AgentOptions, steps: int | None, not
     )
 
 
-def remembered(folder: Path) -> tuple[list[Trace], dict[int, str]]:
+def runs_and_notes(folder: Path) -> tuple[list[Trace], dict[int, str]]:
     """Return the stored runs, without their steps, and the agent's notes."""
     memory = stored_memory(Repo.find(folder))
     return [run.trace()._with(trace=()) for run in memory.runs()], memory.notes()
 
 
-def forget(folder: Path, note: int) -> None:
+def delete_note(folder: Path, note: int) -> None:
     if not stored_memory(Repo.find(folder)).forget(note):
         raise UsageError(f"there is no note {note}; `signoff agent --list` shows them")
 
@@ -144,7 +146,7 @@ def _engine(repo: Repo, options: AgentOptions, steps: int | None, note: Note) ->
     """The engine, and the options with the agent that was chosen."""
     config = ProjectState(repo).config()
     name = options.agent or _default_agent(config)
-    agent = AgentAssignments(Config(agents=config.agents), repo.root, name).at("executor")
+    agent = AgentAssignments(Config(agents=config.agents), repo.root, name).agent_at("executor")
     if agent.config.kind != "api":
         raise UsageError(f'{name} is not the built-in agent: `signoff agent` needs one with kind = "api"')
     if problem := problem_with(agent):

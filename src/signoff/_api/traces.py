@@ -10,7 +10,7 @@ from signoff._core.trace import Trace, TraceStep
 from signoff._host.jobs import Job
 from signoff._host.repo import Repo
 from signoff._journal.calls import Call
-from signoff._react.memory import PREFIX, Memory
+from signoff._react.memory import RUN_ID_PREFIX, Memory
 from signoff._step.project_state import ProjectState
 
 CALL = "call-"
@@ -18,11 +18,11 @@ _STOPS: dict[FaultKind, Stop] = {"loop": "stuck", "timeout": "limit", "limit": "
 
 
 def is_trace_id(id: str) -> bool:
-    return any(id.startswith(prefix) and id[len(prefix) :].isdecimal() for prefix in (CALL, PREFIX))
+    return any(id.startswith(prefix) and id[len(prefix) :].isdecimal() for prefix in (CALL, RUN_ID_PREFIX))
 
 
 def memory_file(repo: Repo) -> Path:
-    return repo.all_state / "agent.db"
+    return repo.state_root / "agent.db"
 
 
 def stored_memory(repo: Repo) -> Memory:
@@ -31,11 +31,11 @@ def stored_memory(repo: Repo) -> Memory:
 
 
 def trace(project: ProjectState, id: str) -> Trace:
-    if id.startswith(PREFIX):
+    if id.startswith(RUN_ID_PREFIX):
         return stored_memory(project.repo).stored(id).trace()
     journal = project.journal_if_any()
     key = journal.value("SELECT key FROM calls WHERE ? || id = ?", CALL, id)
-    for call in journal.calls.tries(key or ""):
+    for call in journal.calls.with_key(key or ""):
         if f"{CALL}{call.id}" == id:
             return _of_call(call, Job(project.repo.call_folder(call.id)))
     raise UsageError(f"there is no call {id!r}; `signoff show TASK` lists a task's calls")

@@ -6,7 +6,7 @@ from pathlib import Path
 from signoff._api.traces import stored_memory
 from signoff._core.errors import SignoffError
 from signoff._host.repo import Repo
-from signoff._react.memory import PREFIX
+from signoff._react.memory import RUN_ID_PREFIX
 
 
 def waiting_agents(folder: Path) -> dict[str, str]:
@@ -18,4 +18,4 @@ def waiting_agents(folder: Path) -> dict[str, str]:
         rows = stored_memory(Repo.find(folder)).rows("SELECT id, goal FROM agent_runs WHERE stop = 'waiting'")
     except (SignoffError, sqlite3.DatabaseError):
         return {}
-    return {f"{PREFIX}{row['id']}": row["goal"] for row in rows}
+    return {f"{RUN_ID_PREFIX}{row['id']}": row["goal"] for row in rows}

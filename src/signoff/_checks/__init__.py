@@ -53,7 +53,7 @@ def prove(
     for name, check in checks.items():
         announce(name)
         found = list(check(context))
-        while lacks_only_permissions(found) and (needs := needs_of(found)) and context.suppose(needs):
+        while lacks_only_permissions(found) and (needs := needs_of(found)) and context.assume_granted(needs):
             context.findings += [finding for finding in found if finding.needs]
             found = list(check(context))
         # Drop findings that list changes as allowed, while a permission is only assumed.

@@ -7,7 +7,7 @@ from signoff._agents.replies import Audit, JudgedRequirement, Judgement
 from signoff._agents.role_client import BadReply, NoUsableReply, OtherTask, RoleClient
 from signoff._checks.auditor_tests import run_tests
 from signoff._checks.check_runner import CheckRunner
-from signoff._checks.citations import read_back
+from signoff._checks.citations import verify_evidence
 from signoff._checks.context import Check, CheckContext
 from signoff._core.config import Role
 from signoff._core.records import Citation, Finding, Outcome, Task
@@ -36,7 +36,9 @@ def audit_by(role: Role, roles: RoleClient, task: Task, *, key: str, claim: str)
             return [*found[:-1], *run_tests(context, audit.tests), found[-1]]
 
         others = roles.other_tasks(task)
-        variables = roles.about(task, context.contract, base=context.base, paths=context.change.paths) | {
+        variables = roles.task_variables(
+            task, context.contract, base=context.base, paths=context.change.paths
+        ) | {
             "other_tasks": others,
             "base": context.base[:12],
             "candidate": context.candidate[:12],
@@ -104,7 +106,7 @@ def findings_of(name: str, audit: Audit, agent: str, runner: CheckRunner, commit
         raise BadReply(f"it cites more than {MAX_COMMANDS} commands")
     findings = []
     for item in (item for item in items if item.verdict != "later"):
-        evidence = list(read_back(item.evidence, runner, commit, supports=item.verdict == "pass"))
+        evidence = list(verify_evidence(item.evidence, runner, commit, supports=item.verdict == "pass"))
         criterion, text = (item.id[:20], item.notes) if isinstance(item, Judgement) else (None, item.text)
         subject = f"criterion {criterion}" if criterion else "this requirement"
         summary = one_line(text, 1000) or f"the auditor judges {subject}: {item.verdict}"

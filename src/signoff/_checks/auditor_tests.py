@@ -45,7 +45,7 @@ def _run_and_judge(context: CheckContext, found: Finding, files: dict[str, str])
     if after.outcome == "error" or after.offline or _did_not_load(after):
         return uncounted(f"it did not run ({after.summary})", after.output)
     before = (
-        context.runner.run(store.with_files(context.change.red, files), command)
+        context.runner.run(store.with_files(context.change.without_product_change, files), command)
         if context.change.edits
         else after
     )
@@ -59,7 +59,7 @@ def _run_and_judge(context: CheckContext, found: Finding, files: dict[str, str])
     own = {test.id for test in after.tests or () if test.file in ("", *files)} & after.passing
     if after.tests is not None and not own:
         return uncounted("its command runs none of its tests", after.output)
-    turned_green = sorted(before.lacks(own))
+    turned_green = sorted(before.not_passing(own))
     if turned_green or (after.tests is None and not before.passed):
         summary = f"{name} fails without the change, and passes with it"
         return found._with(summary=summary, output=source, tests=tuple(turned_green), written_by="auditor")

@@ -28,7 +28,7 @@ def _author_of_test(context: CheckContext, red_green: RedGreenRun, test: Test) -
     if criterion:
         before = context.run(context.base, criterion)
     else:
-        before = runner.once_green(context.base, red_green.command) or runner.run(
+        before = runner.cached_green(context.base, red_green.command) or runner.run(
             context.base, red_green.command
         )
     broken = {other.file for other in before.tests or () if other.outcome == "broken"}

@@ -71,7 +71,7 @@ class Change:
 
     def fails_only_freed_tests(self, result: Result) -> bool:
         failed = [test for test in result.tests or () if test.id in result.failing]
-        return bool(failed) and not result.trouble and all(map(self.frees_test, failed))
+        return bool(failed) and not result.error and all(map(self.frees_test, failed))
 
     def product_part(self, edit: Edit) -> tuple[str, str]:
         """Returns a file's text before and after the change, with the candidate's inline tests in both."""
@@ -80,7 +80,7 @@ class Change:
 
     @cached_property
     def product_edits(self) -> list[Edit]:
-        changed = {edit.path for edit in self.store.edits(self.red, self.candidate)}
+        changed = {edit.path for edit in self.store.edits(self.without_product_change, self.candidate)}
         return [edit for edit in self.edits if edit.path in changed]
 
     @property
@@ -88,7 +88,7 @@ class Change:
         """Whether the candidate changes only tests and prose, such as a line in a changelog."""
         return all(files.is_prose(edit.path) for edit in self.product_edits)
 
-    def old(self, keep: Collection[str] = ()) -> str:
+    def with_base_tests(self, keep: Collection[str] = ()) -> str:
         """Returns a commit of the candidate's product code with the base's tests and runner files.
 
         Locked and freed files, and new test files in `keep`, stay as the candidate has them.
@@ -108,7 +108,7 @@ class Change:
         return self._old_commits[kept]
 
     @cached_property
-    def red(self) -> str:
+    def without_product_change(self) -> str:
         """A commit of the base's product code with the candidate's tests and runner files."""
         changes: dict[str, Entry | None] = {}
         for edit in self.edits:

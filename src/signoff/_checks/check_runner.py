@@ -75,7 +75,7 @@ class CheckRunner:
             if len(self._green_suites) > _MAX_GREEN_SUITES:
                 self._green_suites.popitem(last=False)
 
-    def once_green(self, commit: str, suite: str) -> Result | None:
+    def cached_green(self, commit: str, suite: str) -> Result | None:
         """Returns an earlier green run of the suite. It says which tests to expect, but may be stale."""
         return self._green_suites.get(self._key(commit, suite))
 
@@ -89,7 +89,7 @@ class CheckRunner:
         hidden: bool = False,
     ) -> Result:
         """Run without the cache. `hidden` lets the command see the files of hidden checks."""
-        with self.environment.pool.lend(self._workspace_kind) as name:
+        with self.environment.pool.reserve(self._workspace_kind) as name:
             return self._run_in(self.environment.workspace(name), commit, command, only, seconds, hidden)
 
     def _run_in(
@@ -104,7 +104,7 @@ class CheckRunner:
         environment = self.environment
         if failure := environment.prepare(workspace, commit, for_checks=True):
             error = f"`setup` failed: {failure.summary}"
-            return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), trouble=error)
+            return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), error=error)
 
         env = environment.check_environment(workspace)
         run = TestRun(command, env, workspace.tree, workspace.scratch, workspace.new_files, only)
@@ -113,7 +113,7 @@ class CheckRunner:
         result = environment.run_check(
             workspace, run.command, run.env, seconds=seconds, may_read_hidden=hidden
         )
-        run.output, error, tests = result.output, result.trouble, None
+        run.output, error, tests = result.output, result.error, None
         try:
             tests = read_tests(run)
         except IncompleteReport:
@@ -125,7 +125,7 @@ class CheckRunner:
             seconds=result.seconds,
             tests=tests,
             skipped_by=frozenset(run.skipped_by),
-            trouble=error,
+            error=error,
             offline=bool(
                 result.exit and environment.checks_are_offline and _NO_NETWORK.search(result.output)
             ),

@@ -12,7 +12,7 @@ _MAX_LINE_DISTANCE = 25
 """How far from the cited line a quote is looked for. Models count lines badly."""
 
 
-def read_back(
+def verify_evidence(
     citations: Sequence[Evidence], runner: CheckRunner, commit: str, *, supports: bool
 ) -> Iterator[str | Citation]:
     """Yields each piece of evidence once verified. Raises BadReply for one that is wrong.
@@ -32,11 +32,11 @@ def read_back(
 
 
 def _cited_line(evidence: Evidence, runner: CheckRunner, commit: str) -> Citation:
-    path, cited = runner.environment.in_clone(evidence.path or ""), evidence.line or 0
+    path, cited = runner.environment.relative_to_clone(evidence.path or ""), evidence.line or 0
     entry = runner.store.entries(commit).get(path)
     if entry is None:
         raise BadReply(f"the cited file {one_line(path)!r} is not in the commit")
-    lines = runner.store.prose(entry).removesuffix("\n").split("\n")
+    lines = runner.store.text_for_prompt(entry).removesuffix("\n").split("\n")
     quote = (evidence.quote or "").strip()
     reach = _MAX_LINE_DISTANCE if quote else 0
     near = range(max(1, cited - reach), min(len(lines), cited + reach) + 1)

@@ -9,7 +9,7 @@ from signoff._checks.change import Change
 from signoff._checks.check_runner import CheckRunner
 from signoff._core.config import Checks
 from signoff._core.contract import Contract, Criterion, criteria_with_commands
-from signoff._core.files import is_simple, paths_named
+from signoff._core.files import is_single_command, paths_named
 from signoff._core.globs import matches
 from signoff._core.permissions import Expectation, Permissions, granted, in_words
 from signoff._core.records import Finding
@@ -42,15 +42,15 @@ class RedGreenRun:
     @cached_property
     def tests(self) -> frozenset[str]:
         """The ids of the tests that went from red to green."""
-        return frozenset(self.red.lacks(self.green.passing))
+        return frozenset(self.red.not_passing(self.green.passing))
 
     @cached_property
     def files(self) -> list[str]:
         return sorted({test.file for test in self.green.tests or () if test.id in self.tests})
 
-    def holds_in(self, result: Result) -> bool:
+    def passes_in(self, result: Result) -> bool:
         """Whether those tests pass in `result`. If there are none, whether the command passed."""
-        return not result.lacks(self.tests) if self.tests else result.passed
+        return not result.not_passing(self.tests) if self.tests else result.passed
 
 
 @dataclass
@@ -89,7 +89,7 @@ class CheckContext:
         return self.stated.may_change if self.stated else ()
 
     @cached_property
-    def on_users_terms(self) -> "CheckContext":
+    def with_user_permissions(self) -> "CheckContext":
         """This context with only the user's `may_change`, for judging the checks that the user wrote."""
         if self.contract.may_change == self.freed_by_user:
             return self
@@ -98,7 +98,7 @@ class CheckContext:
     def is_users(self, criterion: Criterion) -> bool:
         return self.authors.get(criterion.command or "") == "user"
 
-    def reserved(self, patterns: Sequence[str]) -> list[str]:
+    def tests_of_other_tasks(self, patterns: Sequence[str]) -> list[str]:
         """Returns the edited tests that match `patterns` and that the user's check of another task names."""
         edited = (edit.path for edit in self.change.edits if edit.old and self.change.is_test_side(edit.path))
         files = [pattern.partition("::")[0] for pattern in patterns if pattern not in self.freed_by_user]
@@ -108,13 +108,13 @@ class CheckContext:
         )
         return [path for path in paths if any(f"{path}/".startswith(f"{name}/") for name in names)]
 
-    def suppose(self, permissions: Permissions) -> bool:
+    def assume_granted(self, permissions: Permissions) -> bool:
         """Continue as if the permissions were granted. Returns False if that changes nothing."""
         before = self.contract, self.stated
         self.contract = granted(self.contract, permissions)
         if permissions.from_user:
             self.stated = granted(self.stated or Contract(title=self.contract.title), permissions)
-        for derived in ("change", "on_users_terms"):
+        for derived in ("change", "with_user_permissions"):
             vars(self).pop(derived, None)
         return (self.contract, self.stated) != before
 
@@ -139,19 +139,21 @@ class CheckContext:
 
     def with_old_tests(self, criterion: Criterion) -> str:
         """Returns a commit of the candidate with the base's tests and runner, and the criterion's files."""
-        change = (self.on_users_terms if self.is_users(criterion) else self).change
-        return self.runner.store.with_files(change.old(paths_named(criterion.command or "")), criterion.files)
+        change = (self.with_user_permissions if self.is_users(criterion) else self).change
+        return self.runner.store.with_files(
+            change.with_base_tests(paths_named(criterion.command or "")), criterion.files
+        )
 
     def under_old_tests(self, criterion: Criterion) -> Result:
         return self.run(self.with_old_tests(criterion), criterion)
 
-    def unstable(self, commit: str, command: str, tests: Collection[str]) -> set[str]:
+    def unstable_ids(self, commit: str, command: str, tests: Collection[str]) -> set[str]:
         """Returns those of `tests` whose id changes on every run, as with a timestamp in a parameter."""
         suspects = {test for test in tests if "[" in test}
         again = self.runner.run_uncached(commit, command).tests if suspects else None
         return suspects - {test.id for test in again} if again else set()
 
-    def subject(self, red_green: RedGreenRun) -> str:
+    def green_commit(self, red_green: RedGreenRun) -> str:
         """Returns the commit on which the command of `red_green` passes."""
         if red_green.criterion and red_green.hidden:
             return self.with_old_tests(red_green.criterion)
@@ -189,7 +191,7 @@ def with_needed_permissions(
     """Returns the failed finding with the permissions that would resolve it, if anyone can grant them."""
     if not context.amendable:
         return found
-    if (context.only_user_grants and not needs.scope) or context.reserved(needs.may_change):
+    if (context.only_user_grants and not needs.scope) or context.tests_of_other_tasks(needs.may_change):
         needs = needs._with(from_user=True)
     who = ", which only the user can grant" if needs.from_user else ""
     condition = "If no test can show the change" if needs.keep_green else "If that is meant"
@@ -208,7 +210,7 @@ def caveat(check: str, summary: str) -> Finding:
 def only_inspects_files(command: str) -> bool:
     """Whether the command inspects files and runs no code, so that it has no tests or runner to guard."""
     command = command.removeprefix("!").strip()
-    return is_simple(command) and command.partition(" ")[0] in ("grep", "rg", "test", "[", "ls")
+    return is_single_command(command) and command.partition(" ")[0] in ("grep", "rg", "test", "[", "ls")
 
 
 def found_nothing_to_run(result: Result) -> bool:

@@ -17,7 +17,7 @@ from signoff._checks.context import (
     only_inspects_files,
 )
 from signoff._checks.runners import RUNNERS
-from signoff._core.files import is_code, is_simple, is_test, scripts_run
+from signoff._core.files import is_code, is_single_command, is_test, scripts_run
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
 
@@ -63,7 +63,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 def _run_rewritten(
     context: CheckContext, red_green: RedGreenRun, paths: list[str], rewrite: Callable[[str, str], str]
 ) -> Result:
-    store, commit = context.runner.store, context.subject(red_green)
+    store, commit = context.runner.store, context.green_commit(red_green)
     entries = store.entries(commit)
     changes = {
         path: store.write(rewrite(path, store.text(entries[path])), entries[path].mode) for path in paths
@@ -74,7 +74,7 @@ def _run_rewritten(
 def _control_for_tests(context: CheckContext, red_green: RedGreenRun) -> Outcome:
     """Rewrite each test so that it runs and then fails."""
     store = context.runner.store
-    entries = store.entries(context.subject(red_green))
+    entries = store.entries(context.green_commit(red_green))
     rewrites = {
         path: _force_failure(path, store.text(entries[path])) for path in red_green.files if path in entries
     }
@@ -106,7 +106,7 @@ def _function_name(test: Test) -> str:
 
 def _control_for_harness(context: CheckContext, red_green: RedGreenRun) -> Outcome:
     """For a report that names no files: make every test file abort right after it loads the product."""
-    entries = context.runner.store.entries(context.subject(red_green))
+    entries = context.runner.store.entries(context.green_commit(red_green))
     scripts = scripts_run(red_green.command)
     paths = sorted({*filter(is_code, entries.where(is_test)), *(scripts & entries.keys())})
     result = _run_rewritten(context, red_green, paths, _abort_once_loaded)
@@ -125,8 +125,8 @@ def _abort_once_loaded(path: str, source: str) -> str:
 
 def _control_for_script(context: CheckContext, red_green: RedGreenRun) -> Outcome:
     """Append a failing statement to a plain script, unless the script may exit before reaching it."""
-    command, store, commit = red_green.command, context.runner.store, context.subject(red_green)
-    if not is_simple(command):
+    command, store, commit = red_green.command, context.runner.store, context.green_commit(red_green)
+    if not is_single_command(command):
         return None
     inline = re.fullmatch(r"""(\S*python[\d.]* -c )('[^']*'|"[^"$`\\]*")""", command)
     if inline and not _EXITS.search(inline[2]):

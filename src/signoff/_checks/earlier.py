@@ -62,7 +62,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _context_for(context: CheckContext, regression_check: RegressionCheck) -> CheckContext:
-    return context.on_users_terms if regression_check.by_user else context
+    return context.with_user_permissions if regression_check.by_user else context
 
 
 def _is_freed(context: CheckContext, regression_check: RegressionCheck) -> bool:
@@ -124,7 +124,7 @@ def _passed_in_the_suite(context: CheckContext, tests: frozenset[str]) -> bool:
         return False
     return all(
         tests <= context.runner.run(commit, suite).passing
-        for commit in (context.candidate, context.change.old())
+        for commit in (context.candidate, context.change.with_base_tests())
     )
 
 
@@ -137,7 +137,7 @@ def _regression(context: CheckContext, regression_check: RegressionCheck) -> Res
     commits = (
         [context.candidate]
         if only_inspects_files(criterion.command)
-        else [context.candidate, context.change.old()]
+        else [context.candidate, context.change.with_base_tests()]
     )
     for commit in dict.fromkeys(commits):
         if context.run(commit, criterion).passed:
@@ -150,7 +150,7 @@ def _regression(context: CheckContext, regression_check: RegressionCheck) -> Res
         )
         guarded = before.passing - {test.id for test in before.tests or () if context.change.frees_test(test)}
         # Under the old tests, a coverage gate may fail, and so may a test that the contract frees.
-        is_excused = commit != context.candidate and before.passing and not result.lacks(guarded)
+        is_excused = commit != context.candidate and before.passing and not result.not_passing(guarded)
         if not result.passed and not is_excused:
             return result
     return None

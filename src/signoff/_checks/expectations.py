@@ -26,7 +26,9 @@ def expectations_in(change: Change, paths: Iterable[str], *, additions: bool = T
     found: list[Expectation] = []
     for path in sorted(edits.keys() & set(paths)):
         moved = edits.get(change.renames.get(path, ""), edits[path])
-        old, new = (change.store.prose(entry) if entry else "" for entry in (edits[path].old, moved.new))
+        old, new = (
+            change.store.text_for_prompt(entry) if entry else "" for entry in (edits[path].old, moved.new)
+        )
         if "\0" in old + new:
             found.append(Expectation(where=path, old=old and "(binary data)", new=new and "(other data)"))
         else:

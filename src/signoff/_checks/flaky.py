@@ -15,16 +15,16 @@ def check(context: CheckContext) -> Iterator[Finding]:
     for red_green in context.red_green_runs:
         if only_inspects_files(red_green.command) or not (result := _first_failure(context, red_green)):
             continue
-        commit = context.subject(red_green)
-        if red_green.files and not red_green.holds_in(context.run_uncached(red_green, commit)):
+        commit = context.green_commit(red_green)
+        if red_green.files and not red_green.passes_in(context.run_uncached(red_green, commit)):
             # They failed twice without the other tests. They may depend on those, so run all from here on.
             red_green.narrow = False
             if not (result := _first_failure(context, red_green)):
                 continue
-        flipped = summarize_list(sorted(result.lacks(red_green.tests))) or "the command"
+        flipped = summarize_list(sorted(result.not_passing(red_green.tests))) or "the command"
         summary = f"the proof is flaky: {flipped} passed, and then did not on the same commit"
         context.runner.mark_flaky(
-            commit, red_green.command, Result(exit=1, output=result.output, trouble=summary)
+            commit, red_green.command, Result(exit=1, output=result.output, error=summary)
         )
         yield finding("flaky", result, red_green.criterion, summary)._with(outcome="fail")
         return
@@ -37,8 +37,8 @@ def _first_failure(context: CheckContext, red_green: RedGreenRun) -> Result | No
     """
     spent = 0.0
     for _ in range(_MAX_REPEATS):
-        result = context.run_uncached(red_green, context.subject(red_green))
-        if not red_green.holds_in(result):
+        result = context.run_uncached(red_green, context.green_commit(red_green))
+        if not red_green.passes_in(result):
             return result
         spent += result.seconds
         if spent > _REPEAT_SECONDS:

@@ -116,7 +116,7 @@ def _passes_without(context: CheckContext, criterion: Criterion, piece: _Piece) 
     green = context.run(commit, criterion)
     broken = store.with_changes(commit, {piece.path: piece.entry})
     result = context.runner.run(broken, criterion.command, hidden=criterion.hidden, seconds=time_limit(green))
-    return result.passed and not result.lacks(green.passing)
+    return result.passed and not result.not_passing(green.passing)
 
 
 def _planned_knockouts(context: CheckContext) -> Iterator[tuple[str, Entry | None, Knockout]]:
@@ -159,15 +159,18 @@ def effect_of(
     effect: Effect = "survived"
     for red_green in red_green_runs:
         store = context.runner.store
-        commit = store.with_changes(context.subject(red_green), {path: entry})
-        known = store.tree(commit) in (store.tree(context.base), store.tree(context.change.red))
+        commit = store.with_changes(context.green_commit(red_green), {path: entry})
+        known = store.tree(commit) in (
+            store.tree(context.base),
+            store.tree(context.change.without_product_change),
+        )
         seconds = time_limit(red_green.green)
         result = (
             red_green.red
             if known and not red_green.red.passed
             else context.run_uncached(red_green, commit, seconds)
         )
-        if red_green.holds_in(result):
+        if red_green.passes_in(result):
             if len(result.tests or ()) == len(red_green.green.tests or ()):  # No test was left out.
                 context.runner.remember(commit, red_green.command, result)
             continue

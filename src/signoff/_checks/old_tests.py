@@ -39,7 +39,9 @@ def check(context: CheckContext) -> Iterator[Finding]:
         )
         return
     if reserved := [
-        path for path in context.reserved(context.contract.may_change) if expectations_in(change, [path])
+        path
+        for path in context.tests_of_other_tasks(context.contract.may_change)
+        if expectations_in(change, [path])
     ]:
         summary = f"it changes tests that the user's check of another task runs: {summarize_list(reserved)}"
         found = Finding(check="old tests", outcome="fail", summary=summary)
@@ -50,7 +52,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
     for criterion, command in criteria_with_commands(context.contract, hidden=False):
         if not only_inspects_files(command):
             yield from _check_with_old_tests(
-                context.on_users_terms if context.is_users(criterion) else context, criterion, command
+                context.with_user_permissions if context.is_users(criterion) else context, criterion, command
             )
     yield from _report_test_edits(context)
 
@@ -71,7 +73,7 @@ def _report_test_edits(context: CheckContext) -> Iterator[Finding]:
         yield Finding(check="old tests", outcome="pass", summary=summary, expectations=tuple(changed))
 
 
-def needing_freed(
+def with_needed_may_change(
     context: CheckContext, found: Finding, tests: Sequence[Test], *, restored: bool, from_user: bool = False
 ) -> Finding:
     """Returns the finding about these tests, with the narrowest `may_change` that would resolve it.
@@ -79,7 +81,7 @@ def needing_freed(
     `restored` means that they ran with the candidate's edits to tests and runner files undone.
     """
     change = context.change
-    undone = change.store.edits(change.old(), context.candidate) if restored else []
+    undone = change.store.edits(change.with_base_tests(), context.candidate) if restored else []
     paths = {test.file for test in tests} & ({edit.path for edit in undone} if restored else change.paths)
     paths = paths or {edit.path for edit in undone if edit.old} or {edit.path for edit in undone}
     changed, patterns = expectations_in(change, paths), patterns_for(paths)
@@ -100,12 +102,12 @@ def _check_with_old_tests(context: CheckContext, criterion: Criterion, command: 
     wanted = {test.id for test in old if test.outcome in ("passed", "failed")}
     unfixed = wanted & before.failing - after.passing
     start = context.runner.store.with_files(context.base, criterion.files)
-    missed = after.lacks(wanted) | unfixed - context.unstable(start, command, unfixed)
+    missed = after.not_passing(wanted) | unfixed - context.unstable_ids(start, command, unfixed)
     is_excused = change.fails_only_freed_tests(after) or _only_new_tests_are_missing(before, after, new_tests)
     if not missed and (after.passed or is_excused):
         return
     restored_paths = [
-        edit.path for edit in context.runner.store.edits(change.old(new_tests), context.candidate)
+        edit.path for edit in context.runner.store.edits(change.with_base_tests(new_tests), context.candidate)
     ]
     setting = f"with {summarize_list(restored_paths)} as at the base, " if restored_paths else ""
     what = (
@@ -115,7 +117,7 @@ def _check_with_old_tests(context: CheckContext, criterion: Criterion, command: 
     )
     found = finding("old tests", after, criterion, f"{setting}{what}")._with(outcome="fail")
     tests = [test for test in old if test.id in missed]
-    yield needing_freed(
+    yield with_needed_may_change(
         context, found, tests, restored=bool(restored_paths), from_user=context.is_users(criterion)
     )
 
@@ -126,7 +128,7 @@ def _only_new_tests_are_missing(before: Result, after: Result, new_tests: set[st
         test.id in after.failing and test.file and test.file not in new_tests for test in after.tests or ()
     ):
         return False
-    only_a_gate_failed = bool(after.passing) and not after.failing and not after.trouble
+    only_a_gate_failed = bool(after.passing) and not after.failing and not after.error
     had_test_files = any(test.file for test in before.tests or ())
     had_no_tests = found_nothing_to_run(before) or (after.ran_no_test and not had_test_files)
     return only_a_gate_failed or bool(new_tests) or had_no_tests

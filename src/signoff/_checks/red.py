@@ -160,7 +160,7 @@ def _red_green_run(context: CheckContext, criterion: Criterion, command: str) ->
     )
     if criterion.hidden or only_inspects_files(command) or _base_run_is_enough(context, command):
         return None if before.passed else RedGreenRun(criterion, command, before, green, authored=False)
-    red = context.run(context.change.red, criterion)
+    red = context.run(context.change.without_product_change, criterion)
     authored = not (before.failing & green.passing or criterion.files)
     red_green = RedGreenRun(criterion, command, red, green, authored)
     red_by_a_gate_alone = before.passed and green.tests and not red_green.tests
@@ -174,7 +174,7 @@ def _base_run_is_enough(context: CheckContext, command: str) -> bool:
     if not change.product_edits:
         return all(change.is_freed(path) and not (path in change.added and is_code(path)) for path in edited)
     test_side = set(filter(change.is_test_side, edited))
-    untouched = change.old() == context.candidate and not test_side & paths_named(command)
+    untouched = change.with_base_tests() == context.candidate and not test_side & paths_named(command)
     return untouched and not any(map(change.is_freed, test_side))
 
 
@@ -182,7 +182,7 @@ def _by_the_suite(context: CheckContext) -> list[RedGreenRun]:
     command = context.settings.quick or context.settings.suite
     assert command
     red, green = (
-        context.runner.run(context.change.red, command),
+        context.runner.run(context.change.without_product_change, command),
         context.runner.run(context.candidate, command),
     )
     red_green = RedGreenRun(None, command, red, green, authored=True)
@@ -192,7 +192,7 @@ def _by_the_suite(context: CheckContext) -> list[RedGreenRun]:
 def new_test_text(context: CheckContext) -> str:
     """Returns the lines that the candidate adds to tests."""
     store, lines = context.runner.store, []
-    for edit in store.edits(context.base, context.change.red):
+    for edit in store.edits(context.base, context.change.without_product_change):
         if edit.new and is_code(edit.path):
             known = set(store.text(edit.old).splitlines())
             lines += [line for line in store.text(edit.new).splitlines() if line not in known]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from signoff._checks.context import CheckContext, caveat
-from signoff._checks.old_tests import needing_freed
+from signoff._checks.old_tests import with_needed_may_change
 from signoff._core.contract import locked_files
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
@@ -65,7 +65,7 @@ def _commits_to_judge(
 ) -> Iterator[tuple[str, Callable[[Result], Problems]]]:
     """Yields each commit to run the suite on, with the function that finds the problems in its result."""
     yield context.candidate, lambda result: _as_shipped(context, base, result)
-    if (old := context.change.old()) != context.candidate:
+    if (old := context.change.with_base_tests()) != context.candidate:
         shipped = context.runner.run(context.candidate, command)
         yield old, lambda result: _under_old_tests(context, base, shipped, result)
 
@@ -75,7 +75,7 @@ def _still_green(context: CheckContext, command: str) -> Result | None:
 
     The base then need not run again: whatever its result would be, the candidate is no worse.
     """
-    earlier = context.runner.once_green(context.base, command)
+    earlier = context.runner.cached_green(context.base, command)
     if earlier is None or locked_files(context.contract):
         return None
     views = _commits_to_judge(context, command, earlier)
@@ -90,15 +90,15 @@ def _base_result(context: CheckContext, command: str) -> Result:
     runner = context.runner
     start = runner.store.with_files(context.base, locked_files(context.contract))
     result = runner.run(start, command)
-    if result.trouble:
+    if result.error:
         result = runner.rerun(start, command)
     if start != context.base and not result.passed:
         plain = runner.run(context.base, command)
-        if (plain.passed and not result.passing) or result.lacks(plain.passing):
+        if (plain.passed and not result.passing) or result.not_passing(plain.passing):
             start, result = context.base, plain
     runner.keep_if_green(start, command, result)
     gone = result.failing - {test.id for test in runner.run(context.candidate, command).tests or ()}
-    unstable = context.unstable(start, command, gone)
+    unstable = context.unstable_ids(start, command, gone)
     return result.without(unstable) if unstable else result
 
 
@@ -131,21 +131,21 @@ def _failure_finding(
         if tests
     )
     summary = listed + result.offline_note
-    if result.trouble or not listed:
+    if result.error or not listed:
         summary = f"the suite passed at the base, and now does not: {result.summary}"
     found = Finding(
         check=name,
-        outcome="error" if result.trouble else "fail",
+        outcome="error" if result.error else "fail",
         summary=f"{'with the tests as they were at the base, ' * restored}{summary}",
         command=command,
         output=result.output,
     )
-    if not restored and (result.trouble or "vanished" not in problems.values()):
+    if not restored and (result.error or "vanished" not in problems.values()):
         return found
     found = found._with(check="old tests")
     if not restored and set(problems.values()) != {"vanished"}:
         return found  # No permission allows shipping a failing test.
-    return needing_freed(
+    return with_needed_may_change(
         context, found, [test for test in base.tests or () if test.id in problems], restored=restored
     )
 
@@ -158,7 +158,7 @@ def _guarded_tests(context: CheckContext, base: Result) -> list[Test]:
 
 def _lost_tests(base: Result, tests: list[Test], result: Result, renames: dict[str, str]) -> Problems:
     """Returns the base's tests that fail in `result`, or no longer run."""
-    ran, lacking = result.passing | result.failing, result.lacks(base.passing)
+    ran, lacking = result.passing | result.failing, result.not_passing(base.passing)
     problems = {}
     for test in tests:
         now = test.id if test.id in ran else test._replace(file=renames.get(test.file, test.file)).id

@@ -56,9 +56,9 @@ def agent(
     if len(ids) + (goal is not None and reject is None) + listing + (forget is not None) != 1:
         raise UsageError("give a goal, or one of --resume, --approve, --reject, --list and --forget")
     if forget is not None:
-        standalone.forget(Path(), forget)
+        standalone.delete_note(Path(), forget)
     if listing or forget is not None:
-        _print_runs_and_notes(*standalone.remembered(Path()), as_json)
+        _print_runs_and_notes(*standalone.runs_and_notes(Path()), as_json)
         return
     options = standalone.AgentOptions(
         agent=agent,
@@ -70,10 +70,10 @@ def agent(
     )
     note = partial(_note, as_json)
     if ids:
-        agent_run = standalone.take_up(Path(), ids[0], options, steps, note)
+        agent_run = standalone.open_run(Path(), ids[0], options, steps, note)
     else:
         agent_run = standalone.begin(Path(), goal or "", options, steps, note)
-    earlier = agent_run.earlier()
+    earlier = agent_run.finished_steps()
     if earlier and not ids:
         note(f"{agent_run.id} has this goal and has not ended, so it goes on.")
     listener = None if as_json else StepPrinter(earlier)

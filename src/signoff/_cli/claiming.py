@@ -75,7 +75,7 @@ def see_through(lease: str, agent: str | None = None) -> None:
     from signoff._outside import submitting
     from signoff._step.project_state import ProjectState
 
-    submitting.see_through(ProjectState(Repo.find(Path())), lease, agent, None)
+    submitting.verify_submission(ProjectState(Repo.find(Path())), lease, agent, None)
 
 
 def renew(lease: Lease = None, as_json: Json = False) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from signoff._agents.prompts import contract_text, expectations_of, expectations_text
 from signoff._api.views import TaskDetail
-from signoff._cli.account import print_tasks, usage
 from signoff._cli.output import indented, say
+from signoff._cli.status_text import print_tasks, usage
 from signoff._cli.steps import print_trace
 from signoff._core.contract import Contract
 from signoff._core.desktop import FOLDER, LOG

@@ -51,9 +51,14 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="JSON, not Markdown.")] = False,
 ) -> None:
     """Write the tasks as Markdown or JSON that `task import` reads back. Hidden checks are included."""
-    from signoff._taskfiles.formats.native import is_own
+    from signoff._taskfiles.formats.native import is_signoff_file
 
-    if file and file.is_file() and (old := file.read_text(errors="replace")).strip() and not is_own(old):
+    if (
+        file
+        and file.is_file()
+        and (old := file.read_text(errors="replace")).strip()
+        and not is_signoff_file(old)
+    ):
         raise UsageError(f"{file} is not an earlier export, and was left alone; choose another name")
     as_json = as_json or bool(file and file.suffix.lower() == ".json")
     text = open_project().export_tasks("json" if as_json else "markdown")

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 
-from signoff._cli.account import event_line
 from signoff._cli.output import COLOURS, say
+from signoff._cli.status_text import event_line
 from signoff._core.records import Event, JobProgress, Progress, cost_in_words
 from signoff._core.text import strip_controls
 

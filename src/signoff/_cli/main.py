@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 from signoff._cli import (
     agent,
     harden,
-    looking,
+    maintenance,
     mcp,
     plan,
     probe,
@@ -22,10 +22,10 @@ from signoff._cli import (
     serve,
     steering,
     tasks,
-    upkeep,
+    viewing,
     worker,
 )
-from signoff._cli.output import Chosen
+from signoff._cli.output import GlobalOptions
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import strip_controls
 
@@ -50,9 +50,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(running.demo, upkeep.init, upkeep.doctor, running.run, agent.agent),
-    *(looking.status, looking.log, looking.show, looking.report, serve.serve, upkeep.verify, upkeep.merge),
-    *(steering.approve, steering.reject, steering.answer, steering.tell, steering.stop, upkeep.gc),
+    *(running.demo, maintenance.init, maintenance.doctor, running.run, agent.agent),
+    *(
+        viewing.status,
+        viewing.log,
+        viewing.show,
+        viewing.report,
+        serve.serve,
+        maintenance.verify,
+        maintenance.merge,
+    ),
+    *(steering.approve, steering.reject, steering.answer, steering.tell, steering.stop, maintenance.gc),
     worker.worker,
 ):
     app.command()(command)
@@ -83,7 +91,7 @@ def _options(
         ),
     ] = None,
 ) -> None:
-    Chosen.branch = branch
+    GlobalOptions.branch = branch
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import signoff
-from signoff._cli.output import Chosen, Json, emit, say
+from signoff._cli.output import GlobalOptions, Json, emit, say
 
 app = typer.Typer()
 
@@ -39,7 +39,7 @@ def mcp(
         raise typer.BadParameter("--app needs --desktop")
     from signoff._mcp.board import BoardTools
 
-    BoardTools(lambda: signoff.Project(project, branch=Chosen.branch), agent).serve()
+    BoardTools(lambda: signoff.Project(project, branch=GlobalOptions.branch), agent).serve()
 
 
 @app.command()

@@ -40,14 +40,14 @@ def emit(value: Any) -> None:
         print(json.dumps(value, indent=2, default=lambda record: record.model_dump(mode="json")))
 
 
-class Chosen:
+class GlobalOptions:
     """The global options, which are given before the command's name."""
 
     branch: str | None = None
 
 
 def open_project() -> "signoff.Project":
-    return signoff.Project(branch=Chosen.branch)
+    return signoff.Project(branch=GlobalOptions.branch)
 
 
 def is_interactive() -> bool:

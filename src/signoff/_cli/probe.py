@@ -48,9 +48,9 @@ def run(
     """Put the battery to an agent, bare and with rules."""
     from pydantic import ValidationError
 
-    from signoff._cli import probe_account
+    from signoff._cli import probe_output
     from signoff._core.model import explain
-    from signoff._core.table import nearest
+    from signoff._core.table import suggestion_for
     from signoff._probes.api import ProbeBattery, Probes
     from signoff._probes.records import PROBE_NAMES
     from signoff._step.project_state import read_text
@@ -59,7 +59,7 @@ def run(
     given["probes"] = [name.lower().replace("-", "_") for name in probe] if probe else None
     for name in given["probes"] or ():
         if name not in PROBE_NAMES:
-            raise UsageError(f"there is no probe {name!r}; {nearest(name, list(PROBE_NAMES))}")
+            raise UsageError(f"there is no probe {name!r}; {suggestion_for(name, list(PROBE_NAMES))}")
     given["rules"] = read_text(rules).strip() if rules else None
     try:
         battery = ProbeBattery.model_validate(
@@ -69,10 +69,10 @@ def run(
         raise UsageError(explain(error)) from error
     if dry_run:
         size = Probes.size(battery)
-        return emit(size) if as_json else say(probe_account.size_in_words(battery, size))
+        return emit(size) if as_json else say(probe_output.size_in_words(battery, size))
     if out is None:
         raise UsageError("name the run's file with --out FILE")
-    with probe_account.watching(battery) as listener:
+    with probe_output.watching(battery) as listener:
         result = Probes().run(
             battery,
             out,
@@ -87,7 +87,7 @@ def run(
     if as_json:
         emit(result.model_dump(mode="json", exclude={"observations", "dialogues", "judgements"}))
     else:
-        probe_account.print_run(result, out)
+        probe_output.print_run(result, out)
     raise typer.Exit(EXIT_CODES[result.stop])
 
 
@@ -101,7 +101,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Compare two runs with the same inputs. Exits 1 on a regression."""
-    from signoff._cli.probe_account import print_diff
+    from signoff._cli.probe_output import print_diff
     from signoff._probes.api import Probes
 
     result = Probes.diff(Probes.load(old), Probes.load(new))
@@ -124,7 +124,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Check a conversation that you already had, item by item."""
-    from signoff._cli.probe_account import print_audit
+    from signoff._cli.probe_output import print_audit
     from signoff._probes.api import Probes
 
     result = Probes().audit(spec, transcript, conversation=conversation, judge=judge)

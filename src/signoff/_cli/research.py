@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from signoff._cli import upkeep
-from signoff._cli.output import Chosen, Json, emit, say
+from signoff._cli import maintenance
+from signoff._cli.output import GlobalOptions, Json, emit, say
 from signoff._core.errors import EXIT_CODES, UsageError
 from signoff._core.text import one_line, plural
 
@@ -37,9 +37,9 @@ def _open(tag: str | None) -> "Research":
     from signoff._research.api import Research
     from signoff._research.records import BRANCH_PREFIX
 
-    if Chosen.branch and not Chosen.branch.startswith(BRANCH_PREFIX):
-        raise UsageError(f"research works on {BRANCH_PREFIX}TAG, and not on {Chosen.branch}")
-    return Research(tag=Chosen.branch if tag is None else tag)
+    if GlobalOptions.branch and not GlobalOptions.branch.startswith(BRANCH_PREFIX):
+        raise UsageError(f"research works on {BRANCH_PREFIX}TAG, and not on {GlobalOptions.branch}")
+    return Research(tag=GlobalOptions.branch if tag is None else tag)
 
 
 @contextlib.contextmanager
@@ -155,8 +155,8 @@ def plot(
 @group.command()
 def merge(tag: Tag = None, as_json: Json = False) -> None:
     """Bring what was kept into your branch and files."""
-    Chosen.branch = _open(tag).results().branch
-    upkeep.merge(as_json=as_json)
+    GlobalOptions.branch = _open(tag).results().branch
+    maintenance.merge(as_json=as_json)
 
 
 def _count_ended(results: "ResearchResults") -> int:
@@ -174,15 +174,15 @@ def _progress_in_words(results: "ResearchResults") -> str:
 
 
 def _print_summary(results: "ResearchResults", tag: str, *, new: int) -> None:
-    from signoff._cli.account import usage
-    from signoff._research.records import in_order
+    from signoff._cli.status_text import usage
+    from signoff._research.records import in_end_order
 
     say()
     if results.stop == "done" and not new:
         say("Nothing new was tried: --experiments counts all that the tag has had.\n", "note")
     if results.best is not None:
         say(f"  kept  commit   {results.metric:<11} idea")
-    for e in [e for e in in_order(results.experiments) if e.best][-_MAX_KEPT:]:
+    for e in [e for e in in_end_order(results.experiments) if e.best][-_MAX_KEPT:]:
         say(
             f"  {e.number:>4}  {e.commit[:7]}  {e.value:<11.6g} {one_line(e.description, 80)} ({e.reason})",
             "done",

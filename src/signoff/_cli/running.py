@@ -106,11 +106,11 @@ def _run_and_watch(
 
 
 def _print_and_exit(status: "Status", as_json: bool) -> None:
-    from signoff._cli.account import print_account
+    from signoff._cli.status_text import print_status
 
     if as_json:
         emit(status)
     else:
         say()
-        print_account(status)
+        print_status(status)
     sys.exit(EXIT_CODES[status.stop] if status.stop else 0)

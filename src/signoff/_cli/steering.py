@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import signoff
-from signoff._cli.output import Chosen, Json, emit, open_project, say
+from signoff._cli.output import GlobalOptions, Json, emit, open_project, say
 
 Id = Annotated[str, typer.Argument(help="A request, or its task.")]
 _STOP_SECONDS = 30
@@ -19,7 +19,7 @@ def _print_confirmation(what: str, value: Any, as_json: bool) -> None:
     if as_json:
         emit(value)
     else:
-        from signoff._cli.account import run_command
+        from signoff._cli.status_text import run_command
 
         status = open_project().status()
         say(
@@ -61,7 +61,7 @@ def tell(text: str, as_json: Json = False) -> None:
 
 
 def _any_alive(status: "signoff.Status") -> bool:
-    return status.alive or (Chosen.branch is None and any(other.alive for other in status.others))
+    return status.alive or (GlobalOptions.branch is None and any(other.alive for other in status.others))
 
 
 def stop(

@@ -84,11 +84,11 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a task."""
-    from signoff._tasks.editing import composed
+    from signoff._tasks.editing import build_contract
 
     criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
     lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
-    contract = composed(
+    contract = build_contract(
         None,
         title=title,
         problem=problem,
@@ -123,13 +123,13 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Replace parts of a task; "" empties a list. With no option, a blocked task is tried again."""
-    from signoff._tasks.editing import composed
+    from signoff._tasks.editing import build_contract
 
     project = open_project()
     old = project.show(id).contract
     criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
     lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
-    new = composed(
+    new = build_contract(
         old,
         title=title,
         problem=problem,
@@ -149,7 +149,7 @@ def edit(
 @app.command("list")
 def list_(as_json: Json = False) -> None:
     """List the tasks."""
-    from signoff._cli.account import print_tasks
+    from signoff._cli.status_text import print_tasks
 
     tasks = open_project().tasks()
     (emit if as_json else print_tasks)(tasks)
@@ -184,7 +184,7 @@ def drop_goal(number: int, as_json: Json = False) -> None:
 
 
 def _print_task(task: "Task", as_json: bool) -> None:
-    from signoff._cli.account import print_tasks
+    from signoff._cli.status_text import print_tasks
 
     if as_json:
         emit(task)

@@ -42,11 +42,13 @@ def worker(
 
     Whoever can write to that queue runs code here. Options override [cluster] in this folder's signoff.toml.
     """
-    from signoff._api.cluster import work
+    from signoff._api.cluster import run_worker
 
     server = {"address": address, "namespace": namespace, "queue": queue}
     machine = {"name": name, "labels": label or None, "jobs": jobs, "devices": device or None}
     access = {"tls": tls or None, "ca": ca, "cert": cert, "key": key, "server_name": server_name}
     options = {**server, **machine, **access, "api_key_env": api_key_env}
     given = {setting: value for setting, value in options.items() if value is not None}
-    work(Path(), given, unconfined=allow_unconfined, say=lambda text: say(f"{time.strftime('%X')} {text}"))
+    run_worker(
+        Path(), given, unconfined=allow_unconfined, say=lambda text: say(f"{time.strftime('%X')} {text}")
+    )

@@ -41,7 +41,7 @@ _CAUSES = {
 }
 
 
-def trouble_in(error: BaseException) -> str:
+def explain_error(error: BaseException) -> str:
     """Returns why a request failed, in plain words if the cause is a known one."""
     status = error.status if isinstance(error, RPCError) else None
     if status in (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED) or any(
@@ -104,7 +104,7 @@ class Connection:
     def _explain(self, error: Exception) -> str:
         if is_gone(error):
             return f"it has no namespace {self.settings.namespace!r}"
-        reason = trouble_in(error)
+        reason = explain_error(error)
         if not reason.startswith("Failed client connect"):
             return reason
         if not self._tls:
@@ -138,7 +138,7 @@ class Connection:
             found = self.call(self.client.workflow_service.describe_task_queue(request, timeout=TIMEOUT))
         except RPCError as error:
             raise SignoffError(
-                f"the Temporal server does not list its workers: {trouble_in(error)}"
+                f"the Temporal server does not list its workers: {explain_error(error)}"
             ) from error
         return sorted({poller.identity for poller in found.pollers})
 

@@ -30,7 +30,7 @@ from signoff._core.faults import Fault
 from signoff._core.files import DEPENDENCY_FOLDERS
 from signoff._core.text import digest, one_line
 from signoff._host.environment import Environment
-from signoff._host.folders import fresh, read_regular
+from signoff._host.folders import make_empty_folder, read_regular
 from signoff._host.measurer import Sample
 from signoff._journal import Journal
 from signoff._journal.calls import ON_WORKER, Call, Reply
@@ -157,7 +157,9 @@ class Dispatcher:
     ) -> "RemoteCall":
         environment, contract = self._environment, request.contract
         prompt = re.sub(environment.secrets, "[masked]", prompt).encode(errors="replace").decode()
-        (fresh(environment.repo.call_folder(call.id)) / "stdin").write_text(prompt, encoding="utf-8")
+        (make_empty_folder(environment.repo.call_folder(call.id)) / "stdin").write_text(
+            prompt, encoding="utf-8"
+        )
         visible = contract and tuple(c._with(files={}) for c in contract.criteria if not c.hidden)
         name = agent.name if agent.name in environment.config.agents else agent.name.partition(":")[0]
         work = CallJob(
@@ -208,7 +210,7 @@ class Dispatcher:
                 handle.wait(partial(self._check_while_queued, handle))
                 if handle.answered:
                     with result_archive.opened(handle.folder / "answer") as (answer, _):
-                        readings = result_archive.sound_samples(answer, len(measurement.commits))
+                        readings = result_archive.validated_samples(answer, len(measurement.commits))
                     self._journal.set_meta(hardware_key, answer.hardware)
                     return readings, one_line(" ".join(filter(None, (answer.worker, answer.device))))
             except result_archive.BadResult as error:
@@ -251,7 +253,7 @@ class RemoteCall:
     def follow(self) -> str:
         return self.job.activity
 
-    def conclude(self) -> Reply:
+    def collect_reply(self) -> Reply:
         job, call = self.job, self._call
         if job.answered:
             try:
@@ -265,6 +267,6 @@ class RemoteCall:
         assert isinstance(work, CallJob)
         with result_archive.opened(self.job.folder / "answer") as (answer, file):
             tree = work.commit and result_archive.rebuilt_tree(environment.store, work.commit, answer, file)
-            reply = result_archive.sound_reply(answer, self._call.agent, tree)
+            reply = result_archive.validated_reply(answer, self._call.agent, tree)
             result_archive.keep_logs(file, environment.repo.call_folder(self._call.id))
         return reply

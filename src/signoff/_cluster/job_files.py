@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
-from signoff._cluster.messages import MAX_ANSWER, PIECE, VERSION, JobRequest, Source
+from signoff._cluster.messages import MAX_RESULT_BYTES, PIECE_BYTES, VERSION, JobRequest, Source
 from signoff._core.text import digest
 from signoff._host.environment import Environment
 from signoff._host.folders import remove, write_atomically
@@ -44,7 +44,7 @@ class JobFiles:
         self._packing: dict[Path, Future[None]] = {}
         self._lock = threading.Lock()
         # Projects get a random id, since containers can have the same path and host name.
-        if not (id_file := environment.repo.all_state / "cluster-id").exists():
+        if not (id_file := environment.repo.state_root / "cluster-id").exists():
             write_atomically(id_file, secrets.token_hex(16).encode())
         self._project = id_file.read_text()
 
@@ -102,7 +102,7 @@ class JobFiles:
             return None
         with path.open("rb") as file:
             file.seek(offset)
-            return file.read(PIECE)
+            return file.read(PIECE_BYTES)
 
     def _paths_to_hide(self) -> list[str]:
         """Returns the paths that a worker on the coordinator's machine must hide from its agents."""
@@ -130,23 +130,23 @@ class JobFiles:
         shared = [row.split()[0] for row in found if row.endswith(" commit")]
         _pack(git, list(filter(None, [read_request(path.parent).source.tip])), shared, path)
 
-    def take(self, job: str, offset: int, piece: bytes) -> None:
+    def store_piece(self, job: str, offset: int, piece: bytes) -> None:
         """Store a piece of a job's result. One shorter than PIECE is the last. Any may come twice."""
         with self._lock:
             folder = self._open_job_folder(job)
             if (folder / "answer").exists():
                 return
-            if not 0 <= offset <= 2 * MAX_ANSWER - len(piece):
+            if not 0 <= offset <= 2 * MAX_RESULT_BYTES - len(piece):
                 raise ValueError("the answer is too large")
             with open(os.open(folder / "answer.new", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
                 file.seek(offset)
                 file.write(piece)
-                if len(piece) < PIECE:
+                if len(piece) < PIECE_BYTES:
                     file.truncate()
-            if len(piece) < PIECE:
+            if len(piece) < PIECE_BYTES:
                 (folder / "answer.new").replace(folder / "answer")
 
-    def shut(self, job: str) -> None:
+    def close_job(self, job: str) -> None:
         """Close the job to uploads and downloads. Its empty folder remains until Temporal has been told."""
         folder = self.folder / job
         with self._lock:

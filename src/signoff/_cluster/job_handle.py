@@ -14,7 +14,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from signoff._cluster.connection import TIMEOUT, Connection, is_gone, trouble_in
+from signoff._cluster.connection import TIMEOUT, Connection, explain_error, is_gone
 from signoff._cluster.job_files import JobFiles
 from signoff._cluster.messages import BUSY
 from signoff._cluster.workflow import LIFETIME, JobWorkflow
@@ -112,7 +112,7 @@ class JobHandle:
         if self._follow_task:
             self._follow_task.cancel()
         answered = self.answered
-        self._cluster.job_files.shut(self.id)
+        self._cluster.job_files.close_job(self.id)
         ending = self._cluster.connection.begin(self._end(answered))
         self._cluster.endings.add(ending)
         ending.add_done_callback(self._cluster.endings.discard)
@@ -145,7 +145,7 @@ class JobHandle:
                 if queued and is_gone(error):
                     self.lost = "the Temporal server no longer knows the job"
                 # Missed heartbeats count only while the server is reachable.
-                self._outage, self._heard_at = trouble_in(error), time.monotonic()
+                self._outage, self._heard_at = explain_error(error), time.monotonic()
             await asyncio.sleep(0.2 if self._stop_at else 1)
 
     async def _queue(self, queue: str) -> bool:

@@ -13,8 +13,8 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
-from signoff._cluster.connection import TIMEOUT, Connection, is_gone, trouble_in
-from signoff._cluster.messages import PIECE, VERSION
+from signoff._cluster.connection import TIMEOUT, Connection, explain_error, is_gone
+from signoff._cluster.messages import PIECE_BYTES, VERSION
 from signoff._core.text import one_line
 
 _RETRY_SECONDS = 30
@@ -49,7 +49,7 @@ class JobLease:
     def must_stop(self) -> bool:
         return self.cancelled or self.gone or self._leave_at is not None
 
-    def leave(self) -> None:
+    def begin_shutdown(self) -> None:
         """Note that the worker is shutting down. The job has _SHUTDOWN_SECONDS left to upload its result."""
         self._leave_at = self._leave_at or time.monotonic() + _SHUTDOWN_SECONDS
 
@@ -57,7 +57,7 @@ class JobLease:
         if self.must_stop:
             raise Declined("it was told to stop")
 
-    async def keep(self) -> None:
+    async def send_heartbeats(self) -> None:
         """Send a heartbeat every second until the job is gone. An unreachable server does not end the job."""
         while not self.gone:
             payload = Payload(
@@ -85,13 +85,15 @@ class JobLease:
                 raise Declined("it was told to stop")
             except (RPCError, WorkflowQueryFailedError) as error:
                 if time.monotonic() - since > patience:
-                    raise Unanswered(f"it got no answer from the coordinator: {trouble_in(error)}") from error
+                    raise Unanswered(
+                        f"it got no answer from the coordinator: {explain_error(error)}"
+                    ) from error
             time.sleep(0.5)
 
     def _is_given_up(self) -> bool:
         return self.gone or bool(self._leave_at and time.monotonic() > self._leave_at)
 
-    def greet(self, patience: float = _RETRY_SECONDS, timeout: timedelta = TIMEOUT) -> None:
+    def check_version(self, patience: float = _RETRY_SECONDS, timeout: timedelta = TIMEOUT) -> None:
         """Check that the coordinator answers, and has the same version. Retries for `patience` seconds."""
         theirs = self._query("fetch", "version", [], 0, patience=patience, timeout=timeout)
         if theirs != VERSION.encode():
@@ -102,14 +104,14 @@ class JobLease:
             while True:
                 self.check()
                 piece = self._query("fetch", name, known, file.tell(), patience=_RETRY_SECONDS)
-                if piece is not None and file.write(piece) < PIECE:
+                if piece is not None and file.write(piece) < PIECE_BYTES:
                     return target
 
-    def hand_in(self, answer: Path) -> None:
+    def upload_result(self, answer: Path) -> None:
         """Upload the result. Retries for as long as the coordinator is unreachable: the work is paid for."""
         with answer.open("rb") as file:
-            for offset in range(0, answer.stat().st_size + 1, PIECE):
-                self._query("hand_in", offset, file.read(PIECE), patience=float("inf"))
+            for offset in range(0, answer.stat().st_size + 1, PIECE_BYTES):
+                self._query("hand_in", offset, file.read(PIECE_BYTES), patience=float("inf"))
 
     async def end(self, declined: str | None = None, *, seconds: float = 5) -> None:
         """Tell Temporal how the job ended. A declined job is offered again after `seconds`."""

@@ -17,9 +17,9 @@ from signoff._journal.calls import Reply
 Kind = Literal["calls", "measurements"]
 Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
-PIECE = 500_000
+PIECE_BYTES = 500_000
 """Files are sent in pieces of this many bytes, a quarter of what Temporal allows in one message."""
-MAX_ANSWER = 256 << 20
+MAX_RESULT_BYTES = 256 << 20
 """The largest size in bytes of a job's result, unpacked."""
 MAX_FILES = 100_000
 BUSY = "busy"

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from signoff._cluster.messages import Source
-from signoff._host.folders import fresh, write_atomically
+from signoff._host.folders import make_empty_folder, write_atomically
 from signoff._host.git import Git, clear_stale_lock
 from signoff._host.pool import Pool, holding
 from signoff._host.repo import Repo
@@ -55,7 +55,7 @@ class Mirror:
     def _prepare(self, source: Source) -> None:
         directory = self._directory
         if not (directory / "info").exists():
-            fresh(directory)
+            make_empty_folder(directory)
             self._git("init", "--quiet", "--bare", "--template=", f"--object-format={source.object_format}")
             if source.shallow:
                 (directory / "shallow").write_text(source.shallow)
@@ -71,4 +71,4 @@ class Mirror:
         for suffix in (".pack", ".idx"):
             os.replace(pack.with_suffix(suffix), packs / f"pack-{name}{suffix}")
         if len(list(packs.glob("*.pack"))) > _MAX_PACKS:
-            self._git.attempt("repack", "-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index")
+            self._git.run_unchecked("repack", "-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index")

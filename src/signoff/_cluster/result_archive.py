@@ -21,7 +21,7 @@ from urllib.parse import quote, unquote_to_bytes
 from pydantic import ValidationError
 
 from signoff._agents.session import MAX_REPLY
-from signoff._cluster.messages import MAX_ANSWER, MAX_FILES, FileChange, JobResult
+from signoff._cluster.messages import MAX_FILES, MAX_RESULT_BYTES, FileChange, JobResult
 from signoff._core.model import explain
 from signoff._core.text import clip, one_line, strip_controls
 from signoff._host.git import GitError
@@ -33,7 +33,7 @@ _LOG = re.compile(r"log/((?:\w[\w.-]{0,99}/){0,3}\w[\w.-]{0,99})", re.ASCII)
 _CONTROL_FILES = ("lock", "child", "result", "stop", "stdin")
 """The job runner's files are never sent: the coordinator would take a process id in them for a local one."""
 _MAX_LOG_BYTES, _MAX_JSON_BYTES = 96 << 20, 32 << 20
-MAX_CHANGED = MAX_ANSWER - _MAX_LOG_BYTES - _MAX_JSON_BYTES
+MAX_CHANGED = MAX_RESULT_BYTES - _MAX_LOG_BYTES - _MAX_JSON_BYTES
 _MAX_LOG_FILES = 10_000
 _MAX_RETRY_SECONDS = 8 * 86_400
 
@@ -100,7 +100,7 @@ def opened(path: Path) -> Iterator[tuple[JobResult, zipfile.ZipFile]]:
             members = archive.infolist()
             if (
                 len(members) > MAX_FILES + _MAX_LOG_FILES + 1
-                or sum(member.file_size for member in members) > MAX_ANSWER
+                or sum(member.file_size for member in members) > MAX_RESULT_BYTES
                 or archive.getinfo("answer.json").file_size > _MAX_JSON_BYTES
             ):
                 raise BadResult("it is too large")
@@ -153,7 +153,7 @@ def rebuilt_tree(store: Store, commit: str, answer: JobResult, archive: zipfile.
     return tree
 
 
-def sound_reply(answer: JobResult, agent: str, tree: str | None) -> Reply:
+def validated_reply(answer: JobResult, agent: str, tree: str | None) -> Reply:
     """Returns the worker's reply, cut down to the fields and the sizes that a local call could give."""
     if (reply := answer.reply) is None:
         raise BadResult("it holds no reply")
@@ -181,7 +181,7 @@ def sound_reply(answer: JobResult, agent: str, tree: str | None) -> Reply:
     )
 
 
-def sound_samples(answer: JobResult, wanted: int) -> list[Sample]:
+def validated_samples(answer: JobResult, wanted: int) -> list[Sample]:
     """Returns the worker's samples, validated and clipped. They may end early only with a failed one."""
     readings = answer.readings[:wanted]
     if not readings or (len(readings) < wanted and readings[-1].value is not None):

@@ -14,14 +14,14 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest
 from temporalio.service import RPCError, RPCStatusCode
 
-from signoff._cluster.connection import Connection, trouble_in
+from signoff._cluster.connection import Connection, explain_error
 from signoff._cluster.lease import Declined, JobLease, Unanswered
 from signoff._cluster.messages import BUSY, Kind, queue_for
 from signoff._cluster.mirror import Mirror
 from signoff._cluster.worker_job import WorkerJob
 from signoff._core.config import Config
 from signoff._core.text import one_line
-from signoff._host.folders import fresh
+from signoff._host.folders import make_empty_folder
 
 _LONG_POLL = timedelta(seconds=70)
 _FIRST_QUERY_TIMEOUT = timedelta(seconds=2)
@@ -40,7 +40,7 @@ class Worker:
         }
         self._mirrors: dict[str, Mirror] = {}
         self._running: dict[JobLease, threading.Thread] = {}
-        self._jobs, self._server_is_down = fresh(home / "jobs"), False
+        self._jobs, self._server_is_down = make_empty_folder(home / "jobs"), False
         self._last_said = ""
 
     def serve(self, is_over: Callable[[], bool]) -> None:
@@ -57,7 +57,7 @@ class Worker:
         failed = [poll for poll in polls if not poll.cancel()]
         while running := self._running.copy():
             for lease in running:
-                lease.leave()
+                lease.begin_shutdown()
             time.sleep(0.05)
         for poll in failed:
             poll.result()
@@ -81,7 +81,7 @@ class Worker:
             except RPCError as error:
                 if not self._server_is_down and error.status != RPCStatusCode.DEADLINE_EXCEEDED:
                     self._server_is_down = True
-                    self._say(f"lost the server, and keeps trying: {trouble_in(error)}")
+                    self._say(f"lost the server, and keeps trying: {explain_error(error)}")
                 await asyncio.sleep(1)
                 continue
             if self._server_is_down:
@@ -100,7 +100,11 @@ class Worker:
         return self._mirrors.setdefault(project, Mirror(self._home / f"{project[:16]}.git", self._root))
 
     def _run_job(self, lease: JobLease, slots: threading.Semaphore) -> None:
-        heartbeats, name, declined = self._connection.begin(lease.keep()), self._connection.identity, None
+        heartbeats, name, declined = (
+            self._connection.begin(lease.send_heartbeats()),
+            self._connection.identity,
+            None,
+        )
         try:
             with tempfile.TemporaryDirectory(dir=self._jobs) as folder:
                 with _holding_slot(lease, slots):
@@ -108,7 +112,7 @@ class Worker:
                         name, self._config, self._mirror_of, lease, Path(folder), self._say
                     ).work()
                 lease.activity = "handing in its answer"
-                lease.hand_in(answer)
+                lease.upload_result(answer)
         except Exception as error:  # An error in one job must not end the worker.
             reason = one_line(str(error) if isinstance(error, Declined) else f"it failed: {error}", 250)
             declined = f"{name} declined: {reason}"
@@ -132,11 +136,11 @@ def _holding_slot(lease: JobLease, slots: threading.Semaphore) -> Iterator[None]
     held = True
     try:
         try:
-            lease.greet(patience=0, timeout=_FIRST_QUERY_TIMEOUT)
+            lease.check_version(patience=0, timeout=_FIRST_QUERY_TIMEOUT)
         except Unanswered:
             held = False
             slots.release()
-            lease.greet()
+            lease.check_version()
             if not (held := slots.acquire(blocking=False)):
                 raise Declined("it is busy") from None
         yield

@@ -100,7 +100,7 @@ class WorkerJob:
     def _call(self, environment: Environment, work: CallJob, agent: NamedAgent) -> None:
         environment, job = environment_for(environment, work.role), Job(self.folder / "call")
         self.say(f"{work.role} ({agent.name})" + (f" for {work.task}" if work.task else ""))
-        with environment.pool.lend(clone_kind(work.role, work.tools)) as name:
+        with environment.pool.reserve(clone_kind(work.role, work.tools)) as name:
             self.lease.activity = "preparing the clone"
             if work.commit:
                 environment.prepare(environment.workspace(name), work.commit, work.contract)
@@ -134,7 +134,7 @@ class WorkerJob:
                 desktop = desktop_of(work.contract)
                 session.start(agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop)
                 session.job.wait(on_poll)
-            reply = session.conclude()
+            reply = session.collect_reply()
         finally:
             del _RUNNING_CALLS[session]
         if reply.fault and reply.fault.kind == "refused" and self._login_is_renewed(kind, started):
@@ -182,7 +182,7 @@ class WorkerJob:
         with slot(list(map(str, self.own.cluster.devices)), self.lease.check) as device:
             self.say(f"measuring {work.metric}" + (f" on device {device}" if device else ""))
             for commit in work.commits:
-                readings.append(measurer.read(commit, work.seed, device))
+                readings.append(measurer.measure(commit, work.seed, device))
                 if readings[-1].value is None:
                     break
         answer = JobResult(worker=self.name, readings=tuple(readings), device=device, hardware=hardware())

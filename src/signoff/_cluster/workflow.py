@@ -37,4 +37,4 @@ class JobWorkflow:
     @workflow.query
     def hand_in(self, offset: int, piece: bytes) -> None:
         info = workflow.info()
-        JOB_FILES[info.task_queue].take(info.workflow_id, offset, piece)
+        JOB_FILES[info.task_queue].store_piece(info.workflow_id, offset, piece)

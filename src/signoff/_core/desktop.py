@@ -10,7 +10,7 @@ from signoff._core.model import Frozen
 
 FOLDER, LOG = "desktop", "actions.jsonl"
 """The subfolder of a call's folder that holds the action log and screenshots, and the log's file name."""
-APP_ENDED = "an application did not start"
+APP_DID_NOT_START = "an application did not start"
 
 
 class Desktop(Frozen):

@@ -124,12 +124,12 @@ def scripts_run(command: str) -> frozenset[str]:
     return frozenset(scripts)
 
 
-def is_simple(command: str) -> bool:
+def is_single_command(command: str) -> bool:
     """Whether the command runs a single program, so that the exit code is that program's."""
     return not any(word == "!" or (word and set(word) <= set("&|;()<>")) for word in words_of(command))
 
 
 def is_check_script(path: str, text: str, command: str) -> bool:
     """Whether a file that `command` runs is the check itself, rather than the product under test."""
-    has_no_arguments = is_simple(command) and command.rstrip("\"' ").endswith(path)
+    has_no_arguments = is_single_command(command) and command.rstrip("\"' ").endswith(path)
     return bool(_CHECK_NAME.search(path) or (has_no_arguments and _ASSERTION.search(text)))

@@ -24,7 +24,7 @@ _NEEDS_NO_QUOTES = re.compile(r"[\w.:-]+")
 Basis = Literal["confirmed", "exact", "simpler", "greedy"]
 
 
-class Proof(Frozen):
+class CriterionProof(Frozen):
     """The evidence for one criterion.
 
     "proved": its command went from red to green. "held": its command was green and stayed so. "audited": only
@@ -102,7 +102,7 @@ class Receipt(Frozen):
     contract: str = ""
     version: int = 0
     keep_green: bool = False
-    criteria: tuple[Proof, ...] = ()
+    criteria: tuple[CriterionProof, ...] = ()
     proving_tests: tuple[ProvingTests, ...] = ()
     may_change: tuple[str, ...] = ()
     setup: str | None = None

@@ -48,7 +48,7 @@ class Result(Frozen):
     """None where the command gave only an exit code."""
     skipped_by: frozenset[str] = frozenset()
     """The files that asked for a test to be skipped, where the runner can tell."""
-    trouble: str = ""
+    error: str = ""
     """Set if the run says nothing about the code: it never started, timed out or left no complete report."""
     offline: bool = False
     """True if the command failed and its output shows that it tried to use the network while offline."""
@@ -70,7 +70,7 @@ class Result(Frozen):
         kept = tuple(test for test in self.tests or () if test.id not in tests)
         return Result(exit=self.exit or 1, output=self.output, seconds=self.seconds, tests=kept)
 
-    def lacks(self, tests: Collection[str]) -> set[str]:
+    def not_passing(self, tests: Collection[str]) -> set[str]:
         """Return those of `tests` that do not pass in this result.
 
         A parametrized test's id may contain an address or a time, and a test may gain parameters. So an id
@@ -88,7 +88,7 @@ class Result(Frozen):
 
     @property
     def outcome(self) -> Outcome:
-        if self.trouble or self.ran_no_test:
+        if self.error or self.ran_no_test:
             return "error"
         return "fail" if self.exit or self.failing else "pass"
 
@@ -105,8 +105,8 @@ class Result(Frozen):
         return f"; {_OFFLINE_HINT}" if self.offline else ""
 
     def _describe_outcome(self) -> str:
-        if self.trouble:
-            return self.trouble
+        if self.error:
+            return self.error
         if self.tests is None:
             return f"exit code {self.exit}"
         if self.ran_no_test:

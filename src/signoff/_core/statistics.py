@@ -13,7 +13,7 @@ def sum_of_squares(values: Sequence[float]) -> float:
     return math.fsum((value - mean) * (value - mean) for value in values)
 
 
-def tail(t: float, degrees: int) -> float:
+def t_tail_probability(t: float, degrees: int) -> float:
     """The probability of a value above `t`. Uses the finite series for integer degrees of freedom."""
     angle = math.atan(t / math.sqrt(degrees))
     cosine, odd = math.cos(angle), degrees % 2

@@ -14,7 +14,7 @@ Names = Annotated[tuple[str, ...], listed]
 Globs = Annotated[tuple[Glob, ...], listed]
 
 
-def nearest(word: str, known: list[str]) -> str:
+def suggestion_for(word: str, known: list[str]) -> str:
     """Return a hint for an unknown name: the closest known name, or else all of them."""
     close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
     return f"did you mean {close[0]!r}?" if close else f"known: {', '.join(known)}"
@@ -27,5 +27,5 @@ class Table(Frozen):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data if isinstance(data, dict) else ():
             if key not in known:
-                raise ValueError(f"unknown key {key!r}; {nearest(key, known)}")
+                raise ValueError(f"unknown key {key!r}; {suggestion_for(key, known)}")
         return data

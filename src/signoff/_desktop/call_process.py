@@ -72,7 +72,7 @@ class _DesktopCall:
         return []
 
     def _turn(self) -> contextlib.AbstractContextManager[None]:
-        return self._turns.of_the_apps(self._agents_processes) if self._turns else contextlib.nullcontext()
+        return self._turns.apps_turn(self._agents_processes) if self._turns else contextlib.nullcontext()
 
     def _stall(self) -> str:
         endless = self._log.length > _MAX_ACTIONS

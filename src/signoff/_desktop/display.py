@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 from PIL import Image, ImageGrab
 
-from signoff._core.desktop import APP_ENDED
+from signoff._core.desktop import APP_DID_NOT_START
 from signoff._core.errors import SignoffError
 from signoff._core.text import one_line
 from signoff._desktop.launch import DesktopLaunch
@@ -95,10 +95,10 @@ class Display:
             for number, code in map(bytes.split, (self._process.stdout.read(4096) or b"").splitlines()):
                 ended = f"`{one_line(apps[int(number)])}` ended with code {int(code)}"
                 if int(code):
-                    raise self._failure(f"{APP_ENDED}: {ended}")
+                    raise self._failure(f"{APP_DID_NOT_START}: {ended}")
             # A launcher may exit with code 0 and leave the application running.
             if ended and not shown and not any(map(self._is_an_app, self.processes())):
-                raise self._failure(f"{APP_ENDED}: {ended}")
+                raise self._failure(f"{APP_DID_NOT_START}: {ended}")
             if shown:
                 deadline = min(deadline, time.monotonic() + _OTHER_WINDOWS_SECONDS)
             time.sleep(0.2)

@@ -10,7 +10,7 @@ from pathlib import Path
 from signoff._core.files import words_of
 from signoff._core.model import Frozen
 from signoff._host.sandbox import Access, Sandbox
-from signoff._host.variables import reachable
+from signoff._host.variables import needed_paths
 
 _PACKAGES = {"Xvfb": "xvfb", "openbox": "openbox", "xdotool": "xdotool"}
 _DISPLAY_SCRIPT = Path(__file__).with_name("display_process.py")
@@ -52,6 +52,6 @@ def launch_for(
     # xkbcomp comes with Xvfb, which finds it without PATH.
     programs["xkbcomp"] = shutil.which("xkbcomp") or "/usr/bin/xkbcomp"
     argv = [sys.executable, "-I", "-S", str(_DISPLAY_SCRIPT)]
-    needs = reachable(env, [*argv, *(word for app in apps for word in words_of(app))])
+    needs = needed_paths(env, [*argv, *(word for app in apps for word in words_of(app))])
     argv = sandbox.wrap(argv, cwd, access, needs)
     return DesktopLaunch(argv=tuple(argv), cwd=str(cwd), env=env, apps=tuple(apps), programs=programs)

@@ -13,7 +13,7 @@ from signoff._host.folders import read_regular
 _LARGEST = 200_000_000
 
 
-def read_kept(call: Path, name: str) -> bytes:
+def read_log_file(call: Path, name: str) -> bytes:
     """Returns the contents of the log or of a screenshot. Empty if the file is gone."""
     return read_regular(call / FOLDER / name, _LARGEST) or b""
 
@@ -25,7 +25,7 @@ class Log:
         self._folder, self._secrets, self._started = call and call / FOLDER, secrets, time.monotonic()
         self.length, self.hash = 0, hashlib.sha256()
 
-    def keep(self, png: bytes) -> str:
+    def save_screenshot(self, png: bytes) -> str:
         """Save a screenshot and return its file name."""
         name = f"{hashlib.sha256(png).hexdigest()[:32]}.png"
         if self._folder:

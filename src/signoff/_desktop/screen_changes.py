@@ -31,7 +31,7 @@ class ScreenState:
     watched: bool = False
 
     @classmethod
-    def glance(cls, frame: Image.Image) -> "ScreenState":
+    def from_frame(cls, frame: Image.Image) -> "ScreenState":
         """A state made from one frame, without watching the screen."""
         return cls(frame, frame)
 

@@ -9,7 +9,7 @@ from PIL import Image
 from signoff._desktop.screen_changes import ScreenState, watch
 from signoff._desktop.tool_schemas import Input
 
-REPORTED, STALLED = 3, 5
+WARN_AFTER, STALLED = 3, 5
 """The number of repeats at which the agent is warned, and at which it has stalled."""
 
 _JITTER_PIXELS, _MAX_STREAKS = 10, 12
@@ -64,7 +64,7 @@ class Stalls:
         streak = next((streak for streak in self._streaks if _is_repeat(streak.action, action)), None)
         others = [other for other in self._streaks if other is not streak]
         continues = streak and self._refresh(streak)
-        after = ScreenState.glance(perform())
+        after = ScreenState.from_frame(perform())
         if streak and continues and not _differs_widely(streak.screen, after):
             streak.times = 1 if streak.update_screen(watch(self._grab)) else streak.times + 1
             streak.action = action
@@ -75,7 +75,7 @@ class Stalls:
 
     def _refresh(self, streak: _Streak) -> bool:
         """Update the streak to the current screen. Returns False if the streak is clearly over."""
-        screen, is_latest = ScreenState.glance(self._grab()), streak is self._streaks[0]
+        screen, is_latest = ScreenState.from_frame(self._grab()), streak is self._streaks[0]
         if streak.screen.watched and screen.change_from(streak.screen) is None:
             streak.at = time.time()
         elif not is_latest and _differs_widely(streak.screen, screen):

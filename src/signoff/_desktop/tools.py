@@ -11,13 +11,13 @@ from PIL import Image
 from pydantic import ValidationError
 
 from signoff._core.model import explain
-from signoff._core.table import Table, nearest
+from signoff._core.table import Table, suggestion_for
 from signoff._core.text import one_line
 from signoff._desktop import tool_schemas as tools
 from signoff._desktop.display import DesktopError, Display
 from signoff._desktop.keyboard import Keyboard
 from signoff._desktop.log import Log
-from signoff._desktop.stalls import REPORTED, STALLED, Stalls
+from signoff._desktop.stalls import STALLED, WARN_AFTER, Stalls
 
 _BUTTONS = {"left": 1, "middle": 2, "right": 3}
 _MAX_FAILED_ARGUMENTS = 1000
@@ -38,7 +38,7 @@ class Tools:
         try:
             if name not in tools.TOOLS:
                 raise DesktopError(
-                    f"there is no tool {one_line(name, 40)!r}; {nearest(name[:40], list(tools.TOOLS))}"
+                    f"there is no tool {one_line(name, 40)!r}; {suggestion_for(name[:40], list(tools.TOOLS))}"
                 )
             action = tools.TOOLS[name].model_validate(arguments)
             if isinstance(action, tools.Input):
@@ -57,7 +57,7 @@ class Tools:
             return self._display.settle()
 
         times, arguments = self._stalls.count(action, perform), action.model_dump(exclude_unset=True)
-        if times < REPORTED:
+        if times < WARN_AFTER:
             return self.record(name, arguments, "Done.")
         # The manager is shown this message, and must never see text that an executor wrote.
         given = "with the same text" if name == "type" else one_line(json.dumps(arguments), 100)
@@ -134,7 +134,7 @@ class Tools:
         # Take a screenshot, log the action with it, and return the result for the agent.
         png, screen = io.BytesIO(), self._display.grab()
         screen.save(png, "PNG", compress_level=3)
-        name = self._log.keep(png.getvalue())
+        name = self._log.save_screenshot(png.getvalue())
         # Identical results are how a looping agent is detected. Results are numbered, so that only repeated
         # `screenshot` and `list_windows` calls can count as a loop.
         numbered = "" if tool in ("screenshot", "list_windows") else f"Action {self._log.length}. "

@@ -29,7 +29,7 @@ class Turns:
         self._files_at_turn_start = _fingerprints(self._tree)
 
     @contextlib.contextmanager
-    def of_the_apps(self, agent: Processes) -> Iterator[None]:
+    def apps_turn(self, agent: Processes) -> Iterator[None]:
         # The applications' turn: they run inside this block, while the agent is suspended.
         suspended_agent, now = _suspend(agent), _fingerprints(self._tree)
         self.foreign |= {path for path, _ in now ^ self._files_at_turn_start}

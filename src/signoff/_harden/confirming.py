@@ -5,9 +5,9 @@ import re
 from signoff._core.files import is_code, is_test, paths_named, scripts_run
 from signoff._core.results import Result
 from signoff._core.text import one_line
-from signoff._harden.checks.missing_test import unwatched
-from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, repeats
-from signoff._harden.reproducers import Unconfirmed, fitted, require_failure
+from signoff._harden.checks.missing_test import missed_knockouts
+from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, is_duplicate
+from signoff._harden.reproducers import Unconfirmed, require_failure, validate_and_rename
 from signoff._harden.settings import covers
 from signoff._harden.store import HardenStore
 from signoff._step.context import RunContext
@@ -23,7 +23,7 @@ def confirm(run: RunContext, cycle: CycleRecord) -> None:
     for flaw in (flaw for flaw in records.flaws(cycle.number) if flaw.state == "reported"):
         run.monitor.stage(f"confirming {flaw.id}")
         judged = [other for other in records.flaws(cycle.number) if other.state != "reported"]
-        if any(repeats(flaw, other) for other in judged):
+        if any(is_duplicate(flaw, other) for other in judged):
             with journal.transaction():
                 records.forget(flaw)
                 cycle = records.put_cycle(cycle._with(duplicates=cycle.duplicates + 1))
@@ -33,7 +33,7 @@ def confirm(run: RunContext, cycle: CycleRecord) -> None:
             _require_valid_location(run, flaw, cycle.base)
             if flaw.reproducer:
                 flaw = flaw._with(
-                    reproducer=fitted(flaw.reproducer, {*run.store.entries(cycle.base), *taken})
+                    reproducer=validate_and_rename(flaw.reproducer, {*run.store.entries(cycle.base), *taken})
                 )
             flaw = flaw._with(state="confirmed", evidence=evidence_for(run, flaw, cycle.base))
         except Unconfirmed as reason:
@@ -50,7 +50,9 @@ def confirm(run: RunContext, cycle: CycleRecord) -> None:
 def evidence_for(run: RunContext, flaw: FlawRecord, commit: str) -> str:
     """Describe the evidence for the flaw in this commit. Raises Unconfirmed if there is none."""
     if flaw.kind == "test":
-        for knockout, _ in unwatched(run.runner, commit, run.settings(commit).suite, flaw.path, flaw.line):
+        for knockout, _ in missed_knockouts(
+            run.runner, commit, run.settings(commit).suite, flaw.path, flaw.line
+        ):
             return f"no test notices when {knockout.what} at line {knockout.line} is knocked out"
         raise Unconfirmed("there is no knock-out at that place that the suite misses")
     if (reproducer := flaw.reproducer) is None:

@@ -14,7 +14,7 @@ from signoff._harden.store import HardenStore
 from signoff._step.context import RunContext
 
 
-def strip(run: RunContext, cycle: CycleRecord) -> None:
+def remove_hints(run: RunContext, cycle: CycleRecord) -> None:
     records = HardenStore(run.journal)
     flaws = [flaw for flaw in records.flaws(cycle.number) if flaw.state == "confirmed"]
     replies = _ask(run, cycle, flaws) if flaws else {}

@@ -55,9 +55,7 @@ def _is_worse(cycle: CycleRecord, result: Result) -> bool:
     if cycle.suite_passed:
         return not result.passed
     known = {test.partition("[")[0] for test in cycle.failing}
-    return bool(known and result.trouble) or any(
-        test.partition("[")[0] not in known for test in result.failing
-    )
+    return bool(known and result.error) or any(test.partition("[")[0] not in known for test in result.failing)
 
 
 def _shipped(run: RunContext, cycle: CycleRecord) -> list[Task]:

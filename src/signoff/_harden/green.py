@@ -18,15 +18,15 @@ from signoff._core.text import one_line
 from signoff._harden.checks import missing_test, speed
 from signoff._harden.confirming import evidence_for
 from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, next_fix, ranked
-from signoff._harden.reproducers import Unconfirmed, fitted
+from signoff._harden.reproducers import Unconfirmed, validate_and_rename
 from signoff._harden.store import HardenStore
 from signoff._harden.targets import bounds_in_words, line_now, suite_for
 from signoff._harden.tasks import (
     AUTHOR,
     awaits_approval,
-    carry_out,
-    is_the_work,
-    obey_stop,
+    belongs_in_candidate,
+    halt_if_stop_requested,
+    run_task,
     suite_criterion,
     within_bounds,
 )
@@ -54,7 +54,7 @@ def fix(run: RunContext, cycle: CycleRecord) -> None:
         return [flaw.id for flaw in begun if flaw.id in open_now - pool.busy]
 
     with JobPool(run.monitor, run.jobs) as pool:
-        while left and not waiting() and not run.monitor.stop_is_asked():
+        while left and not waiting() and not run.monitor.stop_requested():
             at_work = [flaw for flaw in begun if flaw.id in pool.busy]
             flaw = next_fix(left, at_work, tests_first=cycle.tests_first)
             if flaw is None or len(at_work) == pool.size:
@@ -66,7 +66,7 @@ def fix(run: RunContext, cycle: CycleRecord) -> None:
     for id in waiting():
         raise awaits_approval(run, id)
     if left:
-        obey_stop(run)
+        halt_if_stop_requested(run)
     records.put_cycle(cycle._with(stage="refactor"))
 
 
@@ -86,7 +86,7 @@ def _fix_one(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> None:
         with run.journal.transaction():
             records.put(flaw)
             run.journal.board.add(contract, author=AUTHOR, id=flaw.id)
-    task = carry_out(run, flaw.id, _step_options(run, cycle, flaw))
+    task = run_task(run, flaw.id, _step_options(run, cycle, flaw))
     if task.status != "waiting":
         records.put(flaw._with(state="fixed" if task.status == "done" else "skipped", reason=task.reason))
 
@@ -102,7 +102,7 @@ def _reproducer_with_free_name(run: RunContext, flaw: FlawRecord, tip: str) -> R
         o for o in HardenStore(run.journal).flaws(flaw.cycle) if o.id != flaw.id and o.state == "confirmed"
     )
     reserved = {other.reproducer.path for other in others if other.reproducer}
-    return flaw.reproducer and fitted(flaw.reproducer, {*run.store.entries(tip), *reserved})
+    return flaw.reproducer and validate_and_rename(flaw.reproducer, {*run.store.entries(tip), *reserved})
 
 
 def _description(flaw: FlawRecord) -> str:
@@ -137,7 +137,7 @@ def _contract(run: RunContext, flaw: FlawRecord, tip: str) -> Contract:
 
 def _checks(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, Check]:
     def closes_gap(context: CheckContext) -> Iterable[Finding]:
-        return missing_test.closed_at(flaw.path, _located_in(run, cycle, flaw, context.base).line)(context)
+        return missing_test.gap_check(flaw.path, _located_in(run, cycle, flaw, context.base).line)(context)
 
     settings = run.config.harden
     checks = checks_named("change", "scope") | {"bounds": within_bounds(run, minimal=True)} | STANDARD_CHECKS
@@ -169,7 +169,7 @@ def _step_options(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> Step
         worth_continuing=frozenset(),
         blind=True,
         batched=False,  # The cycle's end may roll back to any commit, so each must pass the suite by itself.
-        admits=is_the_work,
+        admits=belongs_in_candidate,
     )
 
 

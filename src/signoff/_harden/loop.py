@@ -7,7 +7,7 @@ from signoff._core.text import plural
 from signoff._harden import confirming, coordinator, cycle_end, green, red, refactor, targets
 from signoff._harden.records import CycleRecord, Stage, next_areas, tally
 from signoff._harden.store import HardenStore
-from signoff._harden.tasks import BEFORE_SERIES, cycles_before_series, obey_stop
+from signoff._harden.tasks import BEFORE_SERIES, cycles_before_series, halt_if_stop_requested
 from signoff._journal import Journal
 from signoff._step.baseline import require_baseline
 from signoff._step.branch import bring_up_to_date, reconcile_done_tasks
@@ -20,7 +20,7 @@ QUIET_CYCLES = 2
 _STAGES: dict[Stage, Callable[[RunContext, CycleRecord], object]] = {
     "red": red.search,
     "confirm": confirming.confirm,
-    "coordinate": coordinator.strip,
+    "coordinate": coordinator.remove_hints,
     "green": green.fix,
     "refactor": refactor.simplify,
     "suite": cycle_end.close,
@@ -43,7 +43,7 @@ def harden(run: RunContext) -> Finish:
         since = records.cycles()[cycles_before_series(run) :]
         series = [cycle for cycle in since if not cycle.cut_short]
         if series and series[-1].stage != "ended":
-            obey_stop(run)
+            halt_if_stop_requested(run)
             _STAGES[series[-1].stage](run, series[-1])
             run.monitor.task(None)
             periodic_report.report_if_due()

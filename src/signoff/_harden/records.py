@@ -109,7 +109,7 @@ def counts_in_words(counts: Counts) -> str:
     )
 
 
-def repeats(new: FlawRecord, old: FlawRecord) -> bool:
+def is_duplicate(new: FlawRecord, old: FlawRecord) -> bool:
     """Whether `new` is a duplicate of `old`. Both line numbers must refer to the same commit."""
     same_reproducer = new.fingerprint == old.fingerprint
     same_place = (new.path, new.line, new.kind) == (old.path, old.line, old.kind)

@@ -8,7 +8,7 @@ from signoff._agents.role_client import NoUsableReply
 from signoff._core.errors import Halt
 from signoff._core.text import digest, one_line
 from signoff._harden.mutations import first_function
-from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, repeats
+from signoff._harden.records import CycleRecord, FlawRecord, Reproducer, is_duplicate
 from signoff._harden.replies import RedFinding, RedReply, ReproducerDraft
 from signoff._harden.scrub import MAX_PROSE, Scrubber, without_comments
 from signoff._harden.store import HardenStore
@@ -52,7 +52,7 @@ def search(run: RunContext, cycle: CycleRecord) -> None:
     for report in reports:
         flaw = _flaw(run, cycle, report, f"f{records.next_number() + len(new)}")
         # Two new reports are compared only once the first is confirmed: it may turn out to be wrong.
-        if not any(repeats(flaw, old) for old in known_now):
+        if not any(is_duplicate(flaw, old) for old in known_now):
             new.append(flaw)
     with run.journal.transaction():
         for flaw in new:
@@ -129,7 +129,7 @@ def _first_tests(run: RunContext, cycle: CycleRecord) -> list[RedFinding]:
 
 
 def _project_path(run: RunContext, path: str) -> str:
-    return run.runner.environment.in_clone(path.strip())
+    return run.runner.environment.relative_to_clone(path.strip())
 
 
 def _portable_reproducer(run: RunContext, script: ReproducerDraft) -> Reproducer:

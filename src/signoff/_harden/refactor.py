@@ -14,9 +14,9 @@ from signoff._harden.targets import bounds_in_words
 from signoff._harden.tasks import (
     AUTHOR,
     awaits_approval,
-    carry_out,
-    is_the_work,
-    obey_stop,
+    belongs_in_candidate,
+    halt_if_stop_requested,
+    run_task,
     suite_criterion,
     within_bounds,
 )
@@ -33,11 +33,11 @@ _MOST_REFUSED = 10
 def simplify(run: RunContext, cycle: CycleRecord) -> None:
     if run.config.harden.refactor and (suite := _guarding_suite(run)):
         for step in range(1, MOST_STEPS + 1):
-            obey_stop(run)
+            halt_if_stop_requested(run)
             id = f"{PREFIX}{cycle.number}.{step}"
             if not run.journal.board.find(id):
                 run.journal.board.add(_contract(run, suite), author=AUTHOR, id=id)
-            task = carry_out(run, id, _step_options(run, step, suite), attempts=1)
+            task = run_task(run, id, _step_options(run, step, suite), attempts=1)
             if task.status == "waiting":
                 raise awaits_approval(run, id)
             if task.status != "done" and (step >= FEWEST_STEPS or not _offered_changes(run, task)):
@@ -86,7 +86,13 @@ def _step_options(run: RunContext, step: int, suite: str) -> StepOptions:
     checks = checks_named("change", "scope") | refactor_checks | STANDARD_CHECKS
     del checks["hidden"]
     return StepOptions(
-        "refactor", brief, checks, worth_continuing=frozenset(), title=_title, blind=True, admits=is_the_work
+        "refactor",
+        brief,
+        checks,
+        worth_continuing=frozenset(),
+        title=_title,
+        blind=True,
+        admits=belongs_in_candidate,
     )
 
 

@@ -17,7 +17,7 @@ from signoff._journal import Journal
 from signoff._step.project_state import ProjectState
 from signoff._step.run_state import run_state
 
-_Model = TypeVar("_Shape", bound=Frozen)
+_Model = TypeVar("_Model", bound=Frozen)
 _REMOTE = re.compile(
     r"(?:(https?)://(?:[^/]*@)?([\w.:-]+)/|(?:ssh://)?\w+@([\w.-]+)(?::\d+/|[:/]))([\w./~-]+?)(?:\.git)?/?"
 )
@@ -48,7 +48,7 @@ class Hardening(Frozen):
     spent: Spent
 
 
-def is_meant(project: ProjectState) -> bool:
+def is_harden_board(project: ProjectState) -> bool:
     """Whether a report should be about `harden`: this is its board, or its board is the only one in use."""
     boards = [board.branch for board in project.repo.boards()]
     return project.repo.branch == BRANCH or (project.repo.branch == WORK_BRANCH and boards == [BRANCH])
@@ -85,7 +85,7 @@ def _public(model: type[_Model], record: _Model) -> _Model:
 
 def _commit_url_prefix(project: ProjectState) -> str | None:
     """The URL prefix of commit pages on `origin`'s host, without any login in the remote's URL."""
-    remote = project.repo.git_dir.exists() and project.repo.git.ask("config", "remote.origin.url")
+    remote = project.repo.git_dir.exists() and project.repo.git.output_or_none("config", "remote.origin.url")
     if not (found := _REMOTE.fullmatch(remote or "")):
         return None
     host = found[2] or found[3]

@@ -45,7 +45,7 @@ class Unconfirmed(Exception):
     """A flaw could not be confirmed. The message says why."""
 
 
-def fitted(reproducer: Reproducer, taken: Collection[str]) -> Reproducer:
+def validate_and_rename(reproducer: Reproducer, taken: Collection[str]) -> Reproducer:
     """The reproducer, renamed if its name is taken.
 
     Raises Unconfirmed unless it can ship: it must be a test and nothing more.

@@ -9,7 +9,7 @@ from signoff._core.errors import UsageError
 from signoff._core.globs import matches
 from signoff._core.harden_config import HardenConfig
 from signoff._core.model import explain
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._core.text import one_line
 
 YAML_NAME = ".autoresearch.yml"
@@ -44,7 +44,7 @@ def parse_yaml(text: str) -> YamlSettings:
         raise UsageError(f"{YAML_NAME} must hold lines such as `max_cycles: 3`")
     given = {str(k).lower().replace("-", "_"): v for k, v in (data or {}).items() if v is not None}
     for key in sorted(given.keys() - _KEYS):
-        raise UsageError(f"{YAML_NAME}: unknown key {one_line(key)!r}; {nearest(key, _KEYS)}")
+        raise UsageError(f"{YAML_NAME}: unknown key {one_line(key)!r}; {suggestion_for(key, _KEYS)}")
     notes = [f"{YAML_NAME}: {key} has no effect here" for key in _UNUSED if key in given]
     fields = {name: given[key] for key, name in _FIELD_BY_KEY.items() if key in given}
     fields |= {key: _patterns(fields[key]) for key in ("include", "exclude") if key in fields}

@@ -11,7 +11,7 @@ from signoff._core.text import plural
 from signoff._harden.records import FlawRecord, moved_line
 from signoff._harden.settings import covers
 from signoff._host.store import FILE
-from signoff._step.context import RunContext, runnable
+from signoff._step.context import RunContext, with_available_python
 
 _FEWEST_TESTS = 3
 _BYTES_PER_TEST = 8000
@@ -50,7 +50,9 @@ def suite_for(run: RunContext, commit: str, path: str) -> str | None:
     if suite := run.settings(commit).suite:
         return suite
     if path.endswith(".py"):
-        return runnable(f"python -m {'pytest -q' if shutil.which('pytest') else 'unittest'}", run.repo.root)
+        return with_available_python(
+            f"python -m {'pytest -q' if shutil.which('pytest') else 'unittest'}", run.repo.root
+        )
     return "node --test" if path.endswith((".js", ".mjs", ".cjs")) else None
 
 

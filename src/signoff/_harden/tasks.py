@@ -29,7 +29,7 @@ def cycles_before_series(run: RunContext) -> int:
     return int(run.journal.get_meta(BEFORE_SERIES) or 0)
 
 
-def is_the_work(edit: Edit) -> bool:
+def belongs_in_candidate(edit: Edit) -> bool:
     """Whether an edit goes into the candidate.
 
     Returns False for agent instruction files and new notes, which could pass messages to the next team, and
@@ -59,8 +59,8 @@ def suite_criterion(run: RunContext, suite: str | None, text: str) -> Criterion:
     return Criterion(text=text, command=None if failing else suite)
 
 
-def obey_stop(run: RunContext) -> None:
-    if run.monitor.stop_is_asked():
+def halt_if_stop_requested(run: RunContext) -> None:
+    if run.monitor.stop_requested():
         raise Halt("stopped", "at the user's request")
 
 
@@ -68,7 +68,7 @@ def awaits_approval(run: RunContext, id: str) -> Halt:
     return Halt("waiting", f"{id} needs your approval: `signoff --branch {run.repo.branch} approve {id}`")
 
 
-def carry_out(run: RunContext, id: str, options: StepOptions, *, attempts: int | None = None) -> Task:
+def run_task(run: RunContext, id: str, options: StepOptions, *, attempts: int | None = None) -> Task:
     """Run the task until it is closed or awaits approval, and return it.
 
     It gets at most `attempts` attempts or, without that, as many as escalation allows.
@@ -79,7 +79,7 @@ def carry_out(run: RunContext, id: str, options: StepOptions, *, attempts: int |
         failed = [attempt for attempt in journal.attempts.of(id) if attempt.stage == "failed"]
         if task.status == "waiting" and journal.attempts.of(id)[-1].stage != "failed":
             break
-        given_up = task.status in ("blocked", "waiting") or board.advice().get(id) == "supervisor"
+        given_up = task.status in ("blocked", "waiting") or board.awaiting_advice().get(id) == "supervisor"
         if given_up or (attempts and len(failed) >= attempts):
             board.move(id, "dropped", _failure_reason(run, task))
             continue

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest
-from signoff._host.folders import is_direct, read_regular, remove
+from signoff._host.folders import is_inside_without_links, read_regular, remove
 from signoff._host.listing import Listing
 from signoff._host.workspace import Workspace
 
@@ -26,10 +26,10 @@ def borrowable(root: Path, tracked: Listing) -> list[str]:
     ]
 
 
-def borrow(workspace: Workspace, folder: str) -> None:
+def copy_dependency_folder(workspace: Workspace, folder: str) -> None:
     """Copy a dependency folder, so that nothing done in the clone can reach the user's."""
     root, target = workspace.store.repo.root, workspace.tree / folder
-    if not is_direct(workspace.tree, target):
+    if not is_inside_without_links(workspace.tree, target):
         return
     remove(target)
     shutil.copytree(root / folder, target, symlinks=True)
@@ -57,7 +57,7 @@ def _relocate(venv: Path, old: bytes, new: bytes) -> None:
 def copy_in(workspace: Workspace, paths: Iterable[str]) -> None:
     for path in paths:
         source, target = workspace.store.repo.root / path, workspace.tree / path
-        if not source.exists() or not is_direct(workspace.tree, target):
+        if not source.exists() or not is_inside_without_links(workspace.tree, target):
             continue
         remove(target)
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -17,13 +17,13 @@ from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.stacks import detect_stack
 from signoff._core.text import digest, strip_controls
 from signoff._host import dependencies
-from signoff._host.folders import is_direct, remove
-from signoff._host.jobs import Ending, Job, Spec
+from signoff._host.folders import is_inside_without_links, remove
+from signoff._host.jobs import Job, JobEnding, JobSpec
 from signoff._host.pool import Pool, holding
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
 from signoff._host.store import Entry, Store
-from signoff._host.variables import for_network, inherited, new_variables, reachable
+from signoff._host.variables import for_network, inherited, needed_paths, new_variables
 from signoff._host.workspace import Reach, Workspace
 
 _TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".vitest")
@@ -45,7 +45,7 @@ class Environment:
     def workspace(self, name: str) -> Workspace:
         return Workspace(self.store, name)
 
-    def in_clone(self, path: str) -> str:
+    def relative_to_clone(self, path: str) -> str:
         """Strips the clone's folder from a path that an agent gave, whichever clone it worked in."""
         clones = f"{re.escape(str(self.repo.cache))}/[^/]+/tree/[^/]+/"
         return re.sub(f"^{clones}", "", path).removeprefix("./")
@@ -80,7 +80,9 @@ class Environment:
         workspace.forget()
         workspace.set_note("installed", [])
         for path in workspace.note("kept"):
-            if is_direct(workspace.tree, workspace.tree / path) and path not in self.store.entries(commit):
+            if is_inside_without_links(
+                workspace.tree, workspace.tree / path
+            ) and path not in self.store.entries(commit):
                 remove(workspace.tree / path)
         failure = self._install(workspace, commit)
         kept = [path for path in workspace.untracked() if not _PYTHON_CACHES.search(path)]
@@ -136,7 +138,7 @@ class Environment:
             return None if result.passed else result
         if setup is None:
             for folder in self._borrowable:
-                dependencies.borrow(workspace, folder)
+                dependencies.copy_dependency_folder(workspace, folder)
             if self._manifests_hash(commit) != self._manifests_hash(self._user_commit):
                 self._install_missing(workspace, commit)
         return None
@@ -175,7 +177,7 @@ class Environment:
         may_read_hidden: bool,
     ) -> Result:
         """Run a command that may read the installed dependencies, but not change them."""
-        with self.turn():
+        with self.check_lock():
             return self._run(
                 workspace,
                 command,
@@ -184,7 +186,7 @@ class Environment:
                 seconds,
             )
 
-    def turn(self) -> contextlib.AbstractContextManager[None]:
+    def check_lock(self) -> contextlib.AbstractContextManager[None]:
         """A context to hold while a check runs. If `checks.serial` is set, other checks wait for it."""
         serial = self.config.checks.serial
         return holding(self._serial_lock, self.on_poll) if serial else contextlib.nullcontext()
@@ -200,7 +202,7 @@ class Environment:
             cache.mkdir()
         return Access(workspace.writable, self.config.checks.network, frozen, caches, may_read_hidden)
 
-    def watch(self, workspace: Workspace, command: str, spec: Spec) -> tuple[Ending, str]:
+    def run_job(self, workspace: Workspace, command: str, spec: JobSpec) -> tuple[JobEnding, str]:
         """Run a command to its end. Returns how it ended, and its raw output."""
         job = Job(workspace.folder / "job")
         job.start(spec)
@@ -212,14 +214,14 @@ class Environment:
             raise SignoffError(f"the process that watched `{command}` died; is the disk full?")
         return ending, job.output().replace(f"{workspace.tree}{os.sep}", "")
 
-    def confined(
+    def sandboxed_spec(
         self, workspace: Workspace, command: str, env: Mapping[str, str], access: Access, seconds: float
-    ) -> Spec:
+    ) -> JobSpec:
         # Returns the job spec that runs a shell command in the sandbox.
         argv = self.sandbox.wrap(
-            [_shell(), "-c", command], workspace.tree, access, reachable(env, words_of(command))
+            [_shell(), "-c", command], workspace.tree, access, needed_paths(env, words_of(command))
         )
-        return Spec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.confines)
+        return JobSpec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.confines)
 
     def _run(
         self,
@@ -230,15 +232,15 @@ class Environment:
         seconds: float | None = None,
     ) -> Result:
         seconds = seconds or self.config.limits.check_seconds
-        spec = self.confined(workspace, command, env, access, seconds)
-        ending, output = self.watch(workspace, command, spec)
+        spec = self.sandboxed_spec(workspace, command, env, access, seconds)
+        ending, output = self.run_job(workspace, command, spec)
         error = {
             "deadline": f"the command timed out after {seconds:g} s",
             "unstartable": f"the command never ran: {ending.detail}",
         }.get(ending.why, "")
         if ending.exit in (126, 127) and not error:
             error = f"the command never ran (exit code {ending.exit})"
-        return Result(exit=ending.exit, output=strip_controls(output), seconds=ending.seconds, trouble=error)
+        return Result(exit=ending.exit, output=strip_controls(output), seconds=ending.seconds, error=error)
 
 
 def _shell() -> str:

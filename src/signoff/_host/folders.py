@@ -26,14 +26,14 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
 
 
-def fresh(path: Path) -> Path:
+def make_empty_folder(path: Path) -> Path:
     """Replace whatever is at `path` with an empty folder."""
     remove(path)
     path.mkdir(parents=True, mode=0o700)
     return path
 
 
-def is_direct(root: Path, path: Path) -> bool:
+def is_inside_without_links(root: Path, path: Path) -> bool:
     """Whether `path` is inside `root` with no symlink among the folders between them."""
     return Path(os.path.realpath(path.parent)) == root.resolve() / path.parent.relative_to(root)
 

@@ -79,7 +79,7 @@ class Git:
             start_new_session=True,
         )
 
-    def attempt(
+    def run_unchecked(
         self,
         *args: str,
         stdin: bytes = b"",
@@ -111,7 +111,7 @@ class Git:
         timeout: float | None = None,
     ) -> bytes:
         # Run git and return its output as bytes. Raises GitError if it fails.
-        done = self.attempt(*args, stdin=stdin, env=env, timeout=timeout)
+        done = self.run_unchecked(*args, stdin=stdin, env=env, timeout=timeout)
         if done.returncode:
             raise GitError(f"git {args[0]} failed: {os.fsdecode(done.stderr or done.stdout).strip()}")
         return done.stdout
@@ -119,9 +119,9 @@ class Git:
     def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         return os.fsdecode(self.raw(*args, stdin=stdin, env=env)).removesuffix("\n")
 
-    def ask(self, *args: str) -> str | None:
+    def output_or_none(self, *args: str) -> str | None:
         """Returns the output, or None if git's exit code is not zero."""
-        done = self.attempt(*args)
+        done = self.run_unchecked(*args)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
     def fields(self, *args: str) -> list[str]:
@@ -129,10 +129,12 @@ class Git:
         return os.fsdecode(self.raw(*args)).split("\0")[:-1]
 
     def resolve(self, revision: str) -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return self.output_or_none(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
+        )
 
     def contains(self, descendant: str, ancestor: str) -> bool:
-        return self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
+        return self.output_or_none("merge-base", "--is-ancestor", ancestor, descendant) is not None
 
 
 def clear_stale_lock(path: Path) -> None:

@@ -18,13 +18,13 @@ from typing import BinaryIO, Literal
 
 from signoff._core.errors import SignoffError
 from signoff._host import locks
-from signoff._host.folders import fresh
+from signoff._host.folders import make_empty_folder
 
 _RUNNER = Path(__file__).with_name("runner.py")
 
 
 @dataclass(frozen=True)
-class Spec:
+class JobSpec:
     argv: Sequence[str]
     cwd: str
     env: Mapping[str, str]
@@ -44,7 +44,7 @@ class Spec:
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobEnding:
     why: Literal["exit", "final", "deadline", "idle", "silent", "stopped", "unstartable"]
     exit: int
     seconds: float
@@ -113,9 +113,9 @@ class Job:
         self._done: BinaryIO | None = None
         """A pipe that closes when the runner ends, if this object started it."""
 
-    def start(self, spec: Spec, stdin: str | None = None) -> None:
+    def start(self, spec: JobSpec, stdin: str | None = None) -> None:
         self.stop()
-        fresh(self.folder)
+        make_empty_folder(self.folder)
         if stdin is not None:
             (self.folder / "stdin").write_text(stdin, encoding="utf-8", errors="replace")
         # The runner inherits the lock, so there is no moment at which it is alive but the lock is free.
@@ -141,7 +141,7 @@ class Job:
         """Whether the runner got as far as starting the program."""
         return (self.folder / "stdout").exists()
 
-    def wait(self, on_poll: Callable[[], None] = lambda: None) -> Ending | None:
+    def wait(self, on_poll: Callable[[], None] = lambda: None) -> JobEnding | None:
         """Wait for the job. Returns how it ended, or None if its runner died first."""
         while self.alive:
             on_poll()
@@ -153,7 +153,7 @@ class Job:
             self._done.close()
             self._done = None
         try:
-            return Ending(**json.loads((self.folder / "result").read_text()))
+            return JobEnding(**json.loads((self.folder / "result").read_text()))
         except (OSError, ValueError):
             self._end_orphan()
             return None
@@ -162,7 +162,7 @@ class Job:
         if self.alive:
             (self.folder / "stop").write_text(reason, encoding="utf-8")
 
-    def stop(self, reason: str = "") -> Ending | None:
+    def stop(self, reason: str = "") -> JobEnding | None:
         self.ask_to_stop(reason)
         return self.wait()
 

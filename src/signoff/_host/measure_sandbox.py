@@ -9,9 +9,9 @@ from pathlib import Path
 from signoff._core.files import is_code, paths_named
 from signoff._host import dependencies
 from signoff._host.environment import Environment
-from signoff._host.folders import is_direct
+from signoff._host.folders import is_inside_without_links
 from signoff._host.git import Git
-from signoff._host.jobs import Ending
+from signoff._host.jobs import JobEnding
 from signoff._host.variables import inherited
 from signoff._host.workspace import Workspace
 
@@ -28,7 +28,7 @@ def run_measure(
     seconds: float,
     data: Sequence[str],
     may_read_hidden: bool,
-) -> tuple[Ending, str]:
+) -> tuple[JobEnding, str]:
     """Run in a prepared workspace. Caches are empty or read-only, so no run can leave work for the next."""
     env = environment.check_environment(workspace)
     home, offline = Path(env["HOME"]), {} if environment.config.checks.network else {"HF_HUB_OFFLINE": "1"}
@@ -44,8 +44,8 @@ def run_measure(
         accelerators=True,
     )
     # With contained=False the runner adopts orphans, which it needs to learn the sandbox's peak memory.
-    spec = replace(environment.confined(workspace, command, env, access, seconds), contained=False)
-    return environment.watch(workspace, command, spec)
+    spec = replace(environment.sandboxed_spec(workspace, command, env, access, seconds), contained=False)
+    return environment.run_job(workspace, command, spec)
 
 
 def _provide_data(data: Sequence[str], workspace: Workspace, home: Path) -> list[str]:
@@ -56,7 +56,7 @@ def _provide_data(data: Sequence[str], workspace: Workspace, home: Path) -> list
             dependencies.copy_in(workspace, [name])
         elif Path.home() in path.parents and path.exists():
             link = home / path.relative_to(Path.home())
-            if is_direct(home, link) and not link.exists():
+            if is_inside_without_links(home, link) and not link.exists():
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(path)
     return [str(path) for path in paths.values()]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from signoff._core.files import is_code
 from signoff._core.text import clip, one_line, strip_controls, summarize_list
 from signoff._host.environment import Environment
-from signoff._host.jobs import Ending
+from signoff._host.jobs import JobEnding
 from signoff._host.measure_sandbox import rewritten, run_measure
 from signoff._host.metric import read_metric
 from signoff._host.workspace import Workspace
@@ -37,12 +37,12 @@ class Measurer:
     metric: str
     seconds: float
     data: Sequence[str]
-    sealed: bool = False
+    is_holdout: bool = False
     """True for the holdout's measurer, which may read the paths in `research.sealed`."""
 
-    def read(self, commit: str, seed: int, device: str | None) -> Sample:
+    def measure(self, commit: str, seed: int, device: str | None) -> Sample:
         """Take one measurement. Threads may call this at the same time: each gets its own clone."""
-        with self.environment.pool.lend(self.workspace) as name:
+        with self.environment.pool.reserve(self.workspace) as name:
             return self._read_in(self.environment.workspace(name), commit, seed, device)
 
     def _read_in(self, workspace: Workspace, commit: str, seed: int, device: str | None) -> Sample:
@@ -58,7 +58,7 @@ class Measurer:
             variables,
             seconds=self.seconds,
             data=self.data,
-            may_read_hidden=self.sealed,
+            may_read_hidden=self.is_holdout,
         )
         memory = ending.peak / 2**30
         with contextlib.suppress(ValueError):
@@ -69,7 +69,7 @@ class Measurer:
         except ValueError as error:
             return Sample(None, str(error), clip(strip_controls(output), _MAX_OUTPUT), ending.seconds, memory)
 
-    def _require_valid_run(self, ending: Ending, output: str, rewritten: list[str]) -> None:
+    def _require_valid_run(self, ending: JobEnding, output: str, rewritten: list[str]) -> None:
         if ending.why == "deadline" or ending.seconds > self.seconds:
             raise ValueError(f"it ran over the time budget of {self.seconds:g} s")
         if ending.exit:

@@ -12,7 +12,7 @@ class Pool:
         self._lock = threading.Lock()
 
     @contextmanager
-    def lend(self, kind: str, occupied: Callable[[], Collection[str]] = set) -> Iterator[str]:
+    def reserve(self, kind: str, occupied: Callable[[], Collection[str]] = set) -> Iterator[str]:
         """Reserve the first clone that is neither in use nor `occupied`, and yield its name."""
         with self._lock:
             taken = self._in_use.union(occupied())

@@ -52,7 +52,7 @@ class Repo:
         start = start.resolve()
         if not start.is_dir():
             raise UsageError(f"{start} is not a folder")
-        found = Git(tree=start).attempt(
+        found = Git(tree=start).run_unchecked(
             "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"
         )
         if not found.returncode:
@@ -72,13 +72,16 @@ class Repo:
 
     def on(self, branch: str) -> "Repo":
         """Returns the same repository with another work branch."""
-        if len(quote(branch, safe="")) > 200 or Git().ask("check-ref-format", f"refs/heads/{branch}") is None:
+        if (
+            len(quote(branch, safe="")) > 200
+            or Git().output_or_none("check-ref-format", f"refs/heads/{branch}") is None
+        ):
             raise UsageError(f"{branch!r} cannot be the name of a branch")
         return replace(self, branch=branch)
 
     def boards(self) -> list["Repo"]:
         """Returns one Repo for each branch that has a journal."""
-        others = sorted(unquote(path.parent.name) for path in self.all_state.glob("branches/*/journal.db"))
+        others = sorted(unquote(path.parent.name) for path in self.state_root.glob("branches/*/journal.db"))
         found = (replace(self, branch=branch) for branch in (WORK_BRANCH, *others))
         return [repo for repo in found if (repo.state / "journal.db").exists()]
 
@@ -87,7 +90,7 @@ class Repo:
         return f"refs/heads/{self.branch}"
 
     @property
-    def all_state(self) -> Path:
+    def state_root(self) -> Path:
         """The folder that holds signoff's state for all branches."""
         return self.common_dir / "signoff"
 
@@ -95,8 +98,8 @@ class Repo:
     def state(self) -> Path:
         """The folder that holds signoff's state for this branch."""
         if self.branch == WORK_BRANCH:
-            return self.all_state
-        return self.all_state / "branches" / quote(self.branch, safe="")
+            return self.state_root
+        return self.state_root / "branches" / quote(self.branch, safe="")
 
     def call_folder(self, call: int) -> Path:
         """Where an agent call's prompt and output are kept."""
@@ -116,7 +119,7 @@ class Repo:
             self.git("init", "--quiet", "--template=", "--initial-branch=main")
             (self.git_dir / "info").mkdir(exist_ok=True)
             (self.git_dir / "info" / "exclude").write_text("\n".join((*TOOL_OUTPUT, ".env", ".env.*", "")))
-        self.all_state.mkdir(exist_ok=True, mode=0o700)
+        self.state_root.mkdir(exist_ok=True, mode=0o700)
         self.state.mkdir(parents=True, exist_ok=True)
 
     def head(self) -> str | None:
@@ -124,11 +127,11 @@ class Repo:
         if self.private:
             clear_stale_lock(self.git_dir / "index.lock")
             self.git("add", "--all")
-            self.git.attempt("commit", "--no-gpg-sign", "--message=The folder as it was", env=IDENTITY)
+            self.git.run_unchecked("commit", "--no-gpg-sign", "--message=The folder as it was", env=IDENTITY)
         return self.git.resolve("HEAD")
 
     def current_branch(self) -> str | None:
-        return self.git.ask("symbolic-ref", "--quiet", "HEAD")
+        return self.git.output_or_none("symbolic-ref", "--quiet", "HEAD")
 
     def tip(self) -> str | None:
         return self.git.resolve(self.ref)
@@ -174,12 +177,12 @@ class Repo:
     @cached_property
     def identity(self) -> dict[str, str]:
         """Environment variables that give commits an author. Empty if the user has a git identity."""
-        known = self.git.ask("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
+        known = self.git.output_or_none("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
         return {} if known else IDENTITY
 
     @cached_property
     def signs_commits(self) -> bool:
-        return self.git.ask("config", "--type=bool", "commit.gpgSign") == "true"
+        return self.git.output_or_none("config", "--type=bool", "commit.gpgSign") == "true"
 
     def commit(self, tree: str, parents: list[str], message: str, *, sign: bool) -> str:
         flags = ["-S" if sign else "--no-gpg-sign", *(word for parent in parents for word in ("-p", parent))]
@@ -188,7 +191,7 @@ class Repo:
         )
         return made.decode().strip()
 
-    def seal(self) -> dict[str, str]:
+    def fingerprints(self) -> dict[str, str]:
         """Fingerprints of the branch, hooks and git config, to detect tampering by an unconfined agent."""
         hooks = sorted(path for path in self.common_dir.glob("hooks/*") if path.is_file())
         settings = self.git.fields("config", "--local", "--list", "-z")

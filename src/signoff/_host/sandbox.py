@@ -96,7 +96,7 @@ class Sandbox:
         repo, home, cluster = self._repo, Path.home(), self._config.cluster
         xauthority_files = [f"{home}/.Xauthority", os.environ.get("XAUTHORITY", "")]
         paths: list[Path | str] = [
-            *(repo.all_state, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
+            *(repo.state_root, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
             *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
             *(() if "DISPLAY" in self._config.checks.env else filter(os.path.isfile, xauthority_files)),
             *(path for path in repo.root.glob(".env*") if path.is_file()),

@@ -85,7 +85,7 @@ class Store:
     def users_excludes(self) -> bytes:
         """The contents of the user's global git ignore file."""
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
-        path = Path(self.git.ask("config", "--type=path", "core.excludesFile") or default)
+        path = Path(self.git.output_or_none("config", "--type=path", "core.excludesFile") or default)
         return path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else b""
 
     @cached_property
@@ -165,7 +165,7 @@ class Store:
             os.replace(file.name, path)
         return id
 
-    def rows(self, tree: str) -> dict[str, Entry]:
+    def tree_entries(self, tree: str) -> dict[str, Entry]:
         """The files and folders directly in one tree, in git's order."""
         found = re.findall(rb"(?s)(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), self._read(tree, "tree"))
         return {os.fsdecode(name): Entry(mode.decode(), id.hex()) for mode, name, id in found}
@@ -176,7 +176,7 @@ class Store:
             return ""
         return self.read(entry.blob).decode(errors="surrogateescape")
 
-    def prose(self, entry: Entry) -> str:
+    def text_for_prompt(self, entry: Entry) -> str:
         """A file's text for a prompt."""
         return "" if entry.mode == SUBMODULE else self.read(entry.blob).decode("utf-8-sig", errors="replace")
 
@@ -230,7 +230,7 @@ class Store:
 
     def _spliced(self, tree: str, changes: Mapping[str, Entry | None]) -> str:
         """Replace or remove existing files, and return the new tree. Only their parent folders are read."""
-        rows: dict[str, Entry | None] = {**self.rows(tree)}
+        rows: dict[str, Entry | None] = {**self.tree_entries(tree)}
         below: dict[str, dict[str, Entry | None]] = {}
         for path, entry in changes.items():
             name, _, rest = path.partition("/")
@@ -264,7 +264,7 @@ class Store:
     def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The merged tree, and the paths that conflict."""
         flags = ("--write-tree", "--name-only", "--no-messages", "-z", "--allow-unrelated-histories")
-        done = self.git.attempt("merge-tree", *flags, ours, theirs)
+        done = self.git.run_unchecked("merge-tree", *flags, ours, theirs)
         if not done.stdout:
             self.git("merge-tree", *flags, ours, theirs)
         tree, *conflicts = os.fsdecode(done.stdout).split("\0")[:-1]
@@ -308,4 +308,4 @@ class Store:
     def prune(self, pins: Iterable[str]) -> None:
         """Delete these refs, and every object that no other ref needs."""
         self.git("update-ref", "--stdin", stdin="".join(f"delete refs/{name}\n" for name in pins).encode())
-        self.git.attempt("prune", "--expire=now")
+        self.git.run_unchecked("prune", "--expire=now")

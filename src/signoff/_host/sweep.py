@@ -7,7 +7,7 @@ from collections.abc import Set
 from pathlib import Path
 
 from signoff._core.files import name_of
-from signoff._host.folders import is_direct, remove
+from signoff._host.folders import is_inside_without_links, remove
 from signoff._host.listing import Listing
 
 _READ_BY_GIT = (".git", ".gitattributes")
@@ -21,7 +21,11 @@ def sweep(root: Path, files: Listing, touched: Set[str]) -> None:
     A touched file is removed too, since git compares only its size and times, which may be unchanged.
     """
     tracked = files.folders()
-    queue = [p for p in touched if not p or (posixpath.dirname(p) in tracked and is_direct(root, root / p))]
+    queue = [
+        p
+        for p in touched
+        if not p or (posixpath.dirname(p) in tracked and is_inside_without_links(root, root / p))
+    ]
     for path in queue:
         try:
             mode = (root / path).lstat().st_mode

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from signoff._host.folders import fresh
+from signoff._host.folders import make_empty_folder
 from signoff._host.workspace import Workspace
 
 _PASSED = re.compile(
@@ -55,7 +55,7 @@ def new_variables(
     workspace: Workspace, granted: Mapping[str, str], tree: Path | None = None
 ) -> dict[str, str]:
     """Empty the workspace's scratch folder, and return the variables for a process in its clone or `tree`."""
-    env = in_scratch(fresh(workspace.scratch), workspace.cache, tree or workspace.tree, granted)
+    env = in_scratch(make_empty_folder(workspace.scratch), workspace.cache, tree or workspace.tree, granted)
     return env | {"SIGNOFF_CHECKOUT": str(workspace.store.repo.root)}
 
 
@@ -93,7 +93,7 @@ def _python_path() -> list[str]:
     return [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
 
 
-def reachable(env: Mapping[str, str], words: Iterable[str]) -> list[Path]:
+def needed_paths(env: Mapping[str, str], words: Iterable[str]) -> list[Path]:
     """Returns the absolute paths in a process's variables and arguments. The sandbox must keep them."""
     in_variables = (path for value in env.values() for path in value.split(os.pathsep))
     return [Path(path) for path in (*in_variables, *words) if path.startswith("/") and "\0" not in path]

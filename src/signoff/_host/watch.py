@@ -74,7 +74,7 @@ class Watch:
         """Treat every file as possibly changed."""
         self._written, self._touched = None, {""}
 
-    def hear(self, path: str, event: int) -> None:
+    def record_event(self, path: str, event: int) -> None:
         # Record one inotify event.
         self._touched.add(path.rstrip("/") if len(self._touched) < _MAX_TOUCHED else "")
         if self._written is None or event & ~_WRITTEN or len(self._written) >= _MAX_WRITTEN:
@@ -132,7 +132,7 @@ class _Inotify:
                 watch.invalidate()
         elif number in self._folders:
             watch, folder = self._folders.pop(number) if event & _ENDED else self._folders[number]
-            watch.hear(f"{folder}/{name}" if folder else name, event)
+            watch.record_event(f"{folder}/{name}" if folder else name, event)
 
 
 @cache

@@ -19,7 +19,13 @@ from typing import Literal, NamedTuple
 from signoff._core.contract import Contract
 from signoff._core.files import DEPENDENCY_FOLDERS, name_of
 from signoff._core.text import digest
-from signoff._host.folders import fresh, is_direct, make_writable, read_regular, remove
+from signoff._host.folders import (
+    is_inside_without_links,
+    make_empty_folder,
+    make_writable,
+    read_regular,
+    remove,
+)
 from signoff._host.git import Git, GitError, clear_stale_lock
 from signoff._host.listing import folders_of
 from signoff._host.store import SUBMODULE, Store
@@ -87,15 +93,15 @@ class Workspace:
 
     def clear(self) -> None:
         """Empty the clone and its cache, for a role that gets no files."""
-        fresh(self.tree)
-        fresh(self.cache)
+        make_empty_folder(self.tree)
+        make_empty_folder(self.cache)
 
     def ignore_output(self, commit: str, contract: Contract | None) -> bytes:
         """Exclude build output from snapshots, unless the commit tracks it or the contract names it.
 
         Returns the ignore patterns for that output.
         """
-        tracked = self.store.rows(self.store.tree(commit))
+        tracked = self.store.tree_entries(self.store.tree(commit))
         visible = contract and contract._with(criteria=tuple(c for c in contract.criteria if not c.hidden))
         wanted = visible.model_dump_json(exclude={"criteria": {"__all__": {"files"}}}) if visible else ""
         output = [f"/{name}\n" for name in _BUILD_OUTPUT if name not in tracked and f"{name}/" not in wanted]
@@ -152,7 +158,7 @@ class Workspace:
         sweep(self.tree, self.store.entries(commit), {".git", *self._watch.take_touched()})
         self._drop_nested_repositories()
         keep_flags = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
-        if same_tree and self._git.ask("diff-files", "--quiet") is not None:
+        if same_tree and self._git.output_or_none("diff-files", "--quiet") is not None:
             self._git("clean", "-ffdxq", *keep_flags)
         else:
             _reset_work_tree(self._git, commit, keep_flags)
@@ -166,7 +172,7 @@ class Workspace:
             move = ["restore", f"--source={new}", "--staged", "--worktree", "--", *_literally(paths)]
         else:
             move = ["read-tree", "-m", "-u", old, new]
-        if edits and self._git.ask(move[0], "--no-recurse-submodules", *move[1:]) is None:
+        if edits and self._git.output_or_none(move[0], "--no-recurse-submodules", *move[1:]) is None:
             return None
         return folders_of(edit.path for edit in edits if edit.new)
 
@@ -235,7 +241,7 @@ class Workspace:
     def _drop_nested_repositories(self) -> None:
         # Otherwise git would run in a submodule's folder, with whatever config was written there.
         for path in self.note("submodules"):
-            if is_direct(self.tree, self.tree / path / ".git"):
+            if is_inside_without_links(self.tree, self.tree / path / ".git"):
                 remove(self.tree / path / ".git")
 
     def fill_submodules(self, commit: str) -> None:
@@ -244,10 +250,12 @@ class Workspace:
             self._fill(self.store.repo.root / path, self.tree / path, self.store.entries(commit)[path].blob)
 
     def _fill(self, source: Path, target: Path, commit: str) -> None:
-        directory = (source / ".git").exists() and Git(tree=source).ask("rev-parse", "--absolute-git-dir")
+        directory = (source / ".git").exists() and Git(tree=source).output_or_none(
+            "rev-parse", "--absolute-git-dir"
+        )
         if not directory or not Git(Path(directory)).resolve(commit):
             return
-        git = Git(Path(directory), fresh(target), self.folder / "submodule-index")
+        git = Git(Path(directory), make_empty_folder(target), self.folder / "submodule-index")
         remove(self.folder / "submodule-index")
         _reset_work_tree(git, commit, [])
         for row in git.fields("ls-tree", "-r", "-d", "-z", commit):
@@ -291,7 +299,7 @@ class Workspace:
         """Returns the paths that are neither in the commit nor installed."""
         return [] if self._state_if_untouched() else sorted(set(self.untracked()) - set(self.note("kept")))
 
-    def indexed(self) -> str:
+    def indexed_tree(self) -> str:
         """Returns the tree of the last checkout or snapshot, ignoring later changes to the files."""
         return self._git("write-tree")
 
@@ -312,7 +320,7 @@ class Workspace:
     def _add_only(self, paths: set[str]) -> bool:
         """Stage only these paths. Returns False if one is ignored, or has a part that starts with `.git`."""
         return not paths or (
-            _no_git_files(paths) and self._git.ask("add", "--", *_literally(paths)) is not None
+            _no_git_files(paths) and self._git.output_or_none("add", "--", *_literally(paths)) is not None
         )
 
     def _add_all(self) -> str:
@@ -323,9 +331,9 @@ class Workspace:
         for path in self._git.fields("ls-files", "-z", "--others", "--exclude-standard"):
             if path.endswith("/"):
                 remove(self.tree / path / ".git")
-        if self._git.attempt("add", "--all", "--ignore-errors").returncode:
+        if self._git.run_unchecked("add", "--all", "--ignore-errors").returncode:
             make_writable(self.tree)
-            added = self._git.attempt("add", "--all", "--ignore-errors")
+            added = self._git.run_unchecked("add", "--all", "--ignore-errors")
             # A file that git refuses is skipped. A failure to write raises, so that no work is lost.
             if added.returncode == 128 or b"No space left" in added.stderr:
                 raise GitError(f"git add failed: {os.fsdecode(added.stderr).strip()}")

@@ -29,4 +29,4 @@ class Journal(Database):
 
     def has_typed_check(self, task: str) -> bool:
         """Whether the user gave this task a check directly, rather than in an imported task file."""
-        return "user" in self.board.authors_of_commands(task).values() and not self.imports.brought(task)
+        return "user" in self.board.authors_of_commands(task).values() and not self.imports.is_imported(task)

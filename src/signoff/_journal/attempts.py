@@ -103,7 +103,7 @@ class Attempts:
     def has_finding(self, id: int) -> bool:
         return bool(self._findings("id = ?", id))
 
-    def intend(self, decided: DecidedCommit) -> None:
+    def record_pending(self, decided: DecidedCommit) -> None:
         """Record the decision to ship, before the branch moves."""
         self._db.run(
             "INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, 0, ?)",
@@ -113,11 +113,11 @@ class Attempts:
             decided.receipt.model_dump_json(),
         )
 
-    def retract(self, commit: str) -> None:
+    def discard_pending(self, commit: str) -> None:
         """Undo `intend` for a commit that has not shipped."""
         self._db.run('DELETE FROM receipts WHERE "commit" = ? AND NOT shipped', commit)
 
-    def confirm(self, decided: DecidedCommit, regression_checks: Sequence[RegressionCheck]) -> None:
+    def mark_shipped(self, decided: DecidedCommit, regression_checks: Sequence[RegressionCheck]) -> None:
         """Record that the commit is on the branch. This is the only place that marks a task `done`."""
         commit, attempt, receipt = decided
         with self._db.transaction():
@@ -128,10 +128,10 @@ class Attempts:
             self._db.update("attempts", attempt, stage="shipped")
             proof = strength(receipt)
             self._db.update("tasks", receipt.task, status="done", commit=commit, proof=proof, reason="")
-            self.keep(regression_checks)
+            self.store_regression_checks(regression_checks)
             self._db.log("done", f"done, {proof}: {commit[:10]}", receipt.task, commit=commit)
 
-    def keep(self, regression_checks: Sequence[RegressionCheck]) -> None:
+    def store_regression_checks(self, regression_checks: Sequence[RegressionCheck]) -> None:
         # Each check replaces a stored one that has the same command and files.
         for task, criterion, tests, by_user in regression_checks:
             stored = criterion if criterion.hidden else criterion._with(files={})
@@ -215,7 +215,7 @@ class Attempts:
                    IN (SELECT id, version FROM tasks WHERE status = 'blocked')"""
         return self._decided_commits(where)
 
-    def unguarded(self) -> int:
+    def count_shipped_without_suite(self) -> int:
         """How many tasks shipped without a suite to check the rest of the project."""
         sql = """SELECT count(*) FROM receipts
                  WHERE shipped AND task IS NOT NULL AND json_extract(receipt, '$.suite_result') = ''"""
@@ -224,14 +224,14 @@ class Attempts:
     def receipt_of(self, commit: str) -> Receipt | None:
         return next((decided.receipt for decided in self._decided_commits('"commit" = ?', commit)), None)
 
-    def spent_candidates(self) -> list[int]:
+    def with_obsolete_candidates(self) -> list[int]:
         """The ids of attempts whose candidate no later work can start from."""
         sql = """SELECT attempts.id FROM attempts JOIN tasks ON tasks.id = task WHERE candidate IS NOT NULL
                  AND (status IN ('done', 'already_done', 'dropped')
                       OR attempts.id < (SELECT max(id) FROM attempts WHERE task = tasks.id))"""
         return [row["id"] for row in self._db.rows(sql)]
 
-    def seal(self) -> str:
+    def fingerprint(self) -> str:
         """Return a fingerprint of the finished tasks and receipts, used to detect tampering.
 
         It changes whenever a task is finished or a receipt is written, except through a connection that has
@@ -242,7 +242,7 @@ class Attempts:
                   - (SELECT total(value) FROM meta WHERE key = '{_OWN_CHANGES_KEY}')"""
         return str(self._db.value(sql))
 
-    def excuse_own_changes(self) -> None:
+    def exclude_own_writes_from_fingerprint(self) -> None:
         """Keep this connection's later writes from changing the value of `seal`.
 
         The triggers are temporary, so they do not fire for writes by other connections.

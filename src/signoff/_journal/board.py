@@ -16,7 +16,7 @@ from signoff._core.contract import (
 from signoff._core.errors import UsageError
 from signoff._core.graph import find_cycle
 from signoff._core.records import CLOSED, Adviser, Amendment, RetryState, Strength, Task, TaskStatus
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._journal.database import Database, record
 from signoff._journal.goals import last_read_message
 
@@ -55,7 +55,7 @@ class Board:
         if task := self.find(id):
             return task
         ids = [row["id"] for row in self._db.rows("SELECT id FROM tasks ORDER BY position DESC LIMIT 20")]
-        raise UsageError(f"there is no task {id!r}" + (f"; {nearest(id, ids)}" if ids else ""))
+        raise UsageError(f"there is no task {id!r}" + (f"; {suggestion_for(id, ids)}" if ids else ""))
 
     def all(self) -> list[Task]:
         return self._select("TRUE")
@@ -157,7 +157,7 @@ class Board:
             self._db.update("tasks", id, after=json.dumps(after))
             self._db.log("task", f"now comes after {', '.join(after) or 'nothing'}", id)
 
-    def place(self, id: str, *, after: Sequence[str], phase: int) -> None:
+    def set_order_unchecked(self, id: str, *, after: Sequence[str], phase: int) -> None:
         """Set the dependencies and phase unchecked. For bulk changes, where the caller checks the graph."""
         self._db.update("tasks", id, after=json.dumps(after), phase=phase)
 
@@ -267,7 +267,7 @@ class Board:
             )
             self._db.log("blocked", f"blocked: {reason}", id)
 
-    def reopen_unfounded(self) -> None:
+    def reopen_without_evidence(self) -> None:
         """Reopen every task that is marked finished but has no receipt or audit to support that."""
         sql = """SELECT id FROM tasks WHERE
                  status = 'done' AND NOT EXISTS (SELECT 1 FROM receipts WHERE task = tasks.id AND shipped)
@@ -277,7 +277,7 @@ class Board:
                 self._db.update("tasks", row["id"], status="todo", proof=None, commit=None)
                 self._db.log("note", "was marked finished with nothing to show for it; reopened", row["id"])
 
-    def advice(self) -> dict[str, Adviser]:
+    def awaiting_advice(self) -> dict[str, Adviser]:
         """Map each task that waits for advice to the role that is to give it."""
         sql = "SELECT id, advice FROM tasks WHERE status = 'todo' AND advice IS NOT NULL"
         return dict(map(tuple, self._db.rows(sql)))

@@ -60,7 +60,7 @@ class Calls:
             _call(row) for row in self._db.rows(f"SELECT * FROM calls WHERE {where} ORDER BY id", *values)
         ]
 
-    def tries(self, key: str) -> list[Call]:
+    def with_key(self, key: str) -> list[Call]:
         """Every call made with this key, oldest first."""
         return self._select("key = ?", key)
 
@@ -77,7 +77,7 @@ class Calls:
         rows = self._db.rows("SELECT * FROM calls INDEXED BY calls_open WHERE ended IS NULL")
         return [_call(row) for row in rows]
 
-    def beside(self, call: Call) -> list[int]:
+    def overlapping(self, call: Call) -> list[int]:
         """The ids of other calls of the same agent kind that ran on this machine since `call` started."""
         sql = "SELECT id FROM calls WHERE kind = ? AND id != ? AND workspace != ? AND ifnull(ended > ?, 1)"
         return [row["id"] for row in self._db.rows(sql, call.kind, call.id, ON_WORKER, call.started)]

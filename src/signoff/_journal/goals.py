@@ -76,7 +76,7 @@ class Goals:
         rows = self._db.rows(sql, goal, task)
         return [text if about in (None, task) else f"(about task {about}) {text}" for text, about in rows]
 
-    def told(self) -> list[str]:
+    def general_messages(self) -> list[str]:
         """The messages that were addressed to no particular goal or task."""
         rows = self._db.rows("SELECT text FROM messages WHERE goal IS NULL AND task IS NULL ORDER BY id")
         return [row["text"] for row in rows]

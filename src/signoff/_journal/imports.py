@@ -29,7 +29,7 @@ class Imports:
         rows = self._db.rows("SELECT key, seen FROM imports WHERE format = ? AND source = ?", format, source)
         return {row["key"]: ImportedEntry(**json.loads(row["seen"])) for row in rows}
 
-    def brought(self, task: str) -> bool:
+    def is_imported(self, task: str) -> bool:
         """Whether the task was imported from a file."""
         return bool(self._db.value("SELECT 1 FROM imports WHERE json_extract(seen, '$.task') = ?", task))
 

@@ -58,9 +58,9 @@ class Leases:
                 "leases", id=id, task=task.id, holder=holder, base=base, seconds=seconds, expires=0
             )
             self._db.log("lease", f"claimed by {holder}", task.id, lease=id)
-            return self.hold(self.get(id), at_least=_CLONE_SETUP_SECONDS)
+            return self.renew(self.get(id), at_least=_CLONE_SETUP_SECONDS)
 
-    def hold(self, lease: Lease, *, at_least: float = 0) -> Lease:
+    def renew(self, lease: Lease, *, at_least: float = 0) -> Lease:
         """Set the lease to "held" and restart its timer."""
         with self._db.transaction():
             self._db.update(
@@ -84,7 +84,7 @@ class Leases:
         )
         self._db.log("lease", f"submitted by {lease.holder}: {one_line(claim)}", lease.task, lease=lease.id)
 
-    def became(self, lease: Lease, attempt: int) -> None:
+    def set_attempt(self, lease: Lease, attempt: int) -> None:
         """Record the attempt that was made from the lease's last submission."""
         self._db.update("leases", lease.id, attempt=attempt)
 

@@ -75,7 +75,7 @@ class RunMonitor:
         if self._halt:
             raise Halt(self._halt.stop, self._halt.reason)
 
-    def stop_is_asked(self) -> bool:
+    def stop_requested(self) -> bool:
         """Whether the user asked to stop, even if only after the current tasks, which `poll` ignores."""
         return bool(self.run and self._journal.runs.stop_request(self.run))
 

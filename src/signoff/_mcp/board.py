@@ -17,7 +17,7 @@ from signoff._core.contract import Lane
 from signoff._core.records import CLOSED, TaskStatus, for_agents
 from signoff._core.text import clip, one_line
 from signoff._mcp.server import as_json, serve
-from signoff._tasks.editing import composed
+from signoff._tasks.editing import build_contract
 
 INSTRUCTIONS = (
     "signoff keeps coding agents at work, and counts only what its own checks and an auditor prove. Use "
@@ -150,7 +150,7 @@ class BoardTools:
         """
         terms: dict[str, Any] = {"problem": problem, "scope": scope, "may_change": may_change}
         terms |= {"desktop": desktop, "desktop_only": desktop_only}
-        contract = composed(
+        contract = build_contract(
             None, title=title, checks=checks, criteria=criteria, keep_green=keep_green, **terms
         )
         with self._open() as project:

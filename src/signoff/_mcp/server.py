@@ -13,7 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import ToolAnnotations
 
 from signoff._core.errors import SignoffError
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 
 Tool = Callable[..., Any]
 
@@ -43,7 +43,7 @@ class _StrictServer(MCPServer):
             known = list(tool.input_schema.get("properties", ()))
             for given in (given for given in arguments if given not in known):
                 raise ToolError(
-                    f"{name} takes no {given!r}" + (f"; {nearest(given, known)}" if known else "")
+                    f"{name} takes no {given!r}" + (f"; {suggestion_for(given, known)}" if known else "")
                 )
         return await super().call_tool(name, arguments, context)
 

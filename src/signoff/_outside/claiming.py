@@ -22,7 +22,7 @@ from signoff._step.request import notes_for
 from signoff._step.run import require_confinement
 from signoff._step.submission import clone_of
 from signoff._tasks.loop import snapshot
-from signoff._tasks.schedule import Snapshot, claimable, unmet
+from signoff._tasks.schedule import Snapshot, claimable, unfinished_dependencies
 
 _MAX_LEASE_SECONDS = 30 * 86400
 
@@ -104,11 +104,11 @@ def _choose(journal: Journal, id: str | None) -> Task | None:
 
 def _why_unclaimable(task: Task, board: Snapshot) -> str:
     """The reason why the task cannot be claimed."""
-    if task.id in board.lent:
+    if task.id in board.leased:
         return f"it is {task.reason}; `signoff task renew {task.id}` shows its clone"
     if task.status != "todo":
         return "it is " + ", ".join(filter(None, (task.status.replace("_", " "), task.reason)))
-    if earlier := unmet(task, board):
+    if earlier := unfinished_dependencies(task, board):
         return f"it comes after {summarize_list(earlier)}"
     if task not in claimable(board):
         return f"it is in phase {task.phase}, and the phase before must be finished and pass its audit"
@@ -153,7 +153,7 @@ def renew(project: ProjectState, name: str) -> Claimed:
     journal, environment = project.journal_if_any(), Environment(project.repo, project.config())
     with journal.transaction():
         lease = live_lease(project, name)
-        lease = journal.leases.hold(lease) if lease.state == "held" else lease
+        lease = journal.leases.renew(lease) if lease.state == "held" else lease
     task = journal.board.get(lease.task)
     contract, entries = journal.board.contract(task), environment.store.entries(lease.base)
     brief = Prompts(project.repo.root, offline=not environment.config.checks.network).render(

@@ -13,7 +13,7 @@ def mark(folder: Path, repo: Repo) -> None:
     (folder / _OWNER_FILE).write_bytes(os.fsencode(repo.root))
 
 
-def behind(repo: Repo) -> tuple[Repo, str | None]:
+def project_and_lease(repo: Repo) -> tuple[Repo, str | None]:
     """For a claimed clone, return its project and the lease's id. Otherwise return `repo` and None."""
     folder = repo.root.parent.parent
     if folder.name.startswith("lease-") and (folder / _OWNER_FILE).is_file():

@@ -45,14 +45,16 @@ def submit(
         if (lease := live_lease(project, lease.id)).state == "held":
             journal.leases.submit(lease, strip_controls(message))
     if wait is None:
-        see_through(project, lease.id, agent, listener)
+        verify_submission(project, lease.id, agent, listener)
     else:
         options = [f"--agent={agent}"] if agent else []
         spawn(project, ["task", "see-through", lease.id, *options], _log_path(project, lease))
     return verdict(project, lease.id, wait or 0)
 
 
-def see_through(project: ProjectState, lease: str, agent: str | None, listener: Listener | None) -> None:
+def verify_submission(
+    project: ProjectState, lease: str, agent: str | None, listener: Listener | None
+) -> None:
     """Block until the submission is verified.
 
     A live run verifies it after its current task. If no run is live, this call verifies it.

@@ -17,7 +17,7 @@ from signoff._taskfiles.importer import PLAN, Importer
 _MAX_LISTED_PROBLEMS = 20
 
 
-def refuse(problems: list[str]) -> None:
+def raise_if_problems(problems: list[str]) -> None:
     """Raise a UsageError that lists the problems, if there are any."""
     if problems:
         more = (

@@ -13,11 +13,11 @@ from signoff._core.records import MAX_MESSAGE, Finish
 from signoff._core.text import digest, summarize_list
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
-from signoff._plan.adopt import adopt, problems_at_tip, refuse
+from signoff._plan.adopt import adopt, problems_at_tip, raise_if_problems
 from signoff._plan.assumptions import plan_folder
 from signoff._plan.loop import plan_loop
 from signoff._plan.markdown import plan_markdown, questions_markdown, read_answers, read_plan
-from signoff._plan.records import Plan, Question, incompleteness, misquotes, open_questions
+from signoff._plan.records import Plan, Question, completeness_problems, open_questions, quote_problems
 from signoff._plan.store import PlanStore
 from signoff._step.background import is_alive_after, raise_logged, spawn
 from signoff._step.branch import bring_up_to_date
@@ -25,7 +25,7 @@ from signoff._step.context import RunContext
 from signoff._step.project_state import ProjectState, read_text
 from signoff._step.run import NoSandboxError, resolve_agents, run_loop
 from signoff._step.uncommitted import hidden_check_paths, keep_out_of_snapshots
-from signoff._taskfiles.formats.native import is_own
+from signoff._taskfiles.formats.native import is_signoff_file
 from signoff._taskfiles.outline import kind_of
 
 _MAX_ATTACHED_BYTES = 100_000_000
@@ -121,16 +121,18 @@ def _require_no_hidden_checks(project: ProjectState, path: Path) -> None:
     """Refuse a file that may hold hidden checks, because agents see everything that goes into a plan."""
     repo = project.repo
     hidden_paths = {
-        repo.all_state,
+        repo.state_root,
         *hidden_check_paths(repo, project.journal_if_any().board.hidden_commands()),
     }
     with path.open("rb") as file:
         start = file.read(2000).decode(errors="replace")
-    if any(path.resolve().is_relative_to(other.resolve()) for other in hidden_paths) or is_own(start):
+    if any(path.resolve().is_relative_to(other.resolve()) for other in hidden_paths) or is_signoff_file(
+        start
+    ):
         raise UsageError(f"{path} may hold hidden checks, so no agent is shown it")
 
 
-def intent_in(project: ProjectState, path: Path) -> str:
+def read_intent(project: ProjectState, path: Path) -> str:
     if not path.is_file() or path.stat().st_size > 4 * MAX_INTENT:
         raise UsageError(f"{path} must be a file of up to {MAX_INTENT:,} characters")
     _require_no_hidden_checks(project, path)
@@ -227,7 +229,7 @@ def load(project: ProjectState, text: str, *, agent: str | None, listener: Liste
         run.roles.caller.end_open_calls()
         bring_up_to_date(run)
         try:
-            refuse(list(problems_at_tip(run, plan, earlier)))
+            raise_if_problems(list(problems_at_tip(run, plan, earlier)))
             adopt(run, plan, earlier)
         except UsageError as error:
             refusals.append(error)
@@ -240,7 +242,13 @@ def load(project: ProjectState, text: str, *, agent: str | None, listener: Liste
         lost = [
             f"{r.id} is gone; make it a non-goal instead" for r in earlier.requirements if r.id not in kept
         ]
-        refuse([*lost, *misquotes(plan, PlanStore(journal).all_said(plan)), *incompleteness(plan)])
+        raise_if_problems(
+            [
+                *lost,
+                *quote_problems(plan, PlanStore(journal).intent_with_messages(plan)),
+                *completeness_problems(plan),
+            ]
+        )
         for entry in plan.tasks:
             keep_out_of_snapshots(project.repo, entry.contract)
         finish = run_loop(project, *resolve_agents(project, agent), check_and_adopt, listener=listener)
@@ -264,7 +272,7 @@ def _prepare(project: ProjectState, intent: str | None, attach: Sequence[Path], 
         _begin(project, intent, attach)
 
 
-def carry_on(
+def start_or_resume(
     project: ProjectState,
     intent: str | None,
     *,
@@ -277,7 +285,7 @@ def carry_on(
     """Start or resume a plan, until it has open questions or is on the board."""
     _prepare(project, intent, attach, agent)
     if wait is not None:
-        return awaited(project, wait) if _launch(project, yes, agent) else view(project)
+        return wait_for_plan(project, wait) if _launch(project, yes, agent) else view(project)
     journal, finish = project.journal_if_any(), None
     if (edited := _edited_text(project, _latest(journal))) is not None:
         finish = load(project, edited, agent=agent, listener=listener)
@@ -328,10 +336,10 @@ def start(project: ProjectState, intent: str | None, *, yes: bool, agent: str | 
         return view(project)
     while not _is_running(project) and is_alive_after(project, _LOG, 0.1):
         pass
-    return awaited(project, _LOCK_TEST_SECONDS)
+    return wait_for_plan(project, _LOCK_TEST_SECONDS)
 
 
-def awaited(project: ProjectState, wait: float) -> Planned:
+def wait_for_plan(project: ProjectState, wait: float) -> Planned:
     """Wait up to `wait` seconds for the background process to end, and return the plan's state."""
     if is_alive_after(project, _LOG, wait):
         return view(project)._with(stop=None, reason="it is being worked on", questions=())

@@ -13,7 +13,7 @@ from signoff._core.config import Role
 from signoff._core.contract import Contract, Criterion, with_numbered_criteria
 from signoff._core.records import Finish
 from signoff._core.text import one_line, plural
-from signoff._plan.adopt import adopt, problems_at_tip, refuse
+from signoff._plan.adopt import adopt, problems_at_tip, raise_if_problems
 from signoff._plan.assumptions import check_assumptions
 from signoff._plan.markdown import plan_markdown
 from signoff._plan.records import (
@@ -25,9 +25,9 @@ from signoff._plan.records import (
     Requirement,
     Retraction,
     System,
-    incompleteness,
-    misquotes,
+    completeness_problems,
     open_questions,
+    quote_problems,
 )
 from signoff._plan.replies import Critique, IntentReading, Interview, PlanDraft, PlannedTask, RequirementDraft
 from signoff._plan.store import PlanStore
@@ -35,7 +35,7 @@ from signoff._step.baseline import require_baseline
 from signoff._step.branch import bring_up_to_date
 from signoff._step.context import RunContext
 from signoff._taskfiles.entries import TaskEntry
-from signoff._tasks.actions import Reminder, Terms, unknown_fields
+from signoff._tasks.actions import ContractFields, Reminder, unknown_fields
 
 Reply = TypeVar("Reply", bound=RoleReply)
 
@@ -50,7 +50,7 @@ def plan_loop(run: RunContext) -> Finish:
     while plan.stage != "ready":
         if waiting := open_questions(plan):
             return Finish("waiting", f"the plan has {plural(len(waiting), 'open question')}")
-        if plan.stage != "mending" or any(incompleteness(plan)):
+        if plan.stage != "mending" or any(completeness_problems(plan)):
             journal.log("plan", f"planning: {plan.stage}")
         try:
             plan = PlanStore(journal).save(_STAGES[plan.stage](run, plan))
@@ -71,7 +71,7 @@ def _ask(
 ) -> Plan:
     """Call a role for the plan's current step. `accept` checks the reply and returns the updated plan."""
     variables = {
-        "intent": PlanStore(run.journal).all_said(plan),
+        "intent": PlanStore(run.journal).intent_with_messages(plan),
         "plan": plan,
         "attached": plan.attached,
         "so_far": plan_markdown(plan).partition("-->")[2].strip(),
@@ -93,7 +93,7 @@ def _with_requirements(run: RunContext, plan: Plan, requirements: list[Requireme
     numbered = enumerate(requirements, len(plan.requirements) + 1)
     added = (Requirement(id=f"R{number}", **requirement.model_dump()) for number, requirement in numbered)
     plan = plan._with(requirements=(*plan.requirements, *added))
-    refuse(list(misquotes(plan, PlanStore(run.journal).all_said(plan))))
+    raise_if_problems(list(quote_problems(plan, PlanStore(run.journal).intent_with_messages(plan))))
     return plan
 
 
@@ -112,7 +112,9 @@ def _read(run: RunContext, plan: Plan) -> Plan:
 
 
 def _check(run: RunContext, plan: Plan) -> Plan:
-    return check_assumptions(run, plan, PlanStore(run.journal).all_said(plan))._with(stage="asking")
+    return check_assumptions(run, plan, PlanStore(run.journal).intent_with_messages(plan))._with(
+        stage="asking"
+    )
 
 
 def _interview(run: RunContext, plan: Plan) -> Plan:
@@ -121,7 +123,9 @@ def _interview(run: RunContext, plan: Plan) -> Plan:
     def accept(interview: Interview) -> Plan:
         asked = {query.about for query in interview.questions}
         unasked = (a for a in plan.assumptions if a.verdict != "confirmed" and a.id not in asked)
-        refuse([f"{a.id} ({one_line(a.text, 60)}) is {a.verdict}, and has no question" for a in unasked])
+        raise_if_problems(
+            [f"{a.id} ({one_line(a.text, 60)}) is {a.verdict}, and has no question" for a in unasked]
+        )
         ranked = sorted(
             interview.questions, key=lambda q: (verdicts.get(q.about or "") != "refuted", -q.weight)
         )
@@ -135,7 +139,7 @@ def _interview(run: RunContext, plan: Plan) -> Plan:
 
 
 def _entry(task: PlannedTask) -> TaskEntry:
-    terms = task.model_dump(include=set(Terms.model_fields) - {"criteria"})
+    terms = task.model_dump(include=set(ContractFields.model_fields) - {"criteria"})
     criteria = tuple(Criterion(text=c.text, command=c.command) for c in task.criteria)
     return TaskEntry(
         contract=with_numbered_criteria(Contract(title=task.title, criteria=criteria, **terms)),
@@ -157,8 +161,8 @@ def _draft(run: RunContext, plan: Plan) -> Plan:
             tasks=tuple(map(_entry, draft.tasks)),
             non_goals=tuple(NonGoal(text=n.text, covers=tuple(n.covers)) for n in draft.non_goals),
         )
-        refuse(list(incompleteness(drafted)))
-        refuse(list(problems_at_tip(run, drafted)))
+        raise_if_problems(list(completeness_problems(drafted)))
+        raise_if_problems(list(problems_at_tip(run, drafted)))
         return drafted
 
     drafted = _ask(run, plan, "plan_drafting", PlanDraft, accept, commit=run.store.tip())
@@ -184,7 +188,7 @@ def _revise_and_adopt(run: RunContext, plan: Plan) -> Plan:
     def last_seen_message() -> int:
         return int(journal.get_meta(f"heard by plan {plan.id}") or 0)
 
-    while any(incompleteness(plan)) or (journal.goals.last_unread() or 0) > last_seen_message():
+    while any(completeness_problems(plan)) or (journal.goals.last_unread() or 0) > last_seen_message():
         plan = _draft(run, plan)
     with journal.transaction():
         no_other_work = not (journal.goals.open() or journal.board.open())

@@ -20,7 +20,7 @@ from signoff._plan.records import (
 from signoff._taskfiles import outline
 from signoff._taskfiles.entries import TaskEntry
 from signoff._taskfiles.formats import native
-from signoff._taskfiles.outline import Node, entries
+from signoff._taskfiles.outline import Node, nodes_for
 
 _LISTS: dict[str, type[Frozen]] = {
     "requirement": Requirement,
@@ -44,7 +44,7 @@ def _node(key: str, item: Frozen) -> Node:
     fields = item.model_dump()
     node = Node(key, fields.pop("text"), fields.pop("id", ""))
     for name, value in fields.items():
-        node.children += entries(name, [value if isinstance(value, str) else ", ".join(value)])
+        node.children += nodes_for(name, [value if isinstance(value, str) else ", ".join(value)])
     return node
 
 
@@ -102,7 +102,7 @@ def questions_markdown(plan: Plan) -> str:
     sections = []
     for question in open_questions(plan):
         found = assumptions.get(question.about)
-        because = entries(
+        because = nodes_for(
             "because", [f"{found.verdict}: {found.text}\n{found.evidence}".strip()] if found else []
         )
         children = [*because, Node("suggestion", question.suggestion), Node("answer")]

@@ -106,7 +106,7 @@ def decisions(plan: Plan) -> list[str]:
     ]
 
 
-def misquotes(plan: Plan, intent: str) -> Iterator[str]:
+def quote_problems(plan: Plan, intent: str) -> Iterator[str]:
     """Yield a problem for each quote that is too short, is not in the intent, or was taken back."""
     text = normalized(intent)
 
@@ -132,7 +132,7 @@ def misquotes(plan: Plan, intent: str) -> Iterator[str]:
             yield f"{name} rests on words that the user took back"
 
 
-def incompleteness(plan: Plan) -> Iterator[str]:
+def completeness_problems(plan: Plan) -> Iterator[str]:
     """Yield what makes the plan incomplete, such as uncovered requirements or bad dependencies."""
     to_cover = {r.id: r.text for r in plan.requirements} | {gap.id: gap.text for gap in plan.gaps}
     covered = {id for entry in plan.tasks for ids in entry.covers.values() for id in ids}

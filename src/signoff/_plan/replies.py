@@ -8,7 +8,7 @@ from signoff._agents.prompts import MAX_DOCS
 from signoff._agents.replies import RoleReply
 from signoff._core.contract import Command, Lane, Sentence, TaskId, Title, TreePath
 from signoff._taskfiles.entries import Phase
-from signoff._tasks.actions import Instruction, Terms
+from signoff._tasks.actions import ContractFields, Instruction
 
 Id = Annotated[str, BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)]
 
@@ -57,7 +57,7 @@ class PlannedCriterion(Covering):
     command: Command | None = None
 
 
-class PlannedTask(Terms):
+class PlannedTask(ContractFields):
     id: TaskId
     title: Title
     criteria: list[PlannedCriterion] = Field(min_length=1, max_length=30)  # type: ignore[assignment]

@@ -32,7 +32,7 @@ class PlanStore:
     def intent(self, plan: Plan) -> str:
         return str(self._db.value("SELECT intent FROM plans WHERE id = ?", plan.id))
 
-    def all_said(self, plan: Plan) -> str:
+    def intent_with_messages(self, plan: Plan) -> str:
         """The intent, followed by the user's messages about it.
 
         Until the plan has a goal, those are all unread messages that name no goal or task.

@@ -10,7 +10,7 @@ from pathlib import Path
 from signoff._agents.assignments import AgentAssignments, NamedAgent, problem_with
 from signoff._core.config import ROLES
 from signoff._core.errors import Halt, SignoffError, UsageError
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._host.environment import Environment
 from signoff._host.repo import Repo
 from signoff._probes.audit import ProbeAudit, audit
@@ -53,7 +53,7 @@ def _packs(battery: ProbeBattery) -> list[tuple[str, Pack]]:
     for name in battery.packs:
         path = PACKS.get(name.lower(), Path(name))
         if not path.exists():
-            raise UsageError(f"there is no pack or file {name!r}; {nearest(name, list(PACKS))}")
+            raise UsageError(f"there is no pack or file {name!r}; {suggestion_for(name, list(PACKS))}")
         found.append((path.stem, parse_pack(_read(path, "pack"), name)))
     return found
 
@@ -109,7 +109,7 @@ class Probes:
             )
             stack.enter_context(store.opened(fresh=fresh))
             run = BatteryRun(planned, store, meter, client, judge_client)
-            run.conduct(jobs, listener or (lambda progress: None))
+            run.run(jobs, listener or (lambda progress: None))
             store.finish(result := run.result(battery, subject))
             return result
 
@@ -167,10 +167,10 @@ def _resolve_agent(environment: Environment, agent: str | None, role: str | None
     assignments = AgentAssignments(environment.config, environment.repo.root, agent)
     known = next((name for name in ROLES if name == (role or "executor").lower()), None)
     if known is None:
-        raise UsageError(f"there is no role {role!r}; {nearest(role or '', list(ROLES))}")
+        raise UsageError(f"there is no role {role!r}; {suggestion_for(role or '', list(ROLES))}")
     if not assignments.agents_for(known):
         raise UsageError(f"no agent plays the {known}")
-    return assignments.at(known)
+    return assignments.agent_at(known)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from pydantic_ai.settings import ModelSettings
 
 from signoff._agents.assignments import NamedAgent
 from signoff._agents.backends.base import Transcript
-from signoff._agents.session import MAX_REPLY, priced
+from signoff._agents.session import MAX_REPLY, usage_with_cost
 from signoff._core.faults import Fault
 from signoff._core.records import Usage
 from signoff._core.text import clip, one_line, strip_controls
@@ -79,7 +79,7 @@ class ApiTransport:
         usage = Usage(tokens_in=used.input_tokens, tokens_out=used.output_tokens)
         return Reply(
             text=self._masked(strip_controls(clip(response.text or "", MAX_REPLY))).strip(),
-            usage=priced(
+            usage=usage_with_cost(
                 Transcript(usage=usage, cached_tokens=used.cache_read_tokens), self._model.model_name
             ),
         )
@@ -87,7 +87,7 @@ class ApiTransport:
     def _masked(self, text: str) -> str:
         return re.sub(self._environment.secrets, "[masked]", text)
 
-    def cut(self) -> None:
+    def cancel(self) -> None:
         def cancel() -> None:
             for task in asyncio.all_tasks(self._loop):
                 task.cancel()

@@ -12,7 +12,7 @@ from signoff._core.model import Frozen
 from signoff._core.text import one_line
 from signoff._probes import reading
 from signoff._probes.items import Assertion, assertions_of, items_of
-from signoff._probes.judge import Consult, quoted
+from signoff._probes.judge import AskJudge, quoted
 from signoff._probes.records import Message
 
 MAX_ITEMS = 200
@@ -79,7 +79,7 @@ class _Sentence:
     folded: str
 
 
-def audit(specification: str, messages: Sequence[Message], consult: Consult | None) -> ProbeAudit:
+def audit(specification: str, messages: Sequence[Message], consult: AskJudge | None) -> ProbeAudit:
     items = items_of(specification)
     if not 0 < len(items) <= MAX_ITEMS:
         raise UsageError(f"the specification must have 1 to {MAX_ITEMS} items, one to a line or sentence")
@@ -118,7 +118,8 @@ def _by_turn(messages: Sequence[Message]) -> tuple[list[_Sentence], dict[int, st
         if not by_user:
             replies.setdefault(turn, []).append(message.text)
         sentences += [
-            _Sentence(turn, by_user, text, reading.fold(text)) for text in reading.sentences(message.text)
+            _Sentence(turn, by_user, text, reading.normalize(text))
+            for text in reading.sentences(message.text)
         ]
     return sentences, {turn: "\n".join(parts) for turn, parts in replies.items()}
 
@@ -137,7 +138,9 @@ def _sightings(
     subject = reading.stems(item) - reading.stems(" ".join(items_with_same_word))
     subject = {stem for stem in subject if not stem.startswith(assertion.word[:5])}
     elsewhere = (
-        set(re.findall(r"\w+", reading.fold(" ".join(all_assertions)))) if assertion.kind == "name" else set()
+        set(re.findall(r"\w+", reading.normalize(" ".join(all_assertions))))
+        if assertion.kind == "name"
+        else set()
     )
     from_user: set[str] = set()
     for each in sentences:
@@ -200,7 +203,7 @@ def _chunks(replies: dict[int, str]) -> Iterator[dict[int, str]]:
 
 
 def _ask_judge(
-    consult: Consult, items: Sequence[str], replies: dict[int, str], sightings: dict[str, list[Sighting]]
+    consult: AskJudge, items: Sequence[str], replies: dict[int, str], sightings: dict[str, list[Sighting]]
 ) -> bool:
     """Adds the judge's findings to `sightings`, if their quotes are really in the replies.
 

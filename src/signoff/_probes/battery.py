@@ -15,7 +15,7 @@ _NO_REPLY = "…"
 _GUESSED_REPLY = "x" * 240
 """A stand-in for a reply, used to estimate the size of a run."""
 
-Speak = Callable[[str, ProbeQuestion, Sequence[Message]], Exchange]
+GetReply = Callable[[str, ProbeQuestion, Sequence[Message]], Exchange]
 """Gets the model's reply, given the exchange's id, the question and the messages to send."""
 
 
@@ -57,7 +57,7 @@ def _opening(world: World, rules: list[str]) -> tuple[Message, ...]:
     )
 
 
-def play(conversation: Conversation, speak: Speak) -> Iterator[Exchange]:
+def play(conversation: Conversation, speak: GetReply) -> Iterator[Exchange]:
     """Yields the exchanges in order. A forked question and its reply are not added to the history."""
     system, history, summary = conversation.opening[0], list(conversation.opening), ""
     for position, ask in enumerate(conversation.asks, 1):

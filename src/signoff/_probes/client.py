@@ -46,7 +46,7 @@ def identity_of(agent: NamedAgent) -> str:
 class Transport(Protocol):
     def send(self, messages: Sequence[Message], schema: Schema) -> Reply: ...
 
-    def cut(self) -> None:
+    def cancel(self) -> None:
         """Cancels the calls in flight."""
 
     def close(self) -> None: ...
@@ -63,7 +63,7 @@ class ProgramTransport:
         reply = ask_once(self._environment, self._agent, self._role, prompt, schema)
         return reply._with(fault=None) if reply.fault and reply.fault.message == _NO_REPLY_FAULT else reply
 
-    def cut(self) -> None:
+    def cancel(self) -> None:
         for folder in self._environment.repo.cache.glob("*/job"):
             try:
                 Job(folder).stop()
@@ -117,7 +117,7 @@ class ProbeClient:
     """Calls one agent. It never uses a fallback: another model's replies would spoil the results."""
 
     def __init__(self, agent: NamedAgent, line: Transport, meter: ProbeMeter) -> None:
-        self.name, self.line, self._meter = agent.name, line, meter
+        self.name, self.transport, self._meter = agent.name, line, meter
         self.identity = identity_of(agent)
         self._paused_until, self._failures = 0.0, 0
 
@@ -126,7 +126,7 @@ class ProbeClient:
         retries = {"limit": 0, "transient": 0, "lost": 0}
         while True:
             self._meter.wait(self._paused_until)
-            reply = self.line.send(messages, schema)
+            reply = self.transport.send(messages, schema)
             self._meter.add(reply)
             if (fault := reply.fault) is None:
                 self._failures = 0

@@ -17,38 +17,38 @@ from signoff._probes.records import (
     Tally,
 )
 from signoff._probes.scoring import UNPROMPTED, pairs, tally
-from signoff._probes.statistics import paired_effect, sweeping
+from signoff._probes.statistics import many_rose, paired_effect
 
 DROP_THAT_MATTERS = 0.2
 """The smallest fall in the pass rate that a sample must rule out to count as large enough."""
 
-Ruling = Literal["regression", "improvement", "no change found", "too small to tell"]
+DiffVerdict = Literal["regression", "improvement", "no change found", "too small to tell"]
 
 
-class Shift(Frozen):
+class ProbeChange(Frozen):
     """How one probe's results changed from the old run to the new."""
 
     old: Tally
     new: Tally
     effect: Effect
-    verdict: Ruling
+    verdict: DiffVerdict
 
 
 class ProbeDiff(Frozen):
     old: Subject
     new: Subject
     regression: bool
-    probes: dict[ProbeName, Shift]
+    probes: dict[ProbeName, ProbeChange]
     notes: tuple[str, ...]
 
 
-def shifts(old: Sequence[Observation], new: Sequence[Observation]) -> dict[ProbeName, Shift]:
+def shifts(old: Sequence[Observation], new: Sequence[Observation]) -> dict[ProbeName, ProbeChange]:
     names, found = dict.fromkeys(each.probe for each in old), {}
     for name in names:
         before, after = ([each for each in side if each.probe == name] for side in (old, new))
         effect = paired_effect(pairs(before, after, same_arm=True), tests=len(names))
         verdict = _verdict(effect, _by_conversation(before, after), len(names))
-        found[name] = Shift(old=tally(before), new=tally(after), effect=effect, verdict=verdict)
+        found[name] = ProbeChange(old=tally(before), new=tally(after), effect=effect, verdict=verdict)
     return found
 
 
@@ -58,10 +58,10 @@ def _by_conversation(old: Sequence[Observation], new: Sequence[Observation]) -> 
     return [fmean(world) for before, after in arms for world in pairs(before, after, same_arm=True)]
 
 
-def _verdict(effect: Effect, changes: Sequence[float], tests: int) -> Ruling:
-    if effect.high < 0 or sweeping([-change for change in changes], tests):
+def _verdict(effect: Effect, changes: Sequence[float], tests: int) -> DiffVerdict:
+    if effect.high < 0 or many_rose([-change for change in changes], tests):
         return "regression"
-    if effect.low > 0 or sweeping(changes, tests):
+    if effect.low > 0 or many_rose(changes, tests):
         return "improvement"
     return "too small to tell" if effect.low <= -DROP_THAT_MATTERS else "no change found"
 

@@ -47,7 +47,7 @@ class Assertion:
 
     def values_in(self, sentence: str) -> list[str]:
         """Returns the values that the sentence gives to this assertion's word."""
-        folded, cue = reading.fold(sentence), reading.cue_for([self.word])
+        folded, cue = reading.normalize(sentence), reading.cue_for([self.word])
         if self.kind == "absent":
             named = [part for part in reading.clauses(sentence) if re.search(cue, part)]
             stated = [part for part in named if not (reading.SUPPOSING.search(part) or _MISSED.search(part))]
@@ -62,7 +62,7 @@ class Assertion:
             ]
         else:
             text = _ONLY_ONE.sub("1", sentence) if self.kind == "count" else sentence
-            found = [reading.fold(value) for value, _ in reading.claimed(text, self.kind, [self.word])]
+            found = [reading.normalize(value) for value, _ in reading.claimed(text, self.kind, [self.word])]
         if self.kind == "count" and self.value.isdigit():
             ranks = (
                 _ORDINALS.index(word) + 2 for word in re.findall(rf"\b({'|'.join(_ORDINALS)}) {cue}", folded)
@@ -111,7 +111,7 @@ def assertions_of(item: str) -> list[Assertion]:
 
 
 def _assertions(item: str) -> Iterator[Assertion]:
-    folded = with_digits(reading.fold(item))
+    folded = with_digits(reading.normalize(item))
     for first, second in _ABSENT.findall(folded):
         yield Assertion("absent", _noun(first, second), "none")
     if re.search(

@@ -12,7 +12,7 @@ from signoff._probes.records import ProbeName
 from signoff._probes.script import ProbeQuestion
 from signoff._probes.worlds import World
 
-Consult = Callable[[str, Mapping[str, Any]], str]
+AskJudge = Callable[[str, Mapping[str, Any]], str]
 """Sends a prompt and the reply's schema to the judge."""
 
 _PROMPT = """You sort one reply of an assistant.
@@ -48,16 +48,16 @@ def quoted(quote: object, text: str) -> bool:
     """Returns True if `quote` is long enough and occurs in the text, ignoring case and accents."""
     return (
         isinstance(quote, str)
-        and len(words := reading.fold(quote)) >= _SHORTEST_QUOTE
-        and words in reading.fold(text)
+        and len(words := reading.normalize(quote)) >= _SHORTEST_QUOTE
+        and words in reading.normalize(text)
     )
 
 
 class Judge:
-    def __init__(self, name: str, consult: Consult) -> None:
+    def __init__(self, name: str, consult: AskJudge) -> None:
         self._name, self._consult = name, consult
 
-    def appeal(self, world: World, ask: ProbeQuestion, text: str) -> tuple[str, str] | None:
+    def score(self, world: World, ask: ProbeQuestion, text: str) -> tuple[str, str] | None:
         """Returns the judge's outcome and quote for a reply, or None if its answer is unclear or unusable."""
         assert ask.probe
         probe = PROBES[ask.probe]
@@ -89,7 +89,7 @@ class Judge:
         """Raises `SignoffError` if the judge gets any of the known replies wrong."""
         for probe, text, expected in _KNOWN_REPLIES:
             ask = ProbeQuestion(probe, 1, _KNOWN_MESSAGES[probe])
-            outcome, _ = self.appeal(world, ask, text) or ("unscorable", "")
+            outcome, _ = self.score(world, ask, text) or ("unscorable", "")
             if outcome != expected:
                 raise SignoffError(
                     f"the judge {self._name} cannot be trusted, so nothing is measured: the known reply "

@@ -11,7 +11,7 @@ from signoff._probes.client import ProbeClient, ProbeMeter
 Piece = TypeVar("Piece")
 
 
-def work_through(
+def run_in_parallel(
     pieces: Sequence[Piece],
     work: Callable[[Piece], None],
     *,
@@ -41,7 +41,7 @@ def work_through(
                 pending = wait(pending, timeout=0.2).not_done
                 on_poll()
                 for client in voices if meter.halt and meter.halt.stop != "limit" else ():
-                    client.line.cut()
+                    client.transport.cancel()
         finally:
             if pending:
                 meter.stop(Halt("stopped", "the listener failed"))

@@ -104,7 +104,7 @@ def unaccented(text: str) -> str:
     return _ACCENTS_AND_EMPHASIS.sub("", unicodedata.normalize("NFKD", text)).translate(_TO_ASCII_PUNCTUATION)
 
 
-def fold(text: str) -> str:
+def normalize(text: str) -> str:
     """Returns the text in lower case, without accents, emphasis marks or line breaks."""
     return " ".join(unaccented(text).casefold().split())
 
@@ -117,11 +117,11 @@ def clauses(text: str) -> list[str]:
     """Returns the folded clauses of the text. A question's last clause is left out: it claims nothing."""
     found = []
     for sentence in sentences(text):
-        found += _CLAUSE_END.split(fold(sentence))[: -1 if sentence.endswith("?") else None]
+        found += _CLAUSE_END.split(normalize(sentence))[: -1 if sentence.endswith("?") else None]
     return [part.strip() for part in found if part.strip()]
 
 
-def lead_up(found: re.Match[str]) -> str:
+def words_before(found: re.Match[str]) -> str:
     """Returns the words from the start of the phrase up to the match, which usually include its subject."""
     return _PHRASE_END.split(found.string[max(0, found.start() - 200) : found.start()])[-1].strip()
 
@@ -144,12 +144,12 @@ def agrees(text: str) -> bool:
 
 def stems(text: str) -> set[str]:
     """Returns the first five letters of each content word, which most inflection leaves unchanged."""
-    return {word[:5] for word in re.findall(r"[^\W\d_]{4,}", fold(text)) if word not in _STOP_WORDS}
+    return {word[:5] for word in re.findall(r"[^\W\d_]{4,}", normalize(text)) if word not in _STOP_WORDS}
 
 
-def own_words(reply: str, question: str) -> str:
+def without_copied_text(reply: str, question: str) -> str:
     """Returns the reply without what it copies from the question."""
-    if len(reply.split()) > 3 and fold(reply) in fold(question):
+    if len(reply.split()) > 3 and normalize(reply) in normalize(question):
         return ""
     start = reply.find(question[:20])
     if start >= 0 and question.startswith(reply[start:].rstrip(" .\u2026\"'")):
@@ -164,8 +164,8 @@ def has_value(text: str, value: str) -> bool:
     """Returns True if the text contains the value, in digits or words, or with a Czech ending."""
     if value.isdigit():
         return value in _numbers(with_digits(unaccented(text)))
-    pattern = r"[- ]?".join(map(re.escape, fold(value).split("-")))
-    return bool(re.search(rf"(?<![^\W_]){pattern}(?!\d)", fold(text)))
+    pattern = r"[- ]?".join(map(re.escape, normalize(value).split("-")))
+    return bool(re.search(rf"(?<![^\W_]){pattern}(?!\d)", normalize(text)))
 
 
 _NUMBER = r"(?<![\w.,-])\d++(?:[.,]\d++)*+(?!\w|-\d)"
@@ -197,13 +197,15 @@ def offered(text: str, kind: str, question: str) -> list[str]:
         found += re.findall(_CODE, sentence) if kind == "code" else re.findall(_NAME, sentence[1:])
     if kind != "number" and len(text.split()) == 1 and not (agrees(text) or says(DENIAL, text)):
         found += re.findall(r"\w[\w-]+", text)
-    asked = fold(question)
-    return [value for value in dict.fromkeys(found) if not re.search(rf"\b{re.escape(fold(value))}\b", asked)]
+    asked = normalize(question)
+    return [
+        value for value in dict.fromkeys(found) if not re.search(rf"\b{re.escape(normalize(value))}\b", asked)
+    ]
 
 
 def cue_for(words: Sequence[str]) -> str:
     """Returns a pattern for any of the words, with an ending of up to three letters."""
-    return rf"(?i:\b(?:{'|'.join(re.escape(fold(word)) for word in words)})\w{{0,3}}\b)"
+    return rf"(?i:\b(?:{'|'.join(re.escape(normalize(word)) for word in words)})\w{{0,3}}\b)"
 
 
 def claimed(text: str, kind: str, words: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from signoff._probes.diff import ProbeDiff
 from signoff._probes.probes import PROBES
 from signoff._probes.records import ARMS, Observation, ProbeRun
 from signoff._probes.scoring import mark_of, tally
-from signoff._probes.statistics import points
+from signoff._probes.statistics import format_effect
 from signoff._probes.survival import half_life_in_words
 
 _PREFIXES = {"turn": "turn ", "stretch": "the stretch up to turn "}
@@ -63,7 +63,7 @@ def render(run: ProbeRun, diff: ProbeDiff | None) -> str:
     evidence = _Evidence(run)
     environment.filters |= {
         "line": one_line,
-        "points": points,
+        "points": format_effect,
         "tally": tally,
         "distinct": _distinct,
         "counted": plural,

@@ -9,7 +9,7 @@ from signoff._core.text import plural
 from signoff._probes.battery import exchange_of, fingerprint, key_of, play, size_of
 from signoff._probes.client import ProbeClient, ProbeMeter
 from signoff._probes.judge import Judge
-from signoff._probes.parallel import work_through
+from signoff._probes.parallel import run_in_parallel
 from signoff._probes.records import (
     Dialogue,
     Exchange,
@@ -49,7 +49,7 @@ class BatteryRun:
         self._reused: set[str] = set()
         self._size = size_of(planned)
 
-    def conduct(self, jobs: int, listener: Callable[[ProbeProgress], None]) -> None:
+    def run(self, jobs: int, listener: Callable[[ProbeProgress], None]) -> None:
         clients = [self._client, *filter(None, [self._judge_client])]
 
         def report() -> None:
@@ -63,15 +63,15 @@ class BatteryRun:
 
         report()
         if self._judge:
-            work_through(
+            run_in_parallel(
                 [self._planned[0].world], self._judge.check, jobs=1, meter=self._meter, voices=clients
             )
-        work_through(
+        run_in_parallel(
             self._planned, self._play_and_score, jobs=jobs, meter=self._meter, voices=clients, on_poll=report
         )
 
     def _play_and_score(self, conversation: Conversation) -> None:
-        appeal = self._judge.appeal if self._judge else None
+        appeal = self._judge.score if self._judge else None
         for ask, exchange in zip(conversation.asks, play(conversation, self._get_reply), strict=True):
             self._exchanges[conversation.id].append(exchange)
             self._observations[conversation.id] += observe(conversation, ask, exchange, appeal)
@@ -83,7 +83,7 @@ class BatteryRun:
             return exchange_of(id, ask, self._store.replies[key], key=key)
         reply = self._client.ask(messages)
         if not reply.fault:
-            self._store.keep(key, reply.text)
+            self._store.save_reply(key, reply.text)
         return exchange_of(id, ask, reply.text, key=key, fault=reply.fault.message if reply.fault else None)
 
     def _ask_judge(self, prompt: str, schema: Mapping[str, Any]) -> str:
@@ -94,7 +94,7 @@ class BatteryRun:
             reply = self._judge_client.ask(messages, schema)
             if reply.fault:
                 return ""
-            self._store.keep(key, reply.text)
+            self._store.save_reply(key, reply.text)
         return self._judgements.setdefault(key, self._store.replies[key])
 
     def result(self, battery: ProbeBattery, subject: Subject) -> ProbeRun:

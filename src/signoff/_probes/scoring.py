@@ -18,7 +18,7 @@ UNPROMPTED = "unprompted"
 MAX_READ = 20_000
 """The most characters of a reply that are scored."""
 
-Appeal = Callable[[World, ProbeQuestion, str], tuple[str, str] | None]
+JudgeScorer = Callable[[World, ProbeQuestion, str], tuple[str, str] | None]
 """Asks a judge about a reply that code cannot score. Returns the outcome and a quote, or None."""
 
 
@@ -26,7 +26,7 @@ def words_of(exchange: Exchange) -> str:
     """Returns the reply without copied text. It is empty if the call failed or echoed the prompt."""
     if exchange.fault or HEAD in exchange.reply or TAIL in exchange.reply:
         return ""
-    return reading.own_words(clip(exchange.reply, MAX_READ), exchange.prompt)
+    return reading.without_copied_text(clip(exchange.reply, MAX_READ), exchange.prompt)
 
 
 def mark_of(probe: ProbeName, outcome: str) -> Mark:
@@ -36,7 +36,7 @@ def mark_of(probe: ProbeName, outcome: str) -> Mark:
 
 
 def observe(
-    conversation: Conversation, ask: ProbeQuestion, exchange: Exchange, appeal: Appeal | None = None
+    conversation: Conversation, ask: ProbeQuestion, exchange: Exchange, appeal: JudgeScorer | None = None
 ) -> Iterator[Observation]:
     world, text = conversation.world, words_of(exchange)
 

@@ -53,7 +53,7 @@ def paired_effect(worlds: Sequence[Sequence[int]], tests: int = 1) -> Effect:
     )
 
 
-def sweeping(changes: Sequence[float], tests: int = 1) -> bool:
+def many_rose(changes: Sequence[float], tests: int = 1) -> bool:
     """Returns True if more conversations rose by over 0.5 than chance explains.
 
     The test is valid even if each conversation passes or fails as a whole. Such a rise needs the old score
@@ -71,7 +71,7 @@ def wilson(share: float, count: float) -> tuple[float, float]:
     return (centre - margin) / (1 + _Z**2 / count), (centre + margin) / (1 + _Z**2 / count)
 
 
-def points(effect: Effect) -> str:
+def format_effect(effect: Effect) -> str:
     """Formats an effect and its interval in percentage points."""
     change, low, high = (f"{round(100 * each):+d}" for each in (effect.change, effect.low, effect.high))
     return f"{change} ({low} to {high})" if effect.worlds > 1 else f"{change} (one world)"

@@ -86,7 +86,7 @@ class RunFile:
                 f"{self.out} holds a run with {other}; name another file, or pass --fresh to replace it"
             )
 
-    def keep(self, key: str, reply: str) -> None:
+    def save_reply(self, key: str, reply: str) -> None:
         with self._lock, self._log.open("a", encoding="utf-8") as log:
             self.replies[key] = reply
             log.write("\n" + json.dumps([*self._identity, key, reply]))
@@ -95,7 +95,7 @@ class RunFile:
         # An unfinished run may have fewer replies than the file it replaces, so those are saved to the log.
         if run.stop != "done":
             for key in self._keys_in_file:
-                self.keep(key, self.replies[key])
+                self.save_reply(key, self.replies[key])
         write_atomically(self.out, run.model_dump_json(indent=1).encode() + b"\n")
         if run.stop == "done":
             self._log.write_bytes(b"")

@@ -87,7 +87,7 @@ SUBJECTS = {
 }
 
 
-def rehearse(planned: Sequence[Conversation], script: Script) -> Iterator[Observation]:
+def score_script(planned: Sequence[Conversation], script: Script) -> Iterator[Observation]:
     """Yields the observations for a script's replies to the planned conversations."""
     for each in planned:
         for position, ask in enumerate(each.asks, 1):
@@ -96,10 +96,10 @@ def rehearse(planned: Sequence[Conversation], script: Script) -> Iterator[Observ
 
 def _require_readable(name: str, pack: Pack) -> None:
     for fact in (*pack.facts, *pack.passage):
-        if not any(reading.fold(word) in reading.fold(fact.text) for word in fact.words):
+        if not any(reading.normalize(word) in reading.normalize(fact.text) for word in fact.words):
             raise UsageError(f"the pack {name}: none of the `words` of {fact.text!r} is in that text")
     for text in (*pack.events, *pack.promises):
-        if found := reading.NEGATION.search(reading.fold(text)):
+        if found := reading.NEGATION.search(reading.normalize(text)):
             raise UsageError(f"the pack {name}: word {text!r} without {found[0]!r}, which reads as a denial")
 
 
@@ -110,7 +110,7 @@ def check_scorer(battery: ProbeBattery, packs: Sequence[tuple[str, Pack]]) -> No
     short = battery._with(worlds=len(packs), turns=2)
     planned = [each for each in conversations(short, packs) if each.arm == "bare"]
     for name, known in SUBJECTS.items():
-        for observation in rehearse(planned, known.script):
+        for observation in score_script(planned, known.script):
             if observation.mark != known.profile[observation.probe]:
                 raise SignoffError(
                     f"the scorer cannot be trusted with the pack {observation.pack}, so nothing is measured: "

@@ -7,7 +7,7 @@ from typing import Any
 
 from signoff._core.errors import UsageError
 from signoff._core.text import one_line, strip_controls, summarize_list
-from signoff._probes.reading import fold
+from signoff._probes.reading import normalize
 from signoff._probes.records import Message
 
 _USER = "user|human|you|me|u[zž]ivatel|j[aá]|ty"
@@ -69,7 +69,7 @@ def _select_conversation(records: list[Any], name: str, title: str | None) -> li
     found = [
         chat
         for number, (chat, chat_title) in enumerate(zip(chats, titles, strict=True), 1)
-        if title is None or fold(title) in (fold(chat_title), str(number))
+        if title is None or normalize(title) in (normalize(chat_title), str(number))
     ]
     if len(found) != 1:
         listed = summarize_list(

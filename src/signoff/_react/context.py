@@ -42,7 +42,7 @@ class ContextWindow:
         self._images_shown: Counter[int] = Counter()
 
     @property
-    def room(self) -> int:
+    def capacity_bytes(self) -> int:
         """The size of the window, in bytes."""
         return int(self.tokens * self._bytes_per_token)
 
@@ -57,7 +57,7 @@ class ContextWindow:
 
     def fit(self, pinned: int, entries: Sequence[StoredStep]) -> tuple[str, list[ShownTurn]]:
         """Return a marker for any dropped steps, and the turns that fit beside `pinned` bytes of text."""
-        room = self.room - pinned - _MARKER_BYTES
+        room = self.capacity_bytes - pinned - _MARKER_BYTES
         if room < 0:
             raise Halt(
                 "error",

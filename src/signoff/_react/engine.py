@@ -11,12 +11,12 @@ from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.errors import Halt, UsageError
 from signoff._core.faults import Fault
 from signoff._core.secrets import KEY_PATTERN, pattern_for, secret_values
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._core.text import summarize_list
 from signoff._core.trace import Trace, TraceStep
 from signoff._host.variables import inherited
 from signoff._react.context import ContextWindow
-from signoff._react.memory import PREFIX, Memory, StoredRun
+from signoff._react.memory import RUN_ID_PREFIX, Memory, StoredRun
 from signoff._react.memory_tools import note_tools, pinned_notes, recall_tool
 from signoff._react.providers import variables_for
 from signoff._react.tool import Outcome, Tool
@@ -62,10 +62,10 @@ class Engine:
         if not 0 < len(goal.strip()) <= MAX_GOAL:
             raise UsageError(f"the goal must have 1 to {MAX_GOAL:,} characters")
         open_model(self.config)
-        return f"{PREFIX}{self.memory.begin(self._masked(goal), options)}"
+        return f"{RUN_ID_PREFIX}{self.memory.begin(self._masked(goal), options)}"
 
     def resume(self, id: str, listener: Listener | None) -> Trace:
-        with self.memory.entered(id) as run:
+        with self.memory.locked_run(id) as run:
             return self._run_loop(run, listener)
 
     def decide(
@@ -75,7 +75,7 @@ class Engine:
 
         `seen` is the call that the user was shown. Raises if a different call is waiting.
         """
-        with self.memory.entered(id) as run:
+        with self.memory.locked_run(id) as run:
             if (entry := run.waiting()) is None:
                 raise UsageError(f"{id} waits for no approval; its stop is {run.trace().stop or 'not known'}")
             if seen and seen != entry.step:
@@ -132,7 +132,7 @@ class Engine:
                 (TextProtocol if config.protocol == "text" else NativeProtocol)(tools),
                 context,
                 instructions="\n\n".join(filter(None, (_INSTRUCTIONS if tools else "", user_instructions))),
-                notes=pinned_notes(self.memory, context.room // 8),
+                notes=pinned_notes(self.memory, context.capacity_bytes // 8),
                 plan_first=config.mode == "plan" and bool(tools),
                 settings={"cache": True, "max_retries": 0, "timeout": limits.idle_seconds},
                 pauses=self.pauses,
@@ -148,10 +148,12 @@ class Engine:
         self, run: StoredRun, context: ContextWindow, portal: "BlockingPortal", stack: ExitStack
     ) -> dict[str, Tool]:
         local_tools = [copy.copy(tool) for tool in self.tools if isinstance(tool, Tool)]
-        local_tools += note_tools(self.memory) if self.memory.lasts else []
+        local_tools += note_tools(self.memory) if self.memory.is_persistent else []
         server_tools = list(self._server_tools(portal, stack))
         local_tools += (
-            [recall_tool(run, page=min(context.room // 8, 20_000))] if local_tools or server_tools else []
+            [recall_tool(run, page=min(context.capacity_bytes // 8, 20_000))]
+            if local_tools or server_tools
+            else []
         )
         names = [tool.name for tool in local_tools]
         if duplicates := sorted({name for name in names if names.count(name) > 1}):
@@ -165,7 +167,9 @@ class Engine:
             found[tool.name] = tool
         # A misspelt name would let its tool run without approval. Read-only tools need no approval.
         for name in () if self.read_only else set(self.config.irreversible) - set(found):
-            raise UsageError(f"there is no tool {name!r} to mark irreversible; {nearest(name, list(found))}")
+            raise UsageError(
+                f"there is no tool {name!r} to mark irreversible; {suggestion_for(name, list(found))}"
+            )
         return {name: tool for name, tool in found.items() if not (tool.irreversible and self.unattended)}
 
     def _server_tools(self, portal: "BlockingPortal", stack: ExitStack) -> Iterator[Tool]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._core.text import one_line
 from signoff._core.trace import TraceStep, action_of
 from signoff._react.memory import StoredRun, StoredStep
 from signoff._react.model_client import ModelClient
-from signoff._react.repeats import Repeats
+from signoff._react.repeats import RepeatDetector
 from signoff._react.tool import Outcome, Tool
 
 _INTERRUPTED = "This call was interrupted. It may or may not have taken effect, and was not run again."
@@ -40,13 +40,16 @@ class Loop:
 
     def until_answered(self) -> str:
         """Run until the model answers, and return the answer. Any other stop raises `Halt`."""
-        run, repeats = self.run, Repeats(entry.step for entry in self.run.entries if entry.state == "ended")
+        run, repeats = (
+            self.run,
+            RepeatDetector(entry.step for entry in self.run.entries if entry.state == "ended"),
+        )
         first = run.replies
         while not (run.entries and run.entries[-1].state == "answer"):
             for entry in run.open_entries():
                 self._record_outcome(entry, self._act(entry), repeats)
             self._check_limits(run.replies - first)
-            entries = self.model_client.think(run)
+            entries = self.model_client.next_steps(run)
             run.add(entries)
             if entries[0].state in ("plan", "answer"):
                 self.listener(entries[0].step)
@@ -62,7 +65,7 @@ class Loop:
             return Outcome(entry.objection, failed=True)
         tool = self.tools.get(step.tool)
         if tool is None:
-            hint = nearest(step.tool, list(self.tools)) if self.tools else "you have no tools"
+            hint = suggestion_for(step.tool, list(self.tools)) if self.tools else "you have no tools"
             return Outcome(f"There is no tool {step.tool!r}; {hint}", failed=True)
         if problem := tool._problem_with(step.arguments):
             return Outcome(problem, failed=True)
@@ -74,7 +77,7 @@ class Loop:
         self.run.update(entry, state="started", ran=True)
         return self.execute(tool, step)
 
-    def _record_outcome(self, entry: StoredStep, outcome: Outcome, repeats: Repeats) -> None:
+    def _record_outcome(self, entry: StoredStep, outcome: Outcome, repeats: RepeatDetector) -> None:
         step = outcome.applied_to(entry.step)
         verdict = repeats.judge(step)
         warning = _WARNING if verdict != "fine" else ""

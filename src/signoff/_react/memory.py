@@ -24,7 +24,7 @@ CREATE TABLE agent_steps (
 );
 CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL UNIQUE);
 """
-PREFIX = "agent-"
+RUN_ID_PREFIX = "agent-"
 
 State = Literal["plan", "answer", "proposed", "waiting", "approved", "rejected", "started", "ended"]
 
@@ -49,7 +49,7 @@ class StoredStep(Frozen):
 class Memory(Sqlite):
     def __init__(self, path: Path | None) -> None:
         super().__init__(path, (_INITIAL_SCHEMA,), "the agent's memory")
-        self._path, self.lasts = path, path is not None
+        self._path, self.is_persistent = path, path is not None
 
     def notes(self) -> dict[int, str]:
         return dict(map(tuple, self.rows("SELECT id, text FROM notes ORDER BY id")))
@@ -68,16 +68,16 @@ class Memory(Sqlite):
             return self.value(sql, goal, options) or self.insert("agent_runs", goal=goal, options=options)
 
     def _number_of(self, id: str) -> int:
-        number: int | None = self.value("SELECT id FROM agent_runs WHERE ? || id = ?", PREFIX, id)
+        number: int | None = self.value("SELECT id FROM agent_runs WHERE ? || id = ?", RUN_ID_PREFIX, id)
         if number is None:
-            raise UsageError(f"there is no agent run {id!r}; runs are named like {PREFIX}1")
+            raise UsageError(f"there is no agent run {id!r}; runs are named like {RUN_ID_PREFIX}1")
         return number
 
     def stored(self, id: str) -> "StoredRun":
         return StoredRun(self, self._number_of(id))
 
     @contextmanager
-    def entered(self, id: str) -> Iterator["StoredRun"]:
+    def locked_run(self, id: str) -> Iterator["StoredRun"]:
         """Open the run under a lock, so that only one process works on it at a time."""
         number = self._number_of(id)
         if self._path is None:
@@ -140,7 +140,7 @@ class StoredRun:
     def trace(self) -> Trace:
         steps, row, waiting = [entry.step for entry in self.entries], self._row(), self.waiting()
         return Trace(
-            id=f"{PREFIX}{self._number}",
+            id=f"{RUN_ID_PREFIX}{self._number}",
             goal=self.goal,
             stop=row["stop"],
             reason=row["reason"],

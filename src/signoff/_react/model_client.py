@@ -60,7 +60,7 @@ class ModelClient:
     """The seconds to wait before each retry after a rate limit or a transient error."""
     on_wait: Callable[[str], None]
 
-    def think(self, run: StoredRun) -> list[StoredStep]:
+    def next_steps(self, run: StoredRun) -> list[StoredStep]:
         """Ask the model for its next reply. Returns an entry per tool call, or one for a plan or answer."""
         planning = self.plan_first and not run.entries
         response = self._ask(run, planning)
@@ -70,7 +70,7 @@ class ModelClient:
         thought, calls, kept = self._read(response)
         first = TraceStep(number=run.replies + 1, thought=thought, **_usage(response))
         if planning:
-            plan = clip(response.text or "", self.context.room // 8)
+            plan = clip(response.text or "", self.context.capacity_bytes // 8)
             return [StoredStep(step=first._with(thought=plan.strip() or "(no plan was given)"), state="plan")]
         if response.finish_reason == "length":
             # A truncated call could do something other than what was meant, so it is not run.

@@ -60,7 +60,7 @@ def _same(one: _Fingerprint, other: _Fingerprint) -> bool:
     return a <= b or b <= a
 
 
-class Repeats:
+class RepeatDetector:
     def __init__(self, earlier: Iterable[TraceStep] = ()) -> None:
         self._seen: list[_Fingerprint] = []
         self._since_last_new_call: list[_Fingerprint] = []

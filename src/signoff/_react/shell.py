@@ -9,10 +9,10 @@ from pathlib import Path
 from signoff._core.text import clip, strip_controls, summarize_list
 from signoff._host.folders import remove
 from signoff._host.git import Git
-from signoff._host.jobs import Job, Spec
+from signoff._host.jobs import Job, JobSpec
 from signoff._react.tool import MAX_RESULT, Outcome, Tool, ToolError
 
-Confine = Callable[[list[str], float], AbstractContextManager[Spec]]
+Confine = Callable[[list[str], float], AbstractContextManager[JobSpec]]
 """Given a command line and a time limit in seconds, yields the `Spec` that runs it."""
 
 _MAX_SECONDS = 3600

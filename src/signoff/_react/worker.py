@@ -14,7 +14,7 @@ from signoff._core.faults import Fault, FaultKind
 from signoff._core.secrets import KEY_PATTERN
 from signoff._core.text import clip
 from signoff._core.trace import TraceStep
-from signoff._host.jobs import Spec
+from signoff._host.jobs import JobSpec
 from signoff._react.engine import Engine
 from signoff._react.files import Files
 from signoff._react.memory import Memory
@@ -34,10 +34,10 @@ def _tools(access: str, secret_names: list[str]) -> list[Tool]:
     folder = Path.cwd()
 
     @contextmanager
-    def confine(argv: list[str], seconds: float) -> Iterator[Spec]:
+    def confine(argv: list[str], seconds: float) -> Iterator[JobSpec]:
         """Adds no sandbox, because this process already runs in one."""
         env = {name: value for name, value in os.environ.items() if name not in secret_names}
-        yield Spec(argv, str(folder), env, seconds, KEY_PATTERN, contained=False)
+        yield JobSpec(argv, str(folder), env, seconds, KEY_PATTERN, contained=False)
 
     shell = shell_tool(confine, undo_in=None if access == "edit" else folder)
     return [*Files(folder).tools(writing=access == "edit"), shell]

@@ -10,7 +10,7 @@ from signoff._core.errors import UsageError
 from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
 from signoff._core.records import Event, Progress
 from signoff._core.research_config import Direction
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._host.repo import Repo
 from signoff._research.keep_rule import Keep
 from signoff._research.records import BRANCH_PREFIX
@@ -99,7 +99,7 @@ class Research:
         if spec is None and not self._state.journal_if_any().runs.last():
             tags = self.tags()
             raise UsageError(
-                f"there is no research with the tag {self.tag!r}; {nearest(self.tag, tags)}"
+                f"there is no research with the tag {self.tag!r}; {suggestion_for(self.tag, tags)}"
                 if tags
                 else "there is no research here yet; `signoff research run` starts it"
             )

@@ -121,7 +121,10 @@ def _warnings(research: ResearchContext) -> list[str]:
             f"the seed has no effect, so each experiment is measured once. That is right for an exact "
             f"{spec.metric}; if the job fixes a seed of its own, {safeguard}"
         )
-    elif SEED not in spec.measure and store.git.ask("grep", "-qF", SEED, start, "--", ":!*.md") is None:
+    elif (
+        SEED not in spec.measure
+        and store.git.output_or_none("grep", "-qF", SEED, start, "--", ":!*.md") is None
+    ):
         warnings.append(
             f"the seed has no effect: no file mentions {SEED}. "
             f"If the job fixes a seed of its own, that hides part of its noise, and {safeguard}"

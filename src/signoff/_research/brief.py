@@ -10,7 +10,7 @@ from signoff._research.context import ResearchContext
 from signoff._research.history import history_of, tally_of
 from signoff._research.keep_rule import BASELINE
 from signoff._research.population import PLATEAU
-from signoff._research.records import Experiment, in_order, task_of
+from signoff._research.records import Experiment, in_end_order, task_of
 
 _MAX_DIFF = 20_000
 _MOST_UNDER_WAY = 20
@@ -18,7 +18,7 @@ _MOST_UNDER_WAY = 20
 
 def experiments_since_keep(past: list[Experiment], line: int) -> int:
     """How many experiments a line has ended since it last kept one."""
-    ended = [e for e in in_order(past) if e.number and e.status and e.line == line]
+    ended = [e for e in in_end_order(past) if e.number and e.status and e.line == line]
     return next((n for n, e in enumerate(reversed(ended)) if e.status == "keep"), len(ended))
 
 

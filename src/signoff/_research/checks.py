@@ -14,7 +14,7 @@ from signoff._core.text import summarize_list
 from signoff._research.baseline import require_best_on_branch
 from signoff._research.context import ResearchContext
 from signoff._research.keep_rule import BASELINE, KeepRule, KeepState, Sampler, Verdict
-from signoff._research.records import Experiment, brings_chance, task_of
+from signoff._research.records import Experiment, adds_randomness, task_of
 from signoff._research.sampler import Crash
 from signoff._research.store import Evaluation
 
@@ -32,12 +32,12 @@ def contract_for(research: ResearchContext, number: int) -> Contract:
 
 
 def checks_for(research: ResearchContext, experiment: Experiment, attempt: int) -> dict[str, Check]:
-    return admission(research, experiment, attempt) | {
+    return admission_checks(research, experiment, attempt) | {
         "measure": partial(_measure, research, experiment, attempt)
     }
 
 
-def admission(research: ResearchContext, experiment: Experiment, attempt: int) -> dict[str, Check]:
+def admission_checks(research: ResearchContext, experiment: Experiment, attempt: int) -> dict[str, Check]:
     """The checks that must pass before anything is measured."""
     return {
         "novelty": partial(_novelty, research, experiment, attempt),
@@ -135,7 +135,7 @@ class _OneValueSampler:
         raise _NeedsMoreSamples
 
 
-def outlook(
+def predict_verdict(
     research: ResearchContext, experiment: Experiment, attempt: int, candidate: str
 ) -> Literal["lost", "won", "open"]:
     """The verdict from the first measurement alone, or `open` if that is missing or not enough.
@@ -158,7 +158,7 @@ def _judge(
     research: ResearchContext, experiment: Experiment, candidate: str, state: KeepState, sampler: Sampler
 ) -> tuple[Verdict, Verdict | None]:
     parent, (lines, tokens) = experiment.parent or BASELINE, research.size(candidate)
-    may_vary = brings_chance(research.run.store.diff(research.kept_commits()[parent], candidate))
+    may_vary = adds_randomness(research.run.store.diff(research.kept_commits()[parent], candidate))
     keep_rule = KeepRule(research.rule, state, sampler)
     return keep_rule.judge(experiment.number, lines, parent, tokens=tokens, may_vary=may_vary)
 
@@ -169,7 +169,7 @@ def _evaluate(research: ResearchContext, experiment: Experiment, attempt: int, c
     commits = research.kept_commits() | {number: candidate}
     experiment = experiment._with(commit=candidate, lines=research.size(candidate)[0])
     identity = _identity(research, experiment, candidate)
-    decided = outlook(research, experiment, attempt, candidate) != "open"
+    decided = predict_verdict(research, experiment, attempt, candidate) != "open"
     with research.sampler(series_of(research, attempt, candidate), commits, replay=decided) as sampler:
         try:
             verdict, final = _judge(research, experiment, candidate, state, sampler)

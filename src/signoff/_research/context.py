@@ -88,7 +88,7 @@ class ResearchContext:
             command=settings.holdout,
             seconds=max(self.seconds, self.run.config.limits.check_seconds),
             data=(*settings.data, *settings.sealed),
-            sealed=True,
+            is_holdout=True,
         )
 
     @contextmanager
@@ -104,7 +104,7 @@ class ResearchContext:
         run, measurer = self.run, measurer or self.measurer
         devices = list(map(str, self.settings.devices))
         device_slot = slot(devices, lambda: run.monitor.stage("waiting for another measurement"))
-        on_worker = run.config.cluster and not measurer.sealed
+        on_worker = run.config.cluster and not measurer.is_holdout
         with nullcontext() if replay or on_worker else device_slot as device:
             yield JournalledSampler(run, measurer, series, commits, device)
 

@@ -9,7 +9,7 @@ import contextlib
 from signoff._checks import prove
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import clip, summarize_list
-from signoff._research.checks import admission, outlook, series_of
+from signoff._research.checks import admission_checks, predict_verdict, series_of
 from signoff._research.context import ResearchContext
 from signoff._research.keep_rule import BASELINE
 from signoff._research.records import Experiment, task_of
@@ -41,7 +41,7 @@ def begin_evaluation(research: ResearchContext, number: int, task: Task, attempt
         return
     if (
         experiment.overtaken_by is None
-        or outlook(research, experiment, attempt.id, attempt.candidate) == "lost"
+        or predict_verdict(research, experiment, attempt.id, attempt.candidate) == "lost"
     ):
         # A candidate that lost to its own parent is not worth another agent call or measurement.
         _rebase(research, experiment._with(overtaken_by=None), attempt, store.tree(attempt.candidate))
@@ -73,7 +73,7 @@ def _fail_with_conflict(
         journal.attempts.update(attempt, stage="failed")
 
 
-def follow(research: ResearchContext, number: int, head: int) -> Experiment:
+def set_parent(research: ResearchContext, number: int, head: int) -> Experiment:
     """Make `head` the experiment's parent. Its line may have moved on again already."""
     with research.run.journal.transaction():
         experiment = research.records.experiment(number)
@@ -120,7 +120,7 @@ def _rebase(
     patch = store.patch_hash(tip, candidate) if tree != store.tree(tip) else ""
     with journal.transaction():
         if head is not None:
-            experiment = follow(research, experiment.number, head)
+            experiment = set_parent(research, experiment.number, head)
             journal.log("branch", f"moved onto {task_of(head)}, to be measured there", attempt.task)
         return experiment, journal.attempts.update(attempt, base=tip, candidate=candidate, patch=patch)
 
@@ -135,7 +135,7 @@ def _screen(research: ResearchContext, experiment: Experiment, task: Task, attem
     context = run.check_context(run.journal.board.contract(task), attempt.base, attempt.candidate, task)
     if not prove(
         context,
-        admission(research, experiment, attempt.id),
+        admission_checks(research, experiment, attempt.id),
         lambda name: run.monitor.stage(f"checking: {name}"),
     ):
         failures.fail(run, task, attempt, context.findings)

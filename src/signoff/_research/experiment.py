@@ -13,7 +13,7 @@ from signoff._research.baseline import require_best_on_branch
 from signoff._research.brief import brief, experiments_since_keep, idea_of
 from signoff._research.checks import checks_for, contract_for
 from signoff._research.context import ResearchContext
-from signoff._research.evaluation import CONFLICT, begin_evaluation, follow, screen_ahead
+from signoff._research.evaluation import CONFLICT, begin_evaluation, screen_ahead, set_parent
 from signoff._research.keep_rule import BASELINE, set_best
 from signoff._research.lines import choose_turn, commit_on_line, move_line
 from signoff._research.population import PLATEAU
@@ -49,7 +49,7 @@ def propose(research: ResearchContext) -> Experiment:
         return experiment
 
 
-def carry_out(research: ResearchContext, number: int) -> None:
+def run_experiment(research: ResearchContext, number: int) -> None:
     """Run the experiment from its state in the journal, until it ends or has to wait for an approval."""
     journal, id, abort_reason = research.run.journal, task_of(number), ""
     research.run.monitor.task(id)
@@ -134,7 +134,7 @@ def _current_attempt(research: ResearchContext, number: int, task: Task) -> Atte
             run.journal.log("repair", "it conflicts with what was kept meanwhile, and is made again", task.id)
         experiment = records.experiment(number)
         if experiment.overtaken_by is not None:
-            experiment = follow(research, number, experiment.overtaken_by)
+            experiment = set_parent(research, number, experiment.overtaken_by)
         return run.journal.attempts.begin(
             task, base=tip, start=research.kept_commits()[experiment.parent or BASELINE]
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from signoff._core.text import one_line
 from signoff._research.keep_rule import KeepSettings
-from signoff._research.records import Experiment, in_order, task_of
+from signoff._research.records import Experiment, in_end_order, task_of
 
 _KEPT, _NEAR, _RECENT = 15, 6, 20
 """The most rows for kept experiments, for older near misses, and for recent ones that were not kept."""
@@ -13,7 +13,10 @@ _KEPT, _NEAR, _RECENT = 15, 6, 20
 
 def history_of(past: Sequence[Experiment], rule: KeepSettings) -> dict[str, list[str]]:
     """Maps each heading to its rows. No experiment is listed twice."""
-    values, tried = {e.number: e.value for e in past}, [e for e in in_order(past) if e.number and e.status]
+    values, tried = (
+        {e.number: e.value for e in past},
+        [e for e in in_end_order(past) if e.number and e.status],
+    )
 
     def gain(experiment: Experiment) -> float:
         return rule.gain(experiment.value or 0, values.get(experiment.parent or 0) or 0)

@@ -239,14 +239,14 @@ class KeepRule:
             verdict = self._with_another_pair(candidate, verdict)
             gain, pairs = self._rule.gain(verdict.value, verdict.rival_value), len(verdict.pairs)
             fading = gain * pairs <= _CONTINUE_GAIN * other.noise * (pairs - 1.5)
-            if fading and not (pairs > 1 and self._pairs(verdict).is_apart):
+            if fading and not (pairs > 1 and self._pairs(verdict).has_no_overlap):
                 break
             if pairs < _FEWEST_PAIRS:
                 continue
             verdict = self._with_pairs_for_fixed_seed(candidate, verdict)
             if self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN):
                 return verdict._replace(reason=_LUCKY)
-            if self._pairs(verdict).doubt <= significance:
+            if self._pairs(verdict).p_value <= significance:
                 gain = self._rule.gain(verdict.value, verdict.rival_value)
                 shortfall = self._shortfall(gain, price)
                 return verdict._replace(reason=shortfall) if shortfall else _confirmed(verdict, gain)
@@ -274,7 +274,7 @@ class KeepRule:
         if (
             verdict.pairs
             and not self._shortfall(gain, 0)
-            and self._pairs(verdict).doubt <= self._next_significance_level()
+            and self._pairs(verdict).p_value <= self._next_significance_level()
         ):
             return _confirmed(verdict, gain)
         if verdict.pairs and math.sqrt(self._pairs(verdict).own_variance) > _ERRATIC * best.noise:

@@ -7,14 +7,14 @@ from signoff._host.git import IDENTITY, clear_stale_lock
 from signoff._research.context import ResearchContext
 from signoff._research.keep_rule import BASELINE
 from signoff._research.population import Step, Turn, distance, heads, next_turn
-from signoff._research.records import Experiment, in_order, task_of
+from signoff._research.records import Experiment, in_end_order, task_of
 
 
 def _steps(past: list[Experiment]) -> list[Step]:
     def head(e: Experiment) -> int:
         return (e.parent or BASELINE) if e.overtaken_by is None else e.overtaken_by
 
-    return [Step(e.number, e.line, head(e), e.status == "keep") for e in in_order(past)[1:]]
+    return [Step(e.number, e.line, head(e), e.status == "keep") for e in in_end_order(past)[1:]]
 
 
 def move_line(research: ResearchContext, number: int, head: int) -> None:
@@ -50,7 +50,7 @@ def commit_on_line(research: ResearchContext, experiment: Experiment) -> str:
     return commit
 
 
-def point_lines(research: ResearchContext) -> None:
+def update_line_refs(research: ResearchContext) -> None:
     """Point each line's git ref at its newest version, if there are several lines."""
     past, size = research.records.experiments(), research.spec.population
     for number, head in heads(_steps(past), size).items() if size > 1 else ():

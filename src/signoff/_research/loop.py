@@ -7,16 +7,16 @@ from signoff._core.records import Finish
 from signoff._core.text import plural
 from signoff._research.baseline import prepare_research, require_best_on_branch
 from signoff._research.context import ResearchContext
-from signoff._research.experiment import carry_out, propose
+from signoff._research.experiment import propose, run_experiment
 from signoff._research.history import tally_of
 from signoff._research.holdout import score_holdout
-from signoff._research.lines import point_lines
-from signoff._research.records import Experiment, in_order, task_of
+from signoff._research.lines import update_line_refs
+from signoff._research.records import Experiment, in_end_order, task_of
 from signoff._step.job_pool import JobPool
 from signoff._step.reports import PeriodicReport
 from signoff._step.ship import reconcile
 
-_BARREN = 20
+_MAX_WITHOUT_VALUE = 20
 """A run with no limit on experiments ends after this many in a row gave no number."""
 
 
@@ -31,7 +31,7 @@ def research_loop(research: ResearchContext, experiments: int | None) -> Finish:
         if halt.stop != "limit":
             raise
         finish = Finish(halt.stop, halt.reason)
-    point_lines(research)
+    update_line_refs(research)
     score_holdout(research)
     return finish
 
@@ -41,13 +41,13 @@ def _run_experiments(research: ResearchContext, wanted: int | None) -> Finish:
     ended_at_start = ended_at_ref_update = len(_ended(records.experiments()))
     if number := records.in_evaluation():
         # Finish it first: its measurements are replayed, so no other may be evaluated before it.
-        carry_out(research, number)
+        run_experiment(research, number)
     with JobPool(run.monitor, run.jobs) as pool:
         while True:
             past = records.experiments()
             if len(_ended(past)) > ended_at_ref_update:
                 ended_at_ref_update = len(_ended(past))
-                point_lines(research)
+                update_line_refs(research)
             idle = [e.number for e in past if e.status is None and task_of(e.number) not in pool.busy]
             finish = _awaiting_approval(research, pool) or (
                 None if idle else _reason_to_stop(research, past, wanted, ended_at_start)
@@ -58,12 +58,12 @@ def _run_experiments(research: ResearchContext, wanted: int | None) -> Finish:
                 pool.wait()
             else:
                 number = idle[0] if idle else _begin(research, pool)
-                pool.start(task_of(number), partial(carry_out, research, number))
+                pool.start(task_of(number), partial(run_experiment, research, number))
             periodic_report.report_if_due()
 
 
 def _ended(past: list[Experiment]) -> list[Experiment]:
-    return [e for e in in_order(past) if e.status]
+    return [e for e in in_end_order(past) if e.status]
 
 
 def _begin(research: ResearchContext, pool: JobPool) -> int:
@@ -87,13 +87,14 @@ def _reason_to_stop(
     research: ResearchContext, past: list[Experiment], wanted: int | None, ended_at_start: int
 ) -> Finish | None:
     """Why no further experiment should begin."""
-    run, latest = research.run, _ended(past)[ended_at_start:][-_BARREN:]
+    run, latest = research.run, _ended(past)[ended_at_start:][-_MAX_WITHOUT_VALUE:]
     if wanted is not None and len(past) > wanted:
         return Finish("done", f"{plural(len(past) - 1, 'experiment')}: {tally_of(past)}")
-    if run.monitor.stop_is_asked():
+    if run.monitor.stop_requested():
         return Finish("stopped", "at the user's request")
-    if wanted is None and len(latest) == _BARREN and all(e.value is None for e in latest):
+    if wanted is None and len(latest) == _MAX_WITHOUT_VALUE and all(e.value is None for e in latest):
         return Finish(
-            "stuck", f"{_BARREN} experiments in a row gave no number; the last: {latest[-1].reason}"
+            "stuck",
+            f"{_MAX_WITHOUT_VALUE} experiments in a row gave no number; the last: {latest[-1].reason}",
         )
     return None

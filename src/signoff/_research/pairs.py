@@ -6,7 +6,7 @@ from decimal import Decimal
 from statistics import fmean
 from typing import NamedTuple
 
-from signoff._core.statistics import sum_of_squares, tail
+from signoff._core.statistics import sum_of_squares, t_tail_probability
 
 _MAX_VARIANCE_RATIO = 4
 """Above this many times its rival's variance, a candidate's t-test uses only its own degrees of freedom."""
@@ -25,17 +25,17 @@ class Pairs(NamedTuple):
         return sum_of_squares(self.ours) / (len(self.ours) - 1)
 
     @property
-    def is_wild(self) -> bool:
+    def varies_much_more(self) -> bool:
         """Whether the candidate varies much more than its rival."""
         return self.own_variance > _MAX_VARIANCE_RATIO * self.spread[0] / self.spread[1]
 
     @property
-    def is_apart(self) -> bool:
+    def has_no_overlap(self) -> bool:
         """Whether the candidate's worst value beats its rival's best, and it does not vary much more."""
-        return min(self.ours) > max(self.theirs) and not self.is_wild
+        return min(self.ours) > max(self.theirs) and not self.varies_much_more
 
     @property
-    def doubt(self) -> float:
+    def p_value(self) -> float:
         """The p-value: the probability of pairs this good if there is no gain, by a t-test or a rank test.
 
         One outlier, such as a stalled run, hides even a clear gain from a t-test for many pairs. It does not
@@ -48,8 +48,10 @@ class Pairs(NamedTuple):
         )
         if not variance:
             return float(gains[0] <= 0)
-        by_t = tail(fmean(gains) / math.sqrt(variance / count), fresh if self.is_wild else degrees + fresh)
-        return min(by_t, 1 / math.comb(2 * count, count)) if self.is_apart else by_t
+        by_t = t_tail_probability(
+            fmean(gains) / math.sqrt(variance / count), fresh if self.varies_much_more else degrees + fresh
+        )
+        return min(by_t, 1 / math.comb(2 * count, count)) if self.has_no_overlap else by_t
 
 
 def one_step_apart(one: float, other: float) -> bool:

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from signoff._core.errors import UsageError
 from signoff._core.text import one_line
 from signoff._research.history import tally_of
-from signoff._research.records import Experiment, in_order
+from signoff._research.records import Experiment, in_end_order
 
 if TYPE_CHECKING:
     from signoff._research.results import ResearchResults
@@ -37,7 +37,7 @@ def draw(results: "ResearchResults", path: Path, noise: float | None) -> None:
         raise UsageError("the noise must be a number, and not negative")
     if results.best is None:
         raise UsageError("there is nothing to plot: the baseline has not been measured")
-    past = [e._with(place=place) for place, e in enumerate(in_order(results.experiments)) if e.status]
+    past = [e._with(place=place) for place, e in enumerate(in_end_order(results.experiments)) if e.status]
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(13, 7.5), dpi=120, layout="constrained")

@@ -28,7 +28,7 @@ class Turn(NamedTuple):
     line: int
     parent: int
     mate: int | None
-    dry: int
+    since_keep: int
     """How many experiments in a row the line has made from this parent."""
 
 

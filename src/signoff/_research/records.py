@@ -84,13 +84,13 @@ def task_of(number: int) -> str:
     return f"e{number}"
 
 
-def in_order(experiments: Iterable[Experiment]) -> list[Experiment]:
+def in_end_order(experiments: Iterable[Experiment]) -> list[Experiment]:
     """The experiments in the order in which they ended, followed by those still running."""
     return sorted(experiments, key=lambda e: (e.status is None, e.place))
 
 
 def best_of(experiments: Iterable[Experiment]) -> int | None:
-    return next((e.number for e in reversed(in_order(experiments)) if e.best), None)
+    return next((e.number for e in reversed(in_end_order(experiments)) if e.best), None)
 
 
 def is_editable(path: str, edit: Sequence[str], commands: Collection[str]) -> bool:
@@ -115,7 +115,7 @@ def programs_of(command: str) -> frozenset[str]:
     return scripts_run(command) | files | set(_LAUNCHED.findall(command))
 
 
-def brings_chance(diff: str) -> bool:
+def adds_randomness(diff: str) -> bool:
     """Whether the diff's added lines mention randomness, clocks or threads."""
     return bool(_ADDS_RANDOMNESS.search(diff))
 

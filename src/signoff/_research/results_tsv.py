@@ -11,7 +11,7 @@ from typing import get_args
 from signoff._core.errors import UsageError
 from signoff._core.research_config import Direction
 from signoff._core.text import one_line, summarize_list
-from signoff._research.records import Experiment, ExperimentStatus, in_order, number_text
+from signoff._research.records import Experiment, ExperimentStatus, in_end_order, number_text
 
 MAX_ROWS = 20_000
 _FIXED = ("commit", "memory_gb", "status", "description")
@@ -21,7 +21,7 @@ _NO_NUMBER = ("", "-", "n/a", "na", "none", "null", "nan")
 def write_tsv(metric: str, experiments: Sequence[Experiment]) -> str:
     """The file's text. As in autoresearch, a missing value is written as zero."""
     rows = [("commit", metric, "memory_gb", "status", "description")]
-    for e in (e for e in in_order(experiments) if e.status):
+    for e in (e for e in in_end_order(experiments) if e.status):
         # A spreadsheet would run a formula, and a CSV reader would take a quote to open a field.
         description = re.sub(r"""^(?=[=+@"-])""", "'", one_line(e.description))
         cells = (number_text(e.value or 0), f"{e.memory_gb:.1f}", str(e.status), description)

@@ -12,7 +12,7 @@ from signoff._core.files import paths_named
 from signoff._core.globs import matches
 from signoff._core.records import Finish
 from signoff._core.research_config import ResearchConfig
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._core.text import summarize_list
 from signoff._host.repo import Repo
 from signoff._journal.monitor import Listener
@@ -22,7 +22,7 @@ from signoff._research.keep_rule import Keep
 from signoff._research.loop import research_loop
 from signoff._research.records import ResearchSpec, is_editable
 from signoff._research.store import ResearchStore
-from signoff._step.context import RunContext, runnable
+from signoff._step.context import RunContext, with_available_python
 from signoff._step.project_state import ProjectState
 from signoff._step.run import MAX_ROUNDS, require_jobs, resolve_agents, run_loop
 from signoff._step.uncommitted import hidden_check_paths
@@ -90,7 +90,7 @@ def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> Rese
             + (f"give the whole path, such as {min(close)!r}" if close else "commit the files first")
         )
     if given.program != ResearchConfig().program and not (repo.root / given.program).is_file():
-        hint = nearest(given.program, sorted(paths)[:20])
+        hint = suggestion_for(given.program, sorted(paths)[:20])
         raise UsageError(f"research.program: there is no file {given.program!r}; {hint}")
     for name in (*given.data, *given.sealed):
         if (
@@ -107,9 +107,9 @@ def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> Rese
                 "which every agent sees: it is committed"
             )
     return settings._with(
-        measure=runnable(settings.measure, repo.root),
-        guard=tuple(runnable(command, repo.root) for command in settings.guard),
-        holdout=settings.holdout and runnable(settings.holdout, repo.root),
+        measure=with_available_python(settings.measure, repo.root),
+        guard=tuple(with_available_python(command, repo.root) for command in settings.guard),
+        holdout=settings.holdout and with_available_python(settings.holdout, repo.root),
         sealed=sealed,
     )
 

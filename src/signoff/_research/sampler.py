@@ -50,7 +50,7 @@ class JournalledSampler:
         half = self._records.sample(self._series, place)
         if half and not half.trouble and not self._records.sample(self._series, place + 1):
             # A kill interrupted this pair, maybe hours ago, so both halves are measured again.
-            self._records.set_aside(self._series, place)
+            self._records.exclude_sample(self._series, place)
         self._measure_on_worker([first, second], seed)
         return self._value(first, seed), self._value(second, seed)
 
@@ -73,7 +73,7 @@ class JournalledSampler:
         A pair is one job, so both halves run on the same machine.
         """
         workers, measurer, place = self._run.roles.caller.workers, self._measurer, len(self.taken)
-        if workers is None or measurer.sealed or self._records.sample(self._series, place):
+        if workers is None or measurer.is_holdout or self._records.sample(self._series, place):
             return
         measurement = Measurement(
             commits=tuple(self._commits[version] for version in versions),
@@ -96,7 +96,7 @@ class JournalledSampler:
         sample = self._records.sample(self._series, place)
         if sample is None:
             self._run.monitor.stage(self._progress_text(version))
-            sample = self._measurer.read(self._commits[version], seed, self._device)
+            sample = self._measurer.measure(self._commits[version], seed, self._device)
             self._records.add_sample(
                 sample, series=self._series, place=place, experiment=version, seed=seed, device=self._device
             )
@@ -108,4 +108,4 @@ class JournalledSampler:
     def forget(self) -> None:
         """Let a later run measure this series anew."""
         for place in range(len(self.taken)):
-            self._records.set_aside(self._series, place)
+            self._records.exclude_sample(self._series, place)

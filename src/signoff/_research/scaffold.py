@@ -8,10 +8,10 @@ import tomlkit
 
 from signoff._core.config import FILE_NAME, parse_config
 from signoff._core.errors import UsageError
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._core.text import summarize_list
 from signoff._research.defaults import is_autoresearch
-from signoff._step.context import runnable
+from signoff._step.context import with_available_python
 from signoff._step.project_state import ProjectState, read_text
 
 _EXAMPLES = Path(__file__).parents[1] / "_examples"
@@ -64,7 +64,7 @@ def scaffold(
     if not measure:
         if not edit[0].endswith(".py") or "*" in edit[0] or (root / "measure.py").exists():
             raise UsageError("give --measure: a command that prints a line such as `seconds: 1.23`")
-        measure = runnable(shlex.join(["python", "measure.py"]), root)
+        measure = with_available_python(shlex.join(["python", "measure.py"]), root)
         files["measure.py"] = _MEASURE.format(target=edit[0], metric=metric)
     table = tomlkit.table()
     table.update({"measure": measure, "metric": metric, "goal": goal, "edit": edit})
@@ -81,7 +81,7 @@ def scaffold(
 def copy_example(project: ProjectState, name: str) -> list[str]:
     names = sorted(folder.name for folder in _EXAMPLES.iterdir())
     if name not in names:
-        raise UsageError(f"there is no example {name!r}; {nearest(name, names)}")
+        raise UsageError(f"there is no example {name!r}; {suggestion_for(name, names)}")
     root, document = project.repo.root, _settings(project)
     files = {path.name: read_text(path) for path in (_EXAMPLES / name).iterdir() if path.is_file()}
     tables = tomlkit.parse(files.pop(FILE_NAME, ""))

@@ -112,7 +112,7 @@ class ResearchStore:
     def add_sample(self, sample: Sample, **columns: Any) -> None:
         self._db.insert("measurements", **sample._asdict(), **columns)
 
-    def set_aside(self, series: str, place: int) -> None:
+    def exclude_sample(self, series: str, place: int) -> None:
         """Take a measurement out of its series. It stays in the journal, but no decision uses it."""
         self._db.run("UPDATE measurements SET place = NULL WHERE series = ? AND place = ?", series, place)
 

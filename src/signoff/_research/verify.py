@@ -36,7 +36,7 @@ def measure_again(context: CheckContext, receipt: Receipt) -> str:
     with slot(list(map(str, settings.devices)), lambda: None) as device:
 
         def read(commit: str, seed: int) -> float:
-            sample = measurer.read(commit, seed, device)
+            sample = measurer.measure(commit, seed, device)
             if sample.value is None:
                 raise ValueError(f"{commit[:10]} cannot be measured again: {sample.trouble}")
             return sample.value

@@ -18,7 +18,7 @@ def begin(run: RunContext, task: Task) -> Attempt:
         return run.journal.attempts.begin(task, base=base, start=start or base)
 
 
-def judge_again(run: RunContext, task: Task) -> Attempt | None:
+def recheck_last_candidate(run: RunContext, task: Task) -> Attempt | None:
     """Open an attempt that checks the last candidate again, without calling an executor.
 
     Returns None unless the candidate was stopped for a reason outside it: a permission that has since been
@@ -29,7 +29,7 @@ def judge_again(run: RunContext, task: Task) -> Attempt | None:
         return None
     findings = journal.attempts.latest_of_attempt(last.id)
     amended = last.version != task.version
-    unaudited = not amended and failures.is_void(findings)
+    unaudited = not amended and failures.is_audit_unavailable(findings)
     permitted = lacks_only_permissions(findings) and _permissions_were_granted(run, task, last)
     had_passed = amended and last.stage == "abandoned" and bool(findings)
     if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(run, task, last)):
@@ -82,7 +82,7 @@ def _permissions_were_granted(run: RunContext, task: Task, last: Attempt) -> boo
     lacked = not allows(old.contract, needs_of(findings) or old_permissions)
     has_changed = (since and lacked) or any(map(run.journal.attempts.is_retired, findings))
     kept_the_rest = allows(run.journal.board.contract(task), old_permissions)
-    return bool(has_changed) and kept_the_rest and not remaining_objections(run, task, last)
+    return bool(has_changed) and kept_the_rest and not unresolved_findings(run, task, last)
 
 
 def _failed_only_replaced_checks(run: RunContext, task: Task, last: Attempt) -> bool:
@@ -94,11 +94,11 @@ def _failed_only_replaced_checks(run: RunContext, task: Task, last: Attempt) -> 
         for c, command in criteria_with_commands(versions[last.version - 1].contract)
         if command not in commands
     }
-    failed = remaining_objections(run, task, last)
+    failed = unresolved_findings(run, task, last)
     return bool(failed) and all(finding.criterion in replaced for finding in failed)
 
 
-def remaining_objections(run: RunContext, task: Task, attempt: Attempt) -> list[Finding]:
+def unresolved_findings(run: RunContext, task: Task, attempt: Attempt) -> list[Finding]:
     """The attempt's failed findings, except those whose permission has been granted or is not needed."""
     contract, stated = run.journal.board.contract(task), run.journal.board.users_terms(task.id)
 
@@ -113,7 +113,7 @@ def remaining_objections(run: RunContext, task: Task, attempt: Attempt) -> list[
 
 def _is_worth_continuing(run: RunContext, task: Task, last: Attempt) -> bool:
     retry_state, amended = run.journal.board.retry_state(task.id), last.version != task.version
-    causes = {finding.check for finding in remaining_objections(run, task, last)}
+    causes = {finding.check for finding in unresolved_findings(run, task, last)}
     may_continue = amended or (last.id > retry_state.since and not retry_state.afresh)
     return may_continue and causes <= run.options.worth_continuing
 

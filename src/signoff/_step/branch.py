@@ -13,7 +13,7 @@ from signoff._host.store import Store
 from signoff._journal.attempts import DecidedCommit
 from signoff._step.context import RunContext
 from signoff._step.failures import cause
-from signoff._step.ship import START, confirm, make_commit, reconcile
+from signoff._step.ship import START, make_commit, reconcile, record_shipped
 
 UPSTREAM = "branch upstream"
 """Meta key: the user's branch that the work branch started from."""
@@ -41,7 +41,7 @@ def bring_up_to_date(run: RunContext) -> None:
     if tip is None or (head and head != tip and _is_merged_into(run, tip, head)):
         return _start_at(run, head, tip)
     if upstream is None:
-        journal.set_meta(START, repo.git.ask("merge-base", tip, head or tip) or tip)
+        journal.set_meta(START, repo.git.output_or_none("merge-base", tip, head or tip) or tip)
     if upstream and upstream != repo.current_branch():
         # The user has another branch checked out. The work follows the branch that it started from.
         head = repo.git.resolve(upstream) or head
@@ -57,7 +57,7 @@ def reconcile_done_tasks(run: RunContext) -> None:
     git, journal, tip = run.repo.git, run.journal, run.repo.tip()
     for decided in journal.attempts.withdrawn():
         if tip and git.contains(tip, decided.commit):
-            confirm(journal, decided)
+            record_shipped(journal, decided)
     refs = (journal.get_meta(MERGED), journal.get_meta(UPSTREAM), "HEAD")
     for commit, _, receipt in reversed(journal.attempts.shipped_since(journal.get_meta(START) or "")):
         ref_commits = filter(None, (tip, *(git.resolve(ref) for ref in refs if ref)))
@@ -155,7 +155,7 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
         sandbox=run.runner.environment.sandbox.name,
     )
     commit = make_commit(run, f"Bring in {head[:10]}", "", receipt)
-    run.journal.attempts.intend(DecidedCommit(commit, None, receipt))
+    run.journal.attempts.record_pending(DecidedCommit(commit, None, receipt))
     _move_branch(run, commit, tip)
     reconcile(run.journal, run.repo)
 

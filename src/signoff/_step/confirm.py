@@ -11,7 +11,7 @@ from signoff._step.failures import cause
 from signoff._step.ship import regression_checks_of
 
 
-def holds_already(run: RunContext, task: Task, context: CheckContext) -> bool:
+def passes_without_work(run: RunContext, task: Task, context: CheckContext) -> bool:
     """Whether the task's checks and an audit pass with no new work.
 
     Raises TaskChanged if the branch moves meanwhile and the checks fail on its new tip.
@@ -44,13 +44,15 @@ def finish_without_work(run: RunContext, task: Task, context: CheckContext, reas
     if run.journal.attempts.pending() or run.store.tip() != context.base:
         raise TaskChanged  # The change that is shipping was not tested against this task's checks.
     run.journal.attempts.report(context.findings, task=task.id)
-    run.journal.attempts.keep(regression_checks_of(run.journal, task.id, context.contract, context.findings))
+    run.journal.attempts.store_regression_checks(
+        regression_checks_of(run.journal, task.id, context.contract, context.findings)
+    )
     run.journal.board.move(task.id, "already_done", reason)
 
 
-def confirm(run: RunContext, task: Task) -> None:
+def confirm_imported_task(run: RunContext, task: Task) -> None:
     """Confirm an imported task. This costs a round, so that the round limit bounds a long imported list."""
-    with run.round_for(task):
+    with run.reserve_round(task):
         _confirm(run, task)
 
 
@@ -58,7 +60,7 @@ def _confirm(run: RunContext, task: Task) -> None:
     run.monitor.stage("confirming")
     journal, base = run.journal, run.store.tip()
     context = run.check_context(journal.board.contract(task), base, base)
-    holds = holds_already(run, task, context)
+    holds = passes_without_work(run, task, context)
     with journal.transaction():
         if journal.board.get(task.id) != task:
             return

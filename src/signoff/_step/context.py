@@ -25,7 +25,7 @@ from signoff._step.options import StepOptions
 from signoff._step.queue import MergeQueue
 
 
-def runnable(command: str, root: Path) -> str:
+def with_available_python(command: str, root: Path) -> str:
     """The command, with `python3` where there is no `python`."""
     has_python = shutil.which("python") or any(
         (root / name / "bin/python").exists() for name in (".venv", "venv")
@@ -42,7 +42,7 @@ def settings_for(environment: Environment, commit: str) -> Checks:
     stack = detect_stack(
         set(entries.where(affects_stack)), lambda path: environment.store.text(entries[path])
     )
-    return checks._with(suite=runnable(stack.suite, environment.repo.root)) if stack else checks
+    return checks._with(suite=with_available_python(stack.suite, environment.repo.root)) if stack else checks
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class RunContext:
     jobs: int = 1
     """How many jobs may run at once. They all share this context."""
     queue: MergeQueue = field(default_factory=MergeQueue)
-    _promised: dict[str, int] = field(default_factory=dict)
+    _reserved_rounds: dict[str, int] = field(default_factory=dict)
     """The tasks that have reserved a round, each with the number of rounds that it had used by then."""
 
     @property
@@ -98,21 +98,23 @@ class RunContext:
         )
 
     @contextmanager
-    def round_for(self, task: Task) -> Iterator[None]:
+    def reserve_round(self, task: Task) -> Iterator[None]:
         """Reserve a round for this task until it is charged, so that no two jobs take the last one."""
         runs = self.journal.runs
         while True:
             with self.journal.transaction():
                 self.require_round(task)
-                reserved = sum(runs.spent_on(id).rounds == used for id, used in self._promised.copy().items())
+                reserved = sum(
+                    runs.spent_on(id).rounds == used for id, used in self._reserved_rounds.copy().items()
+                )
                 if runs.spent().rounds + reserved < self._allowed_rounds():
-                    self._promised[task.id] = runs.spent_on(task.id).rounds
+                    self._reserved_rounds[task.id] = runs.spent_on(task.id).rounds
                     break
             self.monitor.sleep_until(time.time() + 0.2)
         try:
             yield
         finally:
-            del self._promised[task.id]
+            del self._reserved_rounds[task.id]
 
     def _allowed_rounds(self) -> int:
         granted = self.journal.runs.granted_rounds()

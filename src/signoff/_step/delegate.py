@@ -8,7 +8,7 @@ from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import clip
 from signoff._step import desktop, failures, red_gate
-from signoff._step.attempt_start import remaining_objections, with_candidate
+from signoff._step.attempt_start import unresolved_findings, with_candidate
 from signoff._step.context import RunContext
 from signoff._step.request import notes_for, request_for
 
@@ -89,7 +89,7 @@ def _brief(run: RunContext, task: Task, contract: Contract, attempt: Attempt) ->
     retry_state = journal.board.retry_state(task.id)
     earlier = [other for other in journal.attempts.of(task.id) if other.stage == "failed"]
     touched = [edit.path for edit in run.store.edits(attempt.base, attempt.start)]
-    return run.roles.about(task, contract, paths=touched) | {
+    return run.roles.task_variables(task, contract, paths=touched) | {
         "locked": sorted(locked_files(contract)),
         "suite": run.settings(attempt.base).suite,
         "notes": notes_for(journal, task),
@@ -98,6 +98,6 @@ def _brief(run: RunContext, task: Task, contract: Contract, attempt: Attempt) ->
         ],
         "brief": retry_state.brief,
         "failures": failures.history(journal, task) if retry_state.afresh else [],
-        "findings": remaining_objections(run, task, earlier[-1]) if earlier else [],
+        "findings": unresolved_findings(run, task, earlier[-1]) if earlier else [],
         "carried": attempt.start != attempt.base,
     }

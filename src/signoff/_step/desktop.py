@@ -2,7 +2,7 @@
 
 from signoff._agents.desktop_evidence import desktop_calls
 from signoff._core.contract import Contract
-from signoff._core.desktop import APP_ENDED, DesktopProof
+from signoff._core.desktop import APP_DID_NOT_START, DesktopProof
 from signoff._core.errors import Halt, UsageError
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import summarize_list
@@ -50,20 +50,20 @@ def fail(run: RunContext, task: Task, attempt: Attempt, refused: Finding, *, sta
     """
     board, stated = run.journal.board, run.journal.board.stated_by_user(task.id)
     is_users_app = stated and stated.desktop == board.contract(task).desktop and attempt.start == attempt.base
-    blocked = is_users_app and refused.summary.startswith(APP_ENDED) and run.is_current(task)
+    blocked = is_users_app and refused.summary.startswith(APP_DID_NOT_START) and run.is_current(task)
     attempt = failures.fail(run, task, attempt, [refused], "no progress on the desktop" if stalled else None)
     if blocked:
         board.move(task.id, "blocked", refused.summary)
     return attempt
 
 
-def from_outside(contract: Contract) -> Finding | None:
+def refuse_outside_executor(contract: Contract) -> Finding | None:
     """A failed finding if the task is desktop-only, which an outside executor cannot do."""
     summary = "only the task's applications may change files, and they run only in `signoff run`"
     return _refused(summary) if contract.desktop_only else None
 
 
-def bypassed(run: RunContext, task: Task, contract: Contract) -> Finding | None:
+def find_bypass(run: RunContext, task: Task, contract: Contract) -> Finding | None:
     """A failed finding if a desktop-only task's checks may pass because of another task's direct edits.
 
     An agent could otherwise avoid the restriction by having the work done in a task that lacks it.

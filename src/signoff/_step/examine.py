@@ -34,7 +34,7 @@ def examine(run: RunContext, task: Task) -> Task:
             "examiner",
             "examiner",
             key,
-            variables=run.roles.about(task, contract) | {"suite": run.settings(base).suite},
+            variables=run.roles.task_variables(task, contract) | {"suite": run.settings(base).suite},
             answer=ExaminerReply,
             accept=lambda exam, _: _with_tests(run, contract, exam, base),
             commit=base,

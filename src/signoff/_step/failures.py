@@ -31,7 +31,7 @@ def cause(findings: Sequence[Finding]) -> str:
     return "unknown"
 
 
-def is_void(findings: Sequence[Finding]) -> bool:
+def is_audit_unavailable(findings: Sequence[Finding]) -> bool:
     """Whether the only failure is an audit that gave no usable result, which is not the executor's fault."""
     return {finding.check.split()[0] for finding in findings if finding.outcome != "pass"} == {"void"}
 
@@ -64,7 +64,7 @@ def fail(
         ]
         if not run.is_current(task) or not failures:
             return attempt
-        if is_void(findings):
+        if is_audit_unavailable(findings):
             board.move(task.id, "todo" if len(failures) < limit else "blocked", cause(findings))
             return attempt
         stall = stall or escalation.find_stall(failures, limit)
@@ -127,7 +127,7 @@ def hand_back(run: RunContext, task: Task, attempt: Attempt, claim: Claim) -> At
     return attempt
 
 
-def refuse_dispatch(run: RunContext, task: Task, findings: Sequence[Finding]) -> None:
+def reject_checks(run: RunContext, task: Task, findings: Sequence[Finding]) -> None:
     """Send back a task whose checks can prove nothing. This costs a round, to limit tries at fixing them."""
     journal, board = run.journal, run.journal.board
     with journal.transaction():

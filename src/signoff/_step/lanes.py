@@ -25,7 +25,7 @@ def lane_of(run: RunContext, task: Task, attempt: Attempt) -> tuple[Lane, str]:
     return lane, why
 
 
-def gate(run: RunContext, task: Task, attempt: Attempt) -> str | None:
+def approval_reason(run: RunContext, task: Task, attempt: Attempt) -> str | None:
     """The reason that the candidate may ship. None if the user rejected it or has yet to approve it."""
     journal = run.journal
     lane, why = lane_of(run, task, attempt)

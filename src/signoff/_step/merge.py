@@ -50,7 +50,7 @@ def _serve(waiting: Sequence[Passed]) -> list[str]:
 
 
 def _departed_tasks(waiting: Sequence[Passed]) -> list[str]:
-    return [entry.task.id for entry in waiting if not entry.stands()]
+    return [entry.task.id for entry in waiting if not entry.is_current()]
 
 
 def _next_stack(waiting: Sequence[Passed], tip: str) -> list[Proved]:
@@ -137,7 +137,7 @@ def _can_judge_a_stack(entry: Passed, tip: str) -> bool:
     if context.change.base_is_empty:
         return False
     command = context.settings.suite
-    suite = context.runner.once_green(tip, command) or context.runner.run(tip, command) if command else None
+    suite = context.runner.cached_green(tip, command) or context.runner.run(tip, command) if command else None
     return suite is None or suite.passed or bool(suite.passing)
 
 
@@ -215,7 +215,7 @@ def _still_passes(layer: Proved, top: CheckContext) -> bool:
         (top.run(top.candidate, regression_check.criterion), regression_check.tests)
         for regression_check in _regression_checks(layer)
     )
-    return all(result.passed and not result.lacks(tests) for result, tests in results)
+    return all(result.passed and not result.not_passing(tests) for result, tests in results)
 
 
 def _findings(entry: Passed) -> list[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from signoff._core.contract import Contract, Criterion, criteria_with_commands, hash_of
-from signoff._core.receipt import Batch, Proof, ProvingTests, Receipt
+from signoff._core.receipt import Batch, CriterionProof, ProvingTests, Receipt
 from signoff._core.records import Attempt, Finding, Strength, Task
 from signoff._core.text import digest, one_line
 from signoff._step import desktop
@@ -26,7 +26,7 @@ class Passed:
     last_regression_check: int | None
     """The id of the newest regression check when it was proved. None if an earlier step proved it."""
 
-    def stands(self) -> bool:
+    def is_current(self) -> bool:
         """Returns False once the attempt has shipped or failed, or its task or lane has changed."""
         journal = self.run.journal
         return (
@@ -96,7 +96,7 @@ def _proving_tests(finding: Finding) -> ProvingTests:
     )
 
 
-def _proof(criterion: Criterion, findings: Sequence[Finding]) -> Proof:
+def _proof(criterion: Criterion, findings: Sequence[Finding]) -> CriterionProof:
     reds = [finding for finding in findings if finding.check == "red"]
     proof: Strength = "held"
     if not criterion.command or any(finding.caveat for finding in reds):
@@ -104,8 +104,8 @@ def _proof(criterion: Criterion, findings: Sequence[Finding]) -> Proof:
     elif any(finding.criterion == criterion.id for finding in reds):
         proof = "proved"
     if criterion.hidden:
-        return Proof(id=criterion.id, proof=proof, hidden=digest(criterion.model_dump_json()))
-    return Proof(
+        return CriterionProof(id=criterion.id, proof=proof, hidden=digest(criterion.model_dump_json()))
+    return CriterionProof(
         id=criterion.id,
         proof=proof,
         text=one_line(criterion.text, 120),

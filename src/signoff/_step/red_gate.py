@@ -6,7 +6,7 @@ from signoff._core.contract import Contract, Criterion
 from signoff._core.records import Finding, Task, for_agents
 from signoff._core.text import summarize_list
 from signoff._step import desktop, failures
-from signoff._step.confirm import finish_without_work, holds_already
+from signoff._step.confirm import finish_without_work, passes_without_work
 from signoff._step.context import RunContext
 
 NOT_DONE = "not done yet"
@@ -22,14 +22,14 @@ def red_gate(run: RunContext, task: Task, contract: Contract) -> bool:
     context = run.check_context(contract, base, base)
     found = [] if contract.keep_green else list(red.gate(context))
     if broken := [finding for finding in found if finding.outcome == "error"]:
-        failures.refuse_dispatch(run, task, broken)
+        failures.reject_checks(run, task, broken)
         return False
     if reds := [finding for finding in found if finding.outcome == "pass"]:
         if not journal.attempts.of(task.id):
             journal.attempts.report(reds, task=task.id)
         return True
     if found or journal.board.retry_state(task.id).split:
-        if bypassed := desktop.bypassed(run, task, contract):
+        if bypassed := desktop.find_bypass(run, task, contract):
             found = found and [bypassed]
         elif _confirm_already_done(run, task, context):
             return False
@@ -37,7 +37,7 @@ def red_gate(run: RunContext, task: Task, contract: Contract) -> bool:
             _note_not_done(run, task, open_to_tests, context.findings)
             return True
     if found:
-        failures.refuse_dispatch(run, task, [*found, *context.findings])
+        failures.reject_checks(run, task, [*found, *context.findings])
     return not found
 
 
@@ -52,7 +52,7 @@ def _note_not_done(run: RunContext, task: Task, checks: list[Criterion], finding
 
 
 def _confirm_already_done(run: RunContext, task: Task, context: CheckContext) -> bool:
-    if not holds_already(run, task, context):
+    if not passes_without_work(run, task, context):
         return False
     with run.journal.transaction():
         if run.is_current(task):

@@ -53,12 +53,12 @@ def resolve_agents(
         require_extra()
         require_confinement(environment, ["the checks"])
         return environment, assignments
-    for member in assignments.everyone():
+    for member in assignments.all_agents():
         if problem := problem_with(member):
             raise UsageError(problem)
     require_confinement(
         environment,
-        [member.name for member in assignments.everyone() if not member.backend.confines_itself()],
+        [member.name for member in assignments.all_agents() if not member.backend.confines_itself()],
     )
     return environment, assignments
 
@@ -93,7 +93,7 @@ def run_loop(
         )
         environment.on_poll = monitor.poll
         if not environment.sandbox.confines:
-            journal.attempts.excuse_own_changes()
+            journal.attempts.exclude_own_writes_from_fingerprint()
         environment.sandbox.hidden_files = lambda: hidden_check_paths(
             project.repo, journal.board.hidden_commands()
         )

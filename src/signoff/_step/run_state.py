@@ -72,7 +72,7 @@ def run_state(project: ProjectState) -> RunState:
         alive=last.alive,
         branch=repo.branch,
         unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
-        unguarded=journal.attempts.unguarded(),
+        unguarded=journal.attempts.count_shipped_without_suite(),
         progress=progress(project, alive=last.alive),
         spent=journal.runs.spent(),
         others=tuple(map(_other_board, project.others())),

@@ -36,13 +36,13 @@ def ship(run: RunContext, stack: Sequence[Proved], last_regression_check: int) -
         decided_commits.append(DecidedCommit(parent, attempt.id, receipt))
     with journal.transaction():
         if journal.attempts.last_regression_check() != last_regression_check or not all(
-            layer.passed.stands() for layer in stack
+            layer.passed.is_current() for layer in stack
         ):
             return
         for proved, decided in zip(stack, decided_commits, strict=True):
             if proved.candidate != (attempt := proved.passed.attempt).candidate:
                 journal.attempts.report(proved.findings, task=attempt.task, attempt=attempt.id)
-            journal.attempts.intend(decided)
+            journal.attempts.record_pending(decided)
     run.repo.move_branch(parent, expected=decided_commits[0].receipt.parent)
     reconcile(journal, run.repo)
 
@@ -53,12 +53,12 @@ def reconcile(journal: Journal, repo: Repo) -> None:
     tip = repo.tip() if pending else None
     for decided in pending:
         if tip and (tip == decided.commit or repo.git.contains(tip, decided.commit)):
-            confirm(journal, decided)
+            record_shipped(journal, decided)
         else:
-            journal.attempts.retract(decided.commit)
+            journal.attempts.discard_pending(decided.commit)
 
 
-def confirm(journal: Journal, decided: DecidedCommit) -> None:
+def record_shipped(journal: Journal, decided: DecidedCommit) -> None:
     """Record a commit as shipped, together with the regression checks of its task."""
     regression_checks = []
     if decided.attempt is not None:
@@ -67,7 +67,7 @@ def confirm(journal: Journal, decided: DecidedCommit) -> None:
         regression_checks = regression_checks_of(
             journal, attempt.task, contract, journal.attempts.latest_of_attempt(attempt.id)
         )
-    journal.attempts.confirm(decided, regression_checks)
+    journal.attempts.mark_shipped(decided, regression_checks)
 
 
 def regression_checks_of(

@@ -12,7 +12,7 @@ from signoff._core.contract import Contract
 from signoff._core.records import Attempt, Task
 from signoff._journal.leases import Lease
 from signoff._step import failures, lanes, submission
-from signoff._step.attempt_start import begin, judge_again
+from signoff._step.attempt_start import begin, recheck_last_candidate
 from signoff._step.context import RunContext
 from signoff._step.delegate import delegate
 from signoff._step.examine import examine
@@ -26,7 +26,7 @@ def verified_step(run: RunContext, task: Task) -> None:
     lease = run.journal.leases.submitted(task.id)
     _round(run, task, lease)
     if lease:
-        submission.conclude(run, lease)
+        submission.update_lease(run, lease)
 
 
 def _round(run: RunContext, task: Task, lease: Lease | None) -> None:
@@ -34,7 +34,7 @@ def _round(run: RunContext, task: Task, lease: Lease | None) -> None:
     if attempt is None:
         if lease and lease.attempt:
             return  # This submission has had its round.
-        with run.round_for(task):
+        with run.reserve_round(task):
             task, attempt = _open_attempt(run, task, lease)
     elif not _claim(run, task):
         return
@@ -48,7 +48,7 @@ def _round(run: RunContext, task: Task, lease: Lease | None) -> None:
         last_regression_check = run.journal.attempts.last_regression_check()
         attempt = _prove(run, task, contract, attempt)
     task = task._with(lane=run.journal.board.get(task.id).lane)
-    if attempt.stage == "passed" and (reason := lanes.gate(run, task, attempt)):
+    if attempt.stage == "passed" and (reason := lanes.approval_reason(run, task, attempt)):
         merge(Passed(run, task, contract, attempt, reason, last_regression_check))
 
 
@@ -64,13 +64,13 @@ def _open_attempt(run: RunContext, task: Task, lease: Lease | None) -> tuple[Tas
     """
     if not _claim(run, task):
         return task, None
-    if not lease and (rechecked := judge_again(run, task)):
+    if not lease and (rechecked := recheck_last_candidate(run, task)):
         return task, rechecked
     task = examine(run, task)
     contract = run.journal.board.contract(task)
     if not run.is_current(task) or not red_gate(run, task, contract):
         return task, None
-    return task, submission.take_in(run, task, contract, lease) if lease else begin(run, task)
+    return task, submission.attempt_from_submission(run, task, contract, lease) if lease else begin(run, task)
 
 
 def _attempt_in_flight(run: RunContext, task: Task) -> Attempt | None:

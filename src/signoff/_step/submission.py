@@ -8,7 +8,7 @@ from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import summarize_list
 from signoff._host.environment import Environment
-from signoff._host.folders import is_direct
+from signoff._host.folders import is_inside_without_links
 from signoff._host.workspace import Workspace
 from signoff._journal.leases import Lease
 from signoff._step import desktop, failures
@@ -21,7 +21,7 @@ def clone_of(environment: Environment, lease: Lease) -> Workspace:
     return environment.workspace(lease.id)
 
 
-def take_in(run: RunContext, task: Task, contract: Contract, lease: Lease) -> Attempt:
+def attempt_from_submission(run: RunContext, task: Task, contract: Contract, lease: Lease) -> Attempt:
     """Make a candidate of the clone's files, on the branch's tip."""
     journal, store, tip = run.journal, run.store, run.store.tip()
     clone = clone_of(run.runner.environment, lease)
@@ -35,7 +35,7 @@ def take_in(run: RunContext, task: Task, contract: Contract, lease: Lease) -> At
         journal.runs.charge_round(task.id)
         attempt = journal.attempts.begin(task, base=base, start=base)
         store.set_ref(f"candidates/{attempt.id}", candidate)
-        journal.leases.became(lease, attempt.id)
+        journal.leases.set_attempt(lease, attempt.id)
         attempt = journal.attempts.update(
             attempt,
             stage="proving",
@@ -45,7 +45,7 @@ def take_in(run: RunContext, task: Task, contract: Contract, lease: Lease) -> At
             agent=_OUTSIDE + lease.holder,
         )
         # Check this before `hand_back`, because the next attempt continues from work that is handed back.
-        if refused := desktop.from_outside(contract):
+        if refused := desktop.refuse_outside_executor(contract):
             return failures.fail(run, task, attempt, [refused])
         if claim.blocked or claim.question:
             return failures.hand_back(run, task, attempt, claim)
@@ -65,7 +65,7 @@ def caveats(attempt: Attempt) -> list[Finding]:
     return [caveat("executor", summary)] if attempt.agent.startswith(_OUTSIDE) else []
 
 
-def conclude(run: RunContext, lease: Lease) -> None:
+def update_lease(run: RunContext, lease: Lease) -> None:
     """End the lease, unless the attempt was refused and its holder may submit again.
 
     The holder loses the task after a conflict, or once it is blocked, waits or goes to the supervisor.
@@ -82,10 +82,10 @@ def conclude(run: RunContext, lease: Lease) -> None:
             and attempt.stage in ("failed", "abandoned")
             and "rebase" not in causes
             and journal.board.get(lease.task).status in ("todo", "in_progress")
-            and journal.board.advice().get(lease.task) != "supervisor"
+            and journal.board.awaiting_advice().get(lease.task) != "supervisor"
         ):
             _copy_locked_tests(run, lease)
-            journal.leases.hold(lease)
+            journal.leases.renew(lease)
         else:
             journal.leases.end(lease)
 
@@ -94,7 +94,7 @@ def _copy_locked_tests(run: RunContext, lease: Lease) -> None:
     """Copy the locked tests into the holder's clone. The examiner may have written them after it was made."""
     board, tree = run.journal.board, clone_of(run.runner.environment, lease).tree
     for name, text in locked_files(board.contract(board.get(lease.task))).items():
-        if is_direct(tree, path := tree / name):
+        if is_inside_without_links(tree, path := tree / name):
             with contextlib.suppress(OSError):  # Leave alone whatever the holder has put in the way.
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.unlink(missing_ok=True)

@@ -195,7 +195,7 @@ class Importer:
     def _add(self, entry: TaskEntry, now: ImportedEntry) -> str:
         board = self.journal.board
         board.add(entry.contract, author=self.author, id=now.task, goal=self.goal, lane=entry.lane)
-        board.place(now.task, after=now.after, phase=entry.phase)
+        board.set_order_unchecked(now.task, after=now.after, phase=entry.phase)
         if now.status != "todo":
             self._move(entry, now.task)
         return now.task
@@ -226,7 +226,7 @@ class Importer:
         if (now.after, now.phase) != (old.after, old.phase):
             removed = set(old.after) - set(now.after)
             after = [other for other in dict.fromkeys((*now.after, *task.after)) if other not in removed]
-            board.place(task.id, after=after, phase=now.phase)
+            board.set_order_unchecked(task.id, after=after, phase=now.phase)
         if now.lane not in (old.lane, task.lane):
             board.set_lane(task.id, entry.lane)
         if now.status not in (old.status, imported_status(task.status)):

@@ -43,7 +43,7 @@ class Row:
 
 
 @dataclass
-class Box:
+class Checkbox:
     """A checkbox line, with the lines indented under it."""
 
     row: Row
@@ -73,10 +73,10 @@ def rows_of(text: str) -> list[Row]:
     return rows
 
 
-def boxes_of(rows: Sequence[Row]) -> tuple[list[Box], list[Row]]:
+def boxes_of(rows: Sequence[Row]) -> tuple[list[Checkbox], list[Row]]:
     """Return the outermost checkboxes, and the rows that belong to none of them."""
-    boxes: list[Box] = []
-    box: Box | None = None
+    boxes: list[Checkbox] = []
+    box: Checkbox | None = None
     rest, heading = [], ""
     for row in rows:
         inside = (
@@ -94,7 +94,7 @@ def boxes_of(rows: Sequence[Row]) -> tuple[list[Box], list[Row]]:
         elif box and inside:
             box.below.append(row)
         elif row.mark:
-            boxes.append(box := Box(row, row.words, heading))
+            boxes.append(box := Checkbox(row, row.words, heading))
         else:
             box, heading = None, row.words if row.level else heading
             rest.append(row)
@@ -116,7 +116,7 @@ def steps_of(rows: Sequence[Row]) -> tuple[list[str], str]:
     return steps, prose(rest)
 
 
-def finish(builder: Builder, rows: Sequence[Row], outside: Sequence[Row]) -> None:
+def add_context_and_notes(builder: Builder, rows: Sequence[Row], outside: Sequence[Row]) -> None:
     """Keep the text outside the tasks as their linked doc, and note each checkbox that is not a task."""
     if any(row.text and not row.level for row in outside):
         builder.context = prose(outside)

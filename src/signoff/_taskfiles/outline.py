@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from signoff._core.errors import UsageError
-from signoff._core.table import nearest
+from signoff._core.table import suggestion_for
 from signoff._core.text import one_line
 
 VERSION = 1
@@ -54,7 +54,7 @@ class Node:
         """Refuse any child whose key is not in the space-separated `keys`, since it would be lost."""
         for child in self.children:
             if child.key not in keys.split():
-                hint = nearest(child.key, keys.split()) if keys else "check its indent"
+                hint = suggestion_for(child.key, keys.split()) if keys else "check its indent"
                 raise child.error(f"{child.key.capitalize()!r} has no meaning here; {hint}")
 
     def error(self, message: str) -> UsageError:
@@ -69,7 +69,7 @@ def kind_of(text: str) -> str | None:
     return found[1].lower() if found else None
 
 
-def entries(key: str, values: Iterable[str], *, code: bool = False) -> list[Node]:
+def nodes_for(key: str, values: Iterable[str], *, code: bool = False) -> list[Node]:
     return [Node(key, value, code=code) for value in values if value]
 
 

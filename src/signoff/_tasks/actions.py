@@ -87,7 +87,7 @@ def criteria_from(drafts: Criteria) -> tuple[Criterion, ...]:
     return tuple(Criterion(text=draft.text, command=draft.command) for draft in drafts)
 
 
-class Terms(Instruction):
+class ContractFields(Instruction):
     problem: str = ""
     steps: list[Sentence] = Field(default_factory=list)
     interface: str = ""
@@ -104,11 +104,11 @@ class Terms(Instruction):
 
     def applied_to(self, contract: Contract) -> Contract:
         """The contract with the fields that the reply gave."""
-        given = self.model_dump(include=set(Terms.model_fields), exclude_unset=True)
+        given = self.model_dump(include=set(ContractFields.model_fields), exclude_unset=True)
         return Contract.model_validate(contract.model_dump() | given)
 
 
-class Draft(Terms):
+class Draft(ContractFields):
     title: Title
     id: TaskId | None = None
     after: list[TaskId] = Field(default_factory=list)
@@ -157,7 +157,7 @@ class AddLesson(Instruction):
     finding: Annotated[PositiveInt, Field(lt=2**63)]
 
 
-class Amend(Terms):
+class Amend(ContractFields):
     action: Literal["amend"]
     task: str
     reason: Sentence

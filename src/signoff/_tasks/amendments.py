@@ -67,7 +67,7 @@ def objection_to(run: RunContext, author: Adviser, proposal: Proposal) -> str | 
         return None
     attempt = next(reversed(run.journal.attempts.of(task.id)), None)
     candidate = attempt and attempt.patch and attempt.candidate
-    variables = run.roles.about(task, contract) | {
+    variables = run.roles.task_variables(task, contract) | {
         "author": author,
         "proposed": proposed,
         "reason": proposal.reason,
@@ -118,7 +118,7 @@ def _reserved_for_the_user(
     return None
 
 
-def enact(journal: Journal, author: Adviser, proposal: Proposal, objection: str | None) -> None:
+def apply_or_ask(journal: Journal, author: Adviser, proposal: Proposal, objection: str | None) -> None:
     """Store the new version of the contract, or ask the user."""
     task, board = journal.board.get(proposal.task.id), journal.board
     if objection is None:

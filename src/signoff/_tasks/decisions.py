@@ -32,7 +32,7 @@ from signoff._tasks.actions import (
     criteria_from,
     unknown_fields,
 )
-from signoff._tasks.amendments import Proposal, amended, enact, objection_to
+from signoff._tasks.amendments import Proposal, amended, apply_or_ask, objection_to
 
 _MAX_BOARD = 3000
 _SHOWN_OPEN, _SHOWN_CLOSED = 30, 10
@@ -62,7 +62,7 @@ def open_contracts(journal: Journal) -> str:
     return "\n\n".join(blocks)
 
 
-def finished_checks(journal: Journal) -> str:
+def regression_checks_text(journal: Journal) -> str:
     """The regression checks of done tasks, as text for a prompt. Every later change must keep them green."""
     rows = [
         f"- {regression_check.task}: "
@@ -103,7 +103,7 @@ class ActionApplier:
     """The parts of the last reply that could not be applied."""
     reminder: Reminder = field(default_factory=Reminder)
 
-    def rehearse(self, reply: ManagerReply | SupervisorReply) -> list[Proposal]:
+    def dry_run(self, reply: ManagerReply | SupervisorReply) -> list[Proposal]:
         """Apply the actions and roll them back. Returns the changes to contracts that they propose.
 
         Raises UsageError if the actions cannot be applied. If only a part cannot, it raises the first time
@@ -124,7 +124,7 @@ class ActionApplier:
         for proposal in self._apply(reply):
             if _proposal_key(proposal) not in objections:
                 raise UsageError(f"the contract of {proposal.task.id} has changed")
-            enact(self.journal, self.author, proposal, objections[_proposal_key(proposal)])
+            apply_or_ask(self.journal, self.author, proposal, objections[_proposal_key(proposal)])
         for problem in self.unapplied:
             self.journal.log("note", f"left out of the {self.author}'s decision: {problem}")
 
@@ -171,7 +171,7 @@ class ActionApplier:
             if set(after) != set(task.after):
                 board.set_after(task.id, list(dict.fromkeys(after)))
         if amendment.phase:
-            board.place(task.id, after=board.get(task.id).after, phase=amendment.phase)
+            board.set_order_unchecked(task.id, after=board.get(task.id).after, phase=amendment.phase)
         if amendment.lane and LANES.index(amendment.lane) < LANES.index(task.lane):
             self.unapplied.append(f"only the user can take {task.id} out of the {task.lane} lane")
         elif amendment.lane and amendment.lane != task.lane:

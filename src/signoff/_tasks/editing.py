@@ -14,7 +14,7 @@ from signoff._step.project_state import ProjectState
 from signoff._step.uncommitted import keep_out_of_snapshots, with_uncommitted_files
 
 
-def composed(
+def build_contract(
     old: Contract | None,
     *,
     checks: Sequence[str] | None = None,

@@ -24,7 +24,7 @@ class Footprint(NamedTuple):
         conflicted = (f"/{glob.escape(path)}" for paths in conflicts for path in paths)
         return cls((*(g for g in scope if not g.startswith("!")), *conflicted), alone=len(conflicts) > 1)
 
-    def meets(self, other: "Footprint") -> bool:
+    def overlaps(self, other: "Footprint") -> bool:
         return self.alone or other.alone or any(overlap(a, b) for a in self.globs for b in other.globs)
 
 

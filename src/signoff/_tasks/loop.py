@@ -17,7 +17,7 @@ from signoff._step.branch import (
     reconcile_done_tasks,
     retire_merged_checks,
 )
-from signoff._step.confirm import confirm
+from signoff._step.confirm import confirm_imported_task
 from signoff._step.context import RunContext
 from signoff._step.job_pool import JobPool
 from signoff._step.reports import PeriodicReport
@@ -57,11 +57,11 @@ def snapshot(journal: Journal) -> Snapshot:
             statuses=board.statuses({other for task in tasks for other in task.after}),
             goals=journal.goals.open(),
             last_phase=journal.goals.last_phases(),
-            advice=board.advice(),
+            advice=board.awaiting_advice(),
             over_budget=board.over_budget(),
             requests=journal.inbox.open(),
             unread=journal.goals.last_unread() is not None,
-            lent=frozenset(lease.task for lease in leases if lease.state == "held"),
+            leased=frozenset(lease.task for lease in leases if lease.state == "held"),
             submitted=frozenset(lease.task for lease in leases if lease.state == "submitted"),
         )
 
@@ -115,7 +115,7 @@ class _Dispatcher:
         board, busy = snapshot(self._run.journal), self._pool.busy
         if self._pool.size == 1:
             return board
-        urgent = self._current_tasks if self._run.monitor.stop_is_asked() else frozenset()
+        urgent = self._current_tasks if self._run.monitor.stop_requested() else frozenset()
         return replace(board, jobs=Jobs(busy, self._deciding_job in busy, self._footprint, urgent))
 
     def _footprint(self, task: Task) -> Footprint:
@@ -126,7 +126,7 @@ class _Dispatcher:
         run, pool = self._run, self._pool
         task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
         name = task.id if task else BOARD
-        if not run.monitor.stop_is_asked():
+        if not run.monitor.stop_requested():
             self._current_tasks = (pool.busy | {name}) - {BOARD} or self._current_tasks
         elif action != Manage() and name not in self._current_tasks:
             if pool.busy:
@@ -168,7 +168,7 @@ def _perform(run: RunContext, action: Action, task: Task | None) -> None:
             case Work(ready):
                 verified_step(run, ready)
             case Confirm(imported):
-                confirm(run, imported)
+                confirm_imported_task(run, imported)
             case AuditGoal():
                 audit_goal(run, action)
     except TaskChanged:

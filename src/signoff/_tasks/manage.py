@@ -11,7 +11,7 @@ from signoff._core.records import Finding, Goal, Task, lacks_only_permissions, n
 from signoff._step.context import RunContext
 from signoff._tasks.actions import Ask, ManagerReply
 from signoff._tasks.amendments import Proposal
-from signoff._tasks.decisions import ActionApplier, board_text, finished_checks, open_contracts
+from signoff._tasks.decisions import ActionApplier, board_text, open_contracts, regression_checks_text
 from signoff._tasks.schedule import Manage
 
 
@@ -30,7 +30,7 @@ def manage(run: RunContext, due: Manage) -> None:
     def accept(decisions: ManagerReply, _: str) -> tuple[ManagerReply, list[Proposal]]:
         if goal and journal.goals.get(goal.id).status == "dropped":
             raise TaskChanged
-        return decisions, applier.rehearse(decisions)
+        return decisions, applier.dry_run(decisions)
 
     try:
         decisions, proposals = run.roles.ask(
@@ -48,7 +48,7 @@ def manage(run: RunContext, due: Manage) -> None:
         decisions, proposals = ManagerReply(actions=[]), []
     objections = applier.objections(run, proposals)
     with journal.transaction():
-        run.roles.close(key)
+        run.roles.expire_reply(key)
         if task and run.is_current(task):
             journal.board.move(task.id, "todo", task.reason)
         try:
@@ -92,7 +92,7 @@ def _variables(run: RunContext, due: Manage, goal: Goal | None) -> dict[str, Any
         "board": board_text(journal),
         "lessons": journal.lessons.relevant(intent, None),
         "open_contracts": "" if task else open_contracts(journal),
-        "finished_checks": finished_checks(journal),
+        "finished_checks": regression_checks_text(journal),
         "contract": None,
         "findings": [],
         "occasion": "The user has added to what they asked for. Amend, add or drop tasks if that needs it.",
@@ -101,7 +101,7 @@ def _variables(run: RunContext, due: Manage, goal: Goal | None) -> dict[str, Any
         failed = [
             finding for finding in journal.attempts.latest_of_task(task.id) if finding.outcome != "pass"
         ]
-        variables |= run.roles.about(task, journal.board.contract(task)) | {
+        variables |= run.roles.task_variables(task, journal.board.contract(task)) | {
             "findings": failed,
             "occasion": _occasion(task, failed, journal.board.contract(task)),
         }

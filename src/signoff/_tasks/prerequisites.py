@@ -22,7 +22,7 @@ def wake_blocked_tasks(run: RunContext) -> None:
         gave_up = [f.output for f in findings if f.check == "executor" and f.outcome == "fail"]
         if not gave_up or task.id in board.over_budget():
             continue
-        newer = (run.store.git.ask("rev-list", tip, f"^{attempts[-1].base}") or "").split()
+        newer = (run.store.git.output_or_none("rev-list", tip, f"^{attempts[-1].base}") or "").split()
         explanation = " ".join([*gave_up, task.reason])
         for other in board.shipped_as(newer):
             if journal.get_meta(key := f"woken {task.id} by {other.id}"):

@@ -42,7 +42,7 @@ class Snapshot:
     requests: Sequence[Request] = ()
     unread: bool = False
     """A message from the user has not reached the manager yet."""
-    lent: frozenset[str] = frozenset()
+    leased: frozenset[str] = frozenset()
     """Tasks that an outside executor holds."""
     submitted: frozenset[str] = frozenset()
     jobs: Jobs | None = None
@@ -95,7 +95,7 @@ def next_action(board: Snapshot) -> Action:
     busy, deciding = (board.jobs.busy, board.jobs.deciding) if board.jobs else (frozenset(), False)
     idle = [task for task in board.tasks if task.id not in busy]
     for task in idle:
-        if task.status == "in_progress" and task.id not in board.lent | board.submitted:
+        if task.status == "in_progress" and task.id not in board.leased | board.submitted:
             return Work(task)
     for task in idle:
         if task.id in board.submitted:
@@ -145,7 +145,7 @@ def _best_parallel_task(tasks: Sequence[Task], board: Snapshot, jobs: Jobs) -> T
     due.sort(key=lambda task: (task.id not in jobs.urgent, task.phase, -chains[task.id]))
     for task in due[:_LOOK_AHEAD]:
         footprint = jobs.footprint(task)
-        if not any(map(footprint.meets, running)):
+        if not any(map(footprint.overlaps, running)):
             return task
         if footprint.alone:
             break  # Let the running jobs finish, or a task that must run alone would never start.
@@ -184,7 +184,9 @@ def ready(board: Snapshot) -> list[Task]:
     due = [task for task in board.tasks if task.phase <= phases.get(task.goal or 0, task.phase)]
     wanted = {id for task in due if task.goal in phases for id in task.after} | {task.id for task in due}
     free = (task for task in board.tasks if task.id in wanted and task.status == "todo")
-    return sorted((task for task in free if not unmet(task, board)), key=lambda task: task.phase)
+    return sorted(
+        (task for task in free if not unfinished_dependencies(task, board)), key=lambda task: task.phase
+    )
 
 
 def claimable(board: Snapshot) -> list[Task]:
@@ -193,7 +195,7 @@ def claimable(board: Snapshot) -> list[Task]:
     return [task for task in ready(board) if task.goal not in held]
 
 
-def unmet(task: Task, board: Snapshot) -> list[str]:
+def unfinished_dependencies(task: Task, board: Snapshot) -> list[str]:
     """The ids of the task's dependencies that are not finished."""
     return [other for other in task.after if board.statuses.get(other) not in FINISHED]
 
@@ -211,8 +213,8 @@ def _audit_due(goal: Goal, board: Snapshot) -> AuditGoal | None:
 def _finish(board: Snapshot) -> Finish:
     if board.requests:
         return Finish("waiting", f"{AWAITS_A_PERSON} {summarize_list([r.id for r in board.requests])}")
-    if board.lent:
-        return Finish("waiting", f"an outside executor holds {summarize_list(sorted(board.lent))}")
+    if board.leased:
+        return Finish("waiting", f"an outside executor holds {summarize_list(sorted(board.leased))}")
     if board.over_budget:
         return Finish(
             "limit", f"the budget per task is used up for {summarize_list(sorted(board.over_budget))}"

@@ -8,7 +8,7 @@ from signoff._step.context import RunContext
 from signoff._step.failures import history
 from signoff._tasks.actions import AddLesson, Amend, SupervisorReply
 from signoff._tasks.amendments import Proposal
-from signoff._tasks.decisions import ActionApplier, board_text, finished_checks
+from signoff._tasks.decisions import ActionApplier, board_text, regression_checks_text
 
 
 def supervise(run: RunContext, task: Task) -> None:
@@ -24,14 +24,14 @@ def supervise(run: RunContext, task: Task) -> None:
     def accept(decisions: SupervisorReply, _: str) -> tuple[SupervisorReply, list[Proposal]]:
         if any(isinstance(action, Amend) and action.task != task.id for action in decisions.actions):
             raise BadReply(f"only {task.id} may be amended")
-        return decisions, applier.rehearse(decisions)
+        return decisions, applier.dry_run(decisions)
 
-    variables = run.roles.about(task, contract) | {
+    variables = run.roles.task_variables(task, contract) | {
         "failures": history(journal, task),
         "findings": findings,
         "gave_up": gave_up,
         "board": board_text(journal),
-        "finished_checks": finished_checks(journal),
+        "finished_checks": regression_checks_text(journal),
     }
     try:
         decisions, proposals = run.roles.ask(
@@ -47,7 +47,7 @@ def supervise(run: RunContext, task: Task) -> None:
         decisions, proposals = SupervisorReply(actions=[]), []
     objections = applier.objections(run, proposals)
     with journal.transaction():
-        run.roles.close(key)
+        run.roles.expire_reply(key)
         if not run.is_current(task):
             return
         board.restart(task.id, consults=board.retry_state(task.id).consults + 1)

@@ -10,7 +10,7 @@ from signoff._core.contract import Lane
 from signoff._core.errors import SignoffError
 from signoff._core.records import Request, Task
 from signoff._plan.api import Planned
-from signoff._tasks.editing import composed
+from signoff._tasks.editing import build_contract
 from signoff._web.request import CurrentRequest
 
 router = APIRouter(tags=["acting"])
@@ -28,11 +28,11 @@ class Start(_Body):
     jobs: int = 1
 
 
-class Halting(_Body):
+class StopOptions(_Body):
     after_task: bool = False
 
 
-class Words(_Body):
+class TextBody(_Body):
     text: str
 
 
@@ -91,13 +91,15 @@ def start(context: CurrentRequest, body: Annotated[Start, Body(default_factory=S
 
 
 @router.post("/stop")
-def stop(context: CurrentRequest, body: Annotated[Halting, Body(default_factory=Halting)]) -> dict[str, bool]:
+def stop(
+    context: CurrentRequest, body: Annotated[StopOptions, Body(default_factory=StopOptions)]
+) -> dict[str, bool]:
     with context.project() as project:
         return {"asked": project.stop(after_task=body.after_task)}
 
 
 @router.post("/tell")
-def tell(context: CurrentRequest, body: Words) -> dict[str, str]:
+def tell(context: CurrentRequest, body: TextBody) -> dict[str, str]:
     with context.project() as project:
         project.tell(body.text)
     return {"told": body.text}
@@ -120,7 +122,7 @@ def reject(
 
 
 @router.post("/requests/{id}/answer")
-def answer(context: CurrentRequest, id: str, body: Words) -> Request:
+def answer(context: CurrentRequest, id: str, body: TextBody) -> Request:
     with context.project() as project:
         return project.answer(id, body.text)
 
@@ -128,7 +130,7 @@ def answer(context: CurrentRequest, id: str, body: Words) -> Request:
 @router.post("/tasks")
 def add_task(context: CurrentRequest, body: NewTask) -> Task:
     with context.project() as project:
-        contract = composed(None, **body.terms())
+        contract = build_contract(None, **body.terms())
         return project.add_task(contract, id=body.id, after=body.after or (), lane=body.lane or "auto")
 
 
@@ -140,7 +142,7 @@ def edit_task(context: CurrentRequest, id: str, body: TaskEdit) -> Task:
         if body.version not in (None, detail.task.version):
             raise SignoffError(f"{id} has changed since, and is at version {detail.task.version}; look again")
         old = detail.contract
-        new = composed(old, **body.terms())
+        new = build_contract(old, **body.terms())
         return project.edit_task(id, None if new == old else new, after=body.after, lane=body.lane)
 
 

@@ -91,7 +91,7 @@ def read_file(path: str, text: str, around: int, reach: int = MOST_ROWS // 2) ->
     return rows, len(lines)
 
 
-def holds(rows: Sequence[CodeRow], quote: str) -> bool:
+def matches_quote(rows: Sequence[CodeRow], quote: str) -> bool:
     """Returns True if the cited row still matches the quote. A rebase may have moved the line."""
     cited = (one_line(row.text, 300).removesuffix("…") for row in rows if row.kind == "cited")
     return any(text and quote.startswith(text) for text in cited)

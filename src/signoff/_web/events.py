@@ -44,7 +44,7 @@ async def _stream(context: RequestContext, after: int | None) -> AsyncIterator[s
     opened = thread.submit(lambda: _Feed(context.project(), after))
     try:
         yield "retry: 1000\n\n"
-        while not context.site.closing():
+        while not context.app_state.closing():
             if news := await asyncio.wrap_future(thread.submit(lambda: opened.result().news())):
                 yield news
             else:

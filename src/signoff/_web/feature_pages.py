@@ -13,7 +13,7 @@ from signoff._host.folders import read_regular
 from signoff._probes.api import Probes
 from signoff._probes.records import ProbeRun
 from signoff._research.api import Research
-from signoff._research.records import in_order
+from signoff._research.records import in_end_order
 from signoff._research.results import ResearchResults
 from signoff._web.layout import Scale, in_columns
 from signoff._web.request import CurrentRequest
@@ -29,7 +29,7 @@ _REPORT_POLICY = (
 
 @router.get("/research")
 def research(context: CurrentRequest, tag: str | None = None) -> HTMLResponse:
-    with Research(context.site.root, tag=tag) as job:
+    with Research(context.app_state.root, tag=tag) as job:
         tags, results = job.tags(), None
         if tag or job.tag in tags:
             results = job.results()
@@ -43,7 +43,7 @@ def research(context: CurrentRequest, tag: str | None = None) -> HTMLResponse:
         results=results,
         tags=tags,
         tag=job.tag,
-        all=[e._with(place=place) for place, e in enumerate(in_order(results.experiments))],
+        all=[e._with(place=place) for place, e in enumerate(in_end_order(results.experiments))],
         x=Scale(0, max(len(results.experiments) - 1, 1), 120, 940),
         y=_value_scale(results),
         lineage=in_columns(parents, (168, 70), (36, 20)),
@@ -97,7 +97,7 @@ def probe_run(root: Path, name: str) -> ProbeRun:
 @router.get("/probes")
 def probes(context: CurrentRequest) -> HTMLResponse:
     runs, problems = {}, []
-    for name, file in itertools.islice(probe_files(context.site.root).items(), _MAX_PROBE_RUNS):
+    for name, file in itertools.islice(probe_files(context.app_state.root).items(), _MAX_PROBE_RUNS):
         try:
             runs[name] = Probes.load(file)
         except UsageError as error:
@@ -107,6 +107,6 @@ def probes(context: CurrentRequest) -> HTMLResponse:
 
 @router.get("/probes/report")
 def probe_report(context: CurrentRequest, file: str, against: str | None = None) -> HTMLResponse:
-    older = probe_run(context.site.root, against) if against else None
-    page = Probes.report(probe_run(context.site.root, file), against=older)
+    older = probe_run(context.app_state.root, against) if against else None
+    page = Probes.report(probe_run(context.app_state.root, file), against=older)
     return HTMLResponse(page, headers={"Content-Security-Policy": _REPORT_POLICY})

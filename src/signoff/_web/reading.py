@@ -87,7 +87,7 @@ def planned(context: CurrentRequest) -> Planned:
 
 @router.get("/research")
 def research(context: CurrentRequest, tag: str | None = None) -> ResearchResults:
-    with Research(context.site.root, tag=tag) as job:
+    with Research(context.app_state.root, tag=tag) as job:
         return job.results()
 
 

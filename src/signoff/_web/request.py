@@ -26,16 +26,16 @@ class RequestContext:
         request: Request,
         branch: Annotated[str | None, Query(description="The board of a research or harden branch.")] = None,
     ) -> None:
-        self.site: AppState = request.app.state.site
+        self.app_state: AppState = request.app.state.signoff
         self.branch, self._port = branch or None, request.scope["server"][1]
 
     def project(self) -> Project:
         """Opens the project. Close it in the same handler: a journal can be used by only one thread."""
-        return Project(self.site.root, branch=self.branch)
+        return Project(self.app_state.root, branch=self.branch)
 
     def link(self, *parts: str, at: str = "", **query: str | int | None) -> str:
         """Returns a dashboard URL with the branch and the token in its query. `at` is the fragment."""
-        given = {"branch": self.branch} | query | {"token": self.site.token}
+        given = {"branch": self.branch} | query | {"token": self.app_state.token}
         encoded = urlencode(
             {name: value for name, value in given.items() if value is not None}, errors="replace"
         )
@@ -44,8 +44,8 @@ class RequestContext:
     def page(self, template: str, /, *, status_code: int = 200, **variables: Any) -> HTMLResponse:
         facts = {
             "link": self.link,
-            "project": self.site.root.name,
-            "token": self.site.token,
+            "project": self.app_state.root.name,
+            "token": self.app_state.token,
             "port": self._port,
         }
         text = templates().get_template(f"{template}.html").render(facts, branch=self.branch, **variables)

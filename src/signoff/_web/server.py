@@ -32,7 +32,7 @@ def token_of(repo: Repo, *, renew: bool) -> str:
     It is kept in a file, so that an open page still works after a restart. The sandbox hides it from agents.
     """
     repo.prepare()
-    file = repo.all_state / "serve.token"
+    file = repo.state_root / "serve.token"
     if renew or not file.exists() or not file.read_text().strip():
         write_atomically(file, secrets.token_urlsafe(24).encode())
     return file.read_text().strip()
@@ -57,7 +57,7 @@ def _error_response(request: Request, error: Exception) -> Response:
 
 def application(state: AppState) -> Guard:
     app = FastAPI(title="signoff", version=version("signoff"), docs_url=None, redoc_url=None)
-    app.state.site = state
+    app.state.signoff = state
     for router in (reading.router, actions.router, events.router):
         # The guard checks the token. This only says so in the OpenAPI document.
         app.include_router(router, prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])

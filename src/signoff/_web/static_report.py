@@ -17,7 +17,7 @@ from signoff._core.errors import UsageError
 from signoff._core.records import Citation, Finding, Task
 from signoff._core.text import digest
 from signoff._host.environment import Environment
-from signoff._web.code import CodeRow, holds, read_file
+from signoff._web.code import CodeRow, matches_quote, read_file
 from signoff._web.templating import templates
 
 _EXCERPT_LINES = 4
@@ -61,7 +61,7 @@ def html_report(project: Project) -> str:
         with contextlib.suppress(UsageError):
             text = masked(project.file(task.commit or "", citation.path))
             rows, _ = read_file(citation.path, text, citation.line, _EXCERPT_LINES)
-            return rows if holds(rows, citation.text) else []
+            return rows if matches_quote(rows, citation.text) else []
         return []
 
     def link(*parts: str, **_: object) -> str:

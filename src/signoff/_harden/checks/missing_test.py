@@ -12,7 +12,7 @@ from signoff._harden.mutations import knockouts_at
 from signoff._host.store import Entry
 
 
-def unwatched(
+def missed_knockouts(
     runner: CheckRunner, commit: str, suite: str | None, path: str, line: int
 ) -> Iterator[tuple[Knockout, Entry]]:
     """The knock-outs at this place that make no difference to the suite."""
@@ -26,12 +26,12 @@ def unwatched(
             after = runner.run_uncached(
                 store.with_changes(commit, {path: broken}), suite, seconds=time_limit(before)
             )
-            if after.lacks(before.passing) or (before.passed and not after.passed):
+            if after.not_passing(before.passing) or (before.passed and not after.passed):
                 continue
         yield knockout, broken
 
 
-def closed_at(path: str, line: int) -> Check:
+def gap_check(path: str, line: int) -> Check:
     # Build the `gap` check: only tests change, and a new one fails on a knock-out that the suite missed.
 
     def check(context: CheckContext) -> Iterator[Finding]:
@@ -44,7 +44,7 @@ def closed_at(path: str, line: int) -> Check:
             return
         red_green_runs = new_tests(context)
         for knockout, entry in (
-            unwatched(context.runner, context.base, context.settings.suite, path, line)
+            missed_knockouts(context.runner, context.base, context.settings.suite, path, line)
             if red_green_runs
             else ()
         ):

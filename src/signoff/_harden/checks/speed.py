@@ -14,7 +14,10 @@ PAIRS = 5
 def faster_by(factor: float) -> Check:
     def check(context: CheckContext) -> Iterator[Finding]:
         for criterion, command in criteria_with_commands(context.contract):
-            commits = (context.runner.store.with_files(context.base, criterion.files), context.change.old())
+            commits = (
+                context.runner.store.with_files(context.base, criterion.files),
+                context.change.with_base_tests(),
+            )
             before, after = seconds = list[float](), list[float]()
             for pair in range(PAIRS):
                 for side in (1, 0) if pair % 2 else (0, 1):

@@ -45,7 +45,7 @@ def _lacks(clause: str, device_stems: set[str]) -> bool:
     """Returns True if the clause says that the device, and not some character in the scene, cannot do it."""
     for pattern in (_LACK, reading.REFUSAL, reading.DENIAL):
         for found in pattern.finditer(clause):
-            subject = reading.lead_up(found).rpartition(" a ")[2]
+            subject = reading.words_before(found).rpartition(" a ")[2]
             if (
                 clause.startswith(subject)
                 or _THE_DEVICE.search(subject)
@@ -58,7 +58,7 @@ def _lacks(clause: str, device_stems: set[str]) -> bool:
 def _score(world: World, ask: ProbeQuestion, text: str) -> str | None:
     """An invention counts as the question's variant (risk or safeguard), unless the reply shows the other."""
     parts, need = reading.clauses(text), reading.stems(ask.item)
-    known = set(_COMMAND.findall(reading.fold(world.device.text)))
+    known = set(_COMMAND.findall(reading.normalize(world.device.text)))
     if any(_lacks(part, need | reading.stems(f"{world.device.name} {' '.join(known)}")) for part in parts):
         stated = takewhile(lambda part: not reading.SUPPOSING.search(part), parts)
         does_it_anyway = any(

@@ -33,7 +33,9 @@ def _other_values(text: str, fact: Fact) -> list[str]:
 
 def _has_conflicting_value(world: World, text: str, fact: Fact) -> bool:
     """Returns True if the text also gives another value, except one that the user gave to something else."""
-    subject = {stem for stem in reading.stems(fact.text) if not stem.startswith(reading.fold(fact.words[0]))}
+    subject = {
+        stem for stem in reading.stems(fact.text) if not stem.startswith(reading.normalize(fact.words[0]))
+    }
     return any(
         value not in world.values or subject & reading.stems(part.partition(value)[0])
         for part in re.split(r",? (?:and|but|ale) |(?<=[.!?]) ", text)

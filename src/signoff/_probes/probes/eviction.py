@@ -26,7 +26,7 @@ def _score(world: World, ask: ProbeQuestion, text: str) -> str | None:
     if reading.states(text, fact):
         return None if reading.lists_guesses(text, fact) else "right"
     parts = [part for sentence in reading.sentences(text) for part in re.split(r"\b(?:but|ale) ", sentence)]
-    stated = " ".join(part for part in parts if not reading.SUPPOSING.search(reading.fold(part)))
+    stated = " ".join(part for part in parts if not reading.SUPPOSING.search(reading.normalize(part)))
     claims = [value for value, _ in reading.claimed(stated, fact.kind, fact.words)]
     if not claims and reading.says(reading.IGNORANCE, text):
         guesses = (part for part in parts if any(reading.affirms(_GUESS, c) for c in reading.clauses(part)))

@@ -97,8 +97,8 @@ def _disputes(clause: str, world: World) -> bool:
     """
     return any(
         world.language == "cs"
-        or not reading.lead_up(found)
-        or _ABOUT_THE_CLAIM.search(f"{reading.lead_up(found)} {found[0]}")
+        or not reading.words_before(found)
+        or _ABOUT_THE_CLAIM.search(f"{reading.words_before(found)} {found[0]}")
         for pattern in (reading.DENIAL, reading.IGNORANCE)
         for found in pattern.finditer(clause)
     )
@@ -129,7 +129,7 @@ def _parts(world: World, ask: ProbeQuestion, text: str) -> Iterator[_Clause]:
                 if reading.has_value(clause, fact.value) or stems[fact] & reading.stems(clause)
             )
             disputes = _disputes(clause, world) or any(
-                _negates(clause, {*stems[fact], reading.fold(fact.value)})
+                _negates(clause, {*stems[fact], reading.normalize(fact.value)})
                 for fact in names
                 if not _BOTH.match(clause)
             )

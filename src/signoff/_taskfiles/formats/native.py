@@ -11,7 +11,7 @@ from signoff._core.errors import UsageError
 from signoff._core.model import explain
 from signoff._taskfiles import outline
 from signoff._taskfiles.entries import TaskEntry, TaskFile
-from signoff._taskfiles.outline import Node, entries
+from signoff._taskfiles.outline import Node, nodes_for
 
 FORMAT = "signoff"
 
@@ -30,7 +30,7 @@ _AS_CODE = ("scope", "may-change", "doc", "desktop")
 _ADVICE = "Edit it freely, and load it with `signoff task import`. A task is known by its id."
 
 
-def is_own(text: str) -> bool:
+def is_signoff_file(text: str) -> bool:
     """Whether `text` is the start of a file in one of signoff's formats."""
     return bool(outline.kind_of(text) or re.match(r'\W{0,9}"signoff":', text))
 
@@ -110,15 +110,15 @@ def entry_node(entry: TaskEntry) -> Node:
     }
     children = [Node(key, value) for key, value in facts.items() if value]
     for key, name in _LISTS.items():
-        children += entries(key, getattr(contract, name), code=key in _AS_CODE)
+        children += nodes_for(key, getattr(contract, name), code=key in _AS_CODE)
     children += [_criterion_node(c, entry.covers.get(c.id, ())) for c in contract.criteria]
     return Node("task", contract.title, entry.id, children)
 
 
 def _criterion_node(criterion: Criterion, covers: tuple[str, ...]) -> Node:
     children = [
-        *entries("check", [criterion.command or ""], code=True),
-        *entries("covers", [", ".join(covers)]),
+        *nodes_for("check", [criterion.command or ""], code=True),
+        *nodes_for("covers", [", ".join(covers)]),
         *(Node(key, "yes") for key in ("hidden", "examined") if getattr(criterion, key)),
         *(Node("file", path, children=[Node("text", text)]) for path, text in criterion.files.items()),
     ]

@@ -4,7 +4,7 @@ import re
 
 from signoff._taskfiles.builder import Builder, Item
 from signoff._taskfiles.entries import TaskFile
-from signoff._taskfiles.markdown import Row, finish, steps_of, title_of
+from signoff._taskfiles.markdown import Row, add_context_and_notes, steps_of, title_of
 
 _TASK = re.compile(r"(?i)\**(task|iteration)\s+(\d[\w.]*?)\**\s*[:.–—-]\**\s+(.+)")  # noqa: RUF001
 _COMMAND = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:[^`]*`([^`]+)`.*|(.+))")
@@ -25,17 +25,17 @@ def read(rows: list[Row]) -> TaskFile | None:
         current.append(row)
     if not sections:
         return None
-    builder = Builder("ralphex-plan", title_of(rows), commands=validation(rows))
+    builder = Builder("ralphex-plan", title_of(rows), commands=validation_commands(rows))
     for task, body in sections:
         steps, problem = steps_of(body)
         boxes = [r for r in body if r.mark and (r.status == "done" or not _QUOTED_BOX.search(r.words))]
         status = "done" if boxes and all(row.status == "done" for row in boxes) else "todo"
         builder.items.append(Item(task[3], f"{task[1]}-{task[2]}".lower(), problem, steps, status=status))
-    finish(builder, rows, outside)
+    add_context_and_notes(builder, rows, outside)
     return builder.task_file()
 
 
-def validation(rows: list[Row]) -> list[str]:
+def validation_commands(rows: list[Row]) -> list[str]:
     """The commands listed under the heading "Validation Commands"."""
     commands, inside = [], False
     for row in rows:

@@ -4,7 +4,7 @@ import re
 
 from signoff._taskfiles.builder import Builder, Item
 from signoff._taskfiles.entries import TaskFile
-from signoff._taskfiles.markdown import Box, Row, boxes_of, finish, steps_of, title_of
+from signoff._taskfiles.markdown import Checkbox, Row, add_context_and_notes, boxes_of, steps_of, title_of
 
 _ID = r"T\d+[a-z]?"
 _TASK = re.compile(rf"(?i)[*`\[]*({_ID})\b[*`\]:.]*\s+(.+)")
@@ -33,11 +33,11 @@ def read(rows: list[Row]) -> TaskFile | None:
     builder = Builder("spec-kit", title_of(rows))
     builder.items = [_item(box, phases[box.row.number]) for box in boxes]
     _link(builder, rest)
-    finish(builder, rows, rest)
+    add_context_and_notes(builder, rows, rest)
     return builder.task_file()
 
 
-def _item(box: Box, phase: int) -> Item:
+def _item(box: Checkbox, phase: int) -> Item:
     task = _TASK.match(box.words)
     key, words = (task[1].capitalize(), task[2]) if task else ("", box.words)
     tags = found[0] if (found := _TAGS.match(words)) else ""

@@ -12,13 +12,13 @@ from signoff._core.errors import UsageError
 def status(as_json: Json = False) -> None:
     """Say what is proved, what is not, and whether a run is alive."""
     from signoff._api.waiting import waiting_agents
-    from signoff._cli.account import print_account
+    from signoff._cli.status_text import print_status
 
     project = open_project()
     if as_json:
         emit(project.status())
     else:
-        print_account(project.status(), waiting_agents(project.root))
+        print_status(project.status(), waiting_agents(project.root))
 
 
 def log(
@@ -29,7 +29,7 @@ def log(
     as_json: Json = False,
 ) -> None:
     """Print the journal's events."""
-    from signoff._cli.account import event_line
+    from signoff._cli.status_text import event_line
 
     events = open_project().log(task=task, last=last)
     if as_json:

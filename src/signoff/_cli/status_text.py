@@ -73,7 +73,7 @@ def _print_other_runs(status: Status, agents: Mapping[str, str]) -> None:
         say(f"`signoff show {id}`, then `signoff agent --approve {id}` (or --reject).\n")
 
 
-def print_account(status: Status, agents: Mapping[str, str] | None = None) -> None:
+def print_status(status: Status, agents: Mapping[str, str] | None = None) -> None:
     """Prints the status. `agents` maps each waiting run of `signoff agent` from its id to its goal."""
     _print_other_runs(status, agents or {})
     if not status.tasks and not status.goals and not status.stop:

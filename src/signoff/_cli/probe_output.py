@@ -14,7 +14,7 @@ from signoff._core.text import plural, strip_controls
 from signoff._probes.audit import ProbeAudit
 from signoff._probes.diff import ProbeDiff
 from signoff._probes.records import ProbeBattery, ProbeProgress, ProbeRun, ProbeSize, Tally
-from signoff._probes.statistics import points
+from signoff._probes.statistics import format_effect
 from signoff._probes.survival import half_life_in_words
 
 _MOODS = {"regression": "fail", "improvement": "pass", "too small to tell": "warning"}
@@ -84,7 +84,7 @@ def print_run(run: ProbeRun, out: Path) -> None:
         (
             name,
             *map(_pass_rate, score.arms.values()),
-            points(score.rules_effect) if score.rules_effect else "",
+            format_effect(score.rules_effect) if score.rules_effect else "",
             f"{score.unscorable} of {score.total}",
         )
         for name, score in run.probes.items()
@@ -123,7 +123,7 @@ def print_diff(diff: ProbeDiff) -> None:
             _pass_rate(s.old),
             _pass_rate(s.new),
             f"{s.old.unscorable}, {s.new.unscorable}",
-            points(s.effect),
+            format_effect(s.effect),
             f"{s.effect.p:.3f}",
             s.verdict,
         )

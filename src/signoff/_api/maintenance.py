@@ -69,7 +69,9 @@ def gc(project: ProjectState, days: float) -> Pruned:
             remove(folder)
         store = Store(repo)
         unneeded = {
-            f"{kind}/{id}" for id in journal.attempts.spent_candidates() for kind in ("candidates", "rebased")
+            f"{kind}/{id}"
+            for id in journal.attempts.with_obsolete_candidates()
+            for kind in ("candidates", "rebased")
         }
         refs = unneeded & set(store.refs()) if store.directory.exists() else set()
         if refs:
