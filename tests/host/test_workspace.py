@@ -176,7 +176,9 @@ def test_files_follow_the_attributes_of_the_commit_that_is_checked_out(lab, open
     for commit, content in ((plain, b"1\n"), (crlf, b"1\r\n"), (plain, b"1\n")):
         site.prepare(clone, commit)
         os.utime(clone.tree / "a/one.txt", (1, 1))  # as if long ago, so that git trusts its index
-        Git(site.store.directory, clone.tree, clone.folder / "index").attempt("update-index", "--refresh")
+        Git(site.store.directory, clone.tree, clone.folder / "index").run_unchecked(
+            "update-index", "--refresh"
+        )
         assert (clone.tree / "a/one.txt").read_bytes() == content
 
 

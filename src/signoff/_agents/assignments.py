@@ -9,9 +9,10 @@ from typing import cast
 
 from signoff._agents.backends import BACKENDS
 from signoff._agents.backends.base import Backend
-from signoff._core.config import ROLES, AgentConfig, Config, Role
+from signoff._core.config import AgentConfig, Config
 from signoff._core.errors import UsageError
 from signoff._core.files import is_code
+from signoff._core.roles import ROLES, Role
 from signoff._core.table import suggestion_for
 from signoff._react.providers import model_problem
 

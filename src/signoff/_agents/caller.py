@@ -19,6 +19,7 @@ from signoff._core.contract import Contract
 from signoff._core.desktop import desktop_of
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.records import CLOSED
+from signoff._core.roles import properties_of
 from signoff._host.environment import Environment
 from signoff._host.jobs import Job
 from signoff._host.without_history import without_history
@@ -27,9 +28,6 @@ from signoff._journal.calls import ON_WORKER, Call, Reply
 from signoff._journal.monitor import RunMonitor
 
 _SHARED_CLONES = {"none": "desk", "inspect": "review", "edit": "work"}
-_ROLES_WITH_OWN_CLONE = ("red", "green", "refactor")
-"""Roles that share no clone with other roles, and so no caches or installed files either."""
-_ROLES_WITHOUT_HISTORY = ("green", "refactor")
 _PARTIAL_WORK_NOTE = "\nAn earlier call was cut short. Its unfinished work is your clone's last commit.\n"
 
 
@@ -56,11 +54,11 @@ def _prompt(request: CallRequest, partial: str | None) -> str:
 
 
 def clone_kind(role: str, tools: Tools) -> str:
-    return role if role in _ROLES_WITH_OWN_CLONE else _SHARED_CLONES[tools]
+    return role if properties_of(role).has_own_clone else _SHARED_CLONES[tools]
 
 
 def environment_for(environment: Environment, role: str) -> Environment:
-    return without_history(environment) if role in _ROLES_WITHOUT_HISTORY else environment
+    return environment if properties_of(role).sees_history else without_history(environment)
 
 
 class Caller:

@@ -15,12 +15,12 @@ from signoff._agents.house_rules import house_rules, places_named
 from signoff._agents.json_reply import last_json_object
 from signoff._agents.prompts import MAX_DOCS, Prompts
 from signoff._agents.replies import RoleReply, SurveyReply, schema_of
-from signoff._core.config import Role
 from signoff._core.contract import Contract
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget, UsageError
 from signoff._core.files import is_instruction
 from signoff._core.model import explain
 from signoff._core.records import Task
+from signoff._core.roles import Role, properties_of
 from signoff._core.text import clip, digest, one_line
 from signoff._host.environment import Environment
 from signoff._journal import Journal
@@ -197,8 +197,8 @@ class RoleClient:
             )
             shown = commit and (self._journal.get_meta(f"shown {call_key}") or commit)
             try:
-                # Red's claims count only once confirmed, so its changes to its copy do not matter.
-                return accept(self._read(reply, answer, None if role == "red" else shown), reply.agent)
+                must_be_unchanged = None if properties_of(role).may_edit_its_copy else shown
+                return accept(self._read(reply, answer, must_be_unchanged), reply.agent)
             except _ERRORS_UNRELATED_TO_REPLY:
                 raise
             except Exception as error:  # The reply is stored, so an uncaught error would recur on every run.

@@ -12,8 +12,9 @@ from signoff._agents.assignments import AgentAssignments, installed_agents, prob
 from signoff._api.diagnosis import Diagnosis
 from signoff._api.doctor_live import diagnose_live
 from signoff._checks.check_runner import CheckRunner
-from signoff._core.config import FILE_NAME, ROLES, Config
+from signoff._core.config import FILE_NAME, Config
 from signoff._core.errors import SignoffError, UsageError
+from signoff._core.roles import ROLES
 from signoff._core.stacks import detect_stack
 from signoff._core.text import summarize_list
 from signoff._desktop.launch import desktop_problem

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from signoff._checks import checks_named, prove
+from signoff._checks import checks_named, checks_where, prove
 from signoff._checks.check_runner import CheckRunner
 from signoff._checks.context import CheckContext
 from signoff._core.contract import Contract, Criterion, hash_of
@@ -128,11 +128,11 @@ def _run_again(runner: CheckRunner, journal: Journal, receipt: Receipt, commit: 
         raise ValueError("its receipt lists no criterion")
     else:
         context = CheckContext(runner, _contract(store, journal, receipt), base, commit, settings)
-    if not prove(context, checks_named("criteria", "absence", "old tests", "hidden")):
+    if not prove(context, checks_where(lambda guard: guard.in_verify == "always")):
         raise ValueError(cause(context.findings))
     checked = {criterion.id for criterion in context.contract.criteria}
     proved = {c.id for c in receipt.criteria if c.proof == "proved"} & checked
-    guards = checks_named("red", "flaky", "control")
+    guards = checks_where(lambda guard: guard.in_verify == "if proved")
     if proved and not (
         prove(context, guards) and (context.red_green_runs or prove(context, checks_named("knock-out")))
     ):

@@ -9,8 +9,8 @@ from signoff._checks.auditor_tests import run_tests
 from signoff._checks.check_runner import CheckRunner
 from signoff._checks.citations import verify_evidence
 from signoff._checks.context import Check, CheckContext
-from signoff._core.config import Role
 from signoff._core.records import Citation, Finding, Outcome, Task
+from signoff._core.roles import Role
 from signoff._core.text import clip, normalized, one_line
 
 MAX_COMMANDS = 10

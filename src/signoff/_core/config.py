@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -26,22 +26,6 @@ from signoff._core.table import Globs, Names, Table, listed
 
 FILE_NAME = "signoff.toml"
 
-Role = Literal[
-    "manager",
-    "executor",
-    "auditor",
-    "examiner",
-    "supervisor",
-    "reviewer",
-    "planner",
-    "critic",
-    "researcher",
-    "red",
-    "coordinator",
-    "green",
-    "refactor",
-]
-ROLES: tuple[Role, ...] = get_args(Role)
 
 _BUILT_IN_AGENT_KEYS = set(
     "instructions protocol mode steps context_tokens reply_tokens irreversible mcp images".split()

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from signoff._agents.replies import Claim
-from signoff._checks import STANDARD_CHECKS, checks_named, prove
+from signoff._checks import STANDARD_CHECKS, checks_where, prove
 from signoff._checks.check_runner import CheckRunner
 from signoff._checks.context import Check, CheckContext
 from signoff._core.contract import Contract, Criterion, locked_files
@@ -23,6 +23,7 @@ from signoff._harden.store import HardenStore
 from signoff._harden.targets import bounds_in_words, line_now, suite_for
 from signoff._harden.tasks import (
     AUTHOR,
+    PATH_CHECKS,
     awaits_approval,
     belongs_in_candidate,
     halt_if_stop_requested,
@@ -35,8 +36,8 @@ from signoff._step.job_pool import JobPool
 from signoff._step.options import StepOptions
 
 _VERBS = {"bug": "Fix", "security": "Secure", "speed": "Speed up", "test": "Test"}
-_CHECKS_THAT_RUN_TESTS = ("old tests", "claims", "quick", "suite", "earlier")
-_CHECKS_THAT_RUN_NOTHING = ("change", "scope", "bounds", "executor", "approval", "rebase")
+_CHECKS_THAT_RUN_TESTS = checks_where(lambda guard: guard.reads == "project tests")
+_CHECKS_THAT_RUN_NOTHING = (*PATH_CHECKS, "bounds", "executor", "approval", "rebase")
 _FAILED_TOGETHER = "it passed by itself, and failed together with a fix that has shipped since"
 
 
@@ -140,7 +141,7 @@ def _checks(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, 
         return missing_test.gap_check(flaw.path, _located_in(run, cycle, flaw, context.base).line)(context)
 
     settings = run.config.harden
-    checks = checks_named("change", "scope") | {"bounds": within_bounds(run, minimal=True)} | STANDARD_CHECKS
+    checks = PATH_CHECKS | {"bounds": within_bounds(run, minimal=True)} | STANDARD_CHECKS
     # `StepOptions.blind` hides the reproducer. It is no hidden check, so that the receipt can name it.
     del checks["hidden"]
     if flaw.kind == "speed":
@@ -199,5 +200,5 @@ def _without_reproducer(run: RunContext, contract: Contract, attempt: Attempt) -
     isolated = replace(run, runner=CheckRunner(run.runner.environment, "feedback"))
     context = isolated.check_context(contract._with(criteria=()), attempt.base, bare)
     context.claimed = Claim.read(attempt.claim).commands
-    prove(context, checks_named(*_CHECKS_THAT_RUN_TESTS))
+    prove(context, _CHECKS_THAT_RUN_TESTS)
     return [finding for finding in context.findings if finding.outcome != "pass"]

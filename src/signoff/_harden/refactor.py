@@ -3,7 +3,7 @@
 from typing import Any
 
 from signoff._agents.replies import Claim
-from signoff._checks import STANDARD_CHECKS, checks_named
+from signoff._checks import STANDARD_CHECKS
 from signoff._core.contract import Contract
 from signoff._core.records import Attempt, Task
 from signoff._core.text import one_line
@@ -13,6 +13,7 @@ from signoff._harden.store import HardenStore
 from signoff._harden.targets import bounds_in_words
 from signoff._harden.tasks import (
     AUTHOR,
+    PATH_CHECKS,
     awaits_approval,
     belongs_in_candidate,
     halt_if_stop_requested,
@@ -83,7 +84,7 @@ def _step_options(run: RunContext, step: int, suite: str) -> StepOptions:
         return {"step": step, "suite": suite, "bounds": bounds_in_words(settings), "refused": refused}
 
     refactor_checks = {"bounds": within_bounds(run, minimal=False), "simpler": simpler.check}
-    checks = checks_named("change", "scope") | refactor_checks | STANDARD_CHECKS
+    checks = PATH_CHECKS | refactor_checks | STANDARD_CHECKS
     del checks["hidden"]
     return StepOptions(
         "refactor",

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from signoff._checks import checks_where
 from signoff._checks.context import Check, CheckContext
 from signoff._core.contract import Criterion
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
@@ -18,6 +19,8 @@ from signoff._step.options import StepOptions
 from signoff._step.step import verified_step
 
 AUTHOR = "harden loop"
+PATH_CHECKS = checks_where(lambda guard: guard.reads == "paths")
+"""The guards that run no command. They come before harden's own."""
 BEFORE_SERIES = "cycles before this series"
 """The meta key for the number of cycles before this series.
 

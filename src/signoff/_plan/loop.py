@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from signoff._agents.replies import RoleReply
 from signoff._agents.role_client import NoUsableReply
-from signoff._core.config import Role
 from signoff._core.contract import Contract, Criterion, with_numbered_criteria
 from signoff._core.records import Finish
+from signoff._core.roles import Role
 from signoff._core.text import one_line, plural
 from signoff._plan.adopt import adopt, problems_at_tip, raise_if_problems
 from signoff._plan.assumptions import check_assumptions

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from signoff._agents.assignments import AgentAssignments, NamedAgent, problem_with
-from signoff._core.config import ROLES
 from signoff._core.errors import Halt, SignoffError, UsageError
+from signoff._core.roles import ROLES
 from signoff._core.table import suggestion_for
 from signoff._host.environment import Environment
 from signoff._host.repo import Repo

@@ -1,6 +1,6 @@
 """Confirms a task that was imported as finished. If its checks or the audit fail, it goes back to todo."""
 
-from signoff._checks import checks_named, prove
+from signoff._checks import checks_where, prove
 from signoff._checks.audit import audit_by
 from signoff._checks.context import CheckContext
 from signoff._checks.criteria import after_the_audit
@@ -10,6 +10,8 @@ from signoff._step.context import RunContext
 from signoff._step.failures import cause
 from signoff._step.ship import regression_checks_of
 
+_CHECKS = checks_where(lambda guard: guard.needs_no_change)
+
 
 def passes_without_work(run: RunContext, task: Task, context: CheckContext) -> bool:
     """Whether the task's checks and an audit pass with no new work.
@@ -18,13 +20,11 @@ def passes_without_work(run: RunContext, task: Task, context: CheckContext) -> b
     """
     context.base = context.candidate = _audited_commit(run, task, context.base)
     audit = audit_by("auditor", run.roles, task, key=f"{task.id}:{task.version}:{context.base}", claim="")
-    checks = checks_named("criteria", "absence", "hidden") | {"audit": audit, "again": after_the_audit}
+    checks = _CHECKS | {"audit": audit, "again": after_the_audit}
     if not prove(context, checks):
         return False
     while (tip := run.store.tip()) != context.base:  # Other jobs have shipped meanwhile.
-        if not prove(
-            run.check_context(context.contract, tip, tip), checks_named("criteria", "absence", "hidden")
-        ):
+        if not prove(run.check_context(context.contract, tip, tip), _CHECKS):
             raise TaskChanged
         context.base = context.candidate = tip
     return True

@@ -7,7 +7,7 @@ passes or only one change is left.
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from signoff._checks import STANDARD_CHECKS, checks_named, earlier, prove
+from signoff._checks import STANDARD_CHECKS, checks_where, earlier, prove
 from signoff._checks.context import CheckContext
 from signoff._core.contract import LANES, Contract
 from signoff._core.files import is_runner, paths_named
@@ -19,10 +19,8 @@ from signoff._step.lanes import lane_of
 from signoff._step.receipts import Passed, Proved
 from signoff._step.ship import regression_checks_of, ship, wait_for_branch
 
-_PATCH_CHECKS = frozenset({"flaky", "control", "claims", "knock-out"})
-"""Checks that judge only the patch, as the audit does. A clean rebase does not change their result."""
-_PROJECT_CHECKS = ("quick", "suite", "earlier")
-"""Checks of the whole project. For a stack they run once, on its top."""
+_PATCH_CHECKS = checks_where(lambda guard: guard.judges == "patch")
+_PROJECT_CHECKS = checks_where(lambda guard: guard.judges == "project")
 BATCH = Contract(title="A batch")
 
 
@@ -196,9 +194,7 @@ def _prove_stack(stack: Sequence[Proved]) -> list[Finding]:
     run.journal.log("branch", f"the branch moved; proving {what} on its new tip")
     context = run.check_context(BATCH, stack[0].base, top)
     run.monitor.stage(f"checking {what}")
-    if all(_still_passes(layer, context) for layer in stack[:-1]) and prove(
-        context, checks_named(*_PROJECT_CHECKS)
-    ):
+    if all(_still_passes(layer, context) for layer in stack[:-1]) and prove(context, _PROJECT_CHECKS):
         return context.findings
     run.journal.log("branch", f"{what} fail; splitting them")
     return []

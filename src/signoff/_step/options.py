@@ -4,17 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from signoff._checks import STANDARD_CHECKS
+from signoff._checks import STANDARD_CHECKS, checks_where
 from signoff._checks.context import Check
-from signoff._core.config import Role
 from signoff._core.receipt import Measured
 from signoff._core.records import Attempt, Task
+from signoff._core.roles import Role
 from signoff._host.store import Edit
 
-WORTH_CONTINUING = frozenset(
-    {"criteria", "hidden", "red", "knock-out", "quick", "suite", "earlier", "claims", "executor", "audit"}
-    | {"review", "approval", "together", "absence", "auditor's test"}
-)
+_FIXABLE_BUT_NO_GUARD = ("executor", "audit", "auditor's test", "review", "approval", "together")
+WORTH_CONTINUING = frozenset((*checks_where(lambda guard: guard.fixable), *_FIXABLE_BUT_NO_GUARD))
 
 
 @dataclass(frozen=True)
