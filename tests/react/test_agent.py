@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from signoff import Agent, McpServer, Tool, UsageError
-from signoff._agents.backends.base import Transcript
-from signoff._agents.backends.opencode import OpenCode
+from signoff._backends.base import Transcript
+from signoff._backends.opencode import OpenCode
 from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT, tools_in
 from tests.mock.puppet import call
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from signoff._agents.backends import BACKENDS
+from signoff._backends import BACKENDS
 from tests.kit import APPROVE, act
 from tests.mock.apis import TOKENS_IN, TOKENS_OUT, tools_in
 from tests.mock.server import URL

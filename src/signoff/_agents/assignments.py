@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from signoff._agents.backends import BACKENDS
-from signoff._agents.backends.base import Backend
+from signoff._backends import BACKENDS
+from signoff._backends.base import Backend
+from signoff._backends.providers import model_problem
 from signoff._core.config import AgentConfig, Config
 from signoff._core.errors import UsageError
 from signoff._core.files import is_code
 from signoff._core.roles import ROLES, Role
 from signoff._core.table import suggestion_for
-from signoff._react.providers import model_problem
 
 
 class NoAgentError(UsageError):

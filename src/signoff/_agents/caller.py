@@ -10,11 +10,11 @@ from typing import Any
 
 from signoff._agents import tampering
 from signoff._agents.assignments import AgentAssignments, NamedAgent
-from signoff._agents.backends.base import Tools
 from signoff._agents.meter import CostMeter
 from signoff._agents.remote import RemoteSession, Workers
 from signoff._agents.retries import Retries, is_final
 from signoff._agents.session import Session
+from signoff._backends.base import Tools
 from signoff._core.contract import Contract
 from signoff._core.desktop import desktop_of
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from signoff._agents import logins
 from signoff._agents.assignments import AgentAssignments, NamedAgent
-from signoff._agents.backends import BACKENDS
+from signoff._backends import BACKENDS
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._journal import Journal

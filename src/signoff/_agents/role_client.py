@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from signoff._agents.assignments import AgentAssignments
-from signoff._agents.backends.base import Tools
 from signoff._agents.caller import Caller, CallRequest
 from signoff._agents.desktop_evidence import desktop_calls, with_desktop_evidence
 from signoff._agents.house_rules import house_rules, places_named
 from signoff._agents.json_reply import last_json_object
 from signoff._agents.prompts import MAX_DOCS, Prompts
 from signoff._agents.replies import RoleReply, SurveyReply, schema_of
+from signoff._backends import is_instruction
+from signoff._backends.base import Tools
 from signoff._core.contract import Contract
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget, UsageError
-from signoff._core.files import is_instruction
 from signoff._core.model import explain
 from signoff._core.records import Task
 from signoff._core.roles import Role, properties_of

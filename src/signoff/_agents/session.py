@@ -9,9 +9,9 @@ from typing import Any
 
 from signoff._agents import logins
 from signoff._agents.assignments import NamedAgent, with_checkout_paths
-from signoff._agents.backends import BACKENDS
-from signoff._agents.backends.base import LaunchRequest, Tools, Transcript, describe
 from signoff._agents.desktop import CallDesktop
+from signoff._backends import BACKENDS
+from signoff._backends.base import LaunchRequest, Tools, Transcript, describe
 from signoff._core.config import McpServer
 from signoff._core.desktop import Desktop
 from signoff._core.faults import Fault

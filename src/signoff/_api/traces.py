@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from signoff._agents.backends import BACKENDS
-from signoff._agents.backends.base import Transcript
+from signoff._backends import BACKENDS
+from signoff._backends.base import Transcript
 from signoff._core.errors import Stop, UsageError
 from signoff._core.faults import FaultKind
 from signoff._core.trace import Trace, TraceStep

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from signoff._agents.backends.base import Tools
 from signoff._agents.remote import Measurement
+from signoff._backends.base import Tools
 from signoff._core.cluster_config import NAME
 from signoff._core.contract import Contract
 from signoff._core.model import Frozen

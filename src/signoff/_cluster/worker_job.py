@@ -17,10 +17,10 @@ from pydantic import ValidationError
 
 from signoff._agents import logins
 from signoff._agents.assignments import AgentAssignments, NamedAgent, problem_with
-from signoff._agents.backends import BACKENDS
 from signoff._agents.caller import clone_kind, environment_for
 from signoff._agents.remote import Measurement
 from signoff._agents.session import Session
+from signoff._backends import BACKENDS
 from signoff._cluster import result_archive
 from signoff._cluster.lease import Declined, JobLease
 from signoff._cluster.messages import CallJob, FileChange, JobRequest, JobResult, commands_in

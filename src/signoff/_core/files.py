@@ -32,10 +32,6 @@ _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|requirements[^/]*(/[^/]*)?\.txt|Pipfile|package\.json"
     r"|Cargo\.toml|go\.mod|Gemfile|[^/]*\.gemspec|composer\.json|pom\.xml|build\.gradle(\.kts)?)$"
 )
-_INSTRUCTIONS = re.compile(
-    r"(?i)(^|/)((CLAUDE|AGENTS|GEMINI)(\.\w+)?\.md$|\.(claude|codex|gemini|opencode|cursor|agents)(/|$)|\.mcp\.json$"
-    r"|\.cursorrules$)"
-)
 _CHECK_NAME = re.compile(
     r"(?i)(?<![a-z])(checks?|(run)?tests?|verify|accept(ance)?|lint|smoke|repro|ci)(?![a-z])"
 )
@@ -75,11 +71,6 @@ def is_test(path: str) -> bool:
 def is_runner(path: str) -> bool:
     """Whether the file controls which tests run, or how they are reported."""
     return bool(_RUNNER.search(path))
-
-
-def is_instruction(path: str) -> bool:
-    """Whether coding agents read the file as instructions or settings, such as `AGENTS.md`."""
-    return bool(_INSTRUCTIONS.search(path))
 
 
 def is_manifest(path: str) -> bool:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from signoff._backends import is_instruction
 from signoff._checks import checks_where
 from signoff._checks.context import Check, CheckContext
 from signoff._core.contract import Criterion
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
-from signoff._core.files import LOCK_FILES, is_instruction, is_manifest, is_project_metadata, name_of
+from signoff._core.files import LOCK_FILES, is_manifest, is_project_metadata, name_of
 from signoff._core.records import CLOSED, Finding, Task
 from signoff._core.text import one_line
 from signoff._harden.checks import bounds

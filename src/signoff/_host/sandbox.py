@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from signoff._backends import BACKENDS
 from signoff._core.config import Config
 from signoff._host.repo import Repo, cache_root
 
@@ -16,9 +17,8 @@ _SECRETS_IN_HOME = """
     .ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pypirc .npmrc .pgpass .password-store
     .vault-token .cargo/credentials.toml .config/gh .config/gcloud .config/git/credentials .config/op
     .local/share/keyrings .mozilla .config/google-chrome .config/chromium .bash_history .zsh_history
-    .claude.json .claude/.credentials.json .claude/projects .claude/settings.json .claude/history.jsonl
-    .codex/auth.json .codex/sessions .codex/history.jsonl .gemini .local/share/opencode
 """.split()
+_SECRETS_IN_HOME += [path for backend in BACKENDS.values() for path in backend.private_paths]
 _ACCELERATORS = ("nvidia*", "dri", "kfd", "dxg", "accel*")
 _BASE_FLAGS = """
     --ro-bind / / --dev /dev --proc /proc --unshare-pid --unshare-ipc --die-with-parent --new-session

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from signoff._backends.providers import variables_for
 from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.errors import Halt, UsageError
 from signoff._core.faults import Fault
@@ -18,7 +19,6 @@ from signoff._host.variables import inherited
 from signoff._react.context import ContextWindow
 from signoff._react.memory import RUN_ID_PREFIX, Memory, StoredRun
 from signoff._react.memory_tools import note_tools, pinned_notes, recall_tool
-from signoff._react.providers import variables_for
 from signoff._react.tool import Outcome, Tool
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from pydantic_ai import exceptions
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider_class
 
+from signoff._backends.providers import naming_problem
 from signoff._core.config import AgentConfig
 from signoff._core.errors import UsageError
 from signoff._core.faults import Fault, FaultKind, fault_for_status
 from signoff._core.text import one_line
-from signoff._react.providers import naming_problem
 
 _NO_KEY = "no-key"
 _PROVIDER_HINT = (

@@ -1,10 +1,11 @@
 """What a back end must do: say how to start its program, and read what that prints."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.faults import Fault, FaultKind
@@ -107,12 +108,26 @@ def servers_as_json(servers: Mapping[str, McpServer]) -> str:
     return json.dumps({"mcpServers": listed})
 
 
-class Backend(Protocol):
+class Backend(ABC):
+    @property
+    @abstractmethod
+    def private_paths(self) -> tuple[str, ...]:
+        """Its logins, settings and past sessions, relative to the user's home. Every sandbox hides them."""
+
+    @property
+    @abstractmethod
+    def instruction_names(self) -> tuple[str, ...]:
+        """The names of the files and folders in a project that its program obeys.
+
+        They are taken out of an auditor's copy. `X.md` also stands for variants such as `X.local.md`.
+        """
+
     streams_events: bool
     tested: str | None = None
     """The version of its program that the conformance suite runs."""
     takes_servers: bool = False
 
+    @abstractmethod
     def variables(self, agent: AgentConfig) -> list[str]:
         """Return the names of the environment variables that the program inherits from the user."""
 
@@ -120,15 +135,20 @@ class Backend(Protocol):
         """Return the kind of fault that an exit code means. Used if no event says what went wrong."""
         return "failed"
 
+    @abstractmethod
     def program(self, agent: AgentConfig) -> str: ...
 
+    @abstractmethod
     def confines_itself(self) -> bool: ...
 
+    @abstractmethod
     def logins(self) -> dict[str, Path]:
         """Return the user's login files, keyed by their relative path in the agent's temporary home."""
 
+    @abstractmethod
     def launch(self, request: LaunchRequest) -> Launch: ...
 
+    @abstractmethod
     def read(self, output: str, transcript: Transcript) -> None:
         """Parse more complete lines of standard output into the transcript."""
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, events_in
+from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, events_in
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, fault_for_status
 from signoff._core.records import Usage
@@ -25,6 +25,8 @@ _ALLOWED = {"none": (), "inspect": _INSPECT_TOOLS, "edit": (*_INSPECT_TOOLS, "ed
 
 
 class OpenCode(Backend):
+    private_paths = (".local/share/opencode",)
+    instruction_names = ("AGENTS.md", ".opencode")
     streams_events = True
     tested = "1.19.5"
 

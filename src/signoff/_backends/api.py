@@ -8,11 +8,11 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
+from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
+from signoff._backends.providers import CLIENT_PACKAGES, provider_of, variables_for
 from signoff._core.config import AgentConfig, McpServer
 from signoff._core.faults import Fault
 from signoff._core.trace import TraceStep, usage_of
-from signoff._react.providers import CLIENT_PACKAGES, provider_of, variables_for
 
 # Run with `python -I`, so that no file of the clone can shadow one of signoff's modules.
 _BOOTSTRAP = (
@@ -34,6 +34,8 @@ def _compile(package: str) -> None:
 
 
 class Api(Backend):
+    private_paths = ()
+    instruction_names = ()
     streams_events = takes_servers = True
 
     def variables(self, agent: AgentConfig) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
+from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, FaultKind, fault_for_status
 from signoff._core.records import Usage
@@ -27,6 +27,8 @@ _LOGIN = ".gemini/oauth_creds.json"
 
 
 class Gemini(Backend):
+    private_paths = (".gemini",)
+    instruction_names = ("GEMINI.md", ".gemini")
     streams_events = True
     tested = "0.72.0"
 

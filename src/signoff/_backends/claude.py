@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backends.base import (
+from signoff._backends.base import (
     Backend,
     Launch,
     LaunchRequest,
@@ -35,6 +35,14 @@ _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 
 
 class Claude(Backend):
+    private_paths = (
+        ".claude.json",
+        ".claude/.credentials.json",
+        ".claude/projects",
+        ".claude/settings.json",
+        ".claude/history.jsonl",
+    )
+    instruction_names = ("CLAUDE.md", ".claude", ".mcp.json")
     streams_events = takes_servers = True
     tested = "2.1.358"
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
+from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
 from signoff._core.config import AgentConfig, McpServer
 from signoff._core.faults import Fault, fault_for_status
 from signoff._core.records import Usage
@@ -34,6 +34,8 @@ _RESET = re.compile(r"try again at (?:(\w{3}) (\d+)\w*, (\d{4}) )?(\d+:\d+ [AP]M
 
 
 class Codex(Backend):
+    private_paths = (".codex/auth.json", ".codex/sessions", ".codex/history.jsonl")
+    instruction_names = ("AGENTS.md", ".codex", ".agents")
     streams_events = takes_servers = True
     tested = "0.177.3"
 

@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
-from signoff._agents.backends.base import Backend, Launch, LaunchRequest, Transcript, servers_as_json
+from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, servers_as_json
 from signoff._core.config import AgentConfig
 from signoff._core.faults import FaultKind
 
 
 class Command(Backend):
+    private_paths = ()
+    instruction_names = ("AGENTS.md", ".cursor", ".cursorrules")  # What other well-known programs obey.
     streams_events = False
     takes_servers = True
 
