@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
-from signoff._core.contract import Contract
+from signoff._core.contract import TERMS, Contract
 from signoff._core.errors import UsageError
 from signoff._core.permissions import Expectation, in_words
 from signoff._core.records import Finding, for_agents
@@ -23,6 +23,7 @@ MAX_DOCS = 40_000
 MAX_SURVEY = 12_000
 _MAX_FINDINGS = 7_000
 _MAX_EXPECTATIONS = 12_000
+_DESKTOP_ONLY = " (only these applications may change files)"
 _KEEP_GREEN = (
     "a refactor, or a change that no test can show, so no check has to fail first; "
     "behaviour that this contract does not name must stay as it is"
@@ -43,20 +44,15 @@ def contract_text(contract: Contract) -> str:
         else f"{c.id}: {c.text}" + (f"\n  command: {c.command}" if c.command else " (judged by the auditor)")
         for c in contract.criteria
     ]
-    sections: dict[str, str | Sequence[str]] = {
-        "Title": contract.title,
-        "Problem": contract.problem,
-        "Steps": contract.steps,
-        "Interface": contract.interface,
-        "Criteria": criteria,
-        "Required process": contract.process,
-        "Desktop"
-        + (" (only these applications may change files)" if contract.desktop_only else ""): contract.desktop,
-        "Non-goals": contract.non_goals,
-        "Scope (apart from tests, only these paths may change)": contract.scope,
-        "Existing tests, runner files and finished tasks' checks that may change": contract.may_change,
-        "Kind": _KEEP_GREEN if contract.keep_green else "",
-    }
+    sections: dict[str, str | Sequence[str]] = {"Title": contract.title}
+    for name in Contract.model_fields:
+        if name == "criteria":
+            sections["Criteria"] = criteria
+        elif name in TERMS and (heading := TERMS[name].heading):
+            is_exclusive = name == "desktop" and contract.desktop_only
+            value = getattr(contract, name)
+            sections[heading + _DESKTOP_ONLY * is_exclusive] = "yes" if value is True else value
+    sections["Kind"] = _KEEP_GREEN if contract.keep_green else ""
     return "\n".join(
         f"{name}: {value}" if isinstance(value, str) else "\n- ".join([f"{name}:", *value])
         for name, value in sections.items()

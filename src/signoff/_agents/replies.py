@@ -44,7 +44,7 @@ class RoleReply(BaseModel):
             if field and not field.is_required() and value is None:
                 continue
             kinds = (field.annotation, *get_args(field.annotation)) if field else ()
-            is_list = any(get_origin(kind) is list for kind in kinds)
+            is_list = any(get_origin(kind) in (list, tuple) for kind in kinds)
             is_one_item = isinstance(value, str) or (isinstance(value, dict) and bool(value))
             fixed[name] = ([value] if value else []) if is_list and is_one_item else value
         return fixed

@@ -1,5 +1,6 @@
 """A contract: what an executor needs to do one task, and what the result is checked against."""
 
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
@@ -54,6 +55,8 @@ MAX_CONTRACT = 12_000
 """The most characters in a contract, as `size_of` counts them."""
 MAX_CRITERIA = 50
 MAX_APPS = 8
+_SCOPE_HEADING = "Scope (apart from tests, only these paths may change)"
+_MAY_CHANGE_HEADING = "Existing tests, runner files and finished tasks' checks that may change"
 
 
 class Criterion(Frozen):
@@ -69,25 +72,54 @@ class Criterion(Frozen):
     """True if the examiner wrote the command."""
 
 
+@dataclass(frozen=True)
+class Term:
+    """How one field of a contract is shown, saved and compared. Prompts, pages and files all go by this."""
+
+    label: str
+    """Its name on a page."""
+    key: str
+    """Its key in a Markdown task file. A list has the key once for each item."""
+    heading: str = ""
+    """Its name in a prompt. A field with none is not part of the contract's text, nor of its size."""
+    is_code: bool = False
+    weaker_if: tuple[Literal["added", "dropped", "rewritten"], ...] = ()
+    """The changes to it that make a contract ask for less."""
+    inherited: bool = False
+    """Whether each part of a split task gets the whole task's items too."""
+
+
 class Contract(Frozen):
     """What a task is to achieve, and within which bounds."""
 
     title: Title
-    problem: str = ""
-    steps: tuple[Sentence, ...] = ()
-    interface: str = ""
+    problem: Annotated[str, Term("Problem", "problem", "Problem", weaker_if=("rewritten",))] = ""
+    steps: Annotated[tuple[Sentence, ...], Term("Steps", "step", "Steps", weaker_if=("dropped",))] = ()
+    interface: Annotated[str, Term("Interface", "interface", "Interface", weaker_if=("rewritten",))] = ""
     criteria: tuple[Criterion, ...] = Field(default=(), max_length=MAX_CRITERIA)
-    process: tuple[Sentence, ...] = ()
-    non_goals: tuple[Sentence, ...] = ()
-    scope: tuple[Glob, ...] = ()
-    may_change: tuple[Glob, ...] = ()
-    docs: tuple[TreePath, ...] = ()
-    keep_green: bool = False
-    labels: Labels = ()
+    process: Annotated[
+        tuple[Sentence, ...],
+        Term("Process", "process", "Required process", weaker_if=("dropped",), inherited=True),
+    ] = ()
+    non_goals: Annotated[
+        tuple[Sentence, ...],
+        Term("Non-goals", "non-goal", "Non-goals", weaker_if=("added", "dropped"), inherited=True),
+    ] = ()
+    scope: Annotated[tuple[Glob, ...], Term("Scope", "scope", _SCOPE_HEADING, is_code=True)] = ()
+    may_change: Annotated[
+        tuple[Glob, ...], Term("May change", "may-change", _MAY_CHANGE_HEADING, is_code=True)
+    ] = ()
+    docs: Annotated[tuple[TreePath, ...], Term("Docs", "doc", is_code=True, weaker_if=("dropped",))] = ()
+    keep_green: Annotated[bool, Term("Nothing has to fail first, as in a refactor", "keep-green")] = False
+    labels: Annotated[Labels, Term("Labels", "label", inherited=True)] = ()
     """The labels that a worker must have to run the task's agent calls."""
-    desktop: tuple[Command, ...] = Field(default=(), max_length=MAX_APPS)
+    desktop: Annotated[
+        tuple[Command, ...], Field(max_length=MAX_APPS), Term("Desktop", "desktop", "Desktop", is_code=True)
+    ] = ()
     """Commands that start the applications on the executor's desktop."""
-    desktop_only: bool = False
+    desktop_only: Annotated[
+        bool, Term("Only through the desktop: nothing else may change a file", "desktop-only")
+    ] = False
     """If True, only the `desktop` applications may change files."""
 
     @model_validator(mode="after")
@@ -95,6 +127,20 @@ class Contract(Frozen):
         if self.desktop_only and not self.desktop:
             raise ValueError("a task that is desktop-only must name an application for its desktop")
         return self
+
+
+TERMS = {
+    name: term
+    for name, field in Contract.model_fields.items()
+    for term in field.metadata
+    if isinstance(term, Term)
+}
+"""Every field of a contract but its title and criteria."""
+
+
+def terms_of(contract: Contract) -> list[tuple[Term, str | bool | tuple[str, ...]]]:
+    """The terms that the contract sets, each with its value."""
+    return [(term, value) for name, term in TERMS.items() if (value := getattr(contract, name))]
 
 
 def with_numbered_criteria(contract: Contract) -> Contract:
@@ -105,9 +151,11 @@ def with_numbered_criteria(contract: Contract) -> Contract:
 
 def size_of(contract: Contract) -> int:
     """How many characters of the contract go into a prompt."""
-    prose = (contract.problem, contract.interface, *contract.steps, *contract.process, *contract.non_goals)
-    shown = [c.text + (c.command or "") for c in contract.criteria if not c.hidden]
-    return sum(map(len, (*prose, *shown, *contract.scope, *contract.may_change, *contract.desktop)))
+    texts = [
+        "".join(value) for term, value in terms_of(contract) if term.heading and not isinstance(value, bool)
+    ]
+    criteria = [c.text + (c.command or "") for c in contract.criteria if not c.hidden]
+    return sum(map(len, (*texts, *criteria)))
 
 
 def hash_of(contract: Contract) -> str:
@@ -133,16 +181,14 @@ def weakenings(old: Contract, new: Contract) -> list[str]:
         if not (c.examined and c.hidden)
     ]
     lost = [f"drops or changes {id}" for id, text, command in asked if (text, command) not in kept]
-    lost += ["adds a non-goal"] if set(new.non_goals) - set(old.non_goals) else []
-    lists = {"process": old.process, "steps": old.steps, "non_goals": old.non_goals, "docs": old.docs}
-    lost += [
-        f"drops some of its {name}" for name, items in lists.items() if set(items) - set(getattr(new, name))
-    ]
-    lost += [
-        f"rewrites its {name}"
-        for name in ("problem", "interface")
-        if getattr(old, name) not in getattr(new, name)
-    ]
+    for name, term in TERMS.items():
+        before, after = getattr(old, name), getattr(new, name)
+        if "added" in term.weaker_if and set(after) - set(before):
+            lost.append(f"adds a {term.key}")
+        if "dropped" in term.weaker_if and set(before) - set(after):
+            lost.append(f"drops some of its {name}")
+        if "rewritten" in term.weaker_if and before not in after:
+            lost.append(f"rewrites its {name}")
     lost += wider_permissions(old, new)
     if set(old.desktop) - set(new.desktop):
         lost.append("drops or changes an application")

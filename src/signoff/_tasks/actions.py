@@ -1,7 +1,7 @@
 """What the manager and the supervisor may reply: actions on the board, and the fields of a task."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -10,24 +10,22 @@ from pydantic import (
     ModelWrapValidatorHandler,
     PositiveInt,
     PrivateAttr,
+    create_model,
     model_validator,
 )
 
 from signoff._agents.replies import RoleReply
 from signoff._core.contract import (
-    MAX_APPS,
+    TERMS,
     Command,
     Contract,
     Criterion,
-    Glob,
     Lane,
     Sentence,
     TaskId,
     Title,
-    TreePath,
 )
 from signoff._core.errors import UsageError
-from signoff._core.labels import Labels
 
 _REMARKS = frozenset("comment comments explanation note notes rationale reason reasoning why".split())
 """Fields in which an agent only explains itself. They are ignored, and not reported as unknown."""
@@ -87,20 +85,17 @@ def criteria_from(drafts: Criteria) -> tuple[Criterion, ...]:
     return tuple(Criterion(text=draft.text, command=draft.command) for draft in drafts)
 
 
-class ContractFields(Instruction):
-    problem: str = ""
-    steps: list[Sentence] = Field(default_factory=list)
-    interface: str = ""
+if TYPE_CHECKING:
+    _Terms = Instruction
+else:
+    _fields = {
+        name: (field.rebuild_annotation(), field.default) for name, field in Contract.model_fields.items()
+    }
+    _Terms = create_model("_Terms", __base__=Instruction, **{name: _fields[name] for name in TERMS})
+
+
+class ContractFields(_Terms):
     criteria: Criteria = Field(default_factory=list, max_length=20)
-    process: list[Sentence] = Field(default_factory=list)
-    non_goals: list[Sentence] = Field(default_factory=list)
-    scope: list[Glob] = Field(default_factory=list)
-    may_change: list[Glob] = Field(default_factory=list)
-    docs: list[TreePath] = Field(default_factory=list)
-    keep_green: bool = False
-    desktop: list[Command] = Field(default_factory=list, max_length=MAX_APPS)
-    desktop_only: bool = False
-    labels: Labels = ()
 
     def applied_to(self, contract: Contract) -> Contract:
         """The contract with the fields that the reply gave."""

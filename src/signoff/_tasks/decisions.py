@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from signoff._agents.prompts import contract_text
-from signoff._core.contract import LANES, Contract, Lane, hash_of
+from signoff._core.contract import LANES, TERMS, Contract, Lane, hash_of
 from signoff._core.errors import UsageError
 from signoff._core.graph import find_cycle
 from signoff._core.permissions import Permissions, allows
@@ -231,12 +231,15 @@ class ActionApplier:
             self.unapplied.append(
                 f"a part cannot have more scope or may_change than {parent.id} has; amend {parent.id} first"
             )
+        inherited = {
+            name: tuple(dict.fromkeys((*getattr(whole, name), *getattr(part, name))))
+            for name, term in TERMS.items()
+            if term.inherited
+        }
         return part._with(
+            **inherited,
             scope=part.scope if part.scope and scope_fits else whole.scope,
             may_change=whole.may_change,
-            labels=tuple(dict.fromkeys((*whole.labels, *part.labels))),
-            non_goals=(*whole.non_goals, *part.non_goals),
-            process=(*whole.process, *part.process),
             docs=part.docs or whole.docs,
             desktop=whole.desktop if whole.desktop_only else part.desktop or whole.desktop,
             desktop_only=whole.desktop_only or part.desktop_only,

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from signoff._core.contract import Criterion
+from signoff._core.contract import TERMS, Contract, Criterion, terms_of
 from signoff._core.errors import UsageError
 from signoff._core.model import explain
 from signoff._taskfiles import outline
@@ -15,18 +15,6 @@ from signoff._taskfiles.outline import Node, nodes_for
 
 FORMAT = "signoff"
 
-_LISTS = {
-    "step": "steps",
-    "process": "process",
-    "non-goal": "non_goals",
-    "scope": "scope",
-    "may-change": "may_change",
-    "doc": "docs",
-    "desktop": "desktop",
-    "label": "labels",
-}
-"""Maps a key in Markdown to the contract's list field."""
-_AS_CODE = ("scope", "may-change", "doc", "desktop")
 _ADVICE = "Edit it freely, and load it with `signoff task import`. A task is known by its id."
 
 
@@ -103,14 +91,13 @@ def entry_node(entry: TaskEntry) -> Node:
         "phase": str(entry.phase),
         "lane": entry.lane if entry.lane != "auto" else "",
         "after": ", ".join(entry.after),
-        "keep-green": "yes" if contract.keep_green else "",
-        "desktop-only": "yes" if contract.desktop_only else "",
-        "problem": contract.problem,
-        "interface": contract.interface,
     }
     children = [Node(key, value) for key, value in facts.items() if value]
-    for key, name in _LISTS.items():
-        children += nodes_for(key, getattr(contract, name), code=key in _AS_CODE)
+    terms = terms_of(contract)
+    children += [Node(term.key, "yes") for term, value in terms if value is True]
+    children += [Node(term.key, value) for term, value in terms if isinstance(value, str)]
+    for term, value in terms:
+        children += nodes_for(term.key, value, code=term.is_code) if isinstance(value, tuple) else []
     children += [_criterion_node(c, entry.covers.get(c.id, ())) for c in contract.criteria]
     return Node("task", contract.title, entry.id, children)
 
@@ -128,19 +115,14 @@ def _criterion_node(criterion: Criterion, covers: tuple[str, ...]) -> Node:
 def read_entry(node: Node) -> TaskEntry:
     for check in node.all("check"):
         raise check.error("a Check must be indented under a `- Criterion:`")
-    lists = " ".join(_LISTS)
-    node.allow(f"status reason phase lane after keep-green desktop-only problem interface criterion {lists}")
+    node.allow(" ".join(["status reason phase lane after criterion", *(term.key for term in TERMS.values())]))
     for child in node.children:
         child.allow("check covers hidden examined file" if child.key == "criterion" else "")
     criteria = {f"c{number}": child for number, child in enumerate(node.all("criterion"), 1)}
     contract = {
         "title": node.value,
-        "problem": node.one("problem"),
-        "interface": node.one("interface"),
-        "keep_green": node.flag("keep-green"),
-        "desktop_only": node.flag("desktop-only"),
         "criteria": [_read_criterion(id, child) for id, child in criteria.items()],
-        **{name: node.values(key) for key, name in _LISTS.items()},
+        **{name: _read_term(node, name) for name in TERMS},
     }
     fields = {
         "id": node.name,
@@ -153,6 +135,13 @@ def read_entry(node: Node) -> TaskEntry:
         "covers": {id: covers for id, child in criteria.items() if (covers := covered_by(child))},
     }
     return _entry(fields, f"line {node.line}, task {node.name}")
+
+
+def _read_term(node: Node, name: str) -> bool | str | list[str]:
+    key, default = TERMS[name].key, Contract.model_fields[name].default
+    if isinstance(default, bool):
+        return node.flag(key)
+    return node.one(key) if isinstance(default, str) else node.values(key)
 
 
 def covered_by(node: Node) -> tuple[str, ...]:
