@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from signoff._agents.prompts import expectations_of
-from signoff._core.contract import Contract, weakenings
+from signoff._core.contract import Contract, terms_of, weakenings
 from signoff._core.receipt import proving_in_words
 from signoff._core.records import Task, cost_in_words
 from signoff._core.text import clip, one_line, plural, strip_controls
@@ -48,7 +48,7 @@ def templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"work_branch": WORK_BRANCH, "weakenings": weakenings}
+    environment.globals |= {"work_branch": WORK_BRANCH, "weakenings": weakenings, "terms_of": terms_of}
     environment.filters |= {
         "mood": lambda word: _MOOD_OF.get(word, "calm"),
         "words": lambda word: "to do" if word == "todo" else word.replace("_", " "),
