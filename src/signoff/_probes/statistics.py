@@ -5,22 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist, fmean, variance
 
+from signoff._core.statistics import t_tail_probability
 from signoff._probes.records import Effect
 
 _Z = NormalDist().inv_cdf(0.975)
 _MIN_FLIPS = 2
 """The variance is computed as if at least this many answers changed between pass and fail."""
-
-
-def t_tails(t: float, freedom: int) -> float:
-    """Returns the two-sided tail probability of Student's t, computed from its finite series."""
-    angle, odd = math.atan(abs(t) / math.sqrt(freedom)), freedom % 2
-    term, total = math.cos(angle) if odd else 1.0, 0.0
-    for k in range(2 + odd, freedom + 1, 2):
-        total += term
-        term *= math.cos(angle) ** 2 * (k - 1) / k
-    inside = (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
-    return max(0.0, 1 - inside)
 
 
 @cache
@@ -29,7 +19,7 @@ def t_bound(tails: float, freedom: int) -> float:
     low, high = 0.0, 1e6
     for _ in range(60):
         middle = (low + high) / 2
-        low, high = (middle, high) if t_tails(middle, freedom) > tails else (low, middle)
+        low, high = (middle, high) if 2 * t_tail_probability(middle, freedom) > tails else (low, middle)
     return high
 
 
@@ -47,7 +37,7 @@ def paired_effect(worlds: Sequence[Sequence[int]], tests: int = 1) -> Effect:
     least = _MIN_FLIPS / sum(map(len, worlds)) ** 2
     error = math.sqrt(max(variance(means) / count, flips, least))
     margin = t_bound(0.05 / tests, count - 1) * error
-    p = min(1, tests * t_tails(change / error, count - 1))
+    p = min(1, tests * 2 * t_tail_probability(abs(change / error), count - 1))
     return Effect(
         change=change, low=max(-1, change - margin), high=min(1, change + margin), p=p, worlds=count
     )
