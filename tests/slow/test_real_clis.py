@@ -8,10 +8,10 @@ import pytest
 import tomlkit
 
 from signoff._agents import replies
-from signoff._agents.session import MAX_REPEATS
 from signoff._backends import BACKENDS
 from signoff._backends.base import LaunchRequest, Transcript
 from signoff._core.config import AgentConfig
+from signoff._core.repeats import MAX_REPEATS
 from signoff._tasks import actions
 from tests.kit import APPROVE, act, cite
 from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,9 @@ from signoff._core.config import McpServer
 from signoff._core.desktop import Desktop
 from signoff._core.faults import Fault
 from signoff._core.records import Usage
+from signoff._core.repeats import RepeatDetector
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.text import clip, one_line, strip_controls
-from signoff._core.trace import TraceStep
 from signoff._desktop.tool_schemas import SERVER
 from signoff._host.environment import Environment
 from signoff._host.jobs import Job, JobEnding, JobSpec
@@ -26,7 +26,6 @@ from signoff._host.sandbox import Access
 from signoff._host.variables import for_network, inherited, needed_paths, new_variables
 from signoff._journal.calls import Call, Reply
 
-MAX_REPEATS = 8
 MAX_REPLY = 1_000_000
 _START_SECONDS = 120
 _IMAGE_DATA = r'(?<=["\],])[A-Za-z0-9+/]{2000,}(?=[A-Za-z0-9+/]{64})'
@@ -41,6 +40,7 @@ class Session:
         self._environment, self._call, self.job = environment, call, job
         self._backend, self._workspace = BACKENDS[call.kind], environment.workspace(call.workspace)
         self._transcript, self._read_offset = Transcript(), 0
+        self._repeats, self._judged_steps = RepeatDetector(can_warn=False), 0
         self._desktop = CallDesktop(environment, self._workspace, job.folder)
 
     def start(
@@ -130,9 +130,12 @@ class Session:
     def follow(self) -> str:
         """Read new output, stop the call if it repeats itself, and return what the agent is doing."""
         self._read(whole_lines=True)
-        if step := repeated_step(self._transcript.steps):
-            action = describe(step.tool or "", step.arguments)
-            self.job.stop(f"it repeated the same tool call with the same result: {action}")
+        for step in self._transcript.steps[self._judged_steps :]:
+            self._judged_steps += 1
+            if self._repeats.judge(step) == "stuck":
+                action = describe(step.tool or "", step.arguments)
+                self.job.stop(f"it repeated the same tool call with the same result: {action}")
+                break
         return self._transcript.activity
 
     def _read(self, *, whole_lines: bool) -> None:
@@ -202,15 +205,6 @@ class Session:
         if not transcript.finished or not transcript.text.strip():
             return Fault(kind="failed", message="it ended without a reply")
         return None
-
-
-def repeated_step(steps: Sequence[TraceStep]) -> TraceStep | None:
-    """Return the last step if the steps end in a cycle of one to three calls with unchanged results."""
-    for period in (1, 2, 3):
-        recent = [(step.tool, step.arguments, step.result) for step in steps[-period * MAX_REPEATS :]]
-        if len(recent) == period * MAX_REPEATS and recent[period:] == recent[:-period]:
-            return steps[-1]
-    return None
 
 
 def usage_with_cost(transcript: Transcript, model: str | None) -> Usage:

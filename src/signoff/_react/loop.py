@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
+from signoff._core.repeats import RepeatDetector
 from signoff._core.table import suggestion_for
 from signoff._core.text import one_line
 from signoff._core.trace import TraceStep, action_of
 from signoff._react.memory import StoredRun, StoredStep
 from signoff._react.model_client import ModelClient
-from signoff._react.repeats import RepeatDetector
 from signoff._react.tool import Outcome, Tool
 
 _INTERRUPTED = "This call was interrupted. It may or may not have taken effect, and was not run again."

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 from signoff._core.trace import TraceStep
 
 _TIMINGS = re.compile(r"0x[0-9a-f]+|\d+(\.\d+)?\s?(ms|s|seconds)\b|\d\d:\d\d:\d\d(\.\d+)?")
+MAX_REPEATS = 8
+"""How often an agent that signoff cannot warn may make the very same call with the same result."""
 _HISTORY_SIZE = 50
 _MIN_SIMILARITY = 0.75
 _SHORT_RESULT_CHARS = 80
@@ -22,6 +24,8 @@ class _Fingerprint(NamedTuple):
     arguments: str
     result: str
     failed: bool
+    exact: int
+    """A hash of the arguments and the result as they were, timings included."""
 
 
 def _fingerprint(step: TraceStep) -> _Fingerprint:
@@ -31,7 +35,8 @@ def _fingerprint(step: TraceStep) -> _Fingerprint:
         # An error message often echoes the arguments, so remove them from it.
         if len(value) <= _MAX_COMPARED_CHARS:
             result = re.sub(rf"(?<!\w) ?{re.escape(value.strip())} *(?!\w)", "", result)
-    return _Fingerprint(step.tool, " ".join(" ".join(values).lower().split()), result, step.failed)
+    arguments = " ".join(" ".join(values).lower().split())
+    return _Fingerprint(step.tool, arguments, result, step.failed, hash((*values, step.result)))
 
 
 def _similar(one: _Fingerprint, other: _Fingerprint) -> bool:
@@ -61,7 +66,9 @@ def _same(one: _Fingerprint, other: _Fingerprint) -> bool:
 
 
 class RepeatDetector:
-    def __init__(self, earlier: Iterable[TraceStep] = ()) -> None:
+    def __init__(self, earlier: Iterable[TraceStep] = (), *, can_warn: bool = True) -> None:
+        """`can_warn` is False for an agent CLI, which signoff only observes. It gets more tries instead."""
+        self._can_warn = can_warn
         self._seen: list[_Fingerprint] = []
         self._since_last_new_call: list[_Fingerprint] = []
         self._similar_failures = 0
@@ -83,7 +90,9 @@ class RepeatDetector:
             self._since_last_new_call, self._warned_at_step = [], None
         repeated = keeps_failing or any(_same(current, other) for other in self._since_last_new_call)
         self._seen = [*self._seen[-_HISTORY_SIZE:], current]
-        self._since_last_new_call.append(current)
+        self._since_last_new_call = [*self._since_last_new_call[-_HISTORY_SIZE:], current]
+        if not self._can_warn:
+            return "stuck" if self._since_last_new_call.count(current) >= MAX_REPEATS else "fine"
         if not repeated:
             return "fine"
         # The calls of one reply were all made before the model could read a warning about any of them.
