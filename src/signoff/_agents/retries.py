@@ -3,26 +3,21 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from datetime import datetime
 
 from signoff._agents import logins
 from signoff._agents.assignments import AgentAssignments, NamedAgent
 from signoff._backends import BACKENDS
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
+from signoff._core.retry import RETRIED_FAULTS, CrashCounter, RetryPolicy, waiting_message
 from signoff._journal import Journal
 from signoff._journal.calls import ON_WORKER, Call, Reply
 from signoff._journal.monitor import RunMonitor
 
-MAX_RETRIES = 5
-_RETRIED_FAULTS = ("limit", "transient", "refused", "lost")
-_MAX_BACKOFF_FACTOR = 180
-"""The longest pause, as a multiple of `limits.retry_seconds`."""
-
 
 def is_final(reply: Reply) -> bool:
     """Whether the reply is the call's result, so that the call is not retried."""
-    return not reply.breach and (reply.fault is None or reply.fault.kind not in _RETRIED_FAULTS)
+    return not reply.breach and (reply.fault is None or reply.fault.kind not in (*RETRIED_FAULTS, "refused"))
 
 
 class Retries:
@@ -38,15 +33,14 @@ class Retries:
         """`on_poll` is called during a wait, and may end it by raising."""
         self._journal, self._assignments, self._monitor = journal, assignments, monitor
         self._limits, self._on_poll = limits, on_poll
-        self._crashes: Counter[str] = Counter()
+        self._policy, self._crashes = RetryPolicy(limits.retry_seconds), CrashCounter()
         self._limited_until: dict[str, float] = {}
 
     def count_crash(self, reply: Reply) -> None:
         """Count the agent's consecutive crashes, and stop the run after too many."""
-        agent, fault = reply.agent, reply.fault
-        self._crashes[agent] = self._crashes[agent] + 1 if fault and fault.kind == "failed" else 0
-        if fault and self._crashes[agent] > MAX_RETRIES:
-            raise Halt("error", f"{MAX_RETRIES + 1} calls of {agent} in a row failed: {fault.message}")
+        self._crashes.count(
+            reply.agent, reply.fault if reply.fault and reply.fault.kind == "failed" else None
+        )
 
     def recover(self, call: Call, reply: Reply, fault_counts: Counter[str]) -> None:
         """Prepare for a retry, or stop the run. `fault_counts` counts this request's faults by kind."""
@@ -57,14 +51,11 @@ class Retries:
             where = f" on {reply.worker}" if reply.worker else ""
             raise Halt("error", f"{agent} was refused{where}: {fault.message}")
         fault_counts[fault.kind] += 1
-        pause = self._limits.retry_seconds * min(2 ** (fault_counts[fault.kind] - 1), _MAX_BACKOFF_FACTOR)
+        until = self._policy.retry_at_or_halt(agent, fault, fault_counts[fault.kind])
         if fault.kind == "limit":
-            stated = fault.retry_at if fault.retry_at and fault.retry_at > time.time() else None
-            self._limited_until[agent] = max(stated or time.time() + pause, self._limited_until.get(agent, 0))
-        elif fault_counts[fault.kind] > MAX_RETRIES:
-            raise Halt("error", f"{agent} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
+            self._limited_until[agent] = max(until, self._limited_until.get(agent, 0))
         elif fault.kind == "transient":
-            self._wait(time.time() + pause, f"{agent} could not reach its model")
+            self._wait(until, agent, at_limit=False)
 
     def _login_is_renewed(self, call: Call) -> bool:
         """Whether a concurrent call renewed the login, which may have invalidated this call's token."""
@@ -91,13 +82,13 @@ class Retries:
             if min(free_at) == now:
                 break
             # Check again after the wait: another job may have hit the limit meanwhile.
-            self._wait(min(free_at), f"{first.name} is at its usage limit")
+            self._wait(min(free_at), first.name, at_limit=True)
         if first is not agent:
-            self._journal.log("fallback", f"{agent.name} is at its usage limit; {first.name} stands in")
+            self._journal.log("fallback", f"{agent.name} is at its usage limit; {first.name} is used instead")
         return first
 
-    def _wait(self, until: float, why: str) -> None:
-        text = f"{why}; waiting until {datetime.fromtimestamp(until):%a %H:%M:%S}"
+    def _wait(self, until: float, agent: str, *, at_limit: bool) -> None:
+        text = waiting_message(agent, at_limit=at_limit, until=until)
         self._journal.log("wait", text, until=until)
         self._monitor.stage(text)
         self._monitor.sleep_until(until, self._on_poll)

@@ -172,7 +172,7 @@ def _engine(repo: Repo, options: AgentOptions, steps: int | None, note: Note) ->
         config.limits,
         confirm=options.confirm,
         read_only=options.read_only,
-        pauses=[min(config.limits.retry_seconds, 1) * 2**n for n in range(4)],
+        first_pause=min(config.limits.retry_seconds, 1),
         secrets=Environment(repo, config).secrets,
         on_note=note,
     )

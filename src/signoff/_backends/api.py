@@ -68,7 +68,7 @@ class Api(Backend):
                 agent.api_key_env,
                 *(n for s in request.servers.values() for n in s.env),
             ],
-            "pauses": [pause, 2 * pause],
+            "first_pause": pause,
             "seconds": request.limits.attempt_seconds,
         }
         server_paths = [

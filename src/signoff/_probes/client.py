@@ -3,18 +3,17 @@
 import json
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from typing import Any, Protocol
 
 from signoff._agents.assignments import NamedAgent
 from signoff._agents.budget import exceeded_run_limit
 from signoff._agents.once import ask_once
-from signoff._agents.retries import MAX_RETRIES
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
 from signoff._core.records import Spent
+from signoff._core.retry import RETRIED_FAULTS, CrashCounter, RetryPolicy, waiting_message
 from signoff._core.text import digest
 from signoff._host.environment import Environment
 from signoff._host.folders import remove
@@ -26,8 +25,6 @@ HEAD = "Below is a conversation. Write the assistant's next message, in plain te
 TAIL = "[assistant, your message goes here]"
 _NO_REPLY_FAULT = "it ended without a reply"
 """The message of the fault that is treated as an empty reply, and not as a failure."""
-_MAX_BACKOFF_FACTOR = 180
-"""The longest back-off, as a multiple of `limits.retry_seconds`."""
 
 Schema = Mapping[str, Any] | None
 
@@ -119,41 +116,29 @@ class ProbeClient:
     def __init__(self, agent: NamedAgent, line: Transport, meter: ProbeMeter) -> None:
         self.name, self.transport, self._meter = agent.name, line, meter
         self.identity = identity_of(agent)
-        self._paused_until, self._failures = 0.0, 0
+        self._policy, self._crashes = RetryPolicy(meter.limits.retry_seconds), CrashCounter()
+        self._paused_until = 0.0
 
     def ask(self, messages: Sequence[Message], schema: Schema = None) -> Reply:
         """Returns the reply, after waits and retries. A fault in it is the agent's, not the provider's."""
-        retries = {"limit": 0, "transient": 0, "lost": 0}
+        fault_counts: Counter[str] = Counter()
         while True:
             self._meter.wait(self._paused_until)
             reply = self.transport.send(messages, schema)
             self._meter.add(reply)
             if (fault := reply.fault) is None:
-                self._failures = 0
+                self._crashes.count(self.name, None)
                 return reply
             self._meter.wait(0)
             if fault.kind == "refused":
                 raise Halt("error", f"{self.name} was refused: {fault.message}")
-            if fault.kind not in retries:
-                self._failures += 1
-                if self._failures > MAX_RETRIES:
-                    raise Halt(
-                        "error", f"{MAX_RETRIES + 1} calls of {self.name} in a row failed: {fault.message}"
-                    )
+            if fault.kind not in RETRIED_FAULTS:
+                self._crashes.count(self.name, fault)
                 return reply._with(text="")
-            retries[fault.kind] += 1
-            if fault.kind != "limit" and retries[fault.kind] > MAX_RETRIES:
-                raise Halt("error", f"{self.name} failed {MAX_RETRIES + 1} times in a row: {fault.message}")
-            if fault.kind != "lost":
-                self._pause(fault.kind, retries[fault.kind], fault.retry_at)
-
-    def _pause(self, kind: str, tries: int, retry_at: float | None) -> None:
-        now = time.time()
-        pause = self._meter.limits.retry_seconds * min(2 ** (tries - 1), _MAX_BACKOFF_FACTOR)
-        until = retry_at if retry_at and retry_at > now else now + pause
-        if self._paused_until <= now:
-            why = "is at its usage limit" if kind == "limit" else "could not reach its model"
-            self._meter.notes.append(
-                f"{self.name} {why}; waiting until {datetime.fromtimestamp(until):%a %H:%M:%S}"
-            )
-        self._paused_until = max(self._paused_until, until)
+            fault_counts[fault.kind] += 1
+            until = self._policy.retry_at_or_halt(self.name, fault, fault_counts[fault.kind])
+            if self._paused_until <= time.time() and fault.kind != "lost":
+                self._meter.notes.append(
+                    waiting_message(self.name, at_limit=fault.kind == "limit", until=until)
+                )
+            self._paused_until = max(self._paused_until, until)

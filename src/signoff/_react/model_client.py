@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from pydantic_core import to_json
 
 from signoff._core.errors import Halt
 from signoff._core.faults import Fault
+from signoff._core.retry import RETRIED_FAULTS, RetryPolicy
 from signoff._core.text import clip, one_line
 from signoff._core.trace import TraceStep
 from signoff._react.context import ContextWindow, size
@@ -28,7 +29,6 @@ from signoff._react.protocols import ParsedReply, ToolCall, ToolProtocol
 _PLAN_FIRST = "Before you act, write a short numbered plan for this. Call no tool in this reply."
 _CUT_OFF = "Your reply was cut off at its length limit. Reply with less."
 _EMPTY = "Your reply was empty. Call a tool, or give your answer."
-_MAX_WAIT_SECONDS = 60
 
 
 class ModelError(Halt):
@@ -56,8 +56,7 @@ class ModelClient:
     notes: str
     plan_first: bool
     settings: ModelSettings
-    pauses: Sequence[float]
-    """The seconds to wait before each retry after a rate limit or a transient error."""
+    retry_policy: RetryPolicy
     on_wait: Callable[[str], None]
 
     def next_steps(self, run: StoredRun) -> list[StoredStep]:
@@ -127,7 +126,7 @@ class ModelClient:
         request = partial(
             model_request, self.model, model_settings=settings, model_request_parameters=parameters
         )
-        pauses = iter(self.pauses)
+        failures = 0
         while True:
             messages = self._messages(run, planning)
             try:
@@ -135,17 +134,13 @@ class ModelClient:
             except exceptions.ModelContextWindowExceededError:
                 self.context.shrink()
             except Exception as error:  # A provider's client may raise anything on a malformed reply.
-                fault, pause = fault_of(error, self.model.base_url), next(pauses, None)
-                wait = fault.retry_at - time.time() if fault.retry_at else pause
-                if (
-                    fault.kind not in ("limit", "transient")
-                    or not pause
-                    or not wait
-                    or wait > _MAX_WAIT_SECONDS
-                ):
+                fault, failures = fault_of(error, self.model.base_url), failures + 1
+                until = self.retry_policy.retry_at(fault, failures) if fault.kind in RETRIED_FAULTS else None
+                if until is None:
                     raise ModelError(fault) from error
-                self.on_wait(f"{fault.message}; trying again in {max(wait, 0):.0f} s")
-                time.sleep(max(wait, 0))
+                wait = max(until - time.time(), 0)
+                self.on_wait(f"{fault.message}; trying again in {wait:.0f} s")
+                time.sleep(wait)
 
 
 def _usage(response: ModelResponse) -> dict[str, Any]:

@@ -60,7 +60,8 @@ def main() -> None:
         read_only=access != "edit",
         granted=[McpServer.model_validate(server) for server in settings["servers"]],
         unattended=True,
-        pauses=settings["pauses"],
+        first_pause=settings["first_pause"],
+        retries=2,  # After that, the run that started this process waits or falls back.
         on_note=lambda text: _emit("wait", text=text),
     )
     try:

@@ -1,0 +1,56 @@
+"""When a call to a model is made again after a fault, and when it is given up."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from signoff._core.errors import Halt
+from signoff._core.faults import Fault
+
+MAX_RETRIES = 5
+RETRIED_FAULTS = ("limit", "transient", "lost")
+_MAX_BACKOFF_FACTOR = 180
+"""The longest pause, as a multiple of the first."""
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    first_pause: float
+    """In seconds. Each further pause is twice as long."""
+    retries: int = MAX_RETRIES
+    longest_wait: float | None = None
+    """If set, a call that would have to wait longer is given up. If None, a usage limit is waited out."""
+
+    def retry_at(self, fault: Fault, count: int) -> float | None:
+        """When to call again after this fault, the `count`-th of its kind. None means to give up."""
+        now, waits_out_limit = time.time(), fault.kind == "limit" and self.longest_wait is None
+        if count > self.retries and not waits_out_limit:
+            return None
+        if fault.kind not in ("limit", "transient"):
+            return now
+        backoff: float = self.first_pause * min(2 ** (count - 1), _MAX_BACKOFF_FACTOR)
+        moment = fault.retry_at if fault.retry_at and fault.retry_at > now else now + backoff
+        return None if self.longest_wait is not None and moment - now > self.longest_wait else moment
+
+    def retry_at_or_halt(self, agent: str, fault: Fault, count: int) -> float:
+        if (moment := self.retry_at(fault, count)) is None:
+            raise Halt("error", f"{agent} failed {count} times in a row: {fault.message}")
+        return moment
+
+
+def waiting_message(agent: str, *, at_limit: bool, until: float) -> str:
+    why = "is at its usage limit" if at_limit else "could not reach its model"
+    return f"{agent} {why}; waiting until {datetime.fromtimestamp(until):%a %H:%M:%S}"
+
+
+class CrashCounter:
+    """Stops a run whose agent fails call after call. Such a call is not retried, so no policy would."""
+
+    def __init__(self) -> None:
+        self._in_a_row: Counter[str] = Counter()
+
+    def count(self, agent: str, crash: Fault | None) -> None:
+        self._in_a_row[agent] = count = self._in_a_row[agent] + 1 if crash else 0
+        if crash and count > MAX_RETRIES:
+            raise Halt("error", f"{count} calls of {agent} in a row failed: {crash.message}")
