@@ -10,12 +10,12 @@ from typing import Any
 
 from signoff._agents import tampering
 from signoff._agents.assignments import AgentAssignments, NamedAgent
-from signoff._agents.meter import CostMeter
 from signoff._agents.remote import RemoteSession, Workers
 from signoff._agents.retries import Retries, is_final
 from signoff._agents.session import Session
 from signoff._backends.base import Tools
 from signoff._core.contract import Contract
+from signoff._core.cost_meter import CostMeter
 from signoff._core.desktop import desktop_of
 from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
 from signoff._core.records import CLOSED
@@ -74,7 +74,7 @@ class Caller:
         """The keys of the calls that a thread waits for."""
         self._orphan_lock = threading.Lock()
         limits = environment.config.limits
-        self._meter = CostMeter(journal, limits)
+        self._meter = CostMeter(limits, journal.runs.spent, lambda text: journal.log("note", text))
         self._retries = Retries(journal, assignments, monitor, limits, on_poll=self._meter.check)
 
     def call(self, request: CallRequest) -> Reply:
@@ -101,7 +101,9 @@ class Caller:
         return reply
 
     def check_budget(self, task: str | None) -> None:
-        self._meter.check(task)
+        self._meter.check()
+        if task:
+            self._meter.check_task(self._journal.runs.spent_on(task))
 
     def _start(self, request: CallRequest, interrupted: Reply | None) -> tuple[Call, Session | RemoteSession]:
         self._monitor.publish()
@@ -211,7 +213,8 @@ class Caller:
             self._journal.calls.forget(call)
         if not isinstance(session, Session):
             session.job.discard()
-        self._meter.warn_if_usage_unreported(reply)
+        if not reply.fault:
+            self._meter.warn_if_unreported(reply.agent, reply.usage.usd, reply.usage.tokens_out)
         if reply.breach:
             tampering.stop_for_tampering(reply.breach, call, self._journal)
         return reply

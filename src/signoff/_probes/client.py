@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from signoff._agents.assignments import NamedAgent
-from signoff._agents.budget import exceeded_run_limit
 from signoff._agents.once import ask_once
 from signoff._core.config import Limits
+from signoff._core.cost_meter import CostMeter
 from signoff._core.errors import Halt
 from signoff._core.records import Spent
 from signoff._core.retry import RETRIED_FAULTS, CrashCounter, RetryPolicy, waiting_message
@@ -79,6 +79,9 @@ class ProbeMeter:
         self.notes: deque[str] = deque()
         self.halt: Halt | None = None
         self._lock, self._began = threading.Lock(), time.monotonic()
+        self._meter = CostMeter(
+            limits, lambda: self.spent._with(seconds=time.monotonic() - self._began), self.notes.append
+        )
 
     def stop(self, halt: Halt) -> None:
         self.halt = self.halt or halt
@@ -86,8 +89,8 @@ class ProbeMeter:
     def add(self, reply: Reply) -> None:
         with self._lock:
             spent, usage = self.spent, reply.usage
-            if self.limits.usd and usage.usd is None and not spent.unpriced:
-                self.notes.append("an agent reports no cost, so limits.usd cannot stop it")
+            if not reply.fault:
+                self._meter.warn_if_unreported(reply.agent, usage.usd, usage.tokens_out)
             self.spent = Spent(
                 calls=spent.calls + 1,
                 unpriced=spent.unpriced + (usage.usd is None),
@@ -99,10 +102,10 @@ class ProbeMeter:
     def wait(self, until: float) -> None:
         """Sleeps until the Unix time `until`. Raises `Halt` if the run is stopped or reaches a limit."""
         while True:
-            if reason := exceeded_run_limit(
-                self.spent._with(seconds=time.monotonic() - self._began), self.limits
-            ):
-                self.stop(Halt("limit", reason))
+            try:
+                self._meter.check()
+            except Halt as halt:
+                self.stop(halt)
             if self.halt:
                 raise Halt(self.halt.stop, self.halt.reason)
             if time.time() >= until:

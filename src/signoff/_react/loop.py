@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from signoff._core.config import Limits
+from signoff._core.cost_meter import CostMeter
 from signoff._core.errors import Halt
+from signoff._core.records import Spent
 from signoff._core.repeats import RepeatDetector
 from signoff._core.table import suggestion_for
 from signoff._core.text import one_line
@@ -35,8 +37,6 @@ class Loop:
     limits: Limits
     confirm: bool
     """If true, every tool call waits for approval, not only those of irreversible tools."""
-    _said_blind: bool = False
-    """Whether the user was told that the model reports no cost or tokens."""
 
     def until_answered(self) -> str:
         """Run until the model answers, and return the answer. Any other stop raises `Halt`."""
@@ -44,11 +44,11 @@ class Loop:
             self.run,
             RepeatDetector(entry.step for entry in self.run.entries if entry.state == "ended"),
         )
-        first = run.replies
+        first, meter = run.replies, CostMeter(self.limits, self._spent, self.on_note)
         while not (run.entries and run.entries[-1].state == "answer"):
             for entry in run.open_entries():
                 self._record_outcome(entry, self._act(entry), repeats)
-            self._check_limits(run.replies - first)
+            self._check_limits(run.replies - first, meter)
             entries = self.model_client.next_steps(run)
             run.add(entries)
             if entries[0].state in ("plan", "answer"):
@@ -87,16 +87,16 @@ class Loop:
             what = one_line(action_of(step)) if step.tool else "a reply that cannot be used"
             raise Halt("stuck", f"after a warning, it repeated itself with the same result: {what}")
 
-    def _check_limits(self, steps_taken: int) -> None:
-        steps, limits = [entry.step for entry in self.run.entries], self.limits
-        usd, tokens = sum(s.usd or 0 for s in steps), sum(s.tokens_in + s.tokens_out for s in steps)
+    def _spent(self) -> Spent:
+        steps = [entry.step for entry in self.run.entries]
+        return Spent(
+            usd=sum(s.usd or 0 for s in steps), tokens=sum(s.tokens_in + s.tokens_out for s in steps)
+        )
+
+    def _check_limits(self, steps_taken: int, meter: CostMeter) -> None:
         if steps_taken >= self.max_steps:
             raise Halt("limit", f"the steps are used up ({self.max_steps})")
-        if limits.usd and usd >= limits.usd:
-            raise Halt("limit", f"the money is used up (${usd:.2f} of ${limits.usd:.2f})")
-        if limits.tokens and tokens >= limits.tokens:
-            raise Halt("limit", f"the tokens are used up ({limits.tokens:,})")
-        unreported = "tokens" if limits.tokens and not tokens else "cost" if limits.usd and not usd else None
-        if unreported and steps and not self._said_blind:
-            self._said_blind = True
-            self.on_note(f"the model reports no {unreported}, so that budget cannot stop it")
+        meter.check()
+        if self.run.entries:
+            spent = self._spent()
+            meter.warn_if_unreported("the model", spent.usd or None, spent.tokens)
