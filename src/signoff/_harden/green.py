@@ -32,7 +32,7 @@ from signoff._harden.tasks import (
     within_bounds,
 )
 from signoff._step.context import RunContext
-from signoff._step.job_pool import JobPool
+from signoff._step.dispatch import Job, dispatch
 from signoff._step.options import StepOptions
 
 _VERBS = {"bug": "Fix", "security": "Secure", "speed": "Speed up", "test": "Test"}
@@ -50,21 +50,22 @@ def fix(run: RunContext, cycle: CycleRecord) -> None:
     confirmed = [flaw for flaw in records.flaws(cycle.number) if flaw.state == "confirmed"]
     left, begun = ranked(confirmed, tests_first=cycle.tests_first), list[FlawRecord]()
 
-    def waiting() -> list[str]:
+    def awaiting_approval(busy: frozenset[str]) -> list[str]:
         open_now = {flaw.id for flaw in records.flaws(cycle.number) if flaw.state == "confirmed"}
-        return [flaw.id for flaw in begun if flaw.id in open_now - pool.busy]
+        return [flaw.id for flaw in begun if flaw.id in open_now - busy]
 
-    with JobPool(run.monitor, run.jobs) as pool:
-        while left and not waiting() and not run.monitor.stop_requested():
-            at_work = [flaw for flaw in begun if flaw.id in pool.busy]
-            flaw = next_fix(left, at_work, tests_first=cycle.tests_first)
-            if flaw is None or len(at_work) == pool.size:
-                pool.wait()
-                continue
-            left.remove(flaw)
-            begun.append(flaw)
-            pool.start(flaw.id, partial(_fix_one, run, cycle, flaw))
-    for id in waiting():
+    def next_job(busy: frozenset[str]) -> Job | None:
+        if not left or awaiting_approval(busy) or run.monitor.stop_requested():
+            return None
+        flaw = next_fix(left, [flaw for flaw in begun if flaw.id in busy], tests_first=cycle.tests_first)
+        if flaw is None:
+            return None
+        left.remove(flaw)
+        begun.append(flaw)
+        return Job(flaw.id, partial(_fix_one, run, cycle, flaw))
+
+    dispatch(run, next_job)
+    for id in awaiting_approval(frozenset()):
         raise awaits_approval(run, id)
     if left:
         halt_if_stop_requested(run)

@@ -12,7 +12,6 @@ from signoff._journal import Journal
 from signoff._step.baseline import require_baseline
 from signoff._step.branch import bring_up_to_date, reconcile_done_tasks
 from signoff._step.context import RunContext
-from signoff._step.reports import PeriodicReport
 from signoff._step.ship import reconcile
 
 QUIET_CYCLES = 2
@@ -37,7 +36,7 @@ def enter(journal: Journal) -> bool:
 
 
 def harden(run: RunContext) -> Finish:
-    records, periodic_report = HardenStore(run.journal), PeriodicReport(run)
+    records = HardenStore(run.journal)
     _recover(run)
     while True:
         since = records.cycles()[cycles_before_series(run) :]
@@ -46,7 +45,7 @@ def harden(run: RunContext) -> Finish:
             halt_if_stop_requested(run)
             _STAGES[series[-1].stage](run, series[-1])
             run.monitor.task(None)
-            periodic_report.report_if_due()
+            run.periodic_report.report_if_due()
         elif reason := _reason_to_stop(run, series):
             return Finish("done", reason)
         else:

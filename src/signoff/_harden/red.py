@@ -15,7 +15,7 @@ from signoff._harden.store import HardenStore
 from signoff._harden.targets import bounds_in_words, line_now
 from signoff._harden.tasks import cycles_before_series
 from signoff._step.context import RunContext
-from signoff._step.job_pool import JobPool
+from signoff._step.dispatch import Job, dispatch
 
 _MOST_KNOWN = 60
 """The most known flaws that red's prompt lists."""
@@ -77,11 +77,11 @@ def _ask_all(run: RunContext, cycle: CycleRecord, known: list[FlawRecord]) -> li
     if len(cycle.shares) > 1:
         # Let an earlier run's calls finish. Otherwise the first new call would end them as orphans.
         run.roles.caller.await_open_calls()
-    with JobPool(run.monitor, run.jobs) as pool:
-        for number, share in enumerate(cycle.shares or [len(cycle.area)]):
-            while len(pool.busy) == pool.size:
-                pool.wait()
-            pool.start(f"red {number}", partial(ask, number, tuple(itertools.islice(files, share))))
+    jobs = (
+        Job(f"red {number}", partial(ask, number, tuple(itertools.islice(files, share))))
+        for number, share in enumerate(cycle.shares or [len(cycle.area)])
+    )
+    dispatch(run, lambda busy: next(jobs, None))
     return [report for number in sorted(found) for report in found[number]]
 
 

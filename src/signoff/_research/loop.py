@@ -12,8 +12,7 @@ from signoff._research.history import tally_of
 from signoff._research.holdout import score_holdout
 from signoff._research.lines import update_line_refs
 from signoff._research.records import Experiment, in_end_order, task_of
-from signoff._step.job_pool import JobPool
-from signoff._step.reports import PeriodicReport
+from signoff._step.dispatch import Job, dispatch
 from signoff._step.ship import reconcile
 
 _MAX_WITHOUT_VALUE = 20
@@ -37,48 +36,49 @@ def research_loop(research: ResearchContext, experiments: int | None) -> Finish:
 
 
 def _run_experiments(research: ResearchContext, wanted: int | None) -> Finish:
-    run, records, periodic_report = research.run, research.records, PeriodicReport(research.run)
+    records, finish = research.records, None
     ended_at_start = ended_at_ref_update = len(_ended(records.experiments()))
     if number := records.in_evaluation():
         # Finish it first: its measurements are replayed, so no other may be evaluated before it.
         run_experiment(research, number)
-    with JobPool(run.monitor, run.jobs) as pool:
-        while True:
-            past = records.experiments()
-            if len(_ended(past)) > ended_at_ref_update:
-                ended_at_ref_update = len(_ended(past))
-                update_line_refs(research)
-            idle = [e.number for e in past if e.status is None and task_of(e.number) not in pool.busy]
-            finish = _awaiting_approval(research, pool) or (
-                None if idle else _reason_to_stop(research, past, wanted, ended_at_start)
-            )
-            if finish and not pool.busy:
-                return finish
-            if finish or len(pool.busy) == pool.size:
-                pool.wait()
-            else:
-                number = idle[0] if idle else _begin(research, pool)
-                pool.start(task_of(number), partial(run_experiment, research, number))
-            periodic_report.report_if_due()
+
+    def next_job(busy: frozenset[str]) -> Job | None:
+        nonlocal finish, ended_at_ref_update
+        past = records.experiments()
+        if len(_ended(past)) > ended_at_ref_update:
+            ended_at_ref_update = len(_ended(past))
+            update_line_refs(research)
+        idle = [e.number for e in past if e.status is None and task_of(e.number) not in busy]
+        finish = _awaiting_approval(research, busy) or (
+            None if idle else _reason_to_stop(research, past, wanted, ended_at_start)
+        )
+        if finish:
+            return None
+        number = idle[0] if idle else _begin(research, busy)
+        return Job(task_of(number), partial(run_experiment, research, number))
+
+    dispatch(research.run, next_job)
+    assert finish
+    return finish
 
 
 def _ended(past: list[Experiment]) -> list[Experiment]:
     return [e for e in in_end_order(past) if e.status]
 
 
-def _begin(research: ResearchContext, pool: JobPool) -> int:
-    if not pool.busy:
+def _begin(research: ResearchContext, busy: frozenset[str]) -> int:
+    if not busy:
         require_best_on_branch(research)
     research.run.roles.caller.check_budget(None)
     return propose(research).number
 
 
-def _awaiting_approval(research: ResearchContext, pool: JobPool) -> Finish | None:
+def _awaiting_approval(research: ResearchContext, busy: frozenset[str]) -> Finish | None:
     """A reason to stop while an experiment awaits approval.
 
     No other experiment is evaluated meanwhile, so what the user approves is what ships.
     """
-    if (number := research.records.in_evaluation()) and task_of(number) not in pool.busy:
+    if (number := research.records.in_evaluation()) and task_of(number) not in busy:
         return Finish("waiting", f"{task_of(number)} would be kept, and needs your approval")
     return None
 

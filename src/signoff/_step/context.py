@@ -23,6 +23,7 @@ from signoff._journal import Journal
 from signoff._journal.monitor import RunMonitor
 from signoff._step.options import StepOptions
 from signoff._step.queue import MergeQueue
+from signoff._step.reports import PeriodicReport
 
 
 def with_available_python(command: str, root: Path) -> str:
@@ -52,6 +53,7 @@ class RunContext:
     runner: CheckRunner
     roles: RoleClient
     monitor: RunMonitor
+    periodic_report: PeriodicReport
     options: StepOptions = field(default_factory=StepOptions)
     jobs: int = 1
     """How many jobs may run at once. They all share this context."""

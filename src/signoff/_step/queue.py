@@ -11,7 +11,8 @@ class MergeQueue:
     def __init__(self) -> None:
         self._waiting: dict[str, Any] = {}
         self._lock = threading.Lock()
-        self.on_join: Callable[[], None] = lambda: None
+        self.wakeup = threading.Event()
+        """Set when an entry joins, so that the dispatch loop can start another job at once."""
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -28,7 +29,7 @@ class MergeQueue:
         `serve` gets all entries, oldest first, and returns the names of those that it has finished with.
         """
         self._waiting[name] = entry
-        self.on_join()
+        self.wakeup.set()
         try:
             while name in self._waiting:
                 on_poll()

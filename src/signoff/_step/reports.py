@@ -11,7 +11,6 @@ from typing import get_args
 from signoff._core.records import CLOSED, Event, Progress, Strength, cost_in_words
 from signoff._core.text import summarize_list
 from signoff._journal import Journal
-from signoff._step.context import RunContext
 
 _NOTIFIED_EVENTS = ("report", "request", "stop")
 _SEND_TIMEOUT_SECONDS = 15
@@ -31,14 +30,13 @@ def progress_summary(journal: Journal) -> str:
 
 
 class PeriodicReport:
-    def __init__(self, run: RunContext) -> None:
-        self._run, self._last = run, time.monotonic()
+    def __init__(self, journal: Journal, every_minutes: float | None) -> None:
+        self._journal, self._minutes, self._last = journal, every_minutes, time.monotonic()
 
     def report_if_due(self) -> None:
-        minutes = self._run.config.reports.every_minutes
-        if minutes and time.monotonic() - self._last >= minutes * 60:
+        if self._minutes and time.monotonic() - self._last >= self._minutes * 60:
             self._last = time.monotonic()
-            self._run.journal.log("report", progress_summary(self._run.journal))
+            self._journal.log("report", progress_summary(self._journal))
 
 
 class Notifier:

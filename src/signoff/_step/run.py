@@ -19,9 +19,9 @@ from signoff._host.signals import on_interrupt
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener, RunMonitor
 from signoff._step.context import RunContext
-from signoff._step.job_pool import MAX_JOBS
+from signoff._step.dispatch import MAX_JOBS
 from signoff._step.project_state import ProjectState
-from signoff._step.reports import Notifier
+from signoff._step.reports import Notifier, PeriodicReport
 from signoff._step.uncommitted import hidden_check_paths
 
 _KEEP_AWAKE = (["caffeinate", "-i"], ["systemd-inhibit", "--what=idle:sleep", "--who=signoff", "--why=A run"])
@@ -110,7 +110,8 @@ def run_loop(
                 monitor.run = journal.runs.begin(
                     new_budget=enter(journal), rounds=rounds, usual_rounds=config.limits.rounds
                 )
-            run = RunContext(journal, config, CheckRunner(environment), roles, monitor, jobs=jobs)
+            reports = PeriodicReport(journal, config.reports.every_minutes)
+            run = RunContext(journal, config, CheckRunner(environment), roles, monitor, reports, jobs=jobs)
             finish = _until_it_stops(loop, run)
             monitor.publish()
             with journal.transaction():

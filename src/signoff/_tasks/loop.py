@@ -19,8 +19,7 @@ from signoff._step.branch import (
 )
 from signoff._step.confirm import confirm_imported_task
 from signoff._step.context import RunContext
-from signoff._step.job_pool import JobPool
-from signoff._step.reports import PeriodicReport
+from signoff._step.dispatch import Job, dispatch
 from signoff._step.ship import reconcile
 from signoff._step.step import verified_step
 from signoff._tasks.footprint import Footprint
@@ -43,7 +42,6 @@ from signoff._tasks.schedule import (
 )
 from signoff._tasks.supervise import supervise
 
-_POLL_SECONDS = 2
 _SCOPE_CACHE_SIZE = 4096
 
 
@@ -76,17 +74,16 @@ def task_loop(run: RunContext, choose: Callable[[Snapshot], Action] = next_actio
         journal.board.move(id, "todo")
     if isinstance(choose(snapshot(journal)), Finish) and has_unmerged_work(run):
         bring_up_to_date(run)
-    with JobPool(run.monitor, run.jobs) as pool:
-        _Dispatcher(run, pool).run_until_finished(choose)
+    dispatch(run, _JobChooser(run, choose).next_job, queue_makes_room=True)
     reconcile_done_tasks(run)
     if choose is next_action:
         wake_blocked_tasks(run)
     return last if isinstance(last := choose(snapshot(journal)), Finish) else task_loop(run, choose)
 
 
-class _Dispatcher:
-    def __init__(self, run: RunContext, pool: JobPool) -> None:
-        self._run, self._pool = run, pool
+class _JobChooser:
+    def __init__(self, run: RunContext, choose: Callable[[Snapshot], Action]) -> None:
+        self._run, self._choose = run, choose
         self._deciding_job: str | None = None
         self._current_tasks: frozenset[str] = frozenset()
         """The tasks that `stop --after-task` lets finish."""
@@ -95,25 +92,10 @@ class _Dispatcher:
         self._scope = lru_cache(maxsize=_SCOPE_CACHE_SIZE)(
             lambda task: run.journal.board.contract(task).scope
         )
-        run.queue.on_join = pool.wake
 
-    def run_until_finished(self, choose: Callable[[Snapshot], Action]) -> None:
-        periodic_report = PeriodicReport(self._run)
-        while not isinstance(
-            action := choose(self._snapshot()) if self._has_room() else WaitForJob(), Finish
-        ):
-            if isinstance(action, WaitForJob) or not self._start(action):
-                self._pool.wait(_POLL_SECONDS)
-            periodic_report.report_if_due()
-
-    def _has_room(self) -> bool:
-        """Whether another job may start. Jobs in the merge queue do not count, up to the size of the pool."""
-        busy, size = len(self._pool.busy), self._pool.size
-        return busy - min(len(self._run.queue), size) < size
-
-    def _snapshot(self) -> Snapshot:
-        board, busy = snapshot(self._run.journal), self._pool.busy
-        if self._pool.size == 1:
+    def _snapshot(self, busy: frozenset[str]) -> Snapshot:
+        board = snapshot(self._run.journal)
+        if self._run.jobs == 1:
             return board
         urgent = self._current_tasks if self._run.monitor.stop_requested() else frozenset()
         return replace(board, jobs=Jobs(busy, self._deciding_job in busy, self._footprint, urgent))
@@ -121,29 +103,29 @@ class _Dispatcher:
     def _footprint(self, task: Task) -> Footprint:
         return Footprint.of(self._scope(task), self._run.journal.board.retry_state(task.id).conflicts)
 
-    def _start(self, action: Action) -> bool:
-        """Start a job for the action. Returns False if the run is stopping and waits for its jobs."""
-        run, pool = self._run, self._pool
+    def next_job(self, busy: frozenset[str]) -> Job | None:
+        run, action = self._run, self._choose(self._snapshot(busy))
+        if isinstance(action, Finish | WaitForJob):
+            return None
         task = action.task if isinstance(action, Work | Confirm | Manage | Supervise) else None
         name = task.id if task else BOARD
         if not run.monitor.stop_requested():
-            self._current_tasks = (pool.busy | {name}) - {BOARD} or self._current_tasks
+            self._current_tasks = (busy | {name}) - {BOARD} or self._current_tasks
         elif action != Manage() and name not in self._current_tasks:
-            if pool.busy:
-                return False
+            if busy:
+                return None
             raise Halt("stopped", "at the user's request")
         if not self._prepared:
             _prepare(run)
             self._prepared = True
-            if pool.size > 1:
+            if run.jobs > 1:
                 run.monitor.stage("choosing what is next")
         self._merged = retire_merged_checks(run, unless=self._merged)
         if isinstance(action, Manage | Supervise):
             self._deciding_job = name
         elif name == self._deciding_job:
             self._deciding_job = None
-        pool.start(name, partial(_perform, run, action, task))
-        return True
+        return Job(name, partial(_perform, run, action, task))
 
 
 def _prepare(run: RunContext) -> None:

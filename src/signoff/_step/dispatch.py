@@ -1,29 +1,55 @@
-"""Runs several jobs at once, each in a thread. They share one monitor and one reason to stop."""
+"""The dispatch loop. It runs jobs side by side in threads, which share one monitor and one reason to stop."""
 
 import threading
 from collections.abc import Callable
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 
 from signoff._core.errors import Halt
 from signoff._journal.monitor import RunMonitor
+from signoff._step.context import RunContext
 
 MAX_JOBS = 256
 
 
-class JobPool:
+class Job(NamedTuple):
+    name: str
+    work: Callable[[], object]
+
+
+def dispatch(
+    run: RunContext, choose: Callable[[frozenset[str]], Job | None], *, queue_makes_room: bool = False
+) -> None:
+    """Run the jobs that `choose` returns, `run.jobs` at a time, until it has none and none is running.
+
+    `choose` gets the names of the running jobs. With `queue_makes_room`, jobs that wait in the merge queue
+    do not count towards `run.jobs`, up to that number.
+    """
+    with _JobPool(run.monitor, run.jobs, run.queue.wakeup) as pool:
+        while True:
+            queued = min(len(run.queue), run.jobs) if queue_makes_room else 0
+            if job := choose(pool.busy) if len(pool.busy) - queued < run.jobs else None:
+                pool.start(*job)
+            elif pool.busy:
+                pool.wait()
+            else:
+                return
+            run.periodic_report.report_if_due()
+
+
+class _JobPool:
     """A pool of job threads. Leaving its `with` block waits for every job.
 
     With a size of 1, `start` runs the job in the calling thread. A job that reaches a limit lets the others
     finish. Any other halt or error interrupts them all. Either way it is raised again in the run's thread.
     """
 
-    def __init__(self, monitor: RunMonitor, size: int) -> None:
+    def __init__(self, monitor: RunMonitor, size: int, wakeup: threading.Event) -> None:
         self._monitor, self.size = monitor, size
         self._jobs: dict[str, threading.Thread] = {}
         self._ended: list[str] = []
         self._failures: list[BaseException] = []
-        self._wakeup = threading.Event()
+        self._wakeup = wakeup
 
     @property
     def busy(self) -> frozenset[str]:
@@ -45,20 +71,16 @@ class JobPool:
             self._fail(failure)
         finally:
             self._ended.append(name)
-            self.wake()
+            self._wakeup.set()
 
     def _fail(self, failure: BaseException) -> None:
         self._failures.append(failure)
         if not _lets_others_finish(failure):
             self._monitor.interrupt(failure if isinstance(failure, Halt) else Halt("error", str(failure)))
 
-    def wake(self) -> None:
-        """End a `wait` early. Any thread may call this."""
-        self._wakeup.set()
-
-    def wait(self, seconds: float = 1.0) -> None:
-        """Return once a job has ended, or after so many seconds."""
-        for _ in range(round(seconds * 10)):
+    def wait(self) -> None:
+        """Return once a job has ended or joined the merge queue, or after two seconds."""
+        for _ in range(20):
             self._monitor.poll()
             if self._wakeup.wait(0.1):
                 break
