@@ -31,16 +31,22 @@ def contract_for(research: ResearchContext, number: int) -> Contract:
     )
 
 
-def checks_for(research: ResearchContext, experiment: Experiment, attempt: int) -> dict[str, Check]:
-    return admission_checks(research, experiment, attempt) | {
-        "measure": partial(_measure, research, experiment, attempt)
-    }
+def checks_for(research: ResearchContext, number: int, attempt: int) -> dict[str, Check]:
+    def measure(context: CheckContext) -> Iterator[Finding]:
+        return _measure(research, research.records.experiment(number), attempt, context)
+
+    return admission_checks(research, number, attempt) | {"measure": measure}
 
 
-def admission_checks(research: ResearchContext, experiment: Experiment, attempt: int) -> dict[str, Check]:
+def admission_checks(research: ResearchContext, number: int, attempt: int) -> dict[str, Check]:
     """The checks that must pass before anything is measured."""
+
+    def novelty(context: CheckContext) -> Iterator[Finding]:
+        # The experiment is read only now, because its parent can change while the researcher works.
+        return _novelty(research, research.records.experiment(number), attempt, context)
+
     return {
-        "novelty": partial(_novelty, research, experiment, attempt),
+        "novelty": novelty,
         "edit": partial(only_edits, research.may_edit),
         **checks_named("scope", "hygiene"),
         "guards": guards,

@@ -135,7 +135,7 @@ def _screen(research: ResearchContext, experiment: Experiment, task: Task, attem
     context = run.check_context(run.journal.board.contract(task), attempt.base, attempt.candidate, task)
     if not prove(
         context,
-        admission_checks(research, experiment, attempt.id),
+        admission_checks(research, experiment.number, attempt.id),
         lambda name: run.monitor.stage(f"checking: {name}"),
     ):
         failures.fail(run, task, attempt, context.findings)

@@ -18,7 +18,6 @@ from signoff._research.keep_rule import BASELINE, set_best
 from signoff._research.lines import choose_turn, commit_on_line, move_line
 from signoff._research.population import PLATEAU
 from signoff._research.records import Experiment, task_of
-from signoff._step.delegate import delegate
 from signoff._step.options import StepOptions
 from signoff._step.step import verified_step
 
@@ -63,45 +62,38 @@ def run_experiment(research: ResearchContext, number: int) -> None:
                     return
                 if attempt.stage == "working":
                     lock_stack.close()
-                    _run_researcher(research, number, task, attempt)
-                elif not _evaluate(research, number, task, attempt, lock_stack):
-                    return
+                verified_step(
+                    replace(research.run, options=_step_options(research, number, attempt, lock_stack)), task
+                )
+                if journal.attempts.get(attempt.id).stage == "proving" and research.run.is_current(task):
+                    return  # Its proof was put off, because another experiment awaits approval.
         except (TaskChanged, TaskOverBudget) as error:
             abort_reason = str(error) or "the user changed its task"
         _conclude(research, number, abort_reason)
 
 
-def _run_researcher(research: ResearchContext, number: int, task: Task, attempt: Attempt) -> None:
-    run = replace(research.run, options=_step_options(research, number, attempt))
-    assert run.monitor.run
-    if not run.journal.board.claim(task.id, run.monitor.run):
-        raise TaskChanged
-    delegate(run, task, run.journal.board.contract(task), attempt)
-
-
-def _evaluate(
-    research: ResearchContext, number: int, task: Task, attempt: Attempt, lock_stack: ExitStack
+def _wait_for_evaluation(
+    research: ResearchContext, number: int, lock_stack: ExitStack, task: Task, attempt: Attempt
 ) -> bool:
-    """Evaluate the attempt. Returns False if another experiment awaits approval.
+    """Make this the one experiment that is evaluated. Returns False if it fails first, or has to wait.
 
     The evaluation lock goes on `lock_stack`, so that the caller holds it until the verdict is stored.
     """
     run, records = research.run, research.records
-    if records.in_evaluation() != number:
-        lock_stack.close()
-        if research.measures_side_by_side:
-            screen_ahead(research, number, task, attempt)
-            if (attempt := run.journal.attempts.get(attempt.id)).stage == "failed":
-                return True
-        run.monitor.stage("waiting to be judged")
-        lock_stack.enter_context(holding(research.evaluation_lock, run.monitor.poll))
-        if records.in_evaluation():
-            return False
-        require_best_on_branch(research)
-        begin_evaluation(research, number, task, attempt)
     if records.in_evaluation() == number:
-        verified_step(replace(run, options=_step_options(research, number, attempt)), task)
-    return True
+        return True
+    lock_stack.close()
+    if research.measures_side_by_side:
+        screen_ahead(research, number, task, attempt)
+        if (attempt := run.journal.attempts.get(attempt.id)).stage == "failed":
+            return False
+    run.monitor.stage("waiting to be judged")
+    lock_stack.enter_context(holding(research.evaluation_lock, run.monitor.poll))
+    if records.in_evaluation():
+        return False
+    require_best_on_branch(research)
+    begin_evaluation(research, number, task, attempt)
+    return records.in_evaluation() == number
 
 
 def _current_attempt(research: ResearchContext, number: int, task: Task) -> Attempt | None:
@@ -149,7 +141,9 @@ def _end_evaluation(research: ResearchContext, number: int) -> None:
         research.records.set_in_evaluation(None)
 
 
-def _step_options(research: ResearchContext, number: int, attempt: Attempt) -> StepOptions:
+def _step_options(
+    research: ResearchContext, number: int, attempt: Attempt, lock_stack: ExitStack
+) -> StepOptions:
     experiment = research.records.experiment(number)
 
     def admits(edit: Edit) -> bool:
@@ -159,7 +153,8 @@ def _step_options(research: ResearchContext, number: int, attempt: Attempt) -> S
     return StepOptions(
         role="researcher",
         brief=partial(brief, research, experiment),
-        checks=checks_for(research, experiment, attempt.id),
+        before_proof=partial(_wait_for_evaluation, research, number, lock_stack),
+        checks=checks_for(research, number, attempt.id),
         audited=False,
         admits=admits,
         measured=lambda attempt: research.records.measured(attempt.id),

@@ -21,6 +21,8 @@ class StepOptions:
     """Who does the work. Its prompt is the template of that name."""
     brief: Callable[[Task, Attempt], dict[str, Any]] = field(default=lambda task, attempt: {})
     """Returns prompt variables to add to the executor's standard ones."""
+    before_proof: Callable[[Task, Attempt], bool] = field(default=lambda task, attempt: True)
+    """Called when there is a candidate, which it may replace or fail. Returns False to put the proof off."""
     checks: dict[str, Check] = field(default_factory=STANDARD_CHECKS.copy)
     audited: bool = True
     worth_continuing: frozenset[str] = WORTH_CONTINUING

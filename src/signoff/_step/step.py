@@ -43,6 +43,10 @@ def _round(run: RunContext, task: Task, lease: Lease | None) -> None:
     contract = run.journal.board.contract(task)
     if attempt.stage == "working":
         attempt = delegate(run, task, contract, attempt)
+    if attempt.stage == "proving" and run.is_current(task):
+        if not run.options.before_proof(task, attempt):
+            return
+        attempt = run.journal.attempts.get(attempt.id)
     last_regression_check = None
     if attempt.stage == "proving" and run.is_current(task):
         last_regression_check = run.journal.attempts.last_regression_check()
