@@ -58,7 +58,7 @@ def installed_agents() -> list[str]:
 class AgentAssignments:
     def __init__(self, config: Config, root: Path, chosen: str | None = None) -> None:
         """`chosen` is the agent picked for this run. It is the executor, and the default for other roles."""
-        self._config, self._root = config, root
+        self.config, self._root = config, root
         roles = config.roles
         only = tuple(config.agents) if len(config.agents) == 1 else ()
         default = (chosen,) if chosen else roles.default or roles.executor[:1] or only
@@ -136,13 +136,13 @@ class AgentAssignments:
 
     def named(self, name: str) -> NamedAgent:
         """Resolve a name from [agents], or one of the form KIND[:MODEL]."""
-        base, _, model = (name, "", "") if name in self._config.agents else name.partition(":")
+        base, _, model = (name, "", "") if name in self.config.agents else name.partition(":")
         kinds = [kind for kind in BACKENDS if kind != "command"]
-        if base not in self._config.agents and base not in kinds:
+        if base not in self.config.agents and base not in kinds:
             raise UsageError(
-                f"there is no agent {base!r}; {suggestion_for(base, [*self._config.agents, *kinds])}"
+                f"there is no agent {base!r}; {suggestion_for(base, [*self.config.agents, *kinds])}"
             )
-        config = self._config.agents.get(base) or AgentConfig(kind=base)
+        config = self.config.agents.get(base) or AgentConfig(kind=base)
         if config.kind not in BACKENDS:
             raise UsageError(
                 f"agents.{base}: unknown kind {config.kind!r}; {suggestion_for(config.kind, list(BACKENDS))}"

@@ -65,10 +65,15 @@ class Caller:
     """Makes agent calls. Threads may call at the same time, provided that they use different keys."""
 
     def __init__(
-        self, journal: Journal, environment: Environment, assignments: AgentAssignments, monitor: RunMonitor
+        self,
+        journal: Journal,
+        environment: Environment,
+        assignments: AgentAssignments,
+        monitor: RunMonitor,
+        workers: Workers | None,
     ) -> None:
         self._journal, self._environment, self._monitor = journal, environment, monitor
-        self.workers: Workers | None = None
+        self.workers = workers
         """Set in a cluster, where remote workers make every call."""
         self._awaited_keys: set[str] = set()
         """The keys of the calls that a thread waits for."""

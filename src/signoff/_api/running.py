@@ -5,7 +5,6 @@ import time
 from signoff._agents.assignments import AgentAssignments
 from signoff._agents.prompts import MAX_INTENT
 from signoff._core.errors import SignoffError, UsageError
-from signoff._host.environment import Environment
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
 from signoff._plan.store import PlanStore
@@ -19,7 +18,7 @@ _START_SECONDS = 60
 
 def _preflight(
     project: ProjectState, goal: str | None, agent: str | None, rounds: int | None, jobs: int
-) -> tuple[Environment, AgentAssignments]:
+) -> AgentAssignments:
     """Check the arguments and the board before anything is stored."""
     project.require_work_branch()
     require_jobs(jobs)
@@ -27,7 +26,7 @@ def _preflight(
         raise UsageError(f"the goal must have 1 to {MAX_INTENT:,} characters")
     if rounds is not None and not 1 <= rounds <= MAX_ROUNDS:
         raise UsageError("the number of rounds must be from 1 to a billion")
-    environment, assignments = resolve_agents(project, agent)
+    assignments = resolve_agents(project, agent)
     journal = project.journal_if_any()
     if goal is None and not (journal.board.tally() or journal.goals.all() or journal.goals.last_unread()):
         if PlanStore(journal).latest():
@@ -35,7 +34,7 @@ def _preflight(
         raise UsageError(
             'the board is empty; give a goal (`signoff run "..."`) or add a task (`signoff task add`)'
         )
-    return environment, assignments
+    return assignments
 
 
 def run(
@@ -50,10 +49,8 @@ def run(
     def enter(journal: Journal) -> bool:
         return goal is not None and journal.goals.add(goal)
 
-    environment, assignments = _preflight(project, goal, agent, rounds, jobs)
-    run_loop(
-        project, environment, assignments, task_loop, rounds=rounds, jobs=jobs, listener=listener, enter=enter
-    )
+    assignments = _preflight(project, goal, agent, rounds, jobs)
+    run_loop(project, assignments, task_loop, rounds=rounds, jobs=jobs, listener=listener, enter=enter)
 
 
 def start(

@@ -17,11 +17,11 @@ from signoff._core.errors import UsageError
 from signoff._core.model import Frozen, explain
 from signoff._core.text import summarize_list
 from signoff._core.trace import Trace, TraceStep
-from signoff._host.environment import Environment
+from signoff._host.environment import Environment, secrets_of
 from signoff._host.folders import remove
 from signoff._host.jobs import JobSpec
 from signoff._host.repo import Repo
-from signoff._host.sandbox import Access
+from signoff._host.sandbox import Access, Sandbox
 from signoff._host.variables import for_network, needed_paths, new_variables
 from signoff._react.engine import Engine, Listener
 from signoff._react.files import Files
@@ -52,10 +52,10 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
     There is no shell without bubblewrap, unless `signoff.toml` allows agents to run unconfined.
     """
     project, folder = ProjectState(Repo.find(Path(folder))), Path(folder).resolve()
-    repo, environment = project.repo, Environment(project.repo, project.config())
+    repo, config = project.repo, project.config()
     hidden_paths = hidden_check_paths(repo, project.journal_if_any().board.hidden_commands())
     project.close()
-    environment.sandbox.hidden_files = lambda: hidden_paths
+    environment = Environment(repo, config, sandbox=Sandbox(repo, config, lambda: hidden_paths))
     settings = [project.config_file, repo.root / ".signoff"]
     frozen = [repo.root / ".git", repo.common_dir, *settings]
 
@@ -173,7 +173,7 @@ def _engine(repo: Repo, options: AgentOptions, steps: int | None, note: Note) ->
         confirm=options.confirm,
         read_only=options.read_only,
         first_pause=min(config.limits.retry_seconds, 1),
-        secrets=Environment(repo, config).secrets,
+        secrets=secrets_of(repo, config),
         on_note=note,
     )
     return engine, options._with(agent=name)

@@ -82,8 +82,13 @@ class WorkerJob:
             lease.download("sealed", [socket.gethostname()], self.folder / "sealed").read_text()
         )
         sandbox = self.own.sandbox._with(hide=(*self.own.sandbox.hide, *config.sandbox.hide, *paths_to_hide))
-        environment = Environment(mirror.repo, config._with(sandbox=sandbox, cluster=self.own.cluster))
-        environment.store, environment.pool, environment.on_poll = mirror.store, mirror.pool, lease.check
+        environment = Environment(
+            mirror.repo,
+            config._with(sandbox=sandbox, cluster=self.own.cluster),
+            store=mirror.store,
+            pool=mirror.pool,
+            on_poll=lease.check,
+        )
         if pack:
             environment.store.git("unpack-objects", "-q", stdin=pack)
         return environment

@@ -15,6 +15,7 @@ from signoff._harden import loop
 from signoff._harden.report import Hardening, read
 from signoff._harden.settings import MAX_YAML, YAML_NAME, YamlSettings, parse_yaml
 from signoff._host.repo import WORK_BRANCH, Repo
+from signoff._host.sandbox import sandbox_problem
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
 from signoff._step.project_state import ProjectState, read_text
@@ -58,20 +59,19 @@ def _run(project: ProjectState, options: HardenOptions, listener: Listener | Non
     except ValidationError as error:
         raise UsageError(f"--{explain(error)}") from error
     imported = _read_yaml(project)
-    environment, assignments = resolve_agents(project, agent, _config(project, imported, given))
+    assignments = resolve_agents(project, agent, _config(project, imported, given))
     if not project.repo.private and project.repo.head() is None:
         raise UsageError("there is no commit yet; commit the code that is to be hardened")
 
     def enter(journal: Journal) -> bool:
         for note in imported.notes:
             journal.log("note", note)
-        if not environment.sandbox.confines:
+        if sandbox_problem(assignments.config):
             journal.log("note", "without bubblewrap, a team that goes looking can read what the others wrote")
         return loop.enter(journal)
 
     run_loop(
         project,
-        environment,
         assignments,
         loop.harden,
         rounds=rounds,

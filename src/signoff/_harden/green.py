@@ -199,7 +199,8 @@ def _without_reproducer(run: RunContext, contract: Contract, attempt: Attempt) -
     assert attempt.candidate
     bare = run.store.with_changes(attempt.candidate, dict.fromkeys(locked_files(contract)))
     isolated = replace(run, runner=CheckRunner(run.runner.environment, "feedback"))
-    context = isolated.check_context(contract._with(criteria=()), attempt.base, bare)
-    context.claimed = Claim.read(attempt.claim).commands
+    context = isolated.check_context(
+        contract._with(criteria=()), attempt.base, bare, claimed=Claim.read(attempt.claim).commands
+    )
     prove(context, _CHECKS_THAT_RUN_TESTS)
     return [finding for finding in context.findings if finding.outcome != "pass"]

@@ -31,14 +31,32 @@ _ASSIGNMENT = re.compile(r"^(?:export )?(\w+)\s*=\s*[\"']?(.*?)[\"']?\s*$", re.M
 _PYTHON_CACHES = re.compile(r"__pycache__|\.pytest_cache")
 
 
+def secrets_of(repo: Repo, config: Config) -> str:
+    """A regular expression for every secret that signoff may pass to a process."""
+    named = {name for agent in config.agents.values() for name in (agent.api_key_env, *agent.env) if name}
+    variables = inherited([*named, "ANTHROPIC_API_KEY", "OPENAI_API_KEY"]) | inherited(config.checks.env)
+    for path in (repo.root / name for name in config.checks.copy_):
+        if path.name.startswith(".env") and path.is_file():
+            variables |= dict(_ASSIGNMENT.findall(path.read_text(encoding="utf-8-sig", errors="replace")))
+    return pattern_for(secret_values(variables))
+
+
 class Environment:
-    def __init__(self, repo: Repo, config: Config) -> None:
-        self.repo, self.config = repo, config
-        self.on_poll: Callable[[], None] = lambda: None
-        self.store = Store(repo)
-        self.sandbox = Sandbox(repo, config)
+    def __init__(
+        self,
+        repo: Repo,
+        config: Config,
+        *,
+        store: Store | None = None,
+        pool: Pool | None = None,
+        sandbox: Sandbox | None = None,
+        on_poll: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_poll` is called during every wait, and may end it by raising."""
+        self.repo, self.config, self.on_poll = repo, config, on_poll
+        self.store, self.pool = store or Store(repo), pool or Pool()
+        self.sandbox = sandbox or Sandbox(repo, config)
         self.granted = inherited(config.checks.env)
-        self.pool = Pool()
         self._manifest_hash = lru_cache(maxsize=10_000)(self._hash_manifest)
         self._serial_lock = threading.Lock()
 
@@ -52,15 +70,7 @@ class Environment:
 
     @cached_property
     def secrets(self) -> str:
-        """A regular expression for every secret that signoff may pass to a process."""
-        named = {
-            name for agent in self.config.agents.values() for name in (agent.api_key_env, *agent.env) if name
-        }
-        variables = inherited([*named, "ANTHROPIC_API_KEY", "OPENAI_API_KEY"]) | self.granted
-        for path in (self.repo.root / name for name in self.config.checks.copy_):
-            if path.name.startswith(".env") and path.is_file():
-                variables |= dict(_ASSIGNMENT.findall(path.read_text(encoding="utf-8-sig", errors="replace")))
-        return pattern_for(secret_values(variables))
+        return secrets_of(self.repo, self.config)
 
     def prepare(
         self, workspace: Workspace, commit: str, contract: Contract | None = None, *, for_checks: bool = False

@@ -58,13 +58,12 @@ class Access:
 
 
 class Sandbox:
-    def __init__(self, repo: Repo, config: Config) -> None:
-        self._repo, self._config = repo, config
+    def __init__(self, repo: Repo, config: Config, hidden_files: Callable[[], set[Path]] = set) -> None:
+        """`hidden_files` returns the paths at which the user keeps the files of hidden checks."""
+        self._repo, self._config, self.hidden_files = repo, config, hidden_files
         self.problem = sandbox_problem(config)
         self.confines = self.problem is None
         self.name: Literal["bubblewrap", "none"] = "bubblewrap" if self.confines else "none"
-        self.hidden_files: Callable[[], set[Path]] = set
-        """Returns the paths at which the user keeps the files of hidden checks."""
 
     def wrap(self, argv: Sequence[str], cwd: Path, access: Access, needs: Sequence[Path]) -> list[str]:
         """Returns the command line that sandboxes `argv`. Paths in `needs` stay readable in /tmp and /run."""

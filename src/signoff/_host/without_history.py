@@ -14,6 +14,5 @@ def without_history(environment: Environment) -> Environment:
     isolated.store = copy.copy(environment.store)
     isolated.store.shares_history = False
     # With private=True, the sandbox would mount the repository's objects again.
-    isolated.sandbox = Sandbox(replace(repo, private=False), hiding)
-    isolated.sandbox.hidden_files = environment.sandbox.hidden_files
+    isolated.sandbox = Sandbox(replace(repo, private=False), hiding, environment.sandbox.hidden_files)
     return isolated

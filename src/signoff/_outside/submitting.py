@@ -67,17 +67,16 @@ def verify_submission(
 
 
 def _verify(project: ProjectState, id: str, agent: str | None, listener: Listener | None) -> None:
-    journal, (environment, assignments) = project.journal_if_any(), resolve_agents(project, agent)
+    journal, assignments = project.journal_if_any(), resolve_agents(project, agent)
     # A submission is an explicit request for one round, so the limit on rounds does not block it.
     rounds_left = (
-        max(journal.runs.granted_rounds() or 0, environment.config.limits.rounds)
+        max(journal.runs.granted_rounds() or 0, assignments.config.limits.rounds)
         - journal.runs.spent().rounds
     )
     needed, loop = len(journal.leases.live()), partial(task_loop, choose=next_submission)
     try:
         finish = run_loop(
             project,
-            environment,
             assignments,
             loop,
             rounds=needed if rounds_left < needed else None,

@@ -251,7 +251,7 @@ def load(project: ProjectState, text: str, *, agent: str | None, listener: Liste
         )
         for entry in plan.tasks:
             keep_out_of_snapshots(project.repo, entry.contract)
-        finish = run_loop(project, *resolve_agents(project, agent), check_and_adopt, listener=listener)
+        finish = run_loop(project, resolve_agents(project, agent), check_and_adopt, listener=listener)
         if refusals:
             raise refusals[0]
     except NoSandboxError:
@@ -311,7 +311,7 @@ def _advance(project: ProjectState, plan: Plan, agent: str | None, listener: Lis
     def is_new(journal: Journal) -> bool:
         return journal.get_meta(f"run of plan {plan.id}") is None
 
-    return run_loop(project, *resolve_agents(project, agent), loop, listener=listener, enter=is_new)
+    return run_loop(project, resolve_agents(project, agent), loop, listener=listener, enter=is_new)
 
 
 def _launch(project: ProjectState, yes: bool, agent: str | None) -> bool:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection
+from functools import cache, partial
 from pathlib import Path
 from typing import get_args
 
@@ -53,16 +54,22 @@ def run_research(
     self_timed = is_autoresearch(config.research, paths)
     settings = _settings(project.repo, config.research, paths)
     spec = _spec(settings, records.spec(), population, keep, begun=begun)
-    environment, assignments = resolve_agents(
+    assignments = resolve_agents(
         project, agent, _with_setup(config, project.repo, paths) if self_timed else config
     )
 
     def loop(run: RunContext) -> Finish:
-        sealed = _hidden_paths(project.repo, settings)
-        environment.sandbox.hidden_files = lambda: sealed
         return research_loop(ResearchContext(run, spec, settings, self_timed), experiments)
 
-    run_loop(project, environment, assignments, loop, rounds=MAX_ROUNDS, jobs=jobs, listener=listener)
+    run_loop(
+        project,
+        assignments,
+        loop,
+        rounds=MAX_ROUNDS,
+        jobs=jobs,
+        listener=listener,
+        hidden_files=cache(partial(_hidden_paths, project.repo, settings)),
+    )
 
 
 def _committed_paths(repo: Repo, *, begun: bool) -> set[str]:

@@ -1,6 +1,7 @@
 """Brings the work branch up to date with the user's new commits at the start of a run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from signoff._checks import checks_named, prove
 from signoff._core.contract import Contract
@@ -139,7 +140,7 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
         )
     merged = store.commit(tree, [tip, head])
     context = run.check_context(users_contract(store, tip, merged), tip, merged)
-    context.merged, context.stated = head, context.contract
+    context = replace(context, merged=head, stated=context.contract)
     if not prove(context, checks_named("suite", "earlier")):
         raise Halt(
             "error",

@@ -2,9 +2,9 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -73,23 +73,26 @@ class RunContext:
         return settings_for(self.runner.environment, commit)
 
     def check_context(
-        self, contract: Contract, base: str, candidate: str, task: Task | None = None
+        self,
+        contract: Contract,
+        base: str,
+        candidate: str,
+        task: Task | None = None,
+        *,
+        claimed: Sequence[str] = (),
     ) -> CheckContext:
-        context = CheckContext(
-            self.runner,
-            contract,
-            base,
-            candidate,
-            self.settings(base),
-            self.journal.attempts.regression_checks(),
+        checks = self.journal.attempts.regression_checks()
+        context = CheckContext(self.runner, contract, base, candidate, self.settings(base), checks, claimed)
+        if task is None:
+            return context
+        return replace(
+            context,
+            stated=self.journal.board.users_terms(task.id),
+            authors=self.journal.board.authors_of_commands(task.id),
+            users_open_checks=partial(self.journal.board.users_open_checks, but=task.id),
+            only_user_grants=self.journal.has_typed_check(task.id),
+            amendable=self.options.amendable,
         )
-        if task:
-            context.stated = self.journal.board.users_terms(task.id)
-            context.authors = self.journal.board.authors_of_commands(task.id)
-            context.users_open_checks = partial(self.journal.board.users_open_checks, but=task.id)
-            context.only_user_grants = self.journal.has_typed_check(task.id)
-            context.amendable = self.options.amendable
-        return context
 
     def is_current(self, task: Task) -> bool:
         """False if the user has edited or dropped the task since it was read."""

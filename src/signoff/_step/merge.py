@@ -77,8 +77,9 @@ def _keeps_regression_checks(fresh: Proved) -> bool:
     if not newer or "earlier" not in run.options.checks:
         return True
     context = run.check_context(entry.contract, fresh.base, fresh.candidate, entry.task)
-    context.regression_checks = newer
-    return all(finding.outcome == "pass" for finding in earlier.check(context))
+    return all(
+        finding.outcome == "pass" for finding in earlier.check(replace(context, regression_checks=newer))
+    )
 
 
 def _prove_alone(entry: Passed, tip: str) -> list[Proved]:
@@ -150,7 +151,7 @@ def _prove_layer(entry: Passed, base: str, below: Sequence[Proved]) -> Proved | 
     regression_checks = [
         regression_check for layer in below for regression_check in _regression_checks(layer)
     ]
-    context.regression_checks = [*context.regression_checks, *regression_checks]
+    context = replace(context, regression_checks=[*context.regression_checks, *regression_checks])
     named = {
         path
         for regression_check in regression_checks

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from signoff._agents.assignments import AgentAssignments, problem_with
 from signoff._agents.caller import Caller
@@ -14,7 +15,8 @@ from signoff._cluster.entry import require_extra, workers_of
 from signoff._core.config import Config
 from signoff._core.errors import Halt, SignoffError, UsageError
 from signoff._core.records import Finish
-from signoff._host.environment import Environment
+from signoff._host.environment import Environment, secrets_of
+from signoff._host.sandbox import Sandbox, sandbox_problem
 from signoff._host.signals import on_interrupt
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener, RunMonitor
@@ -32,35 +34,32 @@ class NoSandboxError(UsageError):
     """Something would run unconfined, and the user has not agreed to that."""
 
 
-def require_confinement(environment: Environment, unconfined: list[str]) -> None:
-    if unconfined and not environment.sandbox.confines and not environment.config.sandbox.allow_unconfined:
+def require_confinement(config: Config, unconfined: list[str]) -> None:
+    if unconfined and (problem := sandbox_problem(config)) and not config.sandbox.allow_unconfined:
         raise NoSandboxError(
-            f"{environment.sandbox.problem}, so {' and '.join(unconfined)} would run with all your rights. "
+            f"{problem}, so {' and '.join(unconfined)} would run with all your rights. "
             "Install bubblewrap, or agree with `allow_unconfined = true` under [sandbox] in signoff.toml"
         )
 
 
 def resolve_agents(
     project: ProjectState, agent: str | None, config: Config | None = None
-) -> tuple[Environment, AgentAssignments]:
-    """The environment and agents for a run. Raises UsageError if an agent cannot start or be confined."""
+) -> AgentAssignments:
+    """The agents for a run. Raises UsageError if an agent cannot start or be confined."""
     config = config or project.config()
-    assignments, environment = (
-        AgentAssignments(config, project.repo.root, agent),
-        Environment(project.repo, config),
-    )
+    assignments = AgentAssignments(config, project.repo.root, agent)
     if config.cluster:  # The agents run on the workers. Only the checks run here.
         require_extra()
-        require_confinement(environment, ["the checks"])
-        return environment, assignments
+        require_confinement(config, ["the checks"])
+        return assignments
     for member in assignments.all_agents():
         if problem := problem_with(member):
             raise UsageError(problem)
     require_confinement(
-        environment,
+        config,
         [member.name for member in assignments.all_agents() if not member.backend.confines_itself()],
     )
-    return environment, assignments
+    return assignments
 
 
 def require_jobs(jobs: int) -> None:
@@ -70,7 +69,6 @@ def require_jobs(jobs: int) -> None:
 
 def run_loop(
     project: ProjectState,
-    environment: Environment,
     assignments: AgentAssignments,
     loop: Callable[[RunContext], Finish],
     *,
@@ -78,34 +76,34 @@ def run_loop(
     jobs: int = 1,
     listener: Listener | None = None,
     enter: Callable[[Journal], bool] = lambda journal: False,
+    hidden_files: Callable[[], set[Path]] | None = None,
 ) -> Finish:
     """Run a loop under the board's lock.
 
     `enter` records the user's request in the journal, and returns True if the run gets a new budget.
+    `hidden_files` returns what agents must not read, if that is not the files of the board's hidden checks.
     """
     with project.lock():
-        journal, config = project.journal(), environment.config
+        journal, config, repo = project.journal(), assignments.config, project.repo
         notifier = Notifier(
-            journal, config.reports.notify, project=project.repo.root.name, secrets=environment.secrets
+            journal, config.reports.notify, project=repo.root.name, secrets=secrets_of(repo, config)
         )
         monitor = RunMonitor(
             journal, list(filter(None, (listener, notifier if config.reports.notify else None)))
         )
-        environment.on_poll = monitor.poll
-        if not environment.sandbox.confines:
+        sandbox = Sandbox(
+            repo, config, hidden_files or (lambda: hidden_check_paths(repo, journal.board.hidden_commands()))
+        )
+        environment = Environment(repo, config, sandbox=sandbox, on_poll=monitor.poll)
+        if not sandbox.confines:
             journal.attempts.exclude_own_writes_from_fingerprint()
-        environment.sandbox.hidden_files = lambda: hidden_check_paths(
-            project.repo, journal.board.hidden_commands()
-        )
-        roles = RoleClient(
-            journal, environment, assignments, Caller(journal, environment, assignments, monitor)
-        )
         with (
             on_interrupt(monitor.interrupt),
             _keep_awake(),
             workers_of(environment, journal, monitor) as workers,
         ):
-            roles.caller.workers = workers
+            caller = Caller(journal, environment, assignments, monitor, workers)
+            roles = RoleClient(journal, environment, assignments, caller)
             with journal.transaction():
                 monitor.run = journal.runs.begin(
                     new_budget=enter(journal), rounds=rounds, usual_rounds=config.limits.rounds

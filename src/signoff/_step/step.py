@@ -89,8 +89,9 @@ def _attempt_in_flight(run: RunContext, task: Task) -> Attempt | None:
 
 def _prove(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
     assert attempt.candidate
-    context = run.check_context(contract, attempt.base, attempt.candidate, task)
-    context.claimed = Claim.read(attempt.claim).commands
+    context = run.check_context(
+        contract, attempt.base, attempt.candidate, task, claimed=Claim.read(attempt.claim).commands
+    )
     audits: dict[str, Check] = {}
     if run.options.audited:
         audits["audit"] = audit_by("auditor", run.roles, task, key=str(attempt.id), claim=attempt.claim)

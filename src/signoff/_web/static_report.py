@@ -16,7 +16,7 @@ from signoff._core.contract import Contract, Criterion
 from signoff._core.errors import UsageError
 from signoff._core.records import Citation, Finding, Task
 from signoff._core.text import digest
-from signoff._host.environment import Environment
+from signoff._host.environment import secrets_of
 from signoff._web.code import CodeRow, matches_quote, read_file
 from signoff._web.templating import templates
 
@@ -52,7 +52,7 @@ def _redacted(detail: TaskDetail, masked: Callable[[str], str]) -> TaskDetail:
 
 def html_report(project: Project) -> str:
     state = project._state
-    secrets = re.compile(Environment(state.repo, state.config()).secrets)
+    secrets = re.compile(secrets_of(state.repo, state.config()))
 
     def masked(text: str) -> str:
         return secrets.sub("[masked]", text)
