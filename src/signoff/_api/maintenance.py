@@ -32,7 +32,7 @@ def verify(
         project = next(iter(others), project) if len(others := project.others()) == 1 else project
     config = project.config()
     environment = Environment(project.repo, config)
-    require_confinement(environment, ["the commands in the receipts"])
+    require_confinement(environment.config, ["the commands in the receipts"])
 
     def runner_for(receipt: Receipt) -> CheckRunner:
         # A receipt's `setup` command would run with network access, so prefer the configured one.

@@ -166,14 +166,14 @@ def _agents(
         )
     tried = [agent for agent in agents if live and not problem_with(agent)]
     unconfined = (agent.name for agent in (*assigned, *tried) if not agent.backend.confines_itself())
-    require_confinement(environment, list(dict.fromkeys(unconfined)))
+    require_confinement(environment.config, list(dict.fromkeys(unconfined)))
     for agent in tried:
         yield from diagnose_live(environment, agent)
 
 
 def _suite(project: ProjectState, environment: Environment) -> Diagnosis:
     """Run the suite as a run would, to see whether it works and whether it gives a result for each test."""
-    require_confinement(environment, ["the suite"])
+    require_confinement(environment.config, ["the suite"])
     with project.lock():
         environment.store.prepare()
         head = project.repo.head() or environment.store.empty_commit

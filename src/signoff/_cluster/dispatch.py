@@ -16,18 +16,18 @@ from temporalio.worker import Worker
 
 from signoff._agents.assignments import NamedAgent, with_checkout_paths
 from signoff._agents.caller import CallRequest
-from signoff._agents.meter import CostMeter
 from signoff._agents.remote import Measurement
-from signoff._agents.retries import MAX_RETRIES
 from signoff._cluster import result_archive
 from signoff._cluster.connection import Connection
 from signoff._cluster.job_files import JobFiles, read_request
 from signoff._cluster.job_handle import ClusterContext, JobHandle
 from signoff._cluster.messages import CallJob, JobRequest, Kind, commands_in, queue_for
 from signoff._cluster.workflow import JOB_FILES, JobWorkflow
+from signoff._core.cost_meter import CostMeter
 from signoff._core.errors import Halt
 from signoff._core.faults import Fault
 from signoff._core.files import DEPENDENCY_FOLDERS
+from signoff._core.retry import MAX_RETRIES
 from signoff._core.text import digest, one_line
 from signoff._host.environment import Environment
 from signoff._host.folders import make_empty_folder, read_regular
@@ -222,7 +222,7 @@ class Dispatcher:
 
     def _check_while_queued(self, handle: JobHandle) -> None:
         if not handle.began:
-            CostMeter(self._journal, self._environment.config.limits).check()
+            CostMeter(self._environment.config.limits, self._journal.runs.spent).check()
 
     def sweep(self, spare: str | None = None) -> None:
         """End the jobs that no unfinished call waits for, except those whose key starts with `spare`."""

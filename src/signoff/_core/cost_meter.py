@@ -8,7 +8,9 @@ from signoff._core.records import Spent
 
 
 class CostMeter:
-    def __init__(self, limits: Limits, spent: Callable[[], Spent], on_note: Callable[[str], None]) -> None:
+    def __init__(
+        self, limits: Limits, spent: Callable[[], Spent], on_note: Callable[[str], object] = lambda text: None
+    ) -> None:
         self._limits, self._spent, self._on_note = limits, spent, on_note
         self._warned_agents: set[str] = set()
 

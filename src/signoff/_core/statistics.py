@@ -1,4 +1,4 @@
-"""The part of Student's t distribution that research and probes need. scipy is too large to require for this."""
+"""Student's t distribution, for research and probes. scipy is too large to require for this."""
 
 import math
 from collections.abc import Sequence

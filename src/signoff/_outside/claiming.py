@@ -62,7 +62,7 @@ def claim(project: ProjectState, id: str | None, *, holder: str, seconds: float)
     journal, environment = project.journal_if_any(), Environment(project.repo, project.config())
     if _choose(journal, id) is None:
         return None
-    require_confinement(environment, ["the installer of the clone's dependencies"])
+    require_confinement(environment.config, ["the installer of the clone's dependencies"])
     with journal.transaction():
         if (task := _choose(journal, id)) is None:
             return None

@@ -21,8 +21,6 @@ class StepOptions:
     """Who does the work. Its prompt is the template of that name."""
     brief: Callable[[Task, Attempt], dict[str, Any]] = field(default=lambda task, attempt: {})
     """Returns prompt variables to add to the executor's standard ones."""
-    before_proof: Callable[[Task, Attempt], bool] = field(default=lambda task, attempt: True)
-    """Called when there is a candidate, which it may replace or fail. Returns False to put the proof off."""
     checks: dict[str, Check] = field(default_factory=STANDARD_CHECKS.copy)
     audited: bool = True
     worth_continuing: frozenset[str] = WORTH_CONTINUING
@@ -33,6 +31,8 @@ class StepOptions:
     """If True, the prompt gets only `brief`, and the clone lacks the locked tests. They still ship."""
     admits: Callable[[Edit], bool] | None = None
     """Which of the agent's edits go into the candidate, if not all."""
+    before_proof: Callable[[Task, Attempt], bool] = field(default=lambda task, attempt: True)
+    """Called when there is a candidate, which it may replace or fail. Returns False to put the proof off."""
     measured: Callable[[Attempt], Measured | None] = field(default=lambda attempt: None)
     """For the receipt: the measurement on which an attempt ships, if any."""
     batched: bool = True
