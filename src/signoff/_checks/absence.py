@@ -47,8 +47,9 @@ def positive_control(program: str, arguments: str) -> str:
     while words:
         word = words.pop(0)
         if word.startswith(_FILTERS):
-            filters += [word] if "=" in word else [word, *words[:1]]
-            del words[: "=" not in word]
+            holds_its_value = "=" in word if word.startswith("--") else len(word) > 2
+            filters += [word] if holds_its_value else [word, *words[:1]]
+            del words[: not holds_its_value]
         elif word in _TAKES_A_VALUE or re.fullmatch(r"-[a-zA-Z]*[ef]", word):
             has_pattern |= word not in _TAKES_A_VALUE
             del words[:1]
