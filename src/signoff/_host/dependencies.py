@@ -11,6 +11,7 @@ from signoff._host.folders import is_inside_without_links, read_regular, remove
 from signoff._host.listing import Listing
 from signoff._host.workspace import Workspace
 
+_EDITABLE = re.compile(rb'"editable":\s*true')
 _LARGEST_SCRIPT = 1 << 20
 _EDITABLE_INSTALL_FILES = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 
@@ -71,4 +72,4 @@ def installs_a_copy(workspace: Workspace) -> bool:
     """Whether the project itself is installed in non-editable mode, so that the installed copy goes stale."""
     records = workspace.tree.glob("*venv/lib/*/site-packages/*.dist-info/direct_url.json")
     texts = (read_regular(path, _LARGEST_SCRIPT) or b"" for path in records)
-    return any(workspace.tree.as_uri().encode() in text and b"true" not in text for text in texts)
+    return any(workspace.tree.as_uri().encode() in text and not _EDITABLE.search(text) for text in texts)
