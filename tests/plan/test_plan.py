@@ -105,7 +105,7 @@ def test_english_dictation_is_refused_until_the_planner_is_faithful(lab):
     assert f"A1 ({ENGLISH.premise}) is refuted, and has no question" in lab.events("void")[3]
     assert "total has no check that is red today" in lab.events("void")[4]
     assert lab.statuses() == {}
-    assert "nobody has attacked this plan" in lab("plan", "--from", "../talk.txt")
+    assert "no critic has reviewed this plan" in lab("plan", "--from", "../talk.txt")
     lab("run")
     assert lab.shipped() == ["total: Build total"]
 

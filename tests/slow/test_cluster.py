@@ -323,7 +323,7 @@ def test_a_pair_is_measured_on_one_machine_and_the_holdout_at_home(cluster):
     with contextlib.closing(sqlite3.connect(research.state(lab) / "journal.db")) as db, db:
         db.execute("UPDATE meta SET value = 'an abacus' WHERE key LIKE 'hardware%'")
     run = cluster.run("research", "run", "--tag", "t", "--experiments", "3")
-    until(lambda: "the study is measured on an abacus" in str(research.sql(lab, "SELECT progress FROM runs")))
+    until(lambda: "are measured on an abacus" in str(research.sql(lab, "SELECT progress FROM runs")))
     run.terminate()
     cluster.ends(run, 130)
 

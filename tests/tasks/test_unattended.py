@@ -24,7 +24,7 @@ def amend(task, reason, command):
     )
 
 
-def test_the_ladder_is_a_new_brief_the_next_agent_the_supervisor_and_parking(lab):
+def test_a_stall_gets_a_new_brief_the_next_agent_the_supervisor_and_then_blocks(lab):
     lab.script({"executor:a": [IDLE]}, name="weak", executor=[TOUCH])
     lab.script(name="strong", executor=[IDLE], supervisor=[{"say": {"actions": [], "diagnosis": "No idea."}}])
     lab.configure(roles={"executor": ["weak", "strong"]})
@@ -47,7 +47,7 @@ def test_the_ladder_is_a_new_brief_the_next_agent_the_supervisor_and_parking(lab
     [
         (["x", "x"], "the same diff again"),
         (["x", "x\n"], "the same failure again"),
-        (["x", "y", "x"], "two states in turn"),
+        (["x", "y", "x"], "two failures in turn"),
         (["x", "y", "z"], "no progress in 3 attempts"),
     ],
 )
@@ -279,7 +279,7 @@ def test_reports_questions_and_the_stop_are_sent_and_a_failed_one_stops_nothing(
         lab.simple("a", "b")
         lab("run", code=4)
         server.shutdown()
-    assert received[0].startswith("1 of 2 proved (a); 1 of 2 carried, with nothing proved (b)")
+    assert received[0].startswith("1 of 2 proved (a); 1 of 2 still open (b)")
     assert "question ask-1: Is it [masked]?" in received
     assert received[-1].startswith("waiting: ")
     assert any("could not be sent" in note for note in lab.events("note"))

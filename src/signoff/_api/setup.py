@@ -30,7 +30,7 @@ _TEMPLATE = """\
 [roles]  # a name from [agents], or KIND[:MODEL] such as "claude:sonnet"
 {default}
 {auditor}
-# executor = ["codex", "claude:opus"]  # a list is a ladder, climbed when work stalls
+# executor = ["codex", "claude:opus"]  # when work stalls, the next in the list takes over
 
 [checks]  # found: {stack}
 {setup}  # once per clone, and again when the lock file changes

@@ -65,7 +65,7 @@ def submit(
             say(f"  {finding.check}: {finding.summary}", "fail")
             say(indented(finding.output[-2000:]))
         if result.lease:
-            say(f"Mend the clone, {result.clone}\nThen: signoff task submit {result.lease}")
+            say(f"Fix that in the clone, {result.clone}\nThen: signoff task submit {result.lease}")
     sys.exit({"accepted": 0, "waiting": EXIT_CODES["waiting"]}.get(result.verdict, 1))
 
 

@@ -174,7 +174,7 @@ class WorkerJob:
 
     def _require_hardware_and_data(self, request: JobRequest, work: Measurement) -> None:
         if request.hardware not in (None, hardware()):
-            raise Declined(f"the study is measured on {request.hardware}, and this is {hardware()}")
+            raise Declined(f"the experiments are measured on {request.hardware}, and this is {hardware()}")
         root = self.mirror_of(request.source.project).repo.root
         for name in work.data:
             if not (root / os.path.expanduser(name)).exists():

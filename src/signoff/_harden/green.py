@@ -123,7 +123,7 @@ def _contract(run: RunContext, flaw: FlawRecord, tip: str) -> Contract:
         )
     else:
         criterion = suite_criterion(
-            run, suite_for(run, tip, flaw.path), "New tests watch this code, and pass"
+            run, suite_for(run, tip, flaw.path), "New tests cover this code, and pass"
         )
     return Contract(
         title=one_line(f"{_VERBS[flaw.kind]} {flaw.path}: {flaw.what}", 100),

@@ -113,7 +113,7 @@ class BoardTools:
             return clip(project.report(), _MAX_REPORT)
 
     def watch(self, after: Annotated[int, Field(ge=0, lt=2**63)] = 0, wait: Wait = 45) -> str:
-        """Wait until the run finishes or parks a task, needs the user, or stops. Returns the status and the
+        """Wait until the run finishes or blocks a task, needs the user, or stops. Returns the status and the
         latest events. Pass the returned `after` to the next call.
         """
         deadline, notable_kinds = (
@@ -145,7 +145,7 @@ class BoardTools:
         desktop_only: bool = False,
     ) -> str:
         """Add a task. `checks` are shell commands, of which one must fail today; `criteria` are judged by the
-        auditor. `may_change` frees existing tests. `keep_green` marks a refactor. `desktop` are commands that
+        auditor. `may_change` names existing tests that may change. `keep_green` marks a refactor. `desktop` are commands that
         start applications on a private display; with `desktop_only`, only they may change files.
         """
         terms: dict[str, Any] = {"problem": problem, "scope": scope, "may_change": may_change}
@@ -236,7 +236,7 @@ class BoardTools:
 
     def submit(self, lease: str, message: str = "", wait: Wait = 45) -> str:
         """Send the clone through signoff's checks and audit. `message` is one line on the change. If it is
-        "refused" and a lease is returned, mend the clone and submit again. If "pending", call `verdict`.
+        "refused" and a lease is returned, fix the clone and submit again. If "pending", call `verdict`.
         """
         with self._open() as project:
             return as_json(project.submit(lease, message, agent=self._agent, wait=wait))

@@ -178,7 +178,7 @@ def _critique(run: RunContext, plan: Plan) -> Plan:
     try:
         return _ask(run, plan, "plan_attacking", Critique, accept, role="critic")
     except NoUsableReply as error:
-        return plan._with(stage="mending", notes=(*plan.notes, f"nobody has attacked this plan: {error}"))
+        return plan._with(stage="mending", notes=(*plan.notes, f"no critic has reviewed this plan: {error}"))
 
 
 def _revise_and_adopt(run: RunContext, plan: Plan) -> Plan:

@@ -93,7 +93,7 @@ def _settings(repo: Repo, given: ResearchConfig, paths: Collection[str]) -> Rese
     if not any(is_editable(path, settings.edit, commands) for path in paths):
         close = [path for path in paths if matches(settings.edit, path)]
         raise UsageError(
-            f"research.edit frees no committed file ({summarize_list(list(settings.edit))}); "
+            f"research.edit allows a change to no committed file ({summarize_list(list(settings.edit))}); "
             + (f"give the whole path, such as {min(close)!r}" if close else "commit the files first")
         )
     if given.program != ResearchConfig().program and not (repo.root / given.program).is_file():

@@ -130,7 +130,7 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
     retire_merged_checks(run)
     store, advice = (
         run.store,
-        "Take the work with `signoff merge`, mend that in your checkout, and run again",
+        "Take the work with `signoff merge`, fix that in your checkout, and run again",
     )
     tree, conflicts = store.merge(tip, head)
     if conflicts:

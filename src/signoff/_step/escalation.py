@@ -8,6 +8,13 @@ from signoff._core.records import Attempt, Finding, RetryState
 from signoff._core.text import digest, plural
 
 Move = Literal["retry", "new brief", "next agent", "supervisor", "park"]
+MOVE_IN_WORDS: dict[Move, str] = {
+    "retry": "another attempt",
+    "new brief": "a new brief",
+    "next agent": "the next agent",
+    "supervisor": "the supervisor",
+    "park": "the task is blocked",
+}
 
 MAX_CONSULTS = 2
 """How often a task may go to the supervisor before it is blocked ("park")."""
@@ -29,7 +36,7 @@ def find_stall(failures: Sequence[Attempt], limit: int) -> str | None:
     if len(failures) >= 2 and last.signature == failures[-2].signature:
         return "the same failure again"
     if len(failures) >= 3 and last.signature == failures[-3].signature:
-        return "two states in turn"
+        return "two failures in turn"
     return f"no progress in {plural(len(failures), 'attempt')}" if len(failures) >= limit else None
 
 

@@ -73,7 +73,13 @@ def fail(
             retry_state, failures=len(failures), stalled=bool(stall), limit=limit, agents=len(agents)
         )
         if stall:
-            journal.log("stall", f"stalled: {stall}; next: {move}", task.id, stall=stall, move=move)
+            journal.log(
+                "stall",
+                f"stalled: {stall}; next: {escalation.MOVE_IN_WORDS[move]}",
+                task.id,
+                stall=stall,
+                move=move,
+            )
         if move in ("supervisor", "park"):
             give_up(run, task, f"{stall}; last, {cause(findings)}")
             return attempt

@@ -21,7 +21,7 @@ def progress_summary(journal: Journal) -> str:
     tasks = [task for task in journal.board.all() if task.status != "dropped"]
     groups = {
         **{proof: [task.id for task in tasks if task.proof == proof] for proof in get_args(Strength)},
-        "carried, with nothing proved": [task.id for task in tasks if task.status not in CLOSED],
+        "still open": [task.id for task in tasks if task.status not in CLOSED],
     }
     parts = [
         f"{len(ids)} of {len(tasks)} {name} ({summarize_list(ids)})" for name, ids in groups.items() if ids
