@@ -21,7 +21,17 @@ def lost(text):
 def test_the_demo_catches_a_false_claim_and_ends_done(bare):
     account = bare("demo", str(bare.root))
     assert "SCRIPTED" in account
-    assert account.index("fail: criteria") < account.index("done, proved")
+    story = [
+        'the executor says: "Fixed the parser. All tests pass."',
+        "not accepted: check c1 fails: 2 of 3 tests passed",
+        "attempt 2",
+        "check c1 fails without the change",
+        "audit passed",
+        "done, proved",
+    ]
+    assert sorted(story, key=account.index) == story
+    assert "red gate" not in account
+    assert "fail: criteria c1: check c1 fails" in bare("log")
     assert "2 of 2 tasks proved" in account
     assert "2 of 2 commits verified" in bare("verify")
     assert "knows only the demo's goal" in bare("run", "Add JSON export", code=4)

@@ -1,67 +1,115 @@
-"""Prints a run's events as they happen. On a terminal, a live progress line is shown below them."""
+"""Prints a run's events as they happen, and what each job is doing and for how long."""
 
 import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from signoff._cli.output import COLOURS, say
 from signoff._cli.status_text import event_line
 from signoff._core.records import Event, JobProgress, Progress, cost_in_words
 from signoff._core.text import strip_controls
 
+_PASSES_WORTH_A_LINE = ("red gate", "red", "suite", "audit")
+_FIRST_SILENCE_SECONDS = 30
+"""Without a terminal, progress is printed after this long without a line. The time doubles each time."""
 
-def _should_print(event: Event) -> bool:
-    """Returns False for a run's start and stop, and for most passing checks.
+
+def _line_for(event: Event) -> tuple[str, str] | None:
+    """The line to print and its mood, or None for a run's start and stop, and for most passing checks.
 
     The final status covers the former, and `signoff show` lists the latter.
     """
-    routine = event.data.get("outcome") in ("pass", "note") and not event.text.startswith(
-        ("pass: red", "pass: audit:", "pass: suite")
-    )
-    return event.kind not in ("run", "stop") and not routine
+    outcome = event.data.get("outcome")
+    if event.kind != "finding":
+        return None if event.kind in ("run", "stop") or outcome in ("pass", "note") else event_line(event)
+    _, name, summary = event.text.split(": ", 2)  # As `Attempts.report` logs it.
+    if outcome == "note":
+        return None
+    if outcome == "pass":
+        if not any(name == check or name.startswith(f"{check} c") for check in _PASSES_WORTH_A_LINE):
+            return None
+        if name.startswith("audit "):
+            return None  # The verdict on one criterion. The verdict on the whole follows.
+        text = f"audit passed: {summary}" if name == "audit" else summary
+    else:
+        text = f"{'not accepted' if outcome == 'fail' else 'could not be checked'}: {summary} [{name}]"
+    return event_line(event._with(text=text))
 
 
-def _print_plainly(update: Event | Progress) -> None:
-    if isinstance(update, Event) and _should_print(update):
+def _duration(since: float) -> timedelta:
+    return timedelta(seconds=round(time.monotonic() - since))
+
+
+class _JobClocks:
+    """Remembers when each running job began, and when it began its present stage."""
+
+    def __init__(self) -> None:
+        self._began: dict[str | None, float] = {}
+        self._stage_began: dict[tuple[str | None, str], float] = {}
+
+    def describe(self, progress: Progress) -> list[tuple[str, str]]:
+        """For each job, a label with its stage and times, and its latest activity."""
+        jobs, now = progress.jobs or [progress], time.monotonic()
+        self._began = {job.task: self._began.get(job.task, now) for job in jobs}
+        stages = [(job.task, job.stage) for job in jobs]
+        self._stage_began = {stage: self._stage_began.get(stage, now) for stage in stages}
+        return [(self._label(job), job.activity) for job in jobs]
+
+    def _label(self, job: JobProgress) -> str:
+        label = f"{job.stage}, for {_duration(self._stage_began[job.task, job.stage])}"
+        return strip_controls(
+            f"{job.task}: {label} ({_duration(self._began[job.task])} on this task)" if job.task else label
+        )
+
+
+class _PlainPrinter:
+    """A listener for a pipe or a file."""
+
+    def __init__(self) -> None:
+        self._clocks = _JobClocks()
+        self._printed_at, self._silence = time.monotonic(), _FIRST_SILENCE_SECONDS
+
+    def __call__(self, update: Event | Progress) -> None:
+        if isinstance(update, Progress):
+            jobs = self._clocks.describe(update)
+            if time.monotonic() - self._printed_at >= self._silence:
+                self._silence *= 2
+                for label, _ in jobs:
+                    self._print(f"{datetime.now():%H:%M:%S}  {label}", "")
+        elif line := _line_for(update):
+            self._silence = _FIRST_SILENCE_SECONDS
+            self._print(*line)
+
+    def _print(self, text: str, mood: str) -> None:
+        self._printed_at = time.monotonic()
         with contextlib.suppress(BrokenPipeError):  # The run continues even if the reader closed the pipe.
-            say(*event_line(update))
-
-
-def _job_label_and_activity(job: JobProgress) -> tuple[str, str]:
-    return strip_controls(f"{job.task or 'board'}: {job.stage}"), job.activity
+            say(text, mood)
 
 
 @contextlib.contextmanager
 def watching() -> Iterator[Callable[[Event | Progress], None]]:
     """Yields a listener that prints a run's events and progress."""
     if not sys.stdout.isatty():
-        yield _print_plainly
+        yield _PlainPrinter()
         return
     from rich.console import Group
     from rich.live import Live
     from rich.spinner import Spinner
     from rich.text import Text
 
-    started, spinner = time.monotonic(), Spinner("dots")
+    started, spinner, clocks = time.monotonic(), Spinner("dots"), _JobClocks()
 
     def show(update: Event | Progress) -> None:
         if isinstance(update, Progress):
-            elapsed = timedelta(seconds=round(time.monotonic() - started))
-            facts = f"round {update.spent.rounds} · {elapsed} · {cost_in_words(update.spent)}"
-            jobs = [_job_label_and_activity(job) for job in update.jobs or [update]]
-            if len(jobs) == 1:
-                title, rows = jobs[0][0], [Text(f"  {jobs[0][1]}", "dim")]
-            else:
-                title = f"{len(jobs)} jobs"
-                shown = jobs[: live.console.height]
-                rows = [Text.assemble((f"  {what}", "bold"), (f"  {how}", "dim")) for what, how in shown]
-            spinner.update(text=Text.assemble((title, "bold"), (f"  {facts}", "dim")))
+            jobs = clocks.describe(update)[: live.console.height]
+            facts = f"round {update.spent.rounds} · {_duration(started)} · {cost_in_words(update.spent)}"
+            rows = [Text.assemble((f"  {what}", "bold"), (f"  {how}", "dim")) for what, how in jobs]
+            spinner.update(text=Text(facts, "dim"))
             live.update(Group(spinner, Text("\n", no_wrap=True, overflow="ellipsis").join(rows)))
-        elif _should_print(update):
-            text, mood = event_line(update)
-            live.console.print(Text(text, COLOURS.get(mood, "")))
+        elif line := _line_for(update):
+            live.console.print(Text(line[0], COLOURS.get(line[1], "")))
 
     with Live(spinner, refresh_per_second=8, transient=True) as live:
         yield show

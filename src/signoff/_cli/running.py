@@ -80,7 +80,8 @@ def demo(
     goal, project = make_demo(folder), signoff.Project(folder)
     if not as_json:
         say("The loop, git and the tests are real. The agent is SCRIPTED: no model is called.", bold=True)
-        say(f'Its first attempt will claim "All tests pass", which is false.\nThe project is in {folder}\n')
+        say('Its first attempt will claim "All tests pass", which is false.')
+        say(f"signoff runs the tests itself, and asks for a second attempt.\nThe project is in {folder}\n")
     status = _run_and_watch(project, goal, None, None, 1, as_json)
     project.gc()
     if not as_json:

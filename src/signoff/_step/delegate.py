@@ -6,7 +6,7 @@ from typing import Any
 from signoff._agents.replies import Claim
 from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
-from signoff._core.text import clip
+from signoff._core.text import clip, one_line
 from signoff._step import desktop, failures, red_gate
 from signoff._step.attempt_start import unresolved_findings, with_candidate
 from signoff._step.context import RunContext
@@ -50,6 +50,8 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
             claim=clip(reply.text, _MAX_CLAIM),
             agent=reply.agent,
         )
+        if claim.description and not (claim.blocked or claim.question):
+            run.journal.log("reply", f'the {options.role} says: "{one_line(claim.description)}"', task.id)
         stalled = reply.fault and reply.fault.kind == "loop"
         if contract.desktop and (refused := desktop.refusal(run, attempt, reply)):
             return desktop.fail(run, task, attempt, refused, stalled=bool(stalled))
