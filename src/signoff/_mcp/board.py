@@ -145,8 +145,9 @@ class BoardTools:
         desktop_only: bool = False,
     ) -> str:
         """Add a task. `checks` are shell commands, of which one must fail today; `criteria` are judged by the
-        auditor. `may_change` names existing tests that may change. `keep_green` marks a refactor. `desktop` are commands that
-        start applications on a private display; with `desktop_only`, only they may change files.
+        auditor. `may_change` names existing tests that may change. `keep_green` marks a refactor. `desktop`
+        are commands that start applications on a private display; with `desktop_only`, only they may change
+        files.
         """
         terms: dict[str, Any] = {"problem": problem, "scope": scope, "may_change": may_change}
         terms |= {"desktop": desktop, "desktop_only": desktop_only}
