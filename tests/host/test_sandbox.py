@@ -147,3 +147,29 @@ def test_a_program_that_path_links_to_in_a_temporary_folder_runs(lab):
         lab.script(executor=[TOUCH])
         lab("task", "add", "A", "--id", "a", "--check", "judge")
         lab("run", "--rounds", "1")
+
+
+@pytest.mark.parametrize(
+    ("variable", "login"),
+    [
+        ("CLAUDE_CONFIG_DIR", ".credentials.json"),
+        ("CODEX_HOME", "auth.json"),
+        ("XDG_DATA_HOME", "opencode/auth.json"),
+    ],
+)
+def test_a_login_that_a_variable_moves_is_hidden_from_checks(lab, variable, login):
+    lab.env[variable] = str(lab.folder / "elsewhere")
+    (file := lab.folder / "elsewhere" / login).parent.mkdir(parents=True)
+    file.write_text("dummy-token")
+    lab.script(executor=[TOUCH])
+    lab(
+        "task",
+        "add",
+        "Write a.txt",
+        "--id",
+        "a",
+        "--check",
+        f'test "$(cat {file})" != dummy-token && grep -q done a.txt',
+    )
+    lab("run")
+    assert lab.statuses() == {"a": "done"}

@@ -28,6 +28,8 @@ def with_real_output(page, lab):
     lab.tool(
         "claude", f'exec {PYTHON} {lab.bin}/stand_in.py {lab.bin}/scripted.py {lab.bin}/script.json "$@"'
     )
+    (lab.home / ".local/bin").mkdir(parents=True)
+    (lab.bin / "claude").rename(lab.home / ".local/bin/claude")
     for name in ("python", "python3"):
         lab.tool(name, f'exec {PYTHON} "$@"')
     (lab.bin / "pytest").unlink()

@@ -97,6 +97,8 @@ class Sandbox:
         paths: list[Path | str] = [
             *(repo.state_root, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
             *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
+            # A variable such as CODEX_HOME can move an agent's login file out of the home folder.
+            *(login for backend in BACKENDS.values() for login in backend.logins().values()),
             *(() if "DISPLAY" in self._config.checks.env else filter(os.path.isfile, xauthority_files)),
             *(path for path in repo.root.glob(".env*") if path.is_file()),
             *(repo.root / Path(name).expanduser() for name in self._config.sandbox.hide),
