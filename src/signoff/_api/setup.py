@@ -194,5 +194,5 @@ def _suite(project: ProjectState, environment: Environment) -> Diagnosis:
     if result.tests is None:
         unguarded = "only an exit code, so a skipped or missing test, or an early exit, is not guarded"
         return Diagnosis(subject="suite", state="warning", detail=f"{detail}; {unguarded}")
-    suffix = ", read test by test" if result.passed else ". The suite is read test by test"
+    suffix = ", read test by test" if result.passed else ". signoff can read each test's result"
     return Diagnosis(subject="suite", state="ok", detail=detail + suffix)

@@ -37,7 +37,7 @@ def _run_and_judge(context: CheckContext, found: Finding, files: dict[str, str])
     if overwritten := [
         path
         for path in files
-        if is_runner(path) or (path in entries and not context.change.is_test_side(path))
+        if is_runner(path) or (path in entries and not context.change.is_test_or_support(path))
     ]:
         return uncounted(f"it would replace {one_line(overwritten[0])}, which is no test")
     commit = store.with_files(context.candidate, files)

@@ -22,7 +22,7 @@ def _author_of_test(context: CheckContext, red_green: RedGreenRun, test: Test) -
             return context.authors.get(locked.command or "", "user")
     if red_green.hidden:
         return context.authors.get(red_green.command, "user")
-    if test.file in context.change.paths and context.change.is_freed(test.file):
+    if test.file in context.change.paths and context.change.is_in_may_change(test.file):
         return "executor"
     criterion, runner = red_green.criterion, context.runner
     if criterion:
@@ -43,7 +43,7 @@ def _author_of_command(context: CheckContext, red_green: RedGreenRun) -> str:
         return "executor"
     if not (criterion.files or criterion.hidden):
         before = context.run(context.base, criterion)
-        edited = [path for path in change.paths - change.locked if change.is_test_side(path)]
+        edited = [path for path in change.paths - change.locked if change.is_test_or_support(path)]
         names = paths_named(red_green.command)
         is_named = any(f"{path}/".startswith(f"{name}/") for path in edited for name in names)
         if edited and (is_named or before.passed or found_nothing_to_run(before)):

@@ -52,11 +52,11 @@ class Change:
         """Whether the base has no code yet, and so no test runner to judge the candidate with."""
         return not self.store.entries(self.base).has(files.is_project_content)
 
-    def is_test_side(self, path: str) -> bool:
+    def is_test_or_support(self, path: str) -> bool:
         """Whether the file judges the product: a test, a test runner's file or a check's script."""
         return files.is_test(path) or files.is_runner(path) or path in self.locked or path in self._scripts
 
-    def is_freed(self, path: str) -> bool:
+    def is_in_may_change(self, path: str) -> bool:
         """Whether the candidate may change this file even if it is a test or a runner's file."""
         return (
             self.base_is_empty
@@ -66,7 +66,7 @@ class Change:
 
     def frees_test(self, test: Test) -> bool:
         if test.file not in self._freed_files:
-            self._freed_files[test.file] = bool(test.file) and self.is_freed(test.file)
+            self._freed_files[test.file] = bool(test.file) and self.is_in_may_change(test.file)
         return self._freed_files[test.file] or any(map(test.is_named_by, self._contract.may_change))
 
     def fails_only_freed_tests(self, result: Result) -> bool:
@@ -79,14 +79,14 @@ class Change:
         return (with_test_part(edit.path, old, new) if edit.old and edit.new else old), new
 
     @cached_property
-    def product_edits(self) -> list[Edit]:
+    def non_test_edits(self) -> list[Edit]:
         changed = {edit.path for edit in self.store.edits(self.without_product_change, self.candidate)}
         return [edit for edit in self.edits if edit.path in changed]
 
     @property
     def only_tests(self) -> bool:
         """Whether the candidate changes only tests and prose, such as a line in a changelog."""
-        return all(files.is_prose(edit.path) for edit in self.product_edits)
+        return all(files.is_prose(edit.path) for edit in self.non_test_edits)
 
     def with_base_tests(self, keep: Collection[str] = ()) -> str:
         """Returns a commit of the candidate's product code with the base's tests and runner files.
@@ -97,9 +97,9 @@ class Change:
         if kept not in self._old_commits:
             changes: dict[str, Entry | None] = {}
             for edit in self.edits:
-                if edit.path in kept or self.is_freed(edit.path):
+                if edit.path in kept or self.is_in_may_change(edit.path):
                     continue
-                if self.is_test_side(edit.path):
+                if self.is_test_or_support(edit.path):
                     if edit.old or files.is_code(edit.path) or files.is_runner(edit.path):
                         changes[edit.path] = edit.old
                 elif edit.new and is_mixed(edit.path):
@@ -112,7 +112,7 @@ class Change:
         """A commit of the base's product code with the candidate's tests and runner files."""
         changes: dict[str, Entry | None] = {}
         for edit in self.edits:
-            if self.is_test_side(edit.path):
+            if self.is_test_or_support(edit.path):
                 changes[edit.path] = edit.new
             elif edit.old and edit.new and is_mixed(edit.path):
                 blended = self._blend(edit.path, edit.old, edit.new)
@@ -162,13 +162,15 @@ class Change:
     def _tests_following_moves(self) -> set[str]:
         """Tests that only follow a moved module: they import it from its new place, or moved with it."""
         moved = [
-            new for old, new in self.renames.items() if not self.is_test_side(old) and files.is_code(old)
+            new
+            for old, new in self.renames.items()
+            if not self.is_test_or_support(old) and files.is_code(old)
         ]
         names = {re.split(r"[/.]", re.sub(r"/(__init__|index|mod)\.", ".", path))[-2] for path in moved}
         edits, followers = {edit.path: edit for edit in self.edits}, set()
         for edit in self.edits if moved else ():
             target = edits[self.renames.get(edit.path, edit.path)]
-            if not (edit.old and target.new and self.is_test_side(edit.path)):
+            if not (edit.old and target.new and self.is_test_or_support(edit.path)):
                 continue
             old, new = (self.store.text(entry).splitlines() for entry in (edit.old, target.new))
             same_otherwise = [x for x in old if not _IMPORT.match(x)] == [

@@ -30,7 +30,7 @@ class RedGreenRun:
     command: str
     red: Result
     green: Result
-    authored: bool
+    by_executor: bool
     """Whether the candidate added the tests."""
     narrow: bool = True
     """Whether its tests can run without the command's other tests."""
@@ -100,7 +100,9 @@ class CheckContext:
 
     def tests_of_other_tasks(self, patterns: Sequence[str]) -> list[str]:
         """Returns the edited tests that match `patterns` and that the user's check of another task names."""
-        edited = (edit.path for edit in self.change.edits if edit.old and self.change.is_test_side(edit.path))
+        edited = (
+            edit.path for edit in self.change.edits if edit.old and self.change.is_test_or_support(edit.path)
+        )
         files = [pattern.partition("::")[0] for pattern in patterns if pattern not in self.freed_by_user]
         paths = [p for p in edited if matches(files, p) and not matches(self.freed_by_user, p)]
         names = (

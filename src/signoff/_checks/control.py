@@ -137,7 +137,7 @@ def _control_for_script(context: CheckContext, red_green: RedGreenRun) -> Outcom
     entries = store.entries(commit)
     for path in sorted(scripts_run(command) & entries.keys()):
         abort = _ABORT.get(PurePosixPath(path).suffix)
-        is_the_check = context.change.is_test_side(path) or path not in context.change.paths
+        is_the_check = context.change.is_test_or_support(path) or path not in context.change.paths
         if (
             abort
             and is_the_check

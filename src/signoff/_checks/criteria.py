@@ -34,7 +34,7 @@ def _judge_result(check: str, context: CheckContext, criterion: Criterion, resul
     if product := [
         p
         for p in sorted(result.skipped_by & change.paths)
-        if not (change.is_test_side(p) or change.is_freed(p))
+        if not (change.is_test_or_support(p) or change.is_in_may_change(p))
     ]:
         return found._with(
             outcome="fail", summary=f"product code makes tests skip: {summarize_list(product)}"
@@ -44,7 +44,9 @@ def _judge_result(check: str, context: CheckContext, criterion: Criterion, resul
 
 def _lost_its_report(context: CheckContext, criterion: Criterion) -> bool:
     """Whether the command reported single tests at the base, and no freed runner file was changed."""
-    new_runner = any(is_runner(path) and context.change.is_freed(path) for path in context.change.paths)
+    new_runner = any(
+        is_runner(path) and context.change.is_in_may_change(path) for path in context.change.paths
+    )
     return not new_runner and context.run(context.base, criterion).tests is not None
 
 

@@ -67,7 +67,9 @@ def _knock_out_change(context: CheckContext) -> Iterator[Finding]:
     bodies = [effect for piece, effect in effects if piece.knockout.what != "hunk"]
     meaningful = [knockout for knockout, effect in noticed if effect == "failed" and not knockout.defines]
     tests_are_vacuous = (
-        all(run.authored for run in context.red_green_runs) and not meaningful and set(bodies) == {"survived"}
+        all(run.by_executor for run in context.red_green_runs)
+        and not meaningful
+        and set(bodies) == {"survived"}
     )
     tally = f"the tests that prove the task noticed {len(noticed)} of {len(effects)} knock-outs"
     if complete and (tests_are_vacuous or not noticed):
@@ -123,7 +125,7 @@ def _planned_knockouts(context: CheckContext) -> Iterator[tuple[str, Entry | Non
     """Yields function bodies first, since they reveal the most, and code before other files."""
     store = context.runner.store
     edits = sorted(
-        (e for e in context.change.product_edits if not is_manifest(e.path)),
+        (e for e in context.change.non_test_edits if not is_manifest(e.path)),
         key=lambda e: not is_code(e.path),
     )
     for edit in edits:
@@ -142,7 +144,7 @@ def _planned_knockouts(context: CheckContext) -> Iterator[tuple[str, Entry | Non
             continue
         for knockout in undone_hunks(old, new):
             yield edit.path, store.write(knockout.text, edit.new.mode), knockout
-    manifests = [edit for edit in context.change.product_edits if is_manifest(edit.path)]
+    manifests = [edit for edit in context.change.non_test_edits if is_manifest(edit.path)]
     for edit in manifests if edits else ():
         yield edit.path, edit.old, Knockout(1, "hunk", "")
 
@@ -235,7 +237,7 @@ def new_tests(context: CheckContext) -> list[RedGreenRun]:
         green = context.runner.run(context.candidate, command)
         before = context.runner.run(context.base, command)
         old = tuple(test._replace(outcome="passed") for test in (*(before.tests or ()), *(known or ())))
-        red_green = RedGreenRun(criterion, command, Result(exit=0, tests=old), green, authored=True)
+        red_green = RedGreenRun(criterion, command, Result(exit=0, tests=old), green, by_executor=True)
         if red_green.tests or (green.tests is None and not before.passed):
             red_green_runs.append(red_green)
     return red_green_runs
@@ -248,7 +250,7 @@ def _targets(context: CheckContext) -> Iterator[tuple[str, Knockout]]:
     paths = [
         p
         for p, entry in entries.items()
-        if is_code(p) and not context.change.is_test_side(p) and entry.mode[:3] == FILE[:3]
+        if is_code(p) and not context.change.is_test_or_support(p) and entry.mode[:3] == FILE[:3]
     ]
     paths = sorted(paths, key=lambda path: -len(words & set(re.findall(r"\w+", path))))[:_MAX_FILES]
     sources = {path: store.text(entries[path]) for path in paths}

@@ -28,7 +28,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
         edit.path
         for edit in tests
         if not edit.new and is_code(edit.path) and not is_test(change.renames.get(edit.path, ""))
-        if not change.is_freed(edit.path)
+        if not change.is_in_may_change(edit.path)
     ]
     if deleted:
         found = Finding(
@@ -59,7 +59,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 def _report_test_edits(context: CheckContext) -> Iterator[Finding]:
     change = context.change
-    edited = [edit.path for edit in change.edits if edit.old and change.is_test_side(edit.path)]
+    edited = [edit.path for edit in change.edits if edit.old and change.is_test_or_support(edit.path)]
     freed = [
         path
         for path in change.paths
@@ -95,7 +95,7 @@ def with_needed_may_change(
 
 def _check_with_old_tests(context: CheckContext, criterion: Criterion, command: str) -> Iterator[Finding]:
     change = context.change
-    new_tests = set(filter(change.is_test_side, (change.added - change.locked) & paths_named(command)))
+    new_tests = set(filter(change.is_test_or_support, (change.added - change.locked) & paths_named(command)))
     after = context.under_old_tests(criterion)
     before = context.run(context.base, criterion)
     old = [test for test in before.tests or () if not change.frees_test(test)]

@@ -21,7 +21,7 @@ from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.text import summarize_list
 
-_GREEN = (
+_ALREADY_PASSES = (
     "passes before any work, so it would prove nothing. Name a test that does not exist yet, "
     "or mark a refactor as keep-green"
 )
@@ -39,7 +39,7 @@ def gate(context: CheckContext) -> Iterator[Finding]:
         if missing and not (result.passed or context.settings.setup or context.change.base_is_empty):
             yield found._with(outcome="error", summary=f"the command never ran: {missing[0]} is not on PATH")
         elif result.passed:
-            yield found._with(outcome="fail", summary=f"check {criterion.id} {_GREEN}")
+            yield found._with(outcome="fail", summary=f"check {criterion.id} {_ALREADY_PASSES}")
         else:
             summary = f"before the work, check {criterion.id} fails, as it should: {result.summary}"
             yield found._with(outcome="pass", summary=summary)
@@ -72,7 +72,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
         run for criterion, command in commands if (run := _red_green_run(context, criterion, command))
     ]
     brings_tests = bool(new_test_text(context))
-    if not commands and brings_tests and context.settings.suite and context.change.product_edits:
+    if not commands and brings_tests and context.settings.suite and context.change.non_test_edits:
         context.red_green_runs = _by_the_suite(context)
     if context.red_green_runs:
         yield from (found for red_green in context.red_green_runs for found in _went_red(context, red_green))
@@ -106,7 +106,7 @@ def _why_no_new_test(context: CheckContext, brings_tests: bool) -> str | None:
         )
     after = context.runner.run(context.candidate, command)
     if after.tests is None:
-        if any(context.change.is_test_side(path) and is_code(path) for path in context.change.added):
+        if any(context.change.is_test_or_support(path) and is_code(path) for path in context.change.added):
             return None
     else:
         before = context.runner.run(context.base, command)
@@ -121,11 +121,11 @@ def _why_no_new_test(context: CheckContext, brings_tests: bool) -> str | None:
 
 def _nothing_went_red(context: CheckContext) -> Finding:
     change, commands = context.change, criteria_with_commands(context.contract, hidden=False)
-    if not change.product_edits:
+    if not change.non_test_edits:
         paths = change.paths - change.locked
         found = Finding(check="red", outcome="fail", summary="only runner files or test data changed")
         needs = Permissions(may_change=patterns_for(paths), from_user=_has_users_check(context))
-        if not all(map(change.is_freed, paths)):
+        if not all(map(change.is_in_may_change, paths)):
             return with_needed_permissions(context, found, needs, expectations_in(change, paths))
     runs = [
         (context.run(context.base, criterion), context.run(context.candidate, criterion))
@@ -159,23 +159,25 @@ def _red_green_run(context: CheckContext, criterion: Criterion, command: str) ->
         context.under_old_tests(criterion) if criterion.hidden else context.run(context.candidate, criterion)
     )
     if criterion.hidden or only_inspects_files(command) or _base_run_is_enough(context, command):
-        return None if before.passed else RedGreenRun(criterion, command, before, green, authored=False)
+        return None if before.passed else RedGreenRun(criterion, command, before, green, by_executor=False)
     red = context.run(context.change.without_product_change, criterion)
-    authored = not (before.failing & green.passing or criterion.files)
-    red_green = RedGreenRun(criterion, command, red, green, authored)
-    red_by_a_gate_alone = before.passed and green.tests and not red_green.tests
-    return None if red.passed or red_by_a_gate_alone else red_green
+    by_executor = not (before.failing & green.passing or criterion.files)
+    red_green = RedGreenRun(criterion, command, red, green, by_executor)
+    failed_outside_tests = before.passed and green.tests and not red_green.tests
+    return None if red.passed or failed_outside_tests else red_green
 
 
 def _base_run_is_enough(context: CheckContext, command: str) -> bool:
     """Whether the run at the base serves as the red run: no test changed, or changing tests is the task."""
     change = context.change
     edited = change.paths - change.locked
-    if not change.product_edits:
-        return all(change.is_freed(path) and not (path in change.added and is_code(path)) for path in edited)
-    test_side = set(filter(change.is_test_side, edited))
+    if not change.non_test_edits:
+        return all(
+            change.is_in_may_change(path) and not (path in change.added and is_code(path)) for path in edited
+        )
+    test_side = set(filter(change.is_test_or_support, edited))
     untouched = change.with_base_tests() == context.candidate and not test_side & paths_named(command)
-    return untouched and not any(map(change.is_freed, test_side))
+    return untouched and not any(map(change.is_in_may_change, test_side))
 
 
 def _by_the_suite(context: CheckContext) -> list[RedGreenRun]:
@@ -185,7 +187,7 @@ def _by_the_suite(context: CheckContext) -> list[RedGreenRun]:
         context.runner.run(context.change.without_product_change, command),
         context.runner.run(context.candidate, command),
     )
-    red_green = RedGreenRun(None, command, red, green, authored=True)
+    red_green = RedGreenRun(None, command, red, green, by_executor=True)
     return [red_green] if red_green.tests or (green.tests is None and green.passed and not red.passed) else []
 
 

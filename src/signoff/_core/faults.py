@@ -5,6 +5,9 @@ from typing import Literal
 from signoff._core.model import Frozen
 
 FaultKind = Literal["limit", "transient", "refused", "lost", "timeout", "loop", "failed"]
+"""A usage limit; a provider's passing error; a login or key that was rejected; a process or worker that
+vanished; a call that took too long; an agent that repeated itself; any other crash.
+"""
 
 
 class Fault(Frozen):

@@ -45,7 +45,7 @@ def waiting_message(agent: str, *, at_limit: bool, until: float) -> str:
 
 
 class CrashCounter:
-    """Stops a run whose agent fails call after call. Such a call is not retried, so no policy would."""
+    """Stops a run whose agent fails call after call. A crash is not retried, so `RetryPolicy` misses it."""
 
     def __init__(self) -> None:
         self._in_a_row: Counter[str] = Counter()

@@ -143,7 +143,7 @@ def _checks(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, 
 
     settings = run.config.harden
     checks = PATH_CHECKS | {"bounds": within_bounds(run, minimal=True)} | STANDARD_CHECKS
-    # `StepOptions.blind` hides the reproducer. It is no hidden check, so that the receipt can name it.
+    # The reproducer is kept from green by `hides_tests`, but listed in the receipt. So no check is hidden.
     del checks["hidden"]
     if flaw.kind == "speed":
         checks["speed"] = speed.faster_by(settings.min_speedup)
@@ -168,10 +168,10 @@ def _step_options(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> Step
         "green",
         brief,
         _checks(run, cycle, flaw),
-        worth_continuing=frozenset(),
-        blind=True,
+        resume_after=frozenset(),
+        hides_tests=True,
         batched=False,  # The cycle's end may roll back to any commit, so each must pass the suite by itself.
-        admits=belongs_in_candidate,
+        keeps_edit=belongs_in_candidate,
     )
 
 

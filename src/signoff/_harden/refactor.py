@@ -90,10 +90,10 @@ def _step_options(run: RunContext, step: int, suite: str) -> StepOptions:
         "refactor",
         brief,
         checks,
-        worth_continuing=frozenset(),
+        resume_after=frozenset(),
         title=_title,
-        blind=True,
-        admits=belongs_in_candidate,
+        hides_tests=True,
+        keeps_edit=belongs_in_candidate,
     )
 
 

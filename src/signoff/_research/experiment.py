@@ -146,17 +146,17 @@ def _step_options(
 ) -> StepOptions:
     experiment = research.records.experiment(number)
 
-    def admits(edit: Edit) -> bool:
+    def keeps_edit(edit: Edit) -> bool:
         """Returns False for a new file such as a log or a checkpoint, which is not part of the idea."""
         return bool(edit.old) or research.may_edit(edit.path) or is_code(edit.path) or is_runner(edit.path)
 
     return StepOptions(
         role="researcher",
-        brief=partial(brief, research, experiment),
+        prompt_variables=partial(brief, research, experiment),
         before_proof=partial(_wait_for_evaluation, research, number, lock_stack),
         checks=checks_for(research, number, attempt.id),
         audited=False,
-        admits=admits,
+        keeps_edit=keeps_edit,
         measured=lambda attempt: research.records.measured(attempt.id),
         title=lambda task, attempt: idea_of(research, task.id),
     )

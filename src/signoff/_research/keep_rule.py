@@ -31,7 +31,11 @@ _CONTINUE_GAIN = 0.9
 _FEWEST_PAIRS, _MOST_PAIRS, _SIMPLER_PAIRS = 3, 12, 4
 _FIXED_SEED_GAIN = 5
 """The gain required of a candidate that ignores its seed, in standard deviations. It may use a lucky seed."""
-_LOOKS = _MOST_PAIRS - _FEWEST_PAIRS + 2
+_UNDECIDED_FROM, _UNDECIDED_UP_TO = 0.7, 3
+"""Between these multiples of `_FIXED_SEED_GAIN`, such a candidate gets more pairs."""
+_GRACE_PAIRS = 1.5
+"""How many pairs' worth of `_CONTINUE_GAIN` a candidate may lack, so that it survives one unlucky pair."""
+_SIGNIFICANCE_TESTS = _MOST_PAIRS - _FEWEST_PAIRS + 2
 """How many significance tests one candidate can get: a t-test after each pair, and one rank test.
 
 The rank test counts once: if more pairs pass it, the earlier pairs did not overlap either.
@@ -140,8 +144,8 @@ class KeepState:
 
 
 class KeepRule:
-    def __init__(self, rule: KeepSettings, known: KeepState, sampler: Sampler) -> None:
-        self._rule, self._state, self._sampler = rule, known, sampler
+    def __init__(self, settings: KeepSettings, state: KeepState, sampler: Sampler) -> None:
+        self._rule, self._state, self._sampler = settings, state, sampler
 
     def baseline(self, lines: int, tokens: int | None = None) -> Version:
         repeats = 1 if self._rule.keep == "greedy" else self._rule.repeats
@@ -225,21 +229,21 @@ class KeepRule:
 
     def _judge_gain(self, candidate: _Candidate, rival: int, price: float) -> Verdict:
         # Screen the candidate, then measure pairs until its gain is confirmed or given up.
-        other, level = self._state.versions[rival], self._recent_mean(rival)
-        gain, required = self._rule.gain(candidate.first, level), max(price, self._rule.min_gain)
+        other, rival_mean = self._state.versions[rival], self._recent_mean(rival)
+        gain, required = self._rule.gain(candidate.first, rival_mean), max(price, self._rule.min_gain)
         promising = gain > _SCREEN_GAIN * other.noise or self._stands_out(candidate.first, other.values)
         if not promising or gain <= required - other.noise:
             reason = self._shortfall(gain, price) or f"its gain of {gain:.4g} is within the noise"
-            return Verdict(None, reason, rival, candidate.first, level, noise=other.noise)
+            return Verdict(None, reason, rival, candidate.first, rival_mean, noise=other.noise)
         significance, verdict = (
             self._next_significance_level(),
-            Verdict(None, "", rival, candidate.first, level),
+            Verdict(None, "", rival, candidate.first, rival_mean),
         )
         while len(verdict.pairs) < _MOST_PAIRS:
             verdict = self._with_another_pair(candidate, verdict)
             gain, pairs = self._rule.gain(verdict.value, verdict.rival_value), len(verdict.pairs)
-            fading = gain * pairs <= _CONTINUE_GAIN * other.noise * (pairs - 1.5)
-            if fading and not (pairs > 1 and self._pairs(verdict).has_no_overlap):
+            gain_too_small = gain * pairs <= _CONTINUE_GAIN * other.noise * (pairs - _GRACE_PAIRS)
+            if gain_too_small and not (pairs > 1 and self._pairs(verdict).has_no_overlap):
                 break
             if pairs < _FEWEST_PAIRS:
                 continue
@@ -258,8 +262,8 @@ class KeepRule:
         share = min(max(best.lines - candidate.lines, 0) * rule.line_cost, rule.max_loss)
         allowed = share * abs(best.value)
         level = best.value if exact else self._recent_mean(anchor)
-        verdict = Verdict(None, "", anchor, candidate.first, level, noise=best.noise)
-        if not exact and rule.gain(candidate.first, level) >= -allowed - 2 * best.noise:
+        verdict = Verdict(None, "", anchor, candidate.first, rival_mean, noise=best.noise)
+        if not exact and rule.gain(candidate.first, rival_mean) >= -allowed - 2 * best.noise:
             for _ in range(_SIMPLER_PAIRS):
                 verdict = self._with_another_pair(candidate, verdict)
             verdict = self._with_pairs_for_fixed_seed(candidate, verdict)
@@ -300,7 +304,7 @@ class KeepRule:
         """
         self._state.tests += 1
         place = self._state.tests + _EARLY_TESTS
-        return FALSE_KEEPS * _EARLY_TESTS / (place * (place - 1)) / _LOOKS
+        return FALSE_KEEPS * _EARLY_TESTS / (place * (place - 1)) / _SIGNIFICANCE_TESTS
 
     def _pairs(self, verdict: Verdict) -> Pairs:
         sides = zip(*verdict.pairs, strict=True)
@@ -332,8 +336,8 @@ class KeepRule:
         """
         while (
             len(verdict.pairs) < _MOST_PAIRS
-            and self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN * 3)
-            and not self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN * 0.7)
+            and self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN * _UNDECIDED_UP_TO)
+            and not self._may_be_lucky_seed(candidate, verdict, _FIXED_SEED_GAIN * _UNDECIDED_FROM)
         ):
             verdict = self._with_another_pair(candidate, verdict)
         return verdict

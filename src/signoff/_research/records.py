@@ -102,10 +102,10 @@ def is_editable(path: str, edit: Sequence[str], commands: Collection[str]) -> bo
     if path in edit or f"/{path}" in edit:
         return True
     only_name_listed = path.rpartition("/")[2] in edit
-    is_test_side = (
+    is_test_or_support = (
         is_test(path) or is_runner(path) or any(path in programs_of(command) for command in commands)
     )
-    return matches(edit, path) and not is_test_side and not only_name_listed
+    return matches(edit, path) and not is_test_or_support and not only_name_listed
 
 
 def programs_of(command: str) -> frozenset[str]:

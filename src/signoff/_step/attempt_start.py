@@ -115,7 +115,7 @@ def _is_worth_continuing(run: RunContext, task: Task, last: Attempt) -> bool:
     retry_state, amended = run.journal.board.retry_state(task.id), last.version != task.version
     causes = {finding.check for finding in unresolved_findings(run, task, last)}
     may_continue = amended or (last.id > retry_state.since and not retry_state.afresh)
-    return may_continue and causes <= run.options.worth_continuing
+    return may_continue and causes <= run.options.resume_after
 
 
 def with_candidate(run: RunContext, attempt: Attempt, candidate: str, **columns: str) -> Attempt:

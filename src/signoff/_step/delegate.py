@@ -23,8 +23,10 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
     request = request_for(run.journal, task, contract)
 
     def variables() -> dict[str, Any]:
-        standard = {} if options.blind else _brief(run, task, contract, attempt) | request.variables
-        return standard | options.brief(task, attempt)
+        standard = (
+            {} if options.hides_tests else _prompt_variables(run, task, contract, attempt) | request.variables
+        )
+        return standard | options.prompt_variables(task, attempt)
 
     reply = run.roles.execute(
         options.role,
@@ -33,7 +35,7 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
         agent_index=run.journal.board.retry_state(task.id).agent_index,
         commit=(
             store.with_changes(attempt.start, dict.fromkeys(locked))
-            if options.blind
+            if options.hides_tests
             else store.with_files(attempt.start, locked | request.files)
         ),
         contract=contract,
@@ -60,22 +62,22 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
             failure = Finding(check="executor", outcome="error", summary=summary, output=reply.fault.message)
             return failures.fail(run, task, attempt, [failure], stall=summary if stalled else None)
         if claim.blocked or claim.question:
-            return failures.hand_back(run, task, attempt, claim)
+            return failures.record_blocked_or_question(run, task, attempt, claim)
         return run.journal.attempts.update(attempt, stage="proving")
 
 
 def _candidate(
     run: RunContext, tree: str, base: str, locked: dict[str, str], *, reference_files: Collection[str]
 ) -> str:
-    """One commit on the base, with the agent's edits that `options.admits` accepts, and the locked tests.
+    """One commit on the base, with the agent's edits that `options.keeps_edit` accepts, and the locked tests.
 
     The files in `reference_files` were given to the agent only to read, and are left out.
     """
-    store, admits = run.store, run.options.admits
+    store, keeps_edit = run.store, run.options.keeps_edit
     agent_commit = store.commit(tree, [base])
     undone = (
-        {edit.path: edit.old for edit in store.edits(base, agent_commit) if not admits(edit)}
-        if admits
+        {edit.path: edit.old for edit in store.edits(base, agent_commit) if not keeps_edit(edit)}
+        if keeps_edit
         else {}
     )
     undone |= {path: store.entries(base).get(path) for path in reference_files}
@@ -85,7 +87,7 @@ def _candidate(
     return agent_commit if final == agent_commit else store.commit(store.tree(final), [base])
 
 
-def _brief(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> dict[str, Any]:
+def _prompt_variables(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> dict[str, Any]:
     """The standard variables of the executor's prompt."""
     journal = run.journal
     retry_state = journal.board.retry_state(task.id)

@@ -96,7 +96,9 @@ def conflict(run: RunContext, task: Task, attempt: Attempt, paths: list[str]) ->
     journal, board = run.journal, run.journal.board
     summary = f"the branch moved, and the change now conflicts in {summarize_list(paths)}"
     patch = clip(run.store.diff(attempt.base, attempt.candidate), _MAX_PATCH)
-    output = "" if run.options.blind else f"This change had passed. Make it again on today's files.\n{patch}"
+    output = (
+        "" if run.options.hides_tests else f"This change had passed. Make it again on today's files.\n{patch}"
+    )
     with journal.transaction():
         _record(run, task, attempt, [Finding(check="rebase", outcome="fail", summary=summary, output=output)])
         journal.attempts.update(attempt, signature=_CONFLICT)
@@ -117,7 +119,7 @@ def give_up(run: RunContext, task: Task, reason: str) -> None:
         board.move(task.id, "blocked", reason)
 
 
-def hand_back(run: RunContext, task: Task, attempt: Attempt, claim: Claim) -> Attempt:
+def record_blocked_or_question(run: RunContext, task: Task, attempt: Attempt, claim: Claim) -> Attempt:
     """Record that the executor gave up or has a question. Its text never goes to the manager."""
     summary = "the executor gave up" if claim.blocked else "the executor has a question for the user"
     words = claim.blocked or claim.question or ""

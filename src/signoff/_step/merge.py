@@ -159,7 +159,9 @@ def _prove_layer(entry: Passed, base: str, below: Sequence[Proved]) -> Proved | 
     }
     # A change to tests or runner files is not batched: it could weaken the checks of earlier changes.
     if below and any(
-        is_runner(edit.path) or edit.path in named or (edit.old and context.change.is_test_side(edit.path))
+        is_runner(edit.path)
+        or edit.path in named
+        or (edit.old and context.change.is_test_or_support(edit.path))
         for edit in context.change.edits
     ):
         return None

@@ -12,24 +12,24 @@ from signoff._core.roles import Role
 from signoff._host.store import Edit
 
 _FIXABLE_BUT_NO_GUARD = ("executor", "audit", "auditor's test", "review", "approval", "together")
-WORTH_CONTINUING = frozenset((*checks_where(lambda guard: guard.fixable), *_FIXABLE_BUT_NO_GUARD))
+FIXABLE_CHECKS = frozenset((*checks_where(lambda guard: guard.fixable), *_FIXABLE_BUT_NO_GUARD))
 
 
 @dataclass(frozen=True)
 class StepOptions:
     role: Role = "executor"
     """Who does the work. Its prompt is the template of that name."""
-    brief: Callable[[Task, Attempt], dict[str, Any]] = field(default=lambda task, attempt: {})
+    prompt_variables: Callable[[Task, Attempt], dict[str, Any]] = field(default=lambda task, attempt: {})
     """Returns prompt variables to add to the executor's standard ones."""
     checks: dict[str, Check] = field(default_factory=STANDARD_CHECKS.copy)
     audited: bool = True
-    worth_continuing: frozenset[str] = WORTH_CONTINUING
+    resume_after: frozenset[str] = FIXABLE_CHECKS
     """The next attempt continues from a failed candidate only if all its failed checks are among these."""
     title: Callable[[Task, Attempt], str] = field(default=lambda task, attempt: task.title)
     """What follows the task's id in the commit's subject."""
-    blind: bool = False
-    """If True, the prompt gets only `brief`, and the clone lacks the locked tests. They still ship."""
-    admits: Callable[[Edit], bool] | None = None
+    hides_tests: bool = False
+    """If True, the prompt gets only `prompt_variables`, and the clone lacks the locked tests. They still ship."""
+    keeps_edit: Callable[[Edit], bool] | None = None
     """Which of the agent's edits go into the candidate, if not all."""
     before_proof: Callable[[Task, Attempt], bool] = field(default=lambda task, attempt: True)
     """Called when there is a candidate, which it may replace or fail. Returns False to put the proof off."""

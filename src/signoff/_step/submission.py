@@ -44,11 +44,11 @@ def attempt_from_submission(run: RunContext, task: Task, contract: Contract, lea
             claim=lease.claim,
             agent=_OUTSIDE + lease.holder,
         )
-        # Check this before `hand_back`, because the next attempt continues from work that is handed back.
+        # Check this before `record_blocked_or_question`, because the next attempt continues from work that is handed back.
         if refused := desktop.refuse_outside_executor(contract):
             return failures.fail(run, task, attempt, [refused])
         if claim.blocked or claim.question:
-            return failures.hand_back(run, task, attempt, claim)
+            return failures.record_blocked_or_question(run, task, attempt, claim)
         if conflicts:
             summary = (
                 f"the branch moved, and the change conflicts in {summarize_list(conflicts)}; "

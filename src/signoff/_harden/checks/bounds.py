@@ -19,7 +19,7 @@ def within(settings: HardenConfig, reproducers: Collection[str], *, minimal: boo
 
     def check(context: CheckContext) -> Iterator[Finding]:
         change = context.change
-        edits = change.product_edits
+        edits = change.non_test_edits
         if tests := [edit.path for edit in edits if edit.path in reproducers]:
             summary = f"changed the regression test of an earlier fix: {summarize_list(tests)}"
             yield Finding(check="bounds", outcome="fail", summary=summary)

@@ -35,7 +35,7 @@ def gap_check(path: str, line: int) -> Check:
     # Build the `gap` check: only tests change, and a new one fails on a knock-out that the suite missed.
 
     def check(context: CheckContext) -> Iterator[Finding]:
-        if product := [edit.path for edit in context.change.product_edits]:
+        if product := [edit.path for edit in context.change.non_test_edits]:
             yield Finding(
                 check="gap",
                 outcome="fail",

@@ -11,7 +11,7 @@ from signoff._core.text import summarize_list
 
 def check(context: CheckContext) -> Iterator[Finding]:
     change = context.change
-    test_side = {edit.path for edit in change.edits if change.is_test_side(edit.path)}
+    test_side = {edit.path for edit in change.edits if change.is_test_or_support(edit.path)}
     if tests := sorted(path for path in test_side if path not in change.added or is_runner(path)):
         yield Finding(
             check="simpler",
