@@ -149,6 +149,7 @@ def test_a_program_that_path_links_to_in_a_temporary_folder_runs(lab):
         lab("run", "--rounds", "1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "login"),
     [

@@ -261,7 +261,7 @@ class KeepRule:
         rule, best, exact = self._rule, self._state.versions[anchor], self._state.exact
         share = min(max(best.lines - candidate.lines, 0) * rule.line_cost, rule.max_loss)
         allowed = share * abs(best.value)
-        level = best.value if exact else self._recent_mean(anchor)
+        rival_mean = best.value if exact else self._recent_mean(anchor)
         verdict = Verdict(None, "", anchor, candidate.first, rival_mean, noise=best.noise)
         if not exact and rule.gain(candidate.first, rival_mean) >= -allowed - 2 * best.noise:
             for _ in range(_SIMPLER_PAIRS):

@@ -28,7 +28,7 @@ class StepOptions:
     title: Callable[[Task, Attempt], str] = field(default=lambda task, attempt: task.title)
     """What follows the task's id in the commit's subject."""
     hides_tests: bool = False
-    """If True, the prompt gets only `prompt_variables`, and the clone lacks the locked tests. They still ship."""
+    """If True, the prompt has only `prompt_variables`, and the locked tests ship but are not in the clone."""
     keeps_edit: Callable[[Edit], bool] | None = None
     """Which of the agent's edits go into the candidate, if not all."""
     before_proof: Callable[[Task, Attempt], bool] = field(default=lambda task, attempt: True)

@@ -44,7 +44,7 @@ def attempt_from_submission(run: RunContext, task: Task, contract: Contract, lea
             claim=lease.claim,
             agent=_OUTSIDE + lease.holder,
         )
-        # Check this before `record_blocked_or_question`, because the next attempt continues from work that is handed back.
+        # Check this first, because the next attempt continues from the work of one that asked a question.
         if refused := desktop.refuse_outside_executor(contract):
             return failures.fail(run, task, attempt, [refused])
         if claim.blocked or claim.question:
