@@ -1,6 +1,7 @@
 """Detects an agent that is stuck repeating itself, as opposed to one that retries after a change."""
 
 import json
+import operator
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
@@ -67,7 +68,7 @@ def _same(one: _Fingerprint, other: _Fingerprint) -> bool:
 
 class RepeatDetector:
     def __init__(self, earlier: Iterable[TraceStep] = (), *, can_warn: bool = True) -> None:
-        """`can_warn` is False for an agent CLI, which signoff only observes. It gets more tries instead."""
+        """`can_warn` is False for an agent CLI, which signoff only observes. Only exact repeats count then."""
         self._can_warn = can_warn
         self._seen: list[_Fingerprint] = []
         self._since_last_new_call: list[_Fingerprint] = []
@@ -82,13 +83,13 @@ class RepeatDetector:
         A step is a repeat if the same call was made before with no new call since, or if it continues a
         long series of similar calls that all failed.
         """
-        current = _fingerprint(step)
+        current, same = _fingerprint(step), _same if self._can_warn else operator.eq
         fails_again = current.failed and self._seen and _similar(current, self._seen[-1])
         self._similar_failures = self._similar_failures + 1 if fails_again else 1
-        keeps_failing = self._similar_failures >= _MAX_SIMILAR_FAILURES
-        if not keeps_failing and not any(_same(current, other) for other in self._seen):
+        keeps_failing = self._can_warn and self._similar_failures >= _MAX_SIMILAR_FAILURES
+        if not keeps_failing and not any(same(current, other) for other in self._seen):
             self._since_last_new_call, self._warned_at_step = [], None
-        repeated = keeps_failing or any(_same(current, other) for other in self._since_last_new_call)
+        repeated = keeps_failing or any(same(current, other) for other in self._since_last_new_call)
         self._seen = [*self._seen[-_HISTORY_SIZE:], current]
         self._since_last_new_call = [*self._since_last_new_call[-_HISTORY_SIZE:], current]
         if not self._can_warn:
