@@ -30,8 +30,12 @@ class RetryPolicy:
         if fault.kind not in ("limit", "transient"):
             return now
         backoff: float = self.first_pause * min(2 ** (count - 1), _MAX_BACKOFF_FACTOR)
-        moment = fault.retry_at if fault.retry_at and fault.retry_at > now else now + backoff
-        return None if self.longest_wait is not None and moment - now > self.longest_wait else moment
+        stated = max((fault.retry_at or now) - now, 0)
+        if fault.kind == "limit":
+            pause = stated or backoff
+        else:  # A provider that is down cannot know for how long, so its word only lengthens the back-off.
+            pause = max(backoff, min(stated, self.first_pause * _MAX_BACKOFF_FACTOR))
+        return None if self.longest_wait is not None and pause > self.longest_wait else now + pause
 
     def retry_at_or_halt(self, agent: str, fault: Fault, count: int) -> float:
         if (moment := self.retry_at(fault, count)) is None:
