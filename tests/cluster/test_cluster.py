@@ -110,7 +110,7 @@ def test_an_answer_is_not_trusted(environment):
             received(environment, **given)
     for readings in ([], [(1.0, "", "", 1, 0)], [(float("nan"), "", "", 1, 0)] * 2):
         with pytest.raises(result_archive.BadResult):
-            result_archive.sound_readings(JobResult(worker="w", readings=readings), 2)
+            result_archive.validated_samples(JobResult(worker="w", readings=readings), 2)
 
 
 def test_another_project_in_the_same_place_gets_another_mirror(environment):

@@ -24,30 +24,30 @@ from tests.kit import TOUCH
 
 
 @pytest.fixture
-def open_site(lab, monkeypatch):
+def open_environment(lab, monkeypatch):
     monkeypatch.setattr(os, "environ", lab.env)
 
-    def open_site():
+    def open_environment():
         repo = Repo.find(lab.root)
         repo.prepare()
-        site = Environment(repo, Config())
-        site.store.prepare()
-        return site
+        environment = Environment(repo, Config())
+        environment.store.prepare()
+        return environment
 
-    return open_site
+    return open_environment
 
 
-def test_each_clone_keeps_its_own_idea_of_build_output_across_a_restart(lab, open_site):
+def test_each_clone_keeps_its_own_idea_of_build_output_across_a_restart(lab, open_environment):
     (lab.home / ".config/git").mkdir(parents=True)
     (lab.home / ".config/git/ignore").write_text("*.swp")
-    site, head = open_site(), lab.git("rev-parse", "HEAD")
+    environment, head = open_environment(), lab.git("rev-parse", "HEAD")
     for name, title in (("work", "Write dist/out.js"), ("work-2", "Write build/out.js")):
-        clone = site.workspace(name)
-        site.prepare(clone, head, Contract(title=title))
+        clone = environment.workspace(name)
+        environment.prepare(clone, head, Contract(title=title))
         for path in ("dist/out.js", "build/out.js", "notes.swp"):
             (clone.tree / path).parent.mkdir(exist_ok=True)
             (clone.tree / path).write_text("made")
-    later = open_site()
+    later = open_environment()
     for name, path in (("work", "dist/out.js"), ("work-2", "build/out.js")):
         assert [edit.path for edit in later.store.edits(head, later.workspace(name).snapshot())] == [path]
 
@@ -90,19 +90,19 @@ def contents(clone):
     }
 
 
-def test_a_clone_that_is_used_again_is_like_a_new_one_whatever_was_done_in_it(lab, open_site):
+def test_a_clone_that_is_used_again_is_like_a_new_one_whatever_was_done_in_it(lab, open_environment):
     first = lab.commit({"a/b/one.py": "1\n", ".gitignore": "*.log\n", "gone/file": ""})
     lab.git("rm", "-q", "gone/file")
     second = lab.commit({"late/deep/two.py": "2\n"})
     lab.write({".venv/lib/module.py": ""})
-    site = open_site()
-    store, clone, new = site.store, site.workspace("work"), site.workspace("new")
-    site.prepare(new, second)
+    environment = open_environment()
+    store, clone, new = environment.store, environment.workspace("work"), environment.workspace("new")
+    environment.prepare(new, second)
     for name, mess in MESSES.items():
         # A snapshot accepts the agent's files as they are, also in what git does not record.
         for snapshot in (False,) if name == "a file that is locked" else (False, True):
             for commit in (first, second):
-                site.prepare(clone, commit)
+                environment.prepare(clone, commit)
             subprocess.run(
                 ["sh", "-ec", mess], cwd=clone.tree, env=lab.env | {"T": f"{lab.shared}/t"}, check=True
             )
@@ -110,106 +110,106 @@ def test_a_clone_that_is_used_again_is_like_a_new_one_whatever_was_done_in_it(la
                 plain = Git(store.directory, clone.tree, lab.shared / f"index-{name}")
                 plain("add", "--all")
                 assert clone.snapshot() == plain("write-tree"), name
-            site.prepare(clone, second)
+            environment.prepare(clone, second)
             assert contents(clone) == contents(new), name
     assert lab.git("status", "--porcelain", cwd=clone.tree) == ""
 
 
-def test_a_clone_that_was_left_alone_is_not_walked(lab, open_site, monkeypatch):
+def test_a_clone_that_was_left_alone_is_not_walked(lab, open_environment, monkeypatch):
     first, second = lab.commit({"one": "1"}), lab.commit({"two": "2"})
-    site = open_site()
-    if not site.sandbox.confines:
-        pytest.skip(site.sandbox.problem)
-    clone = site.workspace("work")
+    environment = open_environment()
+    if not environment.sandbox.confines:
+        pytest.skip(environment.sandbox.problem)
+    clone = environment.workspace("work")
     for _ in range(2):
-        site.prepare(clone, first)
+        environment.prepare(clone, first)
     for walk in ("_reset", "_add_all", "untracked"):
         monkeypatch.delattr(Workspace, walk)
-    site.prepare(clone, second)
+    environment.prepare(clone, second)
     assert clone.new_files() == []
     assert lab.git("show", "HEAD:two", cwd=clone.tree) == (clone.tree / "two").read_text()
     (clone.tree / "one").write_text("changed")
-    assert [edit.path for edit in site.store.edits(second, clone.snapshot())] == ["one"]
-    site.prepare(clone, first)
+    assert [edit.path for edit in environment.store.edits(second, clone.snapshot())] == ["one"]
+    environment.prepare(clone, first)
     assert (clone.tree / "one").read_text() == "1"
 
 
-def test_a_flood_in_one_clone_hides_no_edit_in_another(lab, open_site):
-    commit, site = lab.commit({"one": "1", "two": "2"}), open_site()
-    if not site.sandbox.confines:
-        pytest.skip(site.sandbox.problem)
-    noisy, quiet = site.workspace("work"), site.workspace("work-2")
+def test_a_flood_in_one_clone_hides_no_edit_in_another(lab, open_environment):
+    commit, environment = lab.commit({"one": "1", "two": "2"}), open_environment()
+    if not environment.sandbox.confines:
+        pytest.skip(environment.sandbox.problem)
+    noisy, quiet = environment.workspace("work"), environment.workspace("work-2")
     for clone in (noisy, quiet) * 2:
-        site.prepare(clone, commit)
+        environment.prepare(clone, commit)
     with open("/proc/sys/fs/inotify/max_queued_events") as limit:
         for number in range(min(int(limit.read()), 100_000) + 1):
             os.chmod(f"{noisy.tree}/{('one', 'two')[number % 2]}", 0o644)
     (quiet.tree / "one").write_text("changed")
-    assert [edit.path for edit in site.store.edits(commit, quiet.snapshot())] == ["one"]
+    assert [edit.path for edit in environment.store.edits(commit, quiet.snapshot())] == ["one"]
 
 
-def test_a_clone_that_was_moved_away_is_made_again(lab, open_site):
-    commit, site = lab.commit({"one": "1"}), open_site()
-    clone = site.workspace("work")
+def test_a_clone_that_was_moved_away_is_made_again(lab, open_environment):
+    commit, environment = lab.commit({"one": "1"}), open_environment()
+    clone = environment.workspace("work")
     for _ in range(2):
-        site.prepare(clone, commit)
+        environment.prepare(clone, commit)
     before = contents(clone)
-    site.repo.cache.rename(lab.shared / "trash")
-    site.prepare(clone, commit)
+    environment.repo.cache.rename(lab.shared / "trash")
+    environment.prepare(clone, commit)
     assert contents(clone) == before
 
 
-def test_a_clone_that_another_process_used_is_brought_back(lab, open_site):
-    first, second, site = lab.commit({"one": "1"}), lab.commit({"one": "2"}), open_site()
-    clone = site.workspace("work")
+def test_a_clone_that_another_process_used_is_brought_back(lab, open_environment):
+    first, second, environment = lab.commit({"one": "1"}), lab.commit({"one": "2"}), open_environment()
+    clone = environment.workspace("work")
     for _ in range(2):
-        site.prepare(clone, first)
-    Git(site.store.directory, clone.tree, clone.folder / "index")("read-tree", "-u", "--reset", second)
-    site.prepare(clone, first)
+        environment.prepare(clone, first)
+    Git(environment.store.directory, clone.tree, clone.folder / "index")("read-tree", "-u", "--reset", second)
+    environment.prepare(clone, first)
     assert (clone.tree / "one").read_text() == "1"
 
 
-def test_files_follow_the_attributes_of_the_commit_that_is_checked_out(lab, open_site):
-    plain, site = lab.commit({"a/one.txt": "1\n"}), open_site()
-    crlf = site.store.with_files(plain, {"a/.gitattributes": "*.txt eol=crlf\n"})
-    clone = site.workspace("proof")
+def test_files_follow_the_attributes_of_the_commit_that_is_checked_out(lab, open_environment):
+    plain, environment = lab.commit({"a/one.txt": "1\n"}), open_environment()
+    crlf = environment.store.with_files(plain, {"a/.gitattributes": "*.txt eol=crlf\n"})
+    clone = environment.workspace("proof")
     for commit, content in ((plain, b"1\n"), (crlf, b"1\r\n"), (plain, b"1\n")):
-        site.prepare(clone, commit)
+        environment.prepare(clone, commit)
         os.utime(clone.tree / "a/one.txt", (1, 1))  # as if long ago, so that git trusts its index
-        Git(site.store.directory, clone.tree, clone.folder / "index").run_unchecked(
+        Git(environment.store.directory, clone.tree, clone.folder / "index").run_unchecked(
             "update-index", "--refresh"
         )
         assert (clone.tree / "a/one.txt").read_bytes() == content
 
 
-def test_odd_names_in_an_empty_sha256_repository(lab, open_site):
+def test_odd_names_in_an_empty_sha256_repository(lab, open_environment):
     shutil.rmtree(lab.root / ".git")
     lab.git("init", "-q", "--object-format=sha256")
-    site = open_site()
-    store, clone, void = site.store, site.workspace("work"), site.store.tip()
+    environment = open_environment()
+    store, clone, void = environment.store, environment.workspace("work"), environment.store.tip()
     names = ["-n", ":(top)*", "a\nb", *([os.fsdecode(b"caf\xe9")] if sys.platform == "linux" else [])]
     for _ in range(2):
-        site.prepare(clone, void)
+        environment.prepare(clone, void)
     for name in names:
         (clone.tree / name).write_text("1")
     made = store.commit(clone.snapshot(), [void])
     assert list(store.entries(made)) == names
-    site.prepare(clone, less := store.vary(made, dict.fromkeys(names[1:])))
+    environment.prepare(clone, less := store.with_changes(made, dict.fromkeys(names[1:])))
     assert sorted(os.listdir(clone.tree)) == ["-n", ".git"]
     assert store.git("fsck", "--strict", "--no-dangling", less) == ""
 
 
-def test_the_users_git_settings_cannot_hide_an_edit(lab, open_site):
+def test_the_users_git_settings_cannot_hide_an_edit(lab, open_environment):
     commit = lab.commit({"one": "1"})
     lab.git("config", "--global", "core.ignoreStat", "true")
-    site = open_site()
-    site.prepare(clone := site.workspace("work"), commit)
+    environment = open_environment()
+    environment.prepare(clone := environment.workspace("work"), commit)
     (clone.tree / "one").write_text("changed")
-    assert [edit.path for edit in site.store.edits(commit, clone.snapshot())] == ["one"]
+    assert [edit.path for edit in environment.store.edits(commit, clone.snapshot())] == ["one"]
 
 
-def test_listings_outlast_a_commit_that_the_user_has_pruned(lab, open_site):
-    dropped, store = lab.commit({"one": "1"}), open_site().store
+def test_listings_outlast_a_commit_that_the_user_has_pruned(lab, open_environment):
+    dropped, store = lab.commit({"one": "1"}), open_environment().store
     assert "one" in store.entries(dropped)
     lab.git("reset", "-q", "--hard", "HEAD^")
     kept = lab.commit({"two": "2"})
@@ -218,17 +218,17 @@ def test_listings_outlast_a_commit_that_the_user_has_pruned(lab, open_site):
     assert "two" in store.entries(kept)
 
 
-def test_a_server_that_opens_many_stores_keeps_few_gits(lab, open_site):
-    first, head = open_site().store, lab.git("rev-parse", "HEAD")
+def test_a_server_that_opens_many_stores_keeps_few_gits(lab, open_environment):
+    first, head = open_environment().store, lab.git("rev-parse", "HEAD")
     stores, before = [first, *(Store(first.repo) for _ in range(20))], set(psutil.Process().children())
     assert len({store.tree(head) for store in stores}) == 1
     assert len(set(psutil.Process().children()) - before) <= 8
     assert first.read(first.write("still answers").blob) == b"still answers"
 
 
-def test_a_check_outlives_the_process_that_forks_runners(lab, open_site):
-    site = open_site()
-    site.prepare(clone := site.workspace("proof"), lab.git("rev-parse", "HEAD"))
+def test_a_check_outlives_the_process_that_forks_runners(lab, open_environment):
+    environment = open_environment()
+    environment.prepare(clone := environment.workspace("proof"), lab.git("rev-parse", "HEAD"))
 
     def end_the_forker():
         if (clone.tree / "began").exists() and not (clone.tree / "go").exists():
@@ -236,18 +236,18 @@ def test_a_check_outlives_the_process_that_forks_runners(lab, open_site):
             jobs._FORKER._link[1].wait()
             (clone.tree / "go").touch()
 
-    site.each_beat = end_the_forker
+    environment.each_beat = end_the_forker
     for command in ("touch began; until [ -e go ]; do sleep 0.05; done; sleep 0.3", "true"):
-        env = site.check_environment(clone)
-        assert site.run_check(clone, command, env, seconds=60, unseal=False).passed
+        env = environment.check_environment(clone)
+        assert environment.run_check(clone, command, env, seconds=60, may_read_hidden=False).passed
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_fork_of_the_process_takes_no_news_from_it(lab, open_site):
-    commit, site = lab.commit({"one": "1"}), open_site()
-    clone = site.workspace("work")
+def test_a_fork_of_the_process_takes_no_news_from_it(lab, open_environment):
+    commit, environment = lab.commit({"one": "1"}), open_environment()
+    clone = environment.workspace("work")
     for _ in range(2):
-        site.prepare(clone, commit)
+        environment.prepare(clone, commit)
     (clone.tree / "one").write_text("changed")
     if not (child := os.fork()):
         try:
@@ -255,7 +255,7 @@ def test_a_fork_of_the_process_takes_no_news_from_it(lab, open_site):
         finally:
             os._exit(0)
     os.waitpid(child, 0)
-    assert [edit.path for edit in site.store.edits(commit, clone.snapshot())] == ["one"]
+    assert [edit.path for edit in environment.store.edits(commit, clone.snapshot())] == ["one"]
 
 
 def test_only_commands_that_run_nothing_share_a_sandbox():
@@ -265,14 +265,14 @@ def test_only_commands_that_run_nothing_share_a_sandbox():
         assert not _runs_nothing(command), command
 
 
-def test_a_clone_moves_between_any_two_commits(lab, open_site):
-    site, chance = open_site(), random.Random(2)
-    store, clone, commit = site.store, site.workspace("work"), lab.git("rev-parse", "HEAD")
+def test_a_clone_moves_between_any_two_commits(lab, open_environment):
+    environment, chance = open_environment(), random.Random(2)
+    store, clone, commit = environment.store, environment.workspace("work"), lab.git("rev-parse", "HEAD")
     names = ("a", "a/b", "a/b/c", "d/e/f", "d/*", "d/x.pyc", ":g")
     for turn in range(25):
         entries = [None, *(store.write(str(turn % 3), mode) for mode in ("100644", "100755", "120000"))]
-        commit = store.vary(commit, {chance.choice(names): chance.choice(entries) for _ in range(2)})
-        site.prepare(clone, commit)
+        commit = store.with_changes(commit, {chance.choice(names): chance.choice(entries) for _ in range(2)})
+        environment.prepare(clone, commit)
         files = store.entries(commit)
         assert {"", *(path for path in contents(clone) if not path.startswith(".git"))} == {
             *files,
@@ -281,13 +281,13 @@ def test_a_clone_moves_between_any_two_commits(lab, open_site):
         assert lab.git("diff-index", "HEAD", cwd=clone.tree) == ""
 
 
-def test_listings_and_variations_agree_with_git(lab, open_site):
+def test_listings_and_variations_agree_with_git(lab, open_environment):
     names = ("a", "a.b", "a-b/c", "d/e/f", "d/e/go.mod", "d/g", "é/\n x", "setup.py")
-    commit, store, chance = lab.commit(dict.fromkeys(names, "0")), open_site().store, random.Random(1)
+    commit, store, chance = lab.commit(dict.fromkeys(names, "0")), open_environment().store, random.Random(1)
     for turn in range(40):
         changes = {name: chance.choice([None, store.write(str(turn))]) for name in chance.sample(names, 2)}
         expected = store._through_an_index(commit, changes)
-        commit = store.vary(commit, changes)
+        commit = store.with_changes(commit, changes)
         assert store.tree(commit) == expected
         rows = [row.split("\t") for row in store.git.fields("ls-tree", "-r", "-z", commit)]
         entries = store.entries(commit)

@@ -141,10 +141,10 @@ def test_each_format_is_known_by_content_and_never_duplicated(project, format):
 
 
 def test_subtasks_become_steps_and_long_text_becomes_a_doc():
-    assert read_task_file(CHECKLIST).cards[1].contract.steps == ("(marked done) sand it", "prime it")
+    assert read_task_file(CHECKLIST).entries[1].contract.steps == ("(marked done) sand it", "prime it")
     assert read_task_file(RALPHEX).commands == ("make test",)
     sheet = read_task_file(json.dumps(TASKMASTER))
-    contract = sheet.cards[1].contract
+    contract = sheet.entries[1].contract
     assert contract.steps == ("(marked done) 2.1 Sand", "2.2 Prime (after 1, 3.1)")
     assert sheet.docs[contract.docs[0]].count("long") == 3000
 
@@ -194,7 +194,7 @@ def test_odd_boxes_and_links_are_named_and_make_no_false_cycle():
         {"id": 2, "title": "B", "dependencies": [1]},
     ]
     sheet = read_task_file(json.dumps({"tasks": tasks}))
-    assert [card.after for card in sheet.cards] == [(), ("1",)]
+    assert [card.after for card in sheet.entries] == [(), ("1",)]
     assert ("1 -> 7" in sheet.notes[0], "form a cycle" in sheet.notes[1]) == (True, True)
 
 
@@ -271,7 +271,7 @@ def test_an_export_imports_without_loss_and_its_commands_are_shown(lab, project,
     assert (project.import_tasks(tmp_path / name).updated, project.show("own").task.version) == ((), 2)
     assert "left alone" in lab("task", "export", "list", code=2)
     (tmp_path / name).write_text((tmp_path / name).read_text().replace("42", "43"))
-    with project._home.alone(), pytest.raises(signoff.UsageError, match="before you had seen them"):
+    with project._state.alone(), pytest.raises(signoff.UsageError, match="before you had seen them"):
         project.import_tasks(tmp_path / name)
 
 
@@ -286,6 +286,6 @@ def test_any_text_survives_markdown(one, two):
         Contract(title=f"a{two}"[:200], problem=one, steps=(f"a{two}",), criteria=(criterion,))
     )
     sheet = TaskFile(
-        format="signoff", cards=(TaskEntry(id="a", contract=contract, reason=two),), docs={"d.md": one}
+        format="signoff", entries=(TaskEntry(id="a", contract=contract, reason=two),), docs={"d.md": one}
     )
     assert read_task_file(native.to_markdown(sheet)) == sheet

@@ -68,7 +68,7 @@ def _same(one: _Fingerprint, other: _Fingerprint) -> bool:
 
 class RepeatDetector:
     def __init__(self, earlier: Iterable[TraceStep] = (), *, can_warn: bool = True) -> None:
-        """`can_warn` is False for an agent CLI, which signoff only observes. Only exact repeats count then."""
+        """`can_warn` is False for an agent CLI. Only exact repeats count then."""
         self._can_warn = can_warn
         self._seen: list[_Fingerprint] = []
         self._since_last_new_call: list[_Fingerprint] = []
