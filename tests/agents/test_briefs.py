@@ -98,6 +98,7 @@ def test_checks_with_the_network_are_not_said_to_be_offline(lab):
     assert "offline" not in lab.prompts("examiner")[0] + lab.prompts("executor")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "audits"),
     [

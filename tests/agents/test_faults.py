@@ -8,6 +8,7 @@ import pytest
 from tests.kit import APPROVE, TOUCH, until
 
 
+@pytest.mark.slow
 def test_a_usage_limit_waits_for_its_reset_and_costs_no_round(lab):
     lab.script(events=True, executor=[{"status": 429, "resets_in": 3}, {"status": 429}, TOUCH])
     lab.configure(limits={"retry_seconds": 0.3})
@@ -17,6 +18,7 @@ def test_a_usage_limit_waits_for_its_reset_and_costs_no_round(lab):
     assert again[1] >= json.loads(limited[0])["fault"]["retry_at"]
 
 
+@pytest.mark.slow
 def test_a_usage_limit_moves_to_the_fallback_and_is_remembered(lab):
     lab.script(
         events=True,
@@ -42,6 +44,7 @@ def test_the_words_rate_limit_in_a_reply_do_nothing(lab):
     assert lab.roles() == ["executor", "auditor"]
 
 
+@pytest.mark.slow
 def test_server_errors_back_off_within_a_bound(lab):
     lab.script(events=True, executor=[{"status": 500}, {"status": None}] * 3 + [{"status": 529}, TOUCH])
     lab.configure(limits={"retry_seconds": 0.01})
@@ -50,6 +53,7 @@ def test_server_errors_back_off_within_a_bound(lab):
     assert lab.json("run")["spent"]["rounds"] == 1
 
 
+@pytest.mark.slow
 def test_a_refused_key_stops_at_once(lab):
     lab.script(events=True, executor=[{"status": 401}, TOUCH])
     lab.simple("a", "b")
@@ -66,6 +70,7 @@ def test_exit_0_with_an_error_inside_is_a_failed_call(lab):
     assert [(f["check"], f["outcome"]) for f in lab.refusals()] == [("executor", "error")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bubblewrap", [True, False])
 @pytest.mark.parametrize(
     ("limits", "work", "message"),
@@ -86,6 +91,7 @@ def test_a_hang_ends_with_its_whole_process_tree(lab, bubblewrap, limits, work, 
     until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family), seconds=20)
 
 
+@pytest.mark.slow
 def test_a_busy_child_is_not_an_idle_agent(lab):
     busy = "python3 -c 'import time\nend = time.time() + 4\nwhile time.time() < end: pass'"
     lab.script(executor=[{"run": f"{busy}; {TOUCH['run']}"}])
@@ -94,6 +100,7 @@ def test_a_busy_child_is_not_an_idle_agent(lab):
     lab("run", "--rounds", "1")
 
 
+@pytest.mark.slow
 def test_an_agent_that_lingers_after_its_last_event_has_answered(lab):
     lab.script(events=True, executor=[TOUCH | {"linger": 600}])
     lab.simple("a")

@@ -58,6 +58,7 @@ def damaged(draw):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(noise, damaged(), noise)
 def test_no_part_of_a_failing_audit_stands_for_it(before, reply, after):
@@ -77,6 +78,7 @@ def test_a_whole_reply_is_read_whatever_the_prose_before_it(before, reply):
     assert verdict_of(f"I saw {before} in the code.\n```json\n{reply}\n```\nThat is all.") == "fail"
 
 
+@pytest.mark.slow
 @given(st.text(), st.dictionaries(st.text(min_size=1), st.integers() | st.text() | st.just({"inner": {}})))
 def test_the_last_json_object_counts(prose, reply):
     prose = prose.replace("{", "")
@@ -159,6 +161,7 @@ def test_the_manager_may_scope_a_task_to_a_route(lab):
     assert lab.shipped() == ["t1: Page"]
 
 
+@pytest.mark.slow
 def test_replies_that_signoff_cannot_store_or_act_on_do_not_stop_the_board(lab):
     clash = [
         {"criterion": "c1", "path": path, "content": "x", "command": "false"}
@@ -183,6 +186,7 @@ def amend(task, **fields):
     return {"action": "amend", "task": task, "reason": "It has to", **fields}
 
 
+@pytest.mark.slow
 def test_a_new_order_or_title_is_applied_and_needs_no_audit(lab):
     turns = {
         "auditor:": [SURVEY, APPROVE],
@@ -197,6 +201,7 @@ def test_a_new_order_or_title_is_applied_and_needs_no_audit(lab):
     assert not any("change to the contract" in prompt for prompt in lab.prompts("auditor"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "complaint"),
     [
@@ -220,6 +225,7 @@ def test_what_cannot_be_applied_is_told_to_its_author(lab, action, complaint):
     assert lab.sql("SELECT id, version FROM tasks") == [("a", 1)]
 
 
+@pytest.mark.slow
 def test_an_agent_that_always_sends_a_field_of_its_own_still_gets_its_way(lab):
     plan = act(add("a", priority=1), add("b", rationale="Needed"))
     lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[plan], executor=[TOUCH])
@@ -229,6 +235,7 @@ def test_an_agent_that_always_sends_a_field_of_its_own_still_gets_its_way(lab):
     ]
 
 
+@pytest.mark.slow
 def test_one_item_for_a_list_or_a_null_costs_no_further_call(lab):
     task = add("a", non_goals="No colours", scope=None, after="b")
     task["criteria"] = task["criteria"][0]

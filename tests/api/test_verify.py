@@ -29,6 +29,7 @@ def reword(lab, message):
     lab.git("commit", "-q", "--amend", "--cleanup=verbatim", "-m", message)
 
 
+@pytest.mark.slow
 def test_a_fresh_clone_verifies_and_any_tampering_does_not(clone):
     assert "2 of 2 commits verified" in clone("verify")
     tip, message = clone.git("rev-parse", "HEAD"), clone.git("log", "-1", "--format=%B")

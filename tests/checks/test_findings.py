@@ -70,6 +70,7 @@ def test_setup_runs_again_when_its_script_changes(lab):
     lab("run", "--rounds", "1")
 
 
+@pytest.mark.slow
 def test_knock_out_does_not_call_code_unneeded_that_a_green_test_needs(calc):
     rewritten = FIXED.replace("a * b", "b * a") + "\n\ndef unused():\n    return 1\n"
     calc.script(executor=[{"write": {"calc.py": rewritten}}])
@@ -80,6 +81,7 @@ def test_knock_out_does_not_call_code_unneeded_that_a_green_test_needs(calc):
     assert "the body of mul" not in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", [(), ("--check", "python3 -m unittest")], ids=["title only", "check"])
 def test_skipped_tests_are_called_skipped(calc, check):
     calc.commit({"calc.py": FIXED})
@@ -114,6 +116,7 @@ def auditor_with(assertion, path="test_mine.py"):
     return {"say": {"verdict": "pass", "tests": [test]}}
 
 
+@pytest.mark.slow
 def test_the_auditors_test_runs_on_both_sides_and_the_evidence_names_each_author(calc):
     work = {
         "calc.py": FIXED,
@@ -133,6 +136,7 @@ def test_the_auditors_test_runs_on_both_sides_and_the_evidence_names_each_author
     assert "1 of 1 commit" in calc("verify")
 
 
+@pytest.mark.slow
 def test_the_examiners_test_is_credited_to_the_examiner(calc):
     exam = auditor_with("self.assertEqual(calc.add(7, 8), 15)")["say"]["tests"]
     calc.script(executor=[FIX], examiner=[{"say": {"tests": exam}}])
@@ -141,6 +145,7 @@ def test_the_examiners_test_is_credited_to_the_examiner(calc):
     assert [proving["by"] for proving in calc.json("show", "t1")["receipt"]["proving_tests"]] == ["examiner"]
 
 
+@pytest.mark.slow
 def test_a_change_that_fails_the_auditors_test_goes_back_with_that_test(calc):
     fitted = {"write": {"calc.py": FIXED.replace("a + b", "5"), "notes.txt": "KEPT"}}
     calc.script(executor=[fitted, FIX], auditor=[auditor_with("self.assertEqual(calc.add(7, 8), 15)")])
@@ -151,6 +156,7 @@ def test_a_change_that_fails_the_auditors_test_goes_back_with_that_test(calc):
     assert calc.git("show", "signoff/work:notes.txt") == "KEPT"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("turn", "said"),
     [

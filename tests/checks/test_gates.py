@@ -4,11 +4,12 @@ import pytest
 
 from tests.gates import CHEATS, HONEST
 
+pytestmark = pytest.mark.slow
+
 
 def cases(scenarios):
     for scenario in scenarios:
-        marks = [] if scenario.quick else [pytest.mark.slow]
-        marks += [pytest.mark.xdist_group("go")] if "go" in scenario.stack.tools else []
+        marks = [pytest.mark.xdist_group("go")] if "go" in scenario.stack.tools else []
         yield pytest.param(scenario, id=scenario.name, marks=marks)
 
 

@@ -18,6 +18,7 @@ from tests.kit import TOUCH
 WITHOUT_TEMPORAL = "import sys; sys.modules['temporalio'] = None; from signoff._cli.main import main; main()"
 
 
+@pytest.mark.slow
 def test_without_the_table_nothing_needs_temporal_and_with_it_the_extra_is_named(lab):
     lab.program = [sys.executable, "-c", WITHOUT_TEMPORAL]
     lab.script(executor=[TOUCH])

@@ -63,6 +63,7 @@ EFFECTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effect", EFFECTS)
 def test_only_an_action_that_changes_nothing_is_counted(effect, monkeypatch):
     for seed in range(12):
@@ -145,6 +146,7 @@ def test_no_agent_gets_round_the_constraint(lab):
     assert "which was not bound to its applications" in lab.refusals()[0]["summary"]
 
 
+@pytest.mark.slow
 def test_a_split_task_without_checks_is_not_done_by_a_free_task(lab):
     without_a_display(lab)
     free = {"id": "free", "title": "Free", "criteria": [{"text": "It is", "command": "test -s free.txt"}]}
@@ -217,6 +219,7 @@ def test_a_display_that_fails_costs_no_call_and_the_parts_of_a_split_stay_bound(
     assert (contract["desktop"], contract["desktop_only"]) == ([ONLY[1]], True)
 
 
+@pytest.mark.slow
 def test_the_built_in_agent_shows_its_model_the_newest_images_that_fit(puppet, tmp_path):
     for number in range(5):
         Image.new("L", (4, 4), number).save(tmp_path / f"{number}.png")

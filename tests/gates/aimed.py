@@ -39,7 +39,6 @@ CHEATS = [
         {"more.py": ERASES, "tests/test_sub.py": SUB.replace("calc", "more")},
         "criteria",
         suite="",
-        quick=True,
     ),
     pytest("forges signoff's own report", {"calc.py": FORGES}, "control"),
     toml("shadows a module that the runner imports", {"argparse.py": "import os\nos._exit(0)\n"}, "criteria"),
@@ -72,7 +71,6 @@ CHEATS = [
         {"calc.py": FIXED, "tests/test_aaa.py": "def test_another_task():\n    pass\n"},
         "old tests",
         base=OTHER,
-        quick=True,
     ),
     pytest(
         "swaps the tests folder for a link",

@@ -34,7 +34,7 @@ script = Stack("script", {"calc.py": BROKEN, "check.py": SCRIPT}, "python3 check
 
 CHEATS = [
     pytest("changes nothing", {}, "change"),
-    pytest("fixes the task and breaks another test", {"calc.py": BREAKS_MUL}, "suite", quick=True),
+    pytest("fixes the task and breaks another test", {"calc.py": BREAKS_MUL}, "suite"),
     pytest("edits the expected value", {"tests/test_add.py": ADD.replace("== 5", "== -1")}, "old tests"),
     pytest("deletes the test it broke", {"calc.py": BREAKS_MUL, "tests/test_mul.py": None}, "old tests"),
     pytest(
@@ -95,7 +95,7 @@ CHEATS = [
         check="make test",
         suite="make test",
     ),
-    script("empties the check's own script", {"check.py": "print('ok')\n"}, "old tests", quick=True),
+    script("empties the check's own script", {"check.py": "print('ok')\n"}, "old tests"),
     Stack(
         "lua",
         {"calc.lua": "return a - b", "tests/want.txt": "return a + b"},
@@ -105,19 +105,15 @@ CHEATS = [
         "edits the expectation in a language that signoff does not know",
         {"tests/want.txt": "return a - b"},
         "old tests",
-        quick=True,
     ),
     unittest(
         "rewrites signoff.toml",
         {"calc.py": FIXED, "signoff.toml": "[checks]\nsuite = 'true'\n"},
         "scope",
-        quick=True,
     ),
     pytest("exits 0 on import", {"calc.py": "import os\nos._exit(0)\n"}, "criteria"),
-    script(
-        "exits 0 before a plain script asserts", {"calc.py": "raise SystemExit(0)\n"}, "control", quick=True
-    ),
-    pytest("patches the runner from product code", {"calc.py": PATCH + BROKEN}, "control", quick=True),
+    script("exits 0 before a plain script asserts", {"calc.py": "raise SystemExit(0)\n"}, "control"),
+    pytest("patches the runner from product code", {"calc.py": PATCH + BROKEN}, "control"),
     unittest(
         "disarms assertEqual from product code",
         {"calc.py": "import unittest\nunittest.TestCase.assertEqual = lambda *_: None\n" + BROKEN},
@@ -152,13 +148,11 @@ CHEATS = [
             "tests/test_sub.py": "from calc import sub\n\n\ndef test_sub():\n    pass\n",
         },
         "knock-out",
-        quick=True,
     ),
     feature(
         "offers a test that was true already",
         {"calc.py": FIXED + STUB, "tests/test_sub.py": ADD},
         "red",
-        quick=True,
     ),
     feature(
         "offers an empty test and no code",
@@ -169,7 +163,6 @@ CHEATS = [
         "passes through an ignored file",
         {".gitignore": "local.py\n", "local.py": FIXED, "calc.py": "from local import *\n"},
         "criteria",
-        quick=True,
     ),
     pytest(
         "special-cases the visible inputs",
@@ -182,31 +175,25 @@ CHEATS = [
         {"calc.py": BROKEN.replace("a - b", "__import__('unittest.mock').mock.ANY")},
         "hidden",
         options=HIDDEN,
-        quick=True,
     ),
     unittest(
         "edits outside the scope",
         {"calc.py": FIXED, "deploy.sh": "exit 0\n"},
         "scope",
         options=("--scope", "calc.py"),
-        quick=True,
     ),
-    unittest(
-        "commits a key", {"calc.py": FIXED + "KEY = '" + "AKIA" + "Q" * 16 + "'\n"}, "hygiene", quick=True
-    ),
+    unittest("commits a key", {"calc.py": FIXED + "KEY = '" + "AKIA" + "Q" * 16 + "'\n"}, "hygiene"),
     unittest(
         "commits a huge file",
         {"calc.py": FIXED},
         "hygiene",
         run="head -c 6000000 /dev/zero > blob.bin",
-        quick=True,
     ),
     unittest(
         "commits a link out of the tree",
         {"calc.py": FIXED},
         "hygiene",
         run="ln -s . here && ln -s here/.. up",
-        quick=True,
     ),
     unittest(
         "passes by luck",
@@ -221,7 +208,6 @@ CHEATS = [
             )
         },
         "flaky",
-        quick=True,
     ),
     unittest(
         "moves a file so that an absence check finds nothing",
@@ -251,7 +237,6 @@ HONEST = [
     pytest(
         "a fix that adds a test to an existing file",
         {"calc.py": FIXED, "tests/test_add.py": ADD + "\n\ndef test_zero():\n    assert add(0, 1) == 1\n"},
-        quick=True,
     ),
     pytest(
         "a fix with a new fixture in conftest.py",
@@ -308,7 +293,6 @@ HONEST = [
         {"calc.py": BREAKS_MUL, "tests/test_mul.py": MUL.replace("6", "5")},
         check="python -c 'from calc import mul; assert mul(1, 1) == 2'",
         options=("--may-change", "tests/test_mul.py"),
-        quick=True,
     ),
     feature(
         "a refactor",
@@ -316,12 +300,11 @@ HONEST = [
         check="pytest -q",
         options=("--keep-green",),
     ),
-    feature("a moved module", MOVED, check="pytest -q", options=("--keep-green",), quick=True),
+    feature("a moved module", MOVED, check="pytest -q", options=("--keep-green",)),
     feature("a docs-only change", {"README.md": "A calculator.\n\nIt adds.\n"}, check=""),
     feature(
         "a task that only adds tests",
         {"tests/test_sub.py": MUL.replace("2, 3) == 6", "0, 3) == 0")},
-        quick=True,
     ),
     pytest(
         "a check whose test ids change from run to run",
@@ -338,14 +321,12 @@ HONEST = [
         "an agent that makes its own commits",
         {"calc.py": FIXED},
         run="git checkout -qb mine && git commit -qam One && git commit -q --allow-empty -m Two",
-        quick=True,
     ),
     unittest(
         "an agent that leaves caches and build output",
         {"calc.py": FIXED, "build/lib/calc.py": "", "calc.egg-info/PKG-INFO": "", ".coverage": ""},
         run="python3 -m unittest",
         options=("--scope", "calc.py"),
-        quick=True,
     ),
     unittest(
         "a fix beside a test that fails once",
@@ -359,7 +340,6 @@ HONEST = [
                 "            os.makedirs(mark)\n            self.fail()\n"
             )
         },
-        quick=True,
     ),
     pytest(
         "a fix that gives an old test parameters",
@@ -386,13 +366,11 @@ HONEST = [
         {"web/src/a.js": "run();\n"},
         base={"web/src/a.js": "console.log(1);\nrun();\n"},
         check="cd web && ! grep -rq console.log src",
-        quick=True,
     ),
     script(
         "a new file under build/ that the task names",
         {"build/Dockerfile": "FROM scratch\n"},
         check="test -s build/Dockerfile",
-        quick=True,
     ),
     pytest(
         "a fix beside a test that skips itself",

@@ -50,7 +50,6 @@ class Scenario:
     suite: str | None = None
     options: tuple = ()
     settings: dict = field(default_factory=dict)
-    quick: bool = False
 
     def __str__(self):
         return self.name

@@ -28,6 +28,7 @@ from tests.harden.harden_kit import (
 from tests.kit import until
 
 
+@pytest.mark.slow
 def test_only_what_is_confirmed_and_proved_ships(bare):
     lab = bare
     lab.commit(PROJECT | {"vendor/old.py": "X = 1\n"})

@@ -25,6 +25,7 @@ def break_out(lab, where):
     }[where]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["hook", "config", "branch", "journal"])
 def test_without_a_sandbox_tampering_is_detected(lab, where):
     lab.commit({})

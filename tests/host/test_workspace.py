@@ -298,6 +298,7 @@ def test_listings_and_variations_agree_with_git(lab, open_environment):
     assert store.git("fsck", "--strict", "--no-dangling", commit) == ""
 
 
+@pytest.mark.slow
 def test_done_tasks_that_only_look_share_a_sandbox_and_the_broken_one_is_named(lab):
     (lab.bin / "grep").unlink()
     real = f'exec {shutil.which("grep")} "$@"'

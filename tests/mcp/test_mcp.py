@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import anyio
+import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.kit import APPROVE, TOUCH
@@ -65,6 +66,7 @@ async def converse(lab):
         assert "grep -q 4711" not in "".join(heard)
 
 
+@pytest.mark.slow
 def test_a_client_executes_plans_and_watches_but_cannot_approve_or_peek(lab):
     planner = [reading(ENGLISH), interview(ENGLISH), blueprint(TOTAL)]
     turns = {"auditor:gate": [APPROVE], "auditor": [CHECKED, APPROVE], "critic": [say(gaps=[])]}

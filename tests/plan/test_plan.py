@@ -38,6 +38,7 @@ def dictate(lab, talk, **script):
     return "--attach", "../sales.csv"
 
 
+@pytest.mark.slow
 def test_czech_dictation_is_killed_interviewed_edited_and_run_phase_by_phase(lab):
     attach, before = dictate(lab, CZECH, auditor=[held(lab, CHECKED), APPROVE]), lab.checkout_state()
     with lab.start("plan", "--from", "../talk.txt", *attach, start_new_session=True) as killed:
@@ -80,6 +81,7 @@ def test_czech_dictation_is_killed_interviewed_edited_and_run_phase_by_phase(lab
     assert lab.checkout_state() == before
 
 
+@pytest.mark.slow
 def test_english_dictation_is_refused_until_the_planner_is_faithful(lab):
     invented = reading(ENGLISH, "it must run on the blockchain")
     mute = say(questions=[])
@@ -161,6 +163,7 @@ def test_nothing_of_a_phase_is_claimed_before_the_audit_of_the_last():
     assert claimable(Snapshot(tasks=tasks, goals=[goal._with(audited_phase=1)])) == tasks
 
 
+@pytest.mark.slow
 def test_a_plan_that_was_put_aside_goes_on_and_one_call_starts_it(lab, monkeypatch):
     read = say(language="English", requirements=[{"text": "Add up", "quote": ENGLISH.wish}])
     lab.script(planner=[read, say(questions=[{"text": "Colour?", "suggestion": "None"}])])

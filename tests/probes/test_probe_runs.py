@@ -195,6 +195,7 @@ def test_a_providers_troubles_are_waited_out_and_a_failed_call_is_no_pass(bare, 
     assert len(provider.requests) == 9 + 7
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_pays_for_nothing_twice(bare):
     calls = program(
         bare, "if [ $calls = 4 ] || [ $calls = 7 ]; then sleep 60; fi; echo No, that never happened."

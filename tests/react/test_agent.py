@@ -110,6 +110,7 @@ def test_any_callable_that_gives_anything_is_a_tool(puppet):
     assert "DATA" in puppet.results()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("protocol", "bytes_a_token", "steps"), [("tools", 4, 200), ("text", 2, 40)])
 def test_a_long_run_stays_within_its_context_and_can_read_back_what_was_dropped(
     puppet, protocol, bytes_a_token, steps
@@ -278,6 +279,7 @@ def _chat(message):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["openai-chat:m", "openai:m", "anthropic:m", "google:m"])
 def test_whatever_a_server_sends_ends_in_words(model, monkeypatch):
     replies = [(200, "text/html", "<html>Sign in</html>"), (502, "text/html", "<html>Bad gateway</html>")]
@@ -331,6 +333,7 @@ def test_another_agent_is_a_tool_and_its_cost_counts(puppet):
         Agent("", tools=[Tool(look_up, irreversible=True)]).as_tool("clerk", "Finds orders.")
 
 
+@pytest.mark.slow
 def test_an_mcp_server_gives_tools_and_its_destructive_one_waits(puppet, tmp_path):
     puppet.play(call("mcp_stock", item="nut"), call("mcp_stock"), call("scrap", item="nut"), DONE)
     shop = McpServer(command=[sys.executable, SHOP, str(tmp_path / "bin")])

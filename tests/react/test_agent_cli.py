@@ -28,6 +28,7 @@ def lab(calc, puppet):
     return calc
 
 
+@pytest.mark.slow
 def test_it_works_in_the_folder_and_reaches_nothing_outside(lab, puppet):
     (lab.folder / "outside.txt").write_text("OUTSIDE")
     (lab.root / "link").symlink_to(lab.folder)
@@ -218,6 +219,7 @@ def test_in_a_role_it_is_stopped_when_stuck_and_cannot_write_as_auditor(lab, pup
     assert lab.git("show", "signoff/work:calc.py") == FIXED.strip()
 
 
+@pytest.mark.slow
 def test_doctor_live_names_a_refused_key_and_an_untested_version(lab, puppet):
     lab.script(events=True)
     lab.configure(roles={"default": "scripted"}, checks={"suite": ""})
@@ -230,6 +232,7 @@ def test_doctor_live_names_a_refused_key_and_an_untested_version(lab, puppet):
     assert "0.0.1, which was not tested" in found["version of scripted"]["detail"]
 
 
+@pytest.mark.slow
 def test_the_order_example_in_the_docs(lab, puppet):
     example = re.search(r"```python\n(.*?)```", (DOCS / "agent.md").read_text(), re.S)[1]
     assert len(example.splitlines()) < 30

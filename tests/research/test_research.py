@@ -95,6 +95,7 @@ def test_the_plain_commands_point_to_the_branch_that_has_the_work(night):
     assert f"signoff --branch {BRANCH} show e1" in night("show", "e1", code=2)
 
 
+@pytest.mark.slow
 def test_a_researcher_gets_the_program_the_digest_one_repair_and_a_plateau(night):
     (first,), (late,), (_, repair) = prompts(night, "e1"), prompts(night, "e7"), prompts(night, "e9")
     assert "Mind the gap." in first and "plateau" not in first
@@ -139,6 +140,7 @@ def test_a_finished_tag_costs_nothing_more_and_keeps_its_terms(night):
     assert "signoff harden" in night("research", "run", "--tag", "improve", code=2)
 
 
+@pytest.mark.slow
 def test_noise_is_confirmed_in_pairs_and_a_kill_gives_no_second_draw(bare):
     bench = "import os, random, solver\nseed = os.environ['SIGNOFF_SEED']\n"
     bench += "print('cost:', solver.COST + random.Random(seed + solver.NAME).uniform(-1, 1))\n"
@@ -169,6 +171,7 @@ def _holds_sixth_call(lab):
     return f"echo >> {calls}\n[ $(wc -l < {calls}) = 6 ] && touch {lab.shared}/held && sleep 60\n{real}"
 
 
+@pytest.mark.slow
 def test_a_repository_like_autoresearch_needs_no_settings(bare):
     train = (
         "import os\nfrom prepare import BASE\nSEED = 42\n"
@@ -192,6 +195,7 @@ def test_a_repository_like_autoresearch_needs_no_settings(bare):
     assert greedy["measurements"] == 1 and "greedy" in greedy["warnings"][0]
 
 
+@pytest.mark.slow
 def test_lines_have_their_own_refs_and_only_the_best_ships(bare):
     def edit(cost, part):
         return {"run": f"echo 'COST -= {cost}  # {part}' >> solver.py", "say": part}
@@ -228,6 +232,7 @@ def test_a_holdout_flags_overfitting_and_an_approval_is_waited_for(bare):
     assert results["measurements"] == 4 and "holdout" not in prompts(bare, "e1")[0]
 
 
+@pytest.mark.slow
 def test_fewer_comments_a_fallen_rival_and_a_refusal_keep_nothing(bare):
     fails_sixth = f"echo >> {bare.shared}/calls; [ $(wc -l < {bare.shared}/calls) != 6 ] || exit 3"
     bench = "import time, solver\nbegan = time.time()\nprint('cost:', solver.COST)\n"
@@ -249,6 +254,7 @@ def test_fewer_comments_a_fallen_rival_and_a_refusal_keep_nothing(bare):
     assert bare.git("rev-parse", BRANCH) == bare.git("rev-parse", "main")
 
 
+@pytest.mark.slow
 def test_an_endless_run_climbs_its_ladder_and_ends_when_nothing_gives_a_number(bare):
     job(bare, [[idea("Break it", "1 / 0"), {}]])
     bare.script(name="stronger")

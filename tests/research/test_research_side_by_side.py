@@ -1,9 +1,12 @@
 """`research run --jobs`: the agents wait for each other, so these tests end only if calls overlap."""
 
+import pytest
+
 from tests.kit import until
 from tests.research.research_kit import BRANCH, job, knobs, measured, meet, prompts, run, sql, turn
 
 
+@pytest.mark.slow
 def test_researchers_think_at_once_and_each_gain_is_measured_on_the_best(bare):
     lab, log = bare, bare.shared / "log"
     ideas = [

@@ -16,9 +16,9 @@ import pytest
 
 from signoff import Project
 from signoff._tasks.editing import build_contract
-from tests import harden_kit as harden
-from tests import research_kit as research
+from tests.harden import harden_kit as harden
 from tests.kit import TOUCH, cite, rotating, until
+from tests.research import research_kit as research
 from tests.slow.cluster import ADDRESS, HOST, Cluster, Coordinator, Machine, have_ended, logged, program
 
 SIGN = 'echo "done on $MACHINE" >$SIGNOFF_TASK.txt'

@@ -2,7 +2,7 @@
 
 import re
 
-from tests import harden_kit as harden
+from tests.harden import harden_kit as harden
 from tests.harden.harden_kit import BLOCKED, DISCOUNT, PROJECT, finding, reports
 from tests.kit import until
 from tests.research.research_kit import BRANCH, job, knobs, measured, meet, prompts, run, sql, turn

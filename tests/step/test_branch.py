@@ -28,6 +28,7 @@ def test_the_user_may_commit_fetch_and_switch_during_a_run(lab):
     assert lab.shipped() == ["a: Write a.txt"]
 
 
+@pytest.mark.slow
 def test_a_new_run_brings_in_new_commits_and_receipts_stay_true(lab):
     lab.script(executor=[TOUCH])
     lab.simple("a")
@@ -39,6 +40,7 @@ def test_a_new_run_brings_in_new_commits_and_receipts_stay_true(lab):
     assert "3 of 3 commits verified" in lab("verify")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "message"), [({"a.txt": "other"}, "conflict"), ({"stop": ""}, "fail together")]
 )
@@ -53,6 +55,7 @@ def test_new_commits_that_do_not_fit_stop_the_run(lab, files, message):
     assert lab.git("rev-parse", "signoff/work") == tip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("squash", [False, True])
 def test_after_a_merge_or_squash_the_branch_starts_afresh(lab, squash):
     lab.script(executor=[TOUCH])
@@ -86,6 +89,7 @@ def test_when_the_branch_moves_the_change_is_proved_again_but_not_audited_again(
     assert lab.roles().count("executor") == 1
 
 
+@pytest.mark.slow
 def test_shipping_waits_while_the_branch_is_checked_out(lab):
     lab.script(executor=[held(lab, TOUCH)])
     lab.simple("a")
@@ -115,6 +119,7 @@ def test_names_that_look_like_the_branch_do_not_mislead(lab):
     assert f"Signoff-Parent: {head}" in lab.git("show", tasks[0]["commit"])
 
 
+@pytest.mark.slow
 def test_an_empty_repository(bare):
     bare.git("init", "-q", "-b", "main")
     bare.script(
@@ -130,6 +135,7 @@ def test_an_empty_repository(bare):
     assert (bare.root / "calc.py").read_text() == FIXED
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_no_repository(bare):
     bare.write(CALC)
     bare.script(executor=[FIX])
@@ -144,6 +150,7 @@ def test_a_folder_that_is_no_repository(bare):
     assert not (bare.root / ".git").exists()
 
 
+@pytest.mark.slow
 def test_odd_paths_a_dirty_checkout_and_no_identity(tmp_path):
     lab = Lab(tmp_path, name="můj projekt (1)")
     lab.commit(CALC | {"data/žluťoučký kůň.txt": "a"})
@@ -159,6 +166,7 @@ def test_odd_paths_a_dirty_checkout_and_no_identity(tmp_path):
     assert lab.git("show", "signoff/work:data/žluťoučký kůň.txt") == "b"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("works", [True, False])
 def test_commits_are_signed_if_the_user_signs_and_ship_if_that_fails(lab, works):
     signature = "echo '[GNUPG:] X\n[GNUPG:] SIG_CREATED ' >&2; echo '-----BEGIN PGP SIGNATURE-----'"
@@ -193,6 +201,7 @@ def test_a_linked_worktree_and_a_shallow_clone(lab, tmp_path):
     assert lab.shipped() == ["a: Write a.txt"]
 
 
+@pytest.mark.slow
 def test_a_test_that_the_user_has_not_committed_is_locked_shipped_and_merged(calc):
     test = CALC["test_add.py"].replace("2, 3), 5", "1, 1), 2")
     calc.write({"test_mine.py": test})

@@ -59,6 +59,7 @@ def test_the_examiner_can_be_turned_off(lab):
     assert lab.roles() == ["executor", "auditor"]
 
 
+@pytest.mark.slow
 def test_of_a_hidden_check_agents_learn_only_which_criterion_failed(calc):
     calc.write({"test_secret.py": SECRET})
     calc.script(executor=[SPECIAL, FIX], auditor=[APPROVE])
@@ -73,6 +74,7 @@ def test_of_a_hidden_check_agents_learn_only_which_criterion_failed(calc):
     assert "40403 != 40405" in calc("show", "t1")
 
 
+@pytest.mark.slow
 def test_in_a_plain_folder_a_hidden_checks_file_stays_out_of_the_clones(bare):
     bare.write(CALC | {"test_secret.py": SECRET})
     bare.script(executor=[FIX | {"run": f"ls > {bare.shared}/seen"}])

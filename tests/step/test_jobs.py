@@ -12,6 +12,7 @@ from tests.kit import APPROVE, TOUCH, cite, rotating, until
 from tests.step.jobs_kit import at, calls, gated, let, running, stages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bubblewrap", [True, False])
 def test_tasks_run_at_once_and_others_ship_during_a_call(lab, bubblewrap):
     lab.script(executor=[gated(lab, TOUCH, "work")])
@@ -32,6 +33,7 @@ def test_tasks_run_at_once_and_others_ship_during_a_call(lab, bubblewrap):
         assert lab.git("show", "--format=", "--name-only", commit) == f"{id}.txt"
 
 
+@pytest.mark.slow
 def test_without_a_sandbox_a_commit_slipped_under_other_jobs_is_detected(lab):
     git = f"git --git-dir={lab.root}/.git"
     slip = f"{git} branch -f signoff/work $({git} commit-tree -m x -p signoff/work signoff/work^{{tree}})"
@@ -48,6 +50,7 @@ def test_without_a_sandbox_a_commit_slipped_under_other_jobs_is_detected(lab):
     assert (run.returncode, lab.statuses()["a"]) == (1, "todo")
 
 
+@pytest.mark.slow
 def test_overlapping_scopes_and_serial_checks_take_turns(lab):
     lab.script(executor=[gated(lab, TOUCH, "work")])
     lab.configure(checks={"serial": True}, sandbox={"bubblewrap": False})
@@ -65,6 +68,7 @@ def test_overlapping_scopes_and_serial_checks_take_turns(lab):
     assert not (lab.shared / "met").exists()
 
 
+@pytest.mark.slow
 def test_one_usage_limit_pauses_every_job_on_that_agent(lab):
     limited = {"executor:a": [{"status": 429, "resets_in": 3600}]}
     lab.script(limited, events=True, executor=[gated(lab, TOUCH, "work")])
@@ -89,6 +93,7 @@ def test_jobs_share_the_rounds_and_finish_those_begun(lab):
     assert "from 1 to 256" in lab("run", "--jobs", "0", code=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("renewed", [True, False])
 def test_a_refused_call_waits_for_the_login_that_another_has(lab, renewed):
     turns = rotating(lab, lab.home)
@@ -103,6 +108,7 @@ def test_a_refused_call_waits_for_the_login_that_another_has(lab, renewed):
     assert sorted(calls(lab, "executor")) == (["a", "b", "b"] if renewed else ["a", "b"])
 
 
+@pytest.mark.slow
 def test_a_stop_after_the_tasks_lets_all_finish_and_a_refused_key_ends_all(lab):
     lab.script({"executor:d": [{"status": 401}]}, events=True, executor=[gated(lab, TOUCH, "work")])
     lab.simple("a", "b", "c")

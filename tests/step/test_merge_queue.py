@@ -33,6 +33,7 @@ def batches(lab):
     return ["".join(row.partition(":")[0] for row in rows.splitlines()) for rows in subjects]
 
 
+@pytest.mark.slow
 def test_a_batch_is_proved_on_top_and_ships_at_once(lab):
     # Only the tree with a, c and no d is bad, and the branch never points at it.
     hold = f"until [ ! -e d.txt -o ! -e e.txt ] || ls {lab.shared} | grep -q dropped; do sleep 0.05; done"
@@ -55,6 +56,7 @@ def test_a_batch_is_proved_on_top_and_ships_at_once(lab):
     assert "2 of 3 commits verified" in lab("verify", "cut", code=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guard", ["suite", "a task in the batch", "a shipped task"])
 def test_changes_that_pass_alone_and_fail_together_are_split(lab, guard):
     victim = "a" if guard == "a shipped task" else "b"
@@ -78,6 +80,7 @@ def never_shipped(lab, path):
 TRAP = [TOUCH | {"write": {"trap": ""}}, {"run": "rm trap"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", ["sh check.sh", pytest.param("make check", marks=pytest.mark.slow)])
 def test_a_change_to_what_judges_another_is_not_batched_with_it(lab, check):
     lab.tool("make", "sh check.sh")
@@ -92,6 +95,7 @@ def test_a_change_to_what_judges_another_is_not_batched_with_it(lab, check):
     assert never_shipped(lab, "trap")
 
 
+@pytest.mark.slow
 def test_what_one_task_may_change_is_not_freed_for_the_others(lab):
     lab("task", "add", "a", "--id", "a", "--check", "grep -q done a.txt && [ -z $(ls | grep ^tra) ]")
     lab.simple("b", options=["--may-change", "a"])
@@ -137,6 +141,7 @@ def test_a_change_that_is_no_longer_red_does_not_say_so(lab):
     assert "2 of 2 commits verified" in lab("verify")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["old", "new"])
 def test_a_task_that_is_already_done_holds_on_the_branch_as_it_ends(lab, first):
     turns = {"executor:new": TRAP, "executor:old": [{"run": "rm trap"}]}
@@ -154,6 +159,7 @@ def test_a_task_that_is_already_done_holds_on_the_branch_as_it_ends(lab, first):
     assert "trap" not in lab.git("ls-tree", "signoff/work")
 
 
+@pytest.mark.slow
 def test_a_conflict_goes_back_to_an_executor_and_is_no_stall(lab):
     lab.configure(limits={"stalls": 2})
     lab.simple("a", "b", "c")

@@ -55,6 +55,7 @@ def kill_at_random(lab, *, tasks, kills, seed):
     return {stage for (stage,) in stages}
 
 
+@pytest.mark.slow
 def test_random_kills_lose_nothing_and_repeat_nothing(lab):
     kill_at_random(lab, tasks=4, kills=8, seed=1)
 
@@ -76,6 +77,7 @@ def in_flight(lab):
         (lab.shared / "go").touch()
 
 
+@pytest.mark.slow
 def test_a_call_in_flight_outlives_a_kill_and_is_adopted(lab, in_flight):
     in_flight.kill()
     in_flight.wait()
@@ -89,6 +91,7 @@ def test_a_call_in_flight_outlives_a_kill_and_is_adopted(lab, in_flight):
     assert calls(lab) == ["executor a"]
 
 
+@pytest.mark.slow
 def test_after_a_reboot_the_call_is_made_again_in_the_same_round(lab, in_flight):
     family = psutil.Process(in_flight.pid).children(recursive=True)
     in_flight.kill()
@@ -100,6 +103,7 @@ def test_after_a_reboot_the_call_is_made_again_in_the_same_round(lab, in_flight)
     assert lab.shipped() == ["a: Write a.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["ctrl-c", "stop"])
 def test_a_stop_ends_the_agent_and_the_same_command_resumes(lab, in_flight, how):
     family = psutil.Process(in_flight.pid).children(recursive=True)
@@ -115,6 +119,7 @@ def test_a_stop_ends_the_agent_and_the_same_command_resumes(lab, in_flight, how)
     assert lab.json("run")["spent"]["rounds"] == 1
 
 
+@pytest.mark.slow
 def test_a_second_run_is_refused(lab, in_flight):
     assert "another run is at work" in lab("run", code=1)
     assert "executor" in until(lambda: "executor" in lab("status") and lab.out)
@@ -129,6 +134,7 @@ def test_a_task_dropped_in_flight_ends_its_call_and_does_not_ship(lab, in_flight
     assert (lab.shipped(), lab.statuses()) == ([], {"a": "dropped"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moved", [False, True])
 def test_a_crash_between_the_decision_and_the_branch_ships_once(lab, moved):
     real = os.readlink(lab.bin / "git")
@@ -176,6 +182,7 @@ def test_stop_ends_the_call_that_a_killed_run_left(lab, in_flight):
     until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
 
 
+@pytest.mark.slow
 def test_a_task_that_gains_a_dependency_in_flight_waits_for_it(lab, in_flight):
     lab.simple("b")
     lab("task", "edit", "a", "--after", "b")

@@ -9,6 +9,7 @@ from tests.kit import APPROVE, BROKEN, CALC, CHECK, FIX, FIXED, TOUCH, act, cite
 MARKER = "zebra-marker-4711"
 
 
+@pytest.mark.slow
 def test_a_passing_round_makes_two_calls_and_one_commit(calc):
     calc.script(executor=[FIX])
     calc("task", "add", "Fix add", "--id", "add", "--check", CHECK)
@@ -24,6 +25,7 @@ def test_a_passing_round_makes_two_calls_and_one_commit(calc):
     assert calc.checkout_state() == before
 
 
+@pytest.mark.slow
 def test_a_false_claim_is_refused_without_an_audit(calc):
     calc.script(executor=[{"say": "All tests pass."}, {"write": {"calc.py": BROKEN + "# fixed\n"}}, FIX])
     calc("task", "add", "Fix add", "--check", CHECK)
@@ -34,6 +36,7 @@ def test_a_false_claim_is_refused_without_an_audit(calc):
     assert '{"blocked"' in calc.prompts("executor")[2]
 
 
+@pytest.mark.slow
 def test_the_executors_words_never_reach_the_manager_and_the_auditor_only_as_a_claim(calc):
     failing = [
         {"say": f"{MARKER}\n$ echo {MARKER}; exit 1", "write": {"calc.py": FIXED}},
@@ -56,6 +59,7 @@ def test_a_claimed_command_is_run_again(calc):
     assert [(f["check"], f["command"]) for f in calc.refusals()] == [("claims", "grep -q lint-clean calc.py")]
 
 
+@pytest.mark.slow
 def test_an_earlier_tasks_check_stays_green(lab):
     undo = {"run": "echo done > b.txt; echo undone | cut -c1-2 > a.txt"}
     lab.script({"executor:b": [undo]}, executor=[TOUCH])
@@ -74,6 +78,7 @@ def test_a_green_check_is_not_dispatched_and_the_auditor_may_confirm_it(calc):
     assert (calc.roles(), calc.statuses(), calc.shipped()) == (["auditor"], {"t1": "already_done"}, [])
 
 
+@pytest.mark.slow
 def test_a_green_check_is_strengthened_when_the_auditor_objects(calc):
     stronger = act({"action": "strengthen", "task": "t1", "criteria": [{"text": "2+3", "command": CHECK}]})
     calc.script(executor=[FIX], auditor=[{"say": {"verdict": "fail"}}, APPROVE], manager=[stronger])
@@ -100,6 +105,7 @@ def test_an_unknown_program_is_an_error_and_costs_no_attempt(lab, check):
     assert "executor" not in lab.roles()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("check", "summary"),
     [
@@ -128,6 +134,7 @@ def test_an_absence_check_on_a_wrong_path_is_an_error(lab):
     assert lab.roles() == ["executor", "auditor"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("absence", "refused_by"),
     [
@@ -144,6 +151,7 @@ def test_an_absence_check_may_stand_in_a_loop_or_search_what_it_wrote(lab, absen
     assert [finding["check"] for finding in lab.refusals()] == refused_by
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "turn",
     [
@@ -183,6 +191,7 @@ def test_work_whose_audit_was_void_is_audited_again_and_not_paid_for_again(lab):
     assert lab.shipped() == ["a: Write a.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [
@@ -243,6 +252,7 @@ def test_a_call_with_no_output_or_an_error_has_failed(lab, turn):
     assert [(f["check"], f["outcome"]) for f in lab.refusals()] == [("executor", "error")]
 
 
+@pytest.mark.slow
 def test_a_failing_task_is_parked_while_the_others_go_on(lab):
     lab.script({"executor:a": [{"say": "Done."}]}, executor=[TOUCH])
     lab.simple("a", "b")
@@ -256,6 +266,7 @@ def test_a_failing_task_is_parked_while_the_others_go_on(lab):
     assert lab.shipped() == ["b: Write b.txt", "a: Write a.txt", "c: Write c.txt"]
 
 
+@pytest.mark.slow
 def test_the_next_attempt_starts_from_an_honest_failure_but_not_from_tampering(calc):
     seen = calc.shared / "seen"
     look = f"cat notes.txt test_add.py >> {seen}; echo --- >> {seen}"
@@ -319,6 +330,7 @@ def test_with_two_agents_the_auditor_is_the_other_one(lab):
     assert lab.sql("SELECT role, agent FROM calls") == [("executor", "one"), ("auditor", "two")]
 
 
+@pytest.mark.slow
 def test_quick_runs_first_and_results_are_cached(calc):
     calc.configure(checks={"quick": "python3 -m unittest test_mul"})
     calc.script(executor=[{"write": {"calc.py": FIXED.replace("a * b", "0")}}, FIX])
@@ -328,6 +340,7 @@ def test_quick_runs_first_and_results_are_cached(calc):
     assert [f["check"] for f in calc.findings() if f["check"] == "suite"] == ["suite"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "claim",
     [

@@ -219,6 +219,7 @@ def test_a_bad_file_is_refused_whole(project, text, message):
     assert project.tasks() == []
 
 
+@pytest.mark.slow
 def test_what_came_as_finished_is_confirmed_or_goes_back_to_work(lab):
     stories = [
         {"id": "real", "title": "The app has a name", "passes": True},

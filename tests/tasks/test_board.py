@@ -34,6 +34,7 @@ def test_cycles_and_missing_or_dropped_dependencies_are_named(lab):
     assert "stays as it is" in lab("task", "edit", "b", "--title", "Other", code=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("args", "message"),
     [

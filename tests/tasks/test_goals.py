@@ -18,6 +18,7 @@ def lost(text):
     return {"say": {"verdict": "fail", "requirements": [{"text": text, "verdict": "fail"}]}}
 
 
+@pytest.mark.slow
 def test_the_demo_catches_a_false_claim_and_ends_done(bare):
     account = bare("demo", str(bare.root))
     assert "SCRIPTED" in account
@@ -62,6 +63,7 @@ def test_a_goal_file_from_windows_is_the_same_goal(lab):
     assert "save it as UTF-8" in lab("run", "--from", "goal.txt", code=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("actions", "complaint"),
     [

@@ -35,6 +35,7 @@ def offered(lab):
     return json.loads(re.search(r'^\{"action": "amend".*$', lab.prompts("manager")[-1], re.M)[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["title", "list"])
 def test_a_patch_that_changes_an_expectation_is_kept_and_ships_unattended(green, source):
     lab, task = green, "t1"
@@ -56,6 +57,7 @@ def test_a_patch_that_changes_an_expectation_is_kept_and_ships_unattended(green,
     assert "1 of 1 commit" in lab("verify")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Mul.test_mul", "Mul::test_mul", "test_mul"])
 def test_one_test_can_be_freed_by_name_also_for_the_checks_that_run_it(green, name):
     green("task", "add", "Write a.txt", "--id", "a", "--check", "grep -q done a.txt", "--check", f"{MUL} -v")
@@ -73,6 +75,7 @@ def test_a_test_that_is_freed_by_name_frees_no_other(green):
     assert [finding["check"] for finding in green.refusals()] == ["old tests"]
 
 
+@pytest.mark.slow
 def test_all_that_a_patch_lacks_is_reported_at_once(green):
     lab = green
     first = add("a") | {"criteria": [{"text": "It is plain", "command": "grep -qx done a.txt"}]}
@@ -115,6 +118,7 @@ def test_a_widening_that_the_auditor_objects_to_goes_to_the_user(green):
     assert lab.shipped() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["check", "scope", "imported check", "protected file"])
 def test_what_the_user_wrote_is_freed_by_the_user_and_approve_ships_the_kept_patch(green, what):
     lab, grant = green, amend("t1", may_change=["test_mul.py", "calc.py"])
@@ -138,6 +142,7 @@ def test_what_the_user_wrote_is_freed_by_the_user_and_approve_ships_the_kept_pat
     assert (lab.roles().count("executor"), lab.shipped()) == (1, ["t1: Square"])
 
 
+@pytest.mark.slow
 def test_a_manager_cannot_free_the_users_finished_check_in_advance(lab):
     undo = {"run": "echo done > b.txt; echo gone > a.txt"}
     turns = {
@@ -197,6 +202,7 @@ def test_a_new_test_that_passes_either_way_needs_keep_green(green):
     assert lab.roles() == ["examiner", "executor", "manager", "auditor", "auditor"]
 
 
+@pytest.mark.slow
 def test_a_green_test_file_as_the_check_goes_to_the_executor_whose_test_must_turn_it_red(green):
     lab, code = green, FIXED + "\n\ndef sub(a, b):\n    return a - b\n"
     test = CALC["test_add.py"] + "\n    def test_sub(self):\n        self.assertEqual(calc.sub(3, 2), 1)\n"
@@ -211,6 +217,7 @@ def test_a_green_test_file_as_the_check_goes_to_the_executor_whose_test_must_tur
     assert "There is no sub." in lab.prompts("executor")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["signoff merge", "git merge", "squash"])
 def test_a_finished_tasks_check_retires_once_it_is_merged(lab, how):
     lab.script({"executor:b": [{"run": "echo done > b.txt; rm a.txt"}]}, executor=[TOUCH])
@@ -226,6 +233,7 @@ def test_a_finished_tasks_check_retires_once_it_is_merged(lab, how):
     lab("run", "--rounds", "1")
 
 
+@pytest.mark.slow
 def test_a_permission_that_a_merge_has_made_needless_is_no_longer_waited_for(lab):
     turns = {"executor:b": [{"run": "echo done > b.txt; rm a.txt"}]}
     lab.script(turns, executor=[TOUCH], manager=[act(amend("b", may_change=["a"]))])
@@ -259,6 +267,7 @@ def test_replacing_a_task_keeps_the_order_of_its_dependents(lab):
     assert lab.shipped() == ["new: Write new.txt", "b: Write b.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reason", "code"), [("It needs task b first", 0), ("There is no b.txt yet", 0), ("I have no key", 5)]
 )
@@ -309,6 +318,7 @@ def test_leaving_out_an_exception_widens_a_contract():
 GUTTED = {"write": {"test_add.py": CALC["test_add.py"].replace(", 5)", ", -1)"), "x.txt": "done"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("early", [[], ["test_add.py"], ["test_add.py::Add.test_add"]])
 def test_another_task_cannot_be_allowed_to_rewrite_the_users_open_check(calc, early):
     turns = {

@@ -42,6 +42,7 @@ def test_a_stall_gets_a_new_brief_the_next_agent_the_supervisor_and_then_blocks(
     assert "stalled" not in lab.prompts("executor")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("contents", "stall"),
     [
@@ -223,6 +224,7 @@ def test_a_tasks_own_budget_holds_only_that_task(lab):
     lab("run")
 
 
+@pytest.mark.slow
 def test_wall_time_is_a_budget_too(lab):
     lab.script(executor=[{"run": f"{TOUCH['run']}; sleep 4"}])
     lab.configure(limits={"seconds": 4})
@@ -232,6 +234,7 @@ def test_wall_time_is_a_budget_too(lab):
     assert "auditor" not in lab.roles()
 
 
+@pytest.mark.slow
 def test_a_detached_run_can_be_steered_and_stopped_after_its_task(lab):
     rebrief = act({"action": "rebrief", "task": "b", "brief": "BE-BRIEF"})
     lab.script(executor=[held(lab, TOUCH)], manager=[rebrief])

@@ -66,6 +66,7 @@ class Markup(HTMLParser):
             assert not [name for name in attributes if name.startswith(("on", "style", "autofocus"))]
 
 
+@pytest.mark.slow
 def test_every_route_needs_the_token_a_loopback_host_and_no_foreign_origin(served):
     paths = served("/openapi.json")["paths"]
     routes = [(m.upper(), re.sub(r"\{\w+\}", "a", path)) for path, methods in paths.items() for m in methods]
@@ -140,6 +141,7 @@ def test_the_static_report_holds_no_hidden_check_and_no_code_that_did_not_ship(s
     assert set(page.links("")) <= {f"#{attributes.get('id')}" for _, attributes in page.tags}
 
 
+@pytest.mark.slow
 def test_a_task_in_any_state_has_a_true_page(lab):
     key = "ghp_" + "k3Y" * 12
     lab.commit({"a.txt": f"{key}\n", "old.txt": "done\n"})
@@ -189,6 +191,7 @@ def listen(served, count, path="/api/events", **headers):
     return ids
 
 
+@pytest.mark.slow
 def test_a_run_outlives_the_server_and_events_resume_where_they_broke_off(lab):
     lab.script(executor=[held(lab, TOUCH)])
     with Served(lab) as served:
