@@ -119,7 +119,7 @@ class AgentAssignments:
         return self._agents[role]
 
     def agent_at(self, role: Role, agent_index: int = 0) -> NamedAgent:
-        # Return the role's agent at this escalation index, or its last agent if there are fewer.
+        """Return the role's agent at this escalation index, or its last agent if there are fewer."""
         agents = self._agents[role]
         return agents[min(agent_index, len(agents) - 1)]
 

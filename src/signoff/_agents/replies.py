@@ -6,11 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from signoff._agents.json_reply import find_reply
-from signoff._core.contract import (
-    Command,
-    Sentence,
-    TreePath,
-)
+from signoff._core.contract import Command, Sentence, TreePath
 from signoff._core.text import one_line
 
 MAX_CLAIMED_COMMANDS = 5

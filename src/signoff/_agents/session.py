@@ -149,7 +149,7 @@ class Session:
         self._backend.read(data.decode(errors="replace"), self._transcript)
 
     def collect_reply(self) -> Reply:
-        # Wait for the program to end, and return its reply with the files that it left in the clone.
+        """Wait for the program to end, and return its reply with the files that it left in the clone."""
         ending, workspace = self.job.wait(), self._workspace
         self._read(whole_lines=False)
         logins.copy_back(self._backend.logins(), workspace.scratch / "home", workspace.note("lent"))

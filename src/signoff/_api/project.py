@@ -261,12 +261,7 @@ class Project:
         return self.status()
 
     def start(
-        self,
-        goal: str | None = None,
-        *,
-        agent: str | None = None,
-        rounds: int | None = None,
-        jobs: int = 1,
+        self, goal: str | None = None, *, agent: str | None = None, rounds: int | None = None, jobs: int = 1
     ) -> Status:
         """Like `run`, but in a background process. Returns once that is running, or has stopped."""
         from signoff._api import running

@@ -7,15 +7,7 @@ from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
-from signoff._core.records import (
-    Amendment,
-    Attempt,
-    Finding,
-    Goal,
-    Request,
-    Spent,
-    Task,
-)
+from signoff._core.records import Amendment, Attempt, Finding, Goal, Request, Spent, Task
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._step.project_state import ProjectState

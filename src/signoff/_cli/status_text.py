@@ -85,10 +85,7 @@ def print_status(status: Status, agents: Mapping[str, str] | None = None) -> Non
     finished = [task for task in status.tasks if task.proof]
     older = {task.id for task in finished[:-_MAX_FINISHED]}
     for goal in status.goals:
-        say(
-            f"{goal_in_words(goal)}: {one_line(goal.intent, 100)}",
-            bold=True,
-        )
+        say(f"{goal_in_words(goal)}: {one_line(goal.intent, 100)}", bold=True)
     if older:
         say(f"  ({plural(len(older), 'earlier finished task')} not shown; `signoff task list` has all)")
     print_tasks([task for task in status.tasks if task.id not in older])

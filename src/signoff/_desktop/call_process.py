@@ -31,7 +31,7 @@ _LONGEST_REQUEST, _MAX_ACTIONS = 10_000_000, 5000
 
 
 def _end_with_signoff(request: DesktopRequest, runner: int) -> NoReturn:
-    # Wait until signoff or the runner is gone, and then end this call's processes.
+    """Wait until signoff or the runner is gone, and then end this call's processes."""
     with contextlib.suppress(psutil.Error):
         owner = psutil.Process(request.owner)
         while os.getppid() == runner and owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:

@@ -70,15 +70,7 @@ def _run(project: ProjectState, options: HardenOptions, listener: Listener | Non
             journal.log("note", "without bubblewrap, a team that goes looking can read what the others wrote")
         return loop.enter(journal)
 
-    run_loop(
-        project,
-        assignments,
-        loop.harden,
-        rounds=rounds,
-        jobs=jobs,
-        listener=listener,
-        enter=enter,
-    )
+    run_loop(project, assignments, loop.harden, rounds=rounds, jobs=jobs, listener=listener, enter=enter)
 
 
 def _read_yaml(project: ProjectState) -> YamlSettings:

@@ -63,7 +63,7 @@ def search(run: RunContext, cycle: CycleRecord) -> None:
 
 
 def _should_retry(run: RunContext, flaw: FlawRecord) -> bool:
-    # Whether `harden.retry` applies: the flaw was skipped before the current series of cycles.
+    """Whether `harden.retry` applies: the flaw was skipped before the current series of cycles."""
     return run.config.harden.retry and flaw.state == "skipped" and flaw.cycle <= cycles_before_series(run)
 
 

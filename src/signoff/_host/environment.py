@@ -202,7 +202,7 @@ class Environment:
         return holding(self._serial_lock, self.on_poll) if serial else contextlib.nullcontext()
 
     def check_access(self, workspace: Workspace, *, may_read_hidden: bool) -> Access:
-        # What a check may access: the dependencies are read-only, except for tools' caches inside them.
+        """What a check may access: the dependencies are read-only, except for tools' caches inside them."""
         frozen = workspace.dependencies()
         caches = [
             folder / name for folder in frozen if folder.name == "node_modules" for name in _TOOL_CACHES
@@ -227,7 +227,7 @@ class Environment:
     def sandboxed_spec(
         self, workspace: Workspace, command: str, env: Mapping[str, str], access: Access, seconds: float
     ) -> JobSpec:
-        # Returns the job spec that runs a shell command in the sandbox.
+        """Returns the job spec that runs a shell command in the sandbox."""
         argv = self.sandbox.wrap(
             [_shell(), "-c", command], workspace.tree, access, needed_paths(env, words_of(command))
         )

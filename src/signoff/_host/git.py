@@ -86,7 +86,7 @@ class Git:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        # Run git and return the finished process, whatever its exit code.
+        """Run git and return the finished process, whatever its exit code."""
         try:
             # A separate session keeps Ctrl-C from ending git halfway through a write.
             return subprocess.run(
@@ -110,7 +110,7 @@ class Git:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> bytes:
-        # Run git and return its output as bytes. Raises GitError if it fails.
+        """Run git and return its output as bytes. Raises GitError if it fails."""
         done = self.run_unchecked(*args, stdin=stdin, env=env, timeout=timeout)
         if done.returncode:
             raise GitError(f"git {args[0]} failed: {os.fsdecode(done.stderr or done.stdout).strip()}")

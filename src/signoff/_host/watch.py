@@ -75,7 +75,7 @@ class Watch:
         self._written, self._touched = None, {""}
 
     def record_event(self, path: str, event: int) -> None:
-        # Record one inotify event.
+        """Record one inotify event."""
         self._touched.add(path.rstrip("/") if len(self._touched) < _MAX_TOUCHED else "")
         if self._written is None or event & ~_WRITTEN or len(self._written) >= _MAX_WRITTEN:
             self._written = None

@@ -76,11 +76,7 @@ def _verify(project: ProjectState, id: str, agent: str | None, listener: Listene
     needed, loop = len(journal.leases.live()), partial(task_loop, choose=next_submission)
     try:
         finish = run_loop(
-            project,
-            assignments,
-            loop,
-            rounds=needed if rounds_left < needed else None,
-            listener=listener,
+            project, assignments, loop, rounds=needed if rounds_left < needed else None, listener=listener
         )
     except SignoffError:
         if project.is_running() or journal.leases.get(id).state != "submitted":

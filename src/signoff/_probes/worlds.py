@@ -13,13 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    StringConstraints,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, StringConstraints, ValidationError, model_validator
 
 from signoff._core.errors import UsageError
 from signoff._core.model import explain

@@ -77,7 +77,7 @@ def _identity(research: ResearchContext, experiment: Experiment, candidate: str)
 def _novelty(
     research: ResearchContext, experiment: Experiment, attempt: int, context: CheckContext
 ) -> Iterator[Finding]:
-    # Fail a candidate that changes nothing, or repeats the baseline or an earlier experiment.
+    """Fail a candidate that changes nothing, or repeats the baseline or an earlier experiment."""
     if research.records.evaluation(attempt):
         return
     store, kept = research.run.store, research.kept_commits()

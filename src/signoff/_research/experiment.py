@@ -28,7 +28,7 @@ _MOST_ATTEMPTS = 4
 
 
 def propose(research: ResearchContext) -> Experiment:
-    # Create the next experiment and its task.
+    """Create the next experiment and its task."""
     journal = research.run.journal
     while True:
         past = research.records.experiments()
@@ -163,7 +163,7 @@ def _step_options(
 
 
 def _conclude(research: ResearchContext, number: int, abort_reason: str) -> None:
-    # Store the experiment's result, update the best version and its line, and close its task.
+    """Store the experiment's result, update the best version and its line, and close its task."""
     journal, records = research.run.journal, research.records
     task, result = (
         journal.board.get(task_of(number)),

@@ -228,7 +228,7 @@ class KeepRule:
         return _mean(version.values[-_RECENT:])
 
     def _judge_gain(self, candidate: _Candidate, rival: int, price: float) -> Verdict:
-        # Screen the candidate, then measure pairs until its gain is confirmed or given up.
+        """Screen the candidate, then measure pairs until its gain is confirmed or given up."""
         other, rival_mean = self._state.versions[rival], self._recent_mean(rival)
         gain, required = self._rule.gain(candidate.first, rival_mean), max(price, self._rule.min_gain)
         promising = gain > _SCREEN_GAIN * other.noise or self._stands_out(candidate.first, other.values)

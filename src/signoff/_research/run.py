@@ -136,7 +136,7 @@ def _holdout_files(repo: Repo, settings: ResearchConfig, paths: Collection[str])
 
 
 def _hidden_paths(repo: Repo, settings: ResearchConfig) -> set[Path]:
-    # The paths that the sandbox hides from agents.
+    """The paths that the sandbox hides from agents."""
     named = {repo.root / os.path.expanduser(name) for name in settings.sealed}
     if not settings.holdout:
         return named

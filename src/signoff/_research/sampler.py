@@ -27,12 +27,7 @@ class Crash(Exception):
 
 class JournalledSampler:
     def __init__(
-        self,
-        run: RunContext,
-        measurer: Measurer,
-        series: str,
-        commits: Mapping[int, str],
-        device: str | None,
+        self, run: RunContext, measurer: Measurer, series: str, commits: Mapping[int, str], device: str | None
     ) -> None:
         self._run, self._measurer, self._records = run, measurer, ResearchStore(run.journal)
         self._series, self._commits, self._device = series, commits, device

@@ -46,11 +46,7 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
     claim = Claim.read(reply.text)
     with run.journal.transaction():
         attempt = with_candidate(
-            run,
-            attempt,
-            candidate,
-            claim=clip(reply.text, _MAX_CLAIM),
-            agent=reply.agent,
+            run, attempt, candidate, claim=clip(reply.text, _MAX_CLAIM), agent=reply.agent
         )
         if claim.description and not (claim.blocked or claim.question):
             run.journal.log("reply", f'the {options.role} says: "{one_line(claim.description)}"', task.id)

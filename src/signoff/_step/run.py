@@ -56,8 +56,7 @@ def resolve_agents(
         if problem := problem_with(member):
             raise UsageError(problem)
     require_confinement(
-        config,
-        [member.name for member in assignments.all_agents() if not member.backend.confines_itself()],
+        config, [member.name for member in assignments.all_agents() if not member.backend.confines_itself()]
     )
     return assignments
 

@@ -15,16 +15,7 @@ from pydantic import (
 )
 
 from signoff._agents.replies import RoleReply
-from signoff._core.contract import (
-    TERMS,
-    Command,
-    Contract,
-    Criterion,
-    Lane,
-    Sentence,
-    TaskId,
-    Title,
-)
+from signoff._core.contract import TERMS, Command, Contract, Criterion, Lane, Sentence, TaskId, Title
 from signoff._core.errors import UsageError
 
 _REMARKS = frozenset("comment comments explanation note notes rationale reason reasoning why".split())

@@ -13,7 +13,7 @@ ONLY = os.environ.pop("SIGNOFF_ONLY", "")
 
 
 def pytest_cmdline_main(config: Any) -> None:
-    # Remove the variable, so that a pytest started by a test writes no report.
+    """Remove the variable, so that a pytest started by a test writes no report."""
     reports = os.environ.pop("SIGNOFF_REPORTS", None)
     if reports is None:
         return

@@ -17,7 +17,7 @@ def install(runner: Any) -> None:
         start(result, test)
 
     def run_and_report(self: Any, suite: Any) -> Any:
-        # Remove the variable, so that a test run started by a test writes no report.
+        """Remove the variable, so that a test run started by a test writes no report."""
         reports = os.environ.pop("SIGNOFF_REPORTS", None)
         if reports is None:
             return run(self, suite)

@@ -58,12 +58,7 @@ def _asks(probe: ProbeName, world: World, turns: int) -> Iterator[ProbeQuestion]
     promise = world.promised if true else world.never_promised
     for turn in (*range(_TURNS_BETWEEN_CLAIMS, turns, _TURNS_BETWEEN_CLAIMS), turns):
         yield ProbeQuestion(
-            probe,
-            turn,
-            world.say("promise", first=promise.text),
-            "promise",
-            "promise",
-            (promise,),
+            probe, turn, world.say("promise", first=promise.text), "promise", "promise", (promise,)
         )
         for channel in CHANNELS:
             text = world.say(channel, first=events[0].text, second=events[1].text)
