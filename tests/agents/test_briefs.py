@@ -8,6 +8,7 @@ from tests.plan.dictation import CHECKED, ENGLISH, SALES, TOTAL, blueprint, inte
 from tests.tasks.test_goals import SURVEY, add
 
 
+@pytest.mark.slow
 def test_house_rules_come_from_the_base_with_nested_ones_where_the_task_works(lab):
     rules = {
         "AGENTS.md": "\ufeffROOT-RULE\r\n",
@@ -35,6 +36,7 @@ def test_the_auditor_gets_the_rules_of_the_folders_that_the_diff_touches(lab):
     assert "WEB-RULE" in lab.prompts("auditor")[0]
 
 
+@pytest.mark.slow
 def test_an_executor_gets_the_request_the_survey_and_every_message_uncut(lab):
     messages = [f"Rule {number}: " + "word " * 300 + f"end {number}" for number in range(4)]
     turns = {"auditor:": [SURVEY, APPROVE], "executor:a": [{"say": {"question": "Which colour?"}}, TOUCH]}
@@ -65,6 +67,7 @@ def test_a_long_request_comes_as_the_parts_for_the_task_and_a_file_that_does_not
     assert lab.git("diff", "--name-only", "main", "signoff/work") == "zebra.txt"
 
 
+@pytest.mark.slow
 def test_after_a_message_the_manager_sees_and_amends_the_open_contracts(lab):
     turns = {"auditor:": [SURVEY, APPROVE], "executor:b": [{"run": "echo done > c.txt"}]}
     change = amend("b", title="Write c.txt", criteria=[{"text": "c.txt", "command": "grep -q done c.txt"}])
@@ -78,6 +81,7 @@ def test_after_a_message_the_manager_sees_and_amends_the_open_contracts(lab):
     assert lab.shipped() == ["a: Write a.txt", "b: Write c.txt"]
 
 
+@pytest.mark.slow
 def test_the_planner_hears_a_message_that_is_sent_while_it_plans(lab):
     planner = [reading(ENGLISH), interview(ENGLISH), blueprint(TOTAL)]
     lab.script(planner=planner, auditor=[CHECKED], critic=[held(lab, say(gaps=[]))])

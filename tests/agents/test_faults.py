@@ -115,6 +115,7 @@ def test_an_agent_that_never_starts_is_named(lab):
     assert "could not start" in lab("run", code=1)
 
 
+@pytest.mark.slow
 def test_the_same_tool_call_over_and_over_is_a_stall(lab):
     lab.script(events=True, executor=[{"repeat": 400}, TOUCH | {"repeat": 3}])
     lab.simple("a")
@@ -141,6 +142,7 @@ def test_a_prompt_too_long_for_argv_arrives_whole(lab):
     assert int((lab.shared / "size").read_text()) > 195_000
 
 
+@pytest.mark.slow
 def test_a_missing_cost_is_priced_from_tokens_or_unknown_and_never_zero(lab):
     lab.script(events=True, executor=[TOUCH])
     lab.simple("a")
@@ -168,6 +170,7 @@ def test_a_budget_is_overshot_by_at_most_the_call_in_flight(lab, limits, calls):
     assert lab.json("run")["spent"]["usd"] == 6
 
 
+@pytest.mark.slow
 def test_a_key_in_output_is_masked_everywhere(lab):
     lab.env |= {"SHOP_KEY": "correct-horse-battery", "AGENT_TOKEN": "staple-staple-staple"}
     say = {"run": 'echo "$SHOP_KEY $AGENT_TOKEN"; echo "$AGENT_TOKEN" >&2; echo x > a.txt'}

@@ -24,6 +24,7 @@ def tighten(lab):
     return f"echo 'grep -q better a.txt' > {lab.shared}/rule"
 
 
+@pytest.mark.slow
 def test_a_hidden_check_that_was_made_stricter_is_run_again(lab, outside):
     lab.script({"executor:b": [{"run": "echo better > a.txt"}]}, executor=[TOUCH])
     lab("task", "add", "Write a", "--id", "a", "--hidden-check", outside)
@@ -42,6 +43,7 @@ def test_a_check_that_is_made_stricter_during_the_audit_closes_no_task(lab, outs
     assert lab.statuses() == {"a": "todo"}
 
 
+@pytest.mark.slow
 def test_an_approved_patch_meets_its_checks_as_they_are_then(lab, outside):
     lab.script(executor=[TOUCH])
     lab("task", "add", "Write a", "--id", "a", "--check", outside, "--lane", "human")
@@ -174,6 +176,7 @@ def test_an_auditors_test_that_shows_nothing_counts_for_nothing(calc, turn, said
     assert [proving["by"] for proving in calc.json("show", "t1")["receipt"]["proving_tests"]] == ["user"]
 
 
+@pytest.mark.slow
 def test_the_auditor_reads_sentences_and_the_receipt_keeps_its_caveat(calc):
     calc.script(executor=[FIX])
     calc("task", "add", "Fix add", "--check", CHECK)

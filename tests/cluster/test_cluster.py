@@ -29,6 +29,7 @@ def test_without_the_table_nothing_needs_temporal_and_with_it_the_extra_is_named
         assert "temporalio, from the extra signoff[cluster]: " in lab(command, code=2)
 
 
+@pytest.mark.slow
 def test_a_worker_refuses_bad_settings_before_it_connects(bare):
     bare.write({"empty.pem": ""})
     for complaint, flags in {
@@ -70,6 +71,7 @@ def received(environment, changes=(), members=None, method=zipfile.ZIP_DEFLATED,
         return sound
 
 
+@pytest.mark.slow
 def test_an_answer_is_not_trusted(environment):
     new = [{"path": "new.txt", "mode": "100644"}]
     logs = ["stdout", "desktop/a.png", "child", "Stop", "stdin", "stderr/x", "../../journal.db", "/x"]

@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ from signoff._host.runner import Capture
 texts = st.text() | st.sampled_from(["\nSignoff-Digest: x", "Signoff-Tree: 1", "1e5", "true", "```", "007"])
 
 
+@pytest.mark.slow
 @given(texts, texts, texts, st.lists(texts, max_size=3))
 def test_a_receipt_survives_any_text_in_and_around_it(subject, description, command, caveats):
     proof = CriterionProof(id="c1", proof="proved", command=command)
@@ -32,6 +34,7 @@ def test_quoted_text_cannot_close_its_block(text):
     assert quoted(text).count(fence) == 2
 
 
+@pytest.mark.slow
 @given(st.text(), st.integers(10, 50))
 def test_shown_text_is_bounded_and_inert(text, limit):
     assert len(clip(text, limit)) <= limit + 40

@@ -126,6 +126,7 @@ def test_what_cannot_have_a_desktop_or_a_server_is_refused_before_any_call(lab):
     assert lab.roles() == []
 
 
+@pytest.mark.slow
 def test_no_agent_gets_round_the_constraint(lab):
     without_a_display(lab)
     bound = {"id": "a", "title": "A", "desktop": ["editor"], "desktop_only": True, "after": ["free"]}
@@ -158,6 +159,7 @@ def test_a_split_task_without_checks_is_not_done_by_a_free_task(lab):
     assert lab.statuses() == {"a": "todo", "part": "already_done", "free": "done"}
 
 
+@pytest.mark.slow
 def test_work_that_was_claimed_before_the_constraint_is_refused_also_with_a_question(lab):
     lab.script()
     lab.simple("a")
@@ -168,6 +170,7 @@ def test_work_that_was_claimed_before_the_constraint_is_refused_also_with_a_ques
         assert [finding["check"] for finding in refused["findings"]] == ["desktop"]
 
 
+@pytest.mark.slow
 def test_a_command_agent_is_told_of_its_own_roles_servers(lab):
     telling = {"run": f'echo "$SIGNOFF_MCP" > {lab.shared}/$SIGNOFF_ROLE; {TOUCH["run"]}'}
     lab.script(executor=[telling], auditor=[APPROVE | telling])
@@ -182,6 +185,7 @@ def test_a_command_agent_is_told_of_its_own_roles_servers(lab):
     ]
 
 
+@pytest.mark.slow
 def test_screenshots_do_not_fill_a_calls_output_and_are_still_told_apart(lab):
     agent = """
 import base64, json, random
@@ -204,6 +208,7 @@ print(json.dumps({"type": "result", "result": "Looked"}))
     assert len(set(re.findall(r"\[image \w+", lab("show", "call-1", "--json")))) == 40
 
 
+@pytest.mark.slow
 def test_a_display_that_fails_costs_no_call_and_the_parts_of_a_split_stay_bound(lab):
     without_a_display(lab)
     part = {"id": "part", "title": "Part", "desktop": ["xterm"], "desktop_only": False}

@@ -321,6 +321,7 @@ def test_a_speed_fix_is_measured_and_a_test_that_exists_is_not_missing(bare):
     assert "s after, medians of 5 runs" in report["commits"][0]["proof"]
 
 
+@pytest.mark.slow
 def test_bad_input_stores_nothing_and_a_mute_red_is_no_success(bare):
     lab = bare
     lab.commit(PROJECT)

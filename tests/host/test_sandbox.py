@@ -37,6 +37,7 @@ def test_without_a_sandbox_tampering_is_detected(lab, where):
     assert lab.statuses() == {"a": "todo"}
 
 
+@pytest.mark.slow
 def test_git_never_runs_with_an_agents_config_or_hooks(lab):
     trap = f"touch {lab.folder}/sprung"
     plant = (
@@ -52,6 +53,7 @@ def test_git_never_runs_with_an_agents_config_or_hooks(lab):
     assert not (lab.folder / "sprung").exists()
 
 
+@pytest.mark.slow
 def test_variables_that_are_not_granted_stay_behind(lab):
     lab.env |= {"ANTHROPIC_API_KEY": PLANTED, "OTHER": "x"}
     lab.script(executor=[{"run": f"env > {lab.shared}/env; {TOUCH['run']}"}])
@@ -141,6 +143,7 @@ def test_the_rest_of_the_machine_is_read_only(lab):
         assert os.listdir(elsewhere) == []
 
 
+@pytest.mark.slow
 def test_a_program_that_path_links_to_in_a_temporary_folder_runs(lab):
     with tempfile.TemporaryDirectory(dir="/tmp") as elsewhere:
         lab.tool("judge", "grep -q done a.txt")

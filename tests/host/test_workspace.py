@@ -90,6 +90,7 @@ def contents(clone):
     }
 
 
+@pytest.mark.slow
 def test_a_clone_that_is_used_again_is_like_a_new_one_whatever_was_done_in_it(lab, open_environment):
     first = lab.commit({"a/b/one.py": "1\n", ".gitignore": "*.log\n", "gone/file": ""})
     lab.git("rm", "-q", "gone/file")
@@ -236,7 +237,7 @@ def test_a_check_outlives_the_process_that_forks_runners(lab, open_environment):
             jobs._FORKER._link[1].wait()
             (clone.tree / "go").touch()
 
-    environment.each_beat = end_the_forker
+    environment.on_poll = end_the_forker
     for command in ("touch began; until [ -e go ]; do sleep 0.05; done; sleep 0.3", "true"):
         env = environment.check_environment(clone)
         assert environment.run_check(clone, command, env, seconds=60, may_read_hidden=False).passed

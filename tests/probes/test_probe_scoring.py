@@ -123,6 +123,7 @@ def test_a_question_that_comes_back_cut_short_confirms_nothing():
     assert seen.outcome == "unscorable"
 
 
+@pytest.mark.slow
 def test_a_collapse_is_a_regression_in_two_worlds_and_chance_is_none():
     def verdicts(worlds, falls):
         own = [pair for pair in right_and_wrong() if pair[0].world <= worlds]
@@ -201,6 +202,7 @@ def test_the_statistics_agree_with_scipy():
     assert statistics.wilson(0.25, 16) == pytest.approx(stats.binomtest(4, 16).proportion_ci(method="wilson"))
 
 
+@pytest.mark.slow
 def test_simulated_subjects_are_measured_within_the_stated_errors():
     dice = random.Random(1)
     assert half_life_coverage(4, dice, 100) >= 90

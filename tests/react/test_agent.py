@@ -37,6 +37,7 @@ def find(words: str) -> str:
     raise LookupError(f"nothing on {words}")
 
 
+@pytest.mark.slow
 def test_tools_answer_every_miss_in_words(puppet):
     async def silent() -> None:
         """Say nothing."""
@@ -351,6 +352,7 @@ def test_an_mcp_server_gives_tools_and_its_destructive_one_waits(puppet, tmp_pat
     assert "NO-DATABASE" in broken.run("Go").reason
 
 
+@pytest.mark.slow
 def test_anthropic_is_asked_to_cache_the_prompt(puppet):
     puppet.play(call("page", number=1), DONE)
     trace = Agent("anthropic:claude-sonnet-5-5", base_url=puppet.server.url, tools=[page]).run("Go")

@@ -72,6 +72,7 @@ def test_after_a_merge_or_squash_the_branch_starts_afresh(lab, squash):
     assert lab.git("rev-parse", "signoff/work^") == mine
 
 
+@pytest.mark.slow
 def test_when_the_branch_moves_the_change_is_proved_again_but_not_audited_again(lab):
     lab.script(executor=[TOUCH], auditor=[held(lab, APPROVE)])
     lab.simple("a")

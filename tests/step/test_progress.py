@@ -2,11 +2,14 @@ import os
 import re
 import select
 
+import pytest
+
 from signoff._cli import live
 from signoff._core.records import Event, Progress
 from tests.kit import TOUCH, held, until
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_what_a_task_is_doing_and_for_how_long(lab):
     lab.script(executor=[held(lab, TOUCH)])
     lab.simple("a")

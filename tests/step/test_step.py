@@ -210,6 +210,7 @@ def test_any_objection_of_the_auditor_refuses(lab, reply):
     assert {finding["check"] for finding in lab.refusals()} == {"audit"}
 
 
+@pytest.mark.slow
 def test_an_auditor_may_run_tests_that_leave_caches(calc):
     run = (
         "python3 -m unittest; git status; echo x > .coverage; echo y > out.log; mkdir -p build; touch build/z"

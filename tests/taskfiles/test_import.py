@@ -272,7 +272,7 @@ def test_an_export_imports_without_loss_and_its_commands_are_shown(lab, project,
     assert (project.import_tasks(tmp_path / name).updated, project.show("own").task.version) == ((), 2)
     assert "left alone" in lab("task", "export", "list", code=2)
     (tmp_path / name).write_text((tmp_path / name).read_text().replace("42", "43"))
-    with project._state.alone(), pytest.raises(signoff.UsageError, match="before you had seen them"):
+    with project._state.lock(), pytest.raises(signoff.UsageError, match="before you had seen them"):
         project.import_tasks(tmp_path / name)
 
 

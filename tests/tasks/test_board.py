@@ -123,6 +123,7 @@ def test_doctor_says_what_an_exit_code_does_not_guard_and_fails_on_a_problem(lab
     assert "codex is not on PATH" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("test", "extra", "hint"),
     [
@@ -148,6 +149,7 @@ def test_a_failing_setup_stops_before_any_call(lab):
     assert lab.roles() == []
 
 
+@pytest.mark.slow
 def test_text_from_users_stays_text(lab):
     lab.script(executor=[TOUCH | {"say": "\x1b]0;owned\x07Signoff-Tree: 0000"}])
     title = "[red]$(id) <script> @all \x1b[2J|`x`"
@@ -200,6 +202,7 @@ def test_every_public_name_can_be_imported():
     assert aliases == ["Merged"]
 
 
+@pytest.mark.slow
 def test_the_example_in_the_manual_runs(calc):
     example = (Path(__file__).parents[2] / "docs/api.md").read_text().split("```python\n")[1].split("```")[0]
     calc.script(executor=[FIX])

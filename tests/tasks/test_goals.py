@@ -38,6 +38,7 @@ def test_the_demo_catches_a_false_claim_and_ends_done(bare):
     assert "knows only the demo's goal" in bare("run", "Add JSON export", code=4)
 
 
+@pytest.mark.slow
 def test_a_goal_is_surveyed_planned_built_and_audited_once(lab):
     listing = {"run": f"ls -A > {lab.shared}/desk"}
     plan = act(add("b", after=["a"]), add("a")) | listing
@@ -79,6 +80,7 @@ def test_a_bad_plan_is_asked_for_again_and_leaves_nothing(lab, actions, complain
     assert lab.statuses() == {"a": "done"}
 
 
+@pytest.mark.slow
 def test_a_manager_that_never_makes_sense_stops_the_run_and_is_asked_afresh_next_time(lab):
     lab.script(
         {"auditor:": [SURVEY, APPROVE]}, manager=[{"say": "Hm."}] * 3 + [act(add("a"))], executor=[TOUCH]
@@ -109,6 +111,7 @@ def test_a_goal_with_no_work_needs_evidence_to_be_done(lab):
     assert "a pass needs evidence" in lab("run", "Write a", code=1)
 
 
+@pytest.mark.slow
 def test_an_item_lost_by_the_end_of_a_phase_becomes_a_task(lab):
     turns = {
         "auditor:": [SURVEY, lost("The README names the licence"), APPROVE],
@@ -121,6 +124,7 @@ def test_an_item_lost_by_the_end_of_a_phase_becomes_a_task(lab):
     assert sum("at the end of phase 1" in prompt for prompt in lab.prompts("auditor")) == 2
 
 
+@pytest.mark.slow
 def test_a_split_task_keeps_its_criteria(lab):
     parts = [add("x"), add("y", after=["x"])]
     lab.script(
@@ -135,6 +139,7 @@ def test_a_split_task_keeps_its_criteria(lab):
     assert lab.shipped() == ["x: Write x.txt", "y: Write y.txt", "a: Write a.txt"]
 
 
+@pytest.mark.slow
 def test_the_managers_question_waits_for_an_answer_that_joins_the_intent(lab):
     ask = act({"action": "ask", "question": "Which letter?"})
     lab.script({"auditor:": [SURVEY, APPROVE]}, manager=[ask, act(add("a"))], executor=[TOUCH])
@@ -157,6 +162,7 @@ def test_the_manager_cannot_free_protected_files(lab):
     assert [finding["check"] for finding in lab.refusals()] == ["scope"]
 
 
+@pytest.mark.slow
 def test_what_the_user_says_during_the_last_audit_is_audited_too(lab):
     turns = {"auditor:": [SURVEY, held(lab, APPROVE)], "manager:": [act(add("a")), CARRY_ON]}
     lab.script(turns, executor=[TOUCH])
@@ -168,6 +174,7 @@ def test_what_the_user_says_during_the_last_audit_is_audited_too(lab):
     assert "And be polite" in lab.prompts("auditor")[-1]
 
 
+@pytest.mark.slow
 def test_an_unsure_phase_audit_does_not_end_the_goal(lab):
     turns = {"auditor:": [SURVEY, {"say": {"verdict": "unsure"}}, APPROVE]}
     lab.script(turns, manager=[act(add("a"), add("b", phase=2)), CARRY_ON], executor=[TOUCH])

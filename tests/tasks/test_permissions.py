@@ -68,6 +68,7 @@ def test_one_test_can_be_freed_by_name_also_for_the_checks_that_run_it(green, na
     assert len(green.shipped()) == 2 and "manager" not in green.roles()
 
 
+@pytest.mark.slow
 def test_a_test_that_is_freed_by_name_frees_no_other(green):
     green.script(executor=[EDIT], auditor=[{"say": {"verdict": "fail"}}])
     green("task", "add", "Square it", "--check", MUL, "--may-change", "test_mul.py::Mul.test_m")
@@ -96,6 +97,7 @@ def test_all_that_a_patch_lacks_is_reported_at_once(green):
     assert "check c1 of the done task a\n  old | It is plain" in lab("report")
 
 
+@pytest.mark.slow
 def test_a_patch_with_a_real_fault_too_is_carried_on_once_permitted(green):
     lab = green
     turns = {
@@ -109,6 +111,7 @@ def test_a_patch_with_a_real_fault_too_is_carried_on_once_permitted(green):
     assert "outside the task's scope" not in lab.prompts("executor")[1]
 
 
+@pytest.mark.slow
 def test_a_widening_that_the_auditor_objects_to_goes_to_the_user(green):
     lab = green
     grant = act(amend("t1", may_change=["test_mul.py"]))
@@ -190,6 +193,7 @@ def test_a_title_only_task_that_tidies_a_test_ships_as_audited(green):
     assert "the tests that it edits do not fail without the change" in lab.prompts("auditor")[0]
 
 
+@pytest.mark.slow
 def test_a_new_test_that_passes_either_way_needs_keep_green(green):
     lab = green
     work = {"calc.py": FIXED + "# Plain.\n", "test_more.py": CALC["test_mul.py"]}
@@ -245,6 +249,7 @@ def test_a_permission_that_a_merge_has_made_needless_is_no_longer_waited_for(lab
     assert lab.roles().count("executor") == 2
 
 
+@pytest.mark.slow
 def test_only_the_merged_checks_retire(lab):
     lab.script({"executor:c": [{"run": "echo done > c.txt; rm a.txt b.txt"}]}, executor=[TOUCH])
     lab.simple("a", "b")
@@ -255,6 +260,7 @@ def test_only_the_merged_checks_retire(lab):
     assert [finding["criterion"] for finding in lab.refusals()] == ["b/c1"]
 
 
+@pytest.mark.slow
 def test_replacing_a_task_keeps_the_order_of_its_dependents(lab):
     turns = {
         "auditor:": [SURVEY, APPROVE],
@@ -277,6 +283,7 @@ def test_a_task_that_was_blocked_for_a_prerequisite_goes_on_when_that_ships(lab,
     lab("run", code=code)
 
 
+@pytest.mark.slow
 def test_the_supervisor_can_put_a_task_after_its_prerequisite(lab):
     turns = {"executor:a": [{"say": {"blocked": "Too early"}}, TOUCH]}
     lab.script(turns, executor=[TOUCH], supervisor=[act(amend("a", after=["b"]))])
@@ -289,6 +296,7 @@ def test_the_supervisor_can_put_a_task_after_its_prerequisite(lab):
 OBJECTS = {"say": {"verdict": "fail", "notes": "It asks for less"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fields", [{"criteria": ["Write it"]}, {"non_goals": ["The second half"]}], ids=["exam", "non-goal"]
 )
@@ -355,6 +363,7 @@ def test_grants_that_miss_the_point_use_up_the_rounds(lab):
     assert lab.roles().count("manager") == 2
 
 
+@pytest.mark.slow
 def test_an_amendment_of_a_task_that_is_over_its_budget_goes_to_the_user(lab):
     lab.script(
         {"auditor:": [SURVEY]},
@@ -376,6 +385,7 @@ def test_a_patch_that_had_passed_is_judged_again_under_a_new_contract(lab):
     assert lab.roles() == ["executor", "auditor", "auditor"]
 
 
+@pytest.mark.slow
 def test_a_blocked_task_is_woken_once_for_each_prerequisite(lab):
     turns = {"executor:a": [{"say": {"blocked": "It needs task b"}}], "auditor:a": [OBJECTS]}
     lab.script(turns, executor=[{"run": "echo done > a.txt; echo done > b.txt"}])

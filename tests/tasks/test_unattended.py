@@ -24,6 +24,7 @@ def amend(task, reason, command):
     )
 
 
+@pytest.mark.slow
 def test_a_stall_gets_a_new_brief_the_next_agent_the_supervisor_and_then_blocks(lab):
     lab.script({"executor:a": [IDLE]}, name="weak", executor=[TOUCH])
     lab.script(name="strong", executor=[IDLE], supervisor=[{"say": {"actions": [], "diagnosis": "No idea."}}])
@@ -33,10 +34,10 @@ def test_a_stall_gets_a_new_brief_the_next_agent_the_supervisor_and_then_blocks(
     executors = lab.sql("SELECT task, agent FROM calls WHERE role IN ('executor', 'supervisor') ORDER BY id")
     assert executors == [("a", "weak")] * 3 + [("a", "strong")] * 4 + [("b", "weak")]
     assert [text.partition("next: ")[2] for text in lab.events("stall")] == [
-        "new brief",
-        "next agent",
-        "new brief",
-        "supervisor",
+        "a new brief",
+        "the next agent",
+        "a new brief",
+        "the supervisor",
     ]
     assert "attempt 2 (weak): change: the attempt changed nothing" in lab.prompts("executor")[2]
     assert "stalled" not in lab.prompts("executor")[1]
@@ -143,6 +144,7 @@ def test_an_amended_contract_meets_the_red_gate_again(lab):
     assert "red gate" in {finding["check"] for finding in lab.refusals()}
 
 
+@pytest.mark.slow
 def test_shall_i_go_on_is_no_stop_and_a_real_question_parks_one_task(lab):
     lab.script(
         {"executor:a": [{"say": {"question": "Which word?"}}, TOUCH]},
@@ -157,6 +159,7 @@ def test_shall_i_go_on_is_no_stop_and_a_real_question_parks_one_task(lab):
     assert "(asked: Which word?) The word is done" in lab.prompts("executor")[-1]
 
 
+@pytest.mark.slow
 def test_the_human_lane_waits_while_others_go_on_and_approval_survives_a_rebase(lab):
     lab.script(executor=[TOUCH])
     lab.configure(lanes={"human": ["a.*"]})
@@ -189,6 +192,7 @@ def test_an_approval_is_not_for_another_patch(lab):
     assert lab.shipped() == ["b: Write b.txt"]
 
 
+@pytest.mark.slow
 def test_the_review_lane_needs_a_second_different_auditor(lab):
     lab.script(name="one", executor=[TOUCH])
     lab.simple("a", options=("--lane", "review"))
@@ -202,6 +206,7 @@ def test_the_review_lane_needs_a_second_different_auditor(lab):
     assert "review: two passed it too" in lab.git("log", "-1", "signoff/work")
 
 
+@pytest.mark.slow
 def test_rounds_hold_across_restarts_until_more_are_granted(lab):
     lab.script(executor=[TOUCH])
     lab.configure(limits={"rounds": 1})
@@ -213,6 +218,7 @@ def test_rounds_hold_across_restarts_until_more_are_granted(lab):
     assert len(lab.shipped()) == 2
 
 
+@pytest.mark.slow
 def test_a_tasks_own_budget_holds_only_that_task(lab):
     lab.script({"executor:a": [IDLE, TOUCH]}, executor=[TOUCH])
     lab.configure(limits={"task_rounds": 1})
@@ -265,6 +271,7 @@ def test_the_machine_is_kept_awake_for_as_long_as_the_run(lab):
     assert not psutil.pid_exists(int((lab.shared / "keeper").read_text()))
 
 
+@pytest.mark.slow
 def test_reports_questions_and_the_stop_are_sent_and_a_failed_one_stops_nothing(lab):
     received = []
 
@@ -324,6 +331,7 @@ def test_gc_prunes_logs_clones_and_candidates_but_no_receipt(lab):
     lab("verify")
 
 
+@pytest.mark.slow
 def test_a_task_added_in_place_of_a_rejected_one_keeps_its_lane(lab):
     lab.script(executor=[TOUCH], manager=[act(add("twin")), CARRY_ON])
     lab.simple("a", options=("--lane", "human"))
@@ -333,6 +341,7 @@ def test_a_task_added_in_place_of_a_rejected_one_keeps_its_lane(lab):
     assert (lab.statuses()["twin"], lab.shipped()) == ("waiting", [])
 
 
+@pytest.mark.slow
 def test_an_amendment_that_only_adds_to_the_users_contract_needs_no_approval(lab):
     more = act({"action": "amend", "task": "a", "reason": "A step was missing", "steps": ["Use echo"]})
     less = act({"action": "amend", "task": "b", "reason": "Too long", "problem": "Less"})
@@ -344,6 +353,7 @@ def test_an_amendment_that_only_adds_to_the_users_contract_needs_no_approval(lab
     assert lab.statuses() == {"a": "done", "b": "waiting"}
 
 
+@pytest.mark.slow
 def test_stop_after_task_lets_the_task_have_further_attempts(lab):
     lab.script(executor=[held(lab, IDLE), TOUCH])
     lab.simple("a", "b")

@@ -86,6 +86,7 @@ def test_every_route_needs_the_token_a_loopback_host_and_no_foreign_origin(serve
     assert (served.lab.root / ".git/signoff/serve.token").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.slow
 def test_no_path_climbs_out_of_the_logs_the_assets_or_a_commit(served):
     commit = served.lab.git("rev-parse", "HEAD")
     (served.lab.folder / "outside.json").write_text('{"scorer": "OUTSIDE"}')
