@@ -139,6 +139,6 @@ def test_eight_clients_never_share_a_task_and_a_dead_one_loses_its_own(lab):
     assert "has run out" in lab("task", "submit", dead["lease"], code=2)
     assert "more than one holder" in lab("task", "submit", id, code=2)
     with signoff.Project(lab.root) as project:
-        assert not project._state.journal_if_any().board.claim(id, run=99), "a run cannot take a task that is lent"
+        assert not project._state.journal_if_any().board.claim(id, run=99), "a run took a leased task"
         with pytest.raises(signoff.UsageError, match="nothing was submitted"):
             project.submission(id)
