@@ -1,7 +1,6 @@
 """Detects an agent that is stuck repeating itself, as opposed to one that retries after a change."""
 
 import json
-import operator
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
@@ -83,19 +82,24 @@ class RepeatDetector:
         A step is a repeat if the same call was made before with no new call since, or if it continues a
         long series of similar calls that all failed.
         """
-        current, same = _fingerprint(step), _same if self._can_warn else operator.eq
+        current = _fingerprint(step)
+        if not self._can_warn:
+            self._record(current, is_new=current not in self._seen)
+            return "stuck" if self._since_last_new_call.count(current) >= MAX_REPEATS else "fine"
         fails_again = current.failed and self._seen and _similar(current, self._seen[-1])
         self._similar_failures = self._similar_failures + 1 if fails_again else 1
-        keeps_failing = self._can_warn and self._similar_failures >= _MAX_SIMILAR_FAILURES
-        if not keeps_failing and not any(same(current, other) for other in self._seen):
-            self._since_last_new_call, self._warned_at_step = [], None
-        repeated = keeps_failing or any(same(current, other) for other in self._since_last_new_call)
-        self._seen = [*self._seen[-_HISTORY_SIZE:], current]
-        self._since_last_new_call = [*self._since_last_new_call[-_HISTORY_SIZE:], current]
-        if not self._can_warn:
-            return "stuck" if self._since_last_new_call.count(current) >= MAX_REPEATS else "fine"
+        keeps_failing = self._similar_failures >= _MAX_SIMILAR_FAILURES
+        is_new = not keeps_failing and not any(_same(current, other) for other in self._seen)
+        repeated = keeps_failing or any(_same(current, other) for other in self._since_last_new_call)
+        self._record(current, is_new=is_new)
         if not repeated:
             return "fine"
         # The calls of one reply were all made before the model could read a warning about any of them.
         self._warned_at_step = self._warned_at_step or step.number
         return "stuck" if self._warned_at_step < step.number else "warn"
+
+    def _record(self, call: _Fingerprint, *, is_new: bool) -> None:
+        if is_new:
+            self._since_last_new_call, self._warned_at_step = [], None
+        self._seen = [*self._seen[-_HISTORY_SIZE:], call]
+        self._since_last_new_call = [*self._since_last_new_call[-_HISTORY_SIZE:], call]
