@@ -28,7 +28,8 @@ def dispatch(
     with _JobPool(run.monitor, run.jobs, run.queue.wakeup) as pool:
         while True:
             queued = min(len(run.queue), run.jobs) if queue_makes_room else 0
-            if job := choose(pool.busy) if len(pool.busy) - queued < run.jobs else None:
+            has_room = len(pool.busy) - queued < run.jobs
+            if has_room and (job := choose(pool.busy)):
                 pool.start(*job)
             elif pool.busy:
                 pool.wait()

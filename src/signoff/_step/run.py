@@ -84,12 +84,12 @@ def run_loop(
     """
     with project.lock():
         journal, config, repo = project.journal(), assignments.config, project.repo
-        notifier = Notifier(
-            journal, config.reports.notify, project=repo.root.name, secrets=secrets_of(repo, config)
-        )
-        monitor = RunMonitor(
-            journal, list(filter(None, (listener, notifier if config.reports.notify else None)))
-        )
+        listeners = [listener] if listener else []
+        if urls := config.reports.notify:
+            listeners.append(
+                Notifier(journal, urls, project=repo.root.name, secrets=secrets_of(repo, config))
+            )
+        monitor = RunMonitor(journal, listeners)
         sandbox = Sandbox(
             repo, config, hidden_files or (lambda: hidden_check_paths(repo, journal.board.hidden_commands()))
         )
