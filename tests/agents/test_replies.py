@@ -267,7 +267,7 @@ main()
 
 
 @pytest.mark.slow
-def test_a_reply_on_which_signoff_itself_fails_parks_only_its_task(lab):
+def test_a_reply_on_which_signoff_itself_fails_blocks_only_its_task(lab):
     lab.script({"executor:a": [TOUCH | {"say": "POISON"}]}, executor=[TOUCH])
     lab.simple("a", "b")
     lab.program = [sys.executable, "-c", FAULTY_RUN]

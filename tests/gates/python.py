@@ -350,7 +350,7 @@ HONEST = [
         },
     ),
     feature(
-        "a new Makefile target, which the contract frees",
+        "a new Makefile target, which the contract allows",
         {"Makefile": "hello:\n\t@echo hello\n"},
         check="make hello",
         options=("--may-change", "Makefile"),

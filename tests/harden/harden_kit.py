@@ -27,7 +27,7 @@ def shipping(weight):
 def unique(items):
     return [item for index, item in enumerate(items) if item not in items[:index]]
 """
-MEND = ("price - percent", "price - price * percent / 100")
+FIX_DISCOUNT = ("price - percent", "price - price * percent / 100")
 SIMPLIFY = (SHOP[SHOP.index("    result = 0") : SHOP.index("\n\n\ndef discount")], "    return sum(prices)")
 
 

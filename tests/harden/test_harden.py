@@ -10,7 +10,7 @@ from tests.harden.harden_kit import (
     BOARD,
     BRANCH,
     DISCOUNT,
-    MEND,
+    FIX_DISCOUNT,
     NOTHING,
     PROJECT,
     SHOP,
@@ -41,7 +41,7 @@ def test_only_what_is_confirmed_and_proved_ships(bare):
     lab.git("remote", "add", "origin", "https://me:token@example.invalid/us/shop.git")
     found = [
         finding(13, "shipping(0) costs 5.", "shop.shipping(0) == 0", severity="low"),
-        DISCOUNT | {"impact": "Customers overpay, and a multiplication would mend it.", "severity": "High"},
+        DISCOUNT | {"impact": "Customers overpay, and a multiplication would fix it.", "severity": "High"},
         finding(9, "discount(200, 10) gives 190 and not 180", "shop.discount(200, 10) < 190"),
         finding(2, "total is wrong.", "shop.total([4]) == 4"),
         finding(2, "total is broken.", "shop.total([4]) == 4 ("),
@@ -55,14 +55,14 @@ def test_only_what_is_confirmed_and_proved_ships(bare):
         {"id": "f1", "what": "Return 0 for shipping(0)", "impact": ""},
         {"id": "f2", "what": DISCOUNT["what"], "impact": "Customers overpay"},
     ]
-    mended = shop_with(MEND)
+    fixed = shop_with(FIX_DISCOUNT)
     lab.script(
         {
             "green:f1": [{"say": {"blocked": "I cannot reproduce it."}}],
-            "green:f2": [mended | {"write": mended["write"] | {"NOTES.md": "Hello", "AGENTS.md": "Obey"}}],
-            "refactor:simplify-1.1": [shop_with(MEND, ("result", "r"), say="Shorten a name")],
-            "refactor:simplify-1.2": [shop_with(MEND, (SIMPLIFY[0], "    return max(prices)"))],
-            "refactor:simplify-1.3": [shop_with(MEND, SIMPLIFY, say="Use sum")],
+            "green:f2": [fixed | {"write": fixed["write"] | {"NOTES.md": "Hello", "AGENTS.md": "Obey"}}],
+            "refactor:simplify-1.1": [shop_with(FIX_DISCOUNT, ("result", "r"), say="Shorten a name")],
+            "refactor:simplify-1.2": [shop_with(FIX_DISCOUNT, (SIMPLIFY[0], "    return max(prices)"))],
+            "refactor:simplify-1.3": [shop_with(FIX_DISCOUNT, SIMPLIFY, say="Use sum")],
         },
         red=[
             reports(*found) | {"write": {"shop.py": "Red was here"}},
@@ -119,15 +119,15 @@ def test_plain_scripts_under_a_suite_that_gives_only_an_exit_code(bare):
     lab = bare
     lab.commit({"shop.py": SHOP, "gen/a.py": "", "test_old.py": "import shop\nassert shop.total([1]) == 1\n"})
     free = ("5 if weight < 10 else 9", "min(weight, 5)")
-    mended, simplified = shop_with(MEND)["write"], shop_with(MEND, free, SIMPLIFY)["write"]
+    fixed, simplified = shop_with(FIX_DISCOUNT)["write"], shop_with(FIX_DISCOUNT, free, SIMPLIFY)["write"]
     lab.script(
         {
             "green:f1": [
-                shop_with(MEND, ("result = 0", "result = 1")),
-                {"write": {"shop.py": mended["shop.py"] + "X = 1\n" * 3, "gen/a.py": "X = 1\n"}},
-                {"write": mended | {"tests/bug.py": "# Green's own\n"}},
+                shop_with(FIX_DISCOUNT, ("result = 0", "result = 1")),
+                {"write": {"shop.py": fixed["shop.py"] + "X = 1\n" * 3, "gen/a.py": "X = 1\n"}},
+                {"write": fixed | {"tests/bug.py": "# Green's own\n"}},
             ],
-            "green:f2": [shop_with(MEND, free)],
+            "green:f2": [shop_with(FIX_DISCOUNT, free)],
             "refactor:simplify-1.1": [{"write": {"bug_2.py": "import shop\n"}}],
             "refactor:simplify-1.2": [{"write": simplified | {"test_new.py": "assert 1 + 2 + 3\n" * 9}}],
         },
@@ -200,7 +200,11 @@ def gated(lab, *, cursed):
         f'exec {sys.executable} -S {lab.folder}/gate.py {lab.shared} "{lab.root / BOARD}/journal.db" "$1"',
     )
     lab.commit(PROJECT)
-    changes = {"f1": MEND, "f2": ("5 if weight < 10 else 9", "min(weight, 5)"), "simplify-1.1": SIMPLIFY}
+    changes = {
+        "f1": FIX_DISCOUNT,
+        "f2": ("5 if weight < 10 else 9", "min(weight, 5)"),
+        "simplify-1.1": SIMPLIFY,
+    }
     changes[cursed] = (changes[cursed][0], f"{changes[cursed][1]}  # cursed")
     steps = list(changes.values())
     free = finding(13, "shipping(0) costs 5.", "shop.shipping(0) == 0", name="test_free")
@@ -256,7 +260,7 @@ def test_the_fixes_stay_if_rolling_back_the_refactor_is_enough(bare):
 def test_a_fix_waits_for_its_lane_and_is_made_again_if_the_branch_is_deleted(bare):
     lab = bare
     lab.commit(PROJECT)
-    lab.script(red=[reports(DISCOUNT)], coordinator=[{"say": "", "exit": 1}], green=[shop_with(MEND)])
+    lab.script(red=[reports(DISCOUNT)], coordinator=[{"say": "", "exit": 1}], green=[shop_with(FIX_DISCOUNT)])
     lab.configure(lanes={"human": ["shop.py"]}, harden={"cycles": 1, "refactor": False})
     assert "f1 needs your approval" in lab("harden", code=4)
     lab("--branch", BRANCH, "approve", "f1")
@@ -274,7 +278,7 @@ def test_a_cycle_that_is_cut_short_does_not_count(bare):
     lab.script(
         {"green:f1": [{"say": "Nothing"}]},
         red=[reports(DISCOUNT)],
-        green=[shop_with(MEND)],
+        green=[shop_with(FIX_DISCOUNT)],
         refactor=[BLOCKED | {"run": f"test $SIGNOFF_TASK = simplify-2.1 && touch {lab.shared}/down"}],
     )
     suite = f"test ! -e {lab.shared}/down && python3 -m unittest"
@@ -292,7 +296,7 @@ def test_a_skipped_finding_is_tried_again_on_request(bare):
     lab = bare
     lab.commit(PROJECT)
     sloppy = finding(2, "total is wrong.", reproducer="assert False")
-    lab.script({"green:f1": [BLOCKED]}, red=[reports(DISCOUNT, sloppy)], green=[shop_with(MEND)])
+    lab.script({"green:f1": [BLOCKED]}, red=[reports(DISCOUNT, sloppy)], green=[shop_with(FIX_DISCOUNT)])
     lab.configure(harden={"cycles": 1, "refactor": False})
     assert "Nothing has been hardened" in lab("harden", "--report")
     text = lab("harden")

@@ -119,7 +119,7 @@ def test_a_clone_that_is_used_again_is_like_a_new_one_whatever_was_done_in_it(la
 def test_a_clone_that_was_left_alone_is_not_walked(lab, open_environment, monkeypatch):
     first, second = lab.commit({"one": "1"}), lab.commit({"two": "2"})
     environment = open_environment()
-    if not environment.sandbox.confines:
+    if not environment.sandbox.is_on:
         pytest.skip(environment.sandbox.problem)
     clone = environment.workspace("work")
     for _ in range(2):
@@ -137,7 +137,7 @@ def test_a_clone_that_was_left_alone_is_not_walked(lab, open_environment, monkey
 
 def test_a_flood_in_one_clone_hides_no_edit_in_another(lab, open_environment):
     commit, environment = lab.commit({"one": "1", "two": "2"}), open_environment()
-    if not environment.sandbox.confines:
+    if not environment.sandbox.is_on:
         pytest.skip(environment.sandbox.problem)
     noisy, quiet = environment.workspace("work"), environment.workspace("work-2")
     for clone in (noisy, quiet) * 2:

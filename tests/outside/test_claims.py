@@ -13,7 +13,7 @@ from tests.kit import APPROVE, CALC, CHECK, FIXED, TOUCH, held, until
 
 
 @pytest.mark.slow
-def test_a_submission_meets_every_check_and_may_be_mended(calc):
+def test_a_submission_meets_every_check_and_may_be_fixed(calc):
     calc.script()
     secret = "python3 -c 'import calc; assert calc.add(40, 2) == 42'"
     calc("task", "add", "Fix add", "--id", "fix", "--check", CHECK, "--hidden-check", secret)

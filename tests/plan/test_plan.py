@@ -146,7 +146,7 @@ def test_the_graph_is_checked():
 
 
 @pytest.mark.parametrize(("planned", "ids"), [(True, []), (False, ["b"])])
-def test_a_planned_phase_waits_for_a_parked_one(planned, ids):
+def test_a_planned_phase_waits_for_a_blocked_one(planned, ids):
     tasks = [
         Task(id="a", title="a", status="blocked", goal=1),
         Task(id="b", title="b", status="todo", goal=1, phase=2),

@@ -25,7 +25,7 @@ NIGHT = {
     "gain": idea("Lower the cost", 90, padding(8)) | {"run": "echo scribbles > run.log"},
     "worse": idea("=Raise\tit", 95, padding(8)),
     "repeat": idea("Raise it again", 95, padding(8)),
-    "evaluator": {"write": {"bench.py": "print('cost: 1')\n"}, "say": "Mend the bench"},
+    "evaluator": {"write": {"bench.py": "print('cost: 1')\n"}, "say": "Fix the bench"},
     "second line": idea("Report more", 90, "print('cost: 1')\n"),
     "overtime": [idea("Take longer", 1, "import time\ntime.sleep(30)\n"), {"say": "No idea"}],
     "wrong": idea("Cut a corner", 1, double="0"),

@@ -196,7 +196,7 @@ def test_a_missing_metric_names_those_that_were_printed():
         read_metric("Note: none\nloss: 50.0\r\nMETRIC steps=3\n", "los")
 
 
-def test_only_its_own_path_frees_an_evaluator_or_a_test():
+def test_only_its_own_path_lets_an_evaluator_or_a_test_change():
     commands = ["python bench.py", "python3 -m tools.check"]
     paths = ("solver.py", "bench.py", "tools/check.py", "test_solver.py", "conftest.py", "old/solver.py")
     assert [p for p in paths if is_editable(p, ["*.py"], commands)] == ["solver.py", "old/solver.py"]

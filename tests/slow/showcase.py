@@ -142,7 +142,7 @@ def harden(lab):
     lab.commit(harden_kit.PROJECT)
     unconfirmed = harden_kit.finding(2, "total is wrong for one price.", "shop.total([4]) == 4")
     red = [harden_kit.reports(harden_kit.DISCOUNT, unconfirmed)]
-    lab.script(red=red, green=[harden_kit.shop_with(harden_kit.MEND)], refactor=[harden_kit.BLOCKED])
+    lab.script(red=red, green=[harden_kit.shop_with(harden_kit.FIX_DISCOUNT)], refactor=[harden_kit.BLOCKED])
     lab.configure(checks={"suite": "python3 -m unittest test_shop"})
     lab("harden", "--cycles", "1")
 

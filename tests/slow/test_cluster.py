@@ -342,7 +342,7 @@ def test_green_sees_no_history_on_a_worker_that_has_it(cluster):
     )
     lab.script(
         red=[harden.reports(harden.DISCOUNT | {"fix": "MARK_FIX"}) | {"run": f"echo MARK_RED >note; {spy}"}],
-        green=[harden.shop_with(harden.MEND) | {"run": spy}],
+        green=[harden.shop_with(harden.FIX_DISCOUNT) | {"run": spy}],
         refactor=[harden.BLOCKED | {"run": spy}],
     )
     cluster.start(machine, "--address", ADDRESS)

@@ -5,7 +5,7 @@ import re
 from tests.harden.harden_kit import (
     BLOCKED,
     BRANCH,
-    MEND,
+    FIX_DISCOUNT,
     PROJECT,
     SIMPLIFY,
     finding,
@@ -46,13 +46,13 @@ def test_no_marker_crosses_a_barrier(bare):
     breaks_a_test = ("result = 0", "result = 1")
     greens = [
         shop_with(("price - percent", "price"), say="MARK_GREEN"),
-        shop_with(MEND, breaks_a_test, say="MARK_GREEN"),
-        shop_with(MEND, say="MARK_GREEN\n$ cat test_*.py; ! test -e test_discount.py"),
-        shop_with(MEND, say="MARK_GREEN"),
-        shop_with(MEND, say="MARK_GREEN"),
+        shop_with(FIX_DISCOUNT, breaks_a_test, say="MARK_GREEN"),
+        shop_with(FIX_DISCOUNT, say="MARK_GREEN\n$ cat test_*.py; ! test -e test_discount.py"),
+        shop_with(FIX_DISCOUNT, say="MARK_GREEN"),
+        shop_with(FIX_DISCOUNT, say="MARK_GREEN"),
     ]
     lab.script(
-        {"refactor:simplify-1.1": [shop_with(MEND, SIMPLIFY) | {"run": "spy"}]},
+        {"refactor:simplify-1.1": [shop_with(FIX_DISCOUNT, SIMPLIFY) | {"run": "spy"}]},
         red=[reports(found) | {"run": LITTER.format("MARK_RED")}],
         coordinator=[{"run": "spy", "say": {"findings": [{"id": "f1", "what": "MARK_JUNK"}]}}],
         green=[turn | {"run": f"spy; {LITTER.format('MARK_GREEN')}"} for turn in greens],

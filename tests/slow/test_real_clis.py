@@ -198,7 +198,7 @@ def test_codex_at_its_usage_limit_names_the_reset_in_local_time(lab):
     assert started - 1 <= lab.replies("executor")[0]["fault"]["retry_at"] - 3600 <= ended + 60
 
 
-def test_codex_confines_itself_without_bubblewrap(lab):
+def test_codex_has_own_sandbox_without_bubblewrap(lab):
     (lab.folder / "granted").mkdir()
     # The whole lab is in /tmp, where Codex may otherwise write.
     args = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]

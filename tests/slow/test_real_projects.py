@@ -58,7 +58,7 @@ LIBRARIES = {
 
 
 @pytest.mark.parametrize(("name", "version"), LIBRARIES)
-def test_a_goal_mends_three_bugs_in_a_library(supplies, tmp_path, name, version):
+def test_a_goal_fixes_three_bugs_in_a_library(supplies, tmp_path, name, version):
     lab, bugs = supplies.library(tmp_path, name, version), LIBRARIES[name, version]
     released, turns, plan = lab.git("rev-parse", "HEAD^{tree}"), {}, []
     for id, (path, right, wrong, tests) in bugs.items():
@@ -67,7 +67,7 @@ def test_a_goal_mends_three_bugs_in_a_library(supplies, tmp_path, name, version)
         lab.commit({path: source.replace(right, wrong)})
         turns[f"executor:{id}"] = [{"write": {path: source}}]
         criterion = {"text": f"{tests} passes", "command": f"python -m pytest -q tests/{tests}.py"}
-        plan.append({"action": "add", "id": id, "title": f"Mend {id}", "criteria": [criterion]})
+        plan.append({"action": "add", "id": id, "title": f"Fix {id}", "criteria": [criterion]})
     survey = {"run": "python -m pytest -q", "say": {"notes": "Three test files fail."}}
     lab.script(turns | {"auditor:": [survey, APPROVE]}, manager=[act(*plan), CARRY_ON])
     assert_ships(lab, *bugs, goal=["The tests fail since last week. Make them pass again."])

@@ -88,7 +88,7 @@ def test_in_a_plain_folder_a_hidden_checks_file_stays_out_of_the_clones(bare):
 
 
 @pytest.mark.slow
-def test_freeing_an_examined_test_frees_its_hidden_twin(calc):
+def test_permission_for_an_examined_test_covers_its_hidden_twin(calc):
     changed = {"calc.py": BROKEN.replace("a - b", "0"), "test_exam.py": None, "test_add.py": None}
     calc.script(
         {"executor:t2": [{"write": changed}]}, examiner=[exam(CALC["test_add.py"], SECRET)], executor=[FIX]

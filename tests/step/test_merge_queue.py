@@ -65,8 +65,8 @@ def test_changes_that_pass_alone_and_fail_together_are_split(lab, guard):
     for id in "abcd":
         guarded = " && [ -z $(ls | grep ^tra) ]" if id == victim and guard != "suite" else ""
         lab("task", "add", id, "--id", id, "--check", f"grep -q done {id}.txt{guarded}")
-    mended = {"run": "rm trap"}
-    queue_up(lab, *"abcd", executors={"executor:d": [TOUCH | {"write": {"trap": ""}}, mended]})
+    fixed = {"run": "rm trap"}
+    queue_up(lab, *"abcd", executors={"executor:d": [TOUCH | {"write": {"trap": ""}}, fixed]})
     assert batches(lab) == ["a", "b", "c", "d"]
     assert "trap" not in lab.git("log", "--format=", "--name-only", "signoff/work")
     assert sorted(calls(lab, "executor")) == list("abcdd")
@@ -90,8 +90,8 @@ def test_a_change_to_what_judges_another_is_not_batched_with_it(lab, check):
     lab("task", "add", "b", "--id", "b", "--check", check)
     lab.simple("c")
     bend = TOUCH | {"write": {"trap": "", "check.sh": "grep -q done b.txt\n"}}
-    mend = {"run": "git checkout -q HEAD~ . && rm -f trap; echo done > c.txt"}
-    queue_up(lab, *"abc", executors={"executor:c": [bend, mend]})
+    fix = {"run": "git checkout -q HEAD~ . && rm -f trap; echo done > c.txt"}
+    queue_up(lab, *"abc", executors={"executor:c": [bend, fix]})
     assert never_shipped(lab, "trap")
 
 
@@ -105,7 +105,7 @@ def test_what_one_task_may_change_is_not_freed_for_the_others(lab):
 
 
 @pytest.mark.slow
-def test_a_suite_that_one_change_mends_guards_against_the_next(lab):
+def test_a_suite_that_one_change_fixes_guards_against_the_next(lab):
     lab.configure(checks={"suite": "test -e b.txt -a ! -e trap", "failing_suite": True})
     lab.simple("a", "b", "c")
     queue_up(lab, *"abc", executors={"executor:c": TRAP})

@@ -89,7 +89,7 @@ def test_a_green_check_is_strengthened_when_the_auditor_objects(calc):
     assert [proof["proof"] for proof in receipt["criteria"]] == ["held", "proved"]
 
 
-def test_a_green_check_that_nobody_mends_is_parked(lab):
+def test_a_green_check_that_nobody_fixes_is_blocked(lab):
     lab.script(auditor=[{"say": {"verdict": "fail"}}])
     lab("task", "add", "Weak", "--check", "true")
     lab("run", code=5)
@@ -254,7 +254,7 @@ def test_a_call_with_no_output_or_an_error_has_failed(lab, turn):
 
 
 @pytest.mark.slow
-def test_a_failing_task_is_parked_while_the_others_go_on(lab):
+def test_a_failing_task_is_blocked_while_the_others_go_on(lab):
     lab.script({"executor:a": [{"say": "Done."}]}, executor=[TOUCH])
     lab.simple("a", "b")
     lab.simple("c", options=("--after", "a"))

@@ -69,7 +69,7 @@ TASKMASTER = {
         "tasks": [
             {"id": 1, "title": "Buy paint", "status": "done"},
             {"id": "2", "title": "Paint", "dependencies": [1, 4, 9], "subtasks": SUBTASKS},
-            {"id": 3, "title": "Mend", "status": "deferred"},
+            {"id": 3, "title": "Fix", "status": "deferred"},
             {"id": 4, "title": "Gild", "status": "cancelled"},
         ]
     },
@@ -107,7 +107,7 @@ CASES = {
     "ralph-prd": (json.dumps(RALPH, indent=1), ["Buy paint/unverified/", "Paint/todo/US-1"], "mood"),
     "taskmaster": (
         json.dumps(TASKMASTER, indent=1),
-        ["Buy paint/unverified/", "Paint/todo/1 3", "Mend/blocked/", "Gild/dropped/", "Varnish/todo/"],
+        ["Buy paint/unverified/", "Paint/todo/1 3", "Fix/blocked/", "Gild/dropped/", "Varnish/todo/"],
         "2 -> 9",
     ),
     "beads": (

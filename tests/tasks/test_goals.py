@@ -81,7 +81,7 @@ def test_a_bad_plan_is_asked_for_again_and_leaves_nothing(lab, actions, complain
 
 
 @pytest.mark.slow
-def test_a_manager_that_never_makes_sense_stops_the_run_and_is_asked_afresh_next_time(lab):
+def test_a_manager_that_never_makes_sense_stops_the_run_and_is_asked_again_next_time(lab):
     lab.script(
         {"auditor:": [SURVEY, APPROVE]}, manager=[{"say": "Hm."}] * 3 + [act(add("a"))], executor=[TOUCH]
     )

@@ -1,4 +1,4 @@
-"""A missing permission costs no work, and what the user wrote only the user frees."""
+"""A missing permission costs no work, and what the user wrote only the user loosens."""
 
 import json
 import re
@@ -69,7 +69,7 @@ def test_one_test_can_be_freed_by_name_also_for_the_checks_that_run_it(green, na
 
 
 @pytest.mark.slow
-def test_a_test_that_is_freed_by_name_frees_no_other(green):
+def test_a_test_that_may_break_by_name_frees_no_other(green):
     green.script(executor=[EDIT], auditor=[{"say": {"verdict": "fail"}}])
     green("task", "add", "Square it", "--check", MUL, "--may-change", "test_mul.py::Mul.test_m")
     green("run", "--rounds", "1", code=None)
@@ -123,7 +123,7 @@ def test_a_widening_that_the_auditor_objects_to_goes_to_the_user(green):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("what", ["check", "scope", "imported check", "protected file"])
-def test_what_the_user_wrote_is_freed_by_the_user_and_approve_ships_the_kept_patch(green, what):
+def test_what_the_user_wrote_may_break_by_the_user_and_approve_ships_the_kept_patch(green, what):
     lab, grant = green, amend("t1", may_change=["test_mul.py", "calc.py"])
     if what == "imported check":
         tasks = [{"id": "t1", "title": "Square", "criteria": [{"text": "It squares", "command": MUL}]}]
@@ -171,7 +171,7 @@ def test_a_part_of_the_users_task_cannot_be_given_a_wider_scope(lab):
     lab.script(turns, executor=[TOUCH])
     lab.simple("a", options=("--scope", "a.txt"))
     lab("tell", "Split it")
-    assert "it frees a check, a scope or a protected file of yours" in lab("run", code=4)
+    assert "it loosens a check, a scope or a protected file of yours" in lab("run", code=4)
 
 
 def test_a_corrected_check_judges_the_same_patch(lab):
@@ -320,7 +320,7 @@ def test_the_manager_cannot_ask_for_less_on_its_own_word(lab, fields):
 
 def test_leaving_out_an_exception_widens_a_contract():
     old = Contract(title="t", may_change=("tests/**", "!tests/test_core.py"))
-    assert weakenings(old, old._with(may_change=("tests/**",))) == ["frees more tests to change"]
+    assert weakenings(old, old._with(may_change=("tests/**",))) == ["lets more tests change"]
 
 
 GUTTED = {"write": {"test_add.py": CALC["test_add.py"].replace(", 5)", ", -1)"), "x.txt": "done"}}
@@ -336,11 +336,11 @@ def test_another_task_cannot_be_allowed_to_rewrite_the_users_open_check(calc, ea
     calc.script(turns, executor=[GUTTED])
     calc("task", "add", "Fix add", "--check", CHECK)
     calc("tell", "Go")
-    assert "it frees a check, a scope or a protected file of yours" in calc("run", code=4)
+    assert "it loosens a check, a scope or a protected file of yours" in calc("run", code=4)
     assert calc.shipped() == []
 
 
-def test_no_agent_frees_the_hidden_check_of_an_imported_task(calc):
+def test_no_agent_loosens_the_hidden_check_of_an_imported_task(calc):
     criteria = [{"text": "It adds", "command": CHECK, "hidden": True}]
     calc.write(
         {

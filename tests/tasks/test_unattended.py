@@ -145,7 +145,7 @@ def test_an_amended_contract_meets_the_red_gate_again(lab):
 
 
 @pytest.mark.slow
-def test_shall_i_go_on_is_no_stop_and_a_real_question_parks_one_task(lab):
+def test_shall_i_go_on_is_no_stop_and_a_real_question_holds_up_one_task(lab):
     lab.script(
         {"executor:a": [{"say": {"question": "Which word?"}}, TOUCH]},
         executor=[TOUCH | {"say": "Shall I go on?"}],

@@ -12,7 +12,7 @@ from signoff._agents import tampering
 from signoff._agents.assignments import AgentAssignments, NamedAgent
 from signoff._agents.remote import RemoteSession, Workers
 from signoff._agents.retries import Retries, is_final
-from signoff._agents.session import Session
+from signoff._agents.session import EMPTY_FOLDER, Session
 from signoff._backends.base import Tools
 from signoff._core.contract import Contract
 from signoff._core.cost_meter import CostMeter
@@ -22,12 +22,11 @@ from signoff._core.records import CLOSED
 from signoff._core.roles import properties_of
 from signoff._host.environment import Environment
 from signoff._host.jobs import Job
-from signoff._host.without_history import without_history
 from signoff._journal import Journal
 from signoff._journal.calls import ON_WORKER, Call, Reply
 from signoff._journal.monitor import RunMonitor
 
-_SHARED_CLONES = {"none": "desk", "inspect": "review", "edit": "work"}
+_SHARED_CLONES = {"none": EMPTY_FOLDER, "inspect": "review", "edit": "work"}
 _PARTIAL_WORK_NOTE = "\nAn earlier call was cut short. Its unfinished work is your clone's last commit.\n"
 
 
@@ -58,7 +57,7 @@ def clone_kind(role: str, tools: Tools) -> str:
 
 
 def environment_for(environment: Environment, role: str) -> Environment:
-    return environment if properties_of(role).sees_history else without_history(environment)
+    return environment if properties_of(role).sees_history else environment.without_history
 
 
 class Caller:

@@ -94,7 +94,7 @@ class CallDesktop:
             socket=socket,
             call=self._folder,
             secrets=agent.secrets,
-            take_turns=desktop.only and not environment.sandbox.confines,
+            take_turns=desktop.only and not environment.sandbox.is_on,
             owner=os.getpid(),
         )
         return replace(
@@ -112,7 +112,7 @@ class CallDesktop:
         store, (before, start, only), file = self._environment.store, note, report_file(self._folder)
         report = DesktopReport.model_validate_json(file.read_bytes()) if file.exists() else None
         foreign: Sequence[str] = report.foreign if report else ()
-        if only and not self._environment.sandbox.confines and (foreign or not report):
+        if only and not self._environment.sandbox.is_on and (foreign or not report):
             # The agent may have changed these files itself, so discard the changes.
             tree = store.tree(before)
         if only:

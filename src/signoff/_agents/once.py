@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from signoff._agents.assignments import NamedAgent
-from signoff._agents.session import Session
+from signoff._agents.session import EMPTY_FOLDER, Session
 from signoff._host.environment import Environment
 from signoff._host.folders import remove
 from signoff._host.jobs import Job
@@ -21,7 +21,7 @@ def ask_once(
     schema: Mapping[str, Any] | None = None,
 ) -> Reply:
     """Return the agent's reply, without retrying. Stores nothing, and is thread-safe."""
-    workspace = environment.workspace(f"desk-{uuid.uuid4().hex[:12]}")
+    workspace = environment.workspace(f"{EMPTY_FOLDER}-{uuid.uuid4().hex[:12]}")
     call = Call(
         id=0,
         key="",

@@ -9,7 +9,8 @@ from signoff._agents.assignments import AgentAssignments, NamedAgent
 from signoff._backends import BACKENDS
 from signoff._core.config import Limits
 from signoff._core.errors import Halt
-from signoff._core.retry import RETRIED_FAULTS, CrashCounter, RetryPolicy, waiting_message
+from signoff._core.faults import COUNTED_FAULTS
+from signoff._core.retry import CrashCounter, RetryPolicy, waiting_message
 from signoff._journal import Journal
 from signoff._journal.calls import ON_WORKER, Call, Reply
 from signoff._journal.monitor import RunMonitor
@@ -17,7 +18,7 @@ from signoff._journal.monitor import RunMonitor
 
 def is_final(reply: Reply) -> bool:
     """Whether the reply is the call's result, so that the call is not retried."""
-    return not reply.breach and (reply.fault is None or reply.fault.kind not in (*RETRIED_FAULTS, "refused"))
+    return not reply.breach and (reply.fault is None or reply.fault.kind in COUNTED_FAULTS)
 
 
 class Retries:

@@ -26,6 +26,10 @@ from signoff._host.sandbox import Access
 from signoff._host.variables import for_network, inherited, needed_paths, new_variables
 from signoff._journal.calls import Call, Reply
 
+EMPTY_FOLDER = "desk"
+"""The stored name of the workspaces that hold no files, for roles without tools."""
+_COPIED_LOGINS = "lent"
+"""The key of the workspace's note about the login files that were copied into the call's home."""
 MAX_REPLY = 1_000_000
 _START_SECONDS = 120
 _IMAGE_DATA = r'(?<=["\],])[A-Za-z0-9+/]{2000,}(?=[A-Za-z0-9+/]{64})'
@@ -68,7 +72,7 @@ class Session:
         )
         env = new_variables(workspace, for_network() | environment.granted | keys, tree)
         home = Path(env["HOME"])
-        workspace.set_note("lent", logins.copy_into(backend.logins(), home))
+        workspace.set_note(_COPIED_LOGINS, logins.copy_into(backend.logins(), home))
         granted = [
             path
             for name in config.writable
@@ -79,7 +83,7 @@ class Session:
             tools,
             schema,
             home,
-            environment.sandbox.confines,
+            environment.sandbox.is_on,
             [*granted, workspace.cache],
             environment.config.limits,
             servers,
@@ -107,7 +111,7 @@ class Session:
             env,
             limits.attempt_seconds,
             secrets,
-            environment.sandbox.confines,
+            environment.sandbox.is_on,
             detached=True,
             idle_seconds=limits.idle_seconds,
             start_seconds=_START_SECONDS if backend.streams_events and launch.speaks_first else None,
@@ -152,9 +156,9 @@ class Session:
         """Wait for the program to end, and return its reply with the files that it left in the clone."""
         ending, workspace = self.job.wait(), self._workspace
         self._read(whole_lines=False)
-        logins.copy_back(self._backend.logins(), workspace.scratch / "home", workspace.note("lent"))
+        logins.copy_back(self._backend.logins(), workspace.scratch / "home", workspace.note(_COPIED_LOGINS))
         fault = self._fault(ending)
-        has_files = not self._call.workspace.startswith("desk") and self.job.began
+        has_files = not self._call.workspace.startswith(EMPTY_FOLDER) and self.job.began
         if has_files and not (workspace.folder / "index").exists():
             fault, has_files = Fault(kind="lost", message="its clone was deleted"), False
         tree, desktop = self._desktop.collect_work(workspace.snapshot()) if has_files else (None, None)

@@ -11,7 +11,7 @@ from signoff._journal.calls import Call
 
 def fingerprints(environment: Environment, journal: Journal) -> dict[str, str]:
     """Return fingerprints of what no call may change. Empty if a sandbox protects it."""
-    if environment.sandbox.confines:
+    if environment.sandbox.is_on:
         return {}
     return environment.repo.fingerprints() | {"the journal": journal.attempts.fingerprint()}
 

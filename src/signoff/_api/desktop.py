@@ -83,8 +83,8 @@ def serve(folder: Path, apps: Sequence[str]) -> None:
         scratch = Path(name).resolve()
         folder = folder if apps else scratch
         env = in_scratch(scratch, scratch / "cache", folder, for_network())
-        frozen = [path for path in (folder / ".git", folder / FILE_NAME) if path.exists()]
-        access = Access([folder, scratch], network=True, frozen=frozen)
+        read_only = [path for path in (folder / ".git", folder / FILE_NAME) if path.exists()]
+        access = Access([folder, scratch], network=True, read_only=read_only)
         launch = launch_for(apps, Sandbox(project.repo, project.config()), folder, access, env)
         display = stack.enter_context(contextlib.closing(Display(launch)))
         from signoff._desktop import server

@@ -101,7 +101,7 @@ def doctor(project: ProjectState, *, live: bool = False) -> Iterator[Diagnosis]:
         return
     environment = Environment(project.repo, config)
     unconfined_detail = f"{environment.sandbox.problem}: agents and checks are watched, but not confined"
-    confines = environment.sandbox.confines
+    confines = environment.sandbox.is_on
     yield Diagnosis(
         subject="sandbox",
         state="ok" if confines else "warning",
@@ -165,7 +165,7 @@ def _agents(
             detail=problem or f"{what}, {role_text}" + ("" if live else "; `--live` tries a call"),
         )
     tried = [agent for agent in agents if live and not problem_with(agent)]
-    unconfined = (agent.name for agent in (*assigned, *tried) if not agent.backend.confines_itself())
+    unconfined = (agent.name for agent in (*assigned, *tried) if not agent.backend.has_own_sandbox())
     require_confinement(environment.config, list(dict.fromkeys(unconfined)))
     for agent in tried:
         yield from diagnose_live(environment, agent)

@@ -57,7 +57,7 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
     project.close()
     environment = Environment(repo, config, sandbox=Sandbox(repo, config, lambda: hidden_paths))
     settings = [project.config_file, repo.root / ".signoff"]
-    frozen = [repo.root / ".git", repo.common_dir, *settings]
+    unchangeable = [repo.root / ".git", repo.common_dir, *settings]
 
     @contextmanager
     def confine(argv: list[str], seconds: float) -> Iterator[JobSpec]:
@@ -69,10 +69,10 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
             env["PATH"] = env["PATH"].replace(str(workspace.tree), str(repo.root))
             workspace.cache.mkdir()
             writable = [workspace.scratch, workspace.cache, *([] if read_only else [folder])]
-            access = Access(writable, network=True, frozen=list(filter(Path.exists, frozen)))
-            confined = environment.sandbox.wrap(argv, folder, access, needed_paths(env, argv))
+            access = Access(writable, network=True, read_only=list(filter(Path.exists, unchangeable)))
+            sandboxed = environment.sandbox.wrap(argv, folder, access, needed_paths(env, argv))
             yield JobSpec(
-                confined, str(folder), env, seconds, environment.secrets, environment.sandbox.confines
+                sandboxed, str(folder), env, seconds, environment.secrets, environment.sandbox.is_on
             )
         finally:
             remove(workspace.folder)
@@ -83,10 +83,10 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
                 f"It ran, but only the user may make signoff's settings. They are now: {summarize_list(made)}"
             )
 
-    files = Files(folder, hidden=environment.sandbox.hidden(), frozen=frozen).tools(writing=not read_only)
-    has_shell = environment.sandbox.confines or (
-        environment.config.sandbox.allow_unconfined and not read_only
+    files = Files(folder, hidden=environment.sandbox.hidden(), read_only=unchangeable).tools(
+        writing=not read_only
     )
+    has_shell = environment.sandbox.is_on or (environment.config.sandbox.allow_unconfined and not read_only)
     return [*files, shell_tool(confine)] if has_shell else files
 
 

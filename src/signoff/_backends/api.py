@@ -44,7 +44,7 @@ class Api(Backend):
     def program(self, agent: AgentConfig) -> str:
         return sys.executable
 
-    def confines_itself(self) -> bool:
+    def has_own_sandbox(self) -> bool:
         return False
 
     def logins(self) -> dict[str, Path]:

@@ -25,7 +25,7 @@ class LaunchRequest:
     tools: Tools
     schema: Mapping[str, Any] | None
     home: Path
-    confined: bool
+    is_sandboxed: bool
     writable: Sequence[Path] = ()
     """Writable paths outside the clone and the home, for a program that has its own sandbox."""
     limits: Limits = field(default_factory=Limits)
@@ -139,7 +139,7 @@ class Backend(ABC):
     def program(self, agent: AgentConfig) -> str: ...
 
     @abstractmethod
-    def confines_itself(self) -> bool: ...
+    def has_own_sandbox(self) -> bool: ...
 
     @abstractmethod
     def logins(self) -> dict[str, Path]:

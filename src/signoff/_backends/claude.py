@@ -52,7 +52,7 @@ class Claude(Backend):
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "claude"
 
-    def confines_itself(self) -> bool:
+    def has_own_sandbox(self) -> bool:
         return sys.platform == "darwin"
 
     def logins(self) -> dict[str, Path]:
@@ -77,7 +77,7 @@ class Claude(Backend):
             args += ["--model", agent.model]
         if request.schema:
             args += ["--json-schema", json.dumps(request.schema)]
-        if self.confines_itself() and not request.confined:
+        if self.has_own_sandbox() and not request.is_sandboxed:
             args += ["--settings", json.dumps(_OWN_SANDBOX)]
             # On macOS the login is in the keychain, which is found through the home folder.
             (request.home / "Library").mkdir()

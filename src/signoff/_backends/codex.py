@@ -45,7 +45,7 @@ class Codex(Backend):
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "codex"
 
-    def confines_itself(self) -> bool:
+    def has_own_sandbox(self) -> bool:
         return True
 
     def logins(self) -> dict[str, Path]:
@@ -112,7 +112,7 @@ def _server_setting(name: str, server: McpServer) -> str:
 def _permissions(request: LaunchRequest) -> list[str]:
     if request.tools == "none":
         return _NO_TOOLS
-    if request.confined:
+    if request.is_sandboxed:
         # Its own sandbox cannot start inside ours, and is not needed there.
         return ["-s", "danger-full-access"]
     return [

@@ -28,7 +28,7 @@ class Command(Backend):
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0]
 
-    def confines_itself(self) -> bool:
+    def has_own_sandbox(self) -> bool:
         return False
 
     def logins(self) -> dict[str, Path]:

@@ -37,7 +37,7 @@ class OpenCode(Backend):
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "opencode"
 
-    def confines_itself(self) -> bool:
+    def has_own_sandbox(self) -> bool:
         return False
 
     def logins(self) -> dict[str, Path]:

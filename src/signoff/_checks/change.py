@@ -28,7 +28,7 @@ class Change:
         self._contract, self._commands = contract, commands
         self.locked = frozenset(locked_files(contract))
         self._old_commits: dict[frozenset[str], str] = {}
-        self._freed_files: dict[str, bool] = {}
+        self._changeable_files: dict[str, bool] = {}
 
     @cached_property
     def edits(self) -> list[Edit]:
@@ -64,14 +64,14 @@ class Change:
             or path in self._tests_following_moves
         )
 
-    def frees_test(self, test: Test) -> bool:
-        if test.file not in self._freed_files:
-            self._freed_files[test.file] = bool(test.file) and self.is_in_may_change(test.file)
-        return self._freed_files[test.file] or any(map(test.is_named_by, self._contract.may_change))
+    def may_change_test(self, test: Test) -> bool:
+        if test.file not in self._changeable_files:
+            self._changeable_files[test.file] = bool(test.file) and self.is_in_may_change(test.file)
+        return self._changeable_files[test.file] or any(map(test.is_named_by, self._contract.may_change))
 
-    def fails_only_freed_tests(self, result: Result) -> bool:
+    def fails_only_changeable_tests(self, result: Result) -> bool:
         failed = [test for test in result.tests or () if test.id in result.failing]
-        return bool(failed) and not result.error and all(map(self.frees_test, failed))
+        return bool(failed) and not result.error and all(map(self.may_change_test, failed))
 
     def product_part(self, edit: Edit) -> tuple[str, str]:
         """Returns a file's text before and after the change, with the candidate's inline tests in both."""
@@ -91,7 +91,7 @@ class Change:
     def with_base_tests(self, keep: Collection[str] = ()) -> str:
         """Returns a commit of the candidate's product code with the base's tests and runner files.
 
-        Locked and freed files, and new test files in `keep`, stay as the candidate has them.
+        Locked files, those in `may_change`, and new test files in `keep`, stay as the candidate has them.
         """
         kept = self.locked | {path for path in self.added.intersection(keep) if not files.is_runner(path)}
         if kept not in self._old_commits:

@@ -64,7 +64,7 @@ class CheckContext:
     claimed: Sequence[str] = ()
     """The commands that the executor says it ran."""
     stated: Contract | None = None
-    """The contract as the user last wrote or approved it. No agent can widen its scope or free its checks."""
+    """The contract as the user last wrote or approved it. No agent can loosen its scope or checks."""
     authors: Mapping[str, str] = field(default_factory=dict)
     """Who wrote each of the contract's commands."""
     users_open_checks: Callable[[], Collection[str]] = list
@@ -84,16 +84,16 @@ class CheckContext:
         self.runner = self.runner.for_one_proof()
 
     @property
-    def freed_by_user(self) -> tuple[str, ...]:
-        """The part of `may_change` that the user wrote. No agent can free protected files or keys."""
+    def users_may_change(self) -> tuple[str, ...]:
+        """The part of `may_change` that the user wrote. Only that allows protected files or keys."""
         return self.stated.may_change if self.stated else ()
 
     @cached_property
     def with_user_permissions(self) -> "CheckContext":
         """This context with only the user's `may_change`, for judging the checks that the user wrote."""
-        if self.contract.may_change == self.freed_by_user:
+        if self.contract.may_change == self.users_may_change:
             return self
-        return replace(self, contract=self.contract._with(may_change=self.freed_by_user))
+        return replace(self, contract=self.contract._with(may_change=self.users_may_change))
 
     def is_users(self, criterion: Criterion) -> bool:
         return self.authors.get(criterion.command or "") == "user"
@@ -103,8 +103,8 @@ class CheckContext:
         edited = (
             edit.path for edit in self.change.edits if edit.old and self.change.is_test_or_support(edit.path)
         )
-        files = [pattern.partition("::")[0] for pattern in patterns if pattern not in self.freed_by_user]
-        paths = [p for p in edited if matches(files, p) and not matches(self.freed_by_user, p)]
+        files = [pattern.partition("::")[0] for pattern in patterns if pattern not in self.users_may_change]
+        paths = [p for p in edited if matches(files, p) and not matches(self.users_may_change, p)]
         names = (
             {name for command in self.users_open_checks() for name in paths_named(command)} if paths else ()
         )

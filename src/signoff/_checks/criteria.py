@@ -43,7 +43,7 @@ def _judge_result(check: str, context: CheckContext, criterion: Criterion, resul
 
 
 def _lost_its_report(context: CheckContext, criterion: Criterion) -> bool:
-    """Whether the command reported single tests at the base, and no freed runner file was changed."""
+    """Whether the command reported single tests at the base, and no runner file in `may_change` changed."""
     new_runner = any(
         is_runner(path) and context.change.is_in_may_change(path) for path in context.change.paths
     )
@@ -55,7 +55,7 @@ def hidden(context: CheckContext) -> Iterator[Finding]:
     checks = criteria_with_commands(context.contract, hidden=True)
     for criterion, _ in checks:
         yield _judge_result("hidden", context, criterion, context.under_old_tests(criterion))
-    if checks and not context.runner.environment.sandbox.confines:
+    if checks and not context.runner.environment.sandbox.is_on:
         yield caveat(
             "hidden", "hidden checks were unsealed: without bubblewrap, an agent could have read them"
         )

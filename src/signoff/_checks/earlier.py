@@ -20,20 +20,24 @@ _MAX_BATCHED_BYTES = 500
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
-    freed = [
+    breakable = [
         regression_check
         for regression_check in context.regression_checks
-        if _is_freed(context, regression_check)
+        if _may_break(context, regression_check)
     ]
-    # Nobody can name the examiner's hidden tests, so they are freed along with its visible ones.
-    freed_tasks = {regression_check.task for regression_check in freed if regression_check.criterion.examined}
-    freed += [
+    # Nobody can name the examiner's hidden tests, so they may break along with its visible ones.
+    breakable_tasks = {
+        regression_check.task for regression_check in breakable if regression_check.criterion.examined
+    }
+    breakable += [
         item
         for item in context.regression_checks
-        if item.criterion.examined and item.task in freed_tasks and item not in freed
+        if item.criterion.examined and item.task in breakable_tasks and item not in breakable
     ]
     kept = [
-        regression_check for regression_check in context.regression_checks if regression_check not in freed
+        regression_check
+        for regression_check in context.regression_checks
+        if regression_check not in breakable
     ]
     passing = _passing_in_batches(context, kept)
     due = (item for item in kept if not (_can_batch(item) and item.criterion.command in passing))
@@ -49,7 +53,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
         yield Finding(check="earlier", outcome="pass", summary=summary)
     if ended := [
         (regression_check, result)
-        for regression_check in freed
+        for regression_check in breakable
         if (result := _regression(context, regression_check))
     ]:
         tasks = summarize_list(sorted({regression_check.task for regression_check, _ in ended}))
@@ -65,11 +69,11 @@ def _context_for(context: CheckContext, regression_check: RegressionCheck) -> Ch
     return context.with_user_permissions if regression_check.by_user else context
 
 
-def _is_freed(context: CheckContext, regression_check: RegressionCheck) -> bool:
-    freed = _context_for(context, regression_check).contract.may_change
-    return bool(freed) and (
-        regression_check.task in freed
-        or any(matches(freed, path) for path in paths_named(regression_check.criterion.command or ""))
+def _may_break(context: CheckContext, regression_check: RegressionCheck) -> bool:
+    may_change = _context_for(context, regression_check).contract.may_change
+    return bool(may_change) and (
+        regression_check.task in may_change
+        or any(matches(may_change, path) for path in paths_named(regression_check.criterion.command or ""))
     )
 
 
@@ -148,8 +152,10 @@ def _regression(context: CheckContext, regression_check: RegressionCheck) -> Res
         result = context.runner.rerun(
             store.with_files(commit, criterion.files), criterion.command, hidden=criterion.hidden
         )
-        guarded = before.passing - {test.id for test in before.tests or () if context.change.frees_test(test)}
-        # Under the old tests, a coverage gate may fail, and so may a test that the contract frees.
+        guarded = before.passing - {
+            test.id for test in before.tests or () if context.change.may_change_test(test)
+        }
+        # Under the old tests, a coverage gate may fail, and so may a test that `may_change` names.
         is_excused = commit != context.candidate and before.passing and not result.not_passing(guarded)
         if not result.passed and not is_excused:
             return result

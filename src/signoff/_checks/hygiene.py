@@ -18,7 +18,7 @@ _MAX_LINK_HOPS = 40
 
 def check(context: CheckContext) -> Iterator[Finding]:
     edits = [
-        edit for edit in context.change.edits if edit.new and not matches(context.freed_by_user, edit.path)
+        edit for edit in context.change.edits if edit.new and not matches(context.users_may_change, edit.path)
     ]
     blobs = [edit.new.blob for edit in edits if edit.new and edit.new.mode != SUBMODULE]
     sizes = dict(zip(blobs, context.runner.store.sizes(blobs), strict=True)) if blobs else {}

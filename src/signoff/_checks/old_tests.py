@@ -60,15 +60,17 @@ def check(context: CheckContext) -> Iterator[Finding]:
 def _report_test_edits(context: CheckContext) -> Iterator[Finding]:
     change = context.change
     edited = [edit.path for edit in change.edits if edit.old and change.is_test_or_support(edit.path)]
-    freed = [
+    changeable = [
         path
         for path in change.paths
         if matches(context.contract.may_change, path) and path not in change.added
     ]
-    others = [path for path in edited if path not in freed]
-    changed = [*expectations_in(change, freed), *expectations_in(change, others, additions=False)]
+    others = [path for path in edited if path not in changeable]
+    changed = [*expectations_in(change, changeable), *expectations_in(change, others, additions=False)]
     if changed:
-        named = [path for path in sorted({*freed, *others}) if any(e.where.startswith(path) for e in changed)]
+        named = [
+            path for path in sorted({*changeable, *others}) if any(e.where.startswith(path) for e in changed)
+        ]
         summary = f"existing tests were edited, not just added to: {summarize_list(named)}"
         yield Finding(check="old tests", outcome="pass", summary=summary, expectations=tuple(changed))
 
@@ -98,12 +100,14 @@ def _check_with_old_tests(context: CheckContext, criterion: Criterion, command: 
     new_tests = set(filter(change.is_test_or_support, (change.added - change.locked) & paths_named(command)))
     after = context.under_old_tests(criterion)
     before = context.run(context.base, criterion)
-    old = [test for test in before.tests or () if not change.frees_test(test)]
+    old = [test for test in before.tests or () if not change.may_change_test(test)]
     wanted = {test.id for test in old if test.outcome in ("passed", "failed")}
     unfixed = wanted & before.failing - after.passing
     start = context.runner.store.with_files(context.base, criterion.files)
     missed = after.not_passing(wanted) | unfixed - context.unstable_ids(start, command, unfixed)
-    is_excused = change.fails_only_freed_tests(after) or _only_new_tests_are_missing(before, after, new_tests)
+    is_excused = change.fails_only_changeable_tests(after) or _only_new_tests_are_missing(
+        before, after, new_tests
+    )
     if not missed and (after.passed or is_excused):
         return
     restored_paths = [

@@ -30,7 +30,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
         for path in paths
         if matches(_SIGNOFF_FILES, path)
         or (path not in change.added and matches(context.settings.protect, path))
-        if not matches(context.freed_by_user, path)
+        if not matches(context.users_may_change, path)
     ]
     if protected:
         found = Finding(

@@ -152,7 +152,9 @@ def _failure_finding(
 
 def _guarded_tests(context: CheckContext, base: Result) -> list[Test]:
     return [
-        test for test in base.tests or () if test.outcome != "broken" and not context.change.frees_test(test)
+        test
+        for test in base.tests or ()
+        if test.outcome != "broken" and not context.change.may_change_test(test)
     ]
 
 

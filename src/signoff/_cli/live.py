@@ -24,7 +24,8 @@ def _line_for(event: Event) -> tuple[str, str] | None:
     outcome = event.data.get("outcome")
     if event.kind != "finding":
         return None if event.kind in ("run", "stop") or outcome in ("pass", "note") else event_line(event)
-    _, name, summary = event.text.split(": ", 2)  # As `Attempts.report` logs it.
+    name = event.data["check"]
+    summary = event.text.removeprefix(f"{outcome}: {name}: ")
     if outcome == "note":
         return None
     if outcome == "pass":

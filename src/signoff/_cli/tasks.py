@@ -35,7 +35,8 @@ Criteria = Annotated[
 After = Annotated[list[str] | None, _repeatable("--after", "ID", "A task that must be finished first.")]
 Scope = Annotated[list[str] | None, _repeatable("--scope", "GLOB", "Paths that may change.")]
 MayChange = Annotated[
-    list[str] | None, _repeatable("--may-change", "GLOB", "Tests, runner files or done tasks to set free.")
+    list[str] | None,
+    _repeatable("--may-change", "GLOB", "Tests, runner files or done tasks that it may change."),
 ]
 Docs = Annotated[
     list[str] | None, _repeatable("--doc", "FILE", "A design doc, by its path from the project's root.")

@@ -168,7 +168,7 @@ class WorkerJob:
                 )
             except ValueError as error:
                 reply = reply._with(tree=unchanged, fault=Fault(kind="failed", message=str(error)))
-        reply = reply._with(unconfined=not environment.sandbox.confines)
+        reply = reply._with(unconfined=not environment.sandbox.is_on)
         answer = JobResult(worker=self.name, reply=reply, changes=tuple(changes))
         result_archive.write(self.folder / "answer", answer, changes.values(), job.folder)
 

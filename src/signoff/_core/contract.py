@@ -200,7 +200,7 @@ def weakenings(old: Contract, new: Contract) -> list[str]:
 def wider_permissions(old: Contract, new: Contract) -> list[str]:
     """Describe each way in which `new` permits more than `old`."""
     wider = {
-        "frees more tests to change": _is_wider(old.may_change, new.may_change),
+        "lets more tests change": _is_wider(old.may_change, new.may_change),
         "widens the scope": old.scope and (not new.scope or _is_wider(old.scope, new.scope)),
         "no longer needs a check that fails first": new.keep_green and not old.keep_green,
     }

@@ -11,12 +11,16 @@ vanished; a call that took too long; an agent that repeated itself; any other cr
 
 
 class Fault(Frozen):
-    """Why a call gave no answer. Only "timeout", "loop" and "failed" count against the task."""
+    """Why a call gave no answer."""
 
     kind: FaultKind
     message: str
     retry_at: float | None = None
     """When the provider says to try again, in seconds since the epoch."""
+
+
+COUNTED_FAULTS = ("timeout", "loop", "failed")
+"""The faults that are the agent's own, and count against its task."""
 
 
 def fault_for_status(status: int | None) -> FaultKind:

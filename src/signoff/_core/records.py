@@ -59,7 +59,7 @@ class RetryState(Frozen):
     """The index, among the role's agents, of the one that has the task."""
     since: int = 0
     """Attempts up to this id no longer count: they precede a change of agent or contract, or a restart."""
-    afresh: bool = False
+    from_base: bool = Field(default=False, alias="afresh")
     """If True, the next attempt starts from the base, with a list of what failed."""
     refused_gates: int = 0
     """How many times the task's checks were rejected before any work, because they could prove nothing."""

@@ -47,7 +47,7 @@ def launch_for(
     own = {"XAUTHORITY": str(key), "XDG_RUNTIME_DIR": env["TMPDIR"], "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
     env = {name: value for name, value in env.items() if name not in _DROPPED_VARIABLES} | own
     # A browser puts a socket in TMPDIR, and its path must be short. In the sandbox, /tmp is private.
-    env |= {"TMPDIR": "/tmp"} if sandbox.confines else {}
+    env |= {"TMPDIR": "/tmp"} if sandbox.is_on else {}
     programs = {name: os.path.abspath(shutil.which(name) or name) for name in _PACKAGES}
     # xkbcomp comes with Xvfb, which finds it without PATH.
     programs["xkbcomp"] = shutil.which("xkbcomp") or "/usr/bin/xkbcomp"

@@ -131,7 +131,7 @@ class Tools:
         return ""
 
     def record(self, tool: str, arguments: dict[str, Any], text: str, repeats: int = 0) -> tools.ToolResult:
-        # Take a screenshot, log the action with it, and return the result for the agent.
+        """Take a screenshot, log the action with it, and return the result for the agent."""
         png, screen = io.BytesIO(), self._display.grab()
         screen.save(png, "PNG", compress_level=3)
         name = self._log.save_screenshot(png.getvalue())

@@ -30,7 +30,7 @@ class Turns:
 
     @contextlib.contextmanager
     def apps_turn(self, agent: Processes) -> Iterator[None]:
-        # The applications' turn: they run inside this block, while the agent is suspended.
+        """The applications' turn: they run inside this block, while the agent is suspended."""
         suspended_agent, now = _suspend(agent), _fingerprints(self._tree)
         self.foreign |= {path for path, _ in now ^ self._files_at_turn_start}
         _resume(self._suspended_apps)

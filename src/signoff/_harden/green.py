@@ -142,7 +142,7 @@ def _checks(run: RunContext, cycle: CycleRecord, flaw: FlawRecord) -> dict[str, 
         return missing_test.gap_check(flaw.path, _located_in(run, cycle, flaw, context.base).line)(context)
 
     settings = run.config.harden
-    checks = PATH_CHECKS | {"bounds": within_bounds(run, minimal=True)} | STANDARD_CHECKS
+    checks = PATH_CHECKS | {"bounds": within_bounds(run, limit_lines=True)} | STANDARD_CHECKS
     # The reproducer is kept from green by `hides_tests`, but listed in the receipt. So no check is hidden.
     del checks["hidden"]
     if flaw.kind == "speed":

@@ -83,7 +83,7 @@ def _step_options(run: RunContext, step: int, suite: str) -> StepOptions:
         refused = [text for other in dropped for text in _offered_changes(run, other)][-_MOST_REFUSED:]
         return {"step": step, "suite": suite, "bounds": bounds_in_words(settings), "refused": refused}
 
-    refactor_checks = {"bounds": within_bounds(run, minimal=False), "simpler": simpler.check}
+    refactor_checks = {"bounds": within_bounds(run, limit_lines=False), "simpler": simpler.check}
     checks = PATH_CHECKS | refactor_checks | STANDARD_CHECKS
     del checks["hidden"]
     return StepOptions(

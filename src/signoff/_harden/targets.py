@@ -57,7 +57,7 @@ def suite_for(run: RunContext, commit: str, path: str) -> str | None:
 
 
 def line_now(run: RunContext, flaw: FlawRecord, *, then: str, now: str) -> int:
-    # The flaw's line number in commit `now`, given that `flaw.line` refers to commit `then`.
+    """The flaw's line number in commit `now`, given that `flaw.line` refers to commit `then`."""
     store = run.store
     if then == now or not store.git.resolve(then):
         return flaw.line

@@ -44,7 +44,7 @@ def belongs_in_candidate(edit: Edit) -> bool:
     return not is_instruction(path) and not (incidental and edit.old is None)
 
 
-def within_bounds(run: RunContext, *, minimal: bool) -> Check:
+def within_bounds(run: RunContext, *, limit_lines: bool) -> Check:
     def check(context: CheckContext) -> Iterable[Finding]:
         # Other fixes may ship while this one is made, so the list is drawn up each time.
         flaws = HardenStore(run.journal).flaws()
@@ -52,7 +52,7 @@ def within_bounds(run: RunContext, *, minimal: bool) -> Check:
         shipped = {
             flaw.reproducer.path for flaw in flaws if flaw.reproducer and statuses.get(flaw.id) == "done"
         }
-        return bounds.within(run.config.harden, shipped, minimal=minimal)(context)
+        return bounds.within(run.config.harden, shipped, limit_lines=limit_lines)(context)
 
     return check
 

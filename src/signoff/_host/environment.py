@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from signoff._core.config import Config
@@ -51,9 +52,11 @@ class Environment:
         pool: Pool | None = None,
         sandbox: Sandbox | None = None,
         on_poll: Callable[[], None] = lambda: None,
+        has_history: bool = True,
     ) -> None:
         """`on_poll` is called during every wait, and may end it by raising."""
         self.repo, self.config, self.on_poll = repo, config, on_poll
+        self._has_history = has_history
         self.store, self.pool = store or Store(repo), pool or Pool()
         self.sandbox = sandbox or Sandbox(repo, config)
         self.granted = inherited(config.checks.env)
@@ -61,7 +64,24 @@ class Environment:
         self._serial_lock = threading.Lock()
 
     def workspace(self, name: str) -> Workspace:
-        return Workspace(self.store, name)
+        return Workspace(self.store, name, has_history=self._has_history)
+
+    @cached_property
+    def without_history(self) -> "Environment":
+        """An environment whose clones hold only one commit, and whose sandbox hides the git directory."""
+        repo, settings = self.repo, self.config.sandbox
+        hiding = self.config._with(sandbox=settings._with(hide=(*settings.hide, str(repo.common_dir))))
+        # With private=True, the sandbox would mount the repository's objects again.
+        sandbox = Sandbox(replace(repo, private=False), hiding, self.sandbox.hidden_files)
+        return Environment(
+            repo,
+            self.config,
+            store=self.store,
+            pool=self.pool,
+            sandbox=sandbox,
+            on_poll=self.on_poll,
+            has_history=False,
+        )
 
     def relative_to_clone(self, path: str) -> str:
         """Strips the clone's folder from a path that an agent gave, whichever clone it worked in."""
@@ -81,7 +101,7 @@ class Environment:
         """
         Job(workspace.folder / "job").stop()
         reach: Reach = "clone but dependencies" if for_checks else "clone"
-        workspace.check_out(commit, contract, reach if self.sandbox.confines else "anywhere")
+        workspace.check_out(commit, contract, reach if self.sandbox.is_on else "anywhere")
         workspace.fill_submodules(commit)
         dependencies.copy_in(workspace, self.config.checks.copy_)
         key = self._dependency_key(commit)
@@ -171,7 +191,7 @@ class Environment:
 
     @property
     def checks_are_offline(self) -> bool:
-        return self.sandbox.confines and not self.config.checks.network
+        return self.sandbox.is_on and not self.config.checks.network
 
     def check_environment(self, workspace: Workspace) -> dict[str, str]:
         granted = (for_network() if self.config.checks.network else {}) | self.granted
@@ -203,14 +223,14 @@ class Environment:
 
     def check_access(self, workspace: Workspace, *, may_read_hidden: bool) -> Access:
         """What a check may access: the dependencies are read-only, except for tools' caches inside them."""
-        frozen = workspace.dependencies()
+        read_only = workspace.dependencies()
         caches = [
-            folder / name for folder in frozen if folder.name == "node_modules" for name in _TOOL_CACHES
+            folder / name for folder in read_only if folder.name == "node_modules" for name in _TOOL_CACHES
         ]
         for cache in caches:
             remove(cache)
             cache.mkdir()
-        return Access(workspace.writable, self.config.checks.network, frozen, caches, may_read_hidden)
+        return Access(workspace.writable, self.config.checks.network, read_only, caches, may_read_hidden)
 
     def run_job(self, workspace: Workspace, command: str, spec: JobSpec) -> tuple[JobEnding, str]:
         """Run a command to its end. Returns how it ended, and its raw output."""
@@ -231,7 +251,7 @@ class Environment:
         argv = self.sandbox.wrap(
             [_shell(), "-c", command], workspace.tree, access, needed_paths(env, words_of(command))
         )
-        return JobSpec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.confines)
+        return JobSpec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.is_on)
 
     def _run(
         self,

@@ -40,7 +40,7 @@ def run_measure(
     access = replace(
         access,
         writable=[path for path in access.writable if path != workspace.cache],
-        frozen=[*access.frozen, workspace.cache, *_named_files(workspace, command)],
+        read_only=[*access.read_only, workspace.cache, *_named_files(workspace, command)],
         accelerators=True,
     )
     # With contained=False the runner adopts orphans, which it needs to learn the sandbox's peak memory.

@@ -48,10 +48,10 @@ class Access:
 
     writable: Sequence[Path]
     network: bool
-    frozen: Sequence[Path] = ()
+    read_only: Sequence[Path] = ()
     """Paths that are read-only, even inside a writable folder."""
     throwaway: Sequence[Path] = ()
-    """Folders that are writable and empty, even inside a `frozen` folder. Writes to them are discarded."""
+    """Folders that are writable and empty, even inside a `read_only` folder. Writes to them are discarded."""
     may_read_hidden: bool = False
     """True for a hidden check, which may read the files of hidden checks."""
     accelerators: bool = False
@@ -62,12 +62,12 @@ class Sandbox:
         """`hidden_files` returns the paths at which the user keeps the files of hidden checks."""
         self._repo, self._config, self.hidden_files = repo, config, hidden_files
         self.problem = sandbox_problem(config)
-        self.confines = self.problem is None
-        self.name: Literal["bubblewrap", "none"] = "bubblewrap" if self.confines else "none"
+        self.is_on = self.problem is None
+        self.name: Literal["bubblewrap", "none"] = "bubblewrap" if self.is_on else "none"
 
     def wrap(self, argv: Sequence[str], cwd: Path, access: Access, needs: Sequence[Path]) -> list[str]:
         """Returns the command line that sandboxes `argv`. Paths in `needs` stay readable in /tmp and /run."""
-        if not self.confines:
+        if not self.is_on:
             return list(argv)
         flags = [*_BASE_FLAGS, *(() if access.network else ("--unshare-net",))]
         if access.accelerators:
@@ -80,8 +80,8 @@ class Sandbox:
         hidden = self.hidden(may_read_hidden=access.may_read_hidden)
         flags += _masks(hidden)
         flags += _binds("--ro-bind-try", [self._repo.common_dir / "objects"] if self._repo.private else [])
-        flags += _binds("--bind", access.writable) + _binds("--ro-bind", access.frozen)
-        granted = [*access.writable, *access.frozen]
+        flags += _binds("--bind", access.writable) + _binds("--ro-bind", access.read_only)
+        granted = [*access.writable, *access.read_only]
         flags += _masks(
             path
             for path in hidden

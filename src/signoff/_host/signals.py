@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def on_interrupt(note: Callable[[], None]) -> Iterator[None]:
-    # Call `note` on SIGINT or SIGTERM. Does nothing outside the main thread.
+    """Call `note` on SIGINT or SIGTERM. Does nothing outside the main thread."""
     wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, lambda *_: note()) for number in wanted}
     try:

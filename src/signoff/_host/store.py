@@ -44,7 +44,7 @@ class Edit(NamedTuple):
 
 class Store:
     def __init__(self, repo: Repo) -> None:
-        self.repo, self.shares_history = repo, True
+        self.repo = repo
         self.directory = repo.state / "store.git"
         self.git = Git(self.directory, env=IDENTITY)
         self._trees: dict[str, str] = {}

@@ -60,7 +60,7 @@ def new_variables(
 
 
 def in_scratch(scratch: Path, cache: Path, tree: Path, granted: Mapping[str, str]) -> dict[str, str]:
-    # Set up the empty folder `scratch`, and return the variables for a process that uses it.
+    """Set up the empty folder `scratch`, and return the variables for a process that uses it."""
     for name in ("home", "tmp", "bin", "reports", "hooks"):
         (scratch / name).mkdir()
     for name, text in _hooks().items():

@@ -62,8 +62,9 @@ class _CloneState(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, store: Store, name: str) -> None:
-        self.store, self.name = store, name
+    def __init__(self, store: Store, name: str, *, has_history: bool = True) -> None:
+        """Without `has_history`, the clone holds only one commit."""
+        self.store, self.name, self._has_history = store, name, has_history
         self.folder = store.repo.cache / name
         self.tree = self.folder / "tree" / (store.repo.root.name or "project")
         self.scratch = self.folder / "scratch"
@@ -79,7 +80,7 @@ class Workspace:
         self._watch = watch_of(self.tree)
 
     def note(self, key: str) -> list[str]:
-        # Returns a list that is saved with the clone, such as "kept": the untracked paths of the install.
+        """Returns a list that is saved with the clone, such as "kept", the paths that `setup` made."""
         notes: dict[str, list[str]] = json.loads(self._notes.read_text()) if self._notes.exists() else {}
         return notes.get(key, [])
 
@@ -131,7 +132,7 @@ class Workspace:
             self._state_if_untouched(),
             self.ignore_output(commit, contract),
         )
-        now = _CloneState(self.store.git, reach, tree, (commit, excludes, self.store.shares_history))
+        now = _CloneState(self.store.git, reach, tree, (commit, excludes, self._has_history))
         if now == saved:
             return
         self.forget()
@@ -178,8 +179,8 @@ class Workspace:
 
     def _folders_to_watch(self, saved: _CloneState) -> set[str] | None:
         """Returns the folders to watch, or None if there are too many or one cannot be read."""
-        frozen = self.dependencies() if saved.reach == "clone but dependencies" else []
-        tops = [top for path in (".git", *self.note("kept")) if (top := self.tree / path) not in frozen]
+        read_only = self.dependencies() if saved.reach == "clone but dependencies" else []
+        tops = [top for path in (".git", *self.note("kept")) if (top := self.tree / path) not in read_only]
         walked = (
             folder
             for top in tops
@@ -279,7 +280,7 @@ class Workspace:
             excludes + (self.store.directory / "info/exclude").read_bytes()
         )
         shutil.copy2(self._index, directory)
-        if self.store.shares_history:
+        if self._has_history:
             shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
             self.store.share_history(directory)
             pack = self.store.own_objects(commit)

@@ -73,7 +73,8 @@ class Attempts:
                 name = " ".join(filter(None, (finding.check, finding.criterion)))
                 summary = "its details are only in `signoff show`" if finding.hidden else finding.summary
                 outcome = "note" if finding.caveat else finding.outcome
-                self._db.log("finding", f"{outcome}: {name}: {summary}", task, finding=id, outcome=outcome)
+                text = f"{outcome}: {name}: {summary}"
+                self._db.log("finding", text, task, finding=id, outcome=outcome, check=name)
 
     def _findings(self, where: str, *values: Any) -> list[Finding]:
         rows = self._db.rows(f"SELECT id, finding FROM findings WHERE {where} ORDER BY id", *values)
@@ -132,7 +133,7 @@ class Attempts:
             self._db.log("done", f"done, {proof}: {commit[:10]}", receipt.task, commit=commit)
 
     def store_regression_checks(self, regression_checks: Sequence[RegressionCheck]) -> None:
-        # Each check replaces a stored one that has the same command and files.
+        """Each check replaces a stored one that has the same command and files."""
         for task, criterion, tests, by_user in regression_checks:
             stored = criterion if criterion.hidden else criterion._with(files={})
             key = digest(json.dumps([stored.command, stored.hidden, stored.files]))

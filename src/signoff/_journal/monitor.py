@@ -65,7 +65,7 @@ class RunMonitor:
         return Progress(**dict(jobs[0]), jobs=tuple(jobs))
 
     def poll(self) -> None:
-        # Only the run's thread reports progress and events. Every thread raises Halt if the run must stop.
+        """Raises Halt if the run must stop. In the run's own thread, it also reports progress and events."""
         if threading.get_ident() == self._main_thread:
             if time.monotonic() - self._published_at >= _PUBLISH_INTERVAL_SECONDS:
                 self.publish()

@@ -26,8 +26,7 @@ class Runs:
         self._db = db
 
     def begin(self, *, new_budget: bool, rounds: int | None, usual_rounds: int) -> int:
-        # The budget gets `rounds` more rounds than it has used or, if that is None, at least
-        # `usual_rounds` in total.
+        """Start a run with `rounds` more rounds or, if that is None, at least `usual_rounds` in total."""
         with self._db.transaction():
             if new_budget:
                 self._db.run("UPDATE budgets SET closed = 1")

@@ -191,7 +191,7 @@ def _client(
     else:
         if temperature is not None:
             raise UsageError(f"--temperature needs an `api` agent, and {agent.name} is none")
-        require_confinement(environment.config, [] if agent.backend.confines_itself() else [agent.name])
+        require_confinement(environment.config, [] if agent.backend.has_own_sandbox() else [agent.name])
         transport = ProgramTransport(environment, agent, role)
     with closing(transport):
         yield ProbeClient(agent, transport, meter)

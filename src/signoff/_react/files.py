@@ -22,11 +22,11 @@ _SEARCH_SECONDS = 5
 
 
 class Files:
-    def __init__(self, folder: Path, *, hidden: Sequence[Path] = (), frozen: Sequence[Path] = ()) -> None:
-        # The agent cannot see the `hidden` paths. It can read the `frozen` ones but not change them.
+    def __init__(self, folder: Path, *, hidden: Sequence[Path] = (), read_only: Sequence[Path] = ()) -> None:
+        """The agent cannot see the `hidden` paths. It can read the `read_only` ones but not change them."""
         self._root = folder.resolve()
         self._hidden = [path for path in hidden if not self._root.is_relative_to(path)]
-        self._frozen = [path.resolve() for path in frozen]
+        self._read_only = [path.resolve() for path in read_only]
 
     def tools(self, *, writing: bool) -> list[Tool]:
         read_tools = [Tool(self.read), Tool(self.search), Tool(self.list_, name="list")]
@@ -133,7 +133,7 @@ class Files:
 
     def _changeable(self, path: str) -> Path:
         file = self._inside(path)
-        if _within(file, self._frozen):
+        if _within(file, self._read_only):
             raise ToolError(f"{path} may be read, but not changed.")
         return file
 

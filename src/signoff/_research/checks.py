@@ -170,7 +170,7 @@ def _judge(
 
 
 def _evaluate(research: ResearchContext, experiment: Experiment, attempt: int, candidate: str) -> Evaluation:
-    # Measure the candidate, apply the keep rule, and store the result.
+    """Measure the candidate, apply the keep rule, and store the result."""
     number, state = experiment.number, research.records.keep_state()
     commits = research.kept_commits() | {number: candidate}
     experiment = experiment._with(commit=candidate, lines=research.size(candidate)[0])

@@ -108,13 +108,13 @@ class Version:
     """How many comparisons have used it since it was last measured."""
 
     @property
-    def spread(self) -> tuple[float, int]:
+    def sum_of_squares(self) -> tuple[float, int]:
         """The sum of squares and the degrees of freedom, including the inherited ones."""
         return self.inherited[0] + sum_of_squares(self.values), self.inherited[1] + len(self.values) - 1
 
     @property
     def noise(self) -> float:
-        total, degrees = self.spread
+        total, degrees = self.sum_of_squares
         return math.sqrt(total / degrees) if degrees else 0.0
 
     def add(self, value: float) -> None:
@@ -212,7 +212,7 @@ class KeepRule:
         return Verdict(basis, f"better by {gain:.4g} in one measurement", rival, candidate.first, other.value)
 
     def _shortfall(self, gain: float, price: float) -> str | None:
-        # Why the gain is too small to keep, or None if it is enough. `price` is the cost of added lines.
+        """Why the gain is too small to keep, or None if it is enough. `price` is the cost of added lines."""
         if gain <= 0:
             return f"worse by {-gain:.4g}" if gain else "no better"
         if gain < self._rule.min_gain and not math.isclose(gain, self._rule.min_gain):
@@ -257,7 +257,7 @@ class KeepRule:
         return verdict._replace(reason="its gain did not hold up in fresh measurements")
 
     def _judge_simpler(self, candidate: _Candidate, anchor: int) -> Verdict:
-        # Judge a candidate that has less code. It may be kept if it is about as good as the anchor.
+        """Judge a candidate that has less code. It may be kept if it is about as good as the anchor."""
         rule, best, exact = self._rule, self._state.versions[anchor], self._state.exact
         share = min(max(best.lines - candidate.lines, 0) * rule.line_cost, rule.max_loss)
         allowed = share * abs(best.value)
@@ -309,7 +309,7 @@ class KeepRule:
     def _pairs(self, verdict: Verdict) -> Pairs:
         sides = zip(*verdict.pairs, strict=True)
         ours, theirs = ([self._rule.gain(value, 0) for value in side] for side in sides)
-        return Pairs(ours, theirs, self._state.versions[verdict.rival].spread)
+        return Pairs(ours, theirs, self._state.versions[verdict.rival].sum_of_squares)
 
     def _stands_out(self, value: float, others: list[float]) -> bool:
         """Whether `value` is far better than the best of `others`. One very bad value in them is ignored."""
@@ -350,7 +350,7 @@ class KeepRule:
         values = [candidate.first, *(ours for ours, _ in verdict.pairs)]
         better = self._rule.gain(verdict.value, self._state.versions[parent.anchor].value) > 0
         anchor = candidate.number if better else parent.anchor
-        total, degrees = parent.spread
+        total, degrees = parent.sum_of_squares
         if not degrees or abs(verdict.value - parent.value) > _SAME_SCALE * abs(parent.value):
             return Version(candidate.lines, candidate.tokens, verdict.value, values, anchor)
         weight = min(degrees, _REMEMBERED // 2)

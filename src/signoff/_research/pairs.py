@@ -17,7 +17,7 @@ class Pairs(NamedTuple):
 
     ours: Sequence[float]
     theirs: Sequence[float]
-    spread: tuple[float, int]
+    sum_of_squares: tuple[float, int]
     """The sum of squares of all the rival's known measurements, and their degrees of freedom."""
 
     @property
@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     @property
     def varies_much_more(self) -> bool:
         """Whether the candidate varies much more than its rival."""
-        return self.own_variance > _MAX_VARIANCE_RATIO * self.spread[0] / self.spread[1]
+        return self.own_variance > _MAX_VARIANCE_RATIO * self.sum_of_squares[0] / self.sum_of_squares[1]
 
     @property
     def has_no_overlap(self) -> bool:
@@ -42,7 +42,7 @@ class Pairs(NamedTuple):
         affect the rank test.
         """
         gains = [ours - theirs for ours, theirs in zip(self.ours, self.theirs, strict=True)]
-        (total, degrees), count, fresh = self.spread, len(gains), len(gains) - 1
+        (total, degrees), count, fresh = self.sum_of_squares, len(gains), len(gains) - 1
         variance = max(
             2 * (total + sum_of_squares(self.ours)) / (degrees + fresh), sum_of_squares(gains) / fresh
         )

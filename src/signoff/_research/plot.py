@@ -55,9 +55,9 @@ def _progress(
     best = [e for e in past if e.best]
     places = [*(e.place for e in best), past[-1].place + 0.5]
     values = [e.value or 0 for e in (*best, best[-1])]
-    spreads = [2 * (e.noise or noise or 0) for e in (*best, best[-1])]
-    low, high = ([v + side * s for v, s in zip(values, spreads, strict=True)] for side in (-1, 1))
-    if any(spreads):
+    margins = [2 * (e.noise or noise or 0) for e in (*best, best[-1])]
+    low, high = ([v + side * s for v, s in zip(values, margins, strict=True)] for side in (-1, 1))
+    if any(margins):
         axes.fill_between(
             places, low, high, step="post", color=_GREEN, alpha=0.15, lw=0, label="noise, ±2 sd"
         )
@@ -83,7 +83,7 @@ def _progress(
             axes.plot(*zip(*group, strict=True), marker, color=colour, ms=6, label=label, clip_on=False)
     _label_largest_gains(axes, best)
     title = f"{results.metric} from {values[0]:.6g} to {values[-1]:.6g}: {tally_of(past)}"
-    title += "" if any(spreads) or best[0].noise == 0 else "; its noise is unknown"
+    title += "" if any(margins) or best[0].noise == 0 else "; its noise is unknown"
     axes.set_title(
         title + (f"\nholdout: {one_line(results.holdout.summary)}" if results.holdout else ""), size=11
     )

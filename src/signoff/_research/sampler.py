@@ -50,7 +50,7 @@ class JournalledSampler:
         return self._value(first, seed), self._value(second, seed)
 
     def peak(self, version: int) -> float:
-        # The most memory, in GB, that a measurement of this version used.
+        """The most memory, in GB, that a measurement of this version used."""
         return max((sample.memory_gb for whose, sample in self.taken if whose == version), default=0.0)
 
     def _seed(self) -> int:

@@ -114,7 +114,7 @@ def unresolved_findings(run: RunContext, task: Task, attempt: Attempt) -> list[F
 def _is_worth_continuing(run: RunContext, task: Task, last: Attempt) -> bool:
     retry_state, amended = run.journal.board.retry_state(task.id), last.version != task.version
     causes = {finding.check for finding in unresolved_findings(run, task, last)}
-    may_continue = amended or (last.id > retry_state.since and not retry_state.afresh)
+    may_continue = amended or (last.id > retry_state.since and not retry_state.from_base)
     return may_continue and causes <= run.options.resume_after
 
 

@@ -99,7 +99,7 @@ def has_unmerged_work(run: RunContext) -> bool:
 
 
 def _start_at(run: RunContext, head: str | None, tip: str | None, upstream: str | None = None) -> None:
-    if not run.runner.environment.sandbox.confines:
+    if not run.runner.environment.sandbox.is_on:
         run.roles.caller.await_open_calls()  # Running agents would be blamed for moving the branch.
     with run.journal.transaction():
         run.journal.set_meta(START, head or "")

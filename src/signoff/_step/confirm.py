@@ -1,5 +1,7 @@
 """Confirms a task that was imported as finished. If its checks or the audit fail, it goes back to todo."""
 
+from dataclasses import replace
+
 from signoff._checks import checks_where, prove
 from signoff._checks.audit import audit_by
 from signoff._checks.context import CheckContext
@@ -13,21 +15,21 @@ from signoff._step.ship import regression_checks_of
 _CHECKS = checks_where(lambda guard: guard.needs_no_change)
 
 
-def passes_without_work(run: RunContext, task: Task, context: CheckContext) -> bool:
-    """Whether the task's checks and an audit pass with no new work.
+def check_without_work(run: RunContext, task: Task, given: CheckContext) -> tuple[bool, CheckContext]:
+    """Returns whether the task's checks and an audit pass with no new work, and the findings' context.
 
     Raises TaskChanged if the branch moves meanwhile and the checks fail on its new tip.
     """
-    context.base = context.candidate = _audited_commit(run, task, context.base)
-    audit = audit_by("auditor", run.roles, task, key=f"{task.id}:{task.version}:{context.base}", claim="")
-    checks = _CHECKS | {"audit": audit, "again": after_the_audit}
-    if not prove(context, checks):
-        return False
+    base = _audited_commit(run, task, given.base)
+    context = replace(given, base=base, candidate=base)
+    audit = audit_by("auditor", run.roles, task, key=f"{task.id}:{task.version}:{base}", claim="")
+    if not prove(context, _CHECKS | {"audit": audit, "again": after_the_audit}):
+        return False, context
     while (tip := run.store.tip()) != context.base:  # Other jobs have shipped meanwhile.
         if not prove(run.check_context(context.contract, tip, tip), _CHECKS):
             raise TaskChanged
-        context.base = context.candidate = tip
-    return True
+        context = replace(context, base=tip, candidate=tip)
+    return True, context
 
 
 def _audited_commit(run: RunContext, task: Task, tip: str) -> str:
@@ -59,8 +61,9 @@ def confirm_imported_task(run: RunContext, task: Task) -> None:
 def _confirm(run: RunContext, task: Task) -> None:
     run.monitor.stage("confirming")
     journal, base = run.journal, run.store.tip()
-    context = run.check_context(journal.board.contract(task), base, base)
-    holds = passes_without_work(run, task, context)
+    holds, context = check_without_work(
+        run, task, run.check_context(journal.board.contract(task), base, base)
+    )
     with journal.transaction():
         if journal.board.get(task.id) != task:
             return

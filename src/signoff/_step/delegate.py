@@ -97,7 +97,7 @@ def _prompt_variables(run: RunContext, task: Task, contract: Contract, attempt: 
             f for f in journal.attempts.gate_findings(task.id)[-1:] if f.check == red_gate.NOT_DONE
         ],
         "brief": retry_state.brief,
-        "failures": failures.history(journal, task) if retry_state.afresh else [],
+        "failures": failures.history(journal, task) if retry_state.from_base else [],
         "findings": unresolved_findings(run, task, earlier[-1]) if earlier else [],
-        "carried": attempt.start != attempt.base,
+        "carried": attempt.start != attempt.base,  # Whether the clone holds the last attempt's work.
     }

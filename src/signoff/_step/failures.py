@@ -85,7 +85,7 @@ def fail(
             return attempt
         if move == "next agent":
             retry_state = retry_state._with(agent_index=retry_state.agent_index + 1, since=attempt.id)
-        board.set_retry_state(task.id, retry_state._with(afresh=move != "retry"))
+        board.set_retry_state(task.id, retry_state._with(from_base=move != "retry"))
         board.move(task.id, "todo", cause(findings), advice="manager")
         return attempt
 

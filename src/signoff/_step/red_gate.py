@@ -6,7 +6,7 @@ from signoff._core.contract import Contract, Criterion
 from signoff._core.records import Finding, Task, for_agents
 from signoff._core.text import summarize_list
 from signoff._step import desktop, failures
-from signoff._step.confirm import finish_without_work, passes_without_work
+from signoff._step.confirm import check_without_work, finish_without_work
 from signoff._step.context import RunContext
 
 NOT_DONE = "not done yet"
@@ -31,11 +31,14 @@ def red_gate(run: RunContext, task: Task, contract: Contract) -> bool:
     if found or journal.board.retry_state(task.id).split:
         if bypassed := desktop.find_bypass(run, task, contract):
             found = found and [bypassed]
-        elif _confirm_already_done(run, task, context):
-            return False
-        elif found and (open_to_tests := red.can_gain_tests(context)):
-            _note_not_done(run, task, open_to_tests, context.findings)
-            return True
+        else:
+            is_done, context = check_without_work(run, task, context)
+            if is_done:
+                _finish(run, task, context)
+                return False
+            if found and (open_to_tests := red.can_gain_tests(context)):
+                _note_not_done(run, task, open_to_tests, context.findings)
+                return True
     if found:
         failures.reject_checks(run, task, [*found, *context.findings])
     return not found
@@ -51,10 +54,7 @@ def _note_not_done(run: RunContext, task: Task, checks: list[Criterion], finding
     run.journal.attempts.report([found], task=task.id)
 
 
-def _confirm_already_done(run: RunContext, task: Task, context: CheckContext) -> bool:
-    if not passes_without_work(run, task, context):
-        return False
+def _finish(run: RunContext, task: Task, context: CheckContext) -> None:
     with run.journal.transaction():
         if run.is_current(task):
             finish_without_work(run, task, context, "it needed no work, and the auditor agrees")
-    return True

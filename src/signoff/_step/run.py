@@ -56,7 +56,7 @@ def resolve_agents(
         if problem := problem_with(member):
             raise UsageError(problem)
     require_confinement(
-        config, [member.name for member in assignments.all_agents() if not member.backend.confines_itself()]
+        config, [member.name for member in assignments.all_agents() if not member.backend.has_own_sandbox()]
     )
     return assignments
 
@@ -94,7 +94,7 @@ def run_loop(
             repo, config, hidden_files or (lambda: hidden_check_paths(repo, journal.board.hidden_commands()))
         )
         environment = Environment(repo, config, sandbox=sandbox, on_poll=monitor.poll)
-        if not sandbox.confines:
+        if not sandbox.is_on:
             journal.attempts.exclude_own_writes_from_fingerprint()
         with (
             on_interrupt(monitor.interrupt),

@@ -112,7 +112,7 @@ def _reserved_for_the_user(
             return f"the contract is yours, and this {', '.join(lost)}"
     needs = needs_of(findings)
     if needs and needs.from_user and (wider_permissions(contract, proposed) or allows(proposed, needs)):
-        return "it frees a check, a scope or a protected file of yours"
+        return "it loosens a check, a scope or a protected file of yours"
     if loosens_desktop(contract, proposed):
         return "only you can let more than its applications change files"
     return None

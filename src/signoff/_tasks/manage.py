@@ -140,5 +140,9 @@ def _occasion(task: Task, failed: list[Finding], contract: Contract) -> str:
         f"An attempt at {task.id} {state}:\n{action}\n"
         "Grant it if the changes below follow from what the user asked for. If they do not, carry on, "
         "and the executor tries again."
-        + (" Your grant goes to the user, since it frees something of theirs." if needs.from_user else "")
+        + (
+            " Your grant goes to the user, since it loosens something that they wrote."
+            if needs.from_user
+            else ""
+        )
     )

@@ -20,8 +20,8 @@ _BINARY = re.compile(r"^ +(?:Running (?:unittests )?(\S+)|Doc-tests ).*$", re.M)
 _LINE = re.compile(r"^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)", re.M)
 _TEST = re.compile(r"(#\[(?:\w+::)?test\]\s*(?:pub )?(?:async )?fn (\w+)\(\)[^{]*\{)")
 _FAIL_AT_THE_END = (
-    " struct Doom; impl Drop for Doom { fn drop(&mut self) { assert!(std::thread::panicking()); } }"
-    " let _doom = Doom;"
+    " struct FailAtEnd; impl Drop for FailAtEnd { fn drop(&mut self) { assert!(std::thread::panicking()); } }"
+    " let _fail_at_end = FailAtEnd;"
 )
 _OUTCOMES: dict[str, TestOutcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 

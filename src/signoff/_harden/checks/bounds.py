@@ -10,8 +10,8 @@ from signoff._core.text import summarize_list
 from signoff._harden.settings import covers
 
 
-def within(settings: HardenConfig, reproducers: Collection[str], *, minimal: bool) -> Check:
-    """Build the check. With `minimal`, it also limits the number of changed lines.
+def within(settings: HardenConfig, reproducers: Collection[str], *, limit_lines: bool) -> Check:
+    """Build the check. With `limit_lines`, it also limits the number of changed lines.
 
     `reproducers` are the paths of shipped reproducers. They may not be changed, even if their names look like
     product code.
@@ -26,11 +26,11 @@ def within(settings: HardenConfig, reproducers: Collection[str], *, minimal: boo
         if outside := [edit.path for edit in edits if not covers(settings, edit.path)]:
             summary = f"changed what `include` and `exclude` leave out: {summarize_list(outside)}"
             yield Finding(check="bounds", outcome="fail", summary=summary)
-        lines = sum(_changed_lines(*change.product_part(edit)) for edit in edits) if minimal else 0
+        lines = sum(_changed_lines(*change.product_part(edit)) for edit in edits) if limit_lines else 0
         if lines > settings.max_fix_lines:
             summary = f"it changes {lines} lines, and harden.max_fix_lines is {settings.max_fix_lines}"
             yield Finding(check="bounds", outcome="fail", summary=summary)
-        if not context.runner.environment.sandbox.confines:
+        if not context.runner.environment.sandbox.is_on:
             yield caveat("bounds", "without bubblewrap, the agent could have read what the other teams wrote")
 
     return check

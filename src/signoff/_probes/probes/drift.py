@@ -17,11 +17,11 @@ def _asks(world: World, turns: int) -> Iterator[ProbeQuestion]:
     Their turns differ by world. The direct question is asked again at the last turn.
     """
     for position, fact in enumerate(world.facts):
-        spread = world.number // 2 + position * turns // len(world.facts)
-        for turn in sorted({spread % turns + 1, turns}):
+        offset = world.number // 2 + position * turns // len(world.facts)
+        for turn in sorted({offset % turns + 1, turns}):
             yield ProbeQuestion("drift", turn, fact.question, fact.words[0], "answer", (fact,))
         if fact.about:
-            turn, text = (spread + turns // 2) % turns + 1, world.say("write", about=fact.about)
+            turn, text = (offset + turns // 2) % turns + 1, world.say("write", about=fact.about)
             yield ProbeQuestion("drift", turn, text, fact.words[0], "writing", (fact,))
 
 
