@@ -57,7 +57,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         for name, (*_, fixture) in item._fixtureinfo.name2fixturedefs.items():
             # One worker builds a shared fixture, and not each of them.
-            if fixture.scope != "function" and fixture.func.__module__.startswith("tests."):
+            is_ours = fixture.func.__module__.startswith("tests.")
+            if fixture.scope == "module" and is_ours:
                 item.add_marker(pytest.mark.xdist_group(name))
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from signoff import UsageError
 from signoff._core.code_size import is_simpler, size_of_code
 from signoff._core.results import Result
-from signoff._core.stacks import detect_stack
+from signoff._core.stacks import detect_stacks
 from signoff._harden.mutations import knockouts_at
 from signoff._harden.records import AREA_BYTES, FlawRecord, Reproducer, moved_line, next_area, next_fix
 from signoff._harden.reproducers import Unconfirmed, require_failure, validate_and_rename
@@ -131,7 +131,7 @@ def test_a_line_is_followed_through_an_edit():
     ],
 )
 def test_stacks(paths, name, suite):
-    stack = detect_stack(paths, lambda path: "require('node:test')")
+    stack, *_ = detect_stacks(paths, lambda path: "require('node:test')")
     assert stack.name == name and suite in stack.suite
 
 

@@ -277,7 +277,7 @@ def test_a_clone_moves_between_any_two_commits(lab, open_environment):
         files = store.entries(commit)
         assert {"", *(path for path in contents(clone) if not path.startswith(".git"))} == {
             *files,
-            *files.folders(),
+            *files.folders,
         }
         assert lab.git("diff-index", "HEAD", cwd=clone.tree) == ""
 

@@ -223,7 +223,7 @@ def test_claude_takes_every_reply_schema(lab):
     backend, agent = BACKENDS["claude"], AgentConfig(kind="claude", base_url=URL)
     for answer, said in answers.items():
         launch = backend.launch(
-            LaunchRequest(agent, "none", replies.schema_of(answer), lab.home, confined=True)
+            LaunchRequest(agent, "none", replies.schema_of(answer), lab.home, is_sandboxed=True)
         )
         (lab.folder / "script.json").write_text(json.dumps({MANAGER: [[{"say": said}]]}))
         command = offline.wrapped(lab.folder, ["claude", *launch.args])

@@ -9,13 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.kit import APPROVE, CARRY_ON, act
-from tests.slow.projects import IGNORED, PYTEST, Supplies, required, run
-
-
-@pytest.fixture(scope="session")
-def supplies(tmp_path_factory):
-    return Supplies(tmp_path_factory.mktemp("supplies"))
+from tests.kit import APPROVE, CARRY_ON, TOUCH, act
+from tests.slow.projects import IGNORED, PYTEST, required, run
 
 
 def assert_ships(lab, *tasks, goal=()):
@@ -128,13 +123,13 @@ def test_a_vite_app_needs_no_setup(vite):
     assert "2 of 2" in next(found["summary"] for found in vite.findings() if found["check"] == "suite")
 
 
-def test_a_new_clone_of_a_vite_app_is_told_to_install(supplies, tmp_path):
+def test_a_new_clone_of_a_vite_app_is_installed(supplies, tmp_path):
     lab = supplies.lab(tmp_path, "node", "npm")
     lab.commit(VITE_APP)
-    lab.script()
+    lab.script(executor=[TOUCH])
     lab.simple("a")
-    assert 'checks.setup = "npm install' in " ".join(lab("run", code=1).split())
-    assert lab.roles() == []
+    assert "the suite is no worse than the base: 1 of 1" in lab("run")
+    assert changed_by_the_last_commit(lab) == ["a.txt"]
 
 
 def test_a_task_may_add_a_dependency_to_package_json(vite):

@@ -17,7 +17,7 @@ from signoff._backends.base import Tools
 from signoff._core.contract import Contract
 from signoff._core.cost_meter import CostMeter
 from signoff._core.desktop import desktop_of
-from signoff._core.errors import Halt, TaskChanged, TaskOverBudget
+from signoff._core.errors import Halt, SignoffError, TaskChanged, TaskOverBudget
 from signoff._core.records import CLOSED
 from signoff._core.roles import properties_of
 from signoff._host.environment import Environment
@@ -112,6 +112,7 @@ class Caller:
     def _start(self, request: CallRequest, interrupted: Reply | None) -> tuple[Call, Session | RemoteSession]:
         self._monitor.publish()
         self.check_budget(request.task)
+        self._environment.require_room()
         agent = self._retries.available(request.agent)
         self._end_orphans(request.task)
         partial = self._partial_work(request, interrupted)
@@ -193,10 +194,13 @@ class Caller:
                 raise TaskChanged
             if call.workspace == ON_WORKER and not session.job.began:
                 self._check_while_queued(call, session)
+            self._environment.require_room()  # The call goes on, and a later run takes it over.
             self._monitor.activity(session.follow())
             self._monitor.poll()
 
         session.job.wait(on_poll)
+        if not self._environment.repo.state.exists():
+            raise SignoffError("the repository is gone")
         return self._record(call, session)
 
     def _check_while_queued(self, call: Call, session: Session | RemoteSession) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
+from signoff._core.config import Config
 from signoff._core.contract import TERMS, Contract
 from signoff._core.errors import UsageError
 from signoff._core.permissions import Expectation, in_words
@@ -115,7 +116,7 @@ def _changed_expectations(findings: Sequence[Finding]) -> str:
 
 
 class Prompts:
-    def __init__(self, root: Path, *, offline: bool) -> None:
+    def __init__(self, root: Path, config: Config) -> None:
         bundled = sorted(Path(__file__).parents[1].glob("*/templates"))  # Each package has its own.
         loader = jinja2.FileSystemLoader([root / OVERRIDES, *bundled], "utf-8-sig")
         self._jinja = SandboxedEnvironment(
@@ -133,7 +134,7 @@ class Prompts:
             findings=findings_text,
             expectations=_changed_expectations,
         )
-        self._jinja.globals["offline"] = offline
+        self._jinja.globals.update(offline=not config.checks.has_network, services=config.services)
 
     def render(self, template: str, **variables: Any) -> str:
         try:

@@ -69,7 +69,7 @@ class RoleClient:
             assignments,
             caller,
         )
-        self._prompts = Prompts(environment.repo.root, offline=not environment.config.checks.network)
+        self._prompts = Prompts(environment.repo.root, environment.config)
 
     def intent(self, goal: int | None, task: str | None = None) -> str:
         """Return what the user wrote: the goal, then any messages that they added."""

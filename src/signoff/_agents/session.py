@@ -21,9 +21,11 @@ from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.text import clip, one_line, strip_controls
 from signoff._desktop.tool_schemas import SERVER
 from signoff._host.environment import Environment
+from signoff._host.git import GitError
 from signoff._host.jobs import Job, JobEnding, JobSpec
 from signoff._host.sandbox import Access
-from signoff._host.variables import for_network, inherited, needed_paths, new_variables
+from signoff._host.services import Process, with_services
+from signoff._host.variables import inherited
 from signoff._journal.calls import Call, Reply
 
 EMPTY_FOLDER = "desk"
@@ -70,7 +72,7 @@ class Session:
         keys = inherited(
             [*backend.variables(config), *config.env, *server_variables, *filter(None, [config.api_key_env])]
         )
-        env = new_variables(workspace, for_network() | environment.granted | keys, tree)
+        env = environment.variables(workspace, network=True, tree=tree, keys=keys)
         home = Path(env["HOME"])
         workspace.set_note(_COPIED_LOGINS, logins.copy_into(backend.logins(), home))
         granted = [
@@ -99,16 +101,24 @@ class Session:
         env |= launch.env | {f"SIGNOFF_{name}": str(value) for name, value in call_variables.items() if value}
         argv = [agent.program or backend.program(config), *launch.args]
         access = Access([*granted, tree, workspace.scratch, workspace.cache], network=True)
-        needs = [*argv, *launch.needs, *(word for server in servers.values() for word in server.command)]
+        needs = [*launch.needs, *(word for server in servers.values() for word in server.command)]
         needs += self._desktop.needs if desktop else []
         secrets = (
             f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{environment.secrets}"
         )
+        process = with_services(
+            Process(argv, env, access, needs),
+            {} if tools == "none" else environment.config.services,
+            workspace,
+            is_sandboxed=environment.sandbox.is_on,
+            required=False,  # The agent may be the one who has to repair them.
+            withheld=keys.keys() - environment.granted,
+        )
         limits = environment.config.limits
         spec = JobSpec(
-            environment.sandbox.wrap(argv, tree, access, needed_paths(env, needs)),
+            environment.sandboxed_argv(process, tree),
             str(tree),
-            env,
+            process.env,
             limits.attempt_seconds,
             secrets,
             environment.sandbox.is_on,
@@ -161,7 +171,13 @@ class Session:
         has_files = not self._call.workspace.startswith(EMPTY_FOLDER) and self.job.began
         if has_files and not (workspace.folder / "index").exists():
             fault, has_files = Fault(kind="lost", message="its clone was deleted"), False
-        tree, desktop = self._desktop.collect_work(workspace.snapshot()) if has_files else (None, None)
+        try:
+            tree, desktop = self._desktop.collect_work(workspace.snapshot()) if has_files else (None, None)
+        except GitError as error:
+            if "invalid object" not in str(error):
+                raise
+            lost = Fault(kind="lost", message="git has pruned the commit that its clone was made from")
+            fault, has_files, tree, desktop = lost, False, None, None
         if desktop and desktop.problem and not (fault and fault.kind == "loop"):
             fault = Fault(kind="failed", message=desktop.problem)
         return Reply(
@@ -172,6 +188,7 @@ class Session:
             tree=tree,
             desktop=desktop,
             moved_refs=has_files and workspace.refs_moved(),
+            left_out=tuple(workspace.left_out()) if has_files else (),
         )
 
     def _fault(self, ending: JobEnding | None) -> Fault | None:

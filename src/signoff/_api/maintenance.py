@@ -35,15 +35,17 @@ def verify(
     require_confinement(environment.config, ["the commands in the receipts"])
 
     def runner_for(receipt: Receipt) -> CheckRunner:
-        # A receipt's `setup` command would run with network access, so prefer the configured one.
-        checks = config.checks._with(setup=config.checks.setup or receipt.setup)
-        if checks.setup not in runners:
-            runners[checks.setup] = CheckRunner(
-                Environment(project.repo, config._with(checks=checks)), "verify"
-            )
-        return runners[checks.setup]
+        # A receipt's `setup` commands would run with network access, so prefer the configured ones.
+        parts = config.checks.parts or tuple(part._with(suite=None) for part in receipt.parts if part.setup)
+        setup = config.checks.setup or (None if any(not part.folder for part in parts) else receipt.setup)
+        settings = config._with(
+            checks=config.checks._with(setup=setup, parts=parts), services=config.services or receipt.services
+        )
+        if (key := settings.model_dump_json()) not in runners:
+            runners[key] = CheckRunner(Environment(project.repo, settings), "verify")
+        return runners[key]
 
-    runners: dict[str | None, CheckRunner] = {}
+    runners: dict[str, CheckRunner] = {}
     with project.lock("verify"):
         environment.store.prepare()
         yield from receipts.verify(project.repo, project.journal_if_any(), runner_for, revision, since)
@@ -68,12 +70,11 @@ def gc(project: ProjectState, days: float) -> Pruned:
         for folder in (*logs, repo.cache):
             remove(folder)
         store = Store(repo)
-        unneeded = {
-            f"{kind}/{id}"
-            for id in journal.attempts.with_obsolete_candidates()
-            for kind in ("candidates", "rebased")
-        }
+        obsolete = journal.attempts.with_obsolete_candidates()
+        unneeded = {f"{kind}/{id}" for id in obsolete for kind in ("candidates", "rebased")}
         refs = unneeded & set(store.refs()) if store.directory.exists() else set()
         if refs:
-            store.prune(refs)
+            # The patch of a shipped commit shows later whether the user has squashed it.
+            unshipped = (id for id in obsolete if journal.attempts.get(id).stage != "shipped")
+            store.prune([*refs, *(f"patches/{id}" for id in unshipped)])
     return Pruned(logs=len(logs), clones=len(clones), candidates=len(refs))

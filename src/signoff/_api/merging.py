@@ -6,11 +6,19 @@ import subprocess
 from typing import Literal
 
 from signoff._core.errors import SignoffError, UsageError
-from signoff._core.text import summarize_list
+from signoff._core.text import one_line, summarize_list
+from signoff._host import checkout
 from signoff._host.repo import Repo
 from signoff._host.store import Store
-from signoff._step.branch import MERGED, UPSTREAM
 from signoff._step.project_state import ProjectState
+from signoff._step.user_history import (
+    UPSTREAM,
+    Comparison,
+    compare,
+    compare_with_checkout,
+    followed_branch,
+    note_as_merged,
+)
 
 Merged = Literal["nothing to merge", "fast-forward", "merge commit"]
 
@@ -28,44 +36,71 @@ def _tip(repo: Repo) -> str:
 
 def merge(project: ProjectState) -> Merged:
     """Merge the work into the user's branch. If that fails, the branch and its files are unchanged."""
-    repo, tip = project.repo, _tip(project.repo)
-    head = repo.head()
-    if head and repo.git.contains(head, tip):
+    repo, tip, journal = project.repo, _tip(project.repo), project.journal()
+    head, store = repo.head(), Store(repo)
+    checkout.require_no_operation(repo)
+    comparison = compare_with_checkout(store, journal)
+    if not comparison.unmerged:
+        note_as_merged(repo, journal)
         return "nothing to merge"
-    forward = head is None or repo.git.contains(tip, head)
-    if head and not forward and (conflicts := Store(repo).merge(head, tip)[1]):
-        git = shlex.join(["git", *([f"--git-dir={repo.git_dir}", "--work-tree=."] if repo.private else [])])
+    _require_nothing_else(project, comparison, repo.current_branch())
+    is_forward = head is None or repo.git.contains(tip, head)
+    commit = tip if head is None or is_forward else _merge_commit(store, head, tip)
+    checkout.advance(store, head, commit, f"merge {repo.branch}")
+    note_as_merged(repo, journal)
+    return "fast-forward" if is_forward else "merge commit"
+
+
+def _git_command(repo: Repo) -> str:
+    return shlex.join(["git", *([f"--git-dir={repo.git_dir}", "--work-tree=."] if repo.private else [])])
+
+
+def _require_nothing_else(project: ProjectState, comparison: Comparison, branch: str | None) -> None:
+    """Refuse to bring into `branch` any commit but signoff's new ones."""
+    repo, journal = project.repo, project.journal()
+    followed = followed_branch(repo, journal)[0]
+    others = [
+        commit
+        for commit in comparison.outdated
+        if followed == branch or not journal.attempts.receipt_of(commit)
+    ]
+    if not others:
+        return
+    newest = one_line(repo.git("log", "-1", "--no-show-signature", "--format=%h %s", others[0]), 80)
+    more = f" and {len(others) - 1} more" if len(others) > 1 else ""
+    if followed == branch:
+        raise SignoffError(
+            f"the work is built on a commit that you have since rewritten or removed ({newest}{more}), "
+            "and a merge would bring that back. Nothing was changed. `signoff run` moves the work onto your "
+            "new history, with no agent call if it still passes; merge after that"
+        )
+    name = (followed or "").removeprefix("refs/heads/")
+    raise SignoffError(
+        f"the work was begun on {name}, and a merge here would also bring in its own commits "
+        f"({newest}{more}). Nothing was changed. Switch to {name} first, "
+        f"or take it all with `{_git_command(repo)} merge {repo.branch}`"
+    )
+
+
+def _merge_commit(store: Store, head: str, tip: str) -> str:
+    repo, (tree, conflicts) = store.repo, store.merge(head, tip)
+    if conflicts:
         raise SignoffError(
             f"the work conflicts with your changes in {summarize_list(conflicts)}. Nothing was changed. "
-            f"Run `{git} merge {repo.branch}` and resolve the marked lines"
+            f"Run `{_git_command(repo)} merge {repo.branch}` and resolve the marked lines"
         )
-    _add_identical_files(repo, tip)
-    how = (
-        ["--ff-only"]
-        if forward
-        else ["--no-ff", "--no-edit", "--allow-unrelated-histories", "-m", f"Merge {repo.branch}"]
+    store.send(tree, known=[store.tree(head), store.tree(tip)], to=repo.git)
+    return repo.commit(
+        tree, [head, tip], f"Merge {repo.branch}\n", sign=repo.signs_commits and not repo.private
     )
-    repo.git("merge", "--quiet", *how, *(["--no-gpg-sign"] if repo.private else []), tip, env=repo.identity)
-    project.journal().set_meta(MERGED, tip)
-    return "fast-forward" if forward else "merge commit"
-
-
-def _add_identical_files(repo: Repo, tip: str) -> None:
-    """Run `git add` on untracked files that are identical at `tip`.
-
-    git refuses to overwrite an untracked file, even with the same content. A test file given to `task add` is
-    such a file.
-    """
-    shipped = Store(repo).entries(tip)
-    for path in repo.git.fields("ls-files", "-z", "--others", "--exclude-standard"):
-        if path in shipped and repo.git("hash-object", "--", path) == shipped[path].blob:
-            repo.git("--literal-pathspecs", "add", "--", path)
 
 
 def open_pull_request(project: ProjectState, *, title: str, body: str) -> str:
     """Push the branch and open a pull request. Return what `gh` prints, which is its address."""
     repo = project.repo
-    _tip(repo)
+    tip, (branch, head) = _tip(repo), followed_branch(repo, project.journal_if_any())
+    if head:
+        _require_nothing_else(project, compare(Store(repo), project.journal(), tip, head, branch), branch)
     base = (project.journal_if_any().get_meta(UPSTREAM) or "").removeprefix("refs/heads/")
     remotes = repo.git("remote").split()
     remote = repo.git.output_or_none("config", f"branch.{base}.remote") or (

@@ -77,9 +77,9 @@ class Project:
 
     def doctor(self, *, live: bool = False) -> Iterator["Diagnosis"]:
         """Check git, the settings, the sandbox, the agents and the suite. Only `live` calls each agent."""
-        from signoff._api import setup
+        from signoff._api.doctor import doctor
 
-        return setup.doctor(self._state, live=live)
+        return doctor(self._state, live=live)
 
     def add_task(
         self,

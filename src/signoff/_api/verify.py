@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from signoff._checks import checks_named, checks_where, prove
 from signoff._checks.check_runner import CheckRunner
 from signoff._checks.context import CheckContext
+from signoff._core.config import Part
 from signoff._core.contract import Contract, Criterion, hash_of
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.files import is_test
 from signoff._core.model import Frozen
+from signoff._core.parts import with_parts
 from signoff._core.receipt import Batch, Receipt, read_receipt
 from signoff._core.text import one_line
 from signoff._host.repo import Repo
@@ -18,7 +20,7 @@ from signoff._research.verify import measure_again
 from signoff._step.branch import users_contract
 from signoff._step.failures import cause
 from signoff._step.merge import BATCH
-from signoff._step.ship import START
+from signoff._step.user_history import START
 
 
 class CommitVerdict(Frozen):
@@ -113,7 +115,7 @@ def _run_again(runner: CheckRunner, journal: Journal, receipt: Receipt, commit: 
     """Run the receipt's checks again, and return a summary. Raises ValueError if one fails."""
     store = runner.store
     base = receipt.parent or store.empty_commit
-    settings = runner.environment.config.checks._with(suite=receipt.suite, quick=None)
+    settings = with_parts(runner.environment.config.checks, receipt.parts or [Part(suite=receipt.suite)])
     if receipt.measured:
         return measure_again(
             CheckContext(runner, _contract(store, journal, receipt), base, commit, settings), receipt
@@ -171,7 +173,9 @@ def _contract(store: Store, journal: Journal, receipt: Receipt) -> Contract:
             text=proof.text or proof.id,
             command=proof.command,
             files={
-                path: store.text(entries[path]) for path in proof.locked if path in entries and is_test(path)
+                path: store.text_as_checked_out(path, entries[path])
+                for path in proof.locked
+                if path in entries and is_test(path)
             },
         )
         for proof in receipt.criteria

@@ -1,13 +1,15 @@
 """Read-only views of the journal: the board's status and a task's details."""
 
 import shlex
-from contextlib import closing
+from contextlib import closing, suppress
 
 from signoff._core.contract import Contract
 from signoff._core.errors import UsageError
 from signoff._core.model import Frozen
 from signoff._core.receipt import Receipt
 from signoff._core.records import Amendment, Attempt, Finding, Goal, Request, Spent, Task
+from signoff._host import patches
+from signoff._host.git import GitError
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._step.project_state import ProjectState
@@ -70,9 +72,14 @@ def task_id(journal: Journal, id: str) -> str:
 def diff_of(project: ProjectState, task: Task, attempt: Attempt) -> str:
     """The attempt's diff. It is empty once `gc` has removed a candidate that did not ship."""
     store, shown = Store(project.repo), (attempt.stage == "shipped" and task.commit) or attempt.candidate
-    if not (shown and store.directory.exists() and store.git.resolve(shown)):
+    if not (shown and store.directory.exists()):
         return ""
-    return store.diff(store.git.resolve(f"{shown}^") or store.empty_commit, shown)
+    if parents := store.git.output_or_none("rev-list", "--parents", "--max-count=1", shown):
+        with suppress(GitError):
+            return store.diff([*parents.split()[1:], store.empty_commit][0], shown)
+    # The user has rewritten their history, and git has pruned what the commit was built on.
+    edits = patches.of_attempt(store, attempt.id)
+    return store.diff(*patches.on_top_of(store, store.empty_commit, edits)) if edits else ""
 
 
 def _task_here(project: ProjectState, id: str) -> Task:

@@ -1,7 +1,7 @@
 """Works out who wrote the tests that prove a change."""
 
 from signoff._checks.context import CheckContext, RedGreenRun, found_nothing_to_run
-from signoff._core.files import paths_named, scripts_run
+from signoff._core.commands import paths_named, scripts_run
 from signoff._core.results import Test
 
 

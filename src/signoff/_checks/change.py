@@ -1,13 +1,15 @@
 """Splits a candidate's change into product code and tests, and builds commits that mix old and new."""
 
-import json
+import posixpath
 import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from signoff._core import files
+from signoff._core.commands import folders_entered, in_folder, is_check_script, scripts_run
 from signoff._core.contract import Contract, locked_files
 from signoff._core.globs import matches
+from signoff._core.manifests import json_object, table_in
 from signoff._core.mixed_files import is_mixed, with_test_part
 from signoff._core.results import Result, Test
 from signoff._host.store import Edit, Entry, Store
@@ -21,11 +23,18 @@ _IMPORT = re.compile(
 
 class Change:
     def __init__(
-        self, store: Store, base: str, candidate: str, contract: Contract, commands: Sequence[str]
+        self,
+        store: Store,
+        base: str,
+        candidate: str,
+        contract: Contract,
+        commands: Sequence[str],
+        folders: Collection[str],
     ) -> None:
-        """`commands` are those of all checks that apply. The scripts that they run count as tests."""
+        """The scripts that `commands` run count as tests. `folders` are those of the project's parts."""
         self.store, self.base, self.candidate = store, base, candidate
         self._contract, self._commands = contract, commands
+        self._folders = {"", *folders}
         self.locked = frozenset(locked_files(contract))
         self._old_commits: dict[frozenset[str], str] = {}
         self._changeable_files: dict[str, bool] = {}
@@ -54,7 +63,10 @@ class Change:
 
     def is_test_or_support(self, path: str) -> bool:
         """Whether the file judges the product: a test, a test runner's file or a check's script."""
-        return files.is_test(path) or files.is_runner(path) or path in self.locked or path in self._scripts
+        if path in self.locked or path in self._scripts:
+            return True
+        inside = (path.removeprefix(f"{folder}/") for folder in self._folders if files.is_under(path, folder))
+        return any(files.is_test(name) or files.is_runner(name) for name in inside)
 
     def is_in_may_change(self, path: str) -> bool:
         """Whether the candidate may change this file even if it is a test or a runner's file."""
@@ -138,24 +150,28 @@ class Change:
         return {
             path
             for command in (*self._commands, *self._indirect_commands())
-            for path in by_path.keys() & files.scripts_run(command)
-            if files.is_check_script(path, self.store.text(by_path[path].old or by_path[path].new), command)
+            for path in by_path.keys() & scripts_run(command)
+            if is_check_script(path, self.store.text(by_path[path].old or by_path[path].new), command)
         }
 
     def _indirect_commands(self) -> list[str]:
         """Returns the commands that `make` and `npm test` run at the base."""
-        words, commands = {word for command in self._commands for word in command.split()}, []
-        if "make" in words:
-            makefile = self.store.text(self.store.entries(self.base).get("Makefile"))
-            commands += re.findall(r"^\t[@-]*(.+)", makefile, re.M)
-        if words & {"npm", "pnpm", "yarn"}:
-            try:
-                scripts = json.loads(self.store.text(self.store.entries(self.base).get("package.json")))[
-                    "scripts"
-                ]
-                commands += [str(text) for name, text in scripts.items() if name in words]
-            except (ValueError, LookupError, TypeError, AttributeError):
-                pass
+        entries, commands = self.store.entries(self.base), []
+        for command in self._commands:
+            words = set(command.split())
+            for folder in folders_entered(command) or {""}:
+                found = []
+                if "make" in words:
+                    makefile = self.store.text(entries.get(posixpath.join(folder, "Makefile")))
+                    found += re.findall(r"^\t[@-]*(.+)", makefile, re.M)
+                if words & {"npm", "pnpm", "yarn"}:
+                    package = json_object(
+                        self.store.text(entries.get(posixpath.join(folder, "package.json")))
+                    )
+                    found += [
+                        str(text) for name, text in table_in(package, "scripts").items() if name in words
+                    ]
+                commands += [in_folder(folder, text) for text in found]
         return commands
 
     @cached_property

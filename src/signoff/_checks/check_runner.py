@@ -3,17 +3,21 @@
 import copy
 import re
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 
 from signoff._checks.runners import RUNNERS, IncompleteReport, TestRun, read_tests
+from signoff._core.errors import SignoffError
+from signoff._core.parts import python_parts_inside
 from signoff._core.results import Result, Test
 from signoff._core.text import clip
 from signoff._host.environment import Environment
+from signoff._host.installer import failed_installs
+from signoff._host.services import ServiceFailure, failure_in
 from signoff._host.workspace import Workspace
 
 MAX_OUTPUT = 12_000
-_MAX_GREEN_SUITES = 16
+_MAX_GREEN_RUNS = 16
+"""For each suite, how many green runs are remembered."""
 _NO_NETWORK = re.compile(
     r"(?i)failure in name resolution|name or service not known|network is unreachable|could not resolve host"
     r"|ENETUNREACH|EAI_AGAIN|getaddrinfo ENOTFOUND|failed to lookup address|dial tcp: lookup"
@@ -35,7 +39,7 @@ class CheckRunner:
         self._workspace_kind = workspace
         self._proof_cache: dict[_Key, Result] | None = None
         self._flaky: dict[_Key, Result] = {}
-        self._green_suites: OrderedDict[_Key, Result] = OrderedDict()
+        self._green_suites: dict[_Key, Result] = {}
         self._suites_lock = threading.Lock()
 
     def for_one_proof(self) -> "CheckRunner":
@@ -72,8 +76,9 @@ class CheckRunner:
             self._green_suites.pop(key := self._key(commit, suite), None)
             if result.passed:
                 self._green_suites[key] = result
-            if len(self._green_suites) > _MAX_GREEN_SUITES:
-                self._green_suites.popitem(last=False)
+            of_this_suite = [other for other in self._green_suites if other[1] == suite]
+            if len(of_this_suite) > _MAX_GREEN_RUNS:
+                del self._green_suites[of_this_suite[0]]
 
     def cached_green(self, commit: str, suite: str) -> Result | None:
         """Returns an earlier green run of the suite. It says which tests to expect, but may be stale."""
@@ -89,8 +94,37 @@ class CheckRunner:
         hidden: bool = False,
     ) -> Result:
         """Run without the cache. `hidden` lets the command see the files of hidden checks."""
-        with self.environment.pool.reserve(self._workspace_kind) as name:
-            return self._run_in(self.environment.workspace(name), commit, command, only, seconds, hidden)
+        result, failure = self._run_with_services(commit, command, only, seconds, hidden)
+        if failure is None:
+            return result
+        self.require_services(command)  # If they work without this commit's change, that is to blame.
+        return Result(
+            exit=result.exit or 1, output=f"{result.output}\n{failure.log}".strip(), error=failure.summary
+        )
+
+    def require_services(self, command: str = "true") -> None:
+        """Raise SignoffError if a service fails while the command runs on the work that has shipped."""
+        environment, repo = self.environment, self.store.repo
+        commit = repo.tip() or repo.git.resolve("HEAD") or self.store.empty_commit
+        if failure := self._run_with_services(commit, command, (), None, False)[1]:
+            environment.require_room(failure.log)
+            raise SignoffError(
+                f"{failure.summary}. No attempt was counted for this. "
+                f"See [services.{failure.name}] in signoff.toml\n{failure.log}".strip()
+            )
+
+    def _run_with_services(
+        self, commit: str, command: str, only: Sequence[Test], seconds: float | None, hidden: bool
+    ) -> tuple[Result, ServiceFailure | None]:
+        """Run the command, and once more if a service failed: another program may have taken its port."""
+        environment = self.environment
+        with environment.pool.reserve(self._workspace_kind) as name:
+            workspace = environment.workspace(name)
+            for _ in range(2):
+                result = self._run_in(workspace, commit, command, only, seconds, hidden)
+                if not (failure := failure_in(workspace, environment.config.services, environment.secrets)):
+                    break
+        return result, failure
 
     def _run_in(
         self,
@@ -103,11 +137,13 @@ class CheckRunner:
     ) -> Result:
         environment = self.environment
         if failure := environment.prepare(workspace, commit, for_checks=True):
-            error = f"`setup` failed: {failure.summary}"
-            return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), error=error)
+            return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), error=failure.error)
 
-        env = environment.check_environment(workspace)
-        run = TestRun(command, env, workspace.tree, workspace.scratch, workspace.new_files, only)
+        env, others = (
+            environment.check_environment(workspace),
+            python_parts_inside(environment.settings(commit), command),
+        )
+        run = TestRun(command, env, workspace.tree, workspace.scratch, workspace.new_files, only, others)
         for runner in RUNNERS:
             runner.prepare(run)
         result = environment.run_check(
@@ -118,10 +154,10 @@ class CheckRunner:
             tests = read_tests(run)
         except IncompleteReport:
             error = error or f"the test runner ended without a complete report (exit code {result.exit})"
-        output = clip(result.output, MAX_OUTPUT)
+        explanations = failed_installs(workspace) if result.exit else []
         return Result(
             exit=result.exit,
-            output=output,
+            output="\n".join([clip(result.output, MAX_OUTPUT), *explanations]),
             seconds=result.seconds,
             tests=tests,
             skipped_by=frozenset(run.skipped_by),

@@ -7,10 +7,11 @@ from functools import cached_property
 
 from signoff._checks.change import Change
 from signoff._checks.check_runner import CheckRunner
+from signoff._core.commands import paths_named
 from signoff._core.config import Checks
 from signoff._core.contract import Contract, Criterion, criteria_with_commands
-from signoff._core.files import is_single_command, paths_named
 from signoff._core.globs import matches
+from signoff._core.parts import quick_suites_of, suites_of
 from signoff._core.permissions import Expectation, Permissions, granted, in_words
 from signoff._core.records import Finding
 from signoff._core.results import Result
@@ -123,15 +124,16 @@ class CheckContext:
     @cached_property
     def change(self) -> Change:
         commands = [command for _, command in criteria_with_commands(self.contract)]
-        commands += filter(
-            None,
-            (
-                self.settings.suite,
-                self.settings.quick,
-                *(check.criterion.command for check in self.regression_checks),
-            ),
+        commands += [*suites_of(self.settings), *quick_suites_of(self.settings)]
+        commands += filter(None, (check.criterion.command for check in self.regression_checks))
+        return Change(
+            self.runner.store,
+            self.base,
+            self.candidate,
+            self.contract,
+            commands,
+            [part.folder for part in self.settings.parts],
         )
-        return Change(self.runner.store, self.base, self.candidate, self.contract, commands)
 
     def run(self, commit: str, criterion: Criterion) -> Result:
         """Run a criterion's command, with the test files that belong to it."""
@@ -207,12 +209,6 @@ def name_of_check(criterion: Criterion | None) -> str:
 
 def caveat(check: str, summary: str) -> Finding:
     return Finding(check=check, outcome="pass", summary=summary, caveat=True)
-
-
-def only_inspects_files(command: str) -> bool:
-    """Whether the command inspects files and runs no code, so that it has no tests or runner to guard."""
-    command = command.removeprefix("!").strip()
-    return is_single_command(command) and command.partition(" ")[0] in ("grep", "rg", "test", "[", "ls")
 
 
 def found_nothing_to_run(result: Result) -> bool:

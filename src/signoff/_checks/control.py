@@ -14,10 +14,10 @@ from signoff._checks.context import (
     caveat,
     finding,
     name_of_check,
-    only_inspects_files,
 )
 from signoff._checks.runners import RUNNERS
-from signoff._core.files import is_code, is_single_command, is_test, scripts_run
+from signoff._core.commands import is_single_command, only_inspects_files, scripts_run
+from signoff._core.files import is_code, is_test
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
 

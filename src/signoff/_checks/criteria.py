@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from signoff._checks.context import CheckContext, caveat, finding
+from signoff._core.commands import paths_named
 from signoff._core.contract import Criterion, criteria_with_commands
-from signoff._core.files import is_runner, paths_named
+from signoff._core.files import is_runner
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import summarize_list

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from signoff._checks.context import CheckContext, finding, only_inspects_files, with_needed_permissions
-from signoff._core.files import paths_named
+from signoff._checks.context import CheckContext, finding, with_needed_permissions
+from signoff._core.commands import only_inspects_files, paths_named
 from signoff._core.globs import matches
+from signoff._core.parts import suites_of
 from signoff._core.permissions import Expectation, Permissions
 from signoff._core.records import Finding
 from signoff._core.results import Result
@@ -124,10 +125,9 @@ def _runs_nothing(command: str) -> bool:
 
 
 def _passed_in_the_suite(context: CheckContext, tests: frozenset[str]) -> bool:
-    if not (suite := context.settings.suite):
-        return False
-    return all(
-        tests <= context.runner.run(commit, suite).passing
+    suites = suites_of(context.settings)
+    return bool(suites) and all(
+        not tests.difference(*(context.runner.run(commit, suite).passing for suite in suites))
         for commit in (context.candidate, context.change.with_base_tests())
     )
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from signoff._checks.context import CheckContext, RedGreenRun, finding, only_inspects_files
+from signoff._checks.context import CheckContext, RedGreenRun, finding
+from signoff._core.commands import only_inspects_files
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import summarize_list

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, starmap
 from typing import Literal, NamedTuple
 
-from signoff._checks.context import CheckContext, RedGreenRun, caveat, only_inspects_files
+from signoff._checks.context import CheckContext, RedGreenRun, caveat
 from signoff._checks.mutations import (
     Knockout,
     emptied_bodies,
@@ -14,7 +14,8 @@ from signoff._checks.mutations import (
     swapped_operators,
     undone_hunks,
 )
-from signoff._checks.red import needing_keep_green, new_test_text
+from signoff._checks.red import needing_keep_green, new_test_text, suites_for_new_tests
+from signoff._core.commands import only_inspects_files
 from signoff._core.contract import Criterion, criteria_with_commands
 from signoff._core.files import is_code, is_manifest, is_prose
 from signoff._core.records import Finding
@@ -229,14 +230,14 @@ def _why_none_ran(context: CheckContext) -> str:
 
 def new_tests(context: CheckContext) -> list[RedGreenRun]:
     """Returns a RedGreenRun for each command with new passing tests. Its `red` only lists the old tests."""
-    suite = context.settings.quick or context.settings.suite
-    known = context.runner.run(context.base, suite).tests if suite else None
+    suites = suites_for_new_tests(context)
+    known = [test for suite in suites for test in context.runner.run(context.base, suite).tests or ()]
     commands: list[tuple[Criterion | None, str]] = [*criteria_with_commands(context.contract, hidden=False)]
     red_green_runs = []
-    for criterion, command in commands or ([(None, suite)] if suite else []):
+    for criterion, command in commands or [(None, suite) for suite in suites]:
         green = context.runner.run(context.candidate, command)
         before = context.runner.run(context.base, command)
-        old = tuple(test._replace(outcome="passed") for test in (*(before.tests or ()), *(known or ())))
+        old = tuple(test._replace(outcome="passed") for test in (*(before.tests or ()), *known))
         red_green = RedGreenRun(criterion, command, Result(exit=0, tests=old), green, by_executor=True)
         if red_green.tests or (green.tests is None and not before.passed):
             red_green_runs.append(red_green)

@@ -6,12 +6,12 @@ from signoff._checks.context import (
     CheckContext,
     finding,
     found_nothing_to_run,
-    only_inspects_files,
     with_needed_permissions,
 )
 from signoff._checks.expectations import expectations_in
+from signoff._core.commands import only_inspects_files, paths_named
 from signoff._core.contract import Criterion, criteria_with_commands
-from signoff._core.files import is_code, is_test, paths_named
+from signoff._core.files import is_code, is_test
 from signoff._core.globs import matches
 from signoff._core.permissions import Expectation, Permissions, patterns_for
 from signoff._core.records import Finding

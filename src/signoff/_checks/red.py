@@ -11,12 +11,13 @@ from signoff._checks.context import (
     caveat,
     finding,
     name_of_check,
-    only_inspects_files,
     with_needed_permissions,
 )
 from signoff._checks.expectations import expectations_in
+from signoff._core.commands import only_inspects_files, paths_named, words_of
 from signoff._core.contract import Criterion, criteria_with_commands
-from signoff._core.files import is_code, is_test, paths_named, words_of
+from signoff._core.files import is_code, is_test
+from signoff._core.parts import fastest_suites_of, suites_of
 from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.text import summarize_list
@@ -51,14 +52,14 @@ def can_gain_tests(context: CheckContext) -> list[Criterion]:
         criterion
         for criterion, command in criteria_with_commands(context.contract, hidden=False)
         if not only_inspects_files(command) and not criterion.files
-        if context.run(context.base, criterion).tests or _runs_tests(command, context.settings.suite)
+        if context.run(context.base, criterion).tests or _runs_tests(command, suites_of(context.settings))
     ]
 
 
-def _runs_tests(command: str, suite: str | None) -> bool:
+def _runs_tests(command: str, suites: list[str]) -> bool:
     """Guesses from the command's text whether it runs tests, for a runner that gives only an exit code."""
     named = (name for path in paths_named(command) if not path.startswith("/") for name in (path, f"{path}/"))
-    return command == suite or any(is_test(name) and name != "test/" for name in named)
+    return command in suites or any(is_test(name) and name != "test/" for name in named)
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
@@ -72,8 +73,10 @@ def check(context: CheckContext) -> Iterator[Finding]:
         run for criterion, command in commands if (run := _red_green_run(context, criterion, command))
     ]
     brings_tests = bool(new_test_text(context))
-    if not commands and brings_tests and context.settings.suite and context.change.non_test_edits:
-        context.red_green_runs = _by_the_suite(context)
+    if not commands and brings_tests and context.change.non_test_edits:
+        context.red_green_runs = [
+            run for suite in suites_for_new_tests(context) for run in _by_the_suite(context, suite)
+        ]
     if context.red_green_runs:
         yield from (found for red_green in context.red_green_runs for found in _went_red(context, red_green))
     elif not commands and (reason := _why_no_new_test(context, brings_tests)):
@@ -95,15 +98,24 @@ def _went_red(context: CheckContext, red_green: RedGreenRun) -> Iterator[Finding
         )
 
 
+def suites_for_new_tests(context: CheckContext) -> list[str]:
+    """The fastest suite of each part in which the candidate changes something, new parts included."""
+    paths = sorted(context.change.paths)
+    new = context.runner.environment.settings(context.candidate)
+    known = {part.folder for part in context.settings.parts if part.suite}
+    parts = [*context.settings.parts, *(part for part in new.parts if part.folder not in known)]
+    return list(dict.fromkeys(fastest_suites_of(parts, paths)))
+
+
 def _why_no_new_test(context: CheckContext, brings_tests: bool) -> str | None:
     """For a task with no command, says why no test can prove it. Returns None if a new test runs."""
-    command = context.settings.quick or context.settings.suite
-    if not (brings_tests and command):
-        return (
-            "there is no suite to run the new tests"
-            if brings_tests
-            else "there is no command and no new test"
-        )
+    if not brings_tests:
+        return "there is no command and no new test"
+    reasons = [_why_suite_gained_no_test(context, command) for command in suites_for_new_tests(context)]
+    return None if None in reasons else next(iter(reasons), "there is no suite to run the new tests")
+
+
+def _why_suite_gained_no_test(context: CheckContext, command: str) -> str | None:
     after = context.runner.run(context.candidate, command)
     if after.tests is None:
         if any(context.change.is_test_or_support(path) and is_code(path) for path in context.change.added):
@@ -180,13 +192,9 @@ def _base_run_is_enough(context: CheckContext, command: str) -> bool:
     return untouched and not any(map(change.is_in_may_change, test_side))
 
 
-def _by_the_suite(context: CheckContext) -> list[RedGreenRun]:
-    command = context.settings.quick or context.settings.suite
-    assert command
-    red, green = (
-        context.runner.run(context.change.without_product_change, command),
-        context.runner.run(context.candidate, command),
-    )
+def _by_the_suite(context: CheckContext, command: str) -> list[RedGreenRun]:
+    red = context.runner.run(context.change.without_product_change, command)
+    green = context.runner.run(context.candidate, command)
     red_green = RedGreenRun(None, command, red, green, by_executor=True)
     return [red_green] if red_green.tests or (green.tests is None and green.passed and not red.passed) else []
 

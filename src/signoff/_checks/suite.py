@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator
 
 from signoff._checks.context import CheckContext, caveat
 from signoff._checks.old_tests import with_needed_may_change
+from signoff._core.commands import in_folder
+from signoff._core.config import Part
 from signoff._core.contract import locked_files
+from signoff._core.parts import name_of_suite, suite_of
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
 from signoff._core.text import plural, summarize_list
@@ -22,20 +25,31 @@ Problems = dict[str, str]
 
 
 def quick(context: CheckContext) -> Iterator[Finding]:
-    if context.settings.quick:
-        yield from _compare(context, "quick", context.settings.quick)
+    for part in _remaining_parts(context):
+        if part.quick:
+            yield from _compare(
+                context, "quick", name_of_suite(part, "quick suite"), in_folder(part.folder, part.quick)
+            )
 
 
 def full(context: CheckContext) -> Iterator[Finding]:
-    if context.settings.suite:
-        yield from _compare(context, "suite", context.settings.suite)
-    else:
+    parts = [part for part in _remaining_parts(context) if part.suite]
+    for part in parts:
+        yield from _compare(context, "suite", name_of_suite(part), suite_of(part))
+    if not parts:
         yield caveat(
             "suite", "there is no suite: nothing but the tasks' own checks guards the rest of the project"
         )
 
 
-def _compare(context: CheckContext, name: str, command: str) -> Iterator[Finding]:
+def _remaining_parts(context: CheckContext) -> list[Part]:
+    """The base's parts whose folder the candidate still has. The guard "parts" judges the others."""
+    entries = context.runner.store.entries(context.candidate)
+    return [part for part in context.settings.parts if not part.folder or entries.has_folder(part.folder)]
+
+
+def _compare(context: CheckContext, name: str, title: str, command: str) -> Iterator[Finding]:
+    """`name` is the guard's, and `title` is what messages call the suite."""
     runner = context.runner
     base = _still_green(context, command) or _base_result(context, command)
     for commit, judge in _commits_to_judge(context, command, base):
@@ -44,7 +58,7 @@ def _compare(context: CheckContext, name: str, command: str) -> Iterator[Finding
             result = runner.rerun(commit, command)
             if lasting := {test: kind for test, kind in judge(result).items() if test in first}:
                 yield _failure_finding(
-                    context, name, command, base, result, lasting, restored=commit != context.candidate
+                    context, name, title, command, base, result, lasting, restored=commit != context.candidate
                 )
                 return
             flipped = summarize_list(sorted(first.keys() - {_EXIT})) or "the exit code"
@@ -52,11 +66,11 @@ def _compare(context: CheckContext, name: str, command: str) -> Iterator[Finding
     result = runner.run(context.candidate, command)
     runner.keep_if_green(context.candidate, command, result)
     if not base.passed and not base.passing:
-        yield caveat(name, f"the suite guards nothing yet; at the base: {base.summary}")
+        yield caveat(name, f"{title} guards nothing yet; at the base: {base.summary}")
         return
     if base.tests is None:
-        yield caveat(name, "the suite gives only an exit code: skipped or missing tests would go unseen")
-    summary = f"{'the suite' if name == 'suite' else 'the quick suite'} is no worse than the base"
+        yield caveat(name, f"{title} gives only an exit code: skipped or missing tests would go unseen")
+    summary = f"{title} is no worse than the base"
     yield Finding(check=name, outcome="pass", summary=f"{summary}: {result.summary}", command=command)
 
 
@@ -115,6 +129,7 @@ def _without_user_failures(context: CheckContext, command: str, problems: Proble
 def _failure_finding(
     context: CheckContext,
     name: str,
+    title: str,
     command: str,
     base: Result,
     result: Result,
@@ -132,7 +147,7 @@ def _failure_finding(
     )
     summary = listed + result.offline_note
     if result.error or not listed:
-        summary = f"the suite passed at the base, and now does not: {result.summary}"
+        summary = f"{title} passed at the base, and now does not: {result.summary}"
     found = Finding(
         check=name,
         outcome="error" if result.error else "fail",

@@ -11,7 +11,7 @@ from signoff._cli.status_text import event_line
 from signoff._core.records import Event, JobProgress, Progress, cost_in_words
 from signoff._core.text import strip_controls
 
-_PASSES_WORTH_A_LINE = ("red gate", "red", "suite", "audit")
+_PASSES_WORTH_A_LINE = ("red gate", "red", "parts", "suite", "audit")
 _FIRST_SILENCE_SECONDS = 30
 """Without a terminal, progress is printed after this long without a line. The time doubles each time."""
 

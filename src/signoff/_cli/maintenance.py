@@ -75,7 +75,7 @@ def merge(
     project = open_project()
     result = project.open_pull_request() if pr else project.merge()
     messages = {
-        "nothing to merge": "There is nothing to merge.",
+        "nothing to merge": "There is nothing to merge: your branch has, or once had, all of the work.",
         "fast-forward": "Merged: your files are now exactly what was verified.",
         "merge commit": "Merged with your own changes. signoff has not run the checks on the two together.",
     }

@@ -51,9 +51,9 @@ def run(
     from signoff._cli import probe_output
     from signoff._core.model import explain
     from signoff._core.table import suggestion_for
+    from signoff._core.user_files import read_text
     from signoff._probes.api import ProbeBattery, Probes
     from signoff._probes.records import PROBE_NAMES
-    from signoff._step.project_state import read_text
 
     given: dict[str, Any] = {"worlds": worlds, "turns": turns, "seed": seed, "packs": pack or None}
     given["probes"] = [name.lower().replace("-", "_") for name in probe] if probe else None

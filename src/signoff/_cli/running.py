@@ -90,7 +90,7 @@ def demo(
 
 
 def read_source(source: Path) -> str:
-    from signoff._step.project_state import read_text
+    from signoff._core.user_files import read_text
 
     return read_text(Path("/dev/stdin") if str(source) == "-" else source)
 

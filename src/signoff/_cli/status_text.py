@@ -148,6 +148,9 @@ def _next_steps(status: Status) -> list[str]:
         steps.append("signoff plan" if status.reason.startswith("the plan ") else "signoff run")
     if status.alive:
         steps.append("signoff status or signoff log to follow it, signoff stop to end it")
-    if status.unmerged:
+    if status.outdated:
+        steps = [step for step in steps if step != "signoff run"]
+        steps.append("signoff run, to move the work onto your rewritten history; then signoff merge")
+    elif status.unmerged:
         steps.append(f"signoff merge, to take the verified commits from {status.branch}")
     return steps

@@ -1,15 +1,18 @@
 """The `task` commands, and `goal drop`."""
 
+import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from signoff._cli import claiming, exchange
 from signoff._cli.output import Json, emit, open_project, say
+from signoff._core.text import strip_controls
 
 if TYPE_CHECKING:
-    from signoff import Task
+    from signoff import Project, Task
 
 app = typer.Typer(help="Fill and change the board by hand.", no_args_is_help=True)
 goals = typer.Typer(help="Give up a goal.", no_args_is_help=True)
@@ -64,6 +67,20 @@ KeepGreen = Annotated[
 ]
 
 
+def _placed(project: "Project", commands: list[str] | None) -> list[str] | None:
+    """The checks as they will run. If one was typed in a subfolder, the user is told where that is."""
+    from signoff._tasks.typed_checks import from_root
+
+    if commands is None or Path.cwd() == project.root:
+        return commands
+    placed = [from_root(command, Path.cwd(), project.root) for command in commands]
+    for command in filter(None, placed):
+        print(
+            f"Checks start at the project's root, so this one is: {strip_controls(command)}", file=sys.stderr
+        )
+    return placed
+
+
 @app.command()
 def add(
     title: str,
@@ -87,7 +104,12 @@ def add(
     """Add a task."""
     from signoff._tasks.editing import build_contract
 
-    criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
+    project = open_project()
+    criteria = {
+        "checks": _placed(project, check),
+        "hidden_checks": _placed(project, hidden_check),
+        "criteria": criterion,
+    }
     lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
     contract = build_contract(
         None,
@@ -99,7 +121,7 @@ def add(
         **criteria,
         **lists,
     )
-    task = open_project().add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
+    task = project.add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
     _print_task(task, as_json)
 
 
@@ -128,7 +150,11 @@ def edit(
 
     project = open_project()
     old = project.show(id).contract
-    criteria = {"checks": check, "hidden_checks": hidden_check, "criteria": criterion}
+    criteria = {
+        "checks": _placed(project, check),
+        "hidden_checks": _placed(project, hidden_check),
+        "criteria": criterion,
+    }
     lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
     new = build_contract(
         old,

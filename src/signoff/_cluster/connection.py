@@ -20,6 +20,7 @@ from temporalio.service import KeepAliveConfig, RetryConfig, RPCError, RPCStatus
 from signoff._core.cluster_config import ClusterConfig
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import one_line
+from signoff._core.user_files import read_bytes
 
 Value = TypeVar("Value")
 
@@ -61,12 +62,14 @@ def _pem(root: Path, setting: str, name: str | None) -> bytes | None:
     if name is None:
         return None
     try:
-        text = (root / Path(name).expanduser()).read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise UsageError(f"cannot read the cluster's {setting}, {name}: {error.strerror}") from error
+        text = read_bytes(root / Path(name).expanduser()).decode("utf-8-sig", errors="replace")
+    except UsageError as error:
+        raise UsageError(
+            f"cannot read the cluster's {setting}, {name}: {str(error).rpartition(': ')[2]}"
+        ) from error
     if "-----BEGIN " not in text:
         raise UsageError(f"the cluster's {setting}, {name}, is not a PEM file")
-    return text.encode()
+    return text.replace("\r\n", "\n").encode()
 
 
 def _api_key(variable: str | None) -> str | None:

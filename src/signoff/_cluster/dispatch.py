@@ -139,7 +139,8 @@ class Dispatcher:
 
     def _job_request(self, work: CallJob | Measurement, tables: Mapping[str, object]) -> JobRequest:
         needed: dict[str, Any] = {
-            "checks": {"setup", "env", "copy_", "network"},
+            "checks": {"setup", "suite", "parts", "env", "copy_", "network"},
+            "services": True,
             "limits": {"attempt_seconds", "check_seconds", "idle_seconds", "retry_seconds"},
             "sandbox": {"hide"},
             **tables,

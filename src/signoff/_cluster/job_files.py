@@ -60,7 +60,7 @@ class JobFiles:
             object_format=store.object_format,
             tip=repo.tip() or repo.git.resolve("HEAD"),
             shallow=shallow.decode(),
-            excludes=(store.users_excludes + b"\n" + repo_excludes).decode("latin-1"),
+            excludes=(store.git_settings.excludes + b"\n" + repo_excludes).decode("latin-1"),
         )
 
     def put(self, job: str, request: JobRequest, commits: Sequence[str]) -> None:

@@ -26,7 +26,7 @@ from signoff._core.model import explain
 from signoff._core.text import clip, one_line, strip_controls
 from signoff._host.git import GitError
 from signoff._host.measurer import Sample
-from signoff._host.store import Entry, Store
+from signoff._host.store import LINK, Entry, Store
 from signoff._journal.calls import Reply
 
 _LOG = re.compile(r"log/((?:\w[\w.-]{0,99}/){0,3}\w[\w.-]{0,99})", re.ASCII)
@@ -145,12 +145,18 @@ def rebuilt_tree(store: Store, commit: str, answer: JobResult, archive: zipfile.
         blobs = iter(store.git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed).split())
     entries = [Entry(change.mode, next(blobs)) if change.mode else None for change in answer.changes]
     try:
-        tree = store.tree(store.with_changes(commit, dict(zip(paths, entries, strict=True))))
+        changed = store.with_changes(commit, dict(zip(paths, entries, strict=True)))
     except GitError as error:
         raise BadResult(one_line(str(error))) from error
-    if answer.reply is None or tree != answer.reply.tree:
+    if answer.reply is None or store.tree(changed) != answer.reply.tree:
         raise BadResult("its files do not make up the tree that it names")
-    return tree
+    # A worker has none of the user's git filters, so it would send in clear text what they encrypt.
+    written_files = {
+        path: entry for path, entry in zip(paths, entries, strict=True) if entry and entry.mode != LINK
+    }
+    return store.tree(
+        store.with_changes(changed, {p: store.as_added(p, e) for p, e in written_files.items()})
+    )
 
 
 def validated_reply(answer: JobResult, agent: str, tree: str | None) -> Reply:
@@ -175,6 +181,7 @@ def validated_reply(answer: JobResult, agent: str, tree: str | None) -> Reply:
         usage=usage,
         tree=tree,
         moved_refs=reply.moved_refs,
+        left_out=tuple(one_line(text) for text in reply.left_out[:100]),
         desktop=desktop,
         worker=answer.worker,
         unconfined=reply.unconfined,

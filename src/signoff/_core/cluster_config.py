@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from signoff._core.labels import Labels
-from signoff._core.table import Table, listed
+from signoff._core.table import Table, UserPath, listed
 
 NAME = r"\w[\w.-]{0,99}"
 _DEFAULT_PORT = 7233
@@ -39,9 +39,9 @@ class ClusterConfig(Table):
     namespace: _Name = "default"
     queue: _Name = "signoff"
     tls: bool = False
-    ca: str | None = None
-    cert: str | None = None
-    key: str | None = None
+    ca: UserPath | None = None
+    cert: UserPath | None = None
+    key: UserPath | None = None
     server_name: str | None = None
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
     heartbeat_seconds: float = Field(default=60, ge=5, le=86_400)

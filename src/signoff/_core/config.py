@@ -1,5 +1,6 @@
 """The settings of `signoff.toml`."""
 
+import posixpath
 import re
 import tomllib
 from typing import Annotated, Literal, Self
@@ -16,13 +17,13 @@ from pydantic import (
 )
 
 from signoff._core.cluster_config import ClusterConfig
-from signoff._core.contract import TreePath
+from signoff._core.contract import Command, Shell, TreePath, inside_the_tree
 from signoff._core.errors import UsageError
 from signoff._core.harden_config import HardenConfig
 from signoff._core.labels import Labels
 from signoff._core.model import explain
 from signoff._core.research_config import ResearchConfig
-from signoff._core.table import Globs, Names, Table, listed
+from signoff._core.table import Globs, Names, Paths, Table, listed
 
 FILE_NAME = "signoff.toml"
 
@@ -78,7 +79,7 @@ class AgentConfig(Table):
     base_url: str | None = None
     api_key_env: str | None = None
     env: Names = ()
-    writable: Names = ()
+    writable: Paths = ()
     fallback: str | None = None
     labels: Labels = ()
     instructions: str = Field(default="", max_length=20_000)
@@ -115,10 +116,61 @@ class Roles(Table):
     refactor: Names = ()
 
 
+def _part_path(path: str) -> str:
+    path = posixpath.normpath(path.strip().replace("\\", "/"))
+    return path if path == "." else inside_the_tree(path)
+
+
+class Part(Table):
+    """One stack of a project. Its commands run in `path`."""
+
+    path: Annotated[str, AfterValidator(_part_path)] = "."
+    setup: str | None = None
+    suite: str | None = None
+    quick: str | None = None
+
+    @property
+    def folder(self) -> str:
+        """The path, with the root as the empty string."""
+        return "" if self.path == "." else self.path
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A):
+        raise ValueError("is not the name of a variable")
+    return name
+
+
+_as_text = BeforeValidator(lambda value: str(value) if type(value) is int else value)
+
+
+class Service(Table):
+    """A server that checks and agents need. `{port}` and `{data}` stand for its port and its empty folder."""
+
+    start: Command
+    ready: Command | None = None
+    env: dict[Annotated[str, AfterValidator(_variable_name)], Annotated[Shell, _as_text]] = Field(
+        default_factory=dict
+    )
+    ready_seconds: PositiveFloat = 60
+
+
+def _service_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,32}", name, re.A):
+        raise ValueError("a name has up to 32 letters, digits, `_` and `-`")
+    return name
+
+
+Services = dict[Annotated[str, AfterValidator(_service_name)], Service]
+_one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)
+
+
 class Checks(Table):
     setup: str | None = None
     suite: str | None = None
     quick: str | None = None
+    parts: Annotated[tuple[Part, ...], _one_or_more] = ()
+    docker: bool = False
     protect: Globs = ()
     network: bool = False
     env: Names = ()
@@ -128,6 +180,11 @@ class Checks(Table):
     examiner: bool = True
     knockout_seconds: PositiveFloat = 120
     max_file_mb: PositiveFloat = 5
+
+    @property
+    def has_network(self) -> bool:
+        """A container's ports are on the machine's network, so Docker needs that too."""
+        return self.network or self.docker
 
 
 class Limits(Table):
@@ -159,7 +216,7 @@ class ReportsConfig(Table):
 class SandboxConfig(Table):
     bubblewrap: bool = True
     allow_unconfined: bool = False
-    hide: Names = ()
+    hide: Paths = ()
 
 
 class Config(Table):
@@ -167,6 +224,7 @@ class Config(Table):
     roles: Roles = Roles()
     mcp: dict[Annotated[str, AfterValidator(_server_name)], RoleServer] = Field(default_factory=dict)
     checks: Checks = Checks()
+    services: Services = Field(default_factory=dict)
     limits: Limits = Limits()
     lanes: Lanes = Lanes()
     reports: ReportsConfig = ReportsConfig()
@@ -181,5 +239,9 @@ def parse_config(text: str) -> Config:
         return Config.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{FILE_NAME} is not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise UsageError(f"{FILE_NAME} is nested too deeply") from error
     except ValidationError as error:
         raise UsageError(f"{FILE_NAME}: {explain(error)}") from error
+    except ValueError as error:  # Python refuses to read an integer with thousands of digits.
+        raise UsageError(f"{FILE_NAME} has a number that is too large") from error

@@ -15,7 +15,7 @@ Lane = Literal["auto", "review", "human"]
 LANES: tuple[Lane, ...] = ("auto", "review", "human")
 
 
-def _inside_the_tree(path: str) -> str:
+def inside_the_tree(path: str) -> str:
     parts = PurePosixPath(path).parts
     if not parts or parts[0] == "/" or ".." in parts or ".git" in map(str.lower, parts) or "\0" in path:
         raise ValueError("must be a relative path inside the project")
@@ -44,9 +44,10 @@ def _one_line(title: str) -> str:
     return one_line(title)
 
 
-TreePath = Annotated[str, AfterValidator(_inside_the_tree)]
+TreePath = Annotated[str, AfterValidator(inside_the_tree)]
 Glob = Annotated[str, StringConstraints(max_length=500), AfterValidator(_valid_glob)]
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+Shell = Annotated[str, AfterValidator(_no_nul)]
 Command = Annotated[Sentence, AfterValidator(_no_nul)]
 Title = Annotated[str, StringConstraints(max_length=200), AfterValidator(_one_line)]
 TaskId = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]

@@ -1,8 +1,6 @@
-"""Classify files by their paths, and find the files that a shell command names."""
+"""Classifies files by their paths."""
 
 import re
-import shlex
-from functools import lru_cache
 from pathlib import PurePosixPath
 
 CODE = frozenset(
@@ -30,16 +28,9 @@ _METADATA = re.compile(r"(?i)\.(md|rst|txt|adoc|pdf|png|jpg|svg)$|^\.|^(readme|l
 _PROSE = re.compile(r"\.(md|rst|adoc)$|(^|/)(README|CHANGE(S|LOG)|HISTORY|NEWS|AUTHORS)(\.txt)?$", re.I)
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|requirements[^/]*(/[^/]*)?\.txt|Pipfile|package\.json"
+    r"|pnpm-workspace\.yaml|\.yarnrc\.yml|go\.work"
     r"|Cargo\.toml|go\.mod|Gemfile|[^/]*\.gemspec|composer\.json|pom\.xml|build\.gradle(\.kts)?)$"
 )
-_CHECK_NAME = re.compile(
-    r"(?i)(?<![a-z])(checks?|(run)?tests?|verify|accept(ance)?|lint|smoke|repro|ci)(?![a-z])"
-)
-_ASSERTION = re.compile(
-    r"^\s*assert\b|grep -q|\bpytest\b|\bunittest\b|\bFAIL|\bnot ok\b|^(test|\[|diff|cmp) ", re.M
-)
-_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
-_INTERPRETER = re.compile(r"(python[\d.]*|node|sh|bash|zsh|ruby|perl|tsx|source|\.)")
 
 
 def name_of(path: str) -> str:
@@ -78,49 +69,16 @@ def is_manifest(path: str) -> bool:
     return name_of(path) in LOCK_FILES or bool(_MANIFEST.search(path))
 
 
-def words_of(command: str) -> list[str]:
-    """Split a shell command into words and operators. Only for finding names in it, never for running it."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    if re.search(r"\S#|\\\s#", command):  # To the shell, no comment starts inside a word.
-        lexer.commenters = ""
-    try:
-        words = list(lexer)
-    except ValueError:
-        return command.split()
-    substituted = ("".join(found) for word in words for found in _SUBSTITUTION.findall(word))
-    return words + [word for inner in substituted for word in ("(", *words_of(inner), ")")]
+def folders_above(path: str) -> list[str]:
+    """The folders that hold `path`, nearest first. The last is the root, which is the empty string."""
+    names = path.split("/")[:-1]
+    return ["/".join(names[:count]) for count in range(len(names), -1, -1)]
 
 
-def paths_named(command: str) -> set[str]:
-    """The paths that a command may name: each word, and the files that a dotted Python name could mean."""
-    paths = {word.partition("::")[0].removeprefix("./").rstrip("/") for word in words_of(command)}
-    dotted = [path.split(".") for path in paths if re.fullmatch(r"\w+(\.\w+)*", path)]
-    return paths | {"/".join(parts[: n + 1]) + ".py" for parts in dotted for n in range(len(parts))}
+def is_under(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies inside it. The root is the empty string."""
+    return not folder or f"{path}/".startswith(f"{folder}/")
 
 
-@lru_cache(maxsize=4096)
-def scripts_run(command: str) -> frozenset[str]:
-    """The files that a command runs as programs: `./check`, `python check.py`, `sh -e check.sh`."""
-    scripts, expects_program = set(), True
-    for word in words_of(command):
-        if word in ("&&", "||", ";", "|", "(", "!") or _INTERPRETER.fullmatch(name_of(word)):
-            expects_program = True
-        elif word in ("-c", "-m"):
-            expects_program = False
-        elif expects_program and not word.startswith("-") and "=" not in word:
-            expects_program = False
-            if "/" in word or is_code(word):
-                scripts.add(word.removeprefix("./"))
-    return frozenset(scripts)
-
-
-def is_single_command(command: str) -> bool:
-    """Whether the command runs a single program, so that the exit code is that program's."""
-    return not any(word == "!" or (word and set(word) <= set("&|;()<>")) for word in words_of(command))
-
-
-def is_check_script(path: str, text: str, command: str) -> bool:
-    """Whether a file that `command` runs is the check itself, rather than the product under test."""
-    has_no_arguments = is_single_command(command) and command.rstrip("\"' ").endswith(path)
-    return bool(_CHECK_NAME.search(path) or (has_no_arguments and _ASSERTION.search(text)))
+def sets_attributes(path: str) -> bool:
+    return name_of(path) == ".gitattributes"

@@ -30,7 +30,7 @@ def with_test_part(path: str, product: str, tests: str) -> str:
     combine = _combiner_for(path)
     try:
         return combine(product, tests) if combine else product
-    except (ValueError, TypeError, AttributeError, configparser.Error):
+    except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
         return product
 
 

@@ -4,8 +4,9 @@ import json
 import re
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
+from signoff._core.config import Part, Services
 from signoff._core.desktop import DesktopProof
 from signoff._core.model import Frozen, explain
 from signoff._core.records import Strength
@@ -17,6 +18,7 @@ _LIST_TRAILERS = {
     "criteria": "Criterion",
     "proving_tests": "Proving-Tests",
     "may_change": "May-Change",
+    "parts": "Part",
     "caveats": "Caveat",
 }
 _NEEDS_NO_QUOTES = re.compile(r"[\w.:-]+")
@@ -107,6 +109,9 @@ class Receipt(Frozen):
     may_change: tuple[str, ...] = ()
     setup: str | None = None
     suite: str | None = None
+    parts: tuple[Part, ...] = ()
+    """Set unless the project is one part at its root. `suite` then joins the suites of all parts."""
+    services: Services = Field(default_factory=dict)
     suite_result: str = ""
     batch: Batch | None = None
     measured: Measured | None = None

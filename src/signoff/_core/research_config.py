@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 
 from signoff._core.contract import Command
 from signoff._core.labels import Labels
-from signoff._core.table import Globs, Names, Table, listed
+from signoff._core.table import Globs, Paths, Table, listed
 
 Direction = Literal["min", "max"]
 MetricName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^\w[\w ./%@-]{0,63}$")]
@@ -32,7 +32,7 @@ class ResearchConfig(Table):
     line_cost: _Amount = 0.0001
     max_loss: _Amount = 0.001
     holdout: Command | None = None
-    sealed: Names = ()
-    data: Names = ()
+    sealed: Paths = ()
+    data: Paths = ()
     devices: Annotated[tuple[int | str, ...], listed] = ()
     labels: Labels = ()

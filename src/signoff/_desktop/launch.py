@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from signoff._core.files import words_of
+from signoff._core.commands import words_of
 from signoff._core.model import Frozen
 from signoff._host.sandbox import Access, Sandbox
 from signoff._host.variables import needed_paths

@@ -10,7 +10,7 @@ from signoff._core.config import Config
 from signoff._core.errors import UsageError
 from signoff._core.harden_config import BRANCH, HardenConfig
 from signoff._core.model import explain
-from signoff._core.stacks import detect_stack
+from signoff._core.user_files import read_text
 from signoff._harden import loop
 from signoff._harden.report import Hardening, read
 from signoff._harden.settings import MAX_YAML, YAML_NAME, YamlSettings, parse_yaml
@@ -18,15 +18,8 @@ from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._host.sandbox import sandbox_problem
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
-from signoff._step.project_state import ProjectState, read_text
+from signoff._step.project_state import ProjectState
 from signoff._step.run import MAX_ROUNDS, require_jobs, resolve_agents, run_loop
-
-_ALWAYS_NEED_SETUP = ("Go", "Rust")
-_NEED_SETUP_FOR_DETECTED_SUITE = ("Ruby", "Java")
-"""These four stacks keep no dependencies in the checkout for clones to reuse, so they need their `setup`.
-
-Go and Rust always get it. Ruby and Java get it only if no suite command is configured.
-"""
 
 
 class HardenOptions(NamedTuple):
@@ -88,12 +81,8 @@ def _config(project: ProjectState, imported: YamlSettings, given: HardenConfig) 
     for override in (config.harden, given):
         settings = settings._with(**override.model_dump(exclude_unset=True))
     checks = config.checks._with(examiner=False)
-    if checks.suite is None:
+    if checks.suite is None and not checks.parts:
         checks = checks._with(suite=imported.suite)
-    stack = detect_stack(set(project.repo.files()))
-    need_setup = _ALWAYS_NEED_SETUP + (() if checks.suite else _NEED_SETUP_FOR_DETECTED_SUITE)
-    if checks.setup is None and stack and stack.name.startswith(need_setup):
-        checks = checks._with(setup=stack.setup)
     limits = (
         config.limits
         if "rounds" in config.limits.model_fields_set

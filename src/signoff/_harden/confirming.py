@@ -2,7 +2,8 @@
 
 import re
 
-from signoff._core.files import is_code, is_test, paths_named, scripts_run
+from signoff._core.commands import paths_named, scripts_run
+from signoff._core.files import is_code, is_test
 from signoff._core.results import Result
 from signoff._core.text import one_line
 from signoff._harden.checks.missing_test import missed_knockouts

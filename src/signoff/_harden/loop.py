@@ -65,6 +65,13 @@ def _recover(run: RunContext) -> None:
         for cycle in unfinished:
             if not (tip and run.repo.git.contains(tip, cycle.base)):
                 cycle_end.abandon(run, cycle)
+        _drop_lost_fixes(run)
+
+
+def _drop_lost_fixes(run: RunContext) -> None:
+    """Drop the tasks whose commits have left the branch, so that their flaws can be found again."""
+    journal, records = run.journal, HardenStore(run.journal)
+    with journal.transaction():
         for decided in journal.attempts.withdrawn():
             task = journal.board.get(decided.receipt.task or "")
             journal.board.move(task.id, "dropped", task.reason)
@@ -83,6 +90,10 @@ def _reason_to_stop(run: RunContext, series: list[CycleRecord]) -> str | None:
 def _begin(run: RunContext) -> None:
     journal, records = run.journal, HardenStore(run.journal)
     bring_up_to_date(run)
+    for task in journal.board.open():  # A fix that does not pass on the user's rewritten history.
+        if any(attempt.stage == "shipped" for attempt in journal.attempts.of(task.id)):
+            journal.board.move(task.id, "blocked", task.reason)
+    _drop_lost_fixes(run)
     base, earlier = run.store.tip(), records.cycles()
     files = targets.product_files(run, base)
     require_baseline(run)

@@ -8,8 +8,9 @@ from itertools import count
 from pydantic import ValidationError
 
 from signoff._backends import is_instruction
+from signoff._core.commands import paths_named, scripts_run
 from signoff._core.contract import Criterion
-from signoff._core.files import is_code, is_manifest, is_runner, is_test, name_of, paths_named, scripts_run
+from signoff._core.files import is_code, is_manifest, is_runner, is_test, name_of
 from signoff._core.model import explain
 from signoff._core.results import Result
 from signoff._harden.records import Reproducer

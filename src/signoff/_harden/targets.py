@@ -10,8 +10,9 @@ from signoff._core.results import Result
 from signoff._core.text import plural
 from signoff._harden.records import FlawRecord, moved_line
 from signoff._harden.settings import covers
+from signoff._host.environment import with_available_python
 from signoff._host.store import FILE
-from signoff._step.context import RunContext, with_available_python
+from signoff._step.context import RunContext
 
 _FEWEST_TESTS = 3
 _BYTES_PER_TEST = 8000

@@ -68,8 +68,8 @@ def copy_in(workspace: Workspace, paths: Iterable[str]) -> None:
             shutil.copy2(source, target)
 
 
-def installs_a_copy(workspace: Workspace) -> bool:
+def installs_a_copy(workspace: Workspace, folder: str) -> bool:
     """Whether the project itself is installed in non-editable mode, so that the installed copy goes stale."""
-    records = workspace.tree.glob("*venv/lib/*/site-packages/*.dist-info/direct_url.json")
+    records = (workspace.tree / folder).glob("*venv/lib/*/site-packages/*.dist-info/direct_url.json")
     texts = (read_regular(path, _LARGEST_SCRIPT) or b"" for path in records)
     return any(workspace.tree.as_uri().encode() in text and not _EDITABLE.search(text) for text in texts)

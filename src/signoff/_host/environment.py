@@ -3,33 +3,39 @@
 import contextlib
 import os
 import re
+import shutil
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
 
-from signoff._core.config import Config
+from signoff._core.commands import only_inspects_files, words_of
+from signoff._core.config import Checks, Config
 from signoff._core.contract import Contract
 from signoff._core.errors import SignoffError
-from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, paths_named, words_of
-from signoff._core.mixed_files import without_tests
+from signoff._core.parts import parts_of, with_parts
 from signoff._core.results import Result
 from signoff._core.secrets import pattern_for, secret_values
-from signoff._core.stacks import detect_stack
-from signoff._core.text import digest, strip_controls
+from signoff._core.stacks import Stack, affects_stack, detect_stacks
+from signoff._core.text import strip_controls
 from signoff._host import dependencies
-from signoff._host.folders import is_inside_without_links, remove
-from signoff._host.jobs import Job, JobEnding, JobSpec
+from signoff._host.disk import require_room
+from signoff._host.folders import remove
+from signoff._host.installer import Installer
+from signoff._host.installs import InstallPlanner
+from signoff._host.jobs import Job, JobEnding, JobSpec, shell
 from signoff._host.pool import Pool, holding
+from signoff._host.registries import Registries, provide_cargo_settings
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
-from signoff._host.store import Entry, Store
-from signoff._host.variables import for_network, inherited, needed_paths, new_variables
+from signoff._host.services import Process, with_services
+from signoff._host.store import Store
+from signoff._host.variables import for_docker, for_network, inherited, needed_paths, new_variables
 from signoff._host.workspace import Reach, Workspace
 
 _TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".vitest")
 _ASSIGNMENT = re.compile(r"^(?:export )?(\w+)\s*=\s*[\"']?(.*?)[\"']?\s*$", re.M)
-_PYTHON_CACHES = re.compile(r"__pycache__|\.pytest_cache")
 
 
 def secrets_of(repo: Repo, config: Config) -> str:
@@ -39,7 +45,19 @@ def secrets_of(repo: Repo, config: Config) -> str:
     for path in (repo.root / name for name in config.checks.copy_):
         if path.name.startswith(".env") and path.is_file():
             variables |= dict(_ASSIGNMENT.findall(path.read_text(encoding="utf-8-sig", errors="replace")))
-    return pattern_for(secret_values(variables))
+    return pattern_for(secret_values(variables) | Registries(repo).secrets)
+
+
+def with_available_python(command: str, root: Path) -> str:
+    """The command, with `python3` where there is no `python`."""
+    has_python = shutil.which("python") or any(
+        (root / name / "bin/python").exists() for name in (".venv", "venv")
+    )
+    return command if has_python or not command.startswith("python ") else f"python3{command[6:]}"
+
+
+def shell_process(command: str, env: Mapping[str, str], access: Access) -> Process:
+    return Process([shell(), "-c", command], env, access, words_of(command))
 
 
 class Environment:
@@ -59,8 +77,9 @@ class Environment:
         self._has_history = has_history
         self.store, self.pool = store or Store(repo), pool or Pool()
         self.sandbox = sandbox or Sandbox(repo, config)
-        self.granted = inherited(config.checks.env)
-        self._manifest_hash = lru_cache(maxsize=10_000)(self._hash_manifest)
+        self.granted = (for_docker() if config.checks.docker else {}) | inherited(config.checks.env)
+        self._registries, self._stacks = Registries(repo), lru_cache(maxsize=32)(self._detect_stacks)
+        self._planner = InstallPlanner(self.store, config.checks, self.stacks)
         self._serial_lock = threading.Lock()
 
     def workspace(self, name: str) -> Workspace:
@@ -102,100 +121,66 @@ class Environment:
         Job(workspace.folder / "job").stop()
         reach: Reach = "clone but dependencies" if for_checks else "clone"
         workspace.check_out(commit, contract, reach if self.sandbox.is_on else "anywhere")
-        workspace.fill_submodules(commit)
+        workspace.submodules.fill(commit)
         dependencies.copy_in(workspace, self.config.checks.copy_)
-        key = self._dependency_key(commit)
-        if workspace.note("installed") in ([key], [key, self.store.tree(commit)]):
-            return None
-        workspace.forget()
-        workspace.set_note("installed", [])
-        for path in workspace.note("kept"):
-            if is_inside_without_links(
-                workspace.tree, workspace.tree / path
-            ) and path not in self.store.entries(commit):
-                remove(workspace.tree / path)
-        failure = self._install(workspace, commit)
-        kept = [path for path in workspace.untracked() if not _PYTHON_CACHES.search(path)]
-        workspace.set_note("kept", [path for path in kept if path not in self.config.checks.copy_])
-        if failure is None:
-            stale = [self.store.tree(commit)] if dependencies.installs_a_copy(workspace) else []
-            workspace.set_note("installed", [key, *stale])
-            workspace.restore_tracked(commit)
+        installer = Installer(workspace, commit, partial(self._set_up, workspace))
+        failure = installer.install(self._planner.installs_for(commit))
+        if not for_checks:
+            workspace.mark_prepared(copied=self.config.checks.copy_)
         return failure
 
-    def _manifests_hash(self, commit: str) -> str:
-        """A hash of the manifests that decide the dependencies, without their test settings."""
-        entries = self.store.entries(commit)
-        return digest(
-            repr([(path, self._manifest_hash(path, entries[path])) for path in entries.where(is_manifest)])
-        )
+    def stacks(self, commit: str) -> list[Stack]:
+        return self._stacks(self.store.tree(commit))
 
-    def _hash_manifest(self, path: str, entry: Entry) -> str:
-        return digest(repr(without_tests(path, self.store.text(entry))))
+    def _detect_stacks(self, tree: str) -> list[Stack]:
+        entries = self.store.entries(tree)
+        return [
+            stack._replace(suite=stack.suite and with_available_python(stack.suite, self.repo.root))
+            for stack in detect_stacks(
+                entries.where(affects_stack), lambda path: self.store.text(entries.get(path))
+            )
+        ]
 
-    def _dependency_key(self, commit: str) -> str:
-        source = self.config.checks.setup or self._borrowed_state
-        return digest(f"{source} {self._manifests_hash(commit)}{self._setup_files_version(commit)}")
+    def settings(self, commit: str) -> Checks:
+        """The settings for checks, with the parts that this commit has."""
+        checks, entries = self.config.checks, self.store.entries(commit)
+        return with_parts(checks, parts_of(checks, self.stacks(commit), entries.has_folder))
 
-    def _setup_files_version(self, commit: str) -> str:
-        """A string that changes with any file that `setup` names, such as its script."""
-        entries, versions = self.store.entries(commit), []
-        for name in sorted(paths_named(self.config.checks.setup or "")):
-            if name in entries and not is_manifest(name):
-                versions.append(entries[name].blob)
-            elif name.startswith("/") and os.path.isfile(name):
-                versions.append(str(os.stat(name).st_mtime_ns))
-        return "".join(versions)
-
-    @cached_property
-    def _user_commit(self) -> str:
-        return self.repo.git.resolve("HEAD") or self.store.empty_commit
-
-    @cached_property
-    def _borrowable(self) -> list[str]:
-        return dependencies.borrowable(self.repo.root, self.store.entries(self._user_commit))
-
-    @cached_property
-    def _borrowed_state(self) -> str:
-        """A string that changes when the user installs or removes a package."""
-        folders = [self.repo.root / folder for folder in self._borrowable]
-        watched = [path for folder in folders for path in (folder, *folder.glob("lib/*/site-packages"))]
-        return repr([(str(path), path.stat().st_mtime_ns) for path in watched])
-
-    def _install(self, workspace: Workspace, commit: str) -> Result | None:
-        if setup := self.config.checks.setup:
-            result = self._set_up(workspace, setup)
-            return None if result.passed else result
-        if setup is None:
-            for folder in self._borrowable:
-                dependencies.copy_dependency_folder(workspace, folder)
-            if self._manifests_hash(commit) != self._manifests_hash(self._user_commit):
-                self._install_missing(workspace, commit)
-        return None
-
-    def _install_missing(self, workspace: Workspace, commit: str) -> None:
-        """Install dependencies that the user's checkout lacks. A failure is left for the checks to report."""
-        paths = self.store.entries(commit)
-        stack = detect_stack(paths)
-        if stack and stack.setup:
-            self._set_up(workspace, stack.setup)
-        elif stack and any((workspace.tree / name / "pyvenv.cfg").exists() for name in DEPENDENCY_FOLDERS):
-            wanted = "-r requirements.txt" if "requirements.txt" in paths else "-e ."
-            self._set_up(workspace, f"python -m pip install {wanted} || uv pip install {wanted}")
+    def require_room(self, complaint: str = "") -> None:
+        require_room((self.repo.state, self.repo.cache), complaint)
 
     def _set_up(self, workspace: Workspace, command: str) -> Result:
-        env = new_variables(workspace, for_network(registries=True) | self.granted)
-        return self._run(
-            workspace, command, env | {"UV_COMPILE_BYTECODE": "1"}, Access(workspace.writable, network=True)
-        )
+        env = new_variables(workspace, for_network() | self.granted) | {"UV_COMPILE_BYTECODE": "1"}
+        provide_cargo_settings(Path(env["CARGO_HOME"]))
+        env = self._registries.provide_all(Path(env["HOME"])) | env
+        try:
+            return self._run(
+                workspace, command, shell_process(command, env, Access(workspace.writable, network=True))
+            )
+        finally:
+            remove(workspace.scratch)  # It holds the credentials.
 
     @property
     def checks_are_offline(self) -> bool:
-        return self.sandbox.is_on and not self.config.checks.network
+        return self.sandbox.is_on and not self.config.checks.has_network
+
+    def variables(
+        self,
+        workspace: Workspace,
+        *,
+        network: bool,
+        tree: Path | None = None,
+        keys: Mapping[str, str] | None = None,
+    ) -> dict[str, str]:
+        """Empty the workspace's scratch folder, and return the variables for a check or an agent."""
+        env = new_variables(
+            workspace, (for_network() if network else {}) | self.granted | dict(keys or {}), tree
+        )
+        provide_cargo_settings(Path(env["CARGO_HOME"]))
+        return self._registries.provide_addresses(Path(env["HOME"])) | env
 
     def check_environment(self, workspace: Workspace) -> dict[str, str]:
-        granted = (for_network() if self.config.checks.network else {}) | self.granted
-        return new_variables(workspace, granted) | {"UV_NO_SYNC": "1"}
+        return self.variables(workspace, network=self.config.checks.has_network) | {"UV_NO_SYNC": "1"}
 
     def run_check(
         self,
@@ -208,13 +193,16 @@ class Environment:
     ) -> Result:
         """Run a command that may read the installed dependencies, but not change them."""
         with self.check_lock():
-            return self._run(
-                workspace,
-                command,
-                env,
-                self.check_access(workspace, may_read_hidden=may_read_hidden),
-                seconds,
-            )
+            access = self.check_access(workspace, may_read_hidden=may_read_hidden)
+            return self._run(workspace, command, self.check_process(workspace, command, env, access), seconds)
+
+    def check_process(
+        self, workspace: Workspace, command: str, env: Mapping[str, str], access: Access
+    ) -> Process:
+        """The process for a check or a measurement, with the services unless it only inspects files."""
+        services = {} if only_inspects_files(command) else self.config.services
+        process = shell_process(command, env, access)
+        return with_services(process, services, workspace, is_sandboxed=self.sandbox.is_on, required=True)
 
     def check_lock(self) -> contextlib.AbstractContextManager[None]:
         """A context to hold while a check runs. If `checks.serial` is set, other checks wait for it."""
@@ -230,7 +218,7 @@ class Environment:
         for cache in caches:
             remove(cache)
             cache.mkdir()
-        return Access(workspace.writable, self.config.checks.network, read_only, caches, may_read_hidden)
+        return Access(workspace.writable, self.config.checks.has_network, read_only, caches, may_read_hidden)
 
     def run_job(self, workspace: Workspace, command: str, spec: JobSpec) -> tuple[JobEnding, str]:
         """Run a command to its end. Returns how it ended, and its raw output."""
@@ -241,29 +229,25 @@ class Environment:
         finally:
             job.stop()
         if ending is None:
-            raise SignoffError(f"the process that watched `{command}` died; is the disk full?")
+            self.require_room()
+            raise SignoffError(f"the process that watched `{command}` died")
         return ending, job.output().replace(f"{workspace.tree}{os.sep}", "")
 
-    def sandboxed_spec(
-        self, workspace: Workspace, command: str, env: Mapping[str, str], access: Access, seconds: float
-    ) -> JobSpec:
-        """Returns the job spec that runs a shell command in the sandbox."""
-        argv = self.sandbox.wrap(
-            [_shell(), "-c", command], workspace.tree, access, needed_paths(env, words_of(command))
-        )
-        return JobSpec(argv, str(workspace.tree), env, seconds, self.secrets, self.sandbox.is_on)
+    def sandboxed_argv(self, process: Process, folder: Path) -> list[str]:
+        needs = needed_paths(process.env, [*process.argv, *process.needs])
+        return self.sandbox.wrap(process.argv, folder, process.access, needs)
+
+    def sandboxed_spec(self, workspace: Workspace, process: Process, seconds: float) -> JobSpec:
+        argv = self.sandboxed_argv(process, workspace.tree)
+        return JobSpec(argv, str(workspace.tree), process.env, seconds, self.secrets, self.sandbox.is_on)
 
     def _run(
-        self,
-        workspace: Workspace,
-        command: str,
-        env: Mapping[str, str],
-        access: Access,
-        seconds: float | None = None,
+        self, workspace: Workspace, command: str, process: Process, seconds: float | None = None
     ) -> Result:
         seconds = seconds or self.config.limits.check_seconds
-        spec = self.sandboxed_spec(workspace, command, env, access, seconds)
-        ending, output = self.run_job(workspace, command, spec)
+        ending, output = self.run_job(workspace, command, self.sandboxed_spec(workspace, process, seconds))
+        if ending.exit:
+            self.require_room(output)
         error = {
             "deadline": f"the command timed out after {seconds:g} s",
             "unstartable": f"the command never ran: {ending.detail}",
@@ -271,7 +255,3 @@ class Environment:
         if ending.exit in (126, 127) and not error:
             error = f"the command never ran (exit code {ending.exit})"
         return Result(exit=ending.exit, output=strip_controls(output), seconds=ending.seconds, error=error)
-
-
-def _shell() -> str:
-    return "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"

@@ -23,6 +23,10 @@ from signoff._host.folders import make_empty_folder
 _RUNNER = Path(__file__).with_name("runner.py")
 
 
+def shell() -> str:
+    return "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+
+
 @dataclass(frozen=True)
 class JobSpec:
     argv: Sequence[str]

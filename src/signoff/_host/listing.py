@@ -95,7 +95,15 @@ class Listing(Mapping[str, Entry]):
         possible = self._merged(self._base.submodules, lambda path: True)
         return [path for path in possible if self[path].mode == SUBMODULE]
 
+    @cached_property
     def folders(self) -> set[str]:
         if all(self._changes.values()):
             return self._base.folders | folders_of(self._changes)
         return folders_of(self)
+
+    def has_folder(self, path: str) -> bool:
+        """Quicker than `folders` for a folder that no commit has."""
+        is_possible = path in self._base.folders or any(
+            other.startswith(f"{path}/") for other in self._changes
+        )
+        return is_possible and path in self.folders

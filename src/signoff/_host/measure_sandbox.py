@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from signoff._core.files import is_code, paths_named
+from signoff._core.commands import paths_named
+from signoff._core.files import is_code
 from signoff._host import dependencies
 from signoff._host.environment import Environment
 from signoff._host.folders import is_inside_without_links
-from signoff._host.git import Git
 from signoff._host.jobs import JobEnding
 from signoff._host.variables import inherited
 from signoff._host.workspace import Workspace
@@ -31,7 +31,10 @@ def run_measure(
 ) -> tuple[JobEnding, str]:
     """Run in a prepared workspace. Caches are empty or read-only, so no run can leave work for the next."""
     env = environment.check_environment(workspace)
-    home, offline = Path(env["HOME"]), {} if environment.config.checks.network else {"HF_HUB_OFFLINE": "1"}
+    home, offline = (
+        Path(env["HOME"]),
+        {} if environment.config.checks.has_network else {"HF_HUB_OFFLINE": "1"},
+    )
     caches = {"XDG_CACHE_HOME": "", "UV_CACHE_DIR": "uv", "GOCACHE": "go-build", "npm_config_cache": "npm"}
     env |= {name: str(home / ".cache" / folder) for name, folder in caches.items()}
     env |= inherited(n for n in os.environ if _COMPUTE_VARIABLES.fullmatch(n) and not _SECRET.search(n))
@@ -44,7 +47,8 @@ def run_measure(
         accelerators=True,
     )
     # With contained=False the runner adopts orphans, which it needs to learn the sandbox's peak memory.
-    spec = replace(environment.sandboxed_spec(workspace, command, env, access, seconds), contained=False)
+    process = environment.check_process(workspace, command, env, access)
+    spec = replace(environment.sandboxed_spec(workspace, process, seconds), contained=False)
     return environment.run_job(workspace, command, spec)
 
 
@@ -64,16 +68,13 @@ def _provide_data(data: Sequence[str], workspace: Workspace, home: Path) -> list
 
 def _named_files(workspace: Workspace, command: str) -> list[Path]:
     """Returns the tracked code files that the command names."""
-    tracked = Git(workspace.store.directory, workspace.tree, workspace.folder / "index").fields(
-        "ls-files", "-z"
-    )
+    tracked = workspace.git.fields("ls-files", "-z")
     named = (workspace.tree / path for path in sorted(paths_named(command).intersection(tracked)))
     return [path for path in named if is_code(path.name) and path.is_file() and not path.is_symlink()]
 
 
 def rewritten(workspace: Workspace) -> list[str]:
     """The tracked files that differ from the commit that was checked out."""
-    git = Git(workspace.store.directory, workspace.tree, workspace.folder / "index")
-    return git.fields(
+    return workspace.git.fields(
         "diff", "-z", "--name-only", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"
     )

@@ -47,7 +47,7 @@ class Measurer:
 
     def _read_in(self, workspace: Workspace, commit: str, seed: int, device: str | None) -> Sample:
         if failure := self.environment.prepare(workspace, commit):
-            return Sample(None, f"`setup` failed: {failure.summary}", clip(failure.output, _MAX_OUTPUT), 0, 0)
+            return Sample(None, failure.error, clip(failure.output, _MAX_OUTPUT), 0, 0)
         variables = {SEED: str(seed)}
         if device is not None:
             variables |= {"SIGNOFF_DEVICE": device, "CUDA_VISIBLE_DEVICES": device}

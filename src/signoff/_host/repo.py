@@ -11,7 +11,7 @@ import platformdirs
 
 from signoff._core.config import FILE_NAME
 from signoff._core.errors import UsageError
-from signoff._core.text import digest
+from signoff._core.text import digest, one_line
 from signoff._host.git import IDENTITY, Git, GitError, clear_stale_lock
 
 WORK_BRANCH = "signoff/work"
@@ -161,6 +161,36 @@ class Repo:
             elif entry == f"branch {self.ref}":
                 return folder
         return None
+
+    def fetch_files_of(self, commit: str) -> None:
+        """In a partial clone, fetch a commit's missing trees and files in the way that git itself does."""
+        listing = ("rev-list", "--objects", "--no-walk", "--ignore-missing", "--missing=print", commit)
+        promisors = self.git.output_or_none(
+            "config", "--name-only", "--get-regexp", r"^remote\..*\.promisor$"
+        )
+        remote = (
+            (promisors or "remote.origin.promisor")
+            .split()[0]
+            .removeprefix("remote.")
+            .removesuffix(".promisor")
+        )
+        flags = (
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--recurse-submodules=no",
+            "--filter=blob:none",
+            "--stdin",
+        )
+        for _ in ("trees", "files"):
+            rows = (self.git.output_or_none(*listing) or "").splitlines()
+            if not (missing := "".join(f"{row[1:]}\n" for row in rows if row.startswith("?"))):
+                return
+            fetch = ("-c", "fetch.negotiationAlgorithm=noop", "fetch", "--quiet", *flags, remote)
+            if (done := self.git.run_unchecked(*fetch, stdin=missing.encode())).returncode:
+                raise GitError(
+                    f"this partial clone lacks files of {commit[:10]}, and they cannot be fetched from "
+                    f"{remote}: {one_line(os.fsdecode(done.stderr), 400)}"
+                )
 
     def uncommitted(self) -> list[str]:
         entries = [] if self.private else self.git.fields("status", "--porcelain", "-z", "--no-renames")

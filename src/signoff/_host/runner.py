@@ -21,6 +21,7 @@ HEAD = 8 << 20
 TAIL = 4 << 20
 _LONGEST_SECRET = 4096
 _GRACE_SECONDS_AFTER_FINAL = 5.0
+_FULL_DISK_SECONDS = 7 * 86_400
 _BUSY_SHARE = 0.05
 """A job that uses more than this fraction of one CPU is not idle."""
 
@@ -31,6 +32,17 @@ class Capture:
     def __init__(self, path: str, secrets: re.Pattern[bytes]) -> None:
         self._file, self._secrets = open(path, "wb", buffering=0), secrets  # noqa: SIM115
         self._pending, self._tail, self._size = b"", bytearray(), 0
+        self._unwritten = bytearray()
+
+    def flush(self) -> None:
+        """Write what a full disk has refused so far. Raises OSError if it still is full."""
+        while self._unwritten:
+            del self._unwritten[: self._file.write(self._unwritten)]
+
+    def _write(self, data: bytes) -> None:
+        self._unwritten += data
+        with contextlib.suppress(OSError):
+            self.flush()
 
     def add(self, chunk: bytes) -> None:
         data = self._pending + chunk
@@ -43,7 +55,7 @@ class Capture:
                 cut = len(data) - _LONGEST_SECRET
             else:
                 cut = data.rfind(b"\n") + 1
-            self._file.write(data[:cut])
+            self._write(data[:cut])
             self._pending, self._size = data[cut:], self._size + cut
         else:
             self._pending, self._size = b"", self._size + len(data)
@@ -54,8 +66,7 @@ class Capture:
         rest = self._secrets.sub(b"[masked]", bytes(self._tail) + self._pending)
         if len(self._tail) == TAIL:
             rest = b"\n[output left out]\n" + rest[_LONGEST_SECRET:]
-        self._file.write(rest)
-        self._file.close()
+        self._write(rest)
 
 
 class _ProcessTree:
@@ -138,6 +149,11 @@ def _spawn(job: dict[str, Any], out: int, err: int) -> int:
     )
 
 
+def _must_stop(folder: str) -> bool:
+    """Whether signoff asked for it, or the repository that holds the folder was moved or deleted."""
+    return os.path.exists(os.path.join(folder, "stop")) or not os.path.exists(folder)
+
+
 def _watch(
     job: dict[str, Any], child: int, streams: dict[int, Capture], processes: _ProcessTree
 ) -> tuple[str, int]:
@@ -157,7 +173,7 @@ def _watch(
             active = now if processes.is_busy(now - sampled) else active
             sampled = now
         for why, due in (
-            ("stopped", os.path.exists(os.path.join(job["folder"], "stop"))),
+            ("stopped", _must_stop(job["folder"])),
             ("stopped", not job["detached"] and select.select([job["lifeline"]], [], [], 0)[0]),
             ("final", final_at is not None and now - final_at > _GRACE_SECONDS_AFTER_FINAL),
             ("deadline", now - started > job["seconds"]),
@@ -198,10 +214,11 @@ def run(job: dict[str, Any]) -> None:
     except OSError as error:
         _write(folder, "result", {"why": "unstartable", "exit": 127, "seconds": 0, "detail": str(error)})
         return
-    _write(folder, "child", {"pid": child, "started": time.time()})
+    with contextlib.suppress(OSError):
+        _write(folder, "child", {"pid": child, "started": time.time()})
     for _, write in pipes.values():
         os.close(write)
-    processes = _ProcessTree(child)
+    processes, captures = _ProcessTree(child), list(streams.values())
     try:
         why, code = _watch(job, child, streams, processes)
         seconds = time.monotonic() - started
@@ -211,7 +228,21 @@ def run(job: dict[str, Any]) -> None:
         while select.select([stream], [], [], 1)[0] and (chunk := os.read(stream, 1 << 20)):
             capture.add(chunk)
         capture.close()
-    _write(folder, "result", {"why": why, "exit": code, "seconds": seconds, "peak": processes.peak_bytes()})
+    _save(job, captures, {"why": why, "exit": code, "seconds": seconds, "peak": processes.peak_bytes()})
+
+
+def _save(job: dict[str, Any], captures: list[Capture], result: dict[str, Any]) -> None:
+    """Write the rest of the output, then the result. A paid call waits for room on a full disk."""
+    deadline = time.monotonic() + (_FULL_DISK_SECONDS if job["detached"] else 0)
+    while True:
+        try:
+            for capture in captures:
+                capture.flush()
+            return _write(job["folder"], "result", result)
+        except OSError:
+            if time.monotonic() >= deadline or _must_stop(job["folder"]):
+                raise
+        time.sleep(0.2)
 
 
 def serve() -> None:

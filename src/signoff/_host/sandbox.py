@@ -11,15 +11,20 @@ from typing import Literal
 
 from signoff._backends import BACKENDS
 from signoff._core.config import Config
+from signoff._host.registries import files_with_credentials
 from signoff._host.repo import Repo, cache_root
 
 _SECRETS_IN_HOME = """
     .ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pypirc .npmrc .pgpass .password-store
-    .vault-token .cargo/credentials.toml .config/gh .config/gcloud .config/git/credentials .config/op
+    .vault-token .cargo/credentials.toml .gradle/gradle.properties
+    .config/gh .config/gcloud .config/git/credentials .config/op
     .local/share/keyrings .mozilla .config/google-chrome .config/chromium .bash_history .zsh_history
 """.split()
 _SECRETS_IN_HOME += [path for backend in BACKENDS.values() for path in backend.private_paths]
 _ACCELERATORS = ("nvidia*", "dri", "kfd", "dxg", "accel*")
+_EMPTY_FILE = Path(__file__).with_name("empty")
+"""Takes the place of a hidden file. /dev/null would not do: there it cannot be opened, which stops Yarn."""
+NOBODY = "65534"
 _BASE_FLAGS = """
     --ro-bind / / --dev /dev --proc /proc --unshare-pid --unshare-ipc --die-with-parent --new-session
     --cap-drop ALL
@@ -55,6 +60,8 @@ class Access:
     may_read_hidden: bool = False
     """True for a hidden check, which may read the files of hidden checks."""
     accelerators: bool = False
+    as_nobody: bool = False
+    """Show the user as `nobody`, with the same rights. Servers such as PostgreSQL refuse to run as root."""
 
 
 class Sandbox:
@@ -70,6 +77,8 @@ class Sandbox:
         if not self.is_on:
             return list(argv)
         flags = [*_BASE_FLAGS, *(() if access.network else ("--unshare-net",))]
+        if access.as_nobody:
+            flags += ["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]
         if access.accelerators:
             flags += _binds("--dev-bind", (p for name in _ACCELERATORS for p in Path("/dev").glob(name)))
         needed = _given_and_resolved(
@@ -78,7 +87,8 @@ class Sandbox:
         for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
             flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _children_holding(emptied, needed))]
         hidden = self.hidden(may_read_hidden=access.may_read_hidden)
-        flags += _masks(hidden)
+        flags += _masks(hidden) + _programs_of_the_session(os.environ.get("PATH", ""))
+        flags += _binds("--bind-try", _docker_sockets()[:1] if self._config.checks.docker else [])
         flags += _binds("--ro-bind-try", [self._repo.common_dir / "objects"] if self._repo.private else [])
         flags += _binds("--bind", access.writable) + _binds("--ro-bind", access.read_only)
         granted = [*access.writable, *access.read_only]
@@ -95,7 +105,9 @@ class Sandbox:
         repo, home, cluster = self._repo, Path.home(), self._config.cluster
         xauthority_files = [f"{home}/.Xauthority", os.environ.get("XAUTHORITY", "")]
         paths: list[Path | str] = [
-            *(repo.state_root, cache_root(), Path(f"/run/user/{os.getuid()}"), Path("/run/docker.sock")),
+            *(repo.state_root, cache_root(), *_session_folders(), *_docker_sockets()),
+            *files_with_credentials(),
+            repo.root / ".npmrc",
             *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
             # A variable such as CODEX_HOME can move an agent's login file out of the home folder.
             *(login for backend in BACKENDS.values() for login in backend.logins().values()),
@@ -107,6 +119,37 @@ class Sandbox:
         ]
         found = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
         return sorted(path for path in found if found.isdisjoint(path.parents))
+
+
+def _session_folders() -> list[Path]:
+    """The folders with the sockets of the user's login session, such as those of keyrings."""
+    own = os.environ.get("XDG_RUNTIME_DIR", "")
+    # Some containers set it to a folder that holds everything else too.
+    is_separate = own.startswith("/") and own.rstrip("/") != "/tmp" and not cache_root().is_relative_to(own)
+    return [Path(f"/run/user/{os.getuid()}"), *([Path(own)] if is_separate else [])]
+
+
+def _docker_sockets() -> list[Path]:
+    """The socket that Docker's client uses, then the usual one."""
+    host = os.environ.get("DOCKER_HOST", "")
+    named = [host.removeprefix("unix://")] if host.startswith("unix://") else []
+    return [Path(os.path.realpath(path)) for path in (*named, "/run/docker.sock")]
+
+
+@cache
+def _programs_of_the_session(path: str) -> list[str]:
+    """Flags that bring back the folders on PATH that lie in a session's folder, such as fnm's Node."""
+    flags: dict[Path, list[str]] = {}
+    for folder in map(Path, path.split(os.pathsep)):
+        if folder.is_dir() and (session := next(filter(folder.is_relative_to, _session_folders()), None)):
+            links = (
+                p for p in (*reversed(folder.parents), folder) if session in p.parents and p.is_symlink()
+            )
+            if link := next(links, None):
+                flags[link] = ["--symlink", os.path.realpath(link), str(link)]
+            elif folder != session:
+                flags[folder] = _binds("--ro-bind", [folder])
+    return [word for words in flags.values() for word in words]
 
 
 @cache
@@ -136,7 +179,7 @@ def _children_holding(folder: Path, paths: Iterable[str]) -> list[Path]:
 
 
 def _masks(paths: Iterable[Path]) -> list[str]:
-    flags = (["--tmpfs", str(p)] if p.is_dir() else ["--ro-bind", "/dev/null", str(p)] for p in paths)
+    flags = (["--tmpfs", str(p)] if p.is_dir() else ["--ro-bind", str(_EMPTY_FILE), str(p)] for p in paths)
     return [word for flag in flags for word in flag]
 
 

@@ -15,6 +15,7 @@ from signoff._core.errors import SignoffError
 from signoff._core.text import digest
 from signoff._host.folders import remove, write_atomically
 from signoff._host.git import EMPTY_TREES, IDENTITY, Git, GitError, clear_stale_lock
+from signoff._host.git_settings import GitSettings
 from signoff._host.listing import FILE, LINK, SUBMODULE, BaseListing, Entry, Listing
 from signoff._host.objects import Objects
 from signoff._host.repo import TOOL_OUTPUT, Repo
@@ -44,7 +45,8 @@ class Edit(NamedTuple):
 
 class Store:
     def __init__(self, repo: Repo) -> None:
-        self.repo = repo
+        self.repo, self.git_settings = repo, GitSettings(repo)
+        self._complete: set[str] = set()
         self.directory = repo.state / "store.git"
         self.git = Git(self.directory, env=IDENTITY)
         self._trees: dict[str, str] = {}
@@ -56,6 +58,7 @@ class Store:
         self._edits = lru_cache(maxsize=32)(self._compare)
         self.own_objects = lru_cache(maxsize=4)(self._own_objects)
         self.read = lru_cache(maxsize=256)(self._read)
+        self.as_added = lru_cache(maxsize=256)(self._convert_for_commit)
 
     def prepare(self) -> None:
         """Create the store, or bring it in line with the user's repository. Needs the run's lock."""
@@ -73,6 +76,8 @@ class Store:
         own = self.repo.common_dir / "info" / "exclude"
         excludes = "\n".join([*TOOL_OUTPUT, ""]).encode() + (own.read_bytes() if own.exists() else b"")
         write_atomically(self.directory / "info" / "exclude", excludes)
+        write_atomically(self.directory / "info" / "attributes", self.git_settings.overriding_attributes)
+        write_atomically(self.directory / "attributes", self.git_settings.attributes)
 
     def share_history(self, directory: Path) -> None:
         """Tell a git directory where the user's history is cut off, if it is a shallow clone."""
@@ -81,12 +86,29 @@ class Store:
         if shallow.exists():
             (directory / "shallow").write_bytes(shallow.read_bytes())
 
+    @property
+    def lfs_storage(self) -> Path:
+        """Where LFS keeps candidates' files. It finds the user's own only in their usual place."""
+        users = self.git_settings.lfs_storage
+        return self.directory / "lfs" if users == self.repo.common_dir / "lfs" else users
+
+    def git_for(self, tree: Path, index: Path | None = None, *settings: str) -> Git:
+        """Git on the store with a work tree, whose files it converts as the user's git would."""
+        own = {"core.attributesFile": self.directory / "attributes", "lfs.storage": self.lfs_storage}
+        given = (f"{key}={value}" for key, value in (self.git_settings.for_clones | own).items())
+        return Git(self.directory, tree, index, settings=(*given, *settings))
+
     @cached_property
-    def users_excludes(self) -> bytes:
-        """The contents of the user's global git ignore file."""
-        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
-        path = Path(self.git.output_or_none("config", "--type=path", "core.excludesFile") or default)
-        return path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else b""
+    def tags(self) -> str:
+        """The user's tags, as the lines of a `packed-refs` file."""
+        return self.repo.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+
+    def fetch_missing(self, *commits: str) -> None:
+        """In a partial clone, have the user's git fetch these commits' files, as a checkout would."""
+        for commit in commits if self.git_settings.is_partial else ():
+            if commit not in self._complete:
+                self.repo.fetch_files_of(commit)
+                self._complete.add(commit)
 
     @cached_property
     def object_format(self) -> str:
@@ -95,7 +117,7 @@ class Store:
     @cached_property
     def empty_commit(self) -> str:
         """The base in a repository that has no commit yet. It is never shipped."""
-        return self.commit(self._put(b"", "tree"), [])
+        return self.commit(self.put(b"", "tree"), [])
 
     def unless_empty(self, commit: str) -> str | None:
         return None if commit == self.empty_commit else commit
@@ -114,15 +136,27 @@ class Store:
         tree = self.tree(tree)
         rows = [f"tree {tree}"]
         rows += dict.fromkeys(f"parent {self._peeled(parent, 'commit')}" for parent in parents)
-        commit = self._put("\n".join([*rows, _COMMIT_FOOTER]).encode(), "commit")
+        commit = self.put("\n".join([*rows, _COMMIT_FOOTER]).encode(), "commit")
         self._trees[commit] = tree
         return commit
 
-    def set_ref(self, name: str, commit: str) -> None:
-        clear_stale_lock(self.directory / f"refs/{name}.lock")
-        self.git("update-ref", f"refs/{name}", commit)
+    def set_refs(self, refs: Mapping[str, str]) -> None:
+        for name in refs:
+            clear_stale_lock(self.directory / f"refs/{name}.lock")
+        self.git(
+            "update-ref",
+            "--stdin",
+            stdin="".join(f"update refs/{n} {id}\n" for n, id in refs.items()).encode(),
+        )
+
+    def keep_copy(self, blob: str) -> None:
+        """Copy a blob into the store, so that it outlives a `git gc` in the user's repository."""
+        if not (self.directory / "objects" / blob[:2] / blob[2:]).exists():
+            self.put(self._read(blob), "blob")
 
     def tree(self, commit: str) -> str:
+        if commit not in self._trees:
+            self.fetch_missing(commit)
         tree = self._trees.get(commit) or self._peeled(commit, "tree")
         if len(self._trees) > 1000:
             self._trees.clear()
@@ -153,7 +187,7 @@ class Store:
         found = self._objects.find(id, content=True)
         return found.content if found else self.git.raw("cat-file", kind, id)
 
-    def _put(self, content: bytes, kind: str) -> str:
+    def put(self, content: bytes, kind: str) -> str:
         """Write a loose object directly and return its id. That takes a tenth of the time of starting git."""
         data = b"%s %d\0%s" % (kind.encode(), len(content), content)
         id = hashlib.new(self.object_format, data).hexdigest()
@@ -181,7 +215,7 @@ class Store:
         return "" if entry.mode == SUBMODULE else self.read(entry.blob).decode("utf-8-sig", errors="replace")
 
     def write(self, text: str, mode: str = FILE) -> Entry:
-        return Entry(mode, self._put(text.encode(errors="surrogateescape"), "blob"))
+        return Entry(mode, self.put(text.encode(errors="surrogateescape"), "blob"))
 
     def sizes(self, blobs: Iterable[str]) -> list[int]:
         return [found.size if (found := self._objects.find(b)) else len(self._read(b)) for b in blobs]
@@ -244,7 +278,7 @@ class Store:
             spliced = self._spliced(folder.blob, inner)
             rows[name] = None if spliced in EMPTY_TREES.values() else folder._replace(blob=spliced)
         kept = (os.fsencode(f"{e.mode} {name}\0") + bytes.fromhex(e.blob) for name, e in rows.items() if e)
-        return self._put(b"".join(kept), "tree")
+        return self.put(b"".join(kept), "tree")
 
     def _through_an_index(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
         index = self.directory / f"index-{os.getpid()}-{threading.get_ident()}"
@@ -259,14 +293,37 @@ class Store:
             index.unlink(missing_ok=True)
 
     def with_files(self, commit: str, files: Mapping[str, str]) -> str:
-        return self.with_changes(commit, {path: self.write(text) for path, text in files.items()})
+        return self.with_changes(commit, {path: self.write_file(path, text) for path, text in files.items()})
+
+    def write_file(self, path: str, text: str) -> Entry:
+        """Store a file's text as `git add` in the user's checkout would store it at this path."""
+        return self.as_added(path, self.write(text))
+
+    def _convert_for_commit(self, path: str, entry: Entry) -> Entry:
+        content = self.read(entry.blob)
+        if not self.git_settings.filters and b"\r" not in content:
+            return entry
+        git = self.git_for(self.repo.root)
+        return entry._replace(blob=git("hash-object", "-w", "--stdin", f"--path={path}", stdin=content))
+
+    def text_as_checked_out(self, path: str, entry: Entry) -> str:
+        """The inverse of `write_file`."""
+        if not self.git_settings.filters:
+            return self.text(entry)
+        data = self.git_for(self.repo.root).raw("cat-file", "--filters", f"--path={path}", entry.blob)
+        return data.decode(errors="surrogateescape")
 
     def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The merged tree, and the paths that conflict."""
         flags = ("--write-tree", "--name-only", "--no-messages", "-z", "--allow-unrelated-histories")
-        done = self.git.run_unchecked("merge-tree", *flags, ours, theirs)
+        git = self.git_for(self.repo.root)  # The checkout's attributes may ask for `merge=union`.
+        if self.git_settings.is_partial:
+            self.fetch_missing(
+                ours, theirs, *(self.git.output_or_none("merge-base", ours, theirs) or "").split()
+            )
+        done = git.run_unchecked("merge-tree", *flags, ours, theirs)
         if not done.stdout:
-            self.git("merge-tree", *flags, ours, theirs)
+            git("merge-tree", *flags, ours, theirs)
         tree, *conflicts = os.fsdecode(done.stdout).split("\0")[:-1]
         return tree, conflicts
 

@@ -20,7 +20,7 @@ def sweep(root: Path, files: Listing, touched: Set[str]) -> None:
 
     A touched file is removed too, since git compares only its size and times, which may be unchanged.
     """
-    tracked = files.folders()
+    tracked = files.folders
     queue = [
         p
         for p in touched

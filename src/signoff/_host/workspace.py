@@ -11,39 +11,39 @@ whole clone is scanned and reset.
 import itertools
 import json
 import os
-import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from signoff._core.contract import Contract
-from signoff._core.files import DEPENDENCY_FOLDERS, name_of
-from signoff._core.text import digest
+from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, is_under, name_of, sets_attributes
+from signoff._core.globs import matches
+from signoff._core.manifests import json_object, strings_in
+from signoff._core.text import digest, one_line
+from signoff._host.clone_git import write_git_directory
 from signoff._host.folders import (
-    is_inside_without_links,
     make_empty_folder,
     make_writable,
     read_regular,
     remove,
+    write_atomically,
 )
 from signoff._host.git import Git, GitError, clear_stale_lock
+from signoff._host.left_out import files_at, named_files
 from signoff._host.listing import folders_of
-from signoff._host.store import SUBMODULE, Store
+from signoff._host.repo import TOOL_OUTPUT
+from signoff._host.store import Store
+from signoff._host.submodules import Submodules
 from signoff._host.sweep import sweep
 from signoff._host.watch import watch_of
 
-_CONFIG = """[core]
-\trepositoryformatversion = 1
-[extensions]
-\tobjectformat = {object_format}
-[user]
-\tname = agent
-\temail = agent@localhost
-"""
 _MAX_REF_FILE = 1 << 20
 _BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
 _MAX_UNTRACKED_FOLDERS = 2000
 _FEW_PATHS = 20
+_MAX_LEFT_OUT = 30
+_MAX_INDEX_BYTES = 1 << 28
 _STRICT_STAT_SETTINGS = ("core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default")
 _ALWAYS_IGNORED = (".venv", "node_modules")
 
@@ -73,24 +73,39 @@ class Workspace:
         """Package caches, which outlive a checkout."""
         self.writable = [self.tree, self.scratch, self.cache]
         self._excludes = self.folder / "excludes"
-        settings = (*_STRICT_STAT_SETTINGS, f"core.excludesFile={self._excludes}")
         self._index = self.folder / "index"
-        self._git = Git(store.directory, self.tree, self._index, settings=settings)
         self._notes = self.folder / "notes.json"
         self._watch = watch_of(self.tree)
+        self._was_scanned = False
+        """Whether the last snapshot had to look at every file. If not, it holds all that was written."""
+
+    @property
+    def submodules(self) -> Submodules:
+        return Submodules(self)
+
+    @cached_property
+    def git(self) -> Git:
+        """Git on the store, with this clone's files."""
+        excludes = f"core.excludesFile={self._excludes}"
+        return self.store.git_for(self.tree, self._index, *_STRICT_STAT_SETTINGS, excludes)
+
+    def _all_notes(self) -> dict[str, list[str]]:
+        return json_object(self._notes.read_text(errors="replace")) if self._notes.is_file() else {}
 
     def note(self, key: str) -> list[str]:
         """Returns a list that is saved with the clone, such as "kept", the paths that `setup` made."""
-        notes: dict[str, list[str]] = json.loads(self._notes.read_text()) if self._notes.exists() else {}
-        return notes.get(key, [])
+        return strings_in(self._all_notes(), key)
 
     def set_note(self, key: str, value: list[str]) -> None:
-        notes = json.loads(self._notes.read_text()) if self._notes.exists() else {}
-        if notes.get(key) == value:
-            return
-        temporary = self._notes.with_suffix(".new")
-        temporary.write_text(json.dumps(notes | {key: value}))
-        temporary.replace(self._notes)
+        if (notes := self._all_notes()).get(key, []) != value:
+            write_atomically(self._notes, json.dumps(notes | {key: value}).encode())
+
+    def forget_notes(self, prefix: str, *, but: Sequence[str]) -> None:
+        """Drop the notes whose key starts with `prefix`, unless it ends with one of `but`."""
+        notes = {
+            k: v for k, v in self._all_notes().items() if not k.startswith(prefix) or k.endswith(tuple(but))
+        }
+        write_atomically(self._notes, json.dumps(notes).encode())
 
     def clear(self) -> None:
         """Empty the clone and its cache, for a role that gets no files."""
@@ -100,17 +115,20 @@ class Workspace:
     def ignore_output(self, commit: str, contract: Contract | None) -> bytes:
         """Exclude build output from snapshots, unless the commit tracks it or the contract names it.
 
-        Returns the ignore patterns for that output.
+        Returns the ignore patterns for that output, after those of the user.
         """
-        tracked = self.store.tree_entries(self.store.tree(commit))
+        entries = self.store.entries(commit)
+        homes = sorted({"", *(path[: -len(name_of(path))] for path in entries.where(is_manifest))})
         visible = contract and contract._with(criteria=tuple(c for c in contract.criteria if not c.hidden))
         wanted = visible.model_dump_json(exclude={"criteria": {"__all__": {"files"}}}) if visible else ""
-        output = [f"/{name}\n" for name in _BUILD_OUTPUT if name not in tracked and f"{name}/" not in wanted]
-        patterns = "".join(output).encode()
-        excludes = self.store.users_excludes + b"\n" + patterns
+        output = [home + name for home in homes for name in _BUILD_OUTPUT if f"{name}/" not in wanted]
+        patterns = "".join(
+            f"/{_escaped(path)}\n" for path in output if path not in entries and not entries.has_folder(path)
+        )
+        excludes = self.store.git_settings.excludes + b"\n" + os.fsencode(patterns)
         if read_regular(self._excludes, len(excludes) + 1) != excludes:
             self._excludes.write_bytes(excludes)
-        return patterns
+        return excludes
 
     def check_out(self, commit: str, contract: Contract | None = None, reach: Reach = "anywhere") -> None:
         """Make the files exactly those of `commit`, except for the installed dependencies."""
@@ -123,6 +141,8 @@ class Workspace:
 
     def _check_out(self, commit: str, contract: Contract | None, reach: Reach) -> None:
         self.store.repo.cache.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if self._notes.exists() and not self._all_notes():
+            remove(self.folder)  # Its notes are damaged, so nothing says what it holds.
         self.tree.mkdir(parents=True, exist_ok=True)
         self.cache.mkdir(exist_ok=True)
         tree, entries = self.store.tree(commit), self.store.entries(commit)
@@ -136,7 +156,8 @@ class Workspace:
         if now == saved:
             return
         self.forget()
-        attributes = [f"{entries[path].blob} {path}" for path in entries.where(_sets_attributes)]
+        attributes = [f"{entries[path].blob} {path}" for path in entries.where(sets_attributes)]
+        attributes.append(self.store.git_settings.fingerprint)
         if attributes != self.note("attributes"):
             # .gitattributes files decide how all files are written, including unchanged ones.
             self._index.unlink(missing_ok=True)
@@ -147,7 +168,9 @@ class Workspace:
         if folders is None:
             self._reset(commit, same_tree=bool(last and last.tree == tree))
         self.set_note("submodules", submodules)
-        self._write_git_directory(commit, excludes)
+        write_git_directory(
+            self.store, self.tree / ".git", commit, self._index, excludes, has_history=self._has_history
+        )
         if reach != "clone but dependencies":  # `refs_moved` is only asked after an agent ran.
             self.set_note("refs", [self._refs()])
         if reach != "anywhere" and not submodules and (folders := folders or self._folders_to_watch(now)):
@@ -157,12 +180,12 @@ class Workspace:
     def _reset(self, commit: str, *, same_tree: bool) -> None:
         """Scan and reset the whole clone. `same_tree` means that the index already has these files."""
         sweep(self.tree, self.store.entries(commit), {".git", *self._watch.take_touched()})
-        self._drop_nested_repositories()
+        self.submodules.drop_repositories()
         keep_flags = [word for path in self.note("kept") for word in ("-e", f"/{_escaped(path)}")]
-        if same_tree and self._git.output_or_none("diff-files", "--quiet") is not None:
-            self._git("clean", "-ffdxq", *keep_flags)
+        if same_tree and self.git.output_or_none("diff-files", "--quiet") is not None:
+            self.git("clean", "-ffdxq", *keep_flags)
         else:
-            _reset_work_tree(self._git, commit, keep_flags)
+            _reset_work_tree(self.git, commit, keep_flags)
 
     def _move(self, old: str, new: str) -> set[str] | None:
         """Change only the files that differ. Return the folders that may be new, or None if git refuses."""
@@ -173,7 +196,7 @@ class Workspace:
             move = ["restore", f"--source={new}", "--staged", "--worktree", "--", *_literally(paths)]
         else:
             move = ["read-tree", "-m", "-u", old, new]
-        if edits and self._git.output_or_none(move[0], "--no-recurse-submodules", *move[1:]) is None:
+        if edits and self.git.output_or_none(move[0], "--no-recurse-submodules", *move[1:]) is None:
             return None
         return folders_of(edit.path for edit in edits if edit.new)
 
@@ -195,7 +218,7 @@ class Workspace:
             return None
         inside = [f"{os.path.relpath(folder, self.tree)}/" for folder in untracked]
         kept = [path for path in self.note("kept") if os.path.lexists(self.tree / path)]
-        return self.store.entries(saved.tree).folders() | folders_of([*inside, *kept])
+        return self.store.entries(saved.tree).folders | folders_of([*inside, *kept])
 
     def _save_state(self, saved: _CloneState) -> None:
         self._watch.state = (self._index_stamp(), saved)
@@ -236,64 +259,12 @@ class Workspace:
 
     def restore_tracked(self, commit: str) -> None:
         """Undo what an installer did to tracked files, such as rewriting a lock file."""
-        self._drop_nested_repositories()
-        self._git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
-
-    def _drop_nested_repositories(self) -> None:
-        # Otherwise git would run in a submodule's folder, with whatever config was written there.
-        for path in self.note("submodules"):
-            if is_inside_without_links(self.tree, self.tree / path / ".git"):
-                remove(self.tree / path / ".git")
-
-    def fill_submodules(self, commit: str) -> None:
-        """Copy in the submodules that the user has checked out. They are not part of any snapshot."""
-        for path in self.note("submodules"):
-            self._fill(self.store.repo.root / path, self.tree / path, self.store.entries(commit)[path].blob)
-
-    def _fill(self, source: Path, target: Path, commit: str) -> None:
-        directory = (source / ".git").exists() and Git(tree=source).output_or_none(
-            "rev-parse", "--absolute-git-dir"
-        )
-        if not directory or not Git(Path(directory)).resolve(commit):
-            return
-        git = Git(Path(directory), make_empty_folder(target), self.folder / "submodule-index")
-        remove(self.folder / "submodule-index")
-        _reset_work_tree(git, commit, [])
-        for row in git.fields("ls-tree", "-r", "-d", "-z", commit):
-            meta, _, path = row.partition("\t")
-            if meta.startswith(SUBMODULE):
-                self._fill(source / path, target / path, meta.rpartition(" ")[2])
-
-    def _write_git_directory(self, commit: str, excludes: bytes) -> None:
-        """Create the clone's `.git`, or update an untouched one to this commit."""
-        directory = self.tree / ".git"
-        if not directory.exists():
-            for folder in ("objects/info", "objects/pack", "refs/heads", "info"):
-                (directory / folder).mkdir(parents=True)
-            (directory / "config").write_text(_CONFIG.format(object_format=self.store.object_format))
-            (directory / "HEAD").write_text("ref: refs/heads/work\n")
-        for name in ("index", "shallow", "info/exclude", "objects/info/alternates", "refs/heads/work"):
-            (directory / name).unlink(missing_ok=True)
-        for file in (directory / "objects/pack").iterdir():
-            file.unlink()
-        (directory / "info/exclude").write_bytes(
-            excludes + (self.store.directory / "info/exclude").read_bytes()
-        )
-        shutil.copy2(self._index, directory)
-        if self._has_history:
-            shutil.copy(self.store.directory / "objects/info/alternates", directory / "objects/info")
-            self.store.share_history(directory)
-            pack = self.store.own_objects(commit)
-        else:
-            commit = self.store.commit(self.store.tree(commit), [])
-            pack = self.store.all_objects(commit)
-        for name, data in pack.items():
-            (directory / "objects/pack" / name).write_bytes(data)
-        (directory / "refs/heads/work").write_text(f"{commit}\n")
+        self.submodules.drop_repositories()
+        self.git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
 
     def untracked(self) -> list[str]:
         """Files and whole folders that are not in the commit, including ignored ones."""
-        listed = self._git.fields("ls-files", "-z", "--others", "--directory")
+        listed = self.git.fields("ls-files", "-z", "--others", "--directory")
         return [path.rstrip("/") for path in listed]
 
     def new_files(self) -> list[str]:
@@ -302,7 +273,7 @@ class Workspace:
 
     def indexed_tree(self) -> str:
         """Returns the tree of the last checkout or snapshot, ignoring later changes to the files."""
-        return self._git("write-tree")
+        return self.git("write-tree")
 
     def snapshot(self) -> str:
         """Write the clone's files, except ignored ones, to the store. Returns the tree's id."""
@@ -311,34 +282,95 @@ class Workspace:
         kept_are_ignored = all(
             path == "venv" or name_of(path) in _ALWAYS_IGNORED for path in self.note("kept")
         )
+        self._was_scanned = False
         if not (saved and written is not None and kept_are_ignored and self._add_only(written)):
+            self._was_scanned = True
             return self._add_all()
         if written:
-            saved = saved._replace(tree=self._git("write-tree"), git_dir=())
+            saved = saved._replace(tree=self.git("write-tree"), git_dir=())
         self._save_state(saved)
         return saved.tree
 
     def _add_only(self, paths: set[str]) -> bool:
-        """Stage only these paths. Returns False if one is ignored, or has a part that starts with `.git`."""
+        """Stage only these paths. Returns False if one is a folder, ignored, or named like git's own."""
+        are_files = not any((self.tree / path).is_dir() for path in paths)
         return not paths or (
-            _no_git_files(paths) and self._git.output_or_none("add", "--", *_literally(paths)) is not None
+            are_files
+            and _no_git_files(paths)
+            and self.git.output_or_none("add", "--", *_literally(paths)) is not None
         )
 
     def _add_all(self) -> str:
         clear_stale_lock(self.folder / "index.lock")
         self.tree.mkdir(parents=True, exist_ok=True)
-        self._drop_nested_repositories()
+        self.submodules.drop_repositories()
         # git would add a new nested repository as a gitlink. Remove its `.git`, so that its files are added.
-        for path in self._git.fields("ls-files", "-z", "--others", "--exclude-standard"):
-            if path.endswith("/"):
+        listing, seen = ("ls-files", "-z", "--others", "--exclude-standard"), set[str]()
+        new = self.git.fields(*listing)
+        while nested := {path for path in new if path.endswith("/")} - seen:
+            for path in nested:
                 remove(self.tree / path / ".git")
-        if self._git.run_unchecked("add", "--all", "--ignore-errors").returncode:
+            seen, new = seen | nested, self.git.fields(*listing)
+        if self.git.run_unchecked("add", "--all", "--ignore-errors").returncode:
             make_writable(self.tree)
-            added = self._git.run_unchecked("add", "--all", "--ignore-errors")
+            added = self.git.run_unchecked("add", "--all", "--ignore-errors")
             # A file that git refuses is skipped. A failure to write raises, so that no work is lost.
             if added.returncode == 128 or b"No space left" in added.stderr:
                 raise GitError(f"git add failed: {os.fsdecode(added.stderr).strip()}")
-        return self._git("write-tree")
+        if installed := self._only_installed(new):
+            self.git("update-index", "-z", "--force-remove", "--stdin", stdin=_listed(installed))
+        if forced := self._added_by_force():
+            self.git.run_unchecked("update-index", "-z", "--add", "--stdin", stdin=_listed(forced))
+        return self.git("write-tree")
+
+    def mark_prepared(self, *, copied: Sequence[str]) -> None:
+        """Note that whatever is written from here on is an agent's work."""
+        self.set_note("copied", list(copied))
+        (self.folder / "prepared").touch()
+
+    def _only_installed(self, new: list[str]) -> list[str]:
+        """The new files that `setup` made and the agent left alone, such as an untracked lock file."""
+        kept, stamp = self.note("kept"), self.folder / "prepared"
+        if not stamp.exists():
+            return []
+        prepared = stamp.stat().st_mtime_ns
+        made = (path for path in new if any(is_under(path, folder) for folder in kept))
+        return [path for path in made if (self.tree / path).lstat().st_mtime_ns <= prepared]
+
+    def _unstaged(self) -> list[str]:
+        """The files and folders that are not in the index, and were neither installed nor copied in."""
+        provided = [*self.note("kept"), *self.note("copied")]
+        return [path for path in self.untracked() if not any(is_under(path, other) for other in provided)]
+
+    def _added_by_force(self) -> list[str]:
+        """The ignored files that the agent added to its own index, with `git add -f`."""
+        unstaged = self._unstaged()
+        if not any(named_files(self.tree, unstaged)):
+            return []
+        copy = self.folder / "agents-index"
+        copy.write_bytes(read_regular(self.tree / ".git/index", _MAX_INDEX_BYTES) or b"")
+        staged = (Git(self.store.directory, self.tree, copy).output_or_none("ls-files", "-z") or "").split(
+            "\0"
+        )
+        wanted = [path for path in unstaged if any(is_under(other, path) for other in staged)]
+        return sorted(set(staged).intersection(file for path in wanted for file in files_at(self.tree, path)))
+
+    def left_out(self) -> list[str]:
+        """The files that were written in the clone and that the last snapshot lacks, each with the reason."""
+        if not self._was_scanned:
+            return []
+        unstaged = list(itertools.islice(named_files(self.tree, self._unstaged()), _MAX_LEFT_OUT))
+        asked = (
+            self.git.run_unchecked("check-ignore", "-z", "--stdin", stdin=_listed(unstaged))
+            if unstaged
+            else None
+        )
+        ignored = os.fsdecode(asked.stdout).split("\0") if asked else []
+        inside = (path for path in self.submodules.changed_files() if not matches(TOOL_OUTPUT, path))
+        return [
+            *(f"{one_line(p)} ({'ignored' if p in ignored else 'git cannot add it'})" for p in unstaged),
+            *(f"{one_line(path)} (in a submodule)" for path in itertools.islice(inside, _MAX_LEFT_OUT)),
+        ]
 
     def refs_moved(self) -> bool:
         """Whether HEAD or a ref in the clone's `.git` has changed since the checkout."""
@@ -358,13 +390,13 @@ def _reset_work_tree(git: Git, commit: str, keep_flags: list[str]) -> None:
     git("clean", "-ffdxq", *keep_flags)
 
 
-def _sets_attributes(path: str) -> bool:
-    return name_of(path) == ".gitattributes"
-
-
 def _no_git_files(paths: Iterable[str]) -> bool:
     """Returns False if a path, such as `.gitignore`, may affect how git treats other files."""
     return not any(part.lower().startswith(".git") for path in paths for part in path.split("/"))
+
+
+def _listed(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 def _literally(paths: Iterable[str]) -> list[str]:

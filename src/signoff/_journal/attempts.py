@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from signoff._core.contract import Criterion
 from signoff._core.receipt import Receipt, strength
-from signoff._core.records import FINISHED, Attempt, Finding, Task
+from signoff._core.records import CLOSED, FINISHED, Attempt, Finding, Task
 from signoff._core.text import digest, plural
 from signoff._journal.database import Database, record
 
 _OWN_CHANGES_KEY = "own changes"
-"""The meta key for the running total of signoff's own changes, which `Attempts.seal` subtracts."""
+"""The meta key for the running total of signoff's own changes, which `Attempts.fingerprint` subtracts."""
 
 
 class RegressionCheck(NamedTuple):
@@ -43,6 +43,12 @@ class Attempts:
         rows = self._db.rows("SELECT * FROM attempts WHERE task = ? AND id > ? ORDER BY id", task, since)
         return [record(Attempt, row) for row in rows]
 
+    def last_of_open_tasks(self) -> list[Attempt]:
+        sql = f"""SELECT * FROM attempts WHERE id IN (
+                      SELECT max(attempts.id) FROM tasks JOIN attempts ON task = tasks.id
+                      WHERE status NOT IN {CLOSED} GROUP BY task)"""
+        return [record(Attempt, row) for row in self._db.rows(sql)]
+
     def begin(self, task: Task, *, base: str, start: str) -> Attempt:
         with self._db.transaction():
             id = self._db.insert("attempts", task=task.id, version=task.version, base=base, start=start)
@@ -61,8 +67,9 @@ class Attempts:
         task: str | None = None,
         attempt: int | None = None,
         goal: int | None = None,
+        logged: bool = True,
     ) -> None:
-        """Record one batch of findings."""
+        """Record one batch of findings. Those that repeat an earlier batch need not be `logged`."""
         with self._db.transaction():
             batch = self._db.last_seq()
             for finding in findings:
@@ -74,7 +81,8 @@ class Attempts:
                 summary = "its details are only in `signoff show`" if finding.hidden else finding.summary
                 outcome = "note" if finding.caveat else finding.outcome
                 text = f"{outcome}: {name}: {summary}"
-                self._db.log("finding", text, task, finding=id, outcome=outcome, check=name)
+                if logged:
+                    self._db.log("finding", text, task, finding=id, outcome=outcome, check=name)
 
     def _findings(self, where: str, *values: Any) -> list[Finding]:
         rows = self._db.rows(f"SELECT id, finding FROM findings WHERE {where} ORDER BY id", *values)
@@ -115,7 +123,7 @@ class Attempts:
         )
 
     def discard_pending(self, commit: str) -> None:
-        """Undo `intend` for a commit that has not shipped."""
+        """Undo `record_pending` for a commit that has not shipped."""
         self._db.run('DELETE FROM receipts WHERE "commit" = ? AND NOT shipped', commit)
 
     def mark_shipped(self, decided: DecidedCommit, regression_checks: Sequence[RegressionCheck]) -> None:
@@ -193,7 +201,7 @@ class Attempts:
         ]
 
     def pending(self) -> list[DecidedCommit]:
-        """The commits that `intend` recorded and that are neither confirmed nor retracted."""
+        """The commits that were decided on, and have neither shipped nor been discarded."""
         return self._decided_commits("rowid IN (SELECT rowid FROM receipts WHERE NOT shipped) ORDER BY rowid")
 
     def is_shipping(self, task: str) -> bool:
@@ -236,7 +244,7 @@ class Attempts:
         """Return a fingerprint of the finished tasks and receipts, used to detect tampering.
 
         It changes whenever a task is finished or a receipt is written, except through a connection that has
-        called `excuse_own_changes`.
+        called `exclude_own_writes_from_fingerprint`.
         """
         sql = f"""SELECT (SELECT count(*) FROM tasks WHERE status IN {FINISHED})
                   + (SELECT total(length(receipt)) FROM receipts)
@@ -244,7 +252,7 @@ class Attempts:
         return str(self._db.value(sql))
 
     def exclude_own_writes_from_fingerprint(self) -> None:
-        """Keep this connection's later writes from changing the value of `seal`.
+        """Keep this connection's later writes from changing the value of `fingerprint`.
 
         The triggers are temporary, so they do not fire for writes by other connections.
         """

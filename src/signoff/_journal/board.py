@@ -257,15 +257,18 @@ class Board:
             if status != "todo":
                 self._db.log(status, f"{status.replace('_', ' ')}: {reason}", id)
 
-    def withdraw(self, id: str, reason: str) -> None:
-        """Block a done task whose work is gone, delete its regression checks and reopen its goal."""
+    def withdraw(self, id: str, reason: str, status: TaskStatus = "blocked") -> None:
+        """Reopen a done task whose commit is gone. If it is blocked, its goal is not met any more."""
         with self._db.transaction():
-            self._db.update("tasks", id, status="blocked", reason=reason, proof=None, commit=None)
+            self._db.update("tasks", id, status=status, reason=reason, proof=None, commit=None)
             self._db.run("DELETE FROM promises WHERE task = ?", id)
-            self._db.run(
-                "UPDATE goals SET status = 'open' WHERE status = 'done' AND id = ?", self.get(id).goal
-            )
-            self._db.log("blocked", f"blocked: {reason}", id)
+            if status == "blocked":
+                self._db.run(
+                    "UPDATE goals SET status = 'open' WHERE status = 'done' AND id = ?", self.get(id).goal
+                )
+                self._db.log("blocked", f"blocked: {reason}", id)
+            else:
+                self._db.log("note", reason, id)
 
     def reopen_without_evidence(self) -> None:
         """Reopen every task that is marked finished but has no receipt or audit to support that."""

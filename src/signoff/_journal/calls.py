@@ -22,6 +22,8 @@ class Reply(Frozen):
     tree: str | None = None
     """The git tree of the workspace's files when the call ended."""
     moved_refs: bool = False
+    left_out: tuple[str, ...] = ()
+    """The files that the agent wrote and that are not in `tree`, each with the reason."""
     breach: str = ""
     """What changed outside the workspace during an unconfined call."""
     desktop: DesktopUse | None = None

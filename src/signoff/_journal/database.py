@@ -1,11 +1,13 @@
 """The SQLite file: opening, migrating, transactions and events."""
 
+import fcntl
 import json
 import sqlite3
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +25,23 @@ def record(kind: type[Record], row: sqlite3.Row, **decoded: Any) -> Record:
     return kind.model_validate({name: row[name] for name in row.keys() & kind.model_fields.keys()} | decoded)
 
 
+def _create_if_missing(path: Path, name: str) -> None:
+    """The file appears with its header. So one of 0 bytes is damaged, which SQLite would not notice."""
+    if not path.exists():
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            with closing(sqlite3.connect(new := Path(folder, path.name))) as database:
+                database.execute("PRAGMA journal_mode = WAL")
+            with (path.parent / f"{path.name}.lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not path.exists():
+                    new.rename(path)
+    if not path.is_file() or not path.stat().st_size:
+        raise SignoffError(
+            f"{name} {path} is damaged: it is empty. It was left untouched. Restore it from a backup, "
+            "or delete it to start anew; no commit depends on it"
+        )
+
+
 class Sqlite:
     """Threads share the connection. While one is in a transaction, the others wait."""
 
@@ -30,6 +49,8 @@ class Sqlite:
         """Open the file at `path`, or an empty database in memory. `name` is what messages call it."""
         self._lock = threading.RLock()
         try:
+            if path:
+                _create_if_missing(path, name)
             self._db = sqlite3.connect(
                 path or ":memory:", timeout=60, isolation_level=None, check_same_thread=False
             )

@@ -11,7 +11,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from signoff._core.errors import UsageError
-from signoff._step.project_state import read_text
+from signoff._core.user_files import read_text
 
 PLUGIN = Path(__file__).with_name("plugin")
 

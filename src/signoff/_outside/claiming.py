@@ -16,7 +16,6 @@ from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.leases import Lease
 from signoff._outside import clone_owner
-from signoff._step.context import settings_for
 from signoff._step.project_state import ProjectState
 from signoff._step.request import notes_for
 from signoff._step.run import require_confinement
@@ -156,7 +155,7 @@ def renew(project: ProjectState, name: str) -> Claimed:
         lease = journal.leases.renew(lease) if lease.state == "held" else lease
     task = journal.board.get(lease.task)
     contract, entries = journal.board.contract(task), environment.store.entries(lease.base)
-    brief = Prompts(project.repo.root, offline=not environment.config.checks.network).render(
+    brief = Prompts(project.repo.root, environment.config).render(
         "outside",
         task=task,
         contract=contract,
@@ -170,7 +169,7 @@ def renew(project: ProjectState, name: str) -> Claimed:
         house_rules=house_rules(environment.store, lease.base, places_named(contract)),
         notes=notes_for(journal, task),
         findings=failures(journal, task.id),
-        suite=settings_for(environment, lease.base).suite,
+        suite=environment.settings(lease.base).suite,
     )
     return Claimed(
         id=task.id,

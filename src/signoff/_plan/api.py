@@ -11,6 +11,7 @@ from signoff._core.errors import Stop, UsageError
 from signoff._core.model import Frozen
 from signoff._core.records import MAX_MESSAGE, Finish
 from signoff._core.text import digest, summarize_list
+from signoff._core.user_files import read_text
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
 from signoff._plan.adopt import adopt, problems_at_tip, raise_if_problems
@@ -22,7 +23,7 @@ from signoff._plan.store import PlanStore
 from signoff._step.background import is_alive_after, raise_logged, spawn
 from signoff._step.branch import bring_up_to_date
 from signoff._step.context import RunContext
-from signoff._step.project_state import ProjectState, read_text
+from signoff._step.project_state import ProjectState
 from signoff._step.run import NoSandboxError, resolve_agents, run_loop
 from signoff._step.uncommitted import hidden_check_paths, keep_out_of_snapshots
 from signoff._taskfiles.formats.native import is_signoff_file

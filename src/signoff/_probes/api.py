@@ -11,6 +11,7 @@ from signoff._agents.assignments import AgentAssignments, NamedAgent, problem_wi
 from signoff._core.errors import Halt, SignoffError, UsageError
 from signoff._core.roles import ROLES
 from signoff._core.table import suggestion_for
+from signoff._core.user_files import read_text
 from signoff._host.environment import Environment
 from signoff._host.repo import Repo
 from signoff._probes.audit import ProbeAudit, audit
@@ -31,7 +32,7 @@ from signoff._probes.store import RunFile, parse_run
 from signoff._probes.subjects import check_scorer
 from signoff._probes.transcripts import read_transcript
 from signoff._probes.worlds import PACKS, Pack, parse_pack
-from signoff._step.project_state import ProjectState, read_text
+from signoff._step.project_state import ProjectState
 from signoff._step.run import require_confinement
 
 __all__ = ["ProbeAudit", "ProbeBattery", "ProbeDiff", "ProbeProgress", "ProbeRun", "ProbeSize", "Probes"]

@@ -98,6 +98,8 @@ def parse_pack(text: str, name: str) -> Pack:
         return Pack.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{name} is not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise UsageError(f"{name} is nested too deeply") from error
     except ValidationError as error:
         raise UsageError(f"{name}: {explain(error)}") from error
 

@@ -8,8 +8,7 @@ from signoff._research.keep_rule import BASELINE, KeepRule, KeepState
 from signoff._research.records import Experiment, programs_of
 from signoff._research.sampler import Crash
 from signoff._step.baseline import require_baseline
-from signoff._step.branch import UPSTREAM
-from signoff._step.ship import START
+from signoff._step.user_history import START, UPSTREAM
 
 _HINT = (
     "It runs in a clean checkout of your last commit, offline, with an empty home folder; "
@@ -62,7 +61,6 @@ def _start_branch(research: ResearchContext) -> None:
     if start != tip and not repo.move_branch(start, expected=tip):
         raise Halt("error", f"{repo.branch} moved while it was being set up; run again")
     if (start, research.spec) != (started, research.records.spec()):
-        research.run.store.set_ref("start", start)
         with journal.transaction():
             research.records.begin(research.spec)
             journal.set_meta(START, start)

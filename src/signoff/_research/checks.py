@@ -50,7 +50,7 @@ def admission_checks(research: ResearchContext, number: int, attempt: int) -> di
         "edit": partial(only_edits, research.may_edit),
         **checks_named("scope", "hygiene"),
         "guards": guards,
-        **checks_named("quick", "suite"),
+        **checks_named("parts", "quick", "suite"),
     }
 
 

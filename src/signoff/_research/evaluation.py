@@ -116,7 +116,7 @@ def _rebase(
     if (tip := store.tip()) == attempt.base and head is None:
         return experiment, attempt
     candidate = store.commit(tree, [tip])
-    store.set_ref(f"rebased/{attempt.id}", candidate)
+    store.set_refs({f"rebased/{attempt.id}": candidate})
     patch = store.patch_hash(tip, candidate) if tree != store.tree(tip) else ""
     with journal.transaction():
         if head is not None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
-from signoff._core.files import is_runner, is_test, scripts_run
+from signoff._core.commands import scripts_run
+from signoff._core.files import is_runner, is_test
 from signoff._core.globs import matches
 from signoff._core.model import Frozen
 from signoff._core.receipt import Basis

@@ -8,12 +8,13 @@ from signoff._core.errors import Stop, UsageError
 from signoff._core.model import Frozen
 from signoff._core.records import Spent
 from signoff._core.research_config import Direction
+from signoff._core.user_files import read_text
 from signoff._host.extras import missing_extra
 from signoff._research.keep_rule import Keep
 from signoff._research.records import Experiment, Holdout, ResearchSpec, best_of
 from signoff._research.results_tsv import direction_of, read_tsv, write_tsv
 from signoff._research.store import ResearchStore
-from signoff._step.project_state import ProjectState, read_text
+from signoff._step.project_state import ProjectState
 from signoff._step.run_state import run_state
 
 _MAX_BYTES = 20_000_000

@@ -7,14 +7,15 @@ from functools import cache, partial
 from pathlib import Path
 from typing import get_args
 
+from signoff._core.commands import paths_named
 from signoff._core.config import FILE_NAME, Config
 from signoff._core.errors import UsageError
-from signoff._core.files import paths_named
 from signoff._core.globs import matches
 from signoff._core.records import Finish
 from signoff._core.research_config import ResearchConfig
 from signoff._core.table import suggestion_for
 from signoff._core.text import summarize_list
+from signoff._host.environment import with_available_python
 from signoff._host.repo import Repo
 from signoff._journal.monitor import Listener
 from signoff._research.context import ResearchContext
@@ -23,7 +24,7 @@ from signoff._research.keep_rule import Keep
 from signoff._research.loop import research_loop
 from signoff._research.records import ResearchSpec, is_editable
 from signoff._research.store import ResearchStore
-from signoff._step.context import RunContext, with_available_python
+from signoff._step.context import RunContext
 from signoff._step.project_state import ProjectState
 from signoff._step.run import MAX_ROUNDS, require_jobs, resolve_agents, run_loop
 from signoff._step.uncommitted import hidden_check_paths

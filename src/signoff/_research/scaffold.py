@@ -10,9 +10,10 @@ from signoff._core.config import FILE_NAME, parse_config
 from signoff._core.errors import UsageError
 from signoff._core.table import suggestion_for
 from signoff._core.text import summarize_list
+from signoff._core.user_files import read_text
+from signoff._host.environment import with_available_python
 from signoff._research.defaults import is_autoresearch
-from signoff._step.context import with_available_python
-from signoff._step.project_state import ProjectState, read_text
+from signoff._step.project_state import ProjectState
 
 _EXAMPLES = Path(__file__).parents[1] / "_examples"
 _PROGRAM = """# Program

@@ -3,6 +3,7 @@
 from signoff._core.contract import criteria_with_commands, locked_files
 from signoff._core.permissions import Permissions, allows
 from signoff._core.records import Attempt, Finding, Task, lacks_only_permissions, needs_of
+from signoff._host import patches
 from signoff._step import failures
 from signoff._step.context import RunContext
 
@@ -22,7 +23,7 @@ def recheck_last_candidate(run: RunContext, task: Task) -> Attempt | None:
     """Open an attempt that checks the last candidate again, without calling an executor.
 
     Returns None unless the candidate was stopped for a reason outside it: a permission that has since been
-    granted, an audit that gave no result, or an amendment to the contract.
+    granted, an audit that gave no result, an amendment to the contract, or the loss of its shipped commit.
     """
     journal, last = run.journal, _last_with_candidate(run, task)
     if last is None:
@@ -31,7 +32,7 @@ def recheck_last_candidate(run: RunContext, task: Task) -> Attempt | None:
     amended = last.version != task.version
     unaudited = not amended and failures.is_audit_unavailable(findings)
     permitted = lacks_only_permissions(findings) and _permissions_were_granted(run, task, last)
-    had_passed = amended and last.stage == "abandoned" and bool(findings)
+    had_passed = last.stage == "shipped" or (amended and last.stage == "abandoned" and bool(findings))
     if not (permitted or unaudited or had_passed or _failed_only_replaced_checks(run, task, last)):
         return None
     base, locked = run.store.tip(), locked_files(journal.board.contract(task))
@@ -119,8 +120,9 @@ def _is_worth_continuing(run: RunContext, task: Task, last: Attempt) -> bool:
 
 
 def with_candidate(run: RunContext, attempt: Attempt, candidate: str, **columns: str) -> Attempt:
-    """Record `candidate` and its patch hash on the attempt, and set a ref to the commit."""
-    run.store.set_ref(f"candidates/{attempt.id}", candidate)
+    """Record `candidate` and its patch hash on the attempt, and keep both in the store."""
+    kept = patches.as_tree(run.store, run.store.edits(attempt.base, candidate))
+    run.store.set_refs({f"candidates/{attempt.id}": candidate, f"patches/{attempt.id}": kept})
     changed = run.store.tree(candidate) != run.store.tree(attempt.base)
     patch = run.store.patch_hash(attempt.base, candidate) if changed else ""
     return run.journal.attempts.update(attempt, candidate=candidate, patch=patch, **columns)

@@ -2,15 +2,17 @@
 
 import json
 import re
-import shutil
 
+from signoff._core.config import Part
 from signoff._core.errors import Halt
-from signoff._core.files import DEPENDENCY_FOLDERS, is_code, is_test, name_of
+from signoff._core.files import is_code, is_test, is_under, name_of
+from signoff._core.parts import name_of_suite, suite_of
 from signoff._core.results import Result
-from signoff._core.stacks import detect_stack
 from signoff._core.text import clip
 from signoff._host.git import Git
+from signoff._host.installer import INSTALL_FAILED
 from signoff._step.context import RunContext
+from signoff._step.preflight import troubles
 
 _DATABASE = re.compile(
     r"(?i)connection refused|could not connect|ECONNREFUSED|OperationalError|network is unreachable"
@@ -25,51 +27,65 @@ _NOT_INSTALLED = re.compile(r"No module named|Cannot find (module|package)|not f
 
 
 def require_baseline(run: RunContext) -> None:
-    """Raise Halt, with the likely cause, if setup fails or the suite passes no test at the branch's tip."""
+    """Raise an error, with the likely cause, if setup or a service fails, or a suite passes no test."""
     run.monitor.stage("baseline")
     base, environment = run.store.tip(), run.runner.environment
-    settings, paths = run.settings(base), run.store.entries(base)
-    if not paths.has(is_code):
-        return
-    if failure := environment.prepare(environment.workspace("proof"), base, for_checks=True):
-        raise Halt("error", f"`{settings.setup}` (checks.setup) fails: {failure.summary}\n{_tail(failure)}")
-    if not settings.suite:
-        return
-    result = run.runner.run(base, settings.suite)
-    run.runner.keep_if_green(base, settings.suite, result)
-    run.journal.log("baseline", f"baseline, `{settings.suite}`: {result.summary}")
-    has_tests = any(map(is_code, paths.where(is_test)))
-    if result.passed or result.passing or not has_tests or settings.failing_suite:
-        return
-    cause = _missing_install(run, result) or _likely_cause(run, result)
-    if run.config.checks.suite is None and not cause:
-        run.journal.log(
-            "note", "the suite was guessed and passes no test, so it guards nothing; set checks.suite"
-        )
+    for trouble in troubles(environment, base):
+        if trouble.state == "problem":
+            raise Halt("error", trouble.detail)
+        run.journal.log("note", trouble.detail)
+    has_code = run.store.entries(base).has(is_code)
+    if has_code and (failure := environment.prepare(environment.workspace("proof"), base, for_checks=True)):
+        raise Halt("error", f"{failure.summary}\n{_tail(failure)}")
+    if run.config.services:
+        run.runner.require_services()
+    parts = [part for part in run.settings(base).parts if part.suite] if has_code else []
+    results = [_run_suite(run, part, base) for part in parts]
+    others_guard = any(result.passed or result.passing for result in results)
+    for part, result in zip(parts, results, strict=True):
+        tests = (path for path in run.store.entries(base).where(is_test) if is_under(path, part.folder))
+        if not (result.passed or result.passing or run.config.checks.failing_suite) and any(
+            map(is_code, tests)
+        ):
+            _explain(run, part, result, others_guard=others_guard)
+
+
+def _run_suite(run: RunContext, part: Part, base: str) -> Result:
+    result = run.runner.run(base, suite_of(part))
+    run.runner.keep_if_green(base, suite_of(part), result)
+    run.journal.log("baseline", f"baseline, `{suite_of(part)}`: {result.summary}")
+    return result
+
+
+def _explain(run: RunContext, part: Part, result: Result, *, others_guard: bool) -> None:
+    """Stop the run for a suite that passes no test. For one that was only guessed, a note may do."""
+    checks, title = run.config.checks, name_of_suite(part)
+    is_listed = any(other.path == part.path for other in checks.parts)
+    is_guessed = not is_listed and (checks.suite is None or bool(part.folder))
+    table = f"the part {part.path} under [[checks.parts]]" if is_listed or part.folder else ""
+    setup, suite = (f"`{key}` of {table}" if table else f"checks.{key}" for key in ("setup", "suite"))
+    cause = _failed_install(result, setup) or _likely_cause(run, result)
+    if is_guessed and (others_guard or not cause):
+        advice = f"likely cause: {cause}" if cause else f"set {suite}"
+        run.journal.log("note", f"{title} was guessed and passes no test, so it guards nothing; {advice}")
         return
     if not cause and result.exit == 127:
-        cause = "checks.suite is misspelt, or its dependencies are not installed; set checks.setup for those"
+        cause = f"{suite} is misspelt, or its dependencies are not installed; set {setup} for those"
     if not cause and _NOT_INSTALLED.search(result.output):
-        cause = "its dependencies are not installed; set checks.setup to the command that installs them"
+        cause = f"its dependencies are not installed; set {setup} to the command that installs them"
     cause = cause or "it needs something uncommitted; see checks.copy, checks.env and checks.network"
     raise Halt(
         "error",
-        f"the suite `{settings.suite}` passes no test in a clean checkout ({result.summary}). "
+        f"{title} `{part.suite}` passes no test in a clean checkout ({result.summary}). "
         f"Likely cause: {cause}. "
         f"If every test is meant to fail for now, set checks.failing_suite = true.\n{_tail(result)}",
     )
 
 
-def _missing_install(run: RunContext, result: Result) -> str | None:
-    """A hint if the suite found no test runner because the checkout has no installed dependencies."""
-    stack = detect_stack(run.store.entries(run.store.tip()))
-    installed = any((run.repo.root / name).is_dir() for name in DEPENDENCY_FOLDERS)
-    if installed or run.config.checks.setup is not None or not (stack and stack.setup):
+def _failed_install(result: Result, setting: str) -> str | None:
+    if INSTALL_FAILED not in result.output:
         return None
-    no_runner = result.exit == 127 or "No module named pytest" in result.output
-    if no_runner and shutil.which(stack.setup.split()[0]):
-        return f'its dependencies are not installed; install them, or set checks.setup = "{stack.setup}"'
-    return None
+    return f"its dependencies could not be installed; install them yourself, or set {setting}"
 
 
 def _likely_cause(run: RunContext, result: Result) -> str | None:
@@ -79,7 +95,7 @@ def _likely_cause(run: RunContext, result: Result) -> str | None:
         *checks.copy_,
         *run.store.entries(run.store.tip()),
     )
-    if has_env_file and (variable or ".env" in result.output or run.config.checks.suite):
+    if has_env_file and (variable or ".env" in result.output or checks.suite or checks.parts):
         causes.append('.env is ignored, so clones lack it; set checks.copy = [".env"]')
     if generated := _ignored_modules(run, result):
         wanted = json.dumps([*checks.copy_, *generated])
@@ -88,9 +104,9 @@ def _likely_cause(run: RunContext, result: Result) -> str | None:
         causes.append(f'the variable {name} is not passed on; set it, and checks.env = ["{name}"]')
     if _DATABASE.search(result.output):
         causes.append(
-            "a database or server is not running"
-            if checks.network
-            else "the tests need a database or server; set checks.network = true"
+            "a database or server is not running; [services.NAME] can start it"
+            if checks.has_network
+            else "the tests need a database or server; see [services.NAME], or set checks.network = true"
         )
     return "; or ".join(causes) or None
 

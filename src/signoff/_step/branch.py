@@ -1,4 +1,4 @@
-"""Brings the work branch up to date with the user's new commits at the start of a run."""
+"""At the start of a run, brings the work branch up to date with the user's history."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,16 +12,22 @@ from signoff._core.receipt import Receipt
 from signoff._core.text import summarize_list
 from signoff._host.store import Store
 from signoff._journal.attempts import DecidedCommit
+from signoff._step import replay
+from signoff._step.baseline import require_baseline
 from signoff._step.context import RunContext
 from signoff._step.failures import cause
-from signoff._step.ship import START, make_commit, reconcile, record_shipped
-
-UPSTREAM = "branch upstream"
-"""Meta key: the user's branch that the work branch started from."""
-MERGED = "branch merged"
-"""Meta key: the commit of the work branch that `signoff merge` last merged."""
-_SQUASH_SEARCH = 100
-"""How many of the user's commits are searched for a squash or a rebase of the work."""
+from signoff._step.receipts import commands_for_receipt
+from signoff._step.ship import make_commit, reconcile, record_shipped
+from signoff._step.user_history import (
+    MERGED,
+    START,
+    UPSTREAM,
+    compare,
+    compare_with_checkout,
+    followed_branch,
+    has_had,
+    note_as_merged,
+)
 
 
 def bring_up_to_date(run: RunContext) -> None:
@@ -37,38 +43,56 @@ def bring_up_to_date(run: RunContext) -> None:
             f"the work starts from your last commit, without your uncommitted changes: "
             f"{summarize_list(changed, 3)}",
         )
+    reopened = _follow_the_user(run)
+    replay.rebase_open_attempts(run)
+    if reopened:
+        require_baseline(run)
+        replay.ship_again(run, reopened)
+
+
+def _follow_the_user(run: RunContext) -> list[str]:
+    """Restart the branch, merge the user's commits in, or rebuild it. Returns the tasks to ship again."""
+    repo, journal = run.repo, run.journal
     head, tip = repo.head(), repo.tip()
-    upstream = journal.get_meta(UPSTREAM)
-    if tip is None or (head and head != tip and _is_merged_into(run, tip, head)):
-        return _start_at(run, head, tip)
-    if upstream is None:
+    if tip is None:
+        _start_at(run, head, None, repo.current_branch())
+        return []
+    if journal.get_meta(UPSTREAM) is None:  # The branch is older than the journal.
         journal.set_meta(START, repo.git.output_or_none("merge-base", tip, head or tip) or tip)
-    if upstream and upstream != repo.current_branch():
-        # The user has another branch checked out. The work follows the branch that it started from.
-        head = repo.git.resolve(upstream) or head
-        if head and head != tip and _is_merged_into(run, tip, head):
-            return _start_at(run, head, tip, upstream)
-    if head and not repo.git.contains(tip, head):
-        _merge_user_commits(run, head, tip)
-    return None
+    if head == tip and (tip == journal.get_meta(START) or journal.attempts.receipt_of(tip)):
+        return []  # After a fast-forward, the branch goes on as it is.
+    if head and not compare_with_checkout(run.store, journal).unmerged:
+        _start_at(run, head, tip, repo.current_branch())
+        return []
+    branch, head = followed_branch(repo, journal)
+    if head is None or head == tip:
+        return []
+    unmerged, outdated = compare(run.store, journal, tip, head, branch)
+    if unmerged and not outdated:
+        if not repo.git.contains(tip, head):
+            _merge_user_commits(run, head, tip)
+        return []
+    new_tip = replay.with_users_own_commits(run, unmerged, head)
+    reopened = replay.reopen_tasks(run, unmerged, new_tip)
+    _start_at(run, head, tip, branch, new_tip)
+    return reopened
 
 
 def reconcile_done_tasks(run: RunContext) -> None:
     """Block the done tasks whose commits are gone, and restore those whose commits are back on the branch."""
-    git, journal, tip = run.repo.git, run.journal, run.repo.tip()
+    repo, journal, tip = run.repo, run.journal, run.repo.tip()
     for decided in journal.attempts.withdrawn():
-        if tip and git.contains(tip, decided.commit):
+        if tip and repo.git.contains(tip, decided.commit):
             record_shipped(journal, decided)
-    refs = (journal.get_meta(MERGED), journal.get_meta(UPSTREAM), "HEAD")
-    for commit, _, receipt in reversed(journal.attempts.shipped_since(journal.get_meta(START) or "")):
-        ref_commits = filter(None, (tip, *(git.resolve(ref) for ref in refs if ref)))
-        if git.resolve(commit) and any(
-            _is_merged_into(run, commit, ref_commit) for ref_commit in ref_commits
-        ):
+    for decided in reversed(journal.attempts.shipped_since(journal.get_meta(START) or "")):
+        merged = journal.get_meta(MERGED)
+        if decided.commit in (tip, merged):
             return
-        journal.board.withdraw(
-            receipt.task or "", f"its commit {commit[:10]} is no longer on {run.repo.branch}"
-        )
+        places = (repo.ref, merged, journal.get_meta(UPSTREAM), repo.current_branch() or "HEAD")
+        if any(has_had(run.store, decided, place) for place in places if place):
+            return
+        reason = f"its commit {decided.commit[:10]} is no longer on {repo.branch}"
+        journal.board.withdraw(decided.receipt.task or "", reason)
 
 
 def retire_merged_checks(run: RunContext, *, unless: Sequence[str] = ()) -> list[str]:
@@ -93,35 +117,34 @@ def retire_merged_checks(run: RunContext, *, unless: Sequence[str] = ()) -> list
     return heads
 
 
-def has_unmerged_work(run: RunContext) -> bool:
-    tip, head = run.repo.tip(), run.repo.head()
-    return bool(tip and head and not _is_merged_into(run, tip, head) and not run.repo.branch_checked_out_at())
+def bring_unmerged_work_up_to_date(run: RunContext) -> None:
+    """For a run with no task to do. A branch whose work is all merged stays as it is, for `verify`."""
+    if not run.repo.head() or run.repo.branch_checked_out_at():
+        return
+    if compare_with_checkout(run.store, run.journal).unmerged:
+        bring_up_to_date(run)
+    else:
+        note_as_merged(run.repo, run.journal)
 
 
-def _start_at(run: RunContext, head: str | None, tip: str | None, upstream: str | None = None) -> None:
+def _start_at(
+    run: RunContext, head: str | None, tip: str | None, upstream: str | None, new_tip: str | None = None
+) -> None:
+    """Start the branch again at the user's commit `head`, or at `new_tip` on top of that."""
     if not run.runner.environment.sandbox.is_on:
         run.roles.caller.await_open_calls()  # Running agents would be blamed for moving the branch.
+    if head:  # This comes first: until the branch has moved, the old start tells whose its commits are.
+        _move_branch(run, new_tip or head, tip)
+        left = f", and leaves {tip[:10]}" if tip and not run.repo.git.contains(head, tip) else ""
+        run.journal.log("branch", f"{run.repo.branch} starts at {head[:10]}{left}")
     with run.journal.transaction():
         run.journal.set_meta(START, head or "")
-        run.journal.set_meta(UPSTREAM, upstream or run.repo.current_branch() or "")
-    if head:
-        run.store.set_ref("start", head)
-        _move_branch(run, head, tip)
-        run.journal.log("branch", f"{run.repo.branch} starts at {head[:10]}")
+        run.journal.set_meta(UPSTREAM, upstream or "")
 
 
 def _move_branch(run: RunContext, commit: str, tip: str | None) -> None:
     if not run.repo.move_branch(commit, expected=tip):
         raise Halt("error", f"{run.repo.branch} moved while it was being brought up to date; run again")
-
-
-def _is_merged_into(run: RunContext, tip: str, head: str) -> bool:
-    """Whether `head` holds all the work up to `tip` (merged, rebased or squashed), or there is no work."""
-    git, store = run.repo.git, run.store
-    if tip in map(run.journal.get_meta, (START, MERGED)) or git.contains(head, tip):
-        return True
-    recent = git("rev-list", "--first-parent", f"--max-count={_SQUASH_SEARCH}", head, f"^{tip}").split()
-    return any(store.merge(commit, tip) == (store.tree(commit), []) for commit in recent)
 
 
 def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
@@ -151,8 +174,7 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
         merged=head,
         tree=tree,
         start=run.journal.get_meta(START) or None,
-        setup=context.settings.setup,
-        suite=context.settings.suite or None,
+        **commands_for_receipt(run, tip, merged),
         sandbox=run.runner.environment.sandbox.name,
     )
     commit = make_commit(run, f"Bring in {head[:10]}", "", receipt)

@@ -1,12 +1,10 @@
 """The services and settings that one run works with."""
 
-import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 from signoff._agents.role_client import RoleClient
 from signoff._checks.check_runner import CheckRunner
@@ -15,8 +13,6 @@ from signoff._core.config import Checks, Config
 from signoff._core.contract import Contract
 from signoff._core.errors import Halt, TaskOverBudget
 from signoff._core.records import Task
-from signoff._core.stacks import affects_stack, detect_stack
-from signoff._host.environment import Environment
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._journal import Journal
@@ -24,26 +20,6 @@ from signoff._journal.monitor import RunMonitor
 from signoff._step.options import StepOptions
 from signoff._step.queue import MergeQueue
 from signoff._step.reports import PeriodicReport
-
-
-def with_available_python(command: str, root: Path) -> str:
-    """The command, with `python3` where there is no `python`."""
-    has_python = shutil.which("python") or any(
-        (root / name / "bin/python").exists() for name in (".venv", "venv")
-    )
-    return command if has_python or not command.startswith("python ") else f"python3{command[6:]}"
-
-
-def settings_for(environment: Environment, commit: str) -> Checks:
-    """The settings for checks, with the stack's usual suite if none is set."""
-    checks = environment.config.checks
-    if checks.suite is not None:
-        return checks
-    entries = environment.store.entries(commit)
-    stack = detect_stack(
-        set(entries.where(affects_stack)), lambda path: environment.store.text(entries[path])
-    )
-    return checks._with(suite=with_available_python(stack.suite, environment.repo.root)) if stack else checks
 
 
 @dataclass(frozen=True)
@@ -70,7 +46,7 @@ class RunContext:
         return self.store.repo
 
     def settings(self, commit: str) -> Checks:
-        return settings_for(self.runner.environment, commit)
+        return self.runner.environment.settings(commit)
 
     def check_context(
         self,

@@ -7,7 +7,7 @@ from signoff._agents.replies import Claim
 from signoff._core.contract import Contract, locked_files
 from signoff._core.records import Attempt, Finding, Task
 from signoff._core.text import clip, one_line
-from signoff._step import desktop, failures, red_gate
+from signoff._step import desktop, failures, left_out, red_gate
 from signoff._step.attempt_start import unresolved_findings, with_candidate
 from signoff._step.context import RunContext
 from signoff._step.request import notes_for, request_for
@@ -50,6 +50,7 @@ def delegate(run: RunContext, task: Task, contract: Contract, attempt: Attempt) 
         )
         if claim.description and not (claim.blocked or claim.question):
             run.journal.log("reply", f'the {options.role} says: "{one_line(claim.description)}"', task.id)
+        left_out.record(run.journal, task, reply.left_out)
         stalled = reply.fault and reply.fault.kind == "loop"
         if contract.desktop and (refused := desktop.refusal(run, attempt, reply)):
             return desktop.fail(run, task, attempt, refused, stalled=bool(stalled))
@@ -78,7 +79,7 @@ def _candidate(
     )
     undone |= {path: store.entries(base).get(path) for path in reference_files}
     final = store.with_changes(
-        agent_commit, undone | {path: store.write(text) for path, text in locked.items()}
+        agent_commit, undone | {path: store.write_file(path, text) for path, text in locked.items()}
     )
     return agent_commit if final == agent_commit else store.commit(store.tree(final), [base])
 
@@ -96,6 +97,7 @@ def _prompt_variables(run: RunContext, task: Task, contract: Contract, attempt: 
         "green_checks": [
             f for f in journal.attempts.gate_findings(task.id)[-1:] if f.check == red_gate.NOT_DONE
         ],
+        "left_out": left_out.of_task(journal, task),
         "brief": retry_state.brief,
         "failures": failures.history(journal, task) if retry_state.from_base else [],
         "findings": unresolved_findings(run, task, earlier[-1]) if earlier else [],

@@ -9,8 +9,10 @@ from dataclasses import replace
 
 from signoff._checks import STANDARD_CHECKS, checks_where, earlier, prove
 from signoff._checks.context import CheckContext
+from signoff._core.commands import paths_named
 from signoff._core.contract import LANES, Contract
-from signoff._core.files import is_runner, paths_named
+from signoff._core.files import is_runner
+from signoff._core.parts import suites_of
 from signoff._core.records import Finding, lacks_only_permissions, needs_of
 from signoff._core.text import plural, summarize_list
 from signoff._journal.attempts import RegressionCheck
@@ -135,9 +137,9 @@ def _can_judge_a_stack(entry: Passed, tip: str) -> bool:
     context = entry.run.check_context(BATCH, tip, tip)
     if context.change.base_is_empty:
         return False
-    command = context.settings.suite
-    suite = context.runner.cached_green(tip, command) or context.runner.run(tip, command) if command else None
-    return suite is None or suite.passed or bool(suite.passing)
+    runner, suites = context.runner, suites_of(context.settings)
+    results = (runner.cached_green(tip, suite) or runner.run(tip, suite) for suite in suites)
+    return all(result.passed or result.passing for result in results)
 
 
 def _prove_layer(entry: Passed, base: str, below: Sequence[Proved]) -> Proved | None:

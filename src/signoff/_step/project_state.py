@@ -8,18 +8,10 @@ from pathlib import Path
 
 from signoff._core.config import FILE_NAME, Config, parse_config
 from signoff._core.errors import SignoffError, UsageError
+from signoff._core.user_files import read_text
 from signoff._host import locks
 from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._journal import Journal
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error
 
 
 def read_config(path: Path) -> Config:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from signoff._core.config import Part
 from signoff._core.contract import Contract, Criterion, criteria_with_commands, hash_of
 from signoff._core.receipt import Batch, CriterionProof, ProvingTests, Receipt
 from signoff._core.records import Attempt, Finding, Strength, Task
@@ -49,7 +51,6 @@ class Proved:
 def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch | None) -> Receipt:
     passed, findings = proved.passed, proved.findings
     run, contract, attempt = passed.run, passed.contract, passed.attempt
-    settings = run.settings(proved.base)
     suite = [f.summary for f in findings if f.check == "suite" and not f.caveat]
     measured = run.options.measured(attempt)
     proofs = [_proof(criterion, findings) for criterion in contract.criteria]
@@ -59,6 +60,8 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
     caveats = [finding.summary for finding in findings if finding.caveat]
     if "hidden" in run.options.checks and not criteria_with_commands(contract, hidden=True):
         caveats.append("no hidden check: only the auditor guards against code made to fit the visible tests")
+    if run.config.checks.docker:
+        caveats.append("agents and checks could use Docker, which leads out of the sandbox")
     caveats += [f"the worker {reply.worker} has no sandbox" for reply in remote if reply.unconfined]
     return Receipt(
         task=passed.task.id,
@@ -71,9 +74,8 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         criteria=tuple(proofs),
         proving_tests=tuple(_proving_tests(finding) for finding in findings if finding.written_by),
         may_change=contract.may_change,
-        setup=settings.setup,
-        suite=settings.suite or None,
-        suite_result="".join(suite),
+        **commands_for_receipt(run, proved.base, proved.candidate),
+        suite_result="; ".join(suite),
         batch=batch,
         measured=measured,
         desktop=desktop.proof(run, contract, attempt),
@@ -84,6 +86,23 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         sandbox=run.runner.environment.sandbox.name,
         caveats=tuple(dict.fromkeys(caveats)),
     )
+
+
+def commands_for_receipt(run: RunContext, base: str, candidate: str) -> dict[str, Any]:
+    """The fields with which `verify` can set up and test a commit where there are no settings."""
+    settings = run.settings(base)
+    guarding = [part._with(quick=None) for part in settings.parts]
+    # A part that the candidate creates has no suite at the base, but its criteria need its `setup`.
+    guarding += [
+        Part(path=part.path, setup=part.setup)
+        for part in run.settings(candidate).parts
+        if part.setup and all(part.path != other.path for other in settings.parts)
+    ]
+    is_plain = len(guarding) < 2 and all(
+        not part.folder and part.setup == settings.setup for part in guarding
+    )
+    parts = () if is_plain else tuple(guarding)
+    return {"setup": settings.setup, "suite": settings.suite, "parts": parts, "services": run.config.services}
 
 
 def _proving_tests(finding: Finding) -> ProvingTests:

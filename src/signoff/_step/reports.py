@@ -5,12 +5,15 @@ import os
 import re
 import threading
 import time
-from collections.abc import Sequence
-from typing import get_args
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, get_args
 
 from signoff._core.records import CLOSED, Event, Progress, Strength, cost_in_words
 from signoff._core.text import summarize_list
 from signoff._journal import Journal
+
+if TYPE_CHECKING:
+    import apprise
 
 _NOTIFIED_EVENTS = ("report", "request", "stop")
 _SEND_TIMEOUT_SECONDS = 15
@@ -39,6 +42,25 @@ class PeriodicReport:
             self._journal.log("report", progress_summary(self._journal))
 
 
+def problems_with_urls(urls: Sequence[str]) -> Iterator[str]:
+    """Says which notification URLs cannot work. It never quotes one, since a URL holds its token."""
+    for number, url in enumerate(urls, 1):
+        which = f"URL {number} of reports.notify"
+        if unset := [
+            name for name in re.findall(r"\$\{?([A-Z_][A-Z0-9_]*)\b", url) if not os.environ.get(name)
+        ]:
+            yield f"{which} needs ${unset[0]}, which is not set, so it will get no notification"
+        elif not _new_targets().add(os.path.expandvars(url)):
+            yield f"{which} is not one that Apprise knows, so it will get no notification"
+
+
+def _new_targets() -> "apprise.Apprise":
+    import apprise
+
+    logging.getLogger("apprise").setLevel(logging.CRITICAL)
+    return apprise.Apprise()
+
+
 class Notifier:
     """A listener that sends notifications. If one fails or hangs, that is logged and the run goes on."""
 
@@ -60,8 +82,7 @@ class Notifier:
     def _send(self, kind: str, body: str) -> bool:
         import apprise
 
-        logging.getLogger("apprise").setLevel(logging.CRITICAL)
-        targets = apprise.Apprise()
+        targets = _new_targets()
         known = [targets.add(os.path.expandvars(url)) for url in self._urls]
         title = f"signoff {kind}: {self._project}"
         return bool(targets.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT)) and all(

@@ -15,7 +15,9 @@ from signoff._cluster.entry import require_extra, workers_of
 from signoff._core.config import Config
 from signoff._core.errors import Halt, SignoffError, UsageError
 from signoff._core.records import Finish
+from signoff._host.disk import require_room
 from signoff._host.environment import Environment, secrets_of
+from signoff._host.repo import Repo
 from signoff._host.sandbox import Sandbox, sandbox_problem
 from signoff._host.signals import on_interrupt
 from signoff._journal import Journal
@@ -82,7 +84,7 @@ def run_loop(
     `enter` records the user's request in the journal, and returns True if the run gets a new budget.
     `hidden_files` returns what agents must not read, if that is not the files of the board's hidden checks.
     """
-    with project.lock():
+    with _naming_the_machines_failure(project.repo), project.lock():
         journal, config, repo = project.journal(), assignments.config, project.repo
         listeners = [listener] if listener else []
         if urls := config.reports.notify:
@@ -134,7 +136,29 @@ def _until_it_stops(loop: Callable[[RunContext], Finish], run: RunContext) -> Fi
     except Halt as halt:
         return Finish(halt.stop, halt.reason)
     except (SignoffError, OSError, sqlite3.OperationalError) as error:
-        return Finish("error", str(error))
+        return Finish("error", _machines_failure(run.repo, str(error)) or str(error))
+
+
+def _machines_failure(repo: Repo, complaint: str) -> str | None:
+    """The cause of an error, if that is a repository that moved or a full disk."""
+    if not (repo.state / "journal.db").exists():
+        return f"{repo.root} was moved or deleted during the run. Run again where it is now"
+    try:
+        require_room((repo.state, repo.cache), complaint)
+    except SignoffError as error:
+        return str(error)
+    return None
+
+
+@contextlib.contextmanager
+def _naming_the_machines_failure(repo: Repo) -> Iterator[None]:
+    """Raise an error for a failure that keeps a run's stop from being recorded, or from being read back."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise SignoffError(_machines_failure(repo, str(error)) or str(error)) from error
+    if not (repo.state / "journal.db").exists():
+        raise SignoffError(_machines_failure(repo, ""))
 
 
 @contextlib.contextmanager

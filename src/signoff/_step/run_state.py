@@ -29,7 +29,9 @@ class RunState(Frozen):
     alive: bool
     branch: str
     unmerged: bool
-    """The branch holds work that the user's HEAD does not."""
+    """The branch holds work that the user's current branch has never had."""
+    outdated: bool = False
+    """That work is built on commits that the user has rewritten. A run moves it onto their new history."""
     unguarded: int
     """How many tasks shipped with no working suite to guard the rest of the project."""
     progress: Progress | None
@@ -56,6 +58,19 @@ def progress(project: ProjectState, *, alive: bool) -> Progress | None:
     return run.progress if run and run.stop is None else None
 
 
+def _unmerged_and_outdated(project: ProjectState) -> tuple[bool, bool]:
+    repo, journal, tip = project.repo, project.journal_if_any(), project.repo.tip()
+    if tip is None or repo.git.contains("HEAD", tip):
+        return False, False
+    from signoff._host.store import Store
+    from signoff._step.user_history import compare_with_checkout, followed_branch
+
+    store = Store(repo)
+    unmerged, outdated = compare_with_checkout(store, journal)
+    is_followed = outdated and followed_branch(repo, journal)[0] == repo.current_branch()
+    return bool(unmerged), bool(unmerged and is_followed)
+
+
 def run_state(project: ProjectState) -> RunState:
     journal, last, repo = project.journal_if_any(), _last_run(project), project.repo
     stop, reason = last.stop, last.reason
@@ -65,13 +80,14 @@ def run_state(project: ProjectState) -> RunState:
         stop, reason = None, "work was added after the last run"
     if reason.startswith(AWAITS_A_PERSON) and not last.requests:
         reason = "you have decided, and the next run goes on from there"
-    shipped = "done" in present and repo.tip()
+    unmerged, outdated = _unmerged_and_outdated(project) if "done" in present else (False, False)
     return RunState(
         stop=stop,
         reason=reason,
         alive=last.alive,
         branch=repo.branch,
-        unmerged=bool(shipped and not repo.git.contains("HEAD", shipped)),
+        unmerged=unmerged,
+        outdated=outdated,
         unguarded=journal.attempts.count_shipped_without_suite(),
         progress=progress(project, alive=last.alive),
         spent=journal.runs.spent(),

@@ -8,15 +8,14 @@ from signoff._core.contract import Contract, criteria_with_commands
 from signoff._core.receipt import Batch, Receipt, commit_message
 from signoff._core.records import Finding
 from signoff._core.text import one_line
+from signoff._host import large_files
 from signoff._host.git import GitError
 from signoff._host.repo import Repo
 from signoff._journal import Journal
 from signoff._journal.attempts import DecidedCommit, RegressionCheck
 from signoff._step.context import RunContext
 from signoff._step.receipts import Proved, receipt_for
-
-START = "branch start"
-"""Meta key: the commit at which the work branch started."""
+from signoff._step.user_history import START
 
 
 def ship(run: RunContext, stack: Sequence[Proved], last_regression_check: int) -> None:
@@ -95,6 +94,7 @@ def make_commit(run: RunContext, subject: str, description: str, receipt: Receip
     """Write the commit into the user's repository. No branch holds it yet."""
     repo, parents = run.repo, list(filter(None, (receipt.parent, receipt.merged)))
     run.store.send(receipt.tree, known=[run.store.tree(parent) for parent in parents], to=repo.git)
+    large_files.send(run.store, receipt.parent or run.store.empty_commit, receipt.tree)
     message = commit_message(subject, description, receipt)
     if repo.signs_commits:
         try:

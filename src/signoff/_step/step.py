@@ -11,7 +11,7 @@ from signoff._checks.criteria import after_the_audit
 from signoff._core.contract import Contract
 from signoff._core.records import Attempt, Task
 from signoff._journal.leases import Lease
-from signoff._step import failures, lanes, submission
+from signoff._step import failures, lanes, left_out, submission
 from signoff._step.attempt_start import begin, recheck_last_candidate
 from signoff._step.context import RunContext
 from signoff._step.delegate import delegate
@@ -92,6 +92,7 @@ def _prove(run: RunContext, task: Task, contract: Contract, attempt: Attempt) ->
     context = run.check_context(
         contract, attempt.base, attempt.candidate, task, claimed=Claim.read(attempt.claim).commands
     )
+    context.findings += left_out.caveats(run.journal, task)
     audits: dict[str, Check] = {}
     if run.options.audited:
         audits["audit"] = audit_by("auditor", run.roles, task, key=str(attempt.id), claim=attempt.claim)

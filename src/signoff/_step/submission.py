@@ -11,7 +11,8 @@ from signoff._host.environment import Environment
 from signoff._host.folders import is_inside_without_links
 from signoff._host.workspace import Workspace
 from signoff._journal.leases import Lease
-from signoff._step import desktop, failures
+from signoff._step import desktop, failures, left_out
+from signoff._step.attempt_start import with_candidate
 from signoff._step.context import RunContext
 
 _OUTSIDE = "outside:"
@@ -34,13 +35,13 @@ def attempt_from_submission(run: RunContext, task: Task, contract: Contract, lea
     with journal.transaction():
         journal.runs.charge_round(task.id)
         attempt = journal.attempts.begin(task, base=base, start=base)
-        store.set_ref(f"candidates/{attempt.id}", candidate)
+        left_out.record(journal, task, clone.left_out())
         journal.leases.set_attempt(lease, attempt.id)
-        attempt = journal.attempts.update(
+        attempt = with_candidate(
+            run,
             attempt,
+            candidate,
             stage="proving",
-            candidate=candidate,
-            patch=store.patch_hash(base, candidate) if tree != store.tree(base) else "",
             claim=lease.claim,
             agent=_OUTSIDE + lease.holder,
         )

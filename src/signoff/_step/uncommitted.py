@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from signoff._agents.prompts import MAX_DOCS
+from signoff._core.commands import folders_entered, is_check_script, paths_named, scripts_run
 from signoff._core.contract import Contract, Criterion, criteria_with_commands
 from signoff._core.errors import UsageError
-from signoff._core.files import is_check_script, is_code, is_test, paths_named, scripts_run
+from signoff._core.files import is_code, is_test
 from signoff._core.model import user_input
 from signoff._core.text import clip
+from signoff._core.user_files import read_text
 from signoff._host.repo import Repo
 from signoff._journal import Journal
-from signoff._step.project_state import read_text
 
 _MAX_TEST_BYTES = 1_000_000
 _SYSTEM_PREFIXES = ("/usr/", "/bin/", "/sbin/", "/lib", "/dev/", "/proc/", "/sys/", "/etc/", "/nix/")
@@ -37,13 +38,15 @@ def with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract, *, 
         for name in ("scope", "may_change")
     }
     visible = {
-        path for _, command in criteria_with_commands(contract, hidden=False) for path in paths_named(command)
+        path
+        for _, command in criteria_with_commands(contract, hidden=False)
+        for path in _names(repo, command)
     }
     commands = [
         *journal.board.hidden_commands(),
         *(c for _, c in criteria_with_commands(contract, hidden=True)),
     ]
-    hidden = {path for command in commands for path in paths_named(command)}
+    hidden = {path for command in commands for path in _names(repo, command)}
 
     def is_secret(path: str) -> bool:
         """Whether a hidden check names the file, unless the user's visible check names it as specifically."""
@@ -51,6 +54,15 @@ def with_uncommitted_files(repo: Repo, journal: Journal, contract: Contract, *, 
 
     criteria = tuple(_with_files(repo, c, visible, is_secret) for c in contract.criteria)
     return contract._with(criteria=criteria, **globs)
+
+
+def _names(repo: Repo, command: str) -> set[str]:
+    """The paths that a command names, and any folder that it enters with tests or nothing committed."""
+    return paths_named(command) | {
+        folder
+        for folder in folders_entered(command)
+        if is_test(f"{folder}/") or repo.git.output_or_none("cat-file", "-e", f"HEAD:{folder}") is None
+    }
 
 
 def _longest_match(names: set[str], path: str) -> int:
@@ -65,7 +77,7 @@ def _with_files(
     if repo.private:
         paths = _files_to_hide(repo, command, visible) if criterion.hidden else []
     else:
-        paths = _uncommitted(repo, paths_named(command), hidden=criterion.hidden)
+        paths = _uncommitted(repo, _names(repo, command), hidden=criterion.hidden)
     for path in paths:
         if criterion.hidden or (is_test(path) and is_code(path) and not is_secret(path)):
             if (repo.root / path).stat().st_size > _MAX_TEST_BYTES:
@@ -80,7 +92,9 @@ def _files_to_hide(repo: Repo, command: str, visible: set[str]) -> list[str]:
 
     Every file of such a folder goes into the clones, so these must be kept out.
     """
-    names = [n for n in paths_named(command) if not any(f"{other}/".startswith(f"{n}/") for other in visible)]
+    names = [
+        n for n in _names(repo, command) if not any(f"{other}/".startswith(f"{n}/") for other in visible)
+    ]
     scripts, unseen = scripts_run(command), _uncommitted(repo, names, hidden=True)
 
     def belongs_to_check(path: str) -> bool:
@@ -126,7 +140,7 @@ def hidden_check_paths(repo: Repo, commands: Iterable[str]) -> set[Path]:
     """The paths of the user's files that hidden checks name. No agent or visible check may see them."""
     hidden_paths, needed = set(), [repo.root, Path.home(), *map(Path, os.get_exec_path())]
     for command in commands:
-        names = paths_named(command)
+        names = _names(repo, command)
         hidden_paths |= {repo.root / path for path in _uncommitted(repo, names, hidden=True)}
         for path in (
             Path(name) for name in names if name.startswith("/") and not name.startswith(_SYSTEM_PREFIXES)

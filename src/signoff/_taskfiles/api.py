@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from signoff._core.errors import UsageError
-from signoff._step.project_state import ProjectState, read_text
+from signoff._core.user_files import read_text
+from signoff._step.project_state import ProjectState
 from signoff._step.uncommitted import keep_out_of_snapshots
 from signoff._taskfiles.entries import TaskEntry, TaskFile
 from signoff._taskfiles.formats import native, read_task_file

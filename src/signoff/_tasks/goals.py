@@ -10,7 +10,7 @@ from signoff._core.records import Finding, Goal
 from signoff._core.text import clip, one_line
 from signoff._step.context import RunContext
 from signoff._step.failures import cause
-from signoff._step.ship import START
+from signoff._step.user_history import START
 from signoff._tasks.decisions import board_text
 from signoff._tasks.schedule import AuditGoal
 

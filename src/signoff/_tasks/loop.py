@@ -12,8 +12,8 @@ from signoff._core.text import one_line
 from signoff._journal import Journal
 from signoff._step.baseline import require_baseline
 from signoff._step.branch import (
+    bring_unmerged_work_up_to_date,
     bring_up_to_date,
-    has_unmerged_work,
     reconcile_done_tasks,
     retire_merged_checks,
 )
@@ -72,8 +72,8 @@ def task_loop(run: RunContext, choose: Callable[[Snapshot], Action] = next_actio
     for id in journal.board.over_budget():
         # The budget may have been raised. If not, the task is put on hold again at no cost.
         journal.board.move(id, "todo")
-    if isinstance(choose(snapshot(journal)), Finish) and has_unmerged_work(run):
-        bring_up_to_date(run)
+    if isinstance(choose(snapshot(journal)), Finish):
+        bring_unmerged_work_up_to_date(run)
     dispatch(run, _JobChooser(run, choose).next_job, queue_makes_room=True)
     reconcile_done_tasks(run)
     if choose is next_action:
@@ -120,6 +120,7 @@ class _JobChooser:
             self._prepared = True
             if run.jobs > 1:
                 run.monitor.stage("choosing what is next")
+            return self.next_job(busy)  # Tasks may have been reopened.
         self._merged = retire_merged_checks(run, unless=self._merged)
         if isinstance(action, Manage | Supervise):
             self._deciding_job = name

@@ -1,8 +1,11 @@
 """`cargo test`, read from its output."""
 
+import os
 import re
+from pathlib import Path
 
 from signoff._checks.runners.runner import IncompleteReport, TestRun, TestRunner
+from signoff._core.manifests import table_in, toml_table
 from signoff._core.results import Test, TestOutcome
 
 _SHIM = """if [ "$1" = test ]; then
@@ -14,10 +17,11 @@ _SHIM = """if [ "$1" = test ]; then
       *) set -- "$@" "$word" ;;
     esac
   done
-  set -- test --no-fail-fast "$@"; : >"$reports/cargo"
+  set -- test --no-fail-fast "$@"; pwd -P >>"$reports/cargo"
 fi"""
-_BINARY = re.compile(r"^ +(?:Running (?:unittests )?(\S+)|Doc-tests ).*$", re.M)
-_LINE = re.compile(r"^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)", re.M)
+_BINARY = re.compile(r"^ +(?:Running (?:unittests )?(\S+)(?: \(.*/(\S+)-\w+\))?|Doc-tests ).*$", re.M)
+_LINE = re.compile(r"test (\S+(?: - .+?)??)(?: - should panic)? \.\.\. (ok|FAILED|ignored)")
+"""A test's line. It may follow what a test printed without a newline."""
 _TEST = re.compile(r"(#\[(?:\w+::)?test\]\s*(?:pub )?(?:async )?fn (\w+)\(\)[^{]*\{)")
 _FAIL_AT_THE_END = (
     " struct FailAtEnd; impl Drop for FailAtEnd { fn drop(&mut self) { assert!(std::thread::panicking()); } }"
@@ -32,8 +36,10 @@ def _read(run: TestRun) -> list[Test] | None:
     if re.search(r"^error: could not compile", run.output, re.M):
         return [Test("", "(the build)", "broken")]
     tests, parts = [], _BINARY.split(run.output)
-    for root, text in zip(parts[1::2], parts[2::2], strict=True):
+    crates = _crates(run)
+    for root, binary, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         lines = _LINE.findall(text)
+        root = root and _in_its_crate(run, crates, root, binary, [name for name, _ in lines])
         if sum(map(int, re.findall(r"^running (\d+) tests?$", text, re.M))) != len(lines):
             raise IncompleteReport
         for name, verdict in lines:
@@ -41,6 +47,30 @@ def _read(run: TestRun) -> list[Test] | None:
                 Test(_file_of(run, root, name), re.sub(r" \(line \d+\)", "", name), _OUTCOMES[verdict])
             )
     return tests
+
+
+def _crates(run: TestRun) -> list[Path]:
+    """The folders of the crates under and above the folders in which Cargo ran."""
+    crates = set()
+    for start in run.folders_noted_in("cargo"):
+        crates |= {p for p in start.parents if p.is_relative_to(run.tree) and (p / "Cargo.toml").exists()}
+        for folder, below, files in os.walk(start):
+            below[:] = set(below) - {"target", "node_modules", ".git"}
+            crates |= {Path(folder)} if "Cargo.toml" in files else set()
+    return sorted(crates)
+
+
+def _in_its_crate(run: TestRun, crates: list[Path], root: str, binary: str | None, tests: list[str]) -> str:
+    """Cargo names a test binary's root file from its crate's folder, and does not say which crate that is."""
+
+    def likelihood(crate: Path) -> tuple[bool, int]:
+        manifest = toml_table(run.read(crate / "Cargo.toml").decode(errors="replace"))
+        names = {str(table_in(manifest, kind).get("name")).replace("-", "_") for kind in ("package", "lib")}
+        defined = set(re.findall(r"fn (\w+)", run.read(crate / root).decode(errors="replace")))
+        return binary in names, sum(test.rpartition("::")[2] in defined for test in tests)
+
+    holding = [crate for crate in crates if (crate / root).is_file()]
+    return run.relative(str(max(holding, key=likelihood) / root)) if holding else root
 
 
 def _file_of(run: TestRun, root: str | None, name: str) -> str:

@@ -3,14 +3,18 @@
 import json
 import os
 import re
+from pathlib import Path
 
 from signoff._checks.runners.runner import IncompleteReport, TestRun, TestRunner
 from signoff._core.results import Test, TestOutcome
 
 _SHIM = """if [ "$1" = test ]; then
-  shift; set -- test -v -count=1 "$@"; : >"$reports/go"
+  shift; set -- test -v -count=1 "$@"; pwd -P >>"$reports/go"
 fi"""
-_LINE = re.compile(r"^ *--- (PASS|FAIL|SKIP): (\S+) \(|^=== RUN +(\S+)$|^(ok  |FAIL|\?   )\t(\S+)", re.M)
+_LINE = re.compile(
+    r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$|=== RUN +(\S+)$|(^ok  |FAIL|^\?   )\t(\S+)(?=\t| \[|$)", re.M
+)
+"""Go's own lines. They may follow what a test printed without a newline."""
 _TEST = re.compile(r"^func (Test\w*)\((\w+) \*testing\.T\) \{", re.M)
 _OUTCOMES: dict[str, TestOutcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 
@@ -19,7 +23,7 @@ def _read(run: TestRun) -> list[Test] | None:
     if not list(run.reports("go")):
         return None
     files_by_name: dict[str, list[str]] = {}
-    for path in run.tree.rglob("*_test.go"):
+    for path in sorted({path for folder in _modules(run) for path in folder.rglob("*_test.go")}):
         for name in re.findall(r"^func (\w+)\(", run.read(path).decode(errors="replace"), re.M):
             files_by_name.setdefault(name, []).append(run.relative(str(path)))
     tests: list[Test] = []
@@ -40,6 +44,11 @@ def _read(run: TestRun) -> list[Test] | None:
     if pending:
         raise IncompleteReport
     return tests
+
+
+def _modules(run: TestRun) -> list[Path]:
+    """The folders of the modules in which the tests ran. Other modules may have tests of the same names."""
+    return [folder if (folder / "go.mod").exists() else run.tree for folder in run.folders_noted_in("go")]
 
 
 def _as_text(output: str) -> str:

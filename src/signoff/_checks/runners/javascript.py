@@ -19,6 +19,9 @@ _SHIM = r"""report="$reports/js-$$.json"
       set -- --test-reporter="$reports/../reporter.cjs" --test-reporter-destination="$report" "$@" ;;
     */jest | */jest.js) set -- "$@" --json --outputFile="$report" --bail=0 ;;
     */vitest | */vitest.mjs) set -- "$@" --reporter=default --reporter=json --outputFile.json="$report" ;;
+    */yarn | */yarn.js | */yarn-*.*js | */corepack | */corepack.js)
+      set -- --require="$reports/../exec-path.cjs" "$@"
+      break ;;
     -*) continue ;;
     *) break ;;
   esac
@@ -49,6 +52,10 @@ _OUTCOMES: dict[str, TestOutcome] = {"passed": "passed", "failed": "failed"}
 
 def _prepare(run: TestRun) -> None:
     (run.scratch / "reporter.cjs").write_text(_REPORTER)
+    # Yarn starts scripts with its own Node, by its full path. So it is told that the shim is that Node.
+    (run.scratch / "exec-path.cjs").write_text(
+        f"process.execPath = {json.dumps(str(run.scratch / 'bin/node'))};"
+    )
     run.shim("node", _SHIM)
 
 

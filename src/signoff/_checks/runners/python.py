@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+from pathlib import Path
 
 from signoff._checks.runners import junit
 from signoff._checks.runners.runner import TestRun, TestRunner
@@ -21,6 +22,7 @@ def _prepare(run: TestRun) -> None:
     (plugin / "entry_points.txt").write_text("[pytest11]\nsignoff = signoff_pytest\n")
     options = shlex.join(
         [f"--junitxml={reports}/pytest.xml", "-o", "junit_family=xunit1", "--continue-on-collection-errors"]
+        + [f"--ignore={run.tree / folder}" for folder in run.other_python_parts]
     )
     run.env |= {
         "PYTEST_ADDOPTS": f"{run.env.get('PYTEST_ADDOPTS', '')} {options}",
@@ -41,8 +43,15 @@ def _read(run: TestRun) -> list[Test] | None:
     run.skipped_by = [
         run.relative(os.fsdecode(path)) for data in run.reports("skips") for path in data.splitlines()
     ]
-    reports = [*run.reports("pytest*.xml"), *run.reports("unittest-*.xml")]
-    return [test for data in reports for test in junit.parse(data, run)] if reports else None
+    reports = [*run.report_paths("pytest*.xml"), *run.report_paths("unittest-*.xml")]
+    tests = [test for path in reports for test in junit.parse(run.read(path), run, _rootdir(run, path))]
+    return tests if reports else None
+
+
+def _rootdir(run: TestRun, report: Path) -> str:
+    """The folder in the project that pytest took for its root. Empty if that is the project's, or outside."""
+    folder = run.relative(os.fsdecode(run.read(report.with_suffix(".xml.rootdir"))))
+    return "" if folder.startswith("/") else folder
 
 
 def _force_failure(source: str) -> tuple[str, set[str]]:

@@ -28,11 +28,23 @@ class TestRun:
     new_files: Callable[[], list[str]]
     only: Sequence[Test] = ()
     """If not empty, the only tests that are needed. A runner that can skip the others does so."""
+    other_python_parts: Sequence[str] = ()
+    """Folders whose tests belong to another part's suite, with dependencies of their own."""
     output: str = ""
     skipped_by: Sequence[str] = ()
 
+    def report_paths(self, pattern: str) -> list[Path]:
+        return sorted((self.scratch / "reports").glob(pattern))
+
     def reports(self, pattern: str) -> Iterator[bytes]:
-        return (self.read(path) for path in sorted((self.scratch / "reports").glob(pattern)))
+        return map(self.read, self.report_paths(pattern))
+
+    def folders_noted_in(self, report: str) -> set[Path]:
+        """The folders that a shim wrote into this report with `pwd -P`. The root stands for others."""
+        noted = (Path(os.fsdecode(line)) for data in self.reports(report) for line in data.splitlines())
+        return {
+            path if path.is_relative_to(self.tree) and ".." not in path.parts else self.tree for path in noted
+        }
 
     def read(self, path: Path) -> bytes:
         return read_regular(path, _MAX_REPORT_BYTES) or b""

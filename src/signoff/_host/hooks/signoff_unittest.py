@@ -45,7 +45,8 @@ def _junit(result: Any) -> bytes:
     for name, (test, tag) in verdicts.items():
         if type(test).__name__ == "_FailedTest":
             module = test._testMethodName
-            case = SubElement(suite, "testcase", name=module, file=module.replace(".", "/") + ".py")
+            file = os.path.abspath(module.replace(".", "/") + ".py")
+            case = SubElement(suite, "testcase", name=module, file=file)
             SubElement(case, "error", message="collection failure")
             continue
         source = getattr(sys.modules.get(type(test).__module__), "__file__", None) or ""
