@@ -109,6 +109,13 @@ def test_a_part_may_move_and_the_user_may_let_it_go(shop):
     shop("verify")
 
 
+def test_a_new_part_brings_its_own_runner(lab):
+    lab.offer("node", "npm")
+    lab.script(executor=[{"write": WEB}])
+    lab("task", "add", "Front end", "--check", "cd web && npm test")
+    lab("run", "--rounds", "1")
+
+
 def test_a_python_part_inside_another_is_not_collected_twice(bare):
     bare.commit({"test_root.py": "def test_it():\n    pass\n"})
     bare.script(executor=[{"write": API | FIX}])

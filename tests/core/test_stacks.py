@@ -69,6 +69,10 @@ TREES = {
         {"go.work": "", "a/go.mod": "", "b/go.mod": ""},
         [(name, "go mod download", "go test ./...") for name in "ab"],
     ),
+    "a root with no test script": (
+        {"package.json": package(None)} | WEB,
+        [("", NPM, None), ("web", NPM, "npm test")],
+    ),
     "broken manifests": (
         {"a/package.json": "[" * 100_000, "package.json": '{"scripts": 1, "workspaces": ["!"]}'},
         [("", NPM, None), ("a", NPM, None)],
@@ -80,6 +84,19 @@ TREES = {
 def test_stacks_are_found_at_any_depth(name):
     files, expected = TREES[name]
     assert [(stack.path, stack.setup, stack.suite) for stack in stacks(files)] == expected
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"setup.py": "setup(install_requires=['six>=1', \"old; python_version<'3'\"], name='x')"},
+        {"setup.py": "", "setup.cfg": "[options]\ninstall_requires =\n    six>=1\nzip_safe = no\n"},
+        {"pyproject.toml": '[build-system]\n[tool.poetry.dependencies]\npython = "*"\nsix = "1"'},
+        {"requirements.txt": "# pinned\r\nsix==1.16\r\n-e .\r\n"},
+    ],
+)
+def test_what_a_python_project_needs_is_read_from_any_manifest(files):
+    assert set(stacks(files | {"test_a.py": ""})[0].distributions) == {"six", "pytest"}
 
 
 def test_the_modules_of_a_maven_project_are_one_part():

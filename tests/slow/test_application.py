@@ -1,9 +1,10 @@
-"""From an empty repository to an application with a database, an API and a front end. The agents are scripted."""
+"""From an empty repository to a database, an API and a front end. Only the agents are scripted."""
 
 import json
 import os
 
-from tests.kit import APPROVE, CARRY_ON, act
+from tests.kit import APPROVE, CARRY_ON, TOUCH, act
+from tests.slow.clis import AUDITOR, Offline
 from tests.slow.projects import PYTEST, required
 from tests.slow.test_real_projects import postgres_programs
 
@@ -88,9 +89,12 @@ import { createServer } from "../web/node_modules/vite/dist/node/index.js";
 
 test("the shop", async (t) => {
   const api = spawn("python", ["server.py", "8123"], { cwd: "../api" });
+  t.after(() => api.kill());
   const web = await (await createServer({ root: "../web" })).listen(8124);
-  const browser = await chromium.launch({ executablePath: execSync("command -v chromium").toString().trim() });
-  t.after(() => Promise.all([api.kill(), web.close(), browser.close()]));
+  t.after(() => web.close());
+  const executablePath = execSync("command -v chromium").toString().trim();
+  const browser = await chromium.launch({ executablePath });
+  t.after(() => browser.close());
   while (!(await fetch("http://127.0.0.1:8123").catch(() => null))) assert.equal(api.exitCode, null);
   const page = await browser.newPage();
   await page.goto("http://localhost:8124/?api=http://127.0.0.1:8123");
@@ -124,7 +128,7 @@ def test_from_nothing_to_an_application(supplies, tmp_path):
         "ready": "pg_isready -h 127.0.0.1 -p {port}",
         "env": {"DATABASE_URL": "postgresql://app@127.0.0.1:{port}/postgres"},
     }
-    lab.configure(services={"db": database})
+    lab.configure(services={"db": database}, limits={"check_seconds": 300})
     plan = [
         task("db", 'psql -c "SELECT 1" "$DATABASE_URL"'),
         task("api", "cd api && uv run python -m pytest -q", "db"),
@@ -164,3 +168,35 @@ def test_from_nothing_to_an_application(supplies, tmp_path):
     lab.git("clone", "-q", str(lab.root), str(tmp_path / "fresh"))
     lab.root = tmp_path / "fresh"
     assert "4 of 4 commits verified" in lab("verify")
+
+
+def test_an_auditor_starts_the_application_and_looks_at_it_in_a_browser(tmp_path):
+    lab = Offline(tmp_path)
+    lab.tool("chromium", f'PATH={os.defpath} exec {required("chromium")} "$@"')
+    server = os.path.join(os.environ["SIGNOFF_TEST_JS"], "browser/node_modules/.bin/playwright-mcp")
+    browser = ["--headless", "--isolated", "--no-sandbox", "--executable-path", str(lab.bin / "chromium")]
+    lab.configure(
+        mcp={"browser": {"command": [server, *browser, "--output-dir", "/tmp/browser"], "roles": "auditor"}},
+        services={
+            "stock": {
+                "start": "echo 41 > {data}/count; python3 -m http.server {port} -d {data}",
+                "env": {"STOCK": "http://127.0.0.1:{port}"},
+            }
+        },
+    )
+    page = "<body><script src='count.js'></script><script>document.write(`${count + 1} in stock`)</script>"
+    lab.script(executor=[TOUCH | {"write": {"index.html": page}}])
+    lab.cast(auditor="claude")
+    lab.simple("a")
+    start = (
+        "mkdir /tmp/site; cp index.html /tmp/site; cd /tmp/site; python3 -c 'import os, urllib.request as u; "
+        'print("count =", int(u.urlopen(os.environ["STOCK"] + "/count").read()))\' > count.js; '
+        "setsid python3 -m http.server 8200 >/dev/null 2>&1 & "
+        "until (: </dev/tcp/127.0.0.1/8200) 2>/dev/null; do sleep 0.1; done"
+    )
+    looking = [
+        {"tool": "mcp__browser__browser_navigate", "input": {"url": "http://127.0.0.1:8200"}},
+        {"tool": "mcp__browser__browser_snapshot", "input": {}},
+    ]
+    lab.run({AUDITOR: [[{"run": start}, *looking, APPROVE]]}, "--rounds", "1")
+    assert "42 in stock" in lab.heard(AUDITOR)

@@ -11,7 +11,9 @@ from tests.kit import TOUCH
 from tests.slow.projects import IGNORED, PYTEST, run
 
 SUM = "module.exports = (a, b) => a + b;\n"
-TEST = 'require("node:test")("adds", () => require("node:assert").equal(require("bytes")(require("./sum")(1, 1)), "2B"));\n'
+TEST = """const test = require("node:test"), assert = require("node:assert"), bytes = require("bytes");
+test("adds", () => assert.equal(bytes(require("./sum")(1, 1)), "2B"));
+"""
 
 
 def guards(lab, breaking, test):
@@ -83,15 +85,22 @@ def test_a_node_workspace(supplies, tmp_path, name):
 
 WORDS = "import inflection\n\n\ndef many(one):\n    return inflection.pluralize(one)\n"
 WORDS_TEST = "from words import many\n\n\ndef test_many():\n    assert many('box') == 'boxes'\n"
-PROJECT = '[project]\nname = "words"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["inflection==0.5.1"]\n'
+PROJECT = """[project]
+name = "words"
+version = "1"
+requires-python = ">=3.11"
+dependencies = ["inflection==0.5.1"]
+"""
 PYTHON_PARTS = {
     "pip": {"api/pyproject.toml": PROJECT},
     "poetry": {
-        "api/pyproject.toml": f"{PROJECT}[tool.poetry]\npackage-mode = false\n[tool.poetry.group.test]\noptional = true\n"
+        "api/pyproject.toml": f"{PROJECT}[tool.poetry]\npackage-mode = false\n"
+        "[tool.poetry.group.test]\noptional = true\n"
         f'dependencies.pytest = "{PYTEST.partition("==")[2]}"\n'
     },
     "uv": {
-        "pyproject.toml": f'[tool.uv.workspace]\nmembers = ["api"]\n[dependency-groups]\ndev = ["{PYTEST}"]\n',
+        "pyproject.toml": '[tool.uv.workspace]\nmembers = ["api"]\n'
+        f'[dependency-groups]\ndev = ["{PYTEST}"]\n',
         "api/pyproject.toml": PROJECT,
     },
 }
@@ -133,7 +142,8 @@ def test_maven_with_a_mirror_in_the_users_settings(supplies, tmp_path):
     code = "public class Sum { static int of(int a, int b) { return a + b; } }\n"
     lab.commit(
         {
-            "java/pom.xml": "<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>a</artifactId>"
+            "java/pom.xml": "<project><modelVersion>4.0.0</modelVersion>"
+            "<groupId>a</groupId><artifactId>a</artifactId>"
             "<version>1</version><properties><maven.compiler.source>11</maven.compiler.source>"
             "<maven.compiler.target>11</maven.compiler.target></properties>"
             f"<dependencies><dependency>{debian_maven('junit', 'junit')}</dependency></dependencies>"
@@ -149,7 +159,8 @@ def test_maven_with_a_mirror_in_the_users_settings(supplies, tmp_path):
 def test_a_cargo_workspace_whose_crates_have_tests_of_the_same_name(supplies, tmp_path):
     lab = supplies.lab(tmp_path, "cargo", "rustc", "rustdoc", "cc", "ld", "as")
     lab.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
-    code = "pub fn one() -> u8 { 1 }\n\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn one() { assert_eq!(super::one(), 1); }\n}\n"
+    code = "pub fn one() -> u8 { 1 }\n\n#[cfg(test)]\nmod tests {\n"
+    code += "    #[test]\n    fn one() { assert_eq!(super::one(), 1); }\n}\n"
     lab.write({"rust/Cargo.toml": '[workspace]\nmembers = ["a", "b"]\ndefault-members = ["a"]\n'})
     for name in "ab":
         lab.write(
@@ -165,7 +176,8 @@ def test_a_cargo_workspace_whose_crates_have_tests_of_the_same_name(supplies, tm
 def test_a_go_workspace_whose_tests_print_without_a_newline(supplies, tmp_path):
     lab = supplies.lab(tmp_path, "go")
     code = "package p\n\nfunc One() int { return 1 }\n"
-    test = 'package p\n\nimport ("fmt"; "testing")\n\nfunc TestOne(t *testing.T) {\n\tfmt.Print("dots...")\n\tif One() != 1 { t.Fail() }\n}\n'
+    test = 'package p\n\nimport ("fmt"; "testing")\n\nfunc TestOne(t *testing.T) {\n'
+    test += '\tfmt.Print("dots...")\n\tif One() != 1 { t.Fail() }\n}\n'
     lab.write({"go.work": "go 1.19\n\nuse (\n\t./a\n\t./b\n)\n"})
     for name in "ab":
         lab.write(

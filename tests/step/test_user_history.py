@@ -76,6 +76,15 @@ def test_the_users_own_commit_on_the_work_branch_moves_with_it(lab):
     ]
 
 
+def test_a_change_that_the_user_once_dropped_may_be_asked_for_again(lab):
+    lab.env["GIT_COMMITTER_DATE"] = "2020-01-01T00:00:00Z"
+    lab.commit({"a.txt": "done\n"})
+    del lab.env["GIT_COMMITTER_DATE"]
+    lab.git("reset", "-q", "--hard", "HEAD^")
+    work(lab, "a")
+    assert lab.json("merge") == {"merged": "fast-forward"}
+
+
 def test_a_merged_commit_that_the_user_dropped_stays_dropped(lab):
     work(lab, "a", "b")
     lab.git("merge", "-q", "signoff/work")
@@ -228,7 +237,7 @@ class User:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_sequences(lab, seed):
     user, done = User(lab, seed), []
     actions = [user.task, user.commit, user.amend, user.drop, user.edit, user.merge, user.squash, user.prune]

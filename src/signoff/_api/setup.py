@@ -6,12 +6,14 @@ from pathlib import Path
 import tomlkit
 
 from signoff._agents.assignments import installed_agents
+from signoff._core.commands import words_of
 from signoff._core.config import FILE_NAME
 from signoff._core.errors import UsageError
 from signoff._core.stacks import Stack, affects_stack, detect_stacks
 from signoff._core.stacks.python import VENVS
 from signoff._core.user_files import read_text
 from signoff._host.environment import with_available_python
+from signoff._host.variables import is_available
 from signoff._step.project_state import ProjectState
 
 _TEMPLATE = """\
@@ -72,8 +74,20 @@ def _commands(stack: Stack | None, root: Path) -> str:
 def _part(stack: Stack, root: Path) -> str:
     suite = stack.suite and with_available_python(stack.suite, root)
     values = {"path": stack.path or ".", "setup": _setup_to_write(stack), "suite": suite}
-    lines = (_setting(key, value, "") for key, value in values.items() if value)
-    return "\n".join(["", f"[[checks.parts]]  # {stack.name}", *lines, ""])
+    if not (suite or values["setup"]):
+        return ""
+    lines = [
+        f"[[checks.parts]]  # {stack.name}",
+        *(_setting(k, value, "") for k, value in values.items() if value),
+    ]
+    programs = (word for word in words_of(suite or _setup_to_write(stack) or "") if "=" not in word)
+    if "/" not in (program := next(programs, "/")) and not is_available(program):
+        # Unlisted, it is found at each run, and does not stop the run for as long as it cannot work.
+        lines = [
+            f"# {program} is not installed, so this part guards nothing yet.",
+            *(f"# {line}" for line in lines),
+        ]
+    return "\n".join(["", *lines, ""])
 
 
 def init(project: ProjectState, *, force: bool) -> str:

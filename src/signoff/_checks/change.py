@@ -103,9 +103,12 @@ class Change:
     def with_base_tests(self, keep: Collection[str] = ()) -> str:
         """Returns a commit of the candidate's product code with the base's tests and runner files.
 
-        Locked files, those in `may_change`, and new test files in `keep`, stay as the candidate has them.
+        Locked files, those in `may_change`, and new test files in `keep`, stay as the candidate has them. So
+        does a new part that `keep` has a path in, since the base has no runner for that.
         """
         kept = self.locked | {path for path in self.added.intersection(keep) if not files.is_runner(path)}
+        used = [folder for folder in self._new_parts if any(files.is_under(path, folder) for path in keep)]
+        kept |= {path for path in self.added if any(files.is_under(path, folder) for folder in used)}
         if kept not in self._old_commits:
             changes: dict[str, Entry | None] = {}
             for edit in self.edits:
@@ -131,6 +134,13 @@ class Change:
                 same = self.store.text(blended).split() == self.store.text(edit.new).split()
                 changes[edit.path] = edit.new if same else blended
         return self.store.with_changes(self.base, changes)
+
+    @cached_property
+    def _new_parts(self) -> list[str]:
+        """The folders to which the candidate adds a manifest, and in which the base has no code."""
+        homes = {posixpath.dirname(path) for path in self.added if files.is_manifest(path)} - {""}
+        code = self.store.entries(self.base).where(files.is_project_content) if homes else []
+        return [home for home in homes if not any(files.is_under(path, home) for path in code)]
 
     def _origin(self, path: str) -> Entry | None:
         """Returns the base's entry for the file that was renamed to `path`, if there is one."""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from signoff._checks.change import Change
 from signoff._checks.check_runner import CheckRunner
-from signoff._core.commands import paths_named
+from signoff._core.commands import folders_entered, paths_named
 from signoff._core.config import Checks
 from signoff._core.contract import Contract, Criterion, criteria_with_commands
 from signoff._core.globs import matches
@@ -144,9 +144,8 @@ class CheckContext:
     def with_old_tests(self, criterion: Criterion) -> str:
         """Returns a commit of the candidate with the base's tests and runner, and the criterion's files."""
         change = (self.with_user_permissions if self.is_users(criterion) else self).change
-        return self.runner.store.with_files(
-            change.with_base_tests(paths_named(criterion.command or "")), criterion.files
-        )
+        named = paths_named(criterion.command or "") | folders_entered(criterion.command or "")
+        return self.runner.store.with_files(change.with_base_tests(named), criterion.files)
 
     def under_old_tests(self, criterion: Criterion) -> Result:
         return self.run(self.with_old_tests(criterion), criterion)

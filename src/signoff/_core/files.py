@@ -59,6 +59,10 @@ def is_test(path: str) -> bool:
     return bool(_TEST_MODULE.search(path) or _TEST_FOLDER.search(path))
 
 
+def is_test_module(path: str) -> bool:
+    return bool(_TEST_MODULE.search(path))
+
+
 def is_runner(path: str) -> bool:
     """Whether the file controls which tests run, or how they are reported."""
     return bool(_RUNNER.search(path))

@@ -218,7 +218,21 @@ class Environment:
         for cache in caches:
             remove(cache)
             cache.mkdir()
-        return Access(workspace.writable, self.config.checks.has_network, read_only, caches, may_read_hidden)
+        # `vitest --typecheck` writes a file into its own package.
+        packages = {
+            (folder / "vitest/dist").resolve() for folder in read_only if (folder / "vitest/dist").is_dir()
+        }
+        for package in (package for package in packages if any(map(package.is_relative_to, read_only))):
+            caches.append(package / "tsconfig.tmp.tsbuildinfo")
+            remove(caches[-1])
+            caches[-1].touch()
+        return Access(
+            workspace.writable,
+            self.config.checks.has_network,
+            read_only,
+            caches,
+            may_read_hidden=may_read_hidden,
+        )
 
     def run_job(self, workspace: Workspace, command: str, spec: JobSpec) -> tuple[JobEnding, str]:
         """Run a command to its end. Returns how it ended, and its raw output."""
@@ -235,7 +249,9 @@ class Environment:
 
     def sandboxed_argv(self, process: Process, folder: Path) -> list[str]:
         needs = needed_paths(process.env, [*process.argv, *process.needs])
-        return self.sandbox.wrap(process.argv, folder, process.access, needs)
+        return self.sandbox.wrap(
+            process.argv, folder, replace(process.access, temporary=Path(process.env["TMPDIR"])), needs
+        )
 
     def sandboxed_spec(self, workspace: Workspace, process: Process, seconds: float) -> JobSpec:
         argv = self.sandboxed_argv(process, workspace.tree)

@@ -24,7 +24,8 @@ _SECRETS_IN_HOME += [path for backend in BACKENDS.values() for path in backend.p
 _ACCELERATORS = ("nvidia*", "dri", "kfd", "dxg", "accel*")
 _EMPTY_FILE = Path(__file__).with_name("empty")
 """Takes the place of a hidden file. /dev/null would not do: there it cannot be opened, which stops Yarn."""
-NOBODY = "65534"
+_SHORT_TMPDIR = "/tmp/signoff-tmp"
+_NOBODY = "65534"
 _BASE_FLAGS = """
     --ro-bind / / --dev /dev --proc /proc --unshare-pid --unshare-ipc --die-with-parent --new-session
     --cap-drop ALL
@@ -56,7 +57,9 @@ class Access:
     read_only: Sequence[Path] = ()
     """Paths that are read-only, even inside a writable folder."""
     throwaway: Sequence[Path] = ()
-    """Folders that are writable and empty, even inside a `read_only` folder. Writes to them are discarded."""
+    """Empty folders and files that are writable even inside a `read_only` folder."""
+    temporary: Path | None = None
+    """The folder for TMPDIR. It is shown under a short name, since a Unix socket's path must be short."""
     may_read_hidden: bool = False
     """True for a hidden check, which may read the files of hidden checks."""
     accelerators: bool = False
@@ -78,7 +81,7 @@ class Sandbox:
             return list(argv)
         flags = [*_BASE_FLAGS, *(() if access.network else ("--unshare-net",))]
         if access.as_nobody:
-            flags += ["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]
+            flags += ["--unshare-user", "--uid", _NOBODY, "--gid", _NOBODY]
         if access.accelerators:
             flags += _binds("--dev-bind", (p for name in _ACCELERATORS for p in Path("/dev").glob(name)))
         needed = _given_and_resolved(
@@ -97,7 +100,10 @@ class Sandbox:
             for path in hidden
             if any(g in path.parents for g in granted) and not any(g.is_relative_to(path) for g in granted)
         )
-        flags += [word for path in access.throwaway for word in ("--tmpfs", str(path))]
+        for path in access.throwaway:
+            flags += _binds("--bind", [path]) if path.is_file() else ["--tmpfs", str(path)]
+        if access.temporary:
+            flags += ["--bind", str(access.temporary), _SHORT_TMPDIR, "--setenv", "TMPDIR", _SHORT_TMPDIR]
         return [shutil.which("bwrap") or "bwrap", *flags, "--chdir", str(cwd), "--", *argv]
 
     def hidden(self, *, may_read_hidden: bool = False) -> list[Path]:

@@ -138,6 +138,11 @@ def _managers_from_corepack(path: str) -> list[str]:
     return lacking if shutil.which("corepack", path=path) else []
 
 
+def is_available(program: str) -> bool:
+    """Whether checks will find a program, before any dependencies are installed."""
+    return bool(shutil.which(program)) or program in _managers_from_corepack(os.environ.get("PATH", ""))
+
+
 @cache
 def _hooks() -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in _HOOKS.glob("*.py") if path.name != "__init__.py"}

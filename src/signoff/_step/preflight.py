@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from signoff._checks.filters import filters_named
 from signoff._core.commands import words_of
-from signoff._core.files import is_project_content
+from signoff._core.files import is_project_content, is_test_module, is_under
 from signoff._core.parts import finds_parts
 from signoff._core.stacks import MAX_STACKS
 from signoff._core.text import summarize_list
@@ -83,6 +83,12 @@ def _unguarded_parts(environment: Environment, commit: str) -> Iterator[str]:
             yield f"checks.parts has {part.folder}, but no such folder is committed, so it guards nothing yet"
     if len(stacks) == MAX_STACKS:
         yield f"only {MAX_STACKS} parts are found by themselves; list any others under [[checks.parts]]"
+    guarded = [part.folder for part in environment.settings(commit).parts if part.suite]
+    tests = (path for path in entries.where(is_test_module) if not any(is_under(path, f) for f in guarded))
+    if guarded and (
+        homes := sorted({f"{path.partition('/')[0]}/" if "/" in path else path for path in tests})
+    ):
+        yield f"no suite was found for the tests in {summarize_list(homes)}; add one under [[checks.parts]]"
     listed = {part.folder for part in checks.parts}
     others = [f"{s.path}/" for s in stacks if s.suite and s.path and s.path not in listed]
     if others and checks.suite and not finds_parts(checks, stacks):

@@ -32,6 +32,7 @@ class Commit(NamedTuple):
     parents: list[str]
     message: str
     paths: frozenset[str]
+    time: int
 
 
 class Comparison(NamedTuple):
@@ -52,13 +53,17 @@ def _log(repo: Repo, revisions: Iterable[str], *options: str) -> list[Commit]:
         "--stdin",
     )
     listed = "".join(f"{revision}\n" for revision in revisions).encode()
-    output = repo.git.raw("log", "--format=%x00%x00%H %P%n%B", "--topo-order", *flags, *options, stdin=listed)
+    output = repo.git.raw(
+        "log", "--format=%x00%x00%ct %H %P%n%B", "--topo-order", *flags, *options, stdin=listed
+    )
     commits = []
-    for entry in re.split(r"\0{2,}(?=[0-9a-f]{40})", os.fsdecode(output))[1:]:
+    for entry in re.split(r"\0{2,}(?=\d+ [0-9a-f]{40})", os.fsdecode(output))[1:]:
         text, *paths = entry.split("\0")
         header, _, message = text.partition("\n")
-        id, *parents = header.split()
-        commits.append(Commit(id, parents, message, frozenset(p.removeprefix("\n") for p in paths if p)))
+        time, id, *parents = header.split()
+        commits.append(
+            Commit(id, parents, message, frozenset(p.removeprefix("\n") for p in paths if p), int(time))
+        )
     return commits
 
 
@@ -81,7 +86,7 @@ def compare(store: Store, journal: Journal, tip: str, head: str, branch: str | N
     brought_in = (receipt.merged for commit in lacking if (receipt := journal.attempts.receipt_of(commit)))
     theirs = [head, *earlier, *filter(None, (journal.get_meta(START), journal.get_meta(MERGED), *brought_in))]
     work = _log(repo, [tip, *(f"^{commit}" for commit in theirs)])
-    recent = _log(repo, [head, *earlier, f"^{tip}"], f"--max-count={_MAX_SEARCHED}") if work else []
+    recent = _recent(repo, head, earlier, tip, since=min(commit.time for commit in work)) if work else []
     if squashed := _last_squashed(store, work, recent):
         work = _log(repo, [tip, *(f"^{commit}" for commit in (*theirs, squashed))])
     # A rebase or a cherry-pick keeps the receipt in the message.
@@ -90,6 +95,16 @@ def compare(store: Store, journal: Journal, tip: str, head: str, branch: str | N
     ids = {commit.id for commit in work}
     unmerged = [commit for commit in reversed(work) if len(commit.parents) < 2]
     return Comparison(unmerged, [commit for commit in lacking if commit not in ids])
+
+
+def _recent(repo: Repo, head: str, earlier: Sequence[str], tip: str, *, since: int) -> list[Commit]:
+    """The user's commits that could be a copy of work which was shipped from the time `since` on.
+
+    One that they removed before that is none, even if they then asked for the very same change.
+    """
+    limit = f"--max-count={_MAX_SEARCHED}"
+    removed = _log(repo, [*earlier, f"^{head}", f"^{tip}"], limit) if set(earlier) - {head} else []
+    return [*_log(repo, [head, f"^{tip}"], limit), *(commit for commit in removed if commit.time >= since)]
 
 
 def _last_squashed(store: Store, work: Sequence[Commit], recent: Sequence[Commit]) -> str | None:

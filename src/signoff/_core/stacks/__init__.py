@@ -34,7 +34,11 @@ def affects_stack(path: str) -> bool:
 def detect_stacks(paths: Iterable[str], read: Callable[[str], str]) -> list[Stack]:
     """`read` returns a file's text, or "" if there is no such file."""
     folders = _folders(sorted(paths), read)
-    return [stack for folder in folders for stack in _stacks_in(folder)][:MAX_STACKS]
+    stacks, root = [stack for folder in folders for stack in _stacks_in(folder)][:MAX_STACKS], folders[0]
+    if stacks and not any(stack.path or stack.suite for stack in stacks):  # Its first tests may come next.
+        usual = node.suite_command(root) if root.has("package.json") else python.suite_command(root)
+        return [stacks[0]._replace(suite=usual)]
+    return stacks
 
 
 def _folders(paths: list[str], read: Callable[[str], str]) -> list[Folder]:
@@ -64,10 +68,4 @@ def _stacks_in(folder: Folder) -> list[Stack]:
     of_python = python.detect(folder) if folder.has(*python.MANIFESTS) or not built else None
     of_ruby = None if built or python.has_tests(folder) else ruby.detect(folder)
     stacks = [*built, *filter(None, (of_ruby, node.detect(folder), of_python))]
-    if with_suite := [stack for stack in stacks if stack.suite]:
-        return with_suite
-    is_single_root = not folder.path and not node.members_of(folder) and not python.members_of(folder)
-    if stacks and is_single_root:  # Its first tests may be about to be written.
-        usual = node.suite_command(folder) if folder.has("package.json") else python.suite_command(folder)
-        return [stacks[0]._replace(suite=usual)]
-    return stacks
+    return [stack for stack in stacks if stack.suite] or stacks

@@ -94,9 +94,25 @@ def _with_pip(folder: Folder, suite: str | None) -> Stack:
         needed += [str(project.get("name", ""))] * _is_under_src(folder)
     else:  # An application: pip may be unable to build it.
         arguments += [*needed, *(text for name in _test_groups(extras) for text in strings_in(extras, name))]
-    needed += folder.read("requirements.txt").splitlines()
+    needed += [*folder.read("requirements.txt").splitlines(), *_declared_outside_project_table(folder)]
     names = tuple(found[1] for text in needed if (found := _UNCONDITIONAL.fullmatch(text)))
     return Stack("Python", folder.path, _pip_command(arguments) if arguments else None, suite, VENVS, names)
+
+
+def _declared_outside_project_table(folder: Folder) -> list[str]:
+    """The requirements that are plain to see in `setup.py`, `setup.cfg` or Poetry's old table."""
+    in_script = "".join(
+        re.findall(r"install_requires\s*=\s*[\[(](.*?)[\])]\s*[,)]", folder.read("setup.py"), re.S)
+    )
+    in_settings = "".join(
+        re.findall(r"(?m)^install_requires *=(.*(?:\n[ \t]+.*)*)", folder.read("setup.cfg"))
+    )
+    of_poetry = table_in(_pyproject(folder), "tool", "poetry", "dependencies")
+    return [
+        *(text for _, text in re.findall(r"""(["'])(.+?)\1""", in_script)),
+        *in_settings.splitlines(),
+        *(name for name, version in of_poetry.items() if name != "python" and isinstance(version, str)),
+    ]
 
 
 def _is_under_src(folder: Folder) -> bool:
