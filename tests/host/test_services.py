@@ -129,3 +129,12 @@ def test_dockers_socket_is_hidden_unless_the_user_opts_in(lab, docker):
         )
         said = lab("run", "--rounds", "1", code=0 if docker else 3)
     assert ("through Docker" in " ".join(said.split())) == docker
+
+
+@pytest.mark.slow
+def test_services_do_not_run_as_root_and_gain_no_right(lab):
+    lab.script(executor=[TOUCH])
+    lab.configure(services={"db": {"start": "test $UID != 0", "ready": "test $UID != 0"}})
+    check = f"cat a.txt && ! grep -q 'CapEff.*[1-9]' /proc/self/status && ! touch {lab.root}/escaped"
+    lab("task", "add", "A", "--id", "a", "--check", check)
+    lab("run", "--rounds", "1")

@@ -25,7 +25,9 @@ _ACCELERATORS = ("nvidia*", "dri", "kfd", "dxg", "accel*")
 _EMPTY_FILE = Path(__file__).with_name("empty")
 """Takes the place of a hidden file. /dev/null would not do: there it cannot be opened, which stops Yarn."""
 _SHORT_TMPDIR = "/tmp/signoff-tmp"
-_NOBODY = "65534"
+_TO_MAP_ROOT = ["--cap-add", "CAP_SETFCAP"]
+_AS_NOBODY = "--unshare-user --uid 65534 --gid 65534 --cap-drop ALL --dev-bind / / --".split()
+"""For a second bubblewrap inside the first. In a container, one with its own users cannot mount /proc."""
 _BASE_FLAGS = """
     --ro-bind / / --dev /dev --proc /proc --unshare-pid --unshare-ipc --die-with-parent --new-session
     --cap-drop ALL
@@ -41,6 +43,16 @@ def bubblewrap_problem() -> str | None:
         ["bwrap", *_BASE_FLAGS, "--unshare-net", "/bin/sh", "-c", ":"], capture_output=True
     )
     return f"bubblewrap does not work here: {os.fsdecode(probe.stderr).strip()}" if probe.returncode else None
+
+
+def _bwrap() -> str:
+    return shutil.which("bwrap") or "bwrap"
+
+
+@cache
+def can_show_root_as_nobody() -> bool:
+    probe = [_bwrap(), *_BASE_FLAGS, *_TO_MAP_ROOT, _bwrap(), *_AS_NOBODY, "/bin/sh", "-c", ":"]
+    return not subprocess.run(probe, capture_output=True).returncode
 
 
 def sandbox_problem(config: Config) -> str | None:
@@ -81,11 +93,11 @@ class Sandbox:
             return list(argv)
         flags = [*_BASE_FLAGS, *(() if access.network else ("--unshare-net",))]
         if access.as_nobody:
-            flags += ["--unshare-user", "--uid", _NOBODY, "--gid", _NOBODY]
+            flags, argv = flags + _TO_MAP_ROOT, [_bwrap(), *_AS_NOBODY, *argv]
         if access.accelerators:
             flags += _binds("--dev-bind", (p for name in _ACCELERATORS for p in Path("/dev").glob(name)))
         needed = _given_and_resolved(
-            [*needs, self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()]
+            [*needs, Path(_bwrap()), self._repo.root, self._repo.common_dir, Path.home(), *_linked_programs()]
         )
         for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
             flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", _children_holding(emptied, needed))]
@@ -104,7 +116,7 @@ class Sandbox:
             flags += _binds("--bind", [path]) if path.is_file() else ["--tmpfs", str(path)]
         if access.temporary:
             flags += ["--bind", str(access.temporary), _SHORT_TMPDIR, "--setenv", "TMPDIR", _SHORT_TMPDIR]
-        return [shutil.which("bwrap") or "bwrap", *flags, "--chdir", str(cwd), "--", *argv]
+        return [_bwrap(), *flags, "--chdir", str(cwd), "--", *argv]
 
     def hidden(self, *, may_read_hidden: bool = False) -> list[Path]:
         """Returns the paths to hide. Each is resolved and exists, and none is inside another."""

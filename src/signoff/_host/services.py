@@ -18,7 +18,7 @@ from signoff._core.text import clip, one_line, strip_controls
 from signoff._host import service_runner
 from signoff._host.folders import read_regular
 from signoff._host.jobs import shell
-from signoff._host.sandbox import Access
+from signoff._host.sandbox import Access, can_show_root_as_nobody
 from signoff._host.workspace import Workspace
 
 _MAX_LOG_BYTES = 1 << 20
@@ -96,7 +96,7 @@ def with_services(
     request = {"services": described, "folder": str(workspace.tree), "logs": str(logs), "shell": shell()}
     options = {"required": required, "is_sandboxed": is_sandboxed, "withheld": list(withheld)}
     env |= {service_runner.REQUEST_VARIABLE: json.dumps(request | options), "SIGNOFF_SERVICE_LOGS": str(logs)}
-    as_nobody = is_sandboxed and os.geteuid() == 0
+    as_nobody = is_sandboxed and os.geteuid() == 0 and can_show_root_as_nobody()
     env |= dict.fromkeys(("USER", "LOGNAME"), "nobody") if as_nobody else {}
     argv = [sys.executable, "-I", "-S", service_runner.__file__, *process.argv]
     named = [
