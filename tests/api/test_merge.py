@@ -1,8 +1,10 @@
 """`merge` does all or nothing, and overwrites no local file."""
 
+import signal
+
 import pytest
 
-from tests.kit import CALC, FIX
+from tests.kit import CALC, FIX, held, until
 
 
 @pytest.fixture
@@ -56,3 +58,21 @@ def test_an_uncommitted_test_a_later_commit_and_staged_work(calc):
     calc.git("add", "staged.txt")
     assert calc.json("merge") == {"merged": "merge commit"}
     assert calc.git("status", "--short").splitlines() == ["A  staged.txt", "?? signoff.toml"]
+
+
+def test_a_version_that_is_only_staged_is_not_lost(shipped):
+    shipped.write({"a.txt": "mine"})
+    shipped.git("add", "a.txt")
+    shipped.write({"a.txt": "done"})
+    refused(shipped, "your local a.txt would be overwritten")
+
+
+def test_ctrl_c_leaves_no_half_of_a_merge(shipped):
+    (shipped.root / ".git/info/attributes").write_text("*.dat filter=slow\n")
+    shipped.git("config", "filter.slow.smudge", held(shipped, {})["run"] + "; cat")
+    with shipped.start("merge") as merge:
+        until((shipped.shared / "held").exists)
+        merge.send_signal(signal.SIGINT)
+        (shipped.shared / "go").touch()
+        merge.communicate()
+    assert merge.returncode == 0 and shipped.git("status", "--short") == "?? signoff.toml"

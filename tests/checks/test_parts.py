@@ -129,6 +129,7 @@ def test_a_python_part_inside_another_is_not_collected_twice(bare):
         ("web", "npm test", "cd web && npm test"),
         ("api/tests", "pytest test_mul.py", "cd api/tests && pytest test_mul.py"),
         ("api/tests", "pytest -q", "cd api && pytest -q"),
+        ("api/tests", "pytest test_new.py", "cd api/tests && pytest test_new.py"),
         ("api", "pytest api/tests/test_new.py", "pytest api/tests/test_new.py"),
         ("api", "cd ../web && npm test", "cd api && cd ../web && npm test"),
     ],
@@ -136,6 +137,13 @@ def test_a_python_part_inside_another_is_not_collected_twice(bare):
 def test_a_check_runs_where_its_paths_make_sense(shop, folder, typed, stored):
     shop("task", "add", "A", "--id", "a", "--check", typed, cwd=shop.root / folder)
     assert shop.json("show", "a")["contract"]["criteria"][0]["command"] == stored
+
+
+def test_globs_follow_the_folder_too_and_a_broken_manifest_is_named(shop):
+    shop("task", "add", "A", "--id", "a", "--scope", "tests/**", "--scope", "web/**", cwd=shop.root / "api")
+    assert shop.json("show", "a")["contract"]["scope"] == ["api/tests/**", "web/**"]
+    shop.commit({"web/package.json": "{bad"})
+    assert "web/package.json does not parse" in shop("doctor", code=None)
 
 
 def test_a_hidden_check_in_a_part_takes_only_its_own_files(shop):
@@ -172,3 +180,18 @@ def test_an_install_is_set_aside_and_taken_back_and_its_files_stay_out_of_the_co
     stamps = [found["output"] for found in lab.findings() if found.get("command") == check]
     assert len(stamps) > len(set(stamps)) == 2
     assert lab.git("diff", "--name-only", "main", "signoff/work") == "web/package.json"
+
+
+@pytest.mark.parametrize("trick", [{}, {"worker/pytest.ini": "[pytest]\npython_files = nothing\n"}])
+def test_a_new_part_may_take_over_old_tests_if_it_runs_them(bare, trick):
+    bare.commit(dict.fromkeys(["test_root.py", "worker/test_worker.py"], "def test_it():\n    pass\n"))
+    bare.script(executor=[TOUCH | {"write": {"worker/requirements.txt": ""} | trick}])
+    bare.simple("a")
+    bare("run", "--rounds", "1", code=3 if trick else 0)
+
+
+def test_looking_for_pythons_packages_runs_none_of_the_projects_code(bare):
+    bare.commit(API | {"csv.py": f"open('{bare.shared}/ran', 'w')"})
+    bare.script()
+    bare("doctor")
+    assert not (bare.shared / "ran").exists()

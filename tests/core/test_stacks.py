@@ -73,6 +73,10 @@ TREES = {
         {"package.json": package(None)} | WEB,
         [("", NPM, None), ("web", NPM, "npm test")],
     ),
+    "a workspace beside another language": (
+        {"package.json": package(None, workspaces=["web"]), "test_a.py": ""} | WEB,
+        [("", NPM, None), ("", None, PYTEST), ("web", None, "npm test")],
+    ),
     "broken manifests": (
         {"a/package.json": "[" * 100_000, "package.json": '{"scripts": 1, "workspaces": ["!"]}'},
         [("", NPM, None), ("a", NPM, None)],

@@ -187,3 +187,18 @@ def test_nested_repositories_are_committed_and_changes_in_a_submodule_are_named(
     lab.simple("a")
     assert "vendor/lib/value.txt (in a submodule)" in " ".join(lab("run").split())
     assert blob(lab, "x/y/z") == b""
+
+
+def test_an_ignored_attributes_file_turns_no_filter_off(filtered):
+    ship(
+        filtered,
+        "cd secrets; echo '* -filter' > .gitattributes; echo '.git*' > .gitignore; echo new > new; cd ..",
+    )
+    assert blob(filtered, "secrets/new") == b"arj\n"
+
+
+def test_an_agents_file_beside_what_setup_made_is_not_overlooked(lab):
+    lab.commit({".gitignore": "lib/\n"})
+    lab.configure(checks={"setup": "mkdir lib; touch lib/generated"})
+    said = ship(lab, "sleep 0.02; touch lib/forced lib/mine; git add -f lib/forced")
+    assert "of the commit: lib/mine (ignored) " in " ".join(said.split()) and blob(lab, "lib/forced") == b""

@@ -8,12 +8,13 @@ pytestmark = pytest.mark.slow
 
 TOKEN = "dummy-0123456789"
 FILES = {
-    ".npmrc": f"@corp:registry=https://npm.invalid/\n//npm.invalid/:_authToken={TOKEN}-npm\nemail=${{NPM_MAIL}}\n",
-    ".config/pip/pip.conf": f"[global]\nindex-url = https://me:{TOKEN}-pip@pypi.invalid/simple\n",
+    ".npmrc": f"@corp:registry=https://npm.invalid/\n//npm.invalid/:_authToken={TOKEN}-npm\nemail=${{GOOGLE_MAIL}}\n",
+    ".config/pip/pip.conf": f"[global]\nextra-index-url =\n  https://me:{TOKEN}-pip@pypi.invalid/simple\n",
     ".config/go/env": "GOPRIVATE=git.invalid/corp\n",
     ".netrc": f"machine git.invalid login me password {TOKEN}-go\n"
     "machine bank.invalid login me password other-secret-1\n",
     ".m2/settings.xml": f"<settings><password>{TOKEN}-maven</password></settings>",
+    ".cargo/config.toml": f'[registries.corp]\nindex = "sparse+https://me:{TOKEN}@cargo.invalid/"\n',
     ".cargo/credentials.toml": f'[registries.corp]\ntoken = "{TOKEN}-cargo"\n',
 }
 
@@ -22,7 +23,7 @@ def test_credentials_reach_setup_alone(lab):
     for name, text in FILES.items():
         (lab.home / name).parent.mkdir(parents=True, exist_ok=True)
         (lab.home / name).write_text(text)
-    lab.env["NPM_MAIL"] = f"{TOKEN}-mail"
+    lab.env |= {"GOOGLE_MAIL": f"{TOKEN}-mail", "POETRY_HTTP_BASIC_MY_REGISTRY": TOKEN}
     files = " ".join(f"{home}/{name}" for home in ("~", lab.home) for name in FILES)
     everything = f"(env; cat {files}; grep -rs . $CARGO_HOME) 2>&1 | tr a-z A-Z"
     wanted = " && ".join(f"grep -qi {TOKEN}-{kind} ~/seen" for kind in "npm pip go maven cargo mail".split())

@@ -138,3 +138,11 @@ def test_services_do_not_run_as_root_and_gain_no_right(lab):
     check = f"cat a.txt && ! grep -q 'CapEff.*[1-9]' /proc/self/status && ! touch {lab.root}/escaped"
     lab("task", "add", "A", "--id", "a", "--check", check)
     lab("run", "--rounds", "1")
+
+
+def test_a_service_may_build_what_it_starts(lab):
+    lab.script()
+    lab.configure(
+        services={"db": {"start": "mkdir dist && echo true > dist/run.sh && sh dist/run.sh", "ready": "true"}}
+    )
+    assert "ok service db" in " ".join(lab("doctor").split())

@@ -65,13 +65,13 @@ def test_work_that_fails_on_the_new_history_is_done_again(lab):
 def test_the_users_own_commit_on_the_work_branch_moves_with_it(lab):
     work(lab, "a")
     lab.git("switch", "-q", "signoff/work")
-    lab.commit({"mine.txt": "x"}, "My addition")
+    lab.commit({"a.txt": "done, my way"}, "My addition")
     lab.git("switch", "-q", "main")
     lab.git("commit", "-q", "--amend", "-m", "Reworded")
     lab("run")
     assert lab.git("log", "--format=%s", "signoff/work").splitlines() == [
-        "a: Write a.txt",
         "My addition",
+        "a: Write a.txt",
         "Reworded",
     ]
 
@@ -90,7 +90,8 @@ def test_a_merged_commit_that_the_user_dropped_stays_dropped(lab):
     lab.git("merge", "-q", "signoff/work")
     lab.git("rebase", "-q", "--onto", "HEAD~2", "HEAD~")
     assert "nothing to merge" in lab("merge")
-    work(lab, "c")
+    assert "you have removed its change" in work(lab, "c")
+    assert [bool(task["reason"]) for task in lab.json("task", "list")] == [True, False, False]
     lab("merge")
     assert {"a.txt", "b.txt", "c.txt"} - ever_on(lab, "main") == {"a.txt"}
 
@@ -155,6 +156,55 @@ def test_work_begun_on_a_branch_does_not_take_that_branch_along(lab):
     lab("merge")
 
 
+def test_removed_work_does_not_get_into_another_branch_either(lab):
+    work(lab, "a")
+    lab("merge")
+    work(lab, "b")
+    lab.git("reset", "-q", "--hard", "HEAD^")
+    lab.git("switch", "-q", "-c", "release")
+    assert "rewritten or removed" in lab("merge", code=1)
+
+
+def test_merged_work_may_be_merged_into_another_branch_too(lab):
+    lab.git("branch", "release")
+    work(lab, "a")
+    lab("merge")
+    lab.git("switch", "-q", "release")
+    assert lab.json("merge") == {"merged": "fast-forward"}
+
+
+def test_a_run_remembers_what_was_merged_for_longer_than_the_reflog(lab):
+    work(lab, "a")
+    lab.git("merge", "-q", "signoff/work")
+    work(lab, "b")
+    lab.git("reset", "-q", "--hard", "HEAD^")
+    prune(lab)
+    lab("run")
+    lab("merge")
+    assert {"a.txt", "b.txt"} - ever_on(lab, "main") == {"a.txt"}
+
+
+def test_a_task_that_only_a_deleted_branch_had_is_not_done(lab):
+    work(lab, "a")
+    lab.git("switch", "-q", "-c", "try", "signoff/work")
+    lab.commit({"try.txt": "x"})
+    work(lab, "b")
+    lab.git("switch", "-q", "main")
+    lab.git("branch", "-D", "try")
+    assert "was only on try" in lab("run", code=5)
+    assert lab.statuses() == {"a": "blocked", "b": "done"}
+
+
+def test_a_removed_line_is_not_shown_to_the_executor_of_a_conflict(lab):
+    lab.commit({"a.txt": "password\n"})
+    lab.script(executor=[{"run": "echo done >> a.txt"}])
+    work(lab, "a")
+    lab.write({"a.txt": "harmless\n"})
+    lab.git("commit", "-qa", "--amend", "--no-edit")
+    lab("run")
+    assert "+done" in (prompt := lab.prompts("executor")[1]) and "password" not in prompt
+
+
 def test_a_repository_that_moves_during_a_run(lab, tmp_path):
     lab.script(executor=[held(lab, TOUCH)])
     lab.simple("a")
@@ -166,6 +216,14 @@ def test_a_repository_that_moves_during_a_run(lab, tmp_path):
     (lab.shared / "go").touch()
     lab("run")
     assert lab.shipped() == ["a: Write a.txt"]
+
+
+def test_a_repository_that_moved_between_runs_can_be_read_and_merged(lab, tmp_path):
+    work(lab, "a")
+    lab.root = lab.root.rename(tmp_path / 'mov:ed "here"')
+    lab.commit({"mine.txt": "x"})
+    assert "+done" in lab("show", "a")
+    assert lab.json("merge") == {"merged": "merge commit"}
 
 
 def test_an_empty_journal_is_no_empty_board(lab):

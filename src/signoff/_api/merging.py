@@ -8,7 +8,6 @@ from typing import Literal
 from signoff._core.errors import SignoffError, UsageError
 from signoff._core.text import one_line, summarize_list
 from signoff._host import checkout
-from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._step.project_state import ProjectState
 from signoff._step.user_history import (
@@ -25,8 +24,14 @@ Merged = Literal["nothing to merge", "fast-forward", "merge commit"]
 _MAX_BODY_CHARS = 65_000
 
 
-def _tip(repo: Repo) -> str:
+def _tip(project: ProjectState) -> str:
+    repo = project.repo
     tip = repo.tip() if repo.state.exists() else None
+    if tip is None and (last := project.journal_if_any().attempts.last_shipped()):
+        remedy = f"`{repo.git_command} branch {repo.branch} {last[:10]}` brings it back"
+        raise UsageError(
+            f"there is no branch {repo.branch} any more" + f"; {remedy}" * bool(repo.git.resolve(last))
+        )
     if tip is None:
         others = [f"`signoff --branch {shlex.quote(b.branch)} merge`" for b in repo.boards() if b.tip()]
         hint = f"for other work: {summarize_list(others)}" if others else "a run makes it"
@@ -36,7 +41,7 @@ def _tip(repo: Repo) -> str:
 
 def merge(project: ProjectState) -> Merged:
     """Merge the work into the user's branch. If that fails, the branch and its files are unchanged."""
-    repo, tip, journal = project.repo, _tip(project.repo), project.journal()
+    repo, tip, journal = project.repo, _tip(project), project.journal()
     head, store = repo.head(), Store(repo)
     checkout.require_no_operation(repo)
     comparison = compare_with_checkout(store, journal)
@@ -51,19 +56,16 @@ def merge(project: ProjectState) -> Merged:
     return "fast-forward" if is_forward else "merge commit"
 
 
-def _git_command(repo: Repo) -> str:
-    return shlex.join(["git", *([f"--git-dir={repo.git_dir}", "--work-tree=."] if repo.private else [])])
-
-
 def _require_nothing_else(project: ProjectState, comparison: Comparison, branch: str | None) -> None:
     """Refuse to bring into `branch` any commit but signoff's new ones."""
     repo, journal = project.repo, project.journal()
-    followed = followed_branch(repo, journal)[0]
-    others = [
-        commit
-        for commit in comparison.outdated
-        if followed == branch or not journal.attempts.receipt_of(commit)
-    ]
+    (followed, its_head), others, tip = followed_branch(repo, journal), comparison.unwanted, _tip(project)
+    if followed != branch and its_head:
+        # What the user has removed from the branch that the work follows must not get into this one either.
+        removed = compare(Store(repo), journal, tip, its_head, followed).unwanted
+        here = {commit.id for commit in comparison.unmerged}
+        others = others or [commit for commit in removed if commit in here]
+        branch = branch if comparison.unwanted else followed
     if not others:
         return
     newest = one_line(repo.git("log", "-1", "--no-show-signature", "--format=%h %s", others[0]), 80)
@@ -78,7 +80,7 @@ def _require_nothing_else(project: ProjectState, comparison: Comparison, branch:
     raise SignoffError(
         f"the work was begun on {name}, and a merge here would also bring in its own commits "
         f"({newest}{more}). Nothing was changed. Switch to {name} first, "
-        f"or take it all with `{_git_command(repo)} merge {repo.branch}`"
+        f"or take it all with `{repo.git_command} merge {repo.branch}`"
     )
 
 
@@ -87,7 +89,7 @@ def _merge_commit(store: Store, head: str, tip: str) -> str:
     if conflicts:
         raise SignoffError(
             f"the work conflicts with your changes in {summarize_list(conflicts)}. Nothing was changed. "
-            f"Run `{_git_command(repo)} merge {repo.branch}` and resolve the marked lines"
+            f"Run `{repo.git_command} merge {repo.branch}` and resolve the marked lines"
         )
     store.send(tree, known=[store.tree(head), store.tree(tip)], to=repo.git)
     return repo.commit(
@@ -98,7 +100,7 @@ def _merge_commit(store: Store, head: str, tip: str) -> str:
 def open_pull_request(project: ProjectState, *, title: str, body: str) -> str:
     """Push the branch and open a pull request. Return what `gh` prints, which is its address."""
     repo = project.repo
-    tip, (branch, head) = _tip(repo), followed_branch(repo, project.journal_if_any())
+    tip, (branch, head) = _tip(project), followed_branch(repo, project.journal_if_any())
     if head:
         _require_nothing_else(project, compare(Store(repo), project.journal(), tip, head, branch), branch)
     base = (project.journal_if_any().get_meta(UPSTREAM) or "").removeprefix("refs/heads/")

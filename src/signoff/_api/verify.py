@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from signoff._checks import checks_named, checks_where, prove
 from signoff._checks.check_runner import CheckRunner
 from signoff._checks.context import CheckContext
+from signoff._checks.filters import filters_named
 from signoff._core.config import Part
 from signoff._core.contract import Contract, Criterion, hash_of
 from signoff._core.errors import SignoffError, UsageError
@@ -12,7 +13,7 @@ from signoff._core.files import is_test
 from signoff._core.model import Frozen
 from signoff._core.parts import with_parts
 from signoff._core.receipt import Batch, Receipt, read_receipt
-from signoff._core.text import one_line
+from signoff._core.text import one_line, summarize_list
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._journal import Journal
@@ -51,8 +52,18 @@ def verify(
             _require_match(receipt, tree, parents, journal.attempts.receipt_of(commit))
             ok, detail = True, _run_again(runner_for(receipt), journal, receipt, commit, tip)
         except ValueError as problem:
-            ok, detail = False, str(problem)
+            ok, detail = False, str(problem) + _missing_filters(repo, commit)
         yield CommitVerdict(commit=commit, subject=one_line(message.partition("\n")[0]), ok=ok, detail=detail)
+
+
+def _missing_filters(repo: Repo, commit: str) -> str:
+    store = Store(repo)
+    missing = sorted(filters_named(store, commit) - store.git_settings.filters.keys())
+    return (
+        f"; the cause may be that git's filter {summarize_list(missing)} is not set up here"
+        if missing
+        else ""
+    )
 
 
 def _log(repo: Repo, start: str | None, tip: str) -> Iterator[tuple[str, str, list[str], str]]:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from signoff._checks.context import CheckContext, caveat, with_needed_permissions
 from signoff._checks.expectations import expectations_in
 from signoff._core.config import Part
-from signoff._core.files import is_manifest, is_under
+from signoff._core.files import is_manifest, is_test, is_under
 from signoff._core.globs import matches
-from signoff._core.parts import name_of_suite, suite_of, suites_of
+from signoff._core.parts import name_of_suite, new_python_parts, suite_of, suites_of
 from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
@@ -23,6 +23,8 @@ def check(context: CheckContext) -> Iterator[Finding]:
     added = [part for part in after.parts if part.suite and suite_of(part) not in suites_of(before)]
     for part in removed:
         yield from _judge_removal(context, part, after.parts)
+    if taken_over := new_python_parts(before, after):
+        yield from _judge_takeover(context, taken_over, after.parts)
     for part in added:
         yield _judge_addition(context, part, removed)
 
@@ -32,13 +34,37 @@ def _identity(test: Test, renames: dict[str, str]) -> tuple[str, str]:
     return renames.get(test.file, test.file), test.name.replace("::", ".")
 
 
+def _passing_in(context: CheckContext, parts: Sequence[Part]) -> set[tuple[str, str]]:
+    runs = (context.runner.run(context.candidate, suite_of(part)) for part in parts if part.suite)
+    return {_identity(test, {}) for run in runs for test in run.tests or () if test.id in run.passing}
+
+
+def _judge_takeover(context: CheckContext, folders: set[str], parts: Sequence[Part]) -> Iterator[Finding]:
+    """Tests in the folder of a new Python part leave the suite around it. They must pass in the new one."""
+    entries, runner = context.runner.store.entries(context.base), context.runner
+    if not any(is_under(path, folder) for path in entries.where(is_test) for folder in folders):
+        return
+    runs = [runner.run(context.base, suite) for suite in suites_of(context.settings)]
+    moved = [
+        t
+        for run in runs
+        for t in run.tests or ()
+        if t.id in run.passing and any(is_under(t.file, f) for f in folders)
+    ]
+    passing, change = _passing_in(context, parts), context.change
+    if lost := [
+        t.id for t in moved if _identity(t, change.renames) not in passing and not change.may_change_test(t)
+    ]:
+        summary = f"these tests passed at the base, and do not in their new part: {summarize_list(lost)}"
+        yield Finding(check="parts", outcome="fail", summary=summary)
+
+
 def _judge_removal(context: CheckContext, part: Part, remaining: Sequence[Part]) -> Iterator[Finding]:
     """A part may move, or change its command, if all its passing tests still run in some suite."""
     change, old = context.change, context.runner.run(context.base, suite_of(part))
     if not (old.passed or old.passing):
         return
-    runs = (context.runner.run(context.candidate, suite_of(other)) for other in remaining if other.suite)
-    passing = {_identity(test, {}) for run in runs for test in run.tests or () if test.id in run.passing}
+    passing = _passing_in(context, remaining)
     guarded = (test for test in old.tests or () if test.id in old.passing)
     lost = [test for test in guarded if _identity(test, change.renames) not in passing]
     causes = [path for path in sorted(change.paths) if is_manifest(path) and is_under(path, part.folder)]

@@ -7,7 +7,8 @@ from signoff._checks.old_tests import with_needed_may_change
 from signoff._core.commands import in_folder
 from signoff._core.config import Part
 from signoff._core.contract import locked_files
-from signoff._core.parts import name_of_suite, suite_of
+from signoff._core.files import is_under
+from signoff._core.parts import name_of_suite, new_python_parts, suite_of
 from signoff._core.records import Finding
 from signoff._core.results import Result, Test
 from signoff._core.text import plural, summarize_list
@@ -166,10 +167,13 @@ def _failure_finding(
 
 
 def _guarded_tests(context: CheckContext, base: Result) -> list[Test]:
+    """The base's tests that must still run. The guard "parts" has those that a new part takes over."""
+    taken_over = new_python_parts(context.settings, context.runner.environment.settings(context.candidate))
     return [
         test
         for test in base.tests or ()
         if test.outcome != "broken" and not context.change.may_change_test(test)
+        if not (test.file.endswith(".py") and any(is_under(test.file, folder) for folder in taken_over))
     ]
 
 

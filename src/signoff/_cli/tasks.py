@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -67,16 +67,19 @@ KeepGreen = Annotated[
 ]
 
 
-def _placed(project: "Project", commands: list[str] | None) -> list[str] | None:
-    """The checks as they will run. If one was typed in a subfolder, the user is told where that is."""
-    from signoff._tasks.typed_checks import from_root
+def _from_root(
+    project: "Project", values: list[str] | None, kind: Literal["check", "glob"]
+) -> list[str] | None:
+    """The checks or globs as they are stored. If they were typed in a subfolder, the user is told."""
+    from signoff._tasks import typed_checks
 
-    if commands is None or Path.cwd() == project.root:
-        return commands
-    placed = [from_root(command, Path.cwd(), project.root) for command in commands]
-    for command in filter(None, placed):
+    if values is None or Path.cwd() == project.root:
+        return values
+    place = typed_checks.from_root if kind == "check" else typed_checks.glob_from_root
+    placed = [place(value, Path.cwd(), project.root) for value in values]
+    for value in filter(None, placed):
         print(
-            f"Checks start at the project's root, so this one is: {strip_controls(command)}", file=sys.stderr
+            f"A {kind} starts at the project's root, so this one is: {strip_controls(value)}", file=sys.stderr
         )
     return placed
 
@@ -106,11 +109,15 @@ def add(
 
     project = open_project()
     criteria = {
-        "checks": _placed(project, check),
-        "hidden_checks": _placed(project, hidden_check),
+        "checks": _from_root(project, check, "check"),
+        "hidden_checks": _from_root(project, hidden_check, "check"),
         "criteria": criterion,
     }
-    lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
+    lists = {
+        "scope": _from_root(project, scope, "glob"),
+        "may_change": _from_root(project, may_change, "glob"),
+    }
+    lists |= {"docs": doc, "process": process, "labels": label}
     contract = build_contract(
         None,
         title=title,
@@ -151,11 +158,15 @@ def edit(
     project = open_project()
     old = project.show(id).contract
     criteria = {
-        "checks": _placed(project, check),
-        "hidden_checks": _placed(project, hidden_check),
+        "checks": _from_root(project, check, "check"),
+        "hidden_checks": _from_root(project, hidden_check, "check"),
         "criteria": criterion,
     }
-    lists = {"scope": scope, "may_change": may_change, "docs": doc, "process": process, "labels": label}
+    lists = {
+        "scope": _from_root(project, scope, "glob"),
+        "may_change": _from_root(project, may_change, "glob"),
+    }
+    lists |= {"docs": doc, "process": process, "labels": label}
     new = build_contract(
         old,
         title=title,

@@ -14,6 +14,12 @@ def _parsed(parse: Callable[[str], object], text: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def is_broken(name: str, text: str) -> bool:
+    """Whether a JSON or TOML file does not parse."""
+    parse = json.loads if name.endswith(".json") else tomllib.loads
+    return _parsed(lambda text: {"value": parse(text)}, text) == {}
+
+
 def json_object(text: str) -> dict[str, Any]:
     return _parsed(json.loads, text)
 

@@ -91,5 +91,15 @@ def python_parts_inside(checks: Checks, command: str) -> list[str]:
         if suite_of(part) == command
         for inner in checks.parts
         if inner.folder != part.folder and is_under(inner.folder, part.folder)
-        if re.search(r"pytest|unittest|manage\.py", inner.suite or "")
+        if _is_python(inner)
     ]
+
+
+def new_python_parts(before: Checks, after: Checks) -> set[str]:
+    """The folders below the root that have gained a Python suite."""
+    old, new = ({part.folder for part in checks.parts if _is_python(part)} for checks in (before, after))
+    return new - old - {""}
+
+
+def _is_python(part: Part) -> bool:
+    return bool(re.search(r"pytest|unittest|manage\.py", part.suite or ""))

@@ -12,6 +12,7 @@ from signoff._core.text import summarize_list
 from signoff._host.folders import remove
 from signoff._host.git import GitError
 from signoff._host.repo import Repo
+from signoff._host.signals import on_interrupt
 from signoff._host.store import SUBMODULE, Edit, Store
 
 _OPERATIONS = {
@@ -37,7 +38,9 @@ def advance(store: Store, head: str | None, commit: str, reason: str) -> None:
     repo, old = store.repo, head or store.empty_commit
     edits = [edit for edit in store.edits(old, commit) if SUBMODULE not in (e.mode for e in edit[1:] if e)]
     on_disk = _blobs_on_disk(repo, edits)
-    if in_the_way := sorted(set(_in_the_way(repo, edits, on_disk))):
+    if in_the_way := sorted(
+        {*_in_the_way(repo, edits, on_disk), *_only_staged(repo, store.tree(old), edits)}
+    ):
         raise SignoffError(
             f"your local {summarize_list(in_the_way)} would be overwritten. Nothing was changed. "
             "Commit, stash or move that, and merge again"
@@ -46,7 +49,8 @@ def advance(store: Store, head: str | None, commit: str, reason: str) -> None:
     if locked := sorted(holder for holder in holders if not os.access(holder, os.W_OK)):
         raise SignoffError(f"{locked[0]} is not writable. Nothing was changed")
     index, new_folders = repo.git_dir / "index", _folders_to_make(repo, edits)
-    with tempfile.TemporaryDirectory(dir=repo.state) as folder:
+    # Ctrl-C is ignored from here on, since it would leave half of the files changed.
+    with on_interrupt(lambda: None), tempfile.TemporaryDirectory(dir=repo.state) as folder:
         present = [repo.root / path for path, blob in on_disk.items() if blob] + [index] * index.exists()
         saved = {
             path: shutil.copy2(path, f"{folder}/{n}", follow_symlinks=False) for n, path in enumerate(present)
@@ -102,6 +106,17 @@ def _in_the_way(repo: Repo, edits: Sequence[Edit], on_disk: dict[str, str | None
                 if f and ((repo.root / f).is_symlink() or (repo.root / f).is_file())
             )
             yield from (path for path in (*below, *above) if path not in on_disk)
+
+
+def _only_staged(repo: Repo, head: str, edits: Sequence[Edit]) -> set[str]:
+    """The edited paths of which the index holds a version that is neither the old nor the new one."""
+    fields = repo.git.fields("diff-index", "--cached", "-z", "--no-renames", "--diff-filter=d", head)
+    staged = {path: meta.split()[3] for meta, path in zip(fields[::2], fields[1::2], strict=True)}
+    return {
+        edit.path
+        for edit in edits
+        if edit.path in staged and staged[edit.path] != (edit.new and edit.new.blob)
+    }
 
 
 def _holder(repo: Repo, path: str) -> Path:

@@ -26,10 +26,11 @@ from signoff._host.installer import Installer
 from signoff._host.installs import InstallPlanner
 from signoff._host.jobs import Job, JobEnding, JobSpec, shell
 from signoff._host.pool import Pool, holding
-from signoff._host.registries import Registries, provide_cargo_settings
+from signoff._host.registries import Registries, provide_cargo_addresses
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Access, Sandbox
 from signoff._host.services import Process, with_services
+from signoff._host.staging import Staging
 from signoff._host.store import Store
 from signoff._host.variables import for_docker, for_network, inherited, needed_paths, new_variables
 from signoff._host.workspace import Reach, Workspace
@@ -126,7 +127,7 @@ class Environment:
         installer = Installer(workspace, commit, partial(self._set_up, workspace))
         failure = installer.install(self._planner.installs_for(commit))
         if not for_checks:
-            workspace.mark_prepared(copied=self.config.checks.copy_)
+            Staging(workspace).mark_prepared(copied=self.config.checks.copy_)
         return failure
 
     def stacks(self, commit: str) -> list[Stack]:
@@ -151,7 +152,7 @@ class Environment:
 
     def _set_up(self, workspace: Workspace, command: str) -> Result:
         env = new_variables(workspace, for_network() | self.granted) | {"UV_COMPILE_BYTECODE": "1"}
-        provide_cargo_settings(Path(env["CARGO_HOME"]))
+        provide_cargo_addresses(Path(env["CARGO_HOME"]))
         env = self._registries.provide_all(Path(env["HOME"])) | env
         try:
             return self._run(
@@ -176,7 +177,7 @@ class Environment:
         env = new_variables(
             workspace, (for_network() if network else {}) | self.granted | dict(keys or {}), tree
         )
-        provide_cargo_settings(Path(env["CARGO_HOME"]))
+        provide_cargo_addresses(Path(env["CARGO_HOME"]))
         return self._registries.provide_addresses(Path(env["HOME"])) | env
 
     def check_environment(self, workspace: Workspace) -> dict[str, str]:

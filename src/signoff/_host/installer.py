@@ -27,7 +27,7 @@ _THIS_RUN = uuid.uuid4().hex
 
 
 class Installer:
-    """The workspace's notes list the keys of its installs, and for each key what it made and how it ended."""
+    """The workspace's notes list its installs: what each made, and any tree or run to which it is limited."""
 
     def __init__(self, workspace: Workspace, commit: str, set_up: Callable[[str], Result]) -> None:
         self._workspace, self._commit, self._set_up = workspace, commit, set_up
@@ -63,7 +63,11 @@ class Installer:
         return None
 
     def _is_current(self, key: str) -> bool:
-        return set(self._workspace.note(f"install valid for {key}")) <= {self._tree, _THIS_RUN}
+        note = self._workspace.note
+        return note(f"install tree {key}") in ([], [self._tree]) and note(f"install run {key}") in (
+            [],
+            [_THIS_RUN],
+        )
 
     def _made(self, keys: Sequence[str]) -> list[str]:
         return sorted({path for key in keys for path in self._workspace.note(f"install made {key}")})
@@ -121,9 +125,10 @@ class Installer:
         stale = {path for path in made if self._is_java_output(path)}
         self._remove(stale)
         made = [path for path in made if path not in stale]
-        valid_for = [self._tree] if dependencies.installs_a_copy(workspace, install.folder) else []
+        is_copy = dependencies.installs_a_copy(workspace, install.folder)
         workspace.set_note(f"install made {install.key}", made)
-        workspace.set_note(f"install valid for {install.key}", valid_for + [_THIS_RUN] * bool(complaints))
+        workspace.set_note(f"install tree {install.key}", [self._tree] if is_copy else [])
+        workspace.set_note(f"install run {install.key}", [_THIS_RUN] if complaints else [])
         workspace.set_note(f"install failed {install.key}", complaints)
         return failure
 

@@ -18,7 +18,11 @@ from signoff._core.text import digest
 from signoff._host import dependencies
 from signoff._host.store import Entry, Store
 
-_HAS_DISTRIBUTIONS = "import sys, importlib.metadata as m; list(map(m.distribution, sys.argv[1:]))"
+_HAS_DISTRIBUTIONS = """import sys
+sys.path[:] = filter(None, sys.path)  # This runs outside the sandbox, and must import nothing of the project.
+from importlib.metadata import distribution
+list(map(distribution, sys.argv[1:]))
+"""
 _ALWAYS_INSTALLED = ("Go", "Rust")
 """Without their `setup`, which is quick, no command of theirs works offline."""
 

@@ -4,6 +4,7 @@ Each process has a new home folder, so without them a private package's name wou
 """
 
 import contextlib
+import json
 import netrc
 import os
 import re
@@ -34,9 +35,16 @@ _VARIABLES = re.compile(
     r"|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|INSECURE|FLAGS)"
 )
 _ADDRESS = re.compile(
-    r"(?im)^\s*(\[\w+\]|((@[\w.-]+:)?registry|(extra[-_])?index[-_]url|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB))\s*=.*)$"
+    r"(?im)^\s*(\[\w+\]|((@[\w.-]+:)?registry|(extra[-_])?index[-_]url|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB))\s*=.*"
+    r"(\n[ \t]+\w+://.*)*)$"
 )
-"""A line that says where a registry is, or that starts a section of `pip.conf`."""
+"""A setting that says where a registry is, or a line that starts a section of `pip.conf`."""
+_ADDRESS_VARIABLE = re.compile(
+    r"(?i)(npm_config|pnpm_config|yarn|yarn_npm|corepack_npm)_registry(_server)?"
+    r"|(pip|uv)_(extra_|default_)?index(_url)?"
+    r"|cargo_registries_\w+_index|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|INSECURE|FLAGS)"
+)
+_ONLY_TO_PUBLISH = re.compile(r"(?i)cargo_registry_token|uv_publish_\w+|poetry_pypi_token_\w+")
 _FILES_WITH_ADDRESSES = ("npmrc", "pip.conf", "go/env", "pnpm/rc")
 _USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 _REFERENCE = re.compile(r"\$\{(?:env\.)?(\w+)\}")
@@ -67,7 +75,7 @@ def user_files() -> dict[str, Path]:
 
 
 def files_with_credentials() -> list[Path]:
-    cargo = (_cargo_home() / name for name in ("credentials.toml", "credentials"))
+    cargo = (_cargo_home() / name for name in ("credentials.toml", "credentials", "config.toml", "config"))
     return [*user_files().values(), *cargo, Path(os.environ.get("NETRC") or Path.home() / ".netrc")]
 
 
@@ -93,6 +101,7 @@ class Registries:
     def _variables(self) -> dict[str, str]:
         referenced = set(_REFERENCE.findall("\n".join([*self._files.values(), self._project_settings])))
         names = (name for name in os.environ if _VARIABLES.fullmatch(name) or name in referenced)
+        names = (name for name in names if not _ONLY_TO_PUBLISH.fullmatch(name))
         return {name: os.environ[name] for name in names if name.lower() not in _MOVED_BY} | _cargo_tokens()
 
     @cached_property
@@ -136,7 +145,7 @@ class Registries:
         addresses = {
             name: _USER_IN_URL.sub("", value)
             for name, value in self._variables.items()
-            if re.fullmatch(r"(?i)\w*(REGISTRY|INDEX|INDEX_URL)|GO\w+", name)
+            if _ADDRESS_VARIABLE.fullmatch(name)
         }
         # Yarn refuses to run at all if its settings refer to a variable that is not set.
         placeholders = dict.fromkeys(_REFERENCE.findall(self._project_settings), "unset")
@@ -145,12 +154,17 @@ class Registries:
         return placeholders | addresses | {"MAVEN_OPTS": maven}
 
 
-def provide_cargo_settings(cargo_home: Path) -> None:
-    """Copy Cargo's settings without their tokens. It finds its downloads by the registry that they name."""
-    if text := _read(_cargo_home() / "config.toml") or _read(_cargo_home() / "config"):
-        _write(
-            cargo_home.parent, {f"{cargo_home.name}/config.toml": re.sub(r"(?m)^.*\btoken\s*=.*$", "", text)}
-        )
+def provide_cargo_addresses(cargo_home: Path) -> None:
+    """Tell Cargo of the user's registries and mirrors. It finds its downloads by their address."""
+    settings = toml_table(_read(_cargo_home() / "config.toml") or _read(_cargo_home() / "config"))
+    lines = [
+        f"{table}.{json.dumps(name)}.{key} = {json.dumps(_USER_IN_URL.sub('', str(value)))}\n"
+        for table in ("registries", "source")
+        for name in table_in(settings, table)
+        for key, value in table_in(settings, table, name).items()
+        if key in ("index", "registry", "replace-with")
+    ]
+    _write(cargo_home.parent, {f"{cargo_home.name}/config.toml": "".join(lines)})
 
 
 def _cargo_tokens() -> dict[str, str]:

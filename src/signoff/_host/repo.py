@@ -1,6 +1,7 @@
 """The user's repository, and the branch in it that signoff ships to. Each such branch has its own board."""
 
 import os
+import shlex
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -69,6 +70,11 @@ class Repo:
     @cached_property
     def git(self) -> Git:
         return Git(self.git_dir, self.root)
+
+    @property
+    def git_command(self) -> str:
+        """How the user starts git on this repository."""
+        return shlex.join(["git", *([f"--git-dir={self.git_dir}", "--work-tree=."] if self.private else [])])
 
     def on(self, branch: str) -> "Repo":
         """Returns the same repository with another work branch."""

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from signoff._core.commands import folders_entered, scripts_run, words_of
+from signoff._core.commands import folders_entered, scripts_run, without_cd, words_of
 from signoff._core.config import Service
 from signoff._core.text import clip, one_line, strip_controls
 from signoff._host import service_runner
@@ -44,7 +44,9 @@ class ServiceFailure(NamedTuple):
 
 def missing_files(service: Service, exists: Callable[[str], bool]) -> list[str]:
     """The scripts and folders of the project that the service starts with, and that do not exist."""
-    named = {*scripts_run(service.start), *folders_entered(service.start)}
+    rest = without_cd(service.start)
+    first = service.start.removesuffix(rest) + re.split(r"[;&|\n]", rest)[0]  # It may build what comes after.
+    named = {*scripts_run(first), *folders_entered(first)}
     return sorted(name for name in named if not re.search(r"^[/~]|[${*]", name) and not exists(name))
 
 

@@ -48,7 +48,10 @@ class Store:
         self.repo, self.git_settings = repo, GitSettings(repo)
         self._complete: set[str] = set()
         self.directory = repo.state / "store.git"
-        self.git = Git(self.directory, env=IDENTITY)
+        # After the repository has moved, the store's own record of this path is stale until `prepare`.
+        objects = re.sub(r'["\\]', r"\\\g<0>", str(repo.common_dir / "objects"))
+        self._borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
+        self.git = Git(self.directory, env=IDENTITY | self._borrowing)
         self._trees: dict[str, str] = {}
         self._last_tip: str | None = None
         self._objects, self._users_objects = Objects(self.git), Objects(repo.git)
@@ -96,7 +99,7 @@ class Store:
         """Git on the store with a work tree, whose files it converts as the user's git would."""
         own = {"core.attributesFile": self.directory / "attributes", "lfs.storage": self.lfs_storage}
         given = (f"{key}={value}" for key, value in (self.git_settings.for_clones | own).items())
-        return Git(self.directory, tree, index, settings=(*given, *settings))
+        return Git(self.directory, tree, index, self._borrowing, settings=(*given, *settings))
 
     @cached_property
     def tags(self) -> str:
@@ -282,7 +285,7 @@ class Store:
 
     def _through_an_index(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
         index = self.directory / f"index-{os.getpid()}-{threading.get_ident()}"
-        git, absent = Git(self.directory, index=index), Entry("0", "0" * len(commit))
+        git, absent = Git(self.directory, index=index, env=self._borrowing), Entry("0", "0" * len(commit))
         removals_first = sorted(changes.items(), key=lambda change: change[1] is not None)
         listing = "".join(f"{' '.join(entry or absent)}\t{path}\0" for path, entry in removals_first)
         try:

@@ -17,22 +17,19 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from signoff._core.contract import Contract
-from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, is_under, name_of, sets_attributes
-from signoff._core.globs import matches
+from signoff._core.files import DEPENDENCY_FOLDERS, is_manifest, name_of, sets_attributes
 from signoff._core.manifests import json_object, strings_in
-from signoff._core.text import digest, one_line
+from signoff._core.text import digest
 from signoff._host.clone_git import write_git_directory
 from signoff._host.folders import (
     make_empty_folder,
-    make_writable,
     read_regular,
     remove,
     write_atomically,
 )
 from signoff._host.git import Git, GitError, clear_stale_lock
-from signoff._host.left_out import files_at, named_files
 from signoff._host.listing import folders_of
-from signoff._host.repo import TOOL_OUTPUT
+from signoff._host.staging import Staging
 from signoff._host.store import Store
 from signoff._host.submodules import Submodules
 from signoff._host.sweep import sweep
@@ -42,8 +39,6 @@ _MAX_REF_FILE = 1 << 20
 _BUILD_OUTPUT = ("build", "dist", "target", "coverage", "coverage.xml")
 _MAX_UNTRACKED_FOLDERS = 2000
 _FEW_PATHS = 20
-_MAX_LEFT_OUT = 30
-_MAX_INDEX_BYTES = 1 << 28
 _STRICT_STAT_SETTINGS = ("core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default")
 _ALWAYS_IGNORED = (".venv", "node_modules")
 
@@ -285,7 +280,7 @@ class Workspace:
         self._was_scanned = False
         if not (saved and written is not None and kept_are_ignored and self._add_only(written)):
             self._was_scanned = True
-            return self._add_all()
+            return Staging(self).add_all()
         if written:
             saved = saved._replace(tree=self.git("write-tree"), git_dir=())
         self._save_state(saved)
@@ -300,77 +295,9 @@ class Workspace:
             and self.git.output_or_none("add", "--", *_literally(paths)) is not None
         )
 
-    def _add_all(self) -> str:
-        clear_stale_lock(self.folder / "index.lock")
-        self.tree.mkdir(parents=True, exist_ok=True)
-        self.submodules.drop_repositories()
-        # git would add a new nested repository as a gitlink. Remove its `.git`, so that its files are added.
-        listing, seen = ("ls-files", "-z", "--others", "--exclude-standard"), set[str]()
-        new = self.git.fields(*listing)
-        while nested := {path for path in new if path.endswith("/")} - seen:
-            for path in nested:
-                remove(self.tree / path / ".git")
-            seen, new = seen | nested, self.git.fields(*listing)
-        if self.git.run_unchecked("add", "--all", "--ignore-errors").returncode:
-            make_writable(self.tree)
-            added = self.git.run_unchecked("add", "--all", "--ignore-errors")
-            # A file that git refuses is skipped. A failure to write raises, so that no work is lost.
-            if added.returncode == 128 or b"No space left" in added.stderr:
-                raise GitError(f"git add failed: {os.fsdecode(added.stderr).strip()}")
-        if installed := self._only_installed(new):
-            self.git("update-index", "-z", "--force-remove", "--stdin", stdin=_listed(installed))
-        if forced := self._added_by_force():
-            self.git.run_unchecked("update-index", "-z", "--add", "--stdin", stdin=_listed(forced))
-        return self.git("write-tree")
-
-    def mark_prepared(self, *, copied: Sequence[str]) -> None:
-        """Note that whatever is written from here on is an agent's work."""
-        self.set_note("copied", list(copied))
-        (self.folder / "prepared").touch()
-
-    def _only_installed(self, new: list[str]) -> list[str]:
-        """The new files that `setup` made and the agent left alone, such as an untracked lock file."""
-        kept, stamp = self.note("kept"), self.folder / "prepared"
-        if not stamp.exists():
-            return []
-        prepared = stamp.stat().st_mtime_ns
-        made = (path for path in new if any(is_under(path, folder) for folder in kept))
-        return [path for path in made if (self.tree / path).lstat().st_mtime_ns <= prepared]
-
-    def _unstaged(self) -> list[str]:
-        """The files and folders that are not in the index, and were neither installed nor copied in."""
-        provided = [*self.note("kept"), *self.note("copied")]
-        return [path for path in self.untracked() if not any(is_under(path, other) for other in provided)]
-
-    def _added_by_force(self) -> list[str]:
-        """The ignored files that the agent added to its own index, with `git add -f`."""
-        unstaged = self._unstaged()
-        if not any(named_files(self.tree, unstaged)):
-            return []
-        copy = self.folder / "agents-index"
-        copy.write_bytes(read_regular(self.tree / ".git/index", _MAX_INDEX_BYTES) or b"")
-        staged = (Git(self.store.directory, self.tree, copy).output_or_none("ls-files", "-z") or "").split(
-            "\0"
-        )
-        wanted = [path for path in unstaged if any(is_under(other, path) for other in staged)]
-        return sorted(set(staged).intersection(file for path in wanted for file in files_at(self.tree, path)))
-
     def left_out(self) -> list[str]:
         """The files that were written in the clone and that the last snapshot lacks, each with the reason."""
-        if not self._was_scanned:
-            return []
-        unstaged = list(itertools.islice(named_files(self.tree, self._unstaged()), _MAX_LEFT_OUT))
-        asked = (
-            self.git.run_unchecked("check-ignore", "-z", "--stdin", stdin=_listed(unstaged))
-            if unstaged
-            else None
-        )
-        ignored = os.fsdecode(asked.stdout).split("\0") if asked else []
-        inside = (path for path in self.submodules.changed_files() if not matches(TOOL_OUTPUT, path))
-        return [
-            *(f"{one_line(p)} ({'ignored' if p in ignored else 'git cannot add it'})" for p in unstaged),
-            *(f"{one_line(path)} (in a submodule)" for path in itertools.islice(inside, _MAX_LEFT_OUT)),
-        ]
+        return Staging(self).left_out() if self._was_scanned else []
 
     def refs_moved(self) -> bool:
         """Whether HEAD or a ref in the clone's `.git` has changed since the checkout."""
@@ -393,10 +320,6 @@ def _reset_work_tree(git: Git, commit: str, keep_flags: list[str]) -> None:
 def _no_git_files(paths: Iterable[str]) -> bool:
     """Returns False if a path, such as `.gitignore`, may affect how git treats other files."""
     return not any(part.lower().startswith(".git") for path in paths for part in path.split("/"))
-
-
-def _listed(paths: Iterable[str]) -> bytes:
-    return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 def _literally(paths: Iterable[str]) -> list[str]:

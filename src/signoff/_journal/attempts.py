@@ -218,6 +218,9 @@ class Attempts:
                    AND coalesce(json_extract(receipt, '$.start'), '') = ? ORDER BY rowid"""
         return self._decided_commits(where, start)
 
+    def last_shipped(self) -> str | None:
+        return next((d.commit for d in self._decided_commits("shipped ORDER BY rowid DESC LIMIT 1")), None)
+
     def withdrawn(self) -> list[DecidedCommit]:
         """The shipped commits of tasks that are blocked, and whose contract has not changed since."""
         where = """shipped AND (task, json_extract(receipt, '$.version'))
@@ -227,7 +230,7 @@ class Attempts:
     def count_shipped_without_suite(self) -> int:
         """How many tasks shipped without a suite to check the rest of the project."""
         sql = """SELECT count(*) FROM receipts
-                 WHERE shipped AND task IS NOT NULL AND json_extract(receipt, '$.suite_result') = ''"""
+                 WHERE "commit" IN (SELECT "commit" FROM tasks) AND json_extract(receipt, '$.suite_result') = ''"""
         return int(self._db.value(sql))
 
     def receipt_of(self, commit: str) -> Receipt | None:

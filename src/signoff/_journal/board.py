@@ -257,6 +257,12 @@ class Board:
             if status != "todo":
                 self._db.log(status, f"{status.replace('_', ' ')}: {reason}", id)
 
+    def annotate(self, id: str, reason: str) -> None:
+        """Give a task a reason to show beside it, and leave its status as it is."""
+        with self._db.transaction():
+            self._db.update("tasks", id, reason=reason)
+            self._db.log("note", reason, id)
+
     def withdraw(self, id: str, reason: str, status: TaskStatus = "blocked") -> None:
         """Reopen a done task whose commit is gone. If it is blocked, its goal is not met any more."""
         with self._db.transaction():

@@ -13,7 +13,7 @@ from signoff._host.jobs import Job, JobSpec
 from signoff._react.tool import MAX_RESULT, Outcome, Tool, ToolError
 
 Confine = Callable[[list[str], float], AbstractContextManager[JobSpec]]
-"""Given a command line and a time limit in seconds, yields the `Spec` that runs it."""
+"""Given a command line and a time limit in seconds, yields the `JobSpec` that runs it."""
 
 _MAX_SECONDS = 3600
 _DESCRIPTION = (

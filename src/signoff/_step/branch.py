@@ -10,10 +10,10 @@ from signoff._core.files import is_runner, is_test
 from signoff._core.globs import literal
 from signoff._core.receipt import Receipt
 from signoff._core.text import summarize_list
+from signoff._host import patches
 from signoff._host.store import Store
 from signoff._journal.attempts import DecidedCommit
 from signoff._step import replay
-from signoff._step.baseline import require_baseline
 from signoff._step.context import RunContext
 from signoff._step.failures import cause
 from signoff._step.receipts import commands_for_receipt
@@ -43,39 +43,50 @@ def bring_up_to_date(run: RunContext) -> None:
             f"the work starts from your last commit, without your uncommitted changes: "
             f"{summarize_list(changed, 3)}",
         )
-    reopened = _follow_the_user(run)
+    _follow_the_user(run)
     replay.rebase_open_attempts(run)
-    if reopened:
-        require_baseline(run)
-        replay.ship_again(run, reopened)
+    replay.resume(run)
 
 
-def _follow_the_user(run: RunContext) -> list[str]:
-    """Restart the branch, merge the user's commits in, or rebuild it. Returns the tasks to ship again."""
+def _follow_the_user(run: RunContext) -> None:
+    """Start the branch again, merge the user's commits into it, or begin to rebuild it on their history."""
     repo, journal = run.repo, run.journal
     head, tip = repo.head(), repo.tip()
     if tip is None:
-        _start_at(run, head, None, repo.current_branch())
-        return []
+        return _start_at(run, head, None, repo.current_branch())
     if journal.get_meta(UPSTREAM) is None:  # The branch is older than the journal.
         journal.set_meta(START, repo.git.output_or_none("merge-base", tip, head or tip) or tip)
     if head == tip and (tip == journal.get_meta(START) or journal.attempts.receipt_of(tip)):
-        return []  # After a fast-forward, the branch goes on as it is.
-    if head and not compare_with_checkout(run.store, journal).unmerged:
-        _start_at(run, head, tip, repo.current_branch())
-        return []
+        return note_as_merged(repo, journal)  # After a fast-forward, the branch goes on as it is.
+    _block_work_of_a_deleted_branch(run)
+    if head and (tip == journal.get_meta(MERGED) or not compare_with_checkout(run.store, journal).unmerged):
+        return _start_at(run, head, tip, repo.current_branch())
     branch, head = followed_branch(repo, journal)
     if head is None or head == tip:
-        return []
-    unmerged, outdated = compare(run.store, journal, tip, head, branch)
-    if unmerged and not outdated:
-        if not repo.git.contains(tip, head):
-            _merge_user_commits(run, head, tip)
-        return []
-    new_tip = replay.with_users_own_commits(run, unmerged, head)
-    reopened = replay.reopen_tasks(run, unmerged, new_tip)
-    _start_at(run, head, tip, branch, new_tip)
-    return reopened
+        return None
+    unmerged, unwanted = compare(run.store, journal, tip, head, branch)
+    if unwanted or not unmerged:
+        replay.plan(run, unmerged, head)
+        _start_at(run, head, tip, branch)
+    elif not repo.git.contains(tip, head):
+        _merge_user_commits(run, head, tip)
+    return None
+
+
+def _block_work_of_a_deleted_branch(run: RunContext) -> None:
+    """If the branch that the work started from is gone, so are the done tasks that only that branch had."""
+    repo, journal, upstream = run.repo, run.journal, run.journal.get_meta(UPSTREAM)
+    start, branch = journal.get_meta(START), repo.current_branch()
+    if not (upstream and start and branch) or repo.git.resolve(upstream) or not repo.git.resolve("HEAD"):
+        return
+    for commit in repo.git("rev-list", "--ignore-missing", start, "^HEAD").split():
+        decided = (receipt := journal.attempts.receipt_of(commit)) and journal.attempts.commit_of(
+            receipt.task or ""
+        )
+        if decided and decided.commit == commit and not has_had(run.store, decided, branch):
+            name = upstream.removeprefix("refs/heads/")
+            reason = f"its commit {commit[:10]} was only on {name}, which is deleted"
+            journal.board.withdraw(decided.receipt.task or "", reason)
 
 
 def reconcile_done_tasks(run: RunContext) -> None:
@@ -121,25 +132,38 @@ def bring_unmerged_work_up_to_date(run: RunContext) -> None:
     """For a run with no task to do. A branch whose work is all merged stays as it is, for `verify`."""
     if not run.repo.head() or run.repo.branch_checked_out_at():
         return
-    if compare_with_checkout(run.store, run.journal).unmerged:
+    if replay.is_under_way(run) or compare_with_checkout(run.store, run.journal).unmerged:
         bring_up_to_date(run)
     else:
         note_as_merged(run.repo, run.journal)
 
 
-def _start_at(
-    run: RunContext, head: str | None, tip: str | None, upstream: str | None, new_tip: str | None = None
-) -> None:
-    """Start the branch again at the user's commit `head`, or at `new_tip` on top of that."""
+def _start_at(run: RunContext, head: str | None, tip: str | None, upstream: str | None) -> None:
     if not run.runner.environment.sandbox.is_on:
         run.roles.caller.await_open_calls()  # Running agents would be blamed for moving the branch.
+    if head and tip:
+        _note_removed_work(run, head, tip)
     if head:  # This comes first: until the branch has moved, the old start tells whose its commits are.
-        _move_branch(run, new_tip or head, tip)
+        _move_branch(run, head, tip)
         left = f", and leaves {tip[:10]}" if tip and not run.repo.git.contains(head, tip) else ""
         run.journal.log("branch", f"{run.repo.branch} starts at {head[:10]}{left}")
     with run.journal.transaction():
         run.journal.set_meta(START, head or "")
         run.journal.set_meta(UPSTREAM, upstream or "")
+
+
+def _note_removed_work(run: RunContext, head: str, tip: str) -> None:
+    """Say so on each done task whose change the user has had, and has taken out again."""
+    store, journal = run.store, run.journal
+    if run.repo.git.contains(head, tip) or run.repo.current_branch() != followed_branch(run.repo, journal)[0]:
+        return
+    for decided in journal.attempts.shipped_since(journal.get_meta(START) or ""):
+        edits = (decided.attempt and patches.of_attempt(store, decided.attempt)) or []
+        lacking = [
+            all(store.entries(commit).get(edit.path) == edit.old for edit in edits) for commit in (head, tip)
+        ]
+        if lacking == [True, False]:
+            journal.board.annotate(decided.receipt.task or "", "you have removed its change from your branch")
 
 
 def _move_branch(run: RunContext, commit: str, tip: str | None) -> None:
@@ -151,15 +175,13 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
     """Merge the user's new commits into the work branch. A rebase would invalidate the branch's receipts."""
     run.monitor.stage("bringing in your new commits")
     retire_merged_checks(run)
-    store, advice = (
-        run.store,
-        "Take the work with `signoff merge`, fix that in your checkout, and run again",
-    )
+    store = run.store
     tree, conflicts = store.merge(tip, head)
     if conflicts:
         raise Halt(
             "error",
-            f"your new commits conflict with {run.repo.branch} in {summarize_list(conflicts)}. {advice}",
+            f"your new commits conflict with {run.repo.branch} in {summarize_list(conflicts)}. "
+            f"Run `{run.repo.git_command} merge {run.repo.branch}`, resolve the marked lines, and run again",
         )
     merged = store.commit(tree, [tip, head])
     context = run.check_context(users_contract(store, tip, merged), tip, merged)
@@ -167,7 +189,8 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
     if not prove(context, checks_named("suite", "earlier")):
         raise Halt(
             "error",
-            f"your new commits and {run.repo.branch} fail together: {cause(context.findings)}. {advice}",
+            f"your new commits and {run.repo.branch} fail together: {cause(context.findings)}. "
+            "Take the work with `signoff merge`, fix that in your checkout, and run again",
         )
     receipt = Receipt(
         parent=tip,

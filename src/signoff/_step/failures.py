@@ -95,7 +95,11 @@ def conflict(run: RunContext, task: Task, attempt: Attempt, paths: list[str]) ->
     assert attempt.candidate
     journal, board = run.journal, run.journal.board
     summary = f"the branch moved, and the change now conflicts in {summarize_list(paths)}"
-    patch = clip(run.store.diff(attempt.base, attempt.candidate), _MAX_PATCH)
+    patch = run.store.diff(attempt.base, attempt.candidate)
+    if not run.store.git.contains(run.store.tip(), attempt.base):
+        # The user has rewritten the base, perhaps to remove a secret. So only the added lines are shown.
+        patch = "".join(line for line in patch.splitlines(keepends=True) if line.startswith(("+", "diff ")))
+    patch = clip(patch, _MAX_PATCH)
     output = (
         "" if run.options.hides_tests else f"This change had passed. Make it again on today's files.\n{patch}"
     )

@@ -4,6 +4,7 @@
 """
 
 import os
+import posixpath
 import re
 import shutil
 from collections.abc import Iterator
@@ -12,11 +13,14 @@ from typing import Literal, NamedTuple
 from signoff._checks.filters import filters_named
 from signoff._core.commands import words_of
 from signoff._core.files import is_project_content, is_test_module, is_under
+from signoff._core.globs import matches
+from signoff._core.manifests import is_broken
 from signoff._core.parts import finds_parts
 from signoff._core.stacks import MAX_STACKS
 from signoff._core.text import summarize_list
 from signoff._host.environment import Environment
 from signoff._host.git_settings import LFS
+from signoff._host.repo import TOOL_OUTPUT
 from signoff._host.services import missing_files
 from signoff._step.reports import problems_with_urls
 
@@ -60,12 +64,9 @@ def _services(environment: Environment, commit: str) -> Iterator[Trouble]:
     entries, users = store.entries(commit), store.repo.git.resolve("HEAD")
 
     def is_in_clones(path: str) -> bool:
-        provided = (*config.checks.copy_, ".venv", "venv", "node_modules")
-        return (
-            path in entries
-            or entries.has_folder(path)
-            or any(f"/{name}/" in f"/{path}/" for name in provided)
-        )
+        is_built = store.repo.git.output_or_none("check-ignore", "--", path) or matches(TOOL_OUTPUT, path)
+        is_copied = any(is_under(path, name) for name in config.checks.copy_)
+        return path in entries or entries.has_folder(path) or is_copied or bool(is_built)
 
     for name, service in config.services.items():
         if missing := missing_files(service, is_in_clones):
@@ -81,6 +82,10 @@ def _unguarded_parts(environment: Environment, commit: str) -> Iterator[str]:
     for part in checks.parts:
         if part.folder and not entries.has_folder(part.folder):
             yield f"checks.parts has {part.folder}, but no such folder is committed, so it guards nothing yet"
+    manifests = {posixpath.join(s.path, name) for s in stacks for name in ("package.json", "pyproject.toml")}
+    for path in sorted(manifests):
+        if path in entries and is_broken(path, environment.store.text(entries[path])):
+            yield f"{path} does not parse, so its usual commands may be wrong or missing"
     if len(stacks) == MAX_STACKS:
         yield f"only {MAX_STACKS} parts are found by themselves; list any others under [[checks.parts]]"
     guarded = [part.folder for part in environment.settings(commit).parts if part.suite]

@@ -1,19 +1,23 @@
 """Moves work that is not merged yet onto the user's rewritten history. No agent is called for it."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
 
 from signoff._core.errors import Halt
 from signoff._core.records import FINISHED, Attempt, Task
-from signoff._core.text import one_line, summarize_list
+from signoff._core.text import one_line
 from signoff._host import patches
 from signoff._host.git import GitError
 from signoff._step.attempt_start import with_candidate
+from signoff._step.baseline import require_baseline
 from signoff._step.context import RunContext
 from signoff._step.step import verified_step
 from signoff._step.user_history import Commit
 
+_STEPS = "replay steps"
+"""Meta key: what is still to be replayed, oldest first. Each step is a task or a commit of the user's."""
 _REASON = "your history was rewritten under its commit, so it is proved again"
 
 
@@ -24,70 +28,94 @@ def _task_of(run: RunContext, commit: Commit) -> Task | None:
     return run.journal.board.find((receipt and receipt.task) or (named[1] if named else ""))
 
 
-def _rebased(run: RunContext, commit: Commit, onto: str) -> tuple[str | None, list[str]]:
-    base = next(iter(commit.parents), run.store.empty_commit)
-    return run.store.rebase(run.store.commit(commit.id, [base]), base=base, onto=onto)
+def _base_of(run: RunContext, commit: str) -> str:
+    return run.repo.git.resolve(f"{commit}^") or run.store.empty_commit
 
 
-def with_users_own_commits(run: RunContext, commits: Sequence[Commit], head: str) -> str:
-    """Copy onto `head` the commits that the user made on the work branch. Returns the new tip."""
-    repo = run.repo
-    for commit in (commit for commit in commits if _task_of(run, commit) is None):
-        rebased, conflicts = _rebased(run, commit, head)
-        if rebased is None:
-            raise Halt(
-                "error",
-                f"your history was rewritten, and your commit {commit.id[:10]} on {repo.branch} conflicts "
-                f"with it in {summarize_list(conflicts)}. Rebase {repo.branch} yourself, and run again",
-            )
-        if run.store.edits(head, rebased):
-            tree = run.store.tree(rebased)
-            run.store.send(tree, known=[run.store.tree(head)], to=repo.git)
-            author = repo.git("log", "-1", "--no-show-signature", "--format=%an%n%ae%n%aI", commit.id).split(
-                "\n"
-            )
-            names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
-            env = repo.identity | dict(zip(names, author, strict=True))
-            head = repo.git(
-                "commit-tree", "--no-gpg-sign", "-p", head, tree, stdin=os.fsencode(commit.message), env=env
-            )
-    return head
+def _rebased(run: RunContext, commit: str, onto: str) -> str | None:
+    base = _base_of(run, commit)
+    return run.store.rebase(run.store.commit(commit, [base]), base=base, onto=onto)[0]
 
 
-def reopen_tasks(run: RunContext, commits: Sequence[Commit], head: str) -> list[str]:
-    """Give each commit's task an attempt that has passed, with the commit's patch. Returns the tasks' ids."""
-    journal, reopened = run.journal, list[str]()
-    for commit in commits:
-        task, rebased = _task_of(run, commit), _rebased(run, commit, head)[0]
-        if task is None or (rebased and not run.store.edits(head, rebased) and not reopened):
-            continue  # The user's branch has that very change.
-        reopened.append(task.id)
-        if task.status != "done":
-            continue  # A killed run has reopened it.
-        shipped, base = journal.attempts.of(task.id)[-1], next(iter(commit.parents), run.store.empty_commit)
-        with journal.transaction():
-            journal.board.withdraw(task.id, _REASON, status="todo")
-            attempt = journal.attempts.begin(task, base=base, start=base)
-            candidate = run.store.commit(commit.id, [base])
-            attempt = with_candidate(
-                run, attempt, candidate, stage="passed", claim=shipped.claim, agent=shipped.agent
-            )
-            journal.attempts.update(attempt, patch=shipped.patch)  # An approval is for that patch.
-            findings = [finding._with(id=0) for finding in journal.attempts.latest_of_attempt(shipped.id)]
-            journal.attempts.report(findings, task=task.id, attempt=attempt.id, logged=False)
-    return reopened
+def plan(run: RunContext, commits: Sequence[Commit], head: str) -> None:
+    """Record the steps that put these commits on `head`, and reopen their tasks. The branch does not move."""
+    steps: list[tuple[str, str]] = []
+    with run.journal.transaction():
+        for commit in commits:
+            if (
+                not steps
+                and (rebased := _rebased(run, commit.id, head))
+                and not run.store.edits(head, rebased)
+            ):
+                continue  # The user's branch has that very change.
+            task = _task_of(run, commit)
+            steps.append(("task", task.id) if task else ("commit", commit.id))
+            if task and task.status == "done":
+                _reopen(run, task, commit.id)
+        if steps:
+            run.journal.set_meta(_STEPS, json.dumps(steps))
 
 
-def ship_again(run: RunContext, ids: Sequence[str]) -> None:
-    """Prove and ship the reopened tasks in their old order. One that fails stays open."""
-    board = run.journal.board
-    for task in map(board.get, ids):
-        if task.status == "todo" and all(
-            status in FINISHED for status in board.statuses(set(task.after)).values()
-        ):
+def _reopen(run: RunContext, task: Task, commit: str) -> None:
+    """Give the task an attempt that has passed, with the commit's patch."""
+    journal, base = run.journal, _base_of(run, commit)
+    shipped = journal.attempts.of(task.id)[-1]
+    journal.board.withdraw(task.id, _REASON, status="todo")
+    attempt = journal.attempts.begin(task, base=base, start=base)
+    candidate = run.store.commit(commit, [base])
+    attempt = with_candidate(
+        run, attempt, candidate, stage="passed", claim=shipped.claim, agent=shipped.agent
+    )
+    journal.attempts.update(attempt, patch=shipped.patch)  # An approval is for that patch.
+    findings = [finding._with(id=0) for finding in journal.attempts.latest_of_attempt(shipped.id)]
+    journal.attempts.report(findings, task=task.id, attempt=attempt.id, logged=False)
+
+
+def is_under_way(run: RunContext) -> bool:
+    return bool(json.loads(run.journal.get_meta(_STEPS) or "[]"))
+
+
+def resume(run: RunContext) -> None:
+    """Take the steps that are left, in their old order. A task that fails stays open."""
+    journal, steps = run.journal, json.loads(run.journal.get_meta(_STEPS) or "[]")
+    if steps:
+        require_baseline(run)
+    while steps:
+        kind, id = steps.pop(0)
+        if kind == "commit":
+            _copy_users_commit(run, id)
+        elif _has_passed(run, task := journal.board.get(id)):
             run.monitor.task(task.id)
             verified_step(run, task)
-    run.monitor.task(None)
+            run.monitor.task(None)
+        journal.set_meta(_STEPS, json.dumps(steps))
+
+
+def _has_passed(run: RunContext, task: Task) -> bool:
+    """Whether the task needs only to be proved and shipped."""
+    is_ready = all(status in FINISHED for status in run.journal.board.statuses(set(task.after)).values())
+    is_open = task.status in ("todo", "in_progress")
+    return is_ready and is_open and run.journal.attempts.of(task.id)[-1].stage == "passed"
+
+
+def _copy_users_commit(run: RunContext, commit: str) -> None:
+    """Put on the tip a commit that the user made on the work branch."""
+    repo, tip = run.repo, run.store.tip()
+    if not (rebased := repo.git.resolve(commit) and _rebased(run, commit, tip)):
+        text = f"your commit {commit[:10]} on {repo.branch} conflicts with your new history, and is left out"
+        run.journal.log("note", f"{text}; `git cherry-pick {commit[:10]}` brings it back")
+    elif run.store.edits(tip, rebased):
+        tree, show = (
+            run.store.tree(rebased),
+            ("log", "-1", "--no-show-signature", "--format=%an%n%ae%n%aI%n%B"),
+        )
+        run.store.send(tree, known=[run.store.tree(tip)], to=repo.git)
+        *author, message = repo.git(*show, commit).split("\n", 3)
+        names = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
+        env = repo.identity | dict(zip(names, author, strict=True))
+        copy = repo.git("commit-tree", "--no-gpg-sign", "-p", tip, tree, stdin=os.fsencode(message), env=env)
+        if not repo.move_branch(copy, expected=tip):
+            raise Halt("error", f"{repo.branch} moved while it was being brought up to date; run again")
 
 
 def rebase_open_attempts(run: RunContext) -> None:

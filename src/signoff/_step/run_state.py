@@ -66,8 +66,8 @@ def _unmerged_and_outdated(project: ProjectState) -> tuple[bool, bool]:
     from signoff._step.user_history import compare_with_checkout, followed_branch
 
     store = Store(repo)
-    unmerged, outdated = compare_with_checkout(store, journal)
-    is_followed = outdated and followed_branch(repo, journal)[0] == repo.current_branch()
+    unmerged, unwanted = compare_with_checkout(store, journal)
+    is_followed = unwanted and followed_branch(repo, journal)[0] == repo.current_branch()
     return bool(unmerged), bool(unmerged and is_followed)
 
 

@@ -38,8 +38,8 @@ class Commit(NamedTuple):
 class Comparison(NamedTuple):
     unmerged: list[Commit]
     """The work that the user's branch has never had, oldest first, without merge commits."""
-    outdated: list[str]
-    """The work branch's other commits that the user's lacks, newest first. A merge would bring them back."""
+    unwanted: list[str]
+    """The other commits that a merge would bring in, newest first: removed ones, or another branch's."""
 
 
 def _log(repo: Repo, revisions: Iterable[str], *options: str) -> list[Commit]:
@@ -84,7 +84,8 @@ def compare(store: Store, journal: Journal, tip: str, head: str, branch: str | N
         return Comparison([], [])
     earlier = _earlier_heads(repo, branch)
     brought_in = (receipt.merged for commit in lacking if (receipt := journal.attempts.receipt_of(commit)))
-    theirs = [head, *earlier, *filter(None, (journal.get_meta(START), journal.get_meta(MERGED), *brought_in))]
+    merged = journal.get_meta(MERGED) if branch == followed_branch(repo, journal)[0] else None
+    theirs = [head, *earlier, *filter(None, (journal.get_meta(START), merged, *brought_in))]
     work = _log(repo, [tip, *(f"^{commit}" for commit in theirs)])
     recent = _recent(repo, head, earlier, tip, since=min(commit.time for commit in work)) if work else []
     if squashed := _last_squashed(store, work, recent):

@@ -1,11 +1,13 @@
 """Checks run at a clone's root. One that was typed in a subfolder may make sense only from there."""
 
 import os
+import posixpath
 import re
 from pathlib import Path
 
 from signoff._core.commands import folders_entered, in_folder, paths_named, words_of
-from signoff._core.files import is_manifest
+from signoff._core.files import is_code, is_manifest
+from signoff._core.globs import literal
 
 
 def from_root(command: str, typed_in: Path, root: Path) -> str:
@@ -25,10 +27,24 @@ def from_root(command: str, typed_in: Path, root: Path) -> str:
     here, at_root = (sum(_depth_found(folder, name) for name in named) for folder in (typed_in, root))
     if here or at_root:
         folder = typed_in if here > at_root else root
+    elif any(is_code(word.partition("::")[0]) and "/" not in word for word in words_of(command)):
+        folder = typed_in  # It names a file that is yet to be written.
     else:
         above = (typed_in, *typed_in.parents)
         folder = next(f for f in above if f == root or any(is_manifest(file.name) for file in f.iterdir()))
     return command if folder == root else in_folder(folder.relative_to(root).as_posix(), command.strip())
+
+
+def glob_from_root(glob: str, typed_in: Path, root: Path) -> str:
+    """Returns the glob with the folder that it was typed in, if more of its path exists there."""
+    is_anchored = "/" in glob.rstrip("/") and not glob.startswith(("/", "!", "**"))
+    if (
+        is_anchored
+        and typed_in.is_relative_to(root)
+        and _depth_found(typed_in, glob) > _depth_found(root, glob)
+    ):
+        return posixpath.normpath(f"{literal(typed_in.relative_to(root).as_posix()).lstrip('/')}/{glob}")
+    return glob
 
 
 def _depth_found(folder: Path, path: str) -> int:

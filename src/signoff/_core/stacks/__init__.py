@@ -62,10 +62,12 @@ def _folders(paths: list[str], read: Callable[[str], str]) -> list[Folder]:
 
 
 def _stacks_in(folder: Folder) -> list[Stack]:
-    """The folder's stacks. A language without tests counts only if the folder has no other."""
+    """The folder's stacks. One without tests counts only as a workspace, or if there is no other."""
     built = compiled.detect(folder)
     # Without a manifest of its own, a script among the tests of a compiled language is no stack.
     of_python = python.detect(folder) if folder.has(*python.MANIFESTS) or not built else None
+    of_node = node.detect(folder)
     of_ruby = None if built or python.has_tests(folder) else ruby.detect(folder)
-    stacks = [*built, *filter(None, (of_ruby, node.detect(folder), of_python))]
-    return [stack for stack in stacks if stack.suite] or stacks
+    stacks = [*built, *filter(None, (of_ruby, of_node, of_python))]
+    workspaces = [of_node] * bool(node.members_of(folder)) + [of_python] * bool(python.members_of(folder))
+    return [stack for stack in stacks if stack.suite or stack in workspaces] or stacks
