@@ -26,6 +26,7 @@ from tests.kit import TOUCH
 def test_bad_settings_are_refused(lab, settings, words):
     (lab.root / "signoff.toml").write_text(settings)
     assert words in lab("run", "Go", code=2)
+    lab("research", "init", "--measure", "true", "--metric", "m", code=None)  # It edits the file.
 
 
 @pytest.mark.parametrize("endless", ["/dev/zero", "pipe"])
@@ -41,6 +42,11 @@ def test_a_file_without_an_end_is_refused_wherever_one_is_read(lab, endless):
         ["probe", "audit", endless],
     ):
         assert endless in lab(*command, endless, code=2, timeout=60)
+    (lab.root / "copied").symlink_to(endless)
+    (lab.root / "SIGNOFF.md").symlink_to(endless)
+    lab.configure(checks={"copy": "copied"})
+    lab.simple("a")
+    assert "checks.copy names copied" in lab("run", "--rounds", "1", code=3, timeout=60)
     (lab.root / "signoff.toml").unlink()
     (lab.root / "signoff.toml").symlink_to(endless)
     assert "cannot read" in lab("run", "Go", code=2, timeout=60)

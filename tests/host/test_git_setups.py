@@ -26,8 +26,8 @@ def filtered(lab):
     """A repository with a filter that is set up locally, and whose script is in the project."""
     lab.commit({"hide.sh": ROT13})
     for kind in ("clean", "smudge"):
-        lab.git("config", f"filter.hide.{kind}", "sh hide.sh")
-    lab.commit({".gitattributes": "secrets/** filter=hide\n", "secrets/old": "old\n"})
+        lab.git("config", f"filter.crypt.{kind}", "sh hide.sh")
+    lab.commit({".gitattributes": "secrets/** filter=crypt\n", "secrets/old": "old\n"})
     return lab
 
 
@@ -49,13 +49,18 @@ def test_no_candidate_turns_a_filter_off(filtered, trick):
 
 
 def test_a_file_is_not_committed_without_its_filter(filtered):
-    filtered.git("config", "--remove-section", "filter.hide")
-    assert "filter hide is not set up" in ship(filtered, "echo new > secrets/new", code=3)
+    filtered.git("config", "--remove-section", "filter.crypt")
+    assert "filter crypt is not set up" in ship(filtered, "echo new > secrets/new", code=3)
     assert "secrets/new must go through" in filtered.refusals()[0]["summary"]
 
 
+def test_a_filter_that_only_tidies_may_be_missing(lab):
+    lab.commit({".gitattributes": "*.ipynb filter=nbstripout\n"})
+    assert "filter" not in ship(lab, "echo {} > a.ipynb")
+
+
 def test_a_filter_that_cannot_run_stops_doctor_and_run_before_any_call(filtered):
-    filtered.git("config", "filter.hide.clean", "no-such-program")
+    filtered.git("config", "filter.crypt.clean", "no-such-program")
     assert "needs no-such-program" in ship(filtered, "true", code=1)
     assert "needs no-such-program" in filtered("doctor", code=1)
     assert filtered.roles() == []

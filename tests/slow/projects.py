@@ -34,8 +34,9 @@ class Supplies:
     def __init__(self, folder):
         self.folder, self.uv = Path(folder).resolve(), required("uv")
         self.bin = self.folder / "signoff/bin"
-        run(self.uv, "build", "--wheel", "--out-dir", self.folder, Path(__file__).parents[2])
-        self.install(self.bin.parent, *self.folder.glob("*.whl"))
+        if not (self.bin / "signoff").exists():
+            run(self.uv, "build", "--wheel", "--out-dir", self.folder, Path(__file__).parents[2])
+            self.install(self.bin.parent, *self.folder.glob("*.whl"))
 
     def install(self, venv, *requirements):
         if not venv.exists():

@@ -288,7 +288,7 @@ def test_a_desktop_on_its_own_types_text_as_text_and_ends_with_its_client(lab):
         use("key", key="! ctrl+s")
         assert "released at 350,320" in (lab.root / "a.txt").read_text()
         assert "no key 'exec'" in use("key", fails=True, key=f"a exec touch {lab.shared}/ran")
-        assert "cannot be typed" in use("type", fails=True, text="a\0b")
+        assert "cannot be typed" in use("type", fails=True, text="a\x07b")
         assert "less than 1280" in use("click", fails=True, x=5000, y=1)
         assert "No such window" in use("wait", window="other", seconds=0)
     assert (use.server.returncode, on_desktops(lab), list(lab.shared.iterdir())) == (0, [], [])

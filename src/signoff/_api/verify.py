@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from signoff._checks import checks_named, checks_where, prove
 from signoff._checks.check_runner import CheckRunner
 from signoff._checks.context import CheckContext
-from signoff._checks.filters import filters_named
+from signoff._checks.filters import missing_filters
 from signoff._core.config import Part
 from signoff._core.contract import Contract, Criterion, hash_of
 from signoff._core.errors import SignoffError, UsageError
@@ -52,13 +52,12 @@ def verify(
             _require_match(receipt, tree, parents, journal.attempts.receipt_of(commit))
             ok, detail = True, _run_again(runner_for(receipt), journal, receipt, commit, tip)
         except ValueError as problem:
-            ok, detail = False, str(problem) + _missing_filters(repo, commit)
+            ok, detail = False, str(problem) + _hint_at_filters(repo, commit)
         yield CommitVerdict(commit=commit, subject=one_line(message.partition("\n")[0]), ok=ok, detail=detail)
 
 
-def _missing_filters(repo: Repo, commit: str) -> str:
-    store = Store(repo)
-    missing = sorted(filters_named(store, commit) - store.git_settings.filters.keys())
+def _hint_at_filters(repo: Repo, commit: str) -> str:
+    missing = sorted(missing_filters(Store(repo), commit))
     return (
         f"; the cause may be that git's filter {summarize_list(missing)} is not set up here"
         if missing

@@ -17,6 +17,14 @@ from signoff._host import large_files
 from signoff._host.git_settings import LFS
 from signoff._host.store import Store
 
+_ESSENTIAL = re.compile(r"(?i)crypt|secret|sops|vault|gpg|agenix|\bage\b|lfs|annex|\bfat\b")
+"""The names of filters that encrypt files or store them elsewhere. Others, such as nbstripout, only tidy."""
+
+
+def missing_filters(store: Store, commit: str) -> set[str]:
+    """The filters that the commit's files cannot do without, and that the user's git does not have."""
+    return set(filter(_ESSENTIAL.search, filters_named(store, commit))) - store.git_settings.filters.keys()
+
 
 def filters_named(store: Store, commit: str) -> set[str]:
     """The filters that the commit's attributes, or the user's own, give to any path."""
@@ -29,7 +37,8 @@ def filters_named(store: Store, commit: str) -> set[str]:
 def check(context: CheckContext) -> Iterator[Finding]:
     store, change = context.runner.store, context.change
     # LFS hides nothing. Any other filter may, and then one line of attributes could expose a secret.
-    if private := filters_named(store, context.base) - {LFS}:
+    in_use = filters_named(store, context.base) & store.git_settings.filters.keys()
+    if private := (in_use | missing_filters(store, context.base)) - {LFS}:
         edited = [
             p for p in sorted(change.paths) if sets_attributes(p) and not matches(context.users_may_change, p)
         ]
@@ -40,7 +49,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
             found = Finding(check="filters", outcome="fail", summary=f"{summary}, and was changed")
             needs = Permissions(may_change=patterns_for(edited), from_user=True)
             yield with_needed_permissions(context, found, needs, expectations_in(change, edited))
-    if missing := filters_named(store, context.candidate) - store.git_settings.filters.keys():
+    if missing := missing_filters(store, context.candidate):
         for name, paths in _paths_by_filter(context).items():
             if name in missing:
                 summary = (

@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -67,21 +67,16 @@ KeepGreen = Annotated[
 ]
 
 
-def _from_root(
-    project: "Project", values: list[str] | None, kind: Literal["check", "glob"]
-) -> list[str] | None:
-    """The checks or globs as they are stored. If they were typed in a subfolder, the user is told."""
-    from signoff._tasks import typed_checks
+def _placed(project: "Project", **options: list[str] | None) -> dict[str, list[str] | None]:
+    """The checks and globs as they are stored. If they were typed in a subfolder, the user is told."""
+    from signoff._tasks.typed_checks import from_root, glob_from_root
 
-    if values is None or Path.cwd() == project.root:
-        return values
-    place = typed_checks.from_root if kind == "check" else typed_checks.glob_from_root
-    placed = [place(value, Path.cwd(), project.root) for value in values]
-    for value in filter(None, placed):
-        print(
-            f"A {kind} starts at the project's root, so this one is: {strip_controls(value)}", file=sys.stderr
-        )
-    return placed
+    for name, values in options.items() if Path.cwd() != project.root else ():
+        kind, place = ("check", from_root) if name.endswith("checks") else ("glob", glob_from_root)
+        options[name] = values and [place(value, Path.cwd(), project.root) for value in values]
+        for value in map(strip_controls, filter(None, options[name] or ())):
+            print(f"A {kind} starts at the project's root, so this one is: {value}", file=sys.stderr)
+    return options
 
 
 @app.command()
@@ -108,16 +103,8 @@ def add(
     from signoff._tasks.editing import build_contract
 
     project = open_project()
-    criteria = {
-        "checks": _from_root(project, check, "check"),
-        "hidden_checks": _from_root(project, hidden_check, "check"),
-        "criteria": criterion,
-    }
-    lists = {
-        "scope": _from_root(project, scope, "glob"),
-        "may_change": _from_root(project, may_change, "glob"),
-    }
-    lists |= {"docs": doc, "process": process, "labels": label}
+    placed = _placed(project, checks=check, hidden_checks=hidden_check, scope=scope, may_change=may_change)
+    lists = {"criteria": criterion, "docs": doc, "process": process, "labels": label}
     contract = build_contract(
         None,
         title=title,
@@ -125,7 +112,7 @@ def add(
         keep_green=keep_green,
         desktop=desktop,
         desktop_only=desktop_only,
-        **criteria,
+        **placed,
         **lists,
     )
     task = project.add_task(contract, id=id, after=after or (), lane=(lane or Lane.auto).value)
@@ -157,16 +144,8 @@ def edit(
 
     project = open_project()
     old = project.show(id).contract
-    criteria = {
-        "checks": _from_root(project, check, "check"),
-        "hidden_checks": _from_root(project, hidden_check, "check"),
-        "criteria": criterion,
-    }
-    lists = {
-        "scope": _from_root(project, scope, "glob"),
-        "may_change": _from_root(project, may_change, "glob"),
-    }
-    lists |= {"docs": doc, "process": process, "labels": label}
+    placed = _placed(project, checks=check, hidden_checks=hidden_check, scope=scope, may_change=may_change)
+    lists = {"criteria": criterion, "docs": doc, "process": process, "labels": label}
     new = build_contract(
         old,
         title=title,
@@ -174,7 +153,7 @@ def edit(
         keep_green=keep_green,
         desktop=desktop,
         desktop_only=desktop_only,
-        **criteria,
+        **placed,
         **lists,
     )
     after = None if after is None else list(filter(None, after))

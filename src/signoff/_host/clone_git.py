@@ -44,7 +44,7 @@ def _create(store: Store, directory: Path) -> None:
         (directory / folder).mkdir(parents=True)
     settings = {
         "core.repositoryformatversion": "1",
-        "core.attributesFile": str(directory / "attributes"),
+        "core.attributesFile": ".git/attributes",
         "extensions.objectformat": store.object_format,
         "user.name": "agent",
         "user.email": "agent@localhost",

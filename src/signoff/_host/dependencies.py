@@ -58,7 +58,7 @@ def _relocate(venv: Path, old: bytes, new: bytes) -> None:
 def copy_in(workspace: Workspace, paths: Iterable[str]) -> None:
     for path in paths:
         source, target = workspace.store.repo.root / path, workspace.tree / path
-        if not source.exists() or not is_inside_without_links(workspace.tree, target):
+        if not (source.is_file() or source.is_dir()) or not is_inside_without_links(workspace.tree, target):
             continue
         remove(target)
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -28,6 +28,6 @@ def require_room(folders: Iterable[Path], complaint: str = "") -> None:
         if disk.f_blocks and (free < least or lacks_inodes):
             left = "can hold no more files" if lacks_inodes else f"has only {free / 1e6:,.1f} MB free"
             raise SignoffError(
-                f"the disk is full: the one that holds {folder} {left}. No attempt was counted for this. "
-                "Make room, and run again"
+                f"the disk is full. No space left for {folder}: its disk {left}. "
+                "No attempt was counted for this. Make room, and run again"
             )

@@ -62,6 +62,10 @@ def _cargo_home() -> Path:
     return Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
 
 
+def _netrc_file() -> Path:
+    return Path(os.environ.get("NETRC") or Path.home() / ".netrc")
+
+
 def user_files() -> dict[str, Path]:
     """Maps each file's place in a home folder to where this user keeps it."""
     home = Path.home()
@@ -76,7 +80,7 @@ def user_files() -> dict[str, Path]:
 
 def files_with_credentials() -> list[Path]:
     cargo = (_cargo_home() / name for name in ("credentials.toml", "credentials", "config.toml", "config"))
-    return [*user_files().values(), *cargo, Path(os.environ.get("NETRC") or Path.home() / ".netrc")]
+    return [*user_files().values(), *cargo, _netrc_file()]
 
 
 class Registries:
@@ -113,7 +117,7 @@ class Registries:
         addresses = "\n".join(re.findall(r"(?im)^.*(?:index|registry|proxy|private|url)\w*\W*[=:].*$", named))
         hosts = set(re.findall(r"[\w.-]+", "\n".join([addresses, *self._variables.values()])))
         with contextlib.suppress(OSError, ValueError, netrc.NetrcParseError):
-            logins = netrc.netrc(os.environ.get("NETRC") or Path.home() / ".netrc").hosts
+            logins = netrc.netrc(_netrc_file()).hosts if _netrc_file().is_file() else {}
             return "".join(
                 f"machine {host} login {login} password {password}\n"
                 for host, (login, _, password) in logins.items()

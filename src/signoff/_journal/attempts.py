@@ -230,7 +230,8 @@ class Attempts:
     def count_shipped_without_suite(self) -> int:
         """How many tasks shipped without a suite to check the rest of the project."""
         sql = """SELECT count(*) FROM receipts
-                 WHERE "commit" IN (SELECT "commit" FROM tasks) AND json_extract(receipt, '$.suite_result') = ''"""
+                 WHERE "commit" IN (SELECT "commit" FROM tasks)
+                 AND json_extract(receipt, '$.suite_result') = ''"""
         return int(self._db.value(sql))
 
     def receipt_of(self, commit: str) -> Receipt | None:

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from signoff._checks.filters import filters_named
+from signoff._checks.filters import filters_named, missing_filters
 from signoff._core.commands import words_of
 from signoff._core.files import is_project_content, is_test_module, is_under
 from signoff._core.globs import matches
@@ -46,7 +46,7 @@ def _filters(environment: Environment, commit: str) -> Iterator[Trouble]:
         if missing := [p for p in programs if re.fullmatch(r"[\w./-]+", p) and not _exists(environment, p)]:
             detail = f"git's filter {name} needs {missing[0]}, which is not installed"
             yield Trouble("git", "problem", detail)
-        elif not commands:
+        elif name in missing_filters(store, commit):
             remedy = {LFS: "`git lfs install`", "git-crypt": "`git-crypt unlock`"}.get(name, "set it up")
             detail = (
                 f"git's filter {name} is not set up here, so no task can write its files. Remedy: {remedy}"

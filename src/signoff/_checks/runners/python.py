@@ -50,7 +50,7 @@ def _read(run: TestRun) -> list[Test] | None:
 
 def _rootdir(run: TestRun, report: Path) -> str:
     """The folder in the project that pytest took for its root. Empty if that is the project's, or outside."""
-    folder = run.relative(os.fsdecode(run.read(report.with_suffix(".xml.rootdir"))))
+    folder = run.relative(os.fsdecode(run.read(report.with_name(f"rootdir-of-{report.stem}"))))
     return "" if folder.startswith("/") else folder
 
 

@@ -28,7 +28,8 @@ def pytest_cmdline_main(config: Any) -> None:
         config.option.xmlpath = os.path.join(reports, f"pytest-{uuid.uuid4().hex}.xml")
         if not (config.option.help or config.option.version or config.option.collectonly):
             open(config.option.xmlpath, "w").close()
-            with open(f"{config.option.xmlpath}.rootdir", "wb") as file:  # The report's paths start there.
+            noted = os.path.join(reports, f"rootdir-of-{os.path.basename(config.option.xmlpath)[:-4]}")
+            with open(noted, "wb") as file:  # The report's paths start there.
                 file.write(os.fsencode(str(getattr(config, "rootpath", None) or config.rootdir)))
 
 
