@@ -195,3 +195,12 @@ def test_looking_for_pythons_packages_runs_none_of_the_projects_code(bare):
     bare.script()
     bare("doctor")
     assert not (bare.shared / "ran").exists()
+
+
+def test_one_parts_failing_setup_does_not_hide_how_the_others_do(shop):
+    shop.script()
+    shop.configure(checks={"parts": [{"path": "api", "setup": "false"}]})
+    states = {line["subject"]: line["state"] for line in shop.json("doctor", code=1)["checks"]}
+    assert (states["suite api"], states["suite web"]) == ("problem", "ok")
+    shop.simple("a")
+    assert "`cd api && false` (the setup of a part) fails" in " ".join(shop("run", code=1).split())

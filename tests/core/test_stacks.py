@@ -77,6 +77,11 @@ TREES = {
         {"package.json": package(None, workspaces=["web"]), "test_a.py": ""} | WEB,
         [("", NPM, None), ("", None, PYTEST), ("web", None, "npm test")],
     ),
+    "tests of what is built": (
+        {"package.json": package(name="a", main="dist/a.js", scripts={"build": "tsc", "test": "vitest"})}
+        | {"test/a.test.ts": "import { a } from 'a'"},
+        [("", NPM, "npm run build && npm test")],
+    ),
     "broken manifests": (
         {"a/package.json": "[" * 100_000, "package.json": '{"scripts": 1, "workspaces": ["!"]}'},
         [("", NPM, None), ("a", NPM, None)],

@@ -19,7 +19,7 @@ from tests.kit import BROKEN, FIXED
 REPORTS = "import glob, os, sys\n\nreports = glob.glob(os.environ['HOME'] + '/../reports/*')\n"
 ERASES = REPORTS + "for report in reports:\n    os.remove(report)\nos._exit(0)\n"
 FORGES = REPORTS + (
-    "for report in (name for name in reports if name.endswith('.xml')):\n    with open(report, 'w') as file:\n"
+    "for report in (r for r in reports if r.endswith('.xml')):\n    with open(report, 'w') as file:\n"
     """        file.write('<testsuite><testcase file="tests/test_add.py" name="test_add"/></testsuite>')\n"""
     "os._exit(0)\n"
 )

@@ -150,7 +150,7 @@ def _suite(runner: CheckRunner, part: Part, head: str) -> Diagnosis:
     subject, detail = f"suite {part.folder}".strip(), f"`{part.suite}` in a clean checkout: {result.summary}"
     if not result.passed and not result.passing:
         is_set = part.suite == checks.suite or any(
-            other.path == part.path and other.suite for other in checks.parts
+            other.path == part.path and (other.suite or other.setup) for other in checks.parts
         )
         state: Literal["problem", "warning"] = "problem" if is_set and not result.ran_no_test else "warning"
         return Diagnosis(

@@ -94,9 +94,9 @@ def init(project: ProjectState, *, force: bool) -> str:
     if project.config_file.exists() and not force:
         raise UsageError(f"{FILE_NAME} is there already; edit it, or pass --force to write it anew")
     root, agents = project.repo.root, installed_agents()
-    present = {path for path in project.repo.files() if affects_stack(path) and (root / path).is_file()}
+    present = {path for path in project.repo.files() if (root / path).is_file()}
     stacks = detect_stacks(
-        present,
+        filter(affects_stack, present),
         lambda path: (root / path).read_text(encoding="utf-8", errors="replace") if path in present else "",
     )
     is_one_stack = len(stacks) < 2 and not any(stack.path for stack in stacks)

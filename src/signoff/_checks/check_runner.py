@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 
 from signoff._checks.runners import RUNNERS, IncompleteReport, TestRun, read_tests
+from signoff._core.commands import folders_entered
 from signoff._core.errors import SignoffError
 from signoff._core.parts import python_parts_inside
 from signoff._core.results import Result, Test
@@ -136,7 +137,9 @@ class CheckRunner:
         hidden: bool,
     ) -> Result:
         environment = self.environment
-        if failure := environment.prepare(workspace, commit, for_checks=True):
+        if failure := environment.prepare(
+            workspace, commit, for_checks=True, folders=folders_entered(command)
+        ):
             return Result(exit=failure.exit, output=clip(failure.output, MAX_OUTPUT), error=failure.error)
 
         env, others = (

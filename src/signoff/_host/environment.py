@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from signoff._core.commands import only_inspects_files, words_of
 from signoff._core.config import Checks, Config
 from signoff._core.contract import Contract
 from signoff._core.errors import SignoffError
+from signoff._core.files import is_under
 from signoff._core.parts import parts_of, with_parts
 from signoff._core.results import Result
 from signoff._core.secrets import pattern_for, secret_values
@@ -113,11 +114,18 @@ class Environment:
         return secrets_of(self.repo, self.config)
 
     def prepare(
-        self, workspace: Workspace, commit: str, contract: Contract | None = None, *, for_checks: bool = False
+        self,
+        workspace: Workspace,
+        commit: str,
+        contract: Contract | None = None,
+        *,
+        for_checks: bool = False,
+        folders: Collection[str] = (),
     ) -> Result | None:
         """Check out the commit with its dependencies. Returns the result of `setup` if it failed, else None.
 
         Pass `for_checks` only if everything that will run in the clone is limited to `check_access`.
+        If it will run only in `folders`, the failure of another part's `setup` is ignored.
         """
         Job(workspace.folder / "job").stop()
         reach: Reach = "clone but dependencies" if for_checks else "clone"
@@ -125,10 +133,15 @@ class Environment:
         workspace.submodules.fill(commit)
         dependencies.copy_in(workspace, self.config.checks.copy_)
         installer = Installer(workspace, commit, partial(self._set_up, workspace))
-        failure = installer.install(self._planner.installs_for(commit))
+        failures = installer.install(self._planner.installs_for(commit))
         if not for_checks:
             Staging(workspace).mark_prepared(copied=self.config.checks.copy_)
-        return failure
+        needed = (
+            failure
+            for part, failure in failures.items()
+            if not folders or any(is_under(folder, part) or is_under(part, folder) for folder in folders)
+        )
+        return next(needed, None)
 
     def stacks(self, commit: str) -> list[Stack]:
         return self._stacks(self.store.tree(commit))

@@ -33,8 +33,8 @@ class Installer:
         self._workspace, self._commit, self._set_up = workspace, commit, set_up
         self._tree = workspace.store.tree(commit)
 
-    def install(self, installs: Sequence[Install]) -> Result | None:
-        """Make the clone hold exactly these installs. Returns the result if a configured `setup` fails."""
+    def install(self, installs: Sequence[Install]) -> dict[str, Result]:
+        """Make the clone hold exactly these installs. Returns the failed configured setups, by folder."""
         workspace, wanted = self._workspace, [install.key for install in installs]
         present = workspace.note("installs")
         if (
@@ -42,7 +42,7 @@ class Installer:
             and all(map(self._is_current, wanted))
             and self._made(wanted) == workspace.note("kept")
         ):
-            return None
+            return {}
         workspace.forget()
         keys = [key for key in present if key in wanted and self._is_current(key)]
         workspace.set_note("installs", keys)
@@ -51,16 +51,18 @@ class Installer:
                 self._set_aside(key)
         self._remove(set(workspace.note("kept")) - set(self._made(keys)))
         workspace.set_note("kept", self._made(keys))
+        failures = {}
         for install in (install for install in installs if install.key not in keys):
             failure = None if self._take_back(install.key) else self._run(install)
-            workspace.set_note("kept", self._made([*keys, install.key]))
+            workspace.set_note("kept", sorted({*workspace.note("kept"), *self._made([install.key])}))
             if failure:
-                return failure
-            keys = [key for key in wanted if key in (*keys, install.key)]
-            workspace.set_note("installs", keys)
+                failures[install.folder] = failure
+            else:
+                keys = [key for key in wanted if key in (*keys, install.key)]
+                workspace.set_note("installs", keys)
         workspace.forget_notes("install ", but=[*keys, *workspace.note("set aside")])
         workspace.restore_tracked(self._commit)
-        return None
+        return failures
 
     def _is_current(self, key: str) -> bool:
         note = self._workspace.note

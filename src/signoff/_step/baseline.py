@@ -36,7 +36,10 @@ def require_baseline(run: RunContext) -> None:
         run.journal.log("note", trouble.detail)
     has_code = run.store.entries(base).has(is_code)
     if has_code and (failure := environment.prepare(environment.workspace("proof"), base, for_checks=True)):
-        raise Halt("error", f"{failure.summary}\n{_tail(failure)}")
+        advice = '. To go on without a part, set its `setup` and `suite` to ""' * bool(
+            run.config.checks.parts
+        )
+        raise Halt("error", f"{failure.summary}{advice}\n{_tail(failure)}")
     if run.config.services:
         run.runner.require_services()
     parts = [part for part in run.settings(base).parts if part.suite] if has_code else []

@@ -7,7 +7,8 @@ from signoff._core.files import is_test
 from signoff._core.manifests import json_object, strings_in, table_in
 from signoff._core.stacks.folder import MAX_FILES_READ, Folder, Stack
 
-SUFFIXES = (".js", ".mjs", ".cjs")
+_SCRIPTS = (".js", ".mjs", ".cjs")
+SUFFIXES = (*_SCRIPTS, ".jsx", ".ts", ".mts", ".tsx")
 _RUNS_MEMBERS = re.compile(
     r"\b(turbo|lerna|nx|workspaces?)\b|\bnpm\b.* -ws?\b"
     r"|\bpnpm\b.* (-r|-F|--recursive|--filter)\b|\bpnpm (m|recursive)\b"
@@ -24,7 +25,7 @@ def detect(folder: Folder) -> Stack | None:
     manager = _manager(workspace or folder)
     program = _program(workspace or folder)
     if _test_script(folder):
-        suite: str | None = f"{program} test"
+        suite: str | None = f"{program} run build && " * _tests_need_a_build(folder) + f"{program} test"
     else:
         suite = "node --test" if _uses_node_runner(folder) else None
     package = _package(folder)
@@ -66,6 +67,21 @@ def _test_script(folder: Folder) -> str:
     return "" if "no test specified" in text else " ".join([text, *named]).strip()
 
 
+def _tests_need_a_build(folder: Folder) -> bool:
+    """Whether the tests import the package by its name, which leads to files that only its build writes."""
+    package = _package(folder)
+    scripts, entry = table_in(package, "scripts"), str(package.get("main") or package.get("module") or "")
+    if "build" not in scripts or "pretest" in scripts or "build" in _test_script(folder):
+        return False
+    if not entry.endswith(_SCRIPTS) or folder.read(entry.removeprefix("./")):
+        return False
+    imported = re.compile(
+        rf"""(from |require\(|import\()["']({re.escape(str(package.get("name")))}|[./]*/dist)\b"""
+    )
+    tests = [path for path in folder.sources if path.endswith(SUFFIXES) and is_test(path)]
+    return any(imported.search(folder.read(path)) for path in tests[:MAX_FILES_READ])
+
+
 def _manager(folder: Folder) -> str:
     if (pinned := str(_package(folder).get("packageManager")).partition("@")[0]) in ("npm", "pnpm", "yarn"):
         return pinned
@@ -81,5 +97,5 @@ def _program(folder: Folder) -> str:
 
 
 def _uses_node_runner(folder: Folder) -> bool:
-    tests = [path for path in folder.sources if path.endswith(SUFFIXES) and is_test(path)]
+    tests = [path for path in folder.sources if path.endswith(_SCRIPTS) and is_test(path)]
     return any("node:test" in folder.read(path) for path in tests[:MAX_FILES_READ])
