@@ -11,7 +11,7 @@ from signoff._core.text import plural
 def init(
     force: Annotated[bool, typer.Option("--force", help="Overwrite the file.")] = False, as_json: Json = False
 ) -> None:
-    """Find the stack, test command and agents, and write signoff.toml."""
+    """Find the stacks, test commands and agents, and write signoff.toml."""
     project = open_project()
     text, path = project.init(force=force), project.root / "signoff.toml"
     if as_json:

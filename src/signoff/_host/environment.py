@@ -82,6 +82,7 @@ class Environment:
         self.granted = (for_docker() if config.checks.docker else {}) | inherited(config.checks.env)
         self._registries, self._stacks = Registries(repo), lru_cache(maxsize=32)(self._detect_stacks)
         self._planner = InstallPlanner(self.store, config.checks, self.stacks)
+        self._failed_installs: set[str] = set()
         self._serial_lock = threading.Lock()
 
     def workspace(self, name: str) -> Workspace:
@@ -132,16 +133,18 @@ class Environment:
         workspace.check_out(commit, contract, reach if self.sandbox.is_on else "anywhere")
         workspace.submodules.fill(commit)
         dependencies.copy_in(workspace, self.config.checks.copy_)
-        installer = Installer(workspace, commit, partial(self._set_up, workspace))
-        failures = installer.install(self._planner.installs_for(commit))
+
+        def is_needed(part: str) -> bool:
+            return not folders or any(is_under(folder, part) or is_under(part, folder) for folder in folders)
+
+        planned = self._planner.installs_for(commit)
+        installs = [one for one in planned if is_needed(one.folder) or one.key not in self._failed_installs]
+        failures = Installer(workspace, commit, partial(self._set_up, workspace)).install(installs)
+        self._failed_installs -= {install.key for install in installs}
+        self._failed_installs |= {install.key for install in installs if install.folder in failures}
         if not for_checks:
             Staging(workspace).mark_prepared(copied=self.config.checks.copy_)
-        needed = (
-            failure
-            for part, failure in failures.items()
-            if not folders or any(is_under(folder, part) or is_under(part, folder) for folder in folders)
-        )
-        return next(needed, None)
+        return next((failure for part, failure in failures.items() if is_needed(part)), None)
 
     def stacks(self, commit: str) -> list[Stack]:
         return self._stacks(self.store.tree(commit))
