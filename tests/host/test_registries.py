@@ -25,8 +25,11 @@ def test_credentials_reach_setup_alone(lab):
         (lab.home / name).write_text(text)
     lab.env |= {"GOOGLE_MAIL": f"{TOKEN}-mail", "POETRY_HTTP_BASIC_MY_REGISTRY": TOKEN}
     files = " ".join(f"{home}/{name}" for home in ("~", lab.home) for name in FILES)
-    everything = f"(env; cat {files}; grep -rs . $CARGO_HOME) 2>&1 | tr a-z A-Z"
-    wanted = " && ".join(f"grep -qi {TOKEN}-{kind} ~/seen" for kind in "npm pip go maven cargo mail".split())
+    lab.write({".npmrc": f"//own.invalid/:_authToken={TOKEN}-own\n"})  # Not committed.
+    everything = f"(env; cat {files} {lab.root}/.npmrc; grep -rs . $CARGO_HOME) 2>&1 | tr a-z A-Z"
+    wanted = " && ".join(
+        f"grep -qi {TOKEN}-{kind} ~/seen" for kind in "npm pip go maven cargo mail own".split()
+    )
     lab.configure(checks={"setup": f"{everything} > ~/seen; {wanted} && ! grep -qi other-secret ~/seen"})
     lab.script(executor=[{"run": f"{everything} > agent.txt"}])
     lab("task", "add", "A", "--check", f"{everything}; cat agent.txt")

@@ -78,9 +78,15 @@ def user_files() -> dict[str, Path]:
     }
 
 
-def files_with_credentials() -> list[Path]:
-    cargo = (_cargo_home() / name for name in ("credentials.toml", "credentials", "config.toml", "config"))
-    return [*user_files().values(), *cargo, _netrc_file()]
+def files_with_credentials(root: Path) -> list[Path]:
+    """The files to hide. Those that hold other settings too, which tools read in place, only if need be."""
+    mixed = (root / ".npmrc", _cargo_home() / "config.toml", _cargo_home() / "config")
+    return [
+        *user_files().values(),
+        *(_cargo_home() / name for name in ("credentials.toml", "credentials")),
+        _netrc_file(),
+        *(path for path in mixed if _CREDENTIAL.search(text := _read(path)) or _USER_IN_URL.search(text)),
+    ]
 
 
 class Registries:

@@ -124,8 +124,7 @@ class Sandbox:
         xauthority_files = [f"{home}/.Xauthority", os.environ.get("XAUTHORITY", "")]
         paths: list[Path | str] = [
             *(repo.state_root, cache_root(), *_session_folders(), *_docker_sockets()),
-            *files_with_credentials(),
-            repo.root / ".npmrc",
+            *files_with_credentials(repo.root),
             *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
             # A variable such as CODEX_HOME can move an agent's login file out of the home folder.
             *(login for backend in BACKENDS.values() for login in backend.logins().values()),
