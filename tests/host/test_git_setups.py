@@ -6,6 +6,8 @@ import pytest
 
 from tests.kit import TOUCH, Lab
 
+pytestmark = pytest.mark.slow
+
 ROT13 = "tr a-zA-Z n-za-mN-ZA-M"
 
 
@@ -66,7 +68,6 @@ def test_a_filter_that_cannot_run_stops_doctor_and_run_before_any_call(filtered)
     assert filtered.roles() == []
 
 
-@pytest.mark.slow
 def test_git_crypt_and_lfs_in_a_linked_worktree(lab, tmp_path):
     lab.offer("git-crypt", "git-lfs")
     lab.git("lfs", "install")
@@ -95,7 +96,6 @@ def test_git_crypt_and_lfs_in_a_linked_worktree(lab, tmp_path):
     assert not (main / "dev").exists()
 
 
-@pytest.mark.slow
 def test_an_lfs_pointer_needs_its_content(lab):
     lab.offer("git-lfs")
     lab.git("lfs", "install")

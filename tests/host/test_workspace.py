@@ -17,6 +17,7 @@ from signoff._host import jobs
 from signoff._host.environment import Environment
 from signoff._host.git import Git
 from signoff._host.repo import Repo
+from signoff._host.staging import Staging
 from signoff._host.store import Store
 from signoff._host.watch import watch_of
 from signoff._host.workspace import Workspace
@@ -124,7 +125,8 @@ def test_a_clone_that_was_left_alone_is_not_walked(lab, open_environment, monkey
     clone = environment.workspace("work")
     for _ in range(2):
         environment.prepare(clone, first)
-    for walk in ("_reset", "_add_all", "untracked"):
+    monkeypatch.delattr(Staging, "add_all")
+    for walk in ("_reset", "untracked"):
         monkeypatch.delattr(Workspace, walk)
     environment.prepare(clone, second)
     assert clone.new_files() == []

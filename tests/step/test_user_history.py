@@ -7,6 +7,8 @@ import pytest
 
 from tests.kit import TOUCH, held, until
 
+pytestmark = pytest.mark.slow
+
 
 def prune(lab):
     lab.git("reflog", "expire", "--expire=now", "--all")
@@ -294,7 +296,6 @@ class User:
         prune(self.lab)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_random_sequences(lab, seed):
     user, done = User(lab, seed), []
