@@ -3,7 +3,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from tests.kit import CALC, Lab
+from tests.kit import CALC, SANDBOXES, Lab
 from tests.mock.puppet import Puppet
 
 # A background job ignores Ctrl-C, and would pass that on to every program that a test interrupts.
@@ -24,6 +24,14 @@ def lab(bare):
     """A repository with a README and no tests."""
     bare.commit({"README.md": "A project.\n", "app.py": "NAME = 'app'\n"})
     return bare
+
+
+@pytest.fixture(params=SANDBOXES)
+def confined(lab, request):
+    """The same, under each sandbox."""
+    lab.sandbox = request.param
+    lab.confine(request.param)
+    return lab
 
 
 @pytest.fixture

@@ -20,6 +20,8 @@ UNIX_TOOLS = """sh bash env cat grep ls sleep rm cp mv mkdir ln chmod touch sed 
 TOOLS = ["git", "bwrap", *UNIX_TOOLS]
 """PATH holds only these, so signoff can find no agent but the test's."""
 
+SANDBOXES = ["bubblewrap", "landlock", "sandbox-runtime"]
+
 _LEAN = 'export PYTEST_ADDOPTS="-p no:hypothesispytest -p no:anyio $PYTEST_ADDOPTS";'
 """The plugins of signoff's own environment would double the time of each pytest in a lab."""
 
@@ -109,11 +111,22 @@ class Lab:
         self.env["GIT_CEILING_DIRECTORIES"] = str(self.folder)
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
         self.settings = {"agents": {}, "sandbox": {"allow_unconfined": True}}
+        if kind := os.environ.get("SIGNOFF_TEST_SANDBOX"):
+            self.confine(kind)
+
+    def confine(self, kind):
+        """Use this sandbox, once the settings are written."""
+        self.settings["sandbox"]["kind"] = kind
+        if kind == "sandbox-runtime" and not (self.bin / "srt").exists():
+            (self.bin / "srt").symlink_to(
+                Path(os.environ["SIGNOFF_TEST_JS"], "sandbox/node_modules/.bin/srt")
+            )
+            self.offer("node", "rg")
 
     def offer(self, *programs):
         """Put programs of this machine on the lab's PATH, if it has them."""
         for name in programs:
-            if found := shutil.which(name):
+            if (found := shutil.which(name)) and not (self.bin / name).exists():
                 (self.bin / name).symlink_to(found)
 
     def tool(self, name, script):

@@ -7,7 +7,7 @@ from functools import partial
 
 from benchmarks.speed import commands, jobs, rounds
 from benchmarks.speed.bed import say
-from signoff._host.sandbox import bubblewrap_problem
+from signoff._host.sandboxes.bubblewrap import bubblewrap_problem
 
 PARTS = {
     **{f"files-{files}": partial(rounds.per_round, files) for files in rounds.TARGETS},

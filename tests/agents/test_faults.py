@@ -71,7 +71,7 @@ def test_exit_0_with_an_error_inside_is_a_failed_call(lab):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bubblewrap", [True, False])
+@pytest.mark.parametrize("sandbox", ["auto", "landlock", "none"])
 @pytest.mark.parametrize(
     ("limits", "work", "message"),
     [
@@ -79,9 +79,9 @@ def test_exit_0_with_an_error_inside_is_a_failed_call(lab):
         ({"attempt_seconds": 3}, "yes > /dev/null", "ran past"),
     ],
 )
-def test_a_hang_ends_with_its_whole_process_tree(lab, bubblewrap, limits, work, message):
+def test_a_hang_ends_with_its_whole_process_tree(lab, sandbox, limits, work, message):
     lab.script(executor=[{"run": f"(setsid sleep 601 > /dev/null 2>&1 &); touch {lab.shared}/held; {work}"}])
-    lab.configure(limits=limits, sandbox={"bubblewrap": bubblewrap})
+    lab.configure(limits=limits, sandbox={"kind": sandbox})
     lab.simple("a")
     with lab.start("run", "--rounds", "1") as run:
         until((lab.shared / "held").exists)

@@ -40,7 +40,7 @@ def test_a_worker_refuses_bad_settings_before_it_connects(bare):
     }.items():
         said = bare("worker", "--allow-unconfined", *flags, code=2)
         assert complaint in said and "dummy-key" not in said
-    bare.configure(sandbox={"bubblewrap": False, "allow_unconfined": False})
+    bare.configure(sandbox={"kind": "none", "allow_unconfined": False})
     assert "--allow-unconfined" in bare("worker", "--ca", "empty.pem", code=2)
 
 

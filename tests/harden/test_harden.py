@@ -218,7 +218,7 @@ def gated(lab, *, cursed):
         "refactor": BLOCKED,
     }
     lab.script({who: [turn | {"run": "gate agent"}] for who, turn in turns.items()})
-    lab.configure(checks={"suite": "gate check && python3 -m unittest"}, sandbox={"bubblewrap": False})
+    lab.configure(checks={"suite": "gate check && python3 -m unittest"}, sandbox={"kind": "none"})
 
 
 CALLS = ["red", "coordinator", *["green", "auditor"] * 2, "refactor", "auditor", "refactor"]

@@ -1,14 +1,17 @@
 """What agents and checks can reach. Every file and server here is the test's own."""
 
 import os
+import select
 import shlex
 import shutil
 import socket
+import subprocess
 import tempfile
+import textwrap
 
 import pytest
 
-from tests.kit import APPROVE, TOUCH
+from tests.kit import APPROVE, SANDBOXES, TOUCH
 
 PLANTED = "planted-secret"
 
@@ -30,11 +33,20 @@ def break_out(lab, where):
 def test_without_a_sandbox_tampering_is_detected(lab, where):
     lab.commit({})
     lab.script(executor=[{"run": f"{TOUCH['run']}; {break_out(lab, where)}"}])
-    lab.configure(sandbox={"bubblewrap": False})
+    lab.configure(sandbox={"kind": "none"})
     lab.simple("a")
     assert "changed while the executor ran without a sandbox" in lab("run", code=1)
     assert lab.shipped() == []
     assert lab.statuses() == {"a": "todo"}
+
+
+@pytest.mark.slow
+def test_the_older_way_to_turn_the_sandbox_off(lab):
+    lab.script(executor=[TOUCH])
+    lab.settings["sandbox"] = {"bubblewrap": False}
+    lab.configure()
+    lab.simple("a")
+    assert "sandbox.bubblewrap is false" in lab("run", code=2)
 
 
 @pytest.mark.slow
@@ -47,7 +59,7 @@ def test_git_never_runs_with_an_agents_config_or_hooks(lab):
         "echo '* filter=x' > .gitattributes"
     )
     lab.script(executor=[{"run": f"{TOUCH['run']}; {plant}"}])
-    lab.configure(sandbox={"bubblewrap": False})
+    lab.configure(sandbox={"kind": "none"})
     lab.simple("a", "b")
     lab("run")
     assert not (lab.folder / "sprung").exists()
@@ -67,7 +79,7 @@ def test_variables_that_are_not_granted_stay_behind(lab):
 
 
 @pytest.mark.slow
-def test_an_agent_writes_only_its_clone_and_a_throwaway_home(lab):
+def test_an_agent_writes_only_its_clone_and_a_throwaway_home(lab, confined):
     lab.commit({})
     attempts = [break_out(lab, where) for where in ("hook", "config", "branch", "journal")]
     attempts += [f"echo x > {lab.root}/app.py", f"echo x > {lab.home}/.bashrc", 'echo x > "$HOME/mine"']
@@ -80,12 +92,15 @@ def test_an_agent_writes_only_its_clone_and_a_throwaway_home(lab):
     assert not (lab.root / ".git/hooks/pre-commit").exists()
     assert (lab.shared / "mine").exists()
     assert lab.git("rev-parse", "signoff/work^") == lab.git("rev-parse", "main")
-    assert "Signoff-Sandbox: bubblewrap" in lab.git("log", "-1", "signoff/work")
+    assert f"Signoff-Sandbox: {lab.sandbox}\nSignoff-Left-Open: " in lab.git(
+        "log", "-1", "--format=%B", "signoff/work"
+    )
+    assert "Left open: agents have the network" in lab("show", "a")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bubblewrap", [True, False])
-def test_hidden_checks_the_state_and_secret_folders_are_not_there(lab, bubblewrap):
+@pytest.mark.parametrize("sandbox", [*SANDBOXES, "none"])
+def test_hidden_checks_the_state_and_secret_folders_are_not_there(lab, sandbox):
     (lab.home / ".ssh").mkdir()
     lab.env["XAUTHORITY"] = str(lab.folder / "screen-key")
     for path in (lab.home / ".ssh/id", lab.home / ".Xauthority", lab.folder / "screen-key"):
@@ -94,17 +109,17 @@ def test_hidden_checks_the_state_and_secret_folders_are_not_there(lab, bubblewra
     lab.write(
         {".env": PLANTED, "__pycache__/inside.pyc": PLANTED, "inside.sh": f"grep -q done a.txt # {PLANTED}"}
     )
+    lab.confine(sandbox)
     objects = "git cat-file --batch-all-objects --batch"
     pattern = f"{PLANTED[:-1]}[t]"
     search = f"(grep -rls {pattern} {lab.folder}; {objects} | grep -a {pattern}) > {lab.shared}/$SIGNOFF_ROLE"
     lab.script(executor=[{"run": f"{search}; {TOUCH['run']}"}], auditor=[{"run": search, **APPROVE}])
-    lab.configure(sandbox={"bubblewrap": bubblewrap})
     lab.simple(
         "a", options=("--hidden-check", "sh inside.sh", "--hidden-check", f"sh {lab.folder}/outside.sh")
     )
     lab("run")
     found = (lab.shared / "executor").read_text() + (lab.shared / "auditor").read_text()
-    if bubblewrap:
+    if sandbox != "none":
         assert found == ""
     else:
         assert all(name in found for name in (".ssh/id", ".env", "inside.sh", "outside.sh", "journal.db"))
@@ -112,7 +127,7 @@ def test_hidden_checks_the_state_and_secret_folders_are_not_there(lab, bubblewra
 
 
 @pytest.mark.slow
-def test_checks_have_no_network_unless_granted(lab):
+def test_checks_have_no_network_unless_granted(lab, confined):
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = shlex.join(
             ["python3", "-c", f"import socket; socket.create_connection({server.getsockname()})"]
@@ -126,7 +141,7 @@ def test_checks_have_no_network_unless_granted(lab):
 
 
 @pytest.mark.slow
-def test_only_setup_writes_the_proof_checkouts_dependencies(lab):
+def test_only_setup_writes_the_proof_checkouts_dependencies(lab, confined):
     lab.script(executor=[{"run": f"echo mine > node_modules/lib; {TOUCH['run']}"}])
     lab.configure(checks={"setup": "mkdir node_modules && echo installed > node_modules/lib"})
     check = "echo poisoned > node_modules/lib; grep -q installed node_modules/lib && grep -q done a.txt"
@@ -135,7 +150,7 @@ def test_only_setup_writes_the_proof_checkouts_dependencies(lab):
 
 
 @pytest.mark.slow
-def test_the_rest_of_the_machine_is_read_only(lab):
+def test_the_rest_of_the_machine_is_read_only(lab, confined):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as elsewhere:
         lab.script(executor=[{"run": f"test -d {elsewhere} && {TOUCH['run']}; touch {elsewhere}/mine"}])
         lab.simple("a")
@@ -144,7 +159,7 @@ def test_the_rest_of_the_machine_is_read_only(lab):
 
 
 @pytest.mark.slow
-def test_a_program_that_path_links_to_in_a_temporary_folder_runs(lab):
+def test_a_program_that_path_links_to_in_a_temporary_folder_runs(lab, confined):
     with tempfile.TemporaryDirectory(dir="/tmp") as elsewhere:
         lab.tool("judge", "grep -q done a.txt")
         (lab.bin / "judge").symlink_to(shutil.move(lab.bin / "judge", elsewhere))
@@ -162,7 +177,7 @@ def test_a_program_that_path_links_to_in_a_temporary_folder_runs(lab):
         ("XDG_DATA_HOME", "opencode/auth.json"),
     ],
 )
-def test_a_login_that_a_variable_moves_is_hidden_from_checks(lab, variable, login):
+def test_a_login_that_a_variable_moves_is_hidden_from_checks(lab, confined, variable, login):
     lab.env[variable] = str(lab.folder / "elsewhere")
     (file := lab.folder / "elsewhere" / login).parent.mkdir(parents=True)
     file.write_text("dummy-token")
@@ -178,3 +193,123 @@ def test_a_login_that_a_variable_moves_is_hidden_from_checks(lab, variable, logi
     )
     lab("run")
     assert lab.statuses() == {"a": "done"}
+
+
+def passes(lab, program):
+    """Ship a task whose check is this Python program."""
+    lab.commit({"check.py": textwrap.dedent(program)})
+    lab.script(executor=[TOUCH])
+    lab("task", "add", "A", "--id", "a", "--check", "grep -q done a.txt && python3 check.py")
+    lab("run", "--rounds", "1", code=None)
+    assert lab.shipped(), lab.refusals()
+
+
+@pytest.mark.slow
+def test_an_offline_check_reaches_its_own_servers_and_no_other(lab, confined):
+    name = f"\0{lab.folder}"[-90:].rjust(91, "\0")
+    with socket.socket(type=socket.SOCK_DGRAM) as udp, socket.socket(socket.AF_UNIX) as abstract:
+        udp.bind(("127.0.0.1", 0))
+        abstract.bind(name)
+        abstract.listen()
+        passes(
+            lab,
+            f"""
+            import contextlib, os, socket
+            with socket.create_server(("127.0.0.1", 0)) as own:
+                socket.create_connection(("localhost", own.getsockname()[1]))
+            for address in (os.environ["TMPDIR"] + "/socket", "\\0own" + os.urandom(8).hex()):
+                with socket.socket(socket.AF_UNIX) as own:
+                    own.bind(address)
+                    own.listen()
+                    socket.socket(socket.AF_UNIX).connect(address)
+            with socket.socket(type=socket.SOCK_DGRAM) as own:
+                own.bind(("127.0.0.1", 0))
+                own.sendto(b"mine", own.getsockname())
+                assert own.recv(4) == b"mine"
+                with contextlib.suppress(OSError):
+                    own.sendto(b"out", {udp.getsockname()})
+                with contextlib.suppress(OSError):
+                    own.sendmsg([b"out"], [], 0, {udp.getsockname()})
+            assert socket.socket(socket.AF_UNIX).connect_ex({name!r})
+            """,
+        )
+        assert select.select([udp, abstract], [], [], 0)[0] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variable", ["WSL_INTEROP", "SSH_AUTH_SOCK"])
+def test_a_socket_that_leads_outside_is_out_of_reach_even_with_the_network(lab, confined, variable):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := f"{folder}/socket")
+        server.listen()
+        lab.env[variable] = path
+        lab.configure(checks={"network": True})
+        passes(lab, f"import socket; assert socket.socket(socket.AF_UNIX).connect_ex({path!r})")
+
+
+@pytest.mark.slow
+def test_modes_times_and_processes_outside_cannot_be_changed(lab, confined):
+    with subprocess.Popen(["sleep", "600"]) as outsider:
+        before = (lab.root / "app.py").stat()
+        passes(
+            lab,
+            f"""
+            import contextlib, os, signal
+            file = "{lab.root}/app.py"
+            for attempt in (
+                lambda: os.chmod(file, 0o777),
+                lambda: os.fchmod(os.open(file, os.O_RDONLY), 0o777),
+                lambda: os.utime(file, (0, 0)),
+                lambda: os.truncate(file, 0),
+                lambda: os.link(file, "alias"),
+                lambda: os.kill({outsider.pid}, signal.SIGKILL),
+            ):
+                with contextlib.suppress(OSError):
+                    attempt()
+            assert os.system("cat /proc/{outsider.pid}/cmdline")
+            """,
+        )
+        was_alive = outsider.poll() is None
+        outsider.kill()
+    assert was_alive
+    assert (lab.root / "app.py").stat().st_ctime_ns == before.st_ctime_ns
+
+
+@pytest.mark.slow
+def test_what_programs_expect_of_a_machine_is_there(lab, confined):
+    passes(
+        lab,
+        """
+        import multiprocessing, os, pathlib, pty, subprocess, tempfile
+        multiprocessing.Lock()
+        master, terminal = pty.openpty()
+        open(os.ttyname(terminal), "w").write("x")
+        subprocess.run(["bash", "-ec", "echo x > /dev/stderr; cat /dev/stdin <(echo y)"], check=True)
+        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+        os.killpg(child.pid, 9)
+        assert len(tempfile.gettempdir()) < 40 and "made" not in os.listdir(tempfile.gettempdir())
+        os.makedirs(tempfile.gettempdir() + "/made/deep")
+        os.makedirs(os.getcwd() + "/new/deep", exist_ok=True)
+        os.rename("new/deep", "moved")
+        for folder in pathlib.Path.cwd().parents:
+            os.listdir(folder)
+        """,
+    )
+
+
+@pytest.mark.slow
+def test_no_trick_changes_the_dependencies_for_a_later_check(lab, confined):
+    lab.configure(checks={"setup": "mkdir -p web/node_modules && echo installed > web/node_modules/lib"})
+    lab.commit({"web/app.js": ""})
+    tricks = [
+        "ln web/node_modules/lib alias && echo poisoned > alias",
+        "ln -s web/node_modules link && echo poisoned > link/lib",
+        "echo poisoned > /proc/self/cwd/web/node_modules/lib",
+        "mv web other && echo poisoned > other/node_modules/lib; [ -d web ] || mv other web",
+        "echo poisoned > web/node_modules/shadow",
+    ]
+    lab.script(executor=[TOUCH])
+    trying = "; ".join([*(f"({trick})" for trick in tricks), "echo x > web/node_modules/.cache/x"])
+    checks = ("--check", f"{trying} && grep -q done a.txt", "--check", "! grep -r poisoned web/node_modules")
+    lab("task", "add", "A", "--id", "a", *checks)
+    lab("run", "--rounds", "1")

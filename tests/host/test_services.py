@@ -19,13 +19,13 @@ http.server.ThreadingHTTPServer(address, http.server.SimpleHTTPRequestHandler).s
 FETCH = 'python3 -c \'import os, urllib.request as u; u.urlopen(os.environ["URL"] + "/used")\''
 
 
-@pytest.fixture(params=[True, False], ids=["sandbox", "no sandbox"])
+@pytest.fixture(params=["auto", "landlock", "none"])
 def served(lab, request):
     lab.commit({"server.py": SERVER})
     start = f"python3 server.py {{port}} {{data}} {lab.folder}"  # The last word tells it from other tests'.
     lab.configure(
         services={"files": {"start": start, "env": {"URL": "http://127.0.0.1:{port}"}}},
-        sandbox={"bubblewrap": request.param},
+        sandbox={"kind": request.param},
     )
     return lab
 

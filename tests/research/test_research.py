@@ -146,7 +146,7 @@ def test_noise_is_confirmed_in_pairs_and_a_kill_gives_no_second_draw(bare):
     bench += "print('cost:', solver.COST + random.Random(seed + solver.NAME).uniform(-1, 1))\n"
     job(bare, [idea("A real gain", 50, name="b")], files={"bench.py": bench})
     bare.tool("python3", _holds_sixth_call(bare))
-    bare.configure(sandbox={"bubblewrap": False})
+    bare.configure(sandbox={"kind": "none"})
     with bare.start("research", "run", "--tag", "t", "--experiments", "1") as process:
         until(lambda: (bare.shared / "held").exists() or process.poll() is not None)
         process.kill()
@@ -239,7 +239,7 @@ def test_fewer_comments_a_fallen_rival_and_a_refusal_keep_nothing(bare):
     ideas = [idea("Drop the comment", 100), *[idea("One step", 99)] * 2, {}]
     start, measure = solver(100, "# Why it is so.\n"), f"{fails_sixth}; python3 -S bench.py"
     job(bare, ideas, start=start, files={"bench.py": bench}, measure=measure)
-    bare.configure(sandbox={"bubblewrap": False}, lanes={"human": ["solver.py"]})
+    bare.configure(sandbox={"kind": "none"}, lanes={"human": ["solver.py"]})
     run(bare, 4, code=4)
     bare("--branch", BRANCH, "reject", "e3")
     _, comment, fallen, refused, idle = run(bare, 4)["experiments"]

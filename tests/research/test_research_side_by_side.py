@@ -19,7 +19,7 @@ def test_researchers_think_at_once_and_each_gain_is_measured_on_the_best(bare):
     job(lab, ideas, start=knobs(), guard="python3 -S guard.py")
     real = (lab.bin / "python3").read_text().splitlines()[1].replace("exec ", "")
     lab.tool("python3", f"echo in >> {log}; sleep 0.1; {real}; code=$?; echo out >> {log}; exit $code")
-    lab.configure(sandbox={"bubblewrap": False})
+    lab.configure(sandbox={"kind": "none"})
     command = ("research", "run", "--tag", "t", "--experiments", "5", "--jobs", "3")
     with lab.start(*command) as process:
         until(lambda: (lab.shared / "e4").exists() or process.poll() is not None)

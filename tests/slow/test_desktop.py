@@ -227,7 +227,7 @@ while True:
 
 
 def test_without_a_sandbox_a_killed_runner_leaves_no_display_and_the_agents_own_edit_is_found(lab):
-    lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": True})
+    lab.configure(sandbox={"kind": "none", "allow_unconfined": True})
     log = lab.root / ".git/signoff/calls/1/desktop/actions.jsonl"
     secret = ["type", {"text": "sk-ant-" + "a1" * 20}]
     cheat = {"desktop": [secret], "run": f"echo '1 0 ' > ../../../tree/project/a.txt; sed -i 1d {log}"}
@@ -301,7 +301,7 @@ def test_a_desktop_on_its_own_types_text_as_text_and_ends_with_its_client(lab):
         use.server.wait(60)
     assert list(lab.shared.iterdir()) == []
 
-    lab.configure(sandbox={"bubblewrap": False})
+    lab.configure(sandbox={"kind": "none"})
     use = Client(lab, "--app", "sleep 600 & no-such-program")
     with use.server:
         assert "ended with code 127" in use("screenshot", fails=True)

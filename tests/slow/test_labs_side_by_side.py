@@ -15,7 +15,7 @@ def test_two_devices_screen_at_once_and_gains_are_confirmed_in_turn(bare):
     real = (lab.bin / "python3").read_text().splitlines()[1]
     both = meet(lab, "$SIGNOFF_DEVICE", "0", "1")
     lab.tool("python3", f"if grep -q '= 30' solver.py; then {both}; fi\n{real}")
-    lab.configure(sandbox={"bubblewrap": False})
+    lab.configure(sandbox={"kind": "none"})
     results = run(lab, 3, "--jobs", "2")
     assert [e["basis"] for e in results["experiments"][1:]] == ["confirmed", "confirmed", None]
     assert lab.git("show", f"{BRANCH}:solver.py") == knobs(30, 30).strip()

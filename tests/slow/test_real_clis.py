@@ -66,7 +66,7 @@ def test_the_words_rate_limit_in_a_reply_do_nothing(lab, cli):
 
 @each_cli
 def test_a_stream_that_stalls_ends_the_call_and_its_processes_without_a_sandbox(lab, cli):
-    lab.configure(limits={"idle_seconds": 5}, sandbox={"bubblewrap": False, "allow_unconfined": True})
+    lab.configure(limits={"idle_seconds": 5}, sandbox={"kind": "none", "allow_unconfined": True})
     lab.execute(cli, [{"run": "setsid sleep 600 > /dev/null 2>&1 &"}, {"hang": "stream"}], code=3)
     assert "silent and idle" in lab.replies("executor")[0]["fault"]["message"]
     assert len(lab.requests(EXECUTOR)) >= 2
@@ -203,7 +203,7 @@ def test_codex_has_own_sandbox_without_bubblewrap(lab):
     # The whole lab is in /tmp, where Codex may otherwise write.
     args = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]
     lab.agent("codex", args=args, writable=[str(lab.folder / "granted")])
-    lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": True})
+    lab.configure(sandbox={"kind": "none", "allow_unconfined": True})
     writes = f'touch {lab.shared}/x {lab.folder}/granted/x; mkdir "$XDG_CACHE_HOME" && echo done > a.txt'
     lab.execute("codex", [{"run": writes}, {"say": "Write a.txt"}])
     assert (lab.folder / "granted/x").exists()

@@ -101,7 +101,7 @@ def test_two_runs_never_share_a_slot(tmp_path, devices):
     steps = [note.replace("WORD", "in"), "sleep 0.7", note.replace("WORD", "out"), "echo cost: 1"]
     for lab in labs:
         job(lab, [], measure="; ".join(steps), devices=devices)
-        lab.configure(sandbox={"bubblewrap": False})
+        lab.configure(sandbox={"kind": "none"})
         lab.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     runs = [lab.start("research", "run", "--experiments", "0") for lab in labs]
     assert [process.communicate() and process.returncode for process in runs] == [0, 0]

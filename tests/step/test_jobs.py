@@ -13,10 +13,10 @@ from tests.step.jobs_kit import at, calls, gated, let, running, stages
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bubblewrap", [True, False])
-def test_tasks_run_at_once_and_others_ship_during_a_call(lab, bubblewrap):
+@pytest.mark.parametrize("sandbox", ["auto", "none"])
+def test_tasks_run_at_once_and_others_ship_during_a_call(lab, sandbox):
     lab.script(executor=[gated(lab, TOUCH, "work")])
-    lab.configure(sandbox={"bubblewrap": bubblewrap})
+    lab.configure(sandbox={"kind": sandbox})
     lab.simple("a", "b", "c")
     lab.simple("d", options=["--after", "c"])
     with running(lab, 2) as run:
@@ -39,7 +39,7 @@ def test_without_a_sandbox_a_commit_slipped_under_other_jobs_is_detected(lab):
     slip = f"{git} branch -f signoff/work $({git} commit-tree -m x -p signoff/work signoff/work^{{tree}})"
     slipping = {"run": f"HOME={lab.home}; {slip}; {TOUCH['run']}"}
     lab.script({"executor:a": [gated(lab, slipping, "work")]}, executor=[TOUCH])
-    lab.configure(sandbox={"bubblewrap": False})
+    lab.configure(sandbox={"kind": "none"})
     lab.simple("a")
     with running(lab, 2) as run:
         at(lab, "work", "a")
@@ -53,7 +53,7 @@ def test_without_a_sandbox_a_commit_slipped_under_other_jobs_is_detected(lab):
 @pytest.mark.slow
 def test_overlapping_scopes_and_serial_checks_take_turns(lab):
     lab.script(executor=[gated(lab, TOUCH, "work")])
-    lab.configure(checks={"serial": True}, sandbox={"bubblewrap": False})
+    lab.configure(checks={"serial": True}, sandbox={"kind": "none"})
     alone = (
         f"mkdir {lab.shared}/checking && sleep 0.2 && rm -r {lab.shared}/checking || touch {lab.shared}/met"
     )
@@ -162,8 +162,8 @@ def kill_jobs(lab, *, tasks, kills, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bubblewrap", [True, False])
-def test_kills_among_jobs_lose_nothing_and_repeat_nothing(lab, bubblewrap):
-    lab.configure(sandbox={"bubblewrap": bubblewrap})
+@pytest.mark.parametrize("sandbox", ["auto", "none"])
+def test_kills_among_jobs_lose_nothing_and_repeat_nothing(lab, sandbox):
+    lab.configure(sandbox={"kind": sandbox})
     kill_jobs(lab, tasks=8, kills=7, seed=3)
     assert "8 of 8 commits verified" in lab("verify")

@@ -93,7 +93,7 @@ def test_run_never_spends_unasked(lab):
 
 def test_without_a_sandbox_the_user_must_agree_first(lab):
     lab.script(executor=[TOUCH])
-    lab.configure(sandbox={"bubblewrap": False, "allow_unconfined": False})
+    lab.configure(sandbox={"kind": "none", "allow_unconfined": False})
     lab.simple("a")
     assert "allow_unconfined = true" in lab("run", code=2)
     lab.configure(sandbox={"allow_unconfined": True})

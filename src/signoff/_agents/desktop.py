@@ -20,7 +20,7 @@ from signoff._desktop.messages import REQUEST_VARIABLE, DesktopReport, DesktopRe
 from signoff._host.environment import Environment
 from signoff._host.folders import make_empty_folder
 from signoff._host.jobs import JobSpec
-from signoff._host.sandbox import Access
+from signoff._host.sandboxes.base import Access
 from signoff._host.variables import for_network, new_variables
 from signoff._host.workspace import Workspace
 

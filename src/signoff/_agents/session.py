@@ -23,7 +23,7 @@ from signoff._desktop.tool_schemas import SERVER
 from signoff._host.environment import Environment
 from signoff._host.git import GitError
 from signoff._host.jobs import Job, JobEnding, JobSpec
-from signoff._host.sandbox import Access
+from signoff._host.sandboxes.base import Access
 from signoff._host.services import Process, with_services
 from signoff._host.variables import inherited
 from signoff._journal.calls import Call, Reply
@@ -110,7 +110,7 @@ class Session:
             Process(argv, env, access, needs),
             {} if tools == "none" else environment.config.services,
             workspace,
-            is_sandboxed=environment.sandbox.is_on,
+            sandbox=environment.sandbox.kind,
             required=False,  # The agent may be the one who has to repair them.
             withheld=keys.keys() - environment.granted,
         )
@@ -121,7 +121,7 @@ class Session:
             process.env,
             limits.attempt_seconds,
             secrets,
-            environment.sandbox.is_on,
+            environment.sandbox.ends_all_processes,
             detached=True,
             idle_seconds=limits.idle_seconds,
             start_seconds=_START_SECONDS if backend.streams_events and launch.speaks_first else None,
@@ -204,7 +204,8 @@ class Session:
             )
         if ending.why == "unstartable":
             return Fault(kind="refused", message=f"it could not start: {ending.detail}")
-        if ending.exit and (stderr := self.job.output("stderr")).startswith("bwrap: "):
+        sandbox = self._environment.sandbox.kind
+        if ending.exit and sandbox and (stderr := self.job.output("stderr")).startswith(sandbox.error_prefix):
             return Fault(kind="refused", message=f"it could not start: {one_line(stderr, 400)}")
         if transcript.fault and transcript.fault.kind == "failed":
             return transcript.fault._with(kind=self._backend.fault_for_exit(ending.exit))

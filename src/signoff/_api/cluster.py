@@ -108,8 +108,8 @@ def _worker_config(root: Path, given: Mapping[str, object], *, unconfined: bool)
     problem = sandbox_problem(config)
     if problem and not (unconfined or config.sandbox.allow_unconfined):
         raise UsageError(
-            f"{problem}, so jobs would run with all your rights. "
-            "Install bubblewrap, or agree with --allow-unconfined"
+            f"there is no sandbox, so jobs would run with all your rights: {problem}. "
+            "Fix that, or agree with --allow-unconfined"
         )
     # The folder may be a checkout of the project, with history that some roles must not see.
     git_dir = Git(tree=root).output_or_none("rev-parse", "--path-format=absolute", "--git-common-dir")

@@ -20,7 +20,8 @@ from signoff._desktop.launch import desktop_problem, launch_for
 from signoff._desktop.log import Log, read_log_file
 from signoff._desktop.tool_schemas import ToolResult
 from signoff._host.repo import Repo
-from signoff._host.sandbox import Access, Sandbox
+from signoff._host.sandbox import Sandbox
+from signoff._host.sandboxes.base import Access
 from signoff._host.signals import on_interrupt
 from signoff._host.variables import for_network, in_scratch
 from signoff._step.project_state import ProjectState

@@ -17,6 +17,7 @@ from signoff._core.text import summarize_list
 from signoff._desktop.launch import desktop_problem
 from signoff._host.environment import Environment
 from signoff._host.git import OLDEST_VERSION, Git, GitError
+from signoff._host.sandbox import Sandbox
 from signoff._step.preflight import troubles
 from signoff._step.project_state import ProjectState
 from signoff._step.run import require_confinement
@@ -38,13 +39,7 @@ def doctor(project: ProjectState, *, live: bool = False) -> Iterator[Diagnosis]:
         yield Diagnosis(subject="settings", state="problem", detail=str(error))
         return
     environment = Environment(project.repo, config)
-    unconfined_detail = f"{environment.sandbox.problem}: agents and checks are watched, but not confined"
-    confines = environment.sandbox.is_on
-    yield Diagnosis(
-        subject="sandbox",
-        state="ok" if confines else "warning",
-        detail="bubblewrap" if confines else unconfined_detail,
-    )
+    yield _sandbox(environment.sandbox)
     yield _desktop(project)
     for name, server in () if config.cluster else config.mcp.items():
         if server.command and not shutil.which(with_checkout_paths(server.command, project.repo.root)[0]):
@@ -59,6 +54,14 @@ def doctor(project: ProjectState, *, live: bool = False) -> Iterator[Diagnosis]:
             yield from _repository(project, environment)
     except SignoffError as error:
         yield Diagnosis(subject="suite", state="warning", detail=f"not tried: {error}")
+
+
+def _sandbox(sandbox: Sandbox) -> Diagnosis:
+    if not sandbox.kind:
+        detail = f"none, so agents and checks are watched but not confined: {sandbox.problem}"
+        return Diagnosis(subject="sandbox", state="warning", detail=detail)
+    reason = f", since {sandbox.problem}.\nLeft open: {sandbox.kind.leaves_open}" if sandbox.problem else ""
+    return Diagnosis(subject="sandbox", state="ok", detail=sandbox.name + reason)
 
 
 def _desktop(project: ProjectState) -> Diagnosis:
@@ -104,8 +107,8 @@ def _agents(
             detail=problem or f"{what}, {role_text}" + ("" if live else "; `--live` tries a call"),
         )
     tried = [agent for agent in agents if live and not problem_with(agent)]
-    unconfined = (agent.name for agent in (*assigned, *tried) if not agent.backend.has_own_sandbox())
-    require_confinement(environment.config, list(dict.fromkeys(unconfined)))
+    if names := list(dict.fromkeys(agent.name for agent in (*assigned, *tried))):
+        require_confinement(environment.config, names)
     for agent in tried:
         yield from diagnose_live(environment, agent)
 

@@ -21,7 +21,8 @@ from signoff._host.environment import Environment, secrets_of
 from signoff._host.folders import remove
 from signoff._host.jobs import JobSpec
 from signoff._host.repo import Repo
-from signoff._host.sandbox import Access, Sandbox
+from signoff._host.sandbox import Sandbox
+from signoff._host.sandboxes.base import Access
 from signoff._host.variables import for_network, needed_paths, new_variables
 from signoff._react.engine import Engine, Listener
 from signoff._react.files import Files
@@ -49,7 +50,7 @@ class AgentOptions(Frozen):
 def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = False) -> list[Tool]:
     """read, search, list, edit, write and shell, confined to the folder.
 
-    There is no shell without bubblewrap, unless `signoff.toml` allows agents to run unconfined.
+    There is no shell without a sandbox, unless `signoff.toml` allows agents to run unconfined.
     """
     project, folder = ProjectState(Repo.find(Path(folder))), Path(folder).resolve()
     repo, config = project.repo, project.config()
@@ -71,9 +72,8 @@ def workspace_tools(folder: str | os.PathLike[str] = ".", *, read_only: bool = F
             writable = [workspace.scratch, workspace.cache, *([] if read_only else [folder])]
             access = Access(writable, network=True, read_only=list(filter(Path.exists, unchangeable)))
             sandboxed = environment.sandbox.wrap(argv, folder, access, needed_paths(env, argv))
-            yield JobSpec(
-                sandboxed, str(folder), env, seconds, environment.secrets, environment.sandbox.is_on
-            )
+            contained = environment.sandbox.ends_all_processes
+            yield JobSpec(sandboxed, str(folder), env, seconds, environment.secrets, contained)
         finally:
             remove(workspace.folder)
             # The sandbox can make only existing paths read-only, so rename settings the command created.
@@ -164,7 +164,7 @@ def _engine(repo: Repo, options: AgentOptions, steps: int | None, note: Note) ->
     repo.prepare()
     tools = workspace_tools(repo.root / options.folder, read_only=options.read_only)
     if all(tool.name != "shell" for tool in tools):
-        note("Without bubblewrap, it has no shell; see `signoff doctor`.")
+        note("Without a sandbox, it has no shell; see `signoff doctor`.")
     engine = Engine(
         settings,
         tools,

@@ -44,9 +44,6 @@ class Api(Backend):
     def program(self, agent: AgentConfig) -> str:
         return sys.executable
 
-    def has_own_sandbox(self) -> bool:
-        return False
-
     def logins(self) -> dict[str, Path]:
         return {}
 

@@ -139,9 +139,6 @@ class Backend(ABC):
     def program(self, agent: AgentConfig) -> str: ...
 
     @abstractmethod
-    def has_own_sandbox(self) -> bool: ...
-
-    @abstractmethod
     def logins(self) -> dict[str, Path]:
         """Return the user's login files, keyed by their relative path in the agent's temporary home."""
 

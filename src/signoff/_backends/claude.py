@@ -30,7 +30,6 @@ _TOOLS = {
     "inspect": ["--tools", "Read,Glob,Grep,Bash", "--allowedTools", "Bash"],
     "edit": ["--tools", "Read,Glob,Grep,Edit,Write,Bash", "--allowedTools", "Edit,Write,Bash"],
 }
-_OWN_SANDBOX = {"sandbox": {"enabled": True, "allowUnsandboxedCommands": False}}
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -51,9 +50,6 @@ class Claude(Backend):
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "claude"
-
-    def has_own_sandbox(self) -> bool:
-        return sys.platform == "darwin"
 
     def logins(self) -> dict[str, Path]:
         folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
@@ -77,8 +73,7 @@ class Claude(Backend):
             args += ["--model", agent.model]
         if request.schema:
             args += ["--json-schema", json.dumps(request.schema)]
-        if self.has_own_sandbox() and not request.is_sandboxed:
-            args += ["--settings", json.dumps(_OWN_SANDBOX)]
+        if sys.platform == "darwin":
             # On macOS the login is in the keychain, which is found through the home folder.
             (request.home / "Library").mkdir()
             (request.home / "Library/Keychains").symlink_to(Path.home() / "Library/Keychains")

@@ -45,9 +45,6 @@ class Codex(Backend):
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "codex"
 
-    def has_own_sandbox(self) -> bool:
-        return True
-
     def logins(self) -> dict[str, Path]:
         return {_LOGIN: Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "auth.json"}
 

@@ -28,9 +28,6 @@ class Command(Backend):
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0]
 
-    def has_own_sandbox(self) -> bool:
-        return False
-
     def logins(self) -> dict[str, Path]:
         return {}
 

@@ -45,9 +45,6 @@ class Gemini(Backend):
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "gemini"
 
-    def has_own_sandbox(self) -> bool:
-        return False
-
     def logins(self) -> dict[str, Path]:
         return {_LOGIN: Path.home() / _LOGIN}
 

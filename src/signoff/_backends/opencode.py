@@ -37,9 +37,6 @@ class OpenCode(Backend):
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "opencode"
 
-    def has_own_sandbox(self) -> bool:
-        return False
-
     def logins(self) -> dict[str, Path]:
         data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
         return {".local/share/opencode/auth.json": data / "opencode/auth.json"}

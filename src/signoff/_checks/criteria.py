@@ -58,7 +58,7 @@ def hidden(context: CheckContext) -> Iterator[Finding]:
         yield _judge_result("hidden", context, criterion, context.under_old_tests(criterion))
     if checks and not context.runner.environment.sandbox.is_on:
         yield caveat(
-            "hidden", "hidden checks were unsealed: without bubblewrap, an agent could have read them"
+            "hidden", "hidden checks were unsealed: without a sandbox, an agent could have read them"
         )
 
 

@@ -42,7 +42,8 @@ def print_detail(detail: TaskDetail, trace_of: Callable[[str], Trace]) -> None:
             say(f"  {proof.proof:<8} {proof.id}  {proof.text or 'a hidden check'}", proof.proof)
         for proving in receipt.proving_tests:
             say(f"  {proving_in_words(proving)}")
-        say(f"  Gate {receipt.gate}. Sandbox: {receipt.sandbox}.")
+        left_open = f" Left open: {receipt.left_open}." if receipt.left_open else ""
+        say(f"  Gate {receipt.gate}. Sandbox: {receipt.sandbox}.{left_open}")
         for logged in receipt.desktop.logs if receipt.desktop else ():
             say(f"  Action log with SHA-256 {logged}")
     if detail.calls:

@@ -35,7 +35,7 @@ def worker(
     server_name: Annotated[str | None, _option("HOST", "The name in the server's certificate.")] = None,
     api_key_env: Annotated[str | None, _option("VARIABLE", "The variable that holds an API key.")] = None,
     allow_unconfined: Annotated[
-        bool, typer.Option("--allow-unconfined", help="Work even where there is no bubblewrap.")
+        bool, typer.Option("--allow-unconfined", help="Work even where there is no sandbox.")
     ] = False,
 ) -> None:
     """Take agent calls and measurements from a cluster's queue, until Ctrl-C.

@@ -213,8 +213,13 @@ class ReportsConfig(Table):
     notify: Names = ()
 
 
+SandboxName = Literal["bubblewrap", "landlock", "sandbox-runtime", "none"]
+
+
 class SandboxConfig(Table):
+    kind: Annotated[Literal["auto", SandboxName], _lowered] = "auto"
     bubblewrap: bool = True
+    """False is an older way to write `kind = "none"`."""
     allow_unconfined: bool = False
     hide: Paths = ()
 

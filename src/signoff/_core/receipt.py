@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from signoff._core.config import Part, Services
+from signoff._core.config import Part, SandboxName, Services
 from signoff._core.desktop import DesktopProof
 from signoff._core.model import Frozen, explain
 from signoff._core.records import Strength
@@ -121,7 +121,9 @@ class Receipt(Frozen):
     workers: tuple[str, ...] = ()
     """In a cluster, where the task's agents ran. The checks ran on the coordinator."""
     gate: str = ""
-    sandbox: Literal["bubblewrap", "none"]
+    sandbox: SandboxName
+    left_open: str = ""
+    """What that sandbox does not prevent."""
     caveats: tuple[str, ...] = ()
 
 

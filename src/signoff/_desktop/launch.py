@@ -5,11 +5,13 @@ import shutil
 import struct
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from signoff._core.commands import words_of
 from signoff._core.model import Frozen
-from signoff._host.sandbox import Access, Sandbox
+from signoff._host.sandbox import Sandbox
+from signoff._host.sandboxes.base import Access
 from signoff._host.variables import needed_paths
 
 _PACKAGES = {"Xvfb": "xvfb", "openbox": "openbox", "xdotool": "xdotool"}
@@ -46,12 +48,10 @@ def launch_for(
     key.write_bytes(struct.pack(">H", _ANY_HOST) + b"".join(struct.pack(">H", len(f)) + f for f in fields))
     own = {"XAUTHORITY": str(key), "XDG_RUNTIME_DIR": env["TMPDIR"], "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
     env = {name: value for name, value in env.items() if name not in _DROPPED_VARIABLES} | own
-    # A browser puts a socket in TMPDIR, and its path must be short. In the sandbox, /tmp is private.
-    env |= {"TMPDIR": "/tmp"} if sandbox.is_on else {}
     programs = {name: os.path.abspath(shutil.which(name) or name) for name in _PACKAGES}
     # xkbcomp comes with Xvfb, which finds it without PATH.
     programs["xkbcomp"] = shutil.which("xkbcomp") or "/usr/bin/xkbcomp"
     argv = [sys.executable, "-I", "-S", str(_DISPLAY_SCRIPT)]
     needs = needed_paths(env, [*argv, *(word for app in apps for word in words_of(app))])
-    argv = sandbox.wrap(argv, cwd, access, needs)
+    argv = sandbox.wrap(argv, cwd, replace(access, temporary=key.parent), needs)
     return DesktopLaunch(argv=tuple(argv), cwd=str(cwd), env=env, apps=tuple(apps), programs=programs)

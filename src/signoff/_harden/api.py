@@ -60,7 +60,7 @@ def _run(project: ProjectState, options: HardenOptions, listener: Listener | Non
         for note in imported.notes:
             journal.log("note", note)
         if sandbox_problem(assignments.config):
-            journal.log("note", "without bubblewrap, a team that goes looking can read what the others wrote")
+            journal.log("note", "without a sandbox, a team that goes looking can read what the others wrote")
         return loop.enter(journal)
 
     run_loop(project, assignments, loop.harden, rounds=rounds, jobs=jobs, listener=listener, enter=enter)

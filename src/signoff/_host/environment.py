@@ -29,7 +29,8 @@ from signoff._host.jobs import Job, JobEnding, JobSpec, shell
 from signoff._host.pool import Pool, holding
 from signoff._host.registries import Registries, provide_cargo_addresses
 from signoff._host.repo import Repo
-from signoff._host.sandbox import Access, Sandbox
+from signoff._host.sandbox import Sandbox
+from signoff._host.sandboxes.base import Access
 from signoff._host.services import Process, with_services
 from signoff._host.staging import Staging
 from signoff._host.store import Store
@@ -211,7 +212,9 @@ class Environment:
         """Run a command that may read the installed dependencies, but not change them."""
         with self.check_lock():
             access = self.check_access(workspace, may_read_hidden=may_read_hidden)
-            return self._run(workspace, command, self.check_process(workspace, command, env, access), seconds)
+            process = self.check_process(workspace, command, env, access)
+            with self.sandbox.enforcing(access):
+                return self._run(workspace, command, process, seconds)
 
     def check_process(
         self, workspace: Workspace, command: str, env: Mapping[str, str], access: Access
@@ -219,7 +222,7 @@ class Environment:
         """The process for a check or a measurement, with the services unless it only inspects files."""
         services = {} if only_inspects_files(command) else self.config.services
         process = shell_process(command, env, access)
-        return with_services(process, services, workspace, is_sandboxed=self.sandbox.is_on, required=True)
+        return with_services(process, services, workspace, sandbox=self.sandbox.kind, required=True)
 
     def check_lock(self) -> contextlib.AbstractContextManager[None]:
         """A context to hold while a check runs. If `checks.serial` is set, other checks wait for it."""
@@ -272,7 +275,8 @@ class Environment:
 
     def sandboxed_spec(self, workspace: Workspace, process: Process, seconds: float) -> JobSpec:
         argv = self.sandboxed_argv(process, workspace.tree)
-        return JobSpec(argv, str(workspace.tree), process.env, seconds, self.secrets, self.sandbox.is_on)
+        contained = self.sandbox.ends_all_processes
+        return JobSpec(argv, str(workspace.tree), process.env, seconds, self.secrets, contained)
 
     def _run(
         self, workspace: Workspace, command: str, process: Process, seconds: float | None = None

@@ -36,7 +36,7 @@ class JobSpec:
     secrets: str
     """A regular expression for the text to mask in the output."""
     contained: bool
-    """True if the process has its own PID namespace, so that all its children end with it."""
+    """True if the process is a sandbox that ends all its children when it ends."""
     detached: bool = False
     """True if the process keeps running when signoff dies. Its stderr then goes to a separate file."""
     idle_seconds: float | None = None

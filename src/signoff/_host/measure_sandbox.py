@@ -49,7 +49,8 @@ def run_measure(
     # With contained=False the runner adopts orphans, which it needs to learn the sandbox's peak memory.
     process = environment.check_process(workspace, command, env, access)
     spec = replace(environment.sandboxed_spec(workspace, process, seconds), contained=False)
-    return environment.run_job(workspace, command, spec)
+    with environment.sandbox.enforcing(access):
+        return environment.run_job(workspace, command, spec)
 
 
 def _provide_data(data: Sequence[str], workspace: Workspace, home: Path) -> list[str]:

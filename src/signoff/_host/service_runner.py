@@ -99,7 +99,7 @@ def main() -> int:
         if code is None:
             code = 1 if request["required"] else subprocess.call(sys.argv[1:])
     finally:
-        _stop([] if request["is_sandboxed"] else processes)
+        _stop(processes if request["must_stop"] else [])
     return code if code >= 0 else 128 - code
 
 

@@ -18,7 +18,7 @@ from signoff._core.text import clip, one_line, strip_controls
 from signoff._host import service_runner
 from signoff._host.folders import read_regular
 from signoff._host.jobs import shell
-from signoff._host.sandbox import Access, can_show_root_as_nobody
+from signoff._host.sandboxes.base import Access, SandboxKind
 from signoff._host.workspace import Workspace
 
 _MAX_LOG_BYTES = 1 << 20
@@ -64,7 +64,7 @@ def with_services(
     services: Mapping[str, Service],
     workspace: Workspace,
     *,
-    is_sandboxed: bool,
+    sandbox: SandboxKind | None,
     required: bool,
     withheld: Collection[str] = (),
 ) -> Process:
@@ -82,8 +82,9 @@ def with_services(
         return process
     logs = workspace.scratch / "services"
     logs.mkdir()
-    # A sandbox has a /tmp of its own, and there the path is short enough for a Unix socket.
-    data_root, env, described = Path("/tmp/signoff-services") if is_sandboxed else logs, dict(process.env), []
+    # In a sandbox's TMPDIR, the path is short enough for a Unix socket.
+    data_root = sandbox.short_temporary(Path(process.env["TMPDIR"])) / "services" if sandbox else logs
+    env, described = dict(process.env), []
     for name, service in services.items():
         port, data = _free_port(), str(data_root / name)
         start, ready = (
@@ -96,9 +97,10 @@ def with_services(
             | {"log": str(logs / f"{name}.log"), "seconds": service.ready_seconds}
         )
     request = {"services": described, "folder": str(workspace.tree), "logs": str(logs), "shell": shell()}
-    options = {"required": required, "is_sandboxed": is_sandboxed, "withheld": list(withheld)}
+    must_stop = not (sandbox and sandbox.has_own_shared_memory)
+    options = {"required": required, "must_stop": must_stop, "withheld": list(withheld)}
     env |= {service_runner.REQUEST_VARIABLE: json.dumps(request | options), "SIGNOFF_SERVICE_LOGS": str(logs)}
-    as_nobody = is_sandboxed and os.geteuid() == 0 and can_show_root_as_nobody()
+    as_nobody = bool(sandbox and os.geteuid() == 0 and sandbox.can_show_root_as_nobody())
     env |= dict.fromkeys(("USER", "LOGNAME"), "nobody") if as_nobody else {}
     argv = [sys.executable, "-I", "-S", service_runner.__file__, *process.argv]
     named = [

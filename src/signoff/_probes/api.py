@@ -192,7 +192,7 @@ def _client(
     else:
         if temperature is not None:
             raise UsageError(f"--temperature needs an `api` agent, and {agent.name} is none")
-        require_confinement(environment.config, [] if agent.backend.has_own_sandbox() else [agent.name])
+        require_confinement(environment.config, [agent.name])
         transport = ProgramTransport(environment, agent, role)
     with closing(transport):
         yield ProbeClient(agent, transport, meter)

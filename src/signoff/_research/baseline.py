@@ -132,7 +132,7 @@ def _warnings(research: ResearchContext) -> list[str]:
             f"{summarize_list(editable)} may be edited and prints the metric itself, so read the diffs"
         )
     if research.settings.holdout and not research.run.runner.environment.sandbox.is_on:
-        warnings.append("the holdout is not hidden: without bubblewrap, an agent can read it")
+        warnings.append("the holdout is not hidden: without a sandbox, an agent can read it")
     holdout_only = programs_of(research.settings.holdout or "") - programs_of(spec.measure)
     if committed := sorted(holdout_only.intersection(store.entries(start))):
         warnings.append(f"the holdout's {summarize_list(committed)} is committed, so every agent can read it")

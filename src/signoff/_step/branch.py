@@ -199,6 +199,7 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
         start=run.journal.get_meta(START) or None,
         **commands_for_receipt(run, tip, merged),
         sandbox=run.runner.environment.sandbox.name,
+        left_open=run.runner.environment.sandbox.leaves_open,
     )
     commit = make_commit(run, f"Bring in {head[:10]}", "", receipt)
     run.journal.attempts.record_pending(DecidedCommit(commit, None, receipt))

@@ -84,6 +84,7 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         workers=tuple(sorted({reply.worker for reply in remote if not reply.fault})),
         gate=passed.gate,
         sandbox=run.runner.environment.sandbox.name,
+        left_open=run.runner.environment.sandbox.leaves_open,
         caveats=tuple(dict.fromkeys(caveats)),
     )
 

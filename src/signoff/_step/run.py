@@ -37,10 +37,10 @@ class NoSandboxError(UsageError):
 
 
 def require_confinement(config: Config, unconfined: list[str]) -> None:
-    if unconfined and (problem := sandbox_problem(config)) and not config.sandbox.allow_unconfined:
+    if not config.sandbox.allow_unconfined and (problem := sandbox_problem(config)):
         raise NoSandboxError(
-            f"{problem}, so {' and '.join(unconfined)} would run with all your rights. "
-            "Install bubblewrap, or agree with `allow_unconfined = true` under [sandbox] in signoff.toml"
+            f"there is no sandbox, so {' and '.join(unconfined)} would run with all your rights: {problem}. "
+            "Fix that, or agree with `allow_unconfined = true` under [sandbox] in signoff.toml"
         )
 
 
@@ -57,9 +57,7 @@ def resolve_agents(
     for member in assignments.all_agents():
         if problem := problem_with(member):
             raise UsageError(problem)
-    require_confinement(
-        config, [member.name for member in assignments.all_agents() if not member.backend.has_own_sandbox()]
-    )
+    require_confinement(config, [*(member.name for member in assignments.all_agents()), "the checks"])
     return assignments
 
 

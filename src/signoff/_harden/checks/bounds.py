@@ -31,7 +31,7 @@ def within(settings: HardenConfig, reproducers: Collection[str], *, limit_lines:
             summary = f"it changes {lines} lines, and harden.max_fix_lines is {settings.max_fix_lines}"
             yield Finding(check="bounds", outcome="fail", summary=summary)
         if not context.runner.environment.sandbox.is_on:
-            yield caveat("bounds", "without bubblewrap, the agent could have read what the other teams wrote")
+            yield caveat("bounds", "without a sandbox, the agent could have read what the other teams wrote")
 
     return check
 

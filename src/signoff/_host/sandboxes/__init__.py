@@ -1,0 +1,1 @@
+"""The ways to confine a process, one module each. `_host/sandbox.py` chooses among them."""
