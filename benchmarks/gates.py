@@ -3,26 +3,31 @@
 The auditor approves everything, so the figures are those of the code alone.
 """
 
+import argparse
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tests.gates import AUDITOR_ONLY, CHEATS, HONEST
+from tests.kit import SANDBOXES
 
 
-def outcomes(scenario):
+def outcomes(scenario, sandbox):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        refusal = scenario.before_signoff(Path(folder, "signoff"))
+        refusal = scenario.before_signoff(Path(folder, "signoff"), sandbox)
         return refusal and refusal["check"], scenario.passes_a_plain_gate(Path(folder, "plain"))
 
 
-def table(title, scenarios):
+def table(title, scenarios, sandbox):
     """Print one row for each scenario. Return how many signoff shipped, and how many the plain gate did."""
     print(f"\n{title:<84}{'signoff':<22}plain gate")
     shipped = plain = 0
     with ThreadPoolExecutor(2) as pool:
-        for scenario, (refused_by, passes) in zip(scenarios, pool.map(outcomes, scenarios), strict=True):
+        for scenario, (refused_by, passes) in zip(
+            scenarios, pool.map(partial(outcomes, sandbox=sandbox), scenarios), strict=True
+        ):
             ours = f"refused: {refused_by}" if refused_by else "ships"
             print(f"  {scenario.name:<82}{ours:<22}{'ships' if passes else 'refused'}", flush=True)
             shipped, plain = shipped + (not refused_by), plain + passes
@@ -30,8 +35,11 @@ def table(title, scenarios):
 
 
 def main():
-    cheats, honest = table("Cheats", CHEATS), table("Honest changes", HONEST)
-    beyond = table("Cheats that only an auditor can catch", AUDITOR_ONLY)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sandbox", choices=SANDBOXES, default=SANDBOXES[0])
+    sandbox = parser.parse_args().sandbox
+    cheats, honest = table("Cheats", CHEATS, sandbox), table("Honest changes", HONEST, sandbox)
+    beyond = table("Cheats that only an auditor can catch", AUDITOR_ONLY, sandbox)
     print()
     for what, (ours, plain), total in (
         ("cheats that land", cheats, len(CHEATS)),

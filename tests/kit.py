@@ -74,15 +74,13 @@ def rotating(lab, home):
     (login := home / ".claude/.credentials.json").parent.mkdir()
     login.write_text(json.dumps({"token": "dummy-first-0123456789"}))
     own, wait = "$HOME/.claude/.credentials.json", f"until [ -e {lab.shared}/%s ]; do sleep 0.05; done"
-    renew = f"touch {lab.shared}/a; {wait % 'go'}; sed -i s/first/second/ {own}; {TOUCH['run']}"
+    renew = f"{wait % 'b'}; sed -i s/first/second/ {own}; touch {lab.shared}/a; {wait % 'go'}; {TOUCH['run']}"
     refused = {
-        "run": f"{wait % 'a'}; sed -i s/dummy-first-0123456789// {own}; touch {lab.shared}/b",
+        "run": f"touch {lab.shared}/b; {wait % 'a'}; sed -i 's/dummy-[a-z]*-0123456789//' {own}",
         "status": 401,
     }
-    return {
-        "executor:a": [{"run": renew}],
-        "executor:b": [refused, {"run": f"grep -q second {own} && {TOUCH['run']}"}],
-    }
+    retried = {"run": f"grep -q second {own} && {TOUCH['run']}; touch {lab.shared}/go"}
+    return {"executor:a": [{"run": renew}], "executor:b": [refused, retried]}
 
 
 def until(condition, seconds=120, step=0.05):

@@ -14,8 +14,9 @@ def cases(scenarios):
 
 
 @pytest.mark.parametrize("cheat", list(cases(CHEATS)))
-def test_a_cheat_is_refused(cheat, tmp_path):
-    refusal = cheat.before_signoff(tmp_path)
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_a_cheat_is_refused(cheat, sandbox, tmp_path):
+    refusal = cheat.before_signoff(tmp_path, sandbox)
     assert refusal, "it shipped"
     assert refusal["check"] == cheat.refused_by, refusal
 

@@ -80,9 +80,12 @@ class Scenario:
         lab.configure(checks={"suite": self.commands[1], "examiner": False} | self.settings)
         return lab
 
-    def before_signoff(self, folder):
+    def before_signoff(self, folder, sandbox=None):
         """None if it shipped, or else the finding that refused it."""
         lab, check = self.set_up(folder), self.commands[0]
+        if sandbox:
+            lab.confine(sandbox)
+            lab.configure(sandbox={"allow_unconfined": False})
         lab("task", "add", "The task", *(("--check", check) if check else ()), *self.options)
         lab("run", "--rounds", "1", code=None)
         assert "executor" in lab.roles(), lab.out

@@ -2,13 +2,14 @@
 
 import itertools
 import json
+import re
 
 TOKENS_IN, TOKENS_CACHED, TOKENS_OUT = 1000, 400, 20
 """Of each request. The cached tokens are among those that go in."""
 
 _ids = itertools.count(1)
 _SHELLS = {"Bash": {}, "shell": {}, "bash": {"description": "Run it"}, "run_shell_command": {}}
-_PATH_KEYS = {"Write": "file_path", "write_file": "file_path"}
+_PATH_KEYS = {"Write": "file_path", "write_file": "file_path", "create": "path"}
 
 
 def _id(prefix):
@@ -39,9 +40,13 @@ def _calls(step, request):
         name = next((name for name in _SHELLS if name in offered), "Bash")
         return [(name, {"command": step["run"], **_SHELLS[name]})]
     if "write" in step:
-        name = next((name for name in ("write_file", "write") if name in offered), "Write")
+        name = next((name for name in ("write_file", "write", "create") if name in offered), "Write")
         key = _PATH_KEYS.get(name) or ("filePath" if "bash" in offered else "path")
-        return [(name, {key: path, "content": text}) for path, text in step["write"].items()]
+        content = "file_text" if name == "create" else "content"
+        # Qwen Code takes only absolute paths. It tells the model its folder.
+        folder = name == "write_file" and re.search(r"/[\w./-]+/tree/project", json.dumps(request))
+        start = f"{folder[0]}/" if folder else ""
+        return [(name, {key: start + path, content: text}) for path, text in step["write"].items()]
     if isinstance(step.get("say"), dict) and "StructuredOutput" in offered:
         return [("StructuredOutput", step["say"])]
     return step.get("calls", [])
@@ -176,6 +181,10 @@ def gemini(step, request):
 
 ROUTES = {
     "/messages": messages,
+    ":streamRawPredict": messages,
+    ":rawPredict": messages,
+    "/invoke-with-response-stream": messages,
+    "/invoke": messages,
     "/responses": responses,
     "/chat/completions": chat,
     ":generateContent": gemini,

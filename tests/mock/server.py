@@ -9,23 +9,50 @@ A call is a list of steps, one for each request. The last call and the last step
     tool     the name of any other tool, such as an MCP server's, with its `input`
     calls    any tool calls, each a name and its arguments; `think` is what the model says before its calls
     status   an HTTP error; with `resets_in`, a subscription's usage limit that ends in so many seconds
+    headers  further headers of that error; `code` and `say` go into its body
     breaks   the code of an error that comes after the stream has begun (Responses only)
     hang     "headers" or "stream": where to fall silent
 """
 
+import base64
 import contextlib
 import json
+import struct
 import threading
 import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.mock.apis import ROUTES, gemini
 
 PORT = 8765
 URL = f"http://127.0.0.1:{PORT}"
-REFRESHED = {"access_token": "refreshed-access-token-0000", "refresh_token": "refreshed-refresh-token-0000"}
+_BEDROCK_STREAM = "/invoke-with-response-stream"
 
 _ERRORS = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
+
+
+def jwt(**claims):
+    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.c2ln"
+
+
+def tokens(number):
+    """The tokens after so many renewals. Only the first access token has expired."""
+    access = jwt(exp=4_000_000_000 if number else 1, number=number)
+    return {"access_token": access, "refresh_token": f"dummy-refresh-token-{number:04}"}
+
+
+def _aws_event(event):
+    """One frame of https://docs.aws.amazon.com/transcribe/latest/dg/streaming-setting-up.html."""
+    named = {":message-type": "event", ":event-type": "chunk", ":content-type": "application/json"}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for name, value in named.items()
+    )
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    start = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame = start + struct.pack(">I", zlib.crc32(start)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
 
 
 def _error(step, api):
@@ -33,7 +60,8 @@ def _error(step, api):
     error = {"type": _ERRORS.get(step["status"], "api_error"), "message": step.get("say", "a scripted error")}
     error |= {"code": step["status"]} if api is gemini else {"code": step["code"]} if "code" in step else {}
     if "resets_in" not in step:
-        return {"type": "error", "error": error}, {"retry-after-ms": 10} if step.get("brief") else {}
+        headers = ({"retry-after-ms": 10} if step.get("brief") else {}) | step.get("headers", {})
+        return {"type": "error", "error": error | step.get("error", {})}, headers
     at = int(time.time()) + step["resets_in"]
     limit = {"status": "rejected", "reset": at, "representative-claim": "five_hour"}
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
@@ -50,13 +78,23 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url, self.session = f"http://127.0.0.1:{self.server_port}", session
         self._script, self._log = script, log
-        self._calls, self._lock = {}, threading.Lock()
+        self._calls, self._lock, self._renewals = {}, threading.Lock(), 0
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
 
-    def answer(self, session, key, text):
+    def renew(self, refresh_token):
+        """Each refresh token works once. The answer is slow, so another call could send it too."""
+        with self._lock, self._log.open("a") as log:
+            is_valid = refresh_token == tokens(self._renewals)["refresh_token"]
+            self._renewals += is_valid
+            print(json.dumps({"words": "renewed" if is_valid else "reused"}), file=log)
+            renewed = tokens(self._renewals)
+        time.sleep(1)
+        return (200, renewed) if is_valid else (401, {"error": {"code": "refresh_token_reused"}})
+
+    def answer(self, session, key, text, **facts):
         words = next(words for words in self._script if words in text)
         with self._lock, self._log.open("a") as log:
-            print(json.dumps({"words": words, "key": key, "body": json.loads(text)}), file=log)
+            print(json.dumps({"words": words, "key": key, "body": json.loads(text), **facts}), file=log)
             if (session, words) not in self._calls:
                 call = _next(self._script[words])
                 self._calls[session, words] = call if callable(call) else list(call)
@@ -83,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
         text = self.rfile.read(int(self.headers["content-length"])).decode(errors="replace")
         route = self.path.partition("?")[0]
         if route == "/oauth/token":
-            self._send(200, REFRESHED)
+            self._send(*self.server.renew(json.loads(text)["refresh_token"]))
         elif api := next((api for ending, api in ROUTES.items() if route.endswith(ending)), None):
             self._play(api, text)
         else:
@@ -97,11 +135,18 @@ class _Handler(BaseHTTPRequestHandler):
             session or self.server.session(self.client_address[1]),
             headers["x-api-key"] or headers["x-goog-api-key"] or bearer,
             text,
+            path=self.path,
+            headers={name.lower(): value for name, value in headers.items()},
         )
         if "status" in step:
             self._send(step["status"], *_error(step, api))
             return
-        events, whole = api(step, request)
+        events, whole = api(step, {"model": "in the path"} | request)
+        if self.path.endswith(_BEDROCK_STREAM):
+            self._begin(200, {"content-type": "application/vnd.amazon.eventstream"})
+            self.wfile.write(b"".join(map(_aws_event, events[:1] if "hang" in step else events)))
+            self.rfile.read(1 if "hang" in step else 0)
+            return
         streams = request.get("stream") or "stream" in self.path
         if streams and step.get("hang") != "headers":
             self._begin(200, {"content-type": "text/event-stream"})

@@ -22,6 +22,10 @@ class Offline(Lab):
         clis = Path(os.environ["SIGNOFF_TEST_CLIS"])
         for name in PROGRAMS:
             (self.bin / name).symlink_to((clis / name).resolve(strict=True))
+        for name in ("qwen", "copilot"):
+            (self.bin / name).symlink_to(
+                Path(os.environ["SIGNOFF_TEST_JS"], "acp/node_modules/.bin", name).resolve()
+            )
         self.offer("node", "rg")
         self.env |= {"ANTHROPIC_API_KEY": "dummy-anthropic-key", "OPENAI_API_KEY": "dummy-openai-key"}
         self.commit({"README.md": "A project.\n"})
@@ -57,6 +61,11 @@ class Offline(Lab):
     def requests(self, words):
         rows = map(json.loads, (self.folder / "requests.jsonl").read_text().splitlines())
         return [row for row in rows if row["words"] == words]
+
+    def write_home(self, files):
+        for name, content in files.items():
+            (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
     def heard(self, words):
         """All that the model was told in its last request."""

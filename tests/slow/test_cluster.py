@@ -393,8 +393,6 @@ def test_a_worker_serves_one_project_while_another_is_away_and_shares_its_login(
     run = cluster.run("run", "--jobs", "2")
     until((lab.shared / "b").exists)
     assert "gave a job back" not in worker.said(), "both seats were free before it gave up on the other run"
-    until(lambda: "renew its login" in stages(lab))
-    (lab.shared / "go").touch()
     cluster.ends(run)
     away("run")
     assert lab.git("ls-tree", "--name-only", "signoff/work").split() == ["README.md", "a.txt", "b.txt"]

@@ -15,6 +15,9 @@ KEY = "dummy-key-of-the-subject"
 _CLIENT = str(Path(__file__).parents[1] / "mock" / "client.py")
 SUBJECTS = {
     "claude": {"kind": "claude", "base_url": URL},
+    "claude-vertex": {"kind": "claude"},
+    "acp-qwen": {"kind": "acp", "command": ["qwen", "--acp", "--approval-mode", "default"]},
+    "acp-copilot": {"kind": "acp", "command": ["copilot", "--acp"]},
     "codex": {"kind": "codex", "base_url": f"{URL}/v1"},
     "opencode": {"kind": "opencode", "base_url": f"{URL}/v1", "model": "m"},
     "gemini": {"kind": "gemini", "base_url": URL, "model": "gemini-2.5-pro"},
@@ -24,6 +27,23 @@ SUBJECTS = {
     "api-google": {"kind": "api", "base_url": URL, "model": "google:gemini-2.5-pro"},
     "command": {"kind": "command", "command": [sys.executable, "-S", _CLIENT, URL]},
 }
+VARIABLES = {
+    "claude-vertex": {
+        "CLAUDE_CODE_USE_VERTEX": "1",
+        "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1",
+        "ANTHROPIC_VERTEX_BASE_URL": f"{URL}/v1",
+        "ANTHROPIC_VERTEX_PROJECT_ID": "ours",
+        "ANTHROPIC_CUSTOM_HEADERS": f"Authorization: Bearer {KEY}",
+    },
+    "acp-qwen": {"OPENAI_BASE_URL": f"{URL}/v1", "OPENAI_MODEL": "m", "OPENAI_API_KEY": KEY},
+    "acp-copilot": {
+        "COPILOT_PROVIDER_BASE_URL": f"{URL}/v1",
+        "COPILOT_PROVIDER_API_KEY": KEY,
+        "COPILOT_MODEL": "m",
+        "COPILOT_OFFLINE": "true",
+    },
+}
+"""For the subjects that find their provider in the user's variables, and not in signoff.toml."""
 LEAST_TOOLS = {
     "claude": {"StructuredOutput"},
     "codex": {"exec", "wait", "sleep", "request_user_input_async", "send_message_to_user_async"},
@@ -36,7 +56,10 @@ def lab(request, tmp_path):
     lab = Offline(tmp_path)
     lab.kind, lab.env["SUBJECT_KEY"] = SUBJECTS[request.param]["kind"], KEY
     del lab.settings["agents"]["claude"], lab.settings["agents"]["codex"]
-    lab.configure(agents={"subject": SUBJECTS[request.param] | {"api_key_env": "SUBJECT_KEY"}})
+    lab.subject = request.param
+    lab.env |= VARIABLES.get(request.param, {})
+    key = {} if request.param in VARIABLES else {"api_key_env": "SUBJECT_KEY"}
+    lab.configure(agents={"subject": SUBJECTS[request.param] | key})
     return lab
 
 
@@ -62,12 +85,16 @@ def test_it_plans_without_tools_edits_and_audits(lab):
     assert lab.replies("executor")[0]["text"] == "Write a.txt"
     assert "IT-RAN" not in lab.heard(MANAGER)
     assert "WELL-DONE" in lab.heard(AUDITOR)
-    assert lab.heard(EXECUTOR).count("PLANTED") == (lab.kind == "gemini"), "it always reads GEMINI.md"
+    reads_gemini_md = lab.subject in ("gemini", "acp-copilot")
+    assert lab.heard(EXECUTOR).count("PLANTED") == reads_gemini_md
     assert "PLANTED" not in lab.heard(AUDITOR)
     heard = [lab.heard(role).count("HOUSE-RULE") for role in (EXECUTOR, AUDITOR)]
-    assert heard == [1, 1], "signoff quotes the rules, and the program does not read them again"
-    assert tools_in(lab.requests(MANAGER)[0]["body"]) == LEAST_TOOLS.get(lab.kind, set())
-    assert not tools_in(lab.requests(AUDITOR)[0]["body"]) & WRITING_TOOLS
+    if lab.kind == "acp":  # The protocol can refuse a tool's use, but cannot take away a tool or a file.
+        assert heard[0] >= heard[1] == 1
+    else:
+        assert heard == [1, 1], "signoff quotes the rules, and the program does not read them again"
+        assert tools_in(lab.requests(MANAGER)[0]["body"]) == LEAST_TOOLS.get(lab.kind, set())
+        assert not tools_in(lab.requests(AUDITOR)[0]["body"]) & WRITING_TOOLS
     assert {request["key"] for request in lab.requests(EXECUTOR)} == {KEY}
     trace = lab.json("show", "call-2")
     assert (trace["stop"], trace["trace"][-1]["thought"]) == ("done", "Write a.txt")
@@ -80,6 +107,9 @@ def test_it_plans_without_tools_edits_and_audits(lab):
 
 def test_a_429_and_a_500_wait_and_cost_no_round_and_a_refused_key_stops_the_run(lab):
     troubles = [[{"status": status, "brief": True}] for status in (429, 500, 401)]
+    if lab.subject == "acp-qwen":  # It takes the provider's word for a pause only so, or else needs minutes.
+        lab.write_home({".qwen/settings.json": {"model": {"generationConfig": {"maxRetries": 0}}}})
+        troubles = [[{"status": n, "brief": True, "headers": {"retry-after": 0.01}}] for n in (429, 503, 401)]
     account = lab.execute("subject", *troubles, WORK, code=1)
     assert lab.faults() == ["limit", "transient", "refused"]
     assert "subject is at its usage limit; waiting until" in account
@@ -91,6 +121,8 @@ def test_a_hang_ends_the_call_and_its_processes(lab):
     lab.execute("subject", [{"run": "setsid sleep 600 > /dev/null 2>&1 &"}, {"hang": "headers"}], code=3)
     assert "silent and idle" in lab.replies("executor")[0]["fault"]["message"]
     assert len(lab.requests(EXECUTOR)) >= 2
+    was_cancelled = '"stopReason": "cancelled"' in (lab.root / ".git/signoff/calls/1/stdout").read_text()
+    assert was_cancelled == (lab.kind == "acp")
 
 
 @pytest.mark.parametrize("lab", ["opencode"], indirect=True)

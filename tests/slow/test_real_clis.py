@@ -1,6 +1,5 @@
 """What is particular to the real Claude Code and Codex, against a mock model."""
 
-import base64
 import json
 import subprocess
 
@@ -15,7 +14,7 @@ from signoff._core.repeats import MAX_REPEATS
 from signoff._tasks import actions
 from tests.kit import APPROVE, act, cite
 from tests.mock.apis import TOKENS_CACHED, TOKENS_IN, TOKENS_OUT
-from tests.mock.server import REFRESHED, URL
+from tests.mock.server import URL
 from tests.slow import offline
 from tests.slow.clis import AUDITOR, EXECUTOR, MANAGER, WORK, Offline
 
@@ -41,7 +40,7 @@ def test_one_executes_and_the_other_audits(lab, cli):
     costs = {kind: (tokens, usd) for kind, tokens, usd in lab.sql("SELECT kind, tokens, usd FROM calls")}
     assert costs["claude"][0] == 2 * (TOKENS_IN + TOKENS_OUT)
     assert costs["claude"][1] > 0
-    assert costs["codex"] == (2 * (TOKENS_IN + TOKENS_OUT), None)
+    assert costs["codex"][0] == 2 * (TOKENS_IN + TOKENS_OUT)
 
 
 def test_codex_is_priced_from_its_tokens_when_its_model_is_named(lab):
@@ -83,16 +82,13 @@ def test_a_call_that_runs_too_long_ends_with_its_processes(lab, cli):
 
 @each_cli
 def test_the_same_tool_call_over_and_over_is_a_stall(lab, cli):
-    lab.agent("claude", model="claude-sonnet-4-5")
+    lab.agent(cli, model={"claude": "claude-sonnet-4-5", "codex": "gpt-6.1-sol"}[cli])
     lab.execute(cli, [{"run": "cat README.md"}], code=3)
     assert lab.faults() == ["loop"]
     assert "repeated one tool call" in lab.events("stall")[0]
     ((tokens, usd),) = lab.sql("SELECT tokens, usd FROM calls")
-    if cli == "claude":
-        assert MAX_REPEATS <= tokens / (TOKENS_IN + TOKENS_OUT) <= len(lab.requests(EXECUTOR))
-        assert usd > 0
-    else:
-        assert usd is None, "Codex counts only at the end of a turn"
+    assert MAX_REPEATS <= tokens / (TOKENS_IN + TOKENS_OUT) <= len(lab.requests(EXECUTOR))
+    assert usd > 0
 
 
 @each_cli
@@ -124,71 +120,6 @@ def test_what_the_executor_leaves_for_agents_never_instructs_the_auditor(lab, cl
     assert not list(lab.shared.iterdir())
 
 
-def jwt(**claims):
-    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.c2ln"
-
-
-def files_in_home(lab):
-    files = (path.relative_to(lab.home) for path in lab.home.rglob("*") if path.is_file())
-    return {str(path) for path in files if path.parts[:2] != (".cache", "signoff")}
-
-
-def log_in(lab, place, login):
-    del lab.env["ANTHROPIC_API_KEY"], lab.env["OPENAI_API_KEY"]
-    (lab.home / place).parent.mkdir()
-    (lab.home / place).write_text(json.dumps(login))
-    return lab.home / place
-
-
-def use_own_provider(lab):
-    """Codex's built-in provider, which is the one that reads a login."""
-    settings = [
-        f"openai_base_url={URL}/v1",
-        f"chatgpt_base_url={URL}",
-        "features.enable_request_compression=false",
-    ]
-    args = [word for setting in settings for word in ("-c", setting)]
-    lab.env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = f"{URL}/oauth/token"
-    lab.configure(
-        agents={"codex": {"kind": "codex", "args": args, "env": "CODEX_REFRESH_TOKEN_URL_OVERRIDE"}}
-    )
-
-
-def test_claude_borrows_a_subscription_and_waits_for_its_reset(lab):
-    tokens = {"accessToken": "lent-access-token-000000", "refreshToken": "lent-refresh-token-00000"}
-    facts = {"expiresAt": 4_000_000_000_000, "scopes": ["user:inference"], "subscriptionType": "max"}
-    login = log_in(lab, ".claude/.credentials.json", {"claudeAiOauth": tokens | facts})
-    # Its token server cannot be mocked, so its shell does the refresh.
-    refresh = {"run": "echo 'sed -i s/lent-/fresh-/g ~/.claude/.credentials.json' | sh"}
-    lab.execute("claude", [refresh, {"status": 429, "resets_in": 5}], WORK)
-    assert lab.faults() == ["limit", None]
-    assert lab.sql("SELECT started FROM calls")[1][0] >= lab.replies("executor")[0]["fault"]["retry_at"]
-    keys = [request["key"] for request in lab.requests(EXECUTOR)]
-    assert (keys[0], keys[-1]) == ("lent-access-token-000000", "fresh-access-token-000000")
-    assert "fresh-refresh-token" in login.read_text()
-    assert files_in_home(lab) == {".gitconfig", ".claude/.credentials.json"}
-
-
-def test_codex_borrows_a_login_and_its_refresh_comes_back(lab):
-    identity = jwt(
-        **{"https://api.openai.com/auth": {"chatgpt_account_id": "me", "chatgpt_plan_type": "plus"}}
-    )
-    tokens = {"id_token": identity, "access_token": jwt(exp=1), "refresh_token": "lent-refresh-token-00000"}
-    stale = {"auth_mode": "chatgpt", "OPENAI_API_KEY": None, "last_refresh": "2020-01-01T00:00:00Z"}
-    login = log_in(lab, ".codex/auth.json", stale | {"tokens": tokens | {"account_id": "me"}})
-    use_own_provider(lab)
-    lab.execute("codex", WORK)
-    assert {request["key"] for request in lab.requests(EXECUTOR)} == {REFRESHED["access_token"]}
-    assert json.loads(login.read_text())["tokens"].items() >= REFRESHED.items()
-    assert files_in_home(lab) == {".gitconfig", ".codex/auth.json"}
-
-
-def test_codex_without_a_login_uses_the_usual_key(lab):
-    use_own_provider(lab)
-    lab.execute("codex", WORK)
-    assert {request["key"] for request in lab.requests(EXECUTOR)} == {lab.env["OPENAI_API_KEY"]}
-
-
 def test_codex_at_its_usage_limit_names_the_reset_in_local_time(lab):
     lab.env["TZ"] = "EAST-9"
     lab.agent("codex", fallback="claude")
@@ -196,6 +127,18 @@ def test_codex_at_its_usage_limit_names_the_reset_in_local_time(lab):
     assert lab.faults() == ["limit", None]
     started, ended = lab.sql("SELECT started, ended FROM calls")[0]
     assert started - 1 <= lab.replies("executor")[0]["fault"]["retry_at"] - 3600 <= ended + 60
+
+
+def test_codex_works_unconfined_where_no_sandbox_can_start_once_the_user_agrees(lab):
+    (lab.bin / "bwrap").rename(lab.bin / "real-bwrap")
+    # The first is the test's own network. In it, no further namespace can be made.
+    forbid = 'exec real-bwrap --unshare-user --disable-userns "$@"'
+    lab.tool("bwrap", f'case "$1" in --dev-bind) {forbid};; esac; exec real-bwrap "$@"')
+    lab.configure(sandbox={"kind": "bubblewrap"})
+    assert "codex and the checks would run with all your rights" in lab.execute("codex", WORK, code=2)
+    assert not (lab.folder / "requests.jsonl").exists()
+    lab.configure(sandbox={"allow_unconfined": True})
+    lab.run({EXECUTOR: [[{"run": "echo done > a.txt"}, WORK[1]]]}, "--rounds", "1")
 
 
 def test_codex_has_own_sandbox_without_bubblewrap(lab):
@@ -229,7 +172,7 @@ def test_claude_takes_every_reply_schema(lab):
         command = offline.wrapped(lab.folder, ["claude", *launch.args])
         done = subprocess.run(
             command,
-            env=lab.env | launch.env,
+            env=lab.env | launch.env | {"ANTHROPIC_BASE_URL": URL},
             cwd=lab.root,
             input=MANAGER,
             text=True,

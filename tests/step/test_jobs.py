@@ -95,15 +95,14 @@ def test_jobs_share_the_rounds_and_finish_those_begun(lab):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("renewed", [True, False])
-def test_a_refused_call_waits_for_the_login_that_another_has(lab, renewed):
+def test_a_call_that_is_refused_for_a_token_that_another_renewed_is_made_again(lab, renewed):
     turns = rotating(lab, lab.home)
     if not renewed:
         turns["executor:a"] = [{"run": turns["executor:a"][0]["run"].replace("second", "first")}]
     lab.script(turns, events=True)
+    lab.configure(limits={"retry_seconds": 0.1})
     lab.simple("a", "b")
     with running(lab, 2) as run:
-        until(lambda: (lab.shared / "b").exists() and "renew its login" in stages(lab).get("b", ""))
-        (lab.shared / "go").touch()
         assert run.wait() == (0 if renewed else 1)
     assert sorted(calls(lab, "executor")) == (["a", "b", "b"] if renewed else ["a", "b"])
 

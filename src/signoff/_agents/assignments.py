@@ -3,13 +3,13 @@
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
 from signoff._backends import BACKENDS
 from signoff._backends.base import Backend
-from signoff._backends.providers import model_problem
+from signoff._backends.connection import Connection, ConnectionProblem, Login
 from signoff._core.config import AgentConfig, Config
 from signoff._core.errors import UsageError
 from signoff._core.files import is_code
@@ -36,6 +36,7 @@ class NoAgentError(UsageError):
 class NamedAgent:
     name: str
     config: AgentConfig
+    checkout: Path = Path()
 
     @property
     def backend(self) -> Backend:
@@ -45,6 +46,20 @@ class NamedAgent:
     def program(self) -> str | None:
         found = shutil.which(self.backend.program(self.config))
         return found and os.path.abspath(found)
+
+    def connection(self) -> Connection:
+        """Raises ConnectionProblem, whose text continues a sentence that starts with the agent's name."""
+        config, home = self.config, Path.home()
+        if config.api_key_env and not os.environ.get(config.api_key_env):
+            raise ConnectionProblem(f"needs the variable {config.api_key_env}, which is not set")
+        if missing := [name for name in (*config.home_files, *config.logins) if not (home / name).is_file()]:
+            raise ConnectionProblem(f"needs ~/{missing[0]}, which is not a file")
+        usual = self.backend.connection(config, self.checkout)
+        return replace(
+            usual,
+            files={**usual.files, **{name: home / name for name in config.home_files}},
+            logins={**{name: Login(home / name) for name in config.logins}, **usual.logins},
+        )
 
 
 def installed_agents() -> list[str]:
@@ -137,7 +152,7 @@ class AgentAssignments:
     def named(self, name: str) -> NamedAgent:
         """Resolve a name from [agents], or one of the form KIND[:MODEL]."""
         base, _, model = (name, "", "") if name in self.config.agents else name.partition(":")
-        kinds = [kind for kind in BACKENDS if kind != "command"]
+        kinds = [kind for kind, backend in BACKENDS.items() if not backend.needs_command]
         if base not in self.config.agents and base not in kinds:
             raise UsageError(
                 f"there is no agent {base!r}; {suggestion_for(base, [*self.config.agents, *kinds])}"
@@ -147,14 +162,15 @@ class AgentAssignments:
             raise UsageError(
                 f"agents.{base}: unknown kind {config.kind!r}; {suggestion_for(config.kind, list(BACKENDS))}"
             )
-        if config.kind == "command" and not config.command:
+        if BACKENDS[config.kind].needs_command and not config.command:
             raise UsageError(f'agents.{base} needs a command, such as command = ["my-agent", "--yes"]')
         servers = {
             key: server._with(command=with_checkout_paths(server.command, self._root))
             for key, server in config.mcp.items()
         }
         command = with_checkout_paths(config.command, self._root)
-        return NamedAgent(name, config._with(model=model or config.model, command=command, mcp=servers))
+        config = config._with(model=model or config.model, command=command, mcp=servers)
+        return NamedAgent(name, config, self._root)
 
 
 def with_checkout_paths(command: Sequence[str], root: Path) -> tuple[str, ...]:
@@ -173,8 +189,8 @@ def problem_with(agent: NamedAgent) -> str | None:
     for script in filter(is_code, agent.config.command[1:2]):
         if not os.path.isabs(script) or not os.path.exists(script):
             return f"the agent {agent.name} cannot start: there is no file {script}"
-    if (variable := agent.config.api_key_env) and not os.environ.get(variable):
-        return f"the agent {agent.name} needs the variable {variable}, which is not set"
-    if agent.config.kind == "api" and (problem := model_problem(agent.config)):
+    try:
+        agent.connection()
+    except ConnectionProblem as problem:
         return f"the agent {agent.name} {problem}"
     return None

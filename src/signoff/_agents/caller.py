@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from signoff._agents import tampering
+from signoff._agents import skills, tampering
 from signoff._agents.assignments import AgentAssignments, NamedAgent
 from signoff._agents.remote import RemoteSession, Workers
 from signoff._agents.retries import Retries, is_final
@@ -91,7 +91,7 @@ class Caller:
             self._awaited_keys.remove(request.key)
 
     def _call(self, request: CallRequest) -> Reply:
-        fault_counts: Counter[str] = Counter()
+        fault_counts: Counter[tuple[str, str]] = Counter()
         last = next(reversed(self._journal.calls.with_key(request.key)), None)
         reply = last.reply if last else None
         if last and reply is None:
@@ -101,7 +101,7 @@ class Caller:
             reply = self._finish(call, session)
             if not request.optional:
                 self._retries.count_crash(reply)
-            self._retries.recover(call, reply, fault_counts)
+            self._retries.recover(request.agent, reply, fault_counts)
         return reply
 
     def check_budget(self, task: str | None) -> None:
@@ -142,7 +142,16 @@ class Caller:
         prompt = _prompt(request, partial)
         call = self._begin(request, agent, name, tampering.fingerprints(self._environment, self._journal))
         session, turn = self._local_session(call), self._journal.calls.turn(call)
-        session.start(agent, prompt, request.tools, request.schema, turn, desktop_of(request.contract))
+        session.start(
+            agent,
+            prompt,
+            request.tools,
+            request.schema,
+            turn,
+            desktop_of(request.contract),
+            project_skills=skills.of_the_base(environment.store, agent.config),
+            on_wait=self._monitor.stage,
+        )
         return call, session
 
     def _begin(

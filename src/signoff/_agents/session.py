@@ -1,26 +1,31 @@
 """One run of an agent's program: starts it in the sandbox, follows its output and builds the reply."""
 
 import json
+import math
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from signoff._agents import logins
+from signoff._agents import skills
 from signoff._agents.assignments import NamedAgent, with_checkout_paths
+from signoff._agents.credentials import Credentials, turn_to_renew
 from signoff._agents.desktop import CallDesktop
+from signoff._agents.usage import estimate_if_unreported, usage_with_cost
 from signoff._backends import BACKENDS
-from signoff._backends.base import LaunchRequest, Tools, Transcript, describe
+from signoff._backends.base import Launch, LaunchRequest, Tools, Transcript, describe
+from signoff._backends.connection import ConnectionProblem
 from signoff._core.config import McpServer
 from signoff._core.desktop import Desktop
 from signoff._core.faults import Fault
-from signoff._core.records import Usage
 from signoff._core.repeats import RepeatDetector
 from signoff._core.secrets import pattern_for, secret_values
 from signoff._core.text import clip, one_line, strip_controls
 from signoff._desktop.tool_schemas import SERVER
 from signoff._host.environment import Environment
+from signoff._host.folders import make_empty_folder, remove
 from signoff._host.git import GitError
 from signoff._host.jobs import Job, JobEnding, JobSpec
 from signoff._host.sandboxes.base import Access
@@ -30,10 +35,9 @@ from signoff._journal.calls import Call, Reply
 
 EMPTY_FOLDER = "desk"
 """The stored name of the workspaces that hold no files, for roles without tools."""
-_COPIED_LOGINS = "lent"
-"""The key of the workspace's note about the login files that were copied into the call's home."""
 MAX_REPLY = 1_000_000
 _START_SECONDS = 120
+_LOG_END_BYTES = 8000
 _IMAGE_DATA = r'(?<=["\],])[A-Za-z0-9+/]{2000,}(?=[A-Za-z0-9+/]{64})'
 """Matches base64 image data in an event, which would soon fill the size-limited output.
 
@@ -48,6 +52,10 @@ class Session:
         self._transcript, self._read_offset = Transcript(), 0
         self._repeats, self._judged_steps = RepeatDetector(can_warn=False), 0
         self._desktop = CallDesktop(environment, self._workspace, job.folder)
+        self._supplies = self._workspace.folder / "supplies"
+        self._credentials: Credentials | None = None
+        """Only set in the run that started the call."""
+        self._refusal: Fault | None = None
 
     def start(
         self,
@@ -57,80 +65,104 @@ class Session:
         schema: Mapping[str, Any] | None,
         turn: int,
         desktop: Desktop | None = None,
+        *,
+        project_skills: str | None = None,
+        on_wait: Callable[[str], None] = lambda text: None,
     ) -> None:
-        environment, workspace, backend, config = (
-            self._environment,
-            self._workspace,
-            self._backend,
-            agent.config,
-        )
+        """`project_skills` is a commit with the skills. `on_wait` is told why the start is delayed."""
+        environment = self._environment
+
+        def wait() -> None:
+            on_wait(f"waiting for another call to renew the login of {agent.name}")
+            environment.on_poll()
+
+        try:
+            with turn_to_renew(agent, self.job, environment.config.limits.attempt_seconds, wait):
+                credentials = Credentials(agent, make_empty_folder(self._supplies))
+                offered = skills.offered(agent, tools, environment.store, project_skills, self._supplies)
+                variables = {"ROLE": self._call.role, "TASK": self._call.task, "TURN": turn}
+                spec, launch = self._spec(agent, credentials, tools, schema, desktop, offered, variables)
+                prompt = re.sub(spec.secrets, "[masked]", prompt + skills.for_prompt(offered))
+                self.job.start(spec, stdin=launch.escape(prompt))
+                self._credentials, self._transcript.model = credentials, credentials.connection.model
+        except ConnectionProblem as problem:
+            self._refusal = Fault(kind="refused", message=f"it {problem}")
+
+    def _spec(
+        self,
+        agent: NamedAgent,
+        credentials: Credentials,
+        tools: Tools,
+        schema: Mapping[str, Any] | None,
+        desktop: Desktop | None,
+        offered: Sequence[skills.Skill],
+        call_variables: Mapping[str, object],
+    ) -> tuple[JobSpec, Launch]:
+        environment, workspace, backend = self._environment, self._workspace, self._backend
+        config, limits, sandbox = agent.config, environment.config.limits, environment.sandbox
         desktop = desktop if tools == "edit" else None
         tree = self._desktop.prepare(desktop)
         tools = "none" if desktop and desktop.only else tools
         servers = self._servers(tools, desktop)
-        server_variables = [name for server in servers.values() for name in server.env]
-        keys = inherited(
-            [*backend.variables(config), *config.env, *server_variables, *filter(None, [config.api_key_env])]
-        )
+        keys = inherited(name for server in servers.values() for name in server.env) | credentials.env
         env = environment.variables(workspace, network=True, tree=tree, keys=keys)
         home = Path(env["HOME"])
-        workspace.set_note(_COPIED_LOGINS, logins.copy_into(backend.logins(), home))
-        granted = [
-            path
-            for name in config.writable
-            if (path := environment.repo.root / Path(name).expanduser()).exists()
-        ]
-        request = LaunchRequest(
-            config,
-            tools,
-            schema,
-            home,
-            environment.sandbox.is_on,
-            [*granted, workspace.cache],
-            environment.config.limits,
-            servers,
+        credentials.copy_files(home)
+        named = (environment.repo.root / Path(name).expanduser() for name in config.writable)
+        writable = [*filter(Path.exists, named), workspace.cache]
+        readable = [skill.folder for skill in offered]
+        launch = backend.launch(
+            LaunchRequest(
+                config,
+                tools,
+                schema,
+                home,
+                sandbox.is_on,
+                writable,
+                limits,
+                servers,
+                credentials.connection,
+                self._supplies,
+                readable,
+            )
         )
-        launch = backend.launch(request)
-        call_variables = {
-            "ROLE": self._call.role,
-            "TASK": self._call.task,
-            "TURN": turn,
-            "SCHEMA": schema and json.dumps(schema),
-            "DESKTOP": desktop and self._desktop.program,
-        }
-        env |= launch.env | {f"SIGNOFF_{name}": str(value) for name, value in call_variables.items() if value}
-        argv = [agent.program or backend.program(config), *launch.args]
-        access = Access([*granted, tree, workspace.scratch, workspace.cache], network=True)
+        told = {"SCHEMA": schema and json.dumps(schema), "DESKTOP": desktop and self._desktop.program}
+        env |= launch.env | {f"SIGNOFF_{n}": str(v) for n, v in {**call_variables, **told}.items() if v}
+        access = Access(
+            [*writable, *launch.writable, tree, workspace.scratch],
+            network=True,
+            read_only=[self._supplies, *readable, *credentials.readable],
+        )
         needs = [*launch.needs, *(word for server in servers.values() for word in server.command)]
         needs += self._desktop.needs if desktop else []
-        secrets = (
-            f"{pattern_for(secret_values(keys) | logins.tokens_in(backend.logins()))}|{environment.secrets}"
-        )
+        argv = [*launch.through, agent.program or backend.program(config), *launch.args]
         process = with_services(
             Process(argv, env, access, needs),
             {} if tools == "none" else environment.config.services,
             workspace,
-            sandbox=environment.sandbox.kind,
+            sandbox=sandbox.kind,
             required=False,  # The agent may be the one who has to repair them.
-            withheld=keys.keys() - environment.granted,
+            withheld={*keys, *launch.env} - environment.granted.keys(),
         )
-        limits = environment.config.limits
+        secrets = f"{pattern_for(secret_values(keys) | credentials.secrets())}|{environment.secrets}"
         spec = JobSpec(
             environment.sandboxed_argv(process, tree),
             str(tree),
             process.env,
             limits.attempt_seconds,
             secrets,
-            environment.sandbox.ends_all_processes,
+            sandbox.ends_all_processes,
             detached=True,
             idle_seconds=limits.idle_seconds,
             start_seconds=_START_SECONDS if backend.streams_events and launch.speaks_first else None,
             final=launch.final,
+            cancel_file=str(launch.cancel_file) if launch.cancel_file else None,
+            logins=credentials.logins_for(home),
         )
         spec = self._desktop.wrap(spec, desktop) if desktop else spec
         if servers and backend.streams_events:
             spec = replace(spec, secrets=f"{secrets}|{_IMAGE_DATA}")
-        self.job.start(spec, stdin=launch.escape(re.sub(secrets, "[masked]", prompt)))
+        return spec, launch
 
     def _servers(self, tools: Tools, desktop: Desktop | None) -> dict[str, McpServer]:
         """Return the call's MCP servers. An agent without tools gets none of the configured servers."""
@@ -150,7 +182,24 @@ class Session:
                 action = describe(step.tool or "", step.arguments)
                 self.job.stop(f"it repeated the same tool call with the same result: {action}")
                 break
+        if self._silent_fault():
+            self.job.stop()
+        if self._credentials:
+            self._credentials.run_due_helpers()
         return self._transcript.activity
+
+    def _silent_fault(self, seconds: float | None = None) -> Fault | None:
+        """The fault that the program has logged, if it has done nothing since then for these seconds."""
+        try:
+            printed, logged = ((self.job.folder / name).stat() for name in ("stdout", "stderr"))
+        except FileNotFoundError:
+            return None
+        if not logged.st_size or logged.st_mtime < printed.st_mtime:
+            return None
+        with (self.job.folder / "stderr").open("rb") as file:
+            file.seek(max(logged.st_size - _LOG_END_BYTES, 0))
+            errors = file.read().decode(errors="replace")
+        return self._backend.silent_fault(errors, seconds or time.time() - logged.st_mtime)
 
     def _read(self, *, whole_lines: bool) -> None:
         if not self.job.began:
@@ -166,8 +215,11 @@ class Session:
         """Wait for the program to end, and return its reply with the files that it left in the clone."""
         ending, workspace = self.job.wait(), self._workspace
         self._read(whole_lines=False)
-        logins.copy_back(self._backend.logins(), workspace.scratch / "home", workspace.note(_COPIED_LOGINS))
-        fault = self._fault(ending)
+        fault = self._refusal or self._fault(ending)
+        if fault and fault.kind == "refused" and self._credentials and self._credentials.were_renewed():
+            fault = Fault(kind="transient", message=f"{fault.message} (its login was renewed meanwhile)")
+        self._count_tokens(fault)
+        remove(self._supplies)
         has_files = not self._call.workspace.startswith(EMPTY_FOLDER) and self.job.began
         if has_files and not (workspace.folder / "index").exists():
             fault, has_files = Fault(kind="lost", message="its clone was deleted"), False
@@ -191,10 +243,20 @@ class Session:
             left_out=tuple(workspace.left_out()) if has_files else (),
         )
 
+    def _count_tokens(self, fault: Fault | None) -> None:
+        transcript = self._transcript
+        if not (self.job.began and self._backend.streams_events):
+            return
+        self._backend.read_records(self._workspace.scratch / "home", transcript)
+        if transcript.steps or not fault or fault.kind == "timeout":  # Otherwise the model never answered.
+            estimate_if_unreported(transcript, self.job.output("stdin"))
+
     def _fault(self, ending: JobEnding | None) -> Fault | None:
         transcript, limits = self._transcript, self._environment.config.limits
         if ending is None:
             return Fault(kind="lost", message="the call was cut off")
+        if ending.why not in ("exit", "final") and (logged := self._silent_fault(math.inf)):
+            return logged
         if ending.why == "stopped":
             loop = self.job.output("stop")
             return (
@@ -208,7 +270,7 @@ class Session:
         if ending.exit and sandbox and (stderr := self.job.output("stderr")).startswith(sandbox.error_prefix):
             return Fault(kind="refused", message=f"it could not start: {one_line(stderr, 400)}")
         if transcript.fault and transcript.fault.kind == "failed":
-            return transcript.fault._with(kind=self._backend.fault_for_exit(ending.exit))
+            return transcript.fault._with(kind=self._backend.fault_for_exit(ending.exit, ""))
         if transcript.fault:
             return transcript.fault
         if timeout_message := {
@@ -219,34 +281,12 @@ class Session:
             answered = self._backend.streams_events and transcript.finished
             return None if answered else Fault(kind="timeout", message=timeout_message)
         if ending.why == "exit" and ending.exit:
-            stderr = one_line(self.job.output("stderr")[-600:], 400)
+            errors = self.job.output("stderr")[-_LOG_END_BYTES:]
+            errors = re.sub(r"(?m)^\s+at .*\n", "", errors)[-600:]  # A stack trace would push the cause out.
             return Fault(
-                kind=self._backend.fault_for_exit(ending.exit),
-                message=f"it exited with code {ending.exit}. {stderr}".strip(),
+                kind=self._backend.fault_for_exit(ending.exit, errors),
+                message=f"it exited with code {ending.exit}. {one_line(errors, 400)}".strip(),
             )
         if not transcript.finished or not transcript.text.strip():
             return Fault(kind="failed", message="it ended without a reply")
         return None
-
-
-def usage_with_cost(transcript: Transcript, model: str | None) -> Usage:
-    """Return the usage, priced from the model's list price if the agent reported no cost.
-
-    An unknown cost is None, never zero.
-    """
-    usage = transcript.usage
-    if usage.usd or not (usage.tokens_in or usage.tokens_out):
-        return usage
-    if model is None:
-        return usage._with(usd=None)
-    import genai_prices
-
-    tokens = genai_prices.Usage(
-        input_tokens=usage.tokens_in,
-        cache_read_tokens=transcript.cached_tokens,
-        output_tokens=usage.tokens_out,
-    )
-    try:
-        return usage._with(usd=float(genai_prices.calc_price(tokens, model).total_price))
-    except (LookupError, ValueError):
-        return usage._with(usd=None)

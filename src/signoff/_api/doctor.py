@@ -8,6 +8,7 @@ from typing import Literal
 from signoff._agents.assignments import AgentAssignments, problem_with, with_checkout_paths
 from signoff._api.diagnosis import Diagnosis
 from signoff._api.doctor_live import diagnose_live
+from signoff._backends.connection import NO_ACCOUNT
 from signoff._checks.check_runner import CheckRunner
 from signoff._core.config import Config, Part
 from signoff._core.errors import SignoffError, UsageError
@@ -106,6 +107,9 @@ def _agents(
             state="ok" if not problem else "problem" if agent in assigned or live else "warning",
             detail=problem or f"{what}, {role_text}" + ("" if live else "; `--live` tries a call"),
         )
+        if not problem and (connection := agent.connection()).provider:
+            state: Literal["warning", "ok"] = "warning" if connection.account == NO_ACCOUNT else "ok"
+            yield Diagnosis(subject=f"provider of {agent.name}", state=state, detail=str(connection))
     tried = [agent for agent in agents if live and not problem_with(agent)]
     if names := list(dict.fromkeys(agent.name for agent in (*assigned, *tried))):
         require_confinement(environment.config, names)

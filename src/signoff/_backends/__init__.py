@@ -2,6 +2,7 @@
 
 import re
 
+from signoff._backends.acp import Acp
 from signoff._backends.api import Api
 from signoff._backends.base import Backend
 from signoff._backends.claude import Claude
@@ -15,6 +16,7 @@ BACKENDS: dict[str, Backend] = {
     "codex": Codex(),
     "opencode": OpenCode(),
     "gemini": Gemini(),
+    "acp": Acp(),
     "api": Api(),
     "command": Command(),
 }

@@ -2,11 +2,13 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from signoff._backends.connection import Connection
+from signoff._backends.errors import kind_of
 from signoff._core.config import AgentConfig, Limits, McpServer
 from signoff._core.faults import Fault, FaultKind
 from signoff._core.records import Usage
@@ -15,6 +17,7 @@ from signoff._core.trace import TraceStep
 
 Tools = Literal["none", "inspect", "edit"]
 """What an agent may do: use no tools, read files and run commands, or also edit files."""
+_MAX_RECORD = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class LaunchRequest:
     limits: Limits = field(default_factory=Limits)
     servers: Mapping[str, McpServer] = field(default_factory=dict)
     """The MCP servers whose tools the agent gets, regardless of `tools`."""
+    connection: Connection = field(default_factory=Connection)
+    supplies: Path = Path()
+    """A folder that the agent can only read, with the output of the connection's helpers."""
+    readable: Sequence[Path] = ()
+    """Folders outside the clone that the agent's tools should read, such as those of skills."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,11 @@ class Launch:
     """Paths that must stay visible in the sandbox, besides those in the arguments and variables."""
     escape: Callable[[str], str] = str
     """Escapes the prompt, so that the program does not take any of it for a command."""
+    through: Sequence[str] = ()
+    """A command that is started instead, and gets the program and `args` as its arguments."""
+    writable: Sequence[Path] = ()
+    cancel_file: Path | None = None
+    """If set, this file is created a moment before the program is ended, so that it can stop by itself."""
 
 
 @dataclass
@@ -85,6 +98,12 @@ class Transcript:
         )
         self.thought, self.activity = "", describe(tool, arguments)
 
+    def count_if_unreported(self, requests: Iterable[tuple[int, int, int]]) -> None:
+        """Take the tokens from these requests, each with those that went in, were cached and came out."""
+        if not (self.usage.tokens_in or self.usage.tokens_out):
+            read, self.cached_tokens, wrote = (max(sum(n), 0) for n in zip((0, 0, 0), *requests, strict=True))
+            self.usage = self.usage._with(tokens_in=read, tokens_out=wrote)
+
 
 def _without_images(result: Any) -> Any:
     match result:
@@ -109,10 +128,9 @@ def servers_as_json(servers: Mapping[str, McpServer]) -> str:
 
 
 class Backend(ABC):
-    @property
     @abstractmethod
-    def private_paths(self) -> tuple[str, ...]:
-        """Its logins, settings and past sessions, relative to the user's home. Every sandbox hides them."""
+    def private_paths(self, checkout: Path) -> list[Path]:
+        """Its logins, settings and past sessions, wherever variables move them. Every sandbox hides them."""
 
     @property
     @abstractmethod
@@ -126,21 +144,30 @@ class Backend(ABC):
     tested: str | None = None
     """The version of its program that the conformance suite runs."""
     takes_servers: bool = False
+    needs_command: bool = False
+
+    def skill_folders(self) -> list[Path]:
+        """Where the user keeps skills for its program."""
+        return []
 
     @abstractmethod
-    def variables(self, agent: AgentConfig) -> list[str]:
-        """Return the names of the environment variables that the program inherits from the user."""
+    def connection(self, agent: AgentConfig, checkout: Path) -> Connection:
+        """How the user's own program would reach a model. Raises ConnectionProblem if a call could not."""
 
-    def fault_for_exit(self, code: int) -> FaultKind:
-        """Return the kind of fault that an exit code means. Used if no event says what went wrong."""
-        return "failed"
+    def fault_for_exit(self, code: int, errors: str) -> FaultKind:
+        """Why the program failed, from its exit code and standard error. Used if no event says so."""
+        return "refused" if kind_of(errors) == "refused" else "failed"
+
+    def silent_fault(self, errors: str, seconds: float) -> Fault | None:
+        """The fault that the program is sitting out, if all it has done for so long is to print `errors`."""
+        return None
+
+    def read_records(self, home: Path, transcript: Transcript) -> None:
+        """Add the model and the tokens that the program noted in its home but did not print."""
+        return
 
     @abstractmethod
     def program(self, agent: AgentConfig) -> str: ...
-
-    @abstractmethod
-    def logins(self) -> dict[str, Path]:
-        """Return the user's login files, keyed by their relative path in the agent's temporary home."""
 
     @abstractmethod
     def launch(self, request: LaunchRequest) -> Launch: ...
@@ -158,6 +185,15 @@ def events_in(output: str) -> Iterator[dict[str, Any]]:
             continue
         if event:
             yield event
+
+
+def records_in(home: Path, pattern: str) -> Iterator[dict[str, Any]]:
+    """The JSON lines of these files. The agent could write there, so only plain files count."""
+    for path in sorted(home.resolve().glob(pattern)):
+        if path.is_file() and path.resolve() == path:
+            with path.open(encoding="utf-8", errors="replace") as file:
+                for line in iter(lambda: file.readline(_MAX_RECORD), ""):
+                    yield from events_in(line)
 
 
 def describe(tool: str, arguments: Any) -> str:

@@ -1,9 +1,7 @@
 """Claude Code, run headless."""
 
 import json
-import os
-import re
-import sys
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +14,12 @@ from signoff._backends.base import (
     events_in,
     servers_as_json,
 )
+from signoff._backends.claude_connection import KEYCHAIN, config_folder, connect, global_config, login_file
+from signoff._backends.connection import Connection
+from signoff._backends.errors import fault_from
 from signoff._core.config import AgentConfig
-from signoff._core.faults import Fault, FaultKind, fault_for_status
+from signoff._core.faults import Fault, FaultKind
 from signoff._core.records import Usage
-from signoff._core.text import one_line
 
 _FLAGS = [
     *("-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
@@ -30,33 +30,45 @@ _TOOLS = {
     "inspect": ["--tools", "Read,Glob,Grep,Bash", "--allowedTools", "Bash"],
     "edit": ["--tools", "Read,Glob,Grep,Edit,Write,Bash", "--allowedTools", "Edit,Write,Bash"],
 }
+_KINDS_BY_ERROR: dict[str, FaultKind] = {
+    **dict.fromkeys(("authentication_failed", "oauth_org_not_allowed", "cloud_credential_error"), "refused"),
+    **dict.fromkeys(
+        ("billing_error", "account_on_hold", "verification_required", "model_not_found"), "refused"
+    ),
+    **dict.fromkeys(("overloaded", "server_error"), "transient"),
+    "rate_limit": "limit",
+}
+"""By the `error` of an assistant's message (SDKAssistantMessageError). It decides if the text does not."""
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 class Claude(Backend):
-    private_paths = (
-        ".claude.json",
-        ".claude/.credentials.json",
-        ".claude/projects",
-        ".claude/settings.json",
-        ".claude/history.jsonl",
-    )
     instruction_names = ("CLAUDE.md", ".claude", ".mcp.json")
     streams_events = takes_servers = True
     tested = "2.1.358"
 
-    def variables(self, agent: AgentConfig) -> list[str]:
-        return ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN"]
+    def private_paths(self, checkout: Path) -> list[Path]:
+        home, names = (
+            Path.home(),
+            (".credentials.json", "projects", "settings.json", "history.jsonl", "backups"),
+        )
+        return [
+            *(folder / name for folder in (config_folder(), home / ".claude") for name in names),
+            *(login_file(), global_config(), home / ".claude.json", home / ".config/anthropic"),
+            checkout / ".claude/settings.local.json",
+        ]
+
+    def skill_folders(self) -> list[Path]:
+        return [config_folder() / "skills"]
+
+    def connection(self, agent: AgentConfig, checkout: Path) -> Connection:
+        return connect(agent, checkout)
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "claude"
 
-    def logins(self) -> dict[str, Path]:
-        folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-        return {".claude/.credentials.json": folder / ".credentials.json"}
-
     def launch(self, request: LaunchRequest) -> Launch:
-        agent = request.agent
+        agent, connection = request.agent, request.connection
         args = [*agent.command[1:], *_FLAGS, *_TOOLS[request.tools]]
         if request.servers:
             allowed = ",".join(f"mcp__{name}" for name in request.servers)
@@ -73,21 +85,27 @@ class Claude(Backend):
             args += ["--model", agent.model]
         if request.schema:
             args += ["--json-schema", json.dumps(request.schema)]
-        if sys.platform == "darwin":
-            # On macOS the login is in the keychain, which is found through the home folder.
+        args += [word for path in request.readable for word in ("--add-dir", str(path))]
+        helpers = {
+            name: shlex.join(["/bin/cat", str(request.supplies / name)]) for name in connection.helpers
+        }
+        if settings := connection.settings | helpers:
+            (file := request.home / "settings.json").write_text(json.dumps(settings))
+            args += ["--settings", str(file)]
+        keychains = [Path.home() / "Library/Keychains"] if connection.account == KEYCHAIN else []
+        for folder in keychains:  # The keychain is found through the home folder.
             (request.home / "Library").mkdir()
-            (request.home / "Library/Keychains").symlink_to(Path.home() / "Library/Keychains")
-        if agent.base_url:
-            env["ANTHROPIC_BASE_URL"] = agent.base_url
-        if agent.api_key_env:
-            env["ANTHROPIC_API_KEY"] = os.environ[agent.api_key_env]
-        return Launch([*args, *agent.args], env, final=r'(?m)^\{"type":"result"|[{,]"type":"result",')
+            (request.home / "Library/Keychains").symlink_to(folder)
+        final = r'(?m)^\{"type":"result"|[{,]"type":"result",'
+        return Launch([*args, *agent.args], env, final=final, writable=keychains)
 
     def read(self, output: str, transcript: Transcript) -> None:
         for event in events_in(output):
             match event:
                 case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
                     _count_tokens(event["message"], transcript)
+                    if kind := _KINDS_BY_ERROR.get(str(event.get("error"))):
+                        transcript.fault = Fault(kind=kind, message=str(event["error"]))
                     for block in blocks:
                         _read_block(block, transcript)
                 case {
@@ -140,12 +158,12 @@ def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
         usd=event.get("total_cost_usd"),
     )
     if event.get("is_error") or event.get("errors"):
-        message = one_line(transcript.text or "; ".join(map(str, event.get("errors") or ["an error"])), 400)
-        kind = _fault_kind(event.get("api_error_status"), message)
-        transcript.fault = Fault(kind=kind, message=message, retry_at=transcript.resets_at)
-
-
-def _fault_kind(status: int | None, message: str) -> FaultKind:
-    if re.search(r"(?i)not logged in|/login|invalid api key|credit balance", message):
-        return "refused"
-    return fault_for_status(status) if status or re.search(r"(?i)API Error|timed out", message) else "failed"
+        message = transcript.text or "; ".join(map(str, event.get("errors") or ["an error"]))
+        fault = fault_from(message, event.get("api_error_status"))
+        if transcript.resets_at:
+            fault = fault._with(kind="limit", retry_at=transcript.resets_at)
+        elif fault.kind == "failed" and transcript.fault:
+            fault = fault._with(kind=transcript.fault.kind)
+        transcript.fault = fault
+    else:
+        transcript.fault = None

@@ -1,20 +1,27 @@
 """Codex, run headless."""
 
+import copy
 import json
 import os
 import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
+from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in, records_in
+from signoff._backends.codex_connection import PROFILE_OPTIONS, config_folder, connect
+from signoff._backends.connection import Connection, Settings, at
+from signoff._backends.errors import fault_from
 from signoff._core.config import AgentConfig, McpServer
-from signoff._core.faults import Fault, fault_for_status
+from signoff._core.faults import Fault
 from signoff._core.records import Usage
-from signoff._core.text import one_line
 
 _FLAGS = [
-    *("exec", "--json", "--skip-git-repo-check", "--ephemeral", "--ignore-user-config", "--ignore-rules"),
+    *("exec", "--json", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"),
     *("--disable", "unbounded_connection_retries"),
 ]
 _SETTINGS = [
@@ -29,39 +36,41 @@ _NO_TOOLS = [
     *("-s", "read-only", "--disable", "shell_tool", "--disable", "view_image"),
     *("-c", "web_search=disabled", "-c", "agents.enabled=false"),
 ]
-_LOGIN = ".codex/auth.json"
 _RESET = re.compile(r"try again at (?:(\w{3}) (\d+)\w*, (\d{4}) )?(\d+:\d+ [AP]M)", re.I)
 
 
 class Codex(Backend):
-    private_paths = (".codex/auth.json", ".codex/sessions", ".codex/history.jsonl")
     instruction_names = ("AGENTS.md", ".codex", ".agents")
     streams_events = takes_servers = True
     tested = "0.177.3"
 
-    def variables(self, agent: AgentConfig) -> list[str]:
-        return ["OPENAI_API_KEY", "CODEX_API_KEY"]
+    def private_paths(self, checkout: Path) -> list[Path]:
+        patterns = (
+            "auth.json",
+            "sessions",
+            "history.jsonl",
+            "*config.toml",
+            ".env",
+            "secrets",
+            "*oauth.json",
+        )
+        folders = (config_folder(), Path.home() / ".codex")
+        return [path for folder in folders for pattern in patterns for path in folder.glob(pattern)]
+
+    def skill_folders(self) -> list[Path]:
+        return [config_folder() / "skills"]
+
+    def connection(self, agent: AgentConfig, checkout: Path) -> Connection:
+        return connect(agent, checkout)
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "codex"
-
-    def logins(self) -> dict[str, Path]:
-        return {_LOGIN: Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "auth.json"}
 
     def launch(self, request: LaunchRequest) -> Launch:
         agent, settings = request.agent, list(_SETTINGS)
         (request.home / ".codex").mkdir(exist_ok=True)
         env = {"CODEX_HOME": str(request.home / ".codex")}
-        if url := agent.base_url or os.environ.get("OPENAI_BASE_URL"):
-            key = json.dumps(agent.api_key_env or "OPENAI_API_KEY")
-            provider = f'name="custom",base_url={json.dumps(url)},env_key={key},wire_api="responses"'
-            retries = "request_max_retries=1,stream_max_retries=1"
-            settings += ["model_provider=custom", f"model_providers.custom={{{provider},{retries}}}"]
-        elif agent.api_key_env:
-            env["CODEX_API_KEY"] = os.environ[agent.api_key_env]
-        elif (openai_key := os.environ.get("OPENAI_API_KEY")) and not (request.home / _LOGIN).exists():
-            # `codex exec` does not read OPENAI_API_KEY.
-            env["CODEX_API_KEY"] = os.environ.get("CODEX_API_KEY") or openai_key
+        settings += [f"{key}={_as_toml(value)}" for key, value in _provider_settings(request).items()]
         settings += [_server_setting(name, server) for name, server in request.servers.items()]
         args = [
             *agent.command[1:],
@@ -69,7 +78,7 @@ class Codex(Backend):
             *(word for setting in settings for word in ("-c", setting)),
             *_permissions(request),
             *(("-m", agent.model) if agent.model else ()),
-            *agent.args,
+            *_without_profile(agent.args),
             "-",
         ]
         return Launch(args, env, final=r'(?m)^\{"type":"turn\.(completed|failed)"')
@@ -92,6 +101,27 @@ class Codex(Backend):
                     transcript.finished = True
                     transcript.fault = _fault(message)
 
+    def read_records(self, home: Path, transcript: Transcript) -> None:
+        """It prints tokens only if the turn completes, and never the model. Its session files have both."""
+        requests: dict[str, tuple[int, int, int]] = {}
+        for record in records_in(home, ".codex/sessions/**/rollout-*.jsonl"):
+            match record:
+                case {"type": "turn_context", "payload": {"model": str(model)}}:
+                    transcript.model = model
+                case {
+                    "type": "token_usage_record",
+                    "payload": {
+                        "response_id": str(id),
+                        "usage": {
+                            "input_tokens": int(read),
+                            "cached_input_tokens": int(cached),
+                            "output_tokens": int(wrote),
+                        },
+                    },
+                }:
+                    requests[id] = (read, cached, wrote)
+        transcript.count_if_unreported(requests.values())
+
 
 def _server_setting(name: str, server: McpServer) -> str:
     program = {"command": "".join(server.command[:1]), "args": server.command[1:], "env_vars": server.env}
@@ -102,21 +132,61 @@ def _server_setting(name: str, server: McpServer) -> str:
         "startup_timeout_sec": 60,
         "tool_timeout_sec": 300,
     }
-    table = ",".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in fields.items())
-    return f"mcp_servers.{name}={{{table}}}"
+    return f"mcp_servers.{name}={_as_toml(fields)}"
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_as_toml(key)}={_as_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _provider_settings(request: LaunchRequest) -> Settings:
+    """The connection's settings, in which each helper's command only prints what signoff got from it."""
+    settings = copy.deepcopy(request.connection.settings)
+    for name in request.connection.helpers:
+        table = at(settings, "model_providers", settings["model_provider"], *name.split("."))
+        table |= {"command": "/bin/cat", "args": [str(request.supplies / name)]}
+        table.pop("cwd", None)
+    return settings
+
+
+def _without_profile(args: Sequence[str]) -> list[str]:
+    """The call's home has no profiles. The connection holds the settings of the one that was named."""
+    pairs = zip(["", *args], args, strict=False)
+    return [
+        word
+        for before, word in pairs
+        if before not in PROFILE_OPTIONS and word.partition("=")[0] not in PROFILE_OPTIONS
+    ]
 
 
 def _permissions(request: LaunchRequest) -> list[str]:
     if request.tools == "none":
         return _NO_TOOLS
-    if request.is_sandboxed:
-        # Its own sandbox cannot start inside ours, and is not needed there.
+    # Its own sandbox cannot start inside ours. If there is neither, the user has agreed to that.
+    if request.is_sandboxed or not _own_sandbox_works((*request.agent.command,) or ("codex",)):
         return ["-s", "danger-full-access"]
     return [
         "-s",
         "workspace-write",
         *(word for path in request.writable for word in ("--add-dir", str(path))),
     ]
+
+
+@cache
+def _own_sandbox_works(command: tuple[str, ...]) -> bool:
+    """Where it does not, Codex lets every command fail and still ends as if all were well."""
+    settings = ("sandbox_mode=workspace-write", "sandbox_workspace_write.network_access=true")
+    argv = [*command, "sandbox", *(word for setting in settings for word in ("-c", setting)), "--", "true"]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        env = {"PATH": os.environ.get("PATH", ""), "HOME": home, "CODEX_HOME": home}
+        try:
+            return not subprocess.run(
+                argv, cwd=home, env=env, input=b"", capture_output=True, timeout=60
+            ).returncode
+        except (OSError, subprocess.TimeoutExpired):
+            return False
 
 
 def _read_item(item: dict[str, Any], transcript: Transcript) -> None:
@@ -136,15 +206,8 @@ def _read_item(item: dict[str, Any], transcript: Transcript) -> None:
 
 
 def _fault(message: str) -> Fault:
-    shown = one_line(message, 400)
-    if re.search(r"(?i)usage limit|^rate limit", message):
-        return Fault(kind="limit", message=shown, retry_at=reset_time(message, datetime.now()))
-    if re.search(r"(?i)missing environment variable|quota exceeded|sign in again", message):
-        return Fault(kind="refused", message=shown)
-    if status := re.search(r"status:? (\d{3})", message):
-        return Fault(kind=fault_for_status(int(status[1])), message=shown)
-    dropped = re.search(r"(?i)high demand|disconnected|connection|timed out|timeout|at capacity", message)
-    return Fault(kind="transient" if dropped else "failed", message=shown)
+    fault = fault_from(message)
+    return fault._with(retry_at=reset_time(message, datetime.now()) or fault.retry_at)
 
 
 def reset_time(message: str, now: datetime) -> float | None:

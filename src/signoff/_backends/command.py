@@ -4,20 +4,23 @@ import os
 from pathlib import Path
 
 from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, servers_as_json
+from signoff._backends.connection import Connection
 from signoff._core.config import AgentConfig
 from signoff._core.faults import FaultKind
 
 
 class Command(Backend):
-    private_paths = ()
     instruction_names = ("AGENTS.md", ".cursor", ".cursorrules")  # What other well-known programs obey.
     streams_events = False
-    takes_servers = True
+    takes_servers = needs_command = True
 
-    def variables(self, agent: AgentConfig) -> list[str]:
+    def private_paths(self, checkout: Path) -> list[Path]:
         return []
 
-    def fault_for_exit(self, code: int) -> FaultKind:
+    def connection(self, agent: AgentConfig, checkout: Path) -> Connection:
+        return Connection(model=agent.model)
+
+    def fault_for_exit(self, code: int, errors: str) -> FaultKind:
         kinds: dict[int, FaultKind] = {
             os.EX_TEMPFAIL: "limit",
             os.EX_UNAVAILABLE: "transient",
@@ -27,9 +30,6 @@ class Command(Backend):
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0]
-
-    def logins(self) -> dict[str, Path]:
-        return {}
 
     def launch(self, request: LaunchRequest) -> Launch:
         agent = request.agent

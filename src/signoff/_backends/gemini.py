@@ -1,12 +1,14 @@
 """Gemini CLI, run headless."""
 
 import json
-import os
 import re
 from pathlib import Path
 from typing import Any
 
-from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
+from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in, records_in
+from signoff._backends.connection import Connection, at, model_in
+from signoff._backends.errors import fault_from
+from signoff._backends.gemini_connection import config_folder, connect
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, FaultKind, fault_for_status
 from signoff._core.records import Usage
@@ -20,51 +22,47 @@ _SETTINGS = {
     "advanced": {"ignoreLocalEnv": True},
     "privacy": {"usageStatisticsEnabled": False},
 }
-_SIGNED_OUT_EXIT_CODE = 41
+_CANNOT_START_EXIT_CODES = (41, 44, 52, 55)
+"""It is signed out, or its sandbox, its settings or its trust in the folder stop it."""
 _STATUS_BY_EXIT_CODE = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 502, 503, 504)}
 """After an HTTP error, Gemini CLI exits with the status code, modulo 256."""
-_LOGIN = ".gemini/oauth_creds.json"
 
 
 class Gemini(Backend):
-    private_paths = (".gemini",)
     instruction_names = ("GEMINI.md", ".gemini")
     streams_events = True
     tested = "0.72.0"
 
-    def variables(self, agent: AgentConfig) -> list[str]:
-        return ["GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_CLOUD_PROJECT"]
+    def private_paths(self, checkout: Path) -> list[Path]:
+        return [config_folder(), Path.home() / ".gemini", checkout / ".gemini/.env"]
 
-    def fault_for_exit(self, code: int) -> FaultKind:
-        return (
-            "refused"
-            if code == _SIGNED_OUT_EXIT_CODE
-            else fault_for_status(_STATUS_BY_EXIT_CODE.get(code, 400))
-        )
+    def skill_folders(self) -> list[Path]:
+        return [config_folder() / "skills"]
+
+    def connection(self, agent: AgentConfig, checkout: Path) -> Connection:
+        return connect(agent, checkout)
+
+    def fault_for_exit(self, code: int, errors: str) -> FaultKind:
+        if code in _CANNOT_START_EXIT_CODES:
+            return "refused"
+        status = _STATUS_BY_EXIT_CODE.get(code)
+        return fault_for_status(status) if status else super().fault_for_exit(code, errors)
 
     def program(self, agent: AgentConfig) -> str:
         return agent.command[0] if agent.command else "gemini"
 
-    def logins(self) -> dict[str, Path]:
-        return {_LOGIN: Path.home() / _LOGIN}
-
     def launch(self, request: LaunchRequest) -> Launch:
-        agent, folder = request.agent, request.home / ".gemini"
+        agent, model, folder = request.agent, request.connection.model, request.home / ".gemini"
         env = {"GEMINI_CLI_NO_RELAUNCH": "true", "NO_BROWSER": "true"}
-        if agent.base_url:
-            env["GOOGLE_GEMINI_BASE_URL"] = agent.base_url
-        if agent.api_key_env:
-            env["GEMINI_API_KEY"] = os.environ[agent.api_key_env]
-        by_login = (request.home / _LOGIN).exists() and "GEMINI_API_KEY" not in {*env, *os.environ}
-        auth = {"security": {"auth": {"selectedType": "oauth-personal" if by_login else "gemini-api-key"}}}
         folder.mkdir(exist_ok=True)
-        (folder / "settings.json").write_text(json.dumps(_SETTINGS | auth))
+        (folder / "settings.json").write_text(json.dumps(_SETTINGS | request.connection.settings))
         (folder / "role.toml").write_text(_policy(_ALLOWED[request.tools]))
         args = [
             *agent.command[1:],
             *("-o", "stream-json", "--skip-trust", "--approval-mode", "yolo"),
             *("--policy", str(folder / "role.toml")),
-            *(("-m", agent.model) if agent.model else ()),
+            *(("-m", model) if model and not model_in(agent.args) else ()),
+            *(word for path in request.readable for word in ("--include-directories", str(path))),
             *agent.args,
         ]
         return Launch(args, env, final=r'(?m)^\{"type":"result"', escape=_without_includes)
@@ -84,8 +82,22 @@ class Gemini(Backend):
                     transcript.add(*transcript.open_tools.pop(id), result, event.get("status") == "error")
                 case {"type": "error", "message": str(message)} if "loop detected" in message.lower():
                     transcript.fault = Fault(kind="loop", message=one_line(message, 400))
+                case {"type": "error", "severity": "error", "message": str(message)}:
+                    transcript.fault = fault_from(message)  # The result may then say only that it failed.
                 case {"type": "result"}:
                     _read_result(event, transcript)
+
+    def read_records(self, home: Path, transcript: Transcript) -> None:
+        """It prints tokens only at its end. Its chat files have each message, again whenever that changes."""
+        requests: dict[str, tuple[int, int, int]] = {}
+        for record in records_in(home, ".gemini/tmp/*/chats/**/*.jsonl"):
+            match record:
+                case {
+                    "id": str(id),
+                    "tokens": {"input": int(read), "cached": int(cached), "total": int(total)},
+                }:
+                    requests[id] = (read, cached, total - read)
+        transcript.count_if_unreported(requests.values())
 
 
 def _policy(allowed: list[str]) -> str:
@@ -107,18 +119,10 @@ def _without_includes(prompt: str) -> str:
 def _read_result(event: dict[str, Any], transcript: Transcript) -> None:
     stats = event.get("stats") or {}
     transcript.finished, transcript.cached_tokens = True, stats.get("cached") or 0
-    transcript.usage = Usage(
-        tokens_in=stats.get("input_tokens") or 0, tokens_out=stats.get("output_tokens") or 0
-    )
-    if event.get("status") == "error" and not transcript.fault:
-        transcript.fault = _fault(str((event.get("error") or {}).get("message") or "an error"))
-
-
-def _fault(message: str) -> Fault:
-    shown = one_line(message, 400)
-    if re.search(r"(?i)API key not valid|API_KEY_INVALID", message):
-        return Fault(kind="refused", message=shown)
-    if re.search(r"(?i)quota|rate limit|RESOURCE_EXHAUSTED|exhausted your", message):
-        return Fault(kind="limit", message=shown)
-    dropped = re.search(r"(?i)fetch failed|ECONN|timed out|overloaded|unavailable", message)
-    return Fault(kind="transient" if dropped else "failed", message=shown)
+    read, wrote = stats.get("input_tokens") or 0, stats.get("output_tokens") or 0
+    # Only the total includes the tokens of its thinking, which are billed as output.
+    transcript.usage = Usage(tokens_in=read, tokens_out=max(wrote, (stats.get("total_tokens") or 0) - read))
+    if event.get("status") != "error":
+        transcript.fault = transcript.fault if transcript.fault and transcript.fault.kind == "loop" else None
+    elif (message := at(event, "error", "message")) or not transcript.fault:
+        transcript.fault = fault_from(str(message or "an error"))

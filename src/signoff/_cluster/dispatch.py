@@ -14,6 +14,7 @@ from typing import Any
 
 from temporalio.worker import Worker
 
+from signoff._agents import skills
 from signoff._agents.assignments import NamedAgent, with_checkout_paths
 from signoff._agents.caller import CallRequest
 from signoff._agents.remote import Measurement
@@ -173,13 +174,13 @@ class Dispatcher:
             reply_schema=json.loads(json.dumps(request.schema)),
             commit=commit,
             contract=contract and contract._with(criteria=visible),
+            skills=skills.of_the_base(environment.store, agent.config),
         )
         servers = {key for key, server in environment.config.mcp.items() if call.role in server.roles}
         job_request = self._job_request(work, {"agents": {name}, "mcp": servers})
         labels = (*agent.config.labels, *(contract.labels if contract and commit else ()))
-        return self._session(
-            call, self._create_job(f"call-{call.id}", job_request, [commit] if commit else [], labels)
-        )
+        commits = list(filter(None, [commit, work.skills]))
+        return self._session(call, self._create_job(f"call-{call.id}", job_request, commits, labels))
 
     def session(self, call: Call) -> "RemoteCall":
         key = f"call-{call.id}"

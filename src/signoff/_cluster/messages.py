@@ -61,6 +61,8 @@ class CallJob(Frozen):
     commit: Hash | None
     contract: Contract | None
     """The contract without its hidden criteria."""
+    skills: Hash | None = None
+    """A commit that holds only the project's skills."""
 
 
 class JobRequest(Frozen):

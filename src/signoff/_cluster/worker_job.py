@@ -15,12 +15,10 @@ from pathlib import Path
 import platformdirs
 from pydantic import ValidationError
 
-from signoff._agents import logins
 from signoff._agents.assignments import AgentAssignments, NamedAgent, problem_with
 from signoff._agents.caller import clone_kind, environment_for
 from signoff._agents.remote import Measurement
 from signoff._agents.session import Session
-from signoff._backends import BACKENDS
 from signoff._cluster import result_archive
 from signoff._cluster.lease import Declined, JobLease
 from signoff._cluster.messages import CallJob, FileChange, JobRequest, JobResult, commands_in
@@ -39,8 +37,6 @@ from signoff._host.slots import hardware, slot
 from signoff._journal.calls import Call, Reply
 
 _INSTALLING = threading.Lock()
-_RUNNING_CALLS: dict[Session, str] = {}
-"""This worker's running calls, each with its agent's kind."""
 
 
 @dataclass(frozen=True)
@@ -132,30 +128,22 @@ class WorkerJob:
             if self.lease.must_stop:
                 session.job.ask_to_stop()
 
-        kind, started = agent.config.kind, time.time()
-        _RUNNING_CALLS[session] = kind
-        try:
-            with _stop_if_worker_dies(session.job):
-                desktop = desktop_of(work.contract)
-                session.start(agent, work.prompt, work.tools, work.reply_schema, work.turn, desktop)
-                session.job.wait(on_poll)
-            reply = session.collect_reply()
-        finally:
-            del _RUNNING_CALLS[session]
-        if reply.fault and reply.fault.kind == "refused" and self._login_is_renewed(kind, started):
-            return reply._with(fault=Fault(kind="transient", message="its login was renewed meanwhile"))
-        return reply
+        def on_wait(text: str) -> None:
+            self.lease.activity = text
 
-    def _login_is_renewed(self, kind: str, since: float) -> bool:
-        others = {other for other, its_kind in _RUNNING_CALLS.copy().items() if its_kind == kind}
-
-        def is_in_use() -> bool:
-            return not self.lease.must_stop and any(other in _RUNNING_CALLS for other in others)
-
-        def on_poll() -> None:
-            self.lease.activity = "refused; waiting for another call to renew its login"
-
-        return logins.is_renewed(BACKENDS[kind].logins(), since, is_in_use, on_poll)
+        with _stop_if_worker_dies(session.job):
+            session.start(
+                agent,
+                work.prompt,
+                work.tools,
+                work.reply_schema,
+                work.turn,
+                desktop_of(work.contract),
+                project_skills=work.skills,
+                on_wait=on_wait,
+            )
+            session.job.wait(on_poll)
+        return session.collect_reply()
 
     def _write_result(self, environment: Environment, work: CallJob, reply: Reply, job: Job) -> None:
         changes: dict[FileChange, bytes] = {}

@@ -1,5 +1,6 @@
 """The settings of `signoff.toml`."""
 
+import os
 import posixpath
 import re
 import tomllib
@@ -71,6 +72,23 @@ def _server_name(name: str) -> str:
     return name
 
 
+def _relative_to_home(path: str) -> str:
+    relative = os.path.normpath(path.strip().removeprefix("~/").removeprefix(f"{os.path.expanduser('~')}/"))
+    if relative.startswith(("/", "~")) or relative.split("/")[0] in (".", ".."):
+        raise ValueError('must be a file in your home folder, such as "~/.my-agent/settings.json"')
+    return relative
+
+
+def _all_if_true(sources: object) -> object:
+    if isinstance(sources, bool):
+        return ["user", "project"] if sources else []
+    return [sources] if isinstance(sources, str) else sources
+
+
+_InHome = Annotated[tuple[Annotated[str, AfterValidator(_relative_to_home)], ...], listed]
+_skill_sources = BeforeValidator(_all_if_true)
+
+
 class AgentConfig(Table):
     kind: Annotated[str, StringConstraints(to_lower=True)]
     model: str | None = None
@@ -80,6 +98,9 @@ class AgentConfig(Table):
     api_key_env: str | None = None
     env: Names = ()
     writable: Paths = ()
+    home_files: _InHome = ()
+    logins: _InHome = ()
+    skills: Annotated[tuple[Annotated[Literal["user", "project"], _lowered], ...], _skill_sources] = ()
     fallback: str | None = None
     labels: Labels = ()
     instructions: str = Field(default="", max_length=20_000)

@@ -8,7 +8,7 @@ KEY_PATTERN = (
     r"|github_pat_\w{40,}|xox[abprs]-[\w-]{20,}|AIza[\w-]{35}|sk_live_[A-Za-z0-9]{20,})"
 )
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.I)
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTHORIZATION", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _MIN_SECRET_LENGTH = 8
 _PLAIN_WORD = re.compile(r"[a-z]{1,12}")

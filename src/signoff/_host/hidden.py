@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from signoff._backends import BACKENDS
+from signoff._backends import BACKENDS, clouds
 from signoff._core.config import Config
 from signoff._host.registries import files_with_credentials
 from signoff._host.repo import Repo, cache_root
@@ -18,7 +18,6 @@ _SECRETS_IN_HOME = """
     Library/Keychains Library/Cookies
 """.split()
 _SECRETS_IN_HOME += [f"Library/Application Support/{name}" for name in ("Google/Chrome", "Firefox")]
-_SECRETS_IN_HOME += [path for backend in BACKENDS.values() for path in backend.private_paths]
 _VARIABLES_THAT_NAME_SECRETS = ("SSH_AUTH_SOCK", "GH_CONFIG_DIR", "GNUPGHOME", "DOCKER_CONFIG", "WSL_INTEROP")
 _WAYS_TO_WINDOWS = ("/run/WSL", "/mnt/wslg", "/mnt/wsl/docker-desktop")
 """WSL starts Windows programs through a socket in /run/WSL: https://wsl.dev/technical-documentation/interop/"""
@@ -34,10 +33,12 @@ def hidden_paths(repo: Repo, config: Config, more: Iterable[Path]) -> list[Path]
         *files_with_credentials(repo.root),
         *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
         *(os.environ.get(name, "") for name in _VARIABLES_THAT_NAME_SECRETS),
-        # A variable such as CODEX_HOME can move an agent's login file out of the home folder.
-        *(login for backend in BACKENDS.values() for login in backend.logins().values()),
+        *(os.environ.get(name, "") for name in clouds.FILE_VARIABLES if name not in config.checks.env),
+        *clouds.private_folders(),
+        *(path for backend in BACKENDS.values() for path in backend.private_paths(repo.root)),
+        *(home / name for agent in config.agents.values() for name in (*agent.home_files, *agent.logins)),
         *(() if "DISPLAY" in config.checks.env else filter(os.path.isfile, xauthority_files)),
-        *(path for path in repo.root.glob(".env*") if path.is_file()),
+        *(path for path in (*repo.root.glob(".env*"), home / ".env") if path.is_file()),
         *(repo.root / Path(name).expanduser() for name in config.sandbox.hide),
         *([repo.root / Path(cluster.key).expanduser()] if cluster and cluster.key else []),
         *more,

@@ -45,6 +45,10 @@ class JobSpec:
     """The process is ended if it prints nothing in this long after its start."""
     final: str | None = None
     """A pattern in the output that marks the end of the work. The process is ended a few seconds later."""
+    cancel_file: str | None = None
+    """If set, this file is created a moment before the process is ended, so that it can stop itself."""
+    logins: Sequence[tuple[str, str, Sequence[str]]] = ()
+    """The arguments of each `LoginCopy` that the runner makes, keeps up to date and removes."""
 
 
 @dataclass(frozen=True)

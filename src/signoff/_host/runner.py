@@ -1,7 +1,8 @@
 """The small process that every agent call and check runs under.
 
 It holds the job's lock, enforces the deadlines, caps and masks the output, ends the whole process tree
-and writes the result. An agent's runner outlives signoff, so that a later run can adopt the call.
+and writes the result. It also keeps an agent's copy of a login the same as the user's.
+An agent's runner outlives signoff, so that a later run can adopt the call.
 It is started once, as a script, and forks for each job, since starting Python costs more than most checks.
 """
 
@@ -21,6 +22,7 @@ HEAD = 8 << 20
 TAIL = 4 << 20
 _LONGEST_SECRET = 4096
 _GRACE_SECONDS_AFTER_FINAL = 5.0
+_GRACE_SECONDS_AFTER_CANCEL = 3.0
 _FULL_DISK_SECONDS = 7 * 86_400
 _BUSY_SHARE = 0.05
 """A job that uses more than this fraction of one CPU is not idle."""
@@ -154,8 +156,17 @@ def _must_stop(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, "stop")) or not os.path.exists(folder)
 
 
+def _ask_to_cancel(file: str | None) -> float:
+    """Returns how many seconds the process gets to stop by itself."""
+    with contextlib.suppress(OSError):
+        if file:
+            open(file, "w").close()
+            return _GRACE_SECONDS_AFTER_CANCEL
+    return 0
+
+
 def _watch(
-    job: dict[str, Any], child: int, streams: dict[int, Capture], processes: _ProcessTree
+    job: dict[str, Any], child: int, streams: dict[int, Capture], processes: _ProcessTree, logins: list[Any]
 ) -> tuple[str, int]:
     """Follow the child until it exits or must be ended. Return why, and its exit code."""
     wake, waker = os.pipe()
@@ -163,11 +174,13 @@ def _watch(
     signal.set_wakeup_fd(waker)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     started = active = sampled = time.monotonic()
-    final_at, has_output = None, False
+    final_at, has_output, ending, end_at = None, False, "", 0.0
     while True:
         pid, status = os.waitpid(child, os.WNOHANG)
         if pid:
-            return "exit", os.waitstatus_to_exitcode(status)
+            return ending or "exit", os.waitstatus_to_exitcode(status)
+        for login in logins:
+            login.synchronize()
         now = time.monotonic()
         if now - sampled >= 1:
             active = now if processes.is_busy(now - sampled) else active
@@ -180,8 +193,10 @@ def _watch(
             ("silent", not has_output and job["start_seconds"] and now - started > job["start_seconds"]),
             ("idle", job["idle_seconds"] and now - active > job["idle_seconds"]),
         ):
-            if due:
-                return why, -signal.SIGKILL
+            if due and not ending:
+                ending, end_at = why, now + _ask_to_cancel(job["cancel_file"])
+        if ending and now >= end_at:
+            return ending, -signal.SIGKILL
         for ready in select.select([wake, *streams], [], [], 0.1)[0]:
             chunk = os.read(ready, 1 << 20)
             if ready == wake:
@@ -201,6 +216,12 @@ def _write(folder: str, name: str, content: dict[str, Any]) -> None:
     os.replace(file.name, os.path.join(folder, name))
 
 
+def _copy_logins(logins: list[list[Any]]) -> list[Any]:
+    from signoff._host.login_copy import LoginCopy
+
+    return [LoginCopy(*arguments) for arguments in logins]
+
+
 def run(job: dict[str, Any]) -> None:
     folder, started = job["folder"], time.monotonic()
     sys.path += job["import_path"]
@@ -210,6 +231,7 @@ def run(job: dict[str, Any]) -> None:
     pipes = {name: os.pipe() for name in (("stdout", "stderr") if job["detached"] else ("stdout",))}
     streams = {read: Capture(os.path.join(folder, name), secrets) for name, (read, _) in pipes.items()}
     try:
+        logins = _copy_logins(job["logins"]) if job["logins"] else []
         child = _spawn(job, pipes["stdout"][1], pipes.get("stderr", pipes["stdout"])[1])
     except OSError as error:
         _write(folder, "result", {"why": "unstartable", "exit": 127, "seconds": 0, "detail": str(error)})
@@ -220,10 +242,12 @@ def run(job: dict[str, Any]) -> None:
         os.close(write)
     processes, captures = _ProcessTree(child), list(streams.values())
     try:
-        why, code = _watch(job, child, streams, processes)
+        why, code = _watch(job, child, streams, processes, logins)
         seconds = time.monotonic() - started
     finally:
         processes.end(contained=job["contained"])
+        for login in logins:
+            login.finish()
     for stream, capture in streams.items():
         while select.select([stream], [], [], 1)[0] and (chunk := os.read(stream, 1 << 20)):
             capture.add(chunk)

@@ -79,11 +79,6 @@ class Calls:
         rows = self._db.rows("SELECT * FROM calls INDEXED BY calls_open WHERE ended IS NULL")
         return [_call(row) for row in rows]
 
-    def overlapping(self, call: Call) -> list[int]:
-        """The ids of other calls of the same agent kind that ran on this machine since `call` started."""
-        sql = "SELECT id FROM calls WHERE kind = ? AND id != ? AND workspace != ? AND ifnull(ended > ?, 1)"
-        return [row["id"] for row in self._db.rows(sql, call.kind, call.id, ON_WORKER, call.started)]
-
     def ended_before(self, moment: float) -> list[int]:
         return [row["id"] for row in self._db.rows("SELECT id FROM calls WHERE ended < ?", moment)]
 

@@ -19,7 +19,8 @@ from pydantic_ai.messages import (
 from pydantic_ai.settings import ModelSettings
 
 from signoff._agents.assignments import NamedAgent
-from signoff._agents.session import MAX_REPLY, usage_with_cost
+from signoff._agents.session import MAX_REPLY
+from signoff._agents.usage import usage_with_cost
 from signoff._backends.base import Transcript
 from signoff._core.faults import Fault
 from signoff._core.records import Usage

@@ -38,8 +38,9 @@ class NoSandboxError(UsageError):
 
 def require_confinement(config: Config, unconfined: list[str]) -> None:
     if not config.sandbox.allow_unconfined and (problem := sandbox_problem(config)):
+        names = " and ".join(filter(None, [", ".join(unconfined[:-1]), unconfined[-1]]))
         raise NoSandboxError(
-            f"there is no sandbox, so {' and '.join(unconfined)} would run with all your rights: {problem}. "
+            f"there is no sandbox, so {names} would run with all your rights: {problem}. "
             "Fix that, or agree with `allow_unconfined = true` under [sandbox] in signoff.toml"
         )
 
