@@ -136,6 +136,11 @@ class Lab:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).write_bytes(text.encode())
 
+    def write_home(self, files):
+        for name, content in files.items():
+            (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
     def git(self, *args, cwd=None):
         done = subprocess.run(
             ["git", *args], cwd=cwd or self.root, env=self.env, capture_output=True, text=True

@@ -39,8 +39,10 @@ def test_credentials_reach_setup_alone(lab):
     assert all(seen.count(address) == 2 for address in ("NPM.INVALID", "HTTPS://PYPI.INVALID", "GIT.INVALID"))
 
 
-def test_a_program_in_the_sessions_folder_is_found_and_its_sockets_are_not(lab, tmp_path):
+@pytest.mark.parametrize("sandbox", ["auto", pytest.param("landlock", marks=pytest.mark.slow)])
+def test_a_program_in_the_sessions_folder_is_found_and_its_sockets_are_not(lab, sandbox, tmp_path):
     """fnm puts a link to Node there."""
+    lab.confine(sandbox)
     session, node = tmp_path / "run", lab.home / "fnm/v22"
     (node / "bin").mkdir(parents=True)
     (node / "tool.sh").write_text("#!/bin/sh\ntest -e a.txt\n")
@@ -48,8 +50,8 @@ def test_a_program_in_the_sessions_folder_is_found_and_its_sockets_are_not(lab, 
     (node / "bin/tool").symlink_to("../tool.sh")
     (session / "shells").mkdir(parents=True)
     (session / "shells/1").symlink_to(node)
-    (session / "bus").touch()
+    (session / "bus").write_text("a socket")
     lab.env |= {"XDG_RUNTIME_DIR": str(session), "PATH": f"{session}/shells/1/bin:{lab.env['PATH']}"}
     lab.script(executor=[TOUCH])
-    lab("task", "add", "A", "--id", "a", "--check", f"tool && test ! -e {session}/bus")
+    lab("task", "add", "A", "--id", "a", "--check", f'tool && test -z "$(cat {session}/bus)"')
     lab("run", "--rounds", "1")

@@ -282,6 +282,7 @@ def test_what_programs_expect_of_a_machine_is_there(lab, confined):
         """
         import multiprocessing, os, pathlib, pty, subprocess, tempfile
         multiprocessing.Lock()
+        assert os.access(".", os.W_OK) and not os.access("/var/tmp", os.W_OK)
         master, terminal = pty.openpty()
         open(os.ttyname(terminal), "w").write("x")
         subprocess.run(["bash", "-ec", "echo x > /dev/stderr; cat /dev/stdin <(echo y)"], check=True)

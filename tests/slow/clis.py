@@ -12,6 +12,23 @@ EXECUTOR, AUDITOR, MANAGER = "You are the executor", "You are the auditor of tas
 SURVEY, FINAL_AUDIT = "Survey this repository", "You are the auditor of the whole branch"
 WORK = [{"write": {"a.txt": "done\n"}}, {"say": "Write a.txt"}]
 PROGRAMS = ("claude", "codex", "opencode", "gemini")
+KEY = "dummy-key-of-the-subject"
+ACP_AGENTS = {
+    "acp-qwen": (
+        {"kind": "acp", "command": ["qwen", "--acp", "--approval-mode", "default"]},
+        {"OPENAI_BASE_URL": f"{URL}/v1", "OPENAI_MODEL": "m", "OPENAI_API_KEY": KEY},
+    ),
+    "acp-copilot": (
+        {"kind": "acp", "command": ["copilot", "--acp"]},
+        {
+            "COPILOT_PROVIDER_BASE_URL": f"{URL}/v1",
+            "COPILOT_PROVIDER_API_KEY": KEY,
+            "COPILOT_MODEL": "m",
+            "COPILOT_OFFLINE": "true",
+        },
+    ),
+}
+"""Each one's settings in signoff.toml, and the user's variables that lead it to the mock."""
 
 
 class Offline(Lab):
@@ -37,6 +54,16 @@ class Offline(Lab):
     def agent(self, cli, **settings):
         self.configure(agents={cli: self.settings["agents"].get(cli, {"kind": cli}) | settings})
 
+    def quiet_qwen(self):
+        """It would retry for minutes, and make requests of its own after its reply."""
+        own_requests = {
+            "memory": {"enableManagedAutoMemory": False},
+            "ui": {"enableFollowupSuggestions": False},
+        }
+        self.write_home(
+            {".qwen/settings.json": own_requests | {"model": {"generationConfig": {"maxRetries": 0}}}}
+        )
+
     def cast(self, **roles):
         self.configure(roles={"default": "scripted", "auditor": "scripted"} | roles)
 
@@ -61,11 +88,6 @@ class Offline(Lab):
     def requests(self, words):
         rows = map(json.loads, (self.folder / "requests.jsonl").read_text().splitlines())
         return [row for row in rows if row["words"] == words]
-
-    def write_home(self, files):
-        for name, content in files.items():
-            (self.home / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
     def heard(self, words):
         """All that the model was told in its last request."""

@@ -9,15 +9,13 @@ from signoff._backends import BACKENDS
 from tests.kit import APPROVE, act
 from tests.mock.apis import TOKENS_IN, TOKENS_OUT, tools_in
 from tests.mock.server import URL
-from tests.slow.clis import AUDITOR, EXECUTOR, MANAGER, WORK, Offline
+from tests.slow.clis import ACP_AGENTS, AUDITOR, EXECUTOR, KEY, MANAGER, WORK, Offline
 
-KEY = "dummy-key-of-the-subject"
 _CLIENT = str(Path(__file__).parents[1] / "mock" / "client.py")
 SUBJECTS = {
     "claude": {"kind": "claude", "base_url": URL},
     "claude-vertex": {"kind": "claude"},
-    "acp-qwen": {"kind": "acp", "command": ["qwen", "--acp", "--approval-mode", "default"]},
-    "acp-copilot": {"kind": "acp", "command": ["copilot", "--acp"]},
+    **{name: settings for name, (settings, _) in ACP_AGENTS.items()},
     "codex": {"kind": "codex", "base_url": f"{URL}/v1"},
     "opencode": {"kind": "opencode", "base_url": f"{URL}/v1", "model": "m"},
     "gemini": {"kind": "gemini", "base_url": URL, "model": "gemini-2.5-pro"},
@@ -35,13 +33,7 @@ VARIABLES = {
         "ANTHROPIC_VERTEX_PROJECT_ID": "ours",
         "ANTHROPIC_CUSTOM_HEADERS": f"Authorization: Bearer {KEY}",
     },
-    "acp-qwen": {"OPENAI_BASE_URL": f"{URL}/v1", "OPENAI_MODEL": "m", "OPENAI_API_KEY": KEY},
-    "acp-copilot": {
-        "COPILOT_PROVIDER_BASE_URL": f"{URL}/v1",
-        "COPILOT_PROVIDER_API_KEY": KEY,
-        "COPILOT_MODEL": "m",
-        "COPILOT_OFFLINE": "true",
-    },
+    **{name: variables for name, (_, variables) in ACP_AGENTS.items()},
 }
 """For the subjects that find their provider in the user's variables, and not in signoff.toml."""
 LEAST_TOOLS = {
@@ -57,6 +49,7 @@ def lab(request, tmp_path):
     lab.kind, lab.env["SUBJECT_KEY"] = SUBJECTS[request.param]["kind"], KEY
     del lab.settings["agents"]["claude"], lab.settings["agents"]["codex"]
     lab.subject = request.param
+    lab.quiet_qwen()
     lab.env |= VARIABLES.get(request.param, {})
     key = {} if request.param in VARIABLES else {"api_key_env": "SUBJECT_KEY"}
     lab.configure(agents={"subject": SUBJECTS[request.param] | key})
@@ -108,7 +101,6 @@ def test_it_plans_without_tools_edits_and_audits(lab):
 def test_a_429_and_a_500_wait_and_cost_no_round_and_a_refused_key_stops_the_run(lab):
     troubles = [[{"status": status, "brief": True}] for status in (429, 500, 401)]
     if lab.subject == "acp-qwen":  # It takes the provider's word for a pause only so, or else needs minutes.
-        lab.write_home({".qwen/settings.json": {"model": {"generationConfig": {"maxRetries": 0}}}})
         troubles = [[{"status": n, "brief": True, "headers": {"retry-after": 0.01}}] for n in (429, 503, 401)]
     account = lab.execute("subject", *troubles, WORK, code=1)
     assert lab.faults() == ["limit", "transient", "refused"]

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from signoff._backends import own_process
-from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in
+from signoff._backends.base import (
+    Backend,
+    Launch,
+    LaunchRequest,
+    Transcript,
+    describe,
+    events_in,
+    servers_as_json,
+)
 from signoff._backends.connection import Connection, ConnectionProblem, Login, at, matching
 from signoff._backends.errors import fault_from
 from signoff._core.config import AgentConfig
@@ -24,6 +32,8 @@ _KNOWN_PROGRAMS = {
     ),
 }
 """For each: its variables, its settings in the home folder, and its logins there."""
+_WAIT_FOR_SERVERS = {"QWEN_CODE_LEGACY_MCP_BLOCKING": "1"}
+"""Otherwise Qwen Code takes the prompt before it has the MCP servers' tools."""
 _OWN_KINDS = ("opencode", "gemini")
 """These speak the protocol too. In an empty home they would not use the provider that the user chose."""
 _KINDS_BY_CODE: dict[int, FaultKind] = {-32000: "refused", -32003: "limit", -32004: "transient"}
@@ -60,15 +70,20 @@ class Acp(Backend):
     def launch(self, request: LaunchRequest) -> Launch:
         agent, cancel = request.agent, request.supplies / "cancel"
         own_process.compile_package("acp")
+        args, servers = [*agent.command[1:], *agent.args], request.servers
+        if servers and os.path.basename(agent.command[0]) == "copilot":
+            # Against the protocol, it drops a session's servers that are programs. This option takes them.
+            args, servers = [*args, "--additional-mcp-config", servers_as_json(servers)], {}
         order = {
             "tools": request.tools,
             "model": agent.model,
-            "servers": {name: server.model_dump() for name, server in request.servers.items()},
+            "servers": {name: server.model_dump() for name, server in servers.items()},
+            "has_servers": bool(request.servers),
             "cancel": str(cancel),
         }
         return Launch(
-            [*agent.command[1:], *agent.args],
-            {"SIGNOFF_ORDER": json.dumps(order), **own_process.python_variables()},
+            args,
+            {"SIGNOFF_ORDER": json.dumps(order), **own_process.python_variables(), **_WAIT_FOR_SERVERS},
             through=[sys.executable, *own_process.python_arguments("signoff._backends.acp_client")],
             final=r'(?m)^\{"type": "end"',
             cancel_file=cancel,

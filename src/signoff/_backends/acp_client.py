@@ -32,7 +32,7 @@ class _Client:
     """It offers no files and no terminal of its own, so the agent uses its own tools."""
 
     def __init__(self, order: dict[str, Any]) -> None:
-        self._tools, self._servers = order["tools"], order["servers"]
+        self._tools, self._has_servers = order["tools"], order["has_servers"]
         self._kinds: dict[str, str] = {}
         self.was_just_refused = False
         """Whether the model has done nothing since a tool was refused."""
@@ -53,7 +53,7 @@ class _Client:
     ) -> schema.RequestPermissionResponse:
         kind = tool_call.kind or self._kinds.get(tool_call.tool_call_id, "other")
         if self._tools == "none":  # The protocol does not say which tools are an MCP server's.
-            is_allowed = bool(self._servers) and kind == "other"
+            is_allowed = self._has_servers and kind == "other"
         else:
             is_allowed = kind not in _REFUSED_KINDS[self._tools]
         self.was_just_refused |= not is_allowed

@@ -32,7 +32,8 @@ _RESETS = _any_of(r"""
 _NEEDS_A_PERSON = _any_of(r"""
     not logged in|/login|(log|sign) ?in again|login (is required|is restricted|expired)|logging out
     failed to authenticate|authentication (required|failed|error|_error)|could not be refreshed|invalid_grant
-    token refresh failed|failed to refresh oauth|manual authorization is required|auth method|no providers are
+    token refresh failed|failed to refresh oauth|manual authorization is required|(an|invalid) auth method
+    no providers are
     invalid (api key|auth token|request header|anthropic_custom)
     api.key.(not valid|invalid|is missing|expired)
     incorrect api key|apikeyhelper script|missing environment variable|must specify|unauthorized|forbidden
@@ -54,9 +55,9 @@ _CONNECTION = _any_of(r"""
     high demand|overloaded|capacity|unavailable|server.error|try again|timed out|timeout|disconnected
     connection|(cannot|unable to|couldn.t) connect|can.t reach|no internet|fetch failed|socket hang up
     \bE(CONN|TIMEDOUT|PIPE|NOTFOUND|AI_AGAIN)|reading the server response|decompression failed|empty response
-    thoughts but no final|invalid stream
+    thoughts but no final|invalid stream|^API Error
 """)
-_STATUS = re.compile(r"""(?i)(?:status(?: code)?:?|error:|HTTP|"code":)\s*([45]\d\d)\b""")
+_STATUS = re.compile(r"""(?i)(?:status(?: code)?:?|error:|HTTP|"code":|rejected \()\s*([45]\d\d)\b""")
 _DELAY = re.compile(r"(?i)(?:reset|retry|try again)\w* (?:in|after) ((?:[\d.]+ ?[a-z]+,? ?)+)")
 _UNITS = {"ms": 0.001, "mil": 0.001, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 

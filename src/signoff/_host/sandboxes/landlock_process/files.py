@@ -39,7 +39,8 @@ _CHANGING: dict[str, _Place] = {
     **dict.fromkeys("fchmod fchown fsetxattr fremovexattr".split(), (0, None)),
 }
 _FLAGS_POSITION = {"fchmodat2": 3, "fchownat": 4, "utimensat": 3}
-CALLS = [*_OPENING, *_CREATING, *_REMOVING, *_MOVING, *_CHANGING]
+_ASKING = {"access": _PATH, "faccessat": _AT, "faccessat2": _AT}
+CALLS = [*_ASKING, *_OPENING, *_CREATING, *_REMOVING, *_MOVING, *_CHANGING]
 
 
 def resolve(pid: int, path: str, *, follow: bool, folder: int = _CURRENT_FOLDER) -> str:
@@ -131,6 +132,9 @@ class Files:
         name = call.name
         if name in _OPENING:
             return self._judge_open(call)
+        if name in _ASKING:
+            path = _path_in(call, _ASKING[name], follow=True)
+            return errno.EROFS if self._rule(path)[0] in (READ, HIDE) and os.path.exists(path) else 0
         if name in _MOVING:
             return self._judge_move(call)
         if name in _CREATING:

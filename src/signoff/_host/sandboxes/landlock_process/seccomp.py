@@ -20,16 +20,19 @@ _NUMBERS = """
     removexattr 197 14  lremovexattr 198 15  fremovexattr 199 16  setxattrat 463 463  removexattrat 466 466
     socket 41 198  connect 42 203  bind 49 200  sendto 44 206  sendmsg 46 211  sendmmsg 307 269  kill 62 129
     prctl 157 167  seccomp 317 277  chroot 161 51  io_uring_setup 425 425  file_setattr 469 469
+    access 21 -  faccessat 269 48  faccessat2 439 439
 """.split()
 """Each system call's name, and its number on each of MACHINES. From the kernel's `unistd.h`."""
 _UNAVAILABLE = ("io_uring_setup", "chroot", "setxattrat", "removexattrat", "file_setattr")
 """These would get around the supervisor. Programs fall back to older calls if they are missing."""
 _SOCKET_FAMILIES = (1, 2, 10, 16)
 """Unix, IPv4, IPv6 and netlink. Others lead out of the machine: WSL talks to Windows over vsock."""
+_ACCESS_MODE_POSITIONS = {"access": 1, "faccessat": 2, "faccessat2": 2}
+"""These are supervised only if they ask whether a file is writable. Programs choose folders by the answer."""
 _SET_DUMPABLE = 4
 _X32_CALLS = 0x40000000
 
-_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x50000
 _SET_FILTER = 1
@@ -90,6 +93,8 @@ def _program(supervised: Iterable[str]) -> list[_Instruction]:
     blocks["socket"] = _argument(0) + families + _returning(_FAIL | errno.EAFNOSUPPORT)
     # The supervisor could not read the memory of a process that is not dumpable. So this call does nothing.
     blocks["prctl"] = _argument(0) + _if_equal(_SET_DUMPABLE, _returning(_FAIL)) + allow
+    for name, position in _ACCESS_MODE_POSITIONS.items():
+        blocks[name] = [*_argument(position), (_IF_ANY_BIT, 0, 1, os.W_OK), *notify, *allow]
     if "sendto" in blocks:  # With no address, it goes where `connect` was allowed to.
         blocks["sendto"] = _argument(4) + _if_equal(0, _argument(4, high=True) + _if_equal(0, allow)) + notify
     return [
