@@ -1,6 +1,7 @@
 """What `doctor` says of each agent's provider, and what is refused before any code is sent."""
 
 import json
+import os
 
 import pytest
 
@@ -16,6 +17,9 @@ model_provider = "azure"
 base_url = "https://user:hunter2@ours.example/v1?key=hunter2"
 env_key = "AZURE_KEY"
 """
+ONLY_VERTEX = {"security": {"auth": {"enforcedType": "vertex-ai"}}}
+OPENCODE = ".config/opencode/opencode.json"
+GATEWAY = {"env": {"ANTHROPIC_BASE_URL": "https://ours.example"}, "apiKeyHelper": "echo key"}
 
 
 def set_up(lab, kind, files, env):
@@ -47,6 +51,26 @@ def set_up(lab, kind, files, env):
             {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GEMINI_API_KEY": "k"},
             "Google Vertex AI, cloud credentials",
         ),
+        ("gemini", {".gemini/oauth_creds.json": {}}, {"GOOGLE_GENAI_USE_VERTEXAI": "True"}, "Vertex AI"),
+        ("gemini", {".gemini/oauth_creds.json": {}, ".gemini/settings.json": ONLY_VERTEX}, {}, "Vertex AI"),
+        (
+            "claude",
+            {".claude/settings.json": {"env": {"ANTHROPIC_BASE_URL": None}}},
+            {},
+            "Anthropic, no login",
+        ),
+        (
+            "codex",
+            {".codex/config.toml": 'model = "m"'},
+            {"OPENAI_BASE_URL": "http://h", "OPENAI_API_KEY": "k"},
+            "h, an API key, model m",
+        ),
+        (
+            "opencode",
+            {OPENCODE: {"model": "a/b", "default_agent": "x", "agent": {"x": {"model": "c/d"}}}},
+            {},
+            "model c/d",
+        ),
         (
             "opencode",
             {".local/state/opencode/model.json": {"recent": [{"providerID": "google", "modelID": "g"}]}},
@@ -72,6 +96,31 @@ def test_doctor_names_the_provider_the_account_and_the_model(lab, kind, files, e
         ("opencode", {}, {"ANTHROPIC_API_KEY": "k"}, "needs a model"),
         (
             "opencode",
+            {OPENCODE: {"model": "a/b", "provider": {"a": {"api": "{file:gone}"}}}},
+            {},
+            "not a file",
+        ),
+        ("opencode", {OPENCODE: {"model": "a/b", "enabled_providers": 1}}, {}, "signoff cannot read"),
+        (
+            "opencode",
+            {
+                ".local/state/opencode/model.json": {"recent": [{"providerID": "mine", "modelID": "m"}]},
+                ".local/share/opencode/auth.json": {"https://ours.example": {"type": "wellknown"}},
+            },
+            {},
+            "needs a model",
+        ),
+        ("claude", {".claude.json": "{"}, {}, ".claude.json cannot be read"),
+        ("claude", {".claude/settings.json": {"forceLoginMethod": "gateway"}}, {}, "through a gateway"),
+        ("claude", {".claude/settings.json": {"model": ["a"]}}, {}, "not a name"),
+        (
+            "gemini",
+            {".gemini/settings.json": ONLY_VERTEX},
+            {"GOOGLE_GENAI_USE_GCA": "true"},
+            "allow only vertex",
+        ),
+        (
+            "opencode",
             {".config/opencode/opencode.json": {"model": "a/b", "enabled_providers": ["c"]}},
             {},
             "settings turn off",
@@ -83,6 +132,72 @@ def test_a_call_that_could_go_elsewhere_is_refused_before_it_starts(lab, kind, f
     lab.simple("a")
     assert said in lab("run", code=2)
     assert not (lab.shared / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "agent", "said"),
+    [
+        ("claude", {"base_url": "https://ours.example/"}, "ours.example, a key from apiKeyHelper"),
+        ("claude", {"base_url": "https://other.example"}, "other.example, no login or key found"),
+        (
+            "claude",
+            {"command": ["claude", "--settings", BEDROCK]},
+            "Amazon Bedrock, cloud credentials, model opus",
+        ),
+        ("codex", {"api_key_env": "OTHER_KEY"}, "ours.example, an API key"),
+        ("codex", {"api_key_env": "OPENAI_API_KEY"}, "OpenAI, an API key, its default model"),
+        ("codex", {"command": ["codex", "--profile", "local", "-m", "q"]}, "ollama, no account, model q"),
+        (
+            "codex",
+            {"command": ["env", "-c", "x", "codex", "--oss", "--local-provider=lmstudio"]},
+            "lmstudio, no",
+        ),
+        (
+            "codex",
+            {
+                "args": [
+                    "-c",
+                    "model_providers.azure.base_url=http://b",
+                    "-c",
+                    "model_providers.azure.env_key=OTHER_KEY",
+                ]
+            },
+            "b, an API key",
+        ),
+        ("acp", {"command": ["acp"]}, "no login or key found"),
+    ],
+)
+def test_an_agents_own_settings_and_options_count(lab, kind, agent, said):
+    files = {".claude/settings.json": GATEWAY, ".codex/config.toml": AZURE}
+    files[".codex/local.config.toml"] = 'model_provider = "ollama"'
+    set_up(lab, kind, CLAUDE_LOGIN | files, {"OTHER_KEY": "k", "OPENAI_API_KEY": "k"})
+    lab.configure(agents={kind: {"kind": kind, **agent}})
+    assert said in next(row for row in lab("doctor").splitlines() if f"provider of {kind}" in row)
+
+
+def test_a_login_that_is_not_json_is_refused(lab):
+    lab.write_home({"login.yaml": "token: a"})
+    lab.script(settings={"logins": "~/login.yaml"})
+    lab.simple("a")
+    assert "~/login.yaml, which is not JSON; name it in home_files" in lab("run", code=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mount", ["--bind", "--ro-bind"])
+def test_a_login_that_is_mounted_as_one_file_is_never_lost(lab, mount):
+    lab.write_home({".claude/.credentials.json": {"claudeAiOauth": {"refreshToken": "old", "expiresAt": 1}}})
+    login = lab.home / ".claude/.credentials.json"
+    renew = f"sed -i s/old/new/ ~/.claude/.credentials.json; {TOUCH['run']}"
+    lab.script(events=True, executor=[{"run": renew}])
+    lab.configure(sandbox={"kind": "none"})
+    lab.simple("a")
+    lab.program = ["bwrap", "--dev-bind", "/", "/", mount, str(login), str(login), *lab.program]
+    lab("run", code=None)
+    assert os.listdir(login.parent) == [login.name]
+    if mount == "--bind":
+        assert (lab.code, '"new"' in login.read_text()) == (0, True)
+    else:
+        assert ("is read-only" in lab.out + lab.err, lab.shipped()) == (True, [])
 
 
 def test_a_helper_that_fails_is_a_refusal_and_the_fallback_works(lab):

@@ -41,6 +41,13 @@ claude transient API Error: Repeated 529 Overloaded errors.
 claude transient API Error: Can't reach the API server — check your internet or DNS (ENOTFOUND)
 claude transient Request timed out
 claude failed Prompt is too long
+claude failed API Error: Claude's response exceeded the 32000 output token maximum.
+claude failed API Error: Claude Code is unable to respond to this request, which may violate our Usage Policy
+acp failed cannot write src/login/form.py
+acp failed You must specify a path
+acp failed Disk quota exceeded
+acp refused 429 You exceeded your current quota. See https://platform.openai.com/docs/guides/error-codes
+gemini refused When using Gemini API, you must specify the GEMINI_API_KEY environment variable.
 claude failed API Error: 400 due to tool use concurrency issues.
 claude failed Reached maximum number of turns (3)
 codex refused Your workspace is out of credits. Add credits to continue.

@@ -11,7 +11,7 @@ import textwrap
 
 import pytest
 
-from tests.kit import APPROVE, SANDBOXES, TOUCH
+from tests.kit import APPROVE, SANDBOXES, TOUCH, held, until
 
 PLANTED = "planted-secret"
 
@@ -195,6 +195,41 @@ def test_a_login_that_a_variable_moves_is_hidden_from_checks(lab, confined, vari
     assert lab.statuses() == {"a": "done"}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_a_login_stays_hidden_when_it_is_replaced_during_a_call(lab, sandbox):
+    lab.write_home({".codex/auth.json": PLANTED, ".codex/skills/a": "visible", "renewed": PLANTED})
+    turn = held(lab, TOUCH)
+    turn["run"] += f"; cat {lab.home}/.codex/auth.json {lab.home}/.codex/skills/a > {lab.shared}/seen"
+    lab.confine(sandbox)
+    lab.script(executor=[turn])
+    lab.simple("a")
+    with lab.start("run") as run:
+        until((lab.shared / "held").exists)
+        (lab.home / "renewed").replace(lab.home / ".codex/auth.json")
+        (lab.shared / "go").touch()
+        run.communicate()
+    assert (lab.shared / "seen").read_text() == "visible"
+
+
+@pytest.mark.slow
+def test_files_that_an_agents_settings_name_are_hidden(lab):
+    lab.write_home(
+        {
+            ".claude/settings.json": {"env": {"GOOGLE_APPLICATION_CREDENTIALS": f"{lab.home}/keys/1"}},
+            ".gemini/.env": f"GOOGLE_APPLICATION_CREDENTIALS={lab.home}/keys/2",
+            ".codex/.env": "AWS_SHARED_CREDENTIALS_FILE=~/keys/3",
+            ".opencode/opencode.json": {"provider": {"a": {"options": {"apiKey": "{file:../keys/4}"}}}},
+            **{f"keys/{number}": str(number) for number in range(1, 6)},
+        }
+    )
+    read = f"cat {lab.home}/keys/* {lab.home}/.opencode/* > {lab.shared}/seen"
+    lab.script(executor=[{"run": f"{read}; {TOUCH['run']}"}])
+    lab.simple("a")
+    lab("run")
+    assert (lab.shared / "seen").read_text() == "5"
+
+
 def passes(lab, program):
     """Ship a task whose check is this Python program."""
     lab.commit({"check.py": textwrap.dedent(program)})
@@ -280,7 +315,14 @@ def test_what_programs_expect_of_a_machine_is_there(lab, confined):
     passes(
         lab,
         """
-        import multiprocessing, os, pathlib, pty, subprocess, tempfile
+        import multiprocessing, os, pathlib, psutil, pty, socket, subprocess, sys, tempfile
+        assert os.getpid() in [process.pid for process in psutil.process_iter(["name", "cmdline"])]
+        assert psutil.Process().parents() and not psutil.Process().children(recursive=True)
+        os.open(sys.executable, os.O_RDONLY | os.O_CREAT)
+        with socket.socket(type=socket.SOCK_DGRAM) as closed:
+            closed.bind(("127.0.0.1", 0))
+            unused = closed.getsockname()
+        socket.socket(type=socket.SOCK_DGRAM).sendto(b"metric", unused)
         multiprocessing.Lock()
         assert os.access(".", os.W_OK) and not os.access("/var/tmp", os.W_OK)
         master, terminal = pty.openpty()

@@ -47,3 +47,9 @@ def test_a_program_that_does_not_speak_it_fails_with_its_own_words(lab):
     lab.agent("subject", command=["sh", "-c", "echo Welcome; echo unknown option --acp >&2; exit 2"])
     assert "unknown option --acp" in lab.execute("subject", WORK, code=3)
     assert "Traceback" not in lab.out
+
+
+@pytest.mark.parametrize("lab", ["acp-qwen"], indirect=True)
+def test_a_program_that_dies_is_noticed_although_its_child_lives(lab):
+    lab.agent("subject", command=["sh", "-c", "exec 3<&0; sleep 600 <&3 & echo it broke >&2; exit 2"])
+    assert "it broke" in lab.execute("subject", WORK, code=3)

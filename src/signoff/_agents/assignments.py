@@ -15,6 +15,7 @@ from signoff._core.errors import UsageError
 from signoff._core.files import is_code
 from signoff._core.roles import ROLES, Role
 from signoff._core.table import suggestion_for
+from signoff._host import login_copy
 
 
 class NoAgentError(UsageError):
@@ -54,7 +55,14 @@ class NamedAgent:
             raise ConnectionProblem(f"needs the variable {config.api_key_env}, which is not set")
         if missing := [name for name in (*config.home_files, *config.logins) if not (home / name).is_file()]:
             raise ConnectionProblem(f"needs ~/{missing[0]}, which is not a file")
-        usual = self.backend.connection(config, self.checkout)
+        if others := [name for name in config.logins if login_copy.load((home / name).resolve()) is None]:
+            raise ConnectionProblem(f"has the login ~/{others[0]}, which is not JSON; name it in home_files")
+        try:
+            usual = self.backend.connection(config, self.checkout)
+        except (OSError, TypeError, ValueError) as error:  # Its settings hold a value of the wrong kind.
+            raise ConnectionProblem(f"has settings that signoff cannot read: {error}") from error
+        if not isinstance(usual.model, str | None):
+            raise ConnectionProblem("has settings in which the model is not a name")
         return replace(
             usual,
             files={**usual.files, **{name: home / name for name in config.home_files}},

@@ -113,6 +113,10 @@ def turn_to_renew(agent: NamedAgent, job: Job, seconds: float, on_wait: Callable
     Otherwise two would send the same refresh token at once, for which a provider may end the login.
     """
     while login := _due_login(agent, seconds):
+        if not os.access(login, os.W_OK):
+            raise ConnectionProblem(
+                f"would have to renew its login, which would end it: {login} is read-only"
+            )
         cache_root().mkdir(parents=True, exist_ok=True)
         turn = cache_root() / f"login-{digest(str(login.resolve()))[:16]}"
         if (lock := locks.acquire(turn)) is not None:

@@ -61,7 +61,7 @@ def _sandbox(sandbox: Sandbox) -> Diagnosis:
     if not sandbox.kind:
         detail = f"none, so agents and checks are watched but not confined: {sandbox.problem}"
         return Diagnosis(subject="sandbox", state="warning", detail=detail)
-    reason = f", since {sandbox.problem}.\nLeft open: {sandbox.kind.leaves_open}" if sandbox.problem else ""
+    reason = f", since {sandbox.problem}. Left open: {sandbox.kind.leaves_open}" if sandbox.problem else ""
     return Diagnosis(subject="sandbox", state="ok", detail=sandbox.name + reason)
 
 

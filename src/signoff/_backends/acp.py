@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from signoff._backends.base import (
     events_in,
     servers_as_json,
 )
-from signoff._backends.connection import Connection, ConnectionProblem, Login, at, matching
+from signoff._backends.connection import NO_ACCOUNT, Connection, ConnectionProblem, Login, at, matching
 from signoff._backends.errors import fault_from
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, FaultKind
@@ -55,11 +56,16 @@ class Acp(Backend):
         if name in _OWN_KINDS and not (agent.env or agent.home_files):
             raise ConnectionProblem(f'would not get your settings; use kind = "{name}", or set home_files')
         variables, files, logins = _KNOWN_PROGRAMS.get(name, ("", [], []))
+        env = matching(variables + (_variables_of_gooses_provider() if name == "goose" else ""), os.environ)
+        has_files = any((Path.home() / file).is_file() for file in (*files, *logins))
+        gets_something = (
+            env or has_files or agent.env or agent.api_key_env or agent.home_files or agent.logins
+        )
         return Connection(
             provider="the provider in its own settings",
-            account="its own login",
+            account="its own login" if gets_something else NO_ACCOUNT,
             model=agent.model,
-            env=matching(variables, os.environ),
+            env=env,
             files={file: Path.home() / file for file in files},
             logins={file: Login(Path.home() / file) for file in logins},
         )
@@ -104,6 +110,14 @@ class Acp(Backend):
                     # Only signoff cancels, and it knows why.
                     transcript.finished = event.get("stop") != "cancelled"
                     transcript.fault = _fault(event) or transcript.fault
+
+
+def _variables_of_gooses_provider() -> str:
+    """More choices for a pattern. Goose reads a provider's key and address from variables with its name."""
+    file = Path.home() / ".config/goose/config.yaml"
+    in_file = file.is_file() and re.search(r"(?m)^GOOSE_PROVIDER:\W*(\w+)", file.read_text("utf-8-sig"))
+    name = os.environ.get("GOOSE_PROVIDER") or (in_file[1] if in_file else "")
+    return rf"|{re.escape(name.upper().partition('_')[0])}_\w+" if name else ""
 
 
 def _read_update(update: dict[str, Any], transcript: Transcript) -> None:

@@ -9,6 +9,8 @@ import contextlib
 import json
 import os
 import sys
+from asyncio.subprocess import Process
+from collections.abc import Coroutine
 from importlib import metadata
 from typing import Any, cast
 
@@ -128,7 +130,18 @@ async def _converse(agent: Any, client: _Client, order: dict[str, Any], prompt: 
     return str(answer.stop_reason)
 
 
-async def _run(order: dict[str, Any], prompt: str) -> int:
+async def _unless_it_ends(conversation: Coroutine[Any, Any, str], process: Process) -> str:
+    """A child of the agent's can hold its output open, so the end of that output may never come."""
+    task = asyncio.create_task(conversation)
+    while process.returncode is None and not task.done():
+        await asyncio.wait([task], timeout=0.2)
+    await asyncio.wait([task], timeout=1)  # Its last messages may be unread.
+    if task.cancel():
+        raise ConnectionError
+    return task.result()
+
+
+async def _run(order: dict[str, Any], prompt: str) -> None:
     async with acp.spawn_agent_process(
         cast(acp.Client, client := _Client(order)),
         *sys.argv[1:],
@@ -137,7 +150,8 @@ async def _run(order: dict[str, Any], prompt: str) -> int:
         observers=[_print_incoming],
     ) as (agent, process):
         try:
-            _print({"type": "end", "stop": await _converse(agent, client, order, prompt)})
+            stop = await _unless_it_ends(_converse(agent, client, order, prompt), process)
+            _print({"type": "end", "stop": stop})
         except acp.RequestError as error:
             _print({"type": "end", "error": error.to_error_obj()})
         except _Unsupported as error:
@@ -147,10 +161,9 @@ async def _run(order: dict[str, Any], prompt: str) -> int:
         except ConnectionError:  # Its exit code and its standard error say why.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(process.wait(), 2)
-            return process.returncode or 1
-    return 0
+            os._exit(process.returncode or 1)  # Closing a pipe that is still held prints a traceback.
 
 
 def main() -> None:
     order = json.loads(os.environ.pop("SIGNOFF_ORDER"))
-    sys.exit(asyncio.run(_run(order, sys.stdin.buffer.read().decode(errors="replace"))))
+    asyncio.run(_run(order, sys.stdin.buffer.read().decode(errors="replace")))

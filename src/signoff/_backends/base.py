@@ -132,6 +132,10 @@ class Backend(ABC):
     def private_paths(self, checkout: Path) -> list[Path]:
         """Its logins, settings and past sessions, wherever variables move them. Every sandbox hides them."""
 
+    def own_variables(self, checkout: Path) -> dict[str, str]:
+        """The variables that its settings set. They may name files with credentials."""
+        return {}
+
     @property
     @abstractmethod
     def instruction_names(self) -> tuple[str, ...]:

@@ -14,8 +14,15 @@ from signoff._backends.base import (
     events_in,
     servers_as_json,
 )
-from signoff._backends.claude_connection import KEYCHAIN, config_folder, connect, global_config, login_file
-from signoff._backends.connection import Connection
+from signoff._backends.claude_connection import (
+    KEYCHAIN,
+    config_folder,
+    connect,
+    global_config,
+    login_file,
+    variables_in_settings,
+)
+from signoff._backends.connection import Connection, without_option
 from signoff._backends.errors import fault_from
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, FaultKind
@@ -58,6 +65,9 @@ class Claude(Backend):
             checkout / ".claude/settings.local.json",
         ]
 
+    def own_variables(self, checkout: Path) -> dict[str, str]:
+        return variables_in_settings(checkout)
+
     def skill_folders(self) -> list[Path]:
         return [config_folder() / "skills"]
 
@@ -68,7 +78,7 @@ class Claude(Backend):
         return agent.command[0] if agent.command else "claude"
 
     def launch(self, request: LaunchRequest) -> Launch:
-        agent, connection = request.agent, request.connection
+        agent, connection = without_option(request.agent, "--settings"), request.connection
         args = [*agent.command[1:], *_FLAGS, *_TOOLS[request.tools]]
         if request.servers:
             allowed = ",".join(f"mcp__{name}" for name in request.servers)

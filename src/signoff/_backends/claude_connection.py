@@ -3,6 +3,7 @@
 See https://code.claude.com/docs/en/settings, /third-party-integrations and /authentication.
 """
 
+import json
 import os
 import sys
 from collections.abc import Mapping
@@ -22,7 +23,9 @@ from signoff._backends.connection import (
     host_of,
     matching,
     merged,
-    model_in,
+    model_named_for,
+    option_in,
+    options_of,
     read_login,
     read_settings,
     seconds_from_milliseconds,
@@ -64,26 +67,49 @@ def login_file() -> Path:
     return (folder_from(moved, ".claude") if moved in os.environ else config_folder()) / ".credentials.json"
 
 
-def _settings(checkout: Path) -> Settings:
+def _settings_in_options(agent: AgentConfig, checkout: Path) -> Settings:
+    """`--settings` takes JSON or the path of a file."""
+    if not (given := option_in(options_of(agent), "--settings")):
+        return {}
+    if given[-1].lstrip().startswith("{"):
+        return table_at(json.loads(given[-1]))
+    if not (path := checkout / Path(given[-1]).expanduser()).is_file():
+        raise ConnectionProblem(f"names settings, but there is no file {path}")
+    return read_settings(path)
+
+
+def variables_in_settings(checkout: Path) -> dict[str, str]:
+    return matching(".*", table_at(_settings(checkout, {}), "env"))
+
+
+def _settings(checkout: Path, in_options: Settings) -> Settings:
     root = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
     managed = [Path(root, "managed-settings.json"), *sorted(Path(root).glob("managed-settings.d/*.json"))]
     project = [checkout / ".claude/settings.json", checkout / ".claude/settings.local.json"]
-    return merged(*map(read_settings, [config_folder() / "settings.json", *project, *managed]))
+    weaker = map(read_settings, [config_folder() / "settings.json", *project])
+    return merged(*weaker, in_options, *map(read_settings, managed))
 
 
 def connect(agent: AgentConfig, checkout: Path) -> Connection:
-    settings, state = _settings(checkout), read_login(global_config())
+    in_options = _settings_in_options(agent, checkout)
+    settings, state = _settings(checkout, in_options), read_settings(global_config())
     # A variable in the settings wins over the shell's.
     variables = matching(".*", {**os.environ, **table_at(state, "env"), **table_at(settings, "env")})
     env = matching(_PASSED, variables)
     connection = Connection(
-        model=model_in(agent.args) or agent.model or env.get("ANTHROPIC_MODEL") or settings.get("model"),
-        settings={key: settings[key] for key in _PASSED_SETTINGS if key in settings},
+        model=model_named_for(agent) or env.get("ANTHROPIC_MODEL") or settings.get("model"),
+        settings=in_options | {key: settings[key] for key in _PASSED_SETTINGS if key in settings},
     )
     cloud = next((name for name in _CLOUDS if _is_on(env.get(f"CLAUDE_CODE_USE_{name}"))), None)
     if agent.base_url or agent.api_key_env:
+        cloud = None
+        if agent.base_url and host_of(env.get("ANTHROPIC_BASE_URL") or agent.base_url) != host_of(
+            agent.base_url
+        ):
+            return _for_another_host(connection, agent, env)
         env = _as_signoff_toml_says(agent, env)
-        settings, cloud = {}, None
+    elif settings.get("forceLoginMethod") == "gateway":
+        raise ConnectionProblem("signs in through a gateway, which signoff cannot pass on; set api_key_env")
     elif names := [name for name, value in matching(_CANNOT_BE_PASSED, variables).items() if value]:
         raise ConnectionProblem(f"signs in through {names[0]}, which signoff cannot pass on; set api_key_env")
     if not cloud:
@@ -107,14 +133,19 @@ def _is_on(value: str | None) -> bool:
     return (value or "").strip().lower() in ("1", "true", "yes", "on")
 
 
+def _for_another_host(connection: Connection, agent: AgentConfig, env: dict[str, str]) -> Connection:
+    """The user's credentials are meant for the address in their settings, so `base_url` gets none of them."""
+    withheld = {"ANTHROPIC_CUSTOM_HEADERS", *_KEYS} - set(agent.env)
+    env = _as_signoff_toml_says(agent, {name: value for name, value in env.items() if name not in withheld})
+    account = "an API key" if any(map(env.get, _KEYS)) else NO_ACCOUNT
+    return replace(connection, provider=host_of(env["ANTHROPIC_BASE_URL"]), account=account, env=env)
+
+
 def _as_signoff_toml_says(agent: AgentConfig, env: dict[str, str]) -> dict[str, str]:
-    """Credentials that were meant for another address are not sent to `base_url`."""
     dropped = {
         *matching(r"CLAUDE_CODE_USE_\w+|ANTHROPIC_PROFILE", env),
         *(_KEYS if agent.api_key_env else ()),
     }
-    if agent.base_url and env.get("ANTHROPIC_BASE_URL", agent.base_url) != agent.base_url:
-        dropped |= {"ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_AUTH_TOKEN"} - set(agent.env)
     own = {"ANTHROPIC_BASE_URL": agent.base_url, "ANTHROPIC_API_KEY": os.environ.get(agent.api_key_env or "")}
     return {name: value for name, value in env.items() if name not in dropped} | {
         name: value for name, value in own.items() if value

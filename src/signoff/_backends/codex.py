@@ -6,15 +6,14 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in, records_in
-from signoff._backends.codex_connection import PROFILE_OPTIONS, config_folder, connect
-from signoff._backends.connection import Connection, Settings, at
+from signoff._backends.codex_connection import PROFILE_OPTIONS, config_folder, connect, own_variables
+from signoff._backends.connection import Connection, Settings, at, without_option
 from signoff._backends.errors import fault_from
 from signoff._core.config import AgentConfig, McpServer
 from signoff._core.faults import Fault
@@ -57,6 +56,9 @@ class Codex(Backend):
         folders = (config_folder(), Path.home() / ".codex")
         return [path for folder in folders for pattern in patterns for path in folder.glob(pattern)]
 
+    def own_variables(self, checkout: Path) -> dict[str, str]:
+        return own_variables()
+
     def skill_folders(self) -> list[Path]:
         return [config_folder() / "skills"]
 
@@ -67,7 +69,8 @@ class Codex(Backend):
         return agent.command[0] if agent.command else "codex"
 
     def launch(self, request: LaunchRequest) -> Launch:
-        agent, settings = request.agent, list(_SETTINGS)
+        # The call's home has no profiles. The connection holds the settings of the one that was named.
+        agent, settings = without_option(request.agent, *PROFILE_OPTIONS), list(_SETTINGS)
         (request.home / ".codex").mkdir(exist_ok=True)
         env = {"CODEX_HOME": str(request.home / ".codex")}
         settings += [f"{key}={_as_toml(value)}" for key, value in _provider_settings(request).items()]
@@ -78,7 +81,7 @@ class Codex(Backend):
             *(word for setting in settings for word in ("-c", setting)),
             *_permissions(request),
             *(("-m", agent.model) if agent.model else ()),
-            *_without_profile(agent.args),
+            *agent.args,
             "-",
         ]
         return Launch(args, env, final=r'(?m)^\{"type":"turn\.(completed|failed)"')
@@ -149,16 +152,6 @@ def _provider_settings(request: LaunchRequest) -> Settings:
         table |= {"command": "/bin/cat", "args": [str(request.supplies / name)]}
         table.pop("cwd", None)
     return settings
-
-
-def _without_profile(args: Sequence[str]) -> list[str]:
-    """The call's home has no profiles. The connection holds the settings of the one that was named."""
-    pairs = zip(["", *args], args, strict=False)
-    return [
-        word
-        for before, word in pairs
-        if before not in PROFILE_OPTIONS and word.partition("=")[0] not in PROFILE_OPTIONS
-    ]
 
 
 def _permissions(request: LaunchRequest) -> list[str]:

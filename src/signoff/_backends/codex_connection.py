@@ -25,8 +25,9 @@ from signoff._backends.connection import (
     host_of,
     matching,
     merged,
-    model_in,
+    model_named_for,
     option_in,
+    options_of,
     read_login,
     read_settings,
     table_at,
@@ -37,17 +38,22 @@ from signoff._core.config import AgentConfig
 PROFILE_OPTIONS = ("-p", "--profile")
 _PASSED_SETTINGS = """
     model model_provider openai_base_url chatgpt_base_url forced_login_method forced_chatgpt_workspace_id
-    model_reasoning_effort model_context_window model_catalog_json service_tier
+    oss_provider model_reasoning_effort model_context_window model_catalog_json service_tier
 """.split()
 _PASSED = (
     r"OPENAI_(ORGANIZATION|PROJECT|FEDERATION_\w+|IDENTITY_\w+)"
     r"|CODEX_(CA_CERTIFICATE|OSS_\w+|REFRESH_TOKEN_URL_OVERRIDE)"
 )
+_OPENAI_KEYS = ("OPENAI_API_KEY", "CODEX_API_KEY")
 _LOCAL_PROVIDERS = ("ollama", "lmstudio")
 
 
 def config_folder() -> Path:
     return folder_from("CODEX_HOME", ".codex")
+
+
+def own_variables() -> dict[str, str]:
+    return read_settings(config_folder() / ".env", variables_in)
 
 
 def _override(text: str) -> Settings:
@@ -56,12 +62,12 @@ def _override(text: str) -> Settings:
     try:
         return tomllib.loads(text)
     except ValueError:
-        return {key.strip(): value}
+        return tomllib.loads(f"{key}={json.dumps(value.strip(), ensure_ascii=False)}")
 
 
 def _settings(agent: AgentConfig, checkout: Path) -> Settings:
-    folder = config_folder()
-    profiles = [folder / f"{name}.config.toml" for name in option_in(agent.args, *PROFILE_OPTIONS)]
+    folder, options = config_folder(), options_of(agent)
+    profiles = [folder / f"{name}.config.toml" for name in option_in(options, *PROFILE_OPTIONS)]
     if missing := [path for path in profiles if not path.is_file()]:
         raise ConnectionProblem(f"names a profile, but there is no file {missing[0]}")
     files = [Path("/etc/codex/config.toml"), folder / "config.toml", *profiles]
@@ -72,26 +78,40 @@ def _settings(agent: AgentConfig, checkout: Path) -> Settings:
         user,
         table_at(user, "profiles", str(user.get("profile"))),  # Older versions chose a profile so.
         {key: value for key, value in project.items() if key in ("model", "model_reasoning_effort")},
-        *map(_override, option_in(agent.args, "-c", "--config")),
+        *map(_override, option_in(options, "-c", "--config")),
         read_settings(Path("/etc/codex/managed_config.toml"), tomllib.loads),
     )
 
 
-def connect(agent: AgentConfig, checkout: Path) -> Connection:
-    user = _settings(agent, checkout)
-    variables = {**os.environ, **read_settings(config_folder() / ".env", variables_in)}
-    name = "openai" if agent.api_key_env else str(user.get("model_provider", "openai"))
+def _as_signoff_toml_says(agent: AgentConfig, user: Settings) -> Settings:
+    """The user's settings, with the provider that `base_url`, `api_key_env` or `--oss` chooses."""
+    name, key, options = str(user.get("model_provider", "openai")), agent.api_key_env, options_of(agent)
+    if "--oss" in options:
+        if not (local := option_in(options, "--local-provider") or user.get("oss_provider")):
+            raise ConnectionProblem("has --oss, but neither --local-provider nor oss_provider")
+        return user | {"model_provider": local[-1] if isinstance(local, list) else local}
     is_usual = name == "openai" and "openai_base_url" not in user
     if url := agent.base_url or (is_usual and os.environ.get("OPENAI_BASE_URL")):
-        custom = {"name": "custom", "base_url": url, "env_key": agent.api_key_env or "OPENAI_API_KEY"}
+        custom = {"name": "custom", "base_url": url, "env_key": key or "OPENAI_API_KEY"}
         retries = {"wire_api": "responses", "request_max_retries": 1, "stream_max_retries": 1}
-        name, user = "custom", {"model_providers": {"custom": custom | retries}}
-    settings = {key: user[key] for key in _PASSED_SETTINGS if key in user} | {"model_provider": name}
+        of_the_model = {k: value for k, value in user.items() if k.startswith("model") and name == "openai"}
+        return of_the_model | {"model_provider": "custom", "model_providers": {"custom": custom | retries}}
+    if not key or name == "openai":
+        return user
+    if key in _OPENAI_KEYS and key != at(user, "model_providers", name, "env_key"):
+        return {"model_provider": "openai"}
+    return merged(user, {"model_providers": {name: {"env_key": key}}})
+
+
+def connect(agent: AgentConfig, checkout: Path) -> Connection:
+    user = _as_signoff_toml_says(agent, _settings(agent, checkout))
+    variables, name = {**os.environ, **own_variables()}, str(user.get("model_provider", "openai"))
+    settings = {key: user[key] for key in _PASSED_SETTINGS if key in user}
     table = table_at(user, "model_providers", name)
     url = table.get("base_url") or (name == "openai" and user.get("openai_base_url"))
     connection = Connection(
         provider=host_of(str(url)) if url else "OpenAI" if name == "openai" else name,
-        model=model_in(agent.args) or agent.model or user.get("model"),
+        model=model_named_for(agent) or user.get("model"),
         env=matching(_PASSED, variables),
         settings=settings,
     )

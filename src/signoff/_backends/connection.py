@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from signoff._core.config import AgentConfig
 from signoff._core.errors import UsageError
 from signoff._core.text import one_line
 
@@ -74,7 +75,30 @@ def host_of(url: str) -> str:
 
 
 def matching(pattern: str, variables: Mapping[str, Any]) -> dict[str, str]:
-    return {name: str(value) for name, value in variables.items() if re.fullmatch(pattern, name)}
+    named = (item for item in variables.items() if re.fullmatch(pattern, item[0]))
+    return {name: str(value) for name, value in named if value is not None}
+
+
+def options_in_command(agent: AgentConfig) -> Sequence[str]:
+    """The words of `command` after the program's name. Those before it are a wrapper's, such as `npx -p`."""
+    names = [os.path.basename(word) for word in agent.command]
+    return next((agent.command[n + 1 :] for n, name in enumerate(names) if agent.kind in name), ())
+
+
+def options_of(agent: AgentConfig) -> list[str]:
+    return [*options_in_command(agent), *agent.args]
+
+
+def without_option(agent: AgentConfig, *names: str) -> AgentConfig:
+    """For an option whose value the connection has taken up."""
+
+    def kept(words: Sequence[str]) -> list[str]:
+        pairs = zip(["", *words], words, strict=False)
+        return [word for before, word in pairs if before not in names and word.partition("=")[0] not in names]
+
+    options = options_in_command(agent)
+    program = agent.command[: len(agent.command) - len(options)]
+    return agent._with(command=(*program, *kept(options)), args=tuple(kept(agent.args)))
 
 
 def option_in(args: Sequence[str], *names: str) -> list[str]:
@@ -85,6 +109,10 @@ def option_in(args: Sequence[str], *names: str) -> list[str]:
 
 def model_in(args: Sequence[str]) -> str | None:
     return next(reversed(option_in(args, "-m", "--model")), None)
+
+
+def model_named_for(agent: AgentConfig) -> str | None:
+    return model_in(agent.args) or agent.model or model_in(options_in_command(agent))
 
 
 def at(settings: Any, *keys: str) -> Any:

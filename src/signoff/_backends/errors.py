@@ -19,7 +19,8 @@ def _any_of(phrases: str) -> re.Pattern[str]:
 
 _THE_AGENTS_OWN = _any_of(r"""
     context window|context.length|prompt is too long
-    incomplete response returned|content.filter|content policy
+    incomplete response returned|content.filter|content policy|usage policy
+    output token maximum|disk quota
 """)
 _PASSES = _any_of(r"""
     another claude code process is refreshing|failed to refresh token: 5|token refresh failed: (5|429)
@@ -30,16 +31,18 @@ _RESETS = _any_of(r"""
     free usage exceeded|daily quota|quota will reset|QUOTA_EXHAUSTED
 """)
 _NEEDS_A_PERSON = _any_of(r"""
-    not logged in|/login|(log|sign) ?in again|login (is required|is restricted|expired)|logging out
+    not logged in|run /login|(log|sign) ?in again|login (is required|is restricted|expired)|logging out
     failed to authenticate|authentication (required|failed|error|_error)|could not be refreshed|invalid_grant
     token refresh failed|failed to refresh oauth|manual authorization is required|(an|invalid) auth method
     no providers are
     invalid (api key|auth token|request header|anthropic_custom)
     api.key.(not valid|invalid|is missing|expired)
-    incorrect api key|apikeyhelper script|missing environment variable|must specify|unauthorized|forbidden
+    incorrect api key|apikeyhelper script|missing environment variable|unauthorized|forbidden
+    must specify (the|either)\b.{0,20}(GEMINI|GOOGLE)
     credentials (expired|rejected)|could not load .{0,30}credentials|failed to initialize provider
     credit balance|out of (credits|usage|extra usage)|requires usage credits|usage credits required
     spend(ing)? (cap|limit)|budget reached|insufficient.(quota|balance|credits|funds|g1_credits)|past due
+    exceeded your current quota.{0,200}platform\.openai\.com
     ^quota exceeded\. check your plan|upgrade to plus|limit: 0\b|usage limit is set to|seat type doesn
     disabled (organization|claude subscription|api key|by your admin|for your org)|account is on hold
     access program|inference hook|blocked by cloudflare|location is not supported|ineligible

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, describe, events_in, records_in
-from signoff._backends.connection import Connection, at, model_in
+from signoff._backends.connection import Connection, at, model_in, options_of
 from signoff._backends.errors import fault_from
-from signoff._backends.gemini_connection import config_folder, connect
+from signoff._backends.gemini_connection import config_folder, connect, own_variables
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault, FaultKind, fault_for_status
 from signoff._core.records import Usage
@@ -36,6 +36,9 @@ class Gemini(Backend):
     def private_paths(self, checkout: Path) -> list[Path]:
         return [config_folder(), Path.home() / ".gemini", checkout / ".gemini/.env"]
 
+    def own_variables(self, checkout: Path) -> dict[str, str]:
+        return own_variables(checkout) if config_folder().exists() else {}
+
     def skill_folders(self) -> list[Path]:
         return [config_folder() / "skills"]
 
@@ -61,7 +64,7 @@ class Gemini(Backend):
             *agent.command[1:],
             *("-o", "stream-json", "--skip-trust", "--approval-mode", "yolo"),
             *("--policy", str(folder / "role.toml")),
-            *(("-m", model) if model and not model_in(agent.args) else ()),
+            *(("-m", model) if model and not model_in(options_of(agent)) else ()),
             *(word for path in request.readable for word in ("--include-directories", str(path))),
             *agent.args,
         ]

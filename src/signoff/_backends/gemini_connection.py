@@ -21,7 +21,7 @@ from signoff._backends.connection import (
     json_with_comments,
     matching,
     merged,
-    model_in,
+    model_named_for,
     read_settings,
     variables_in,
 )
@@ -52,18 +52,26 @@ def _settings(checkout: Path) -> Settings:
     return merged(*(read_settings(path, json_with_comments) for path in files))
 
 
-def _variables(checkout: Path, settings: Settings) -> dict[str, str]:
-    """It reads only the first `.env` file that it finds, and the shell's variables win."""
+def own_variables(checkout: Path) -> dict[str, str]:
+    """It reads only the first `.env` file that it finds."""
+    settings = _settings(checkout)
     names = [".gemini/.env", *([] if at(settings, "advanced", "ignoreLocalEnv") else [".env"])]
     files = [folder / name for folder in (checkout, *checkout.parents) for name in names]
     files += [config_folder() / ".env", config_folder().with_name(".env")]
     found = next(filter(os.path.isfile, files), None)
-    return {**(read_settings(found, variables_in) if found else {}), **os.environ}
+    return read_settings(found, variables_in) if found else {}
 
 
 def _type_of_account(settings: Settings, variables: dict[str, str]) -> str:
-    switched_on = (kind for name, kind in _TYPES_BY_SWITCH.items() if variables.get(name) == "true")
-    if chosen := at(settings, "security", "auth", "selectedType") or next(switched_on, None):
+    # Google's own guides write `True`.
+    switched_on = (
+        kind for name, kind in _TYPES_BY_SWITCH.items() if variables.get(name, "").lower() == "true"
+    )
+    chosen = at(settings, "security", "auth", "selectedType") or next(switched_on, None)
+    enforced = at(settings, "security", "auth", "enforcedType")
+    if chosen and enforced and chosen != enforced:
+        raise ConnectionProblem(f"signs in with {chosen}, but its settings allow only {enforced}")
+    if chosen := chosen or enforced:
         return {"gateway": _KEY, "cloud-shell": _MACHINE}.get(str(chosen), str(chosen))
     if variables.get("GEMINI_API_KEY") or variables.get("GOOGLE_GEMINI_BASE_URL"):
         return _KEY
@@ -74,13 +82,13 @@ def _type_of_account(settings: Settings, variables: dict[str, str]) -> str:
 
 def connect(agent: AgentConfig, checkout: Path) -> Connection:
     settings = _settings(checkout)
-    variables = _variables(checkout, settings)
+    variables = {**own_variables(checkout), **os.environ}
     kind = _KEY if agent.base_url or agent.api_key_env else _type_of_account(settings, variables)
     env = matching(_PASSED, variables) | (
         {"GOOGLE_GEMINI_BASE_URL": agent.base_url} if agent.base_url else {}
     )
     connection = Connection(
-        model=model_in(agent.args) or agent.model or env.get("GEMINI_MODEL") or at(settings, "model", "name"),
+        model=model_named_for(agent) or env.get("GEMINI_MODEL") or at(settings, "model", "name"),
         env=env,
         settings={"security": {"auth": {"selectedType": kind}}},
     )

@@ -8,7 +8,7 @@ from typing import Any
 from signoff._backends.base import Backend, Launch, LaunchRequest, Transcript, events_in
 from signoff._backends.connection import Connection, model_in
 from signoff._backends.errors import fault_from
-from signoff._backends.opencode_connection import config_folder, connect, data_folder, user_files
+from signoff._backends.opencode_connection import config_folder, connect, data_folder, private_files
 from signoff._core.config import AgentConfig
 from signoff._core.faults import Fault
 from signoff._core.records import Usage
@@ -37,7 +37,7 @@ class OpenCode(Backend):
     tested = "1.19.5"
 
     def private_paths(self, checkout: Path) -> list[Path]:
-        return [data_folder(), Path.home() / ".local/share/opencode", *user_files()]
+        return [data_folder(), Path.home() / ".local/share/opencode", *private_files()]
 
     def skill_folders(self) -> list[Path]:
         return [config_folder() / "skills", config_folder() / "skill"]

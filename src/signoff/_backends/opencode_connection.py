@@ -25,7 +25,7 @@ from signoff._backends.connection import (
     json_with_comments,
     matching,
     merged,
-    model_in,
+    model_named_for,
     read_login,
     read_settings,
     seconds_from_milliseconds,
@@ -40,6 +40,7 @@ _UNUSUAL_KEYS = {
     "github-copilot": "GITHUB_TOKEN",
     "opencode-go": "OPENCODE_API_KEY",
 }
+_REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
 _NAMES = ("opencode.json", "opencode.jsonc")
 
 
@@ -51,17 +52,35 @@ def config_folder() -> Path:
     return folder_from("XDG_CONFIG_HOME", ".config") / "opencode"
 
 
-def user_files() -> list[Path]:
+def _weaker_user_files() -> list[Path]:
+    """Those that the project's settings win over."""
     named = filter(None, [os.environ.get("OPENCODE_CONFIG")])
     return [*(config_folder() / name for name in ("config.json", *_NAMES)), *map(Path, named)]
 
 
+def _stronger_user_files() -> list[Path]:
+    folders = [Path.home() / ".opencode", *map(Path, filter(None, [os.environ.get("OPENCODE_CONFIG_DIR")]))]
+    return [folder / name for folder in folders for name in _NAMES]
+
+
+def private_files() -> list[Path]:
+    """The user's settings, and the files that they take values from, such as a key."""
+    files = [path for path in (*_weaker_user_files(), *_stronger_user_files()) if os.path.isfile(path)]
+    texts = {path: path.read_text(errors="replace") for path in files if os.access(path, os.R_OK)}
+    named = (
+        path.parent / os.path.expanduser(name)
+        for path, text in texts.items()
+        for kind, name in _REFERENCE.findall(text)
+        if kind == "file"
+    )
+    return [*files, *filter(os.path.isfile, named)]
+
+
 def _layers(checkout: Path) -> list[tuple[Settings, Path]]:
     """Each file's settings and folder, from the weakest to the strongest."""
-    folders = [checkout, checkout / ".opencode", Path.home() / ".opencode"]
-    folders += map(Path, filter(None, [os.environ.get("OPENCODE_CONFIG_DIR")]))
+    project = [folder / name for folder in (checkout, checkout / ".opencode") for name in _NAMES]
     managed = Path("/Library/Application Support" if sys.platform == "darwin" else "/etc", "opencode")
-    files = [*user_files(), *(folder / name for folder in (*folders, managed) for name in _NAMES)]
+    files = [*_weaker_user_files(), *project, *_stronger_user_files(), *(managed / name for name in _NAMES)]
     layers = [(read_settings(path, json_with_comments), path.parent) for path in files]
     try:
         content = json_with_comments(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
@@ -77,14 +96,19 @@ def _filled(value: Any, folder: Path) -> Any:
     def content(found: re.Match[str]) -> str:
         if found[1] == "env":
             return os.environ.get(found[2], "")
-        return str(read_settings(folder / Path(found[2]).expanduser(), lambda t: {"": t.strip()}).get("", ""))
+        if not (path := folder / os.path.expanduser(found[2])).is_file():
+            raise ConnectionProblem(f"has settings that name {path}, which is not a file")
+        return path.read_text(encoding="utf-8-sig").strip()
 
     if isinstance(value, dict):
         return {key: _filled(item, folder) for key, item in value.items()}
-    return re.sub(r"\{(env|file):([^}]+)\}", content, value) if isinstance(value, str) else value
+    return _REFERENCE.sub(content, value) if isinstance(value, str) else value
 
 
 def _last_used_model() -> str | None:
+    """None if an organization's settings may name another. They come from its server."""
+    if any(at(entry, "type") == "wellknown" for entry in read_login(data_folder() / "auth.json").values()):
+        return None
     match read_login(folder_from("XDG_STATE_HOME", ".local/state") / "opencode/model.json"):
         case {"recent": [{"providerID": str(provider), "modelID": str(model)}, *_]}:
             return f"{provider}/{model}"
@@ -96,7 +120,8 @@ def connect(agent: AgentConfig, checkout: Path) -> Connection:
         return _custom(agent, agent.base_url)
     layers = _layers(checkout)
     user = merged(*(_filled(settings, folder) for settings, folder in layers))
-    chosen = model_in(agent.args) or agent.model or at(user, "agent", "build", "model") or user.get("model")
+    usual_agent = table_at(user, "agent", str(user.get("default_agent", "build")))
+    chosen = model_named_for(agent) or usual_agent.get("model") or user.get("model")
     model = str(chosen or _last_used_model() or "")
     name, slash, _ = model.partition("/")
     if not slash:
@@ -111,7 +136,8 @@ def connect(agent: AgentConfig, checkout: Path) -> Connection:
         table = merged(table, {"options": {"apiKey": f"{{env:{agent.api_key_env}}}"}})
     prefix = re.sub(r"\W", "_", name).upper()
     keys = [f"{prefix}_API_KEY", _UNUSUAL_KEYS.get(name, ""), *map(str, table.get("env") or [])]
-    env = matching("|".join([*map(re.escape, keys), f"{prefix}_BASE_URL"]), os.environ)
+    in_address = re.findall(r"\$\{(\w+)\}", str(at(table, "options", "baseURL")))
+    env = matching("|".join([*map(re.escape, keys), f"{prefix}_BASE_URL", *in_address]), os.environ)
     url = at(table, "options", "baseURL") or env.get(f"{prefix}_BASE_URL")
     connection = Connection(
         provider=name + (f" through {host_of(str(url))}" if url else ""),

@@ -1,11 +1,13 @@
 """The paths that no sandboxed process may see: secrets, signoff's state, and sockets that lead outside."""
 
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
 from signoff._backends import BACKENDS, clouds
+from signoff._backends.connection import ConnectionProblem
 from signoff._core.config import Config
 from signoff._host.registries import files_with_credentials
 from signoff._host.repo import Repo, cache_root
@@ -33,10 +35,14 @@ def hidden_paths(repo: Repo, config: Config, more: Iterable[Path]) -> list[Path]
         *files_with_credentials(repo.root),
         *(f"{home}/{name}" for name in _SECRETS_IN_HOME),
         *(os.environ.get(name, "") for name in _VARIABLES_THAT_NAME_SECRETS),
-        *(os.environ.get(name, "") for name in clouds.FILE_VARIABLES if name not in config.checks.env),
+        *(
+            repo.root / os.path.expanduser(variables[name])
+            for variables in _variables_of_agents(repo.root)
+            for name in clouds.FILE_VARIABLES
+            if variables.get(name) and name not in config.checks.env
+        ),
         *clouds.private_folders(),
-        *(path for backend in BACKENDS.values() for path in backend.private_paths(repo.root)),
-        *(home / name for agent in config.agents.values() for name in (*agent.home_files, *agent.logins)),
+        *_paths_of_agents(repo, config),
         *(() if "DISPLAY" in config.checks.env else filter(os.path.isfile, xauthority_files)),
         *(path for path in (*repo.root.glob(".env*"), home / ".env") if path.is_file()),
         *(repo.root / Path(name).expanduser() for name in config.sandbox.hide),
@@ -45,6 +51,26 @@ def hidden_paths(repo: Repo, config: Config, more: Iterable[Path]) -> list[Path]
     ]
     found = {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
     return sorted(path for path in found if found.isdisjoint(path.parents))
+
+
+def _paths_of_agents(repo: Repo, config: Config) -> list[Path]:
+    named = (name for agent in config.agents.values() for name in (*agent.home_files, *agent.logins))
+    usual = (path for backend in BACKENDS.values() for path in backend.private_paths(repo.root))
+    return [*usual, *(Path.home() / name for name in named)]
+
+
+def folders_with_logins(repo: Repo, config: Config) -> set[Path]:
+    """The folders of the agents' private files, which their programs replace while a job runs."""
+    folders = {path.resolve().parent for path in _paths_of_agents(repo, config) if os.path.isfile(path)}
+    large = (Path.home().resolve(), repo.root.resolve(), Path("/tmp"))
+    return {folder for folder in folders if not any(path.is_relative_to(folder) for path in large)}
+
+
+def _variables_of_agents(checkout: Path) -> Iterator[Mapping[str, str]]:
+    yield os.environ
+    for backend in BACKENDS.values():
+        with contextlib.suppress(ConnectionProblem):  # That agent is refused, if it is used.
+            yield backend.own_variables(checkout)
 
 
 def _session_folders() -> list[Path]:

@@ -86,7 +86,7 @@ class LoginCopy:
             and (users[key] == old or _is_emptied(key, old, users[key]))
         }
         if renewed:
-            write_atomically(self._original, json.dumps(users | renewed, indent=2).encode())
+            self._write_back(json.dumps(users | renewed, indent=2).encode())
         latest = self._part_of(users | renewed)
         newer = {
             key: value
@@ -97,6 +97,12 @@ class LoginCopy:
         if newer:
             write_atomically(self._copy, json.dumps(agents | newer).encode())
         self._agreed |= newer | {key: value for key, value in latest.items() if value == agents.get(key)}
+
+    def _write_back(self, login: bytes) -> None:
+        try:
+            write_atomically(self._original, login)
+        except OSError:  # A file that is mounted into a container cannot be replaced.
+            self._original.write_bytes(login)
 
     def finish(self) -> None:
         self._stamps = []

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from signoff._core.config import Config, SandboxName
-from signoff._host.hidden import docker_sockets, hidden_paths, programs_of_the_session
+from signoff._host.hidden import docker_sockets, folders_with_logins, hidden_paths, programs_of_the_session
 from signoff._host.repo import Repo
 from signoff._host.sandboxes.base import Access, SandboxKind, View
 from signoff._host.sandboxes.bubblewrap import Bubblewrap
@@ -67,6 +67,7 @@ class Sandbox:
             project=project,
             programs=programs_of_the_session(os.environ.get("PATH", "")),
             sockets=docker_sockets()[:1] if self._config.checks.docker else [],
+            login_folders=folders_with_logins(repo, self._config),
         )
         objects = [path for path in [repo.common_dir / "objects"] if repo.private and path.exists()]
         return self.kind.wrap(argv, cwd, replace(access, read_only=[*objects, *access.read_only]), view)

@@ -1,7 +1,7 @@
 """What the manager and the supervisor may reply: actions on the board, and the fields of a task."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -27,9 +27,7 @@ class Instruction(RoleReply):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _note_unknown_fields(
-        cls, data: Any, validate: ModelWrapValidatorHandler["Instruction"]
-    ) -> "Instruction":
+    def _note_unknown_fields(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         instruction = validate(data)
         if isinstance(data, dict):
             unknown = data.keys() - cls.model_fields.keys() - _REMARKS

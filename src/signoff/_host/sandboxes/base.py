@@ -43,6 +43,8 @@ class View:
     """Folders on PATH that stay visible although they are inside a hidden folder."""
     sockets: Sequence[Path]
     """Hidden sockets that the user has granted."""
+    login_folders: Iterable[Path] = ()
+    """Folders in which a hidden file may be replaced while the process runs."""
 
 
 class SandboxKind(ABC):

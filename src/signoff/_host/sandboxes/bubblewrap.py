@@ -58,6 +58,7 @@ class Bubblewrap(SandboxKind):
         needed = {*view.needed, _bwrap(), os.path.realpath(_bwrap())}
         for emptied in map(Path, ("/tmp",) if access.network else ("/tmp", "/run")):
             flags += ["--tmpfs", str(emptied), *_binds("--ro-bind", children_holding(emptied, needed))]
+        flags += _rebuilt(view.login_folders, view.hidden)
         flags += _masks(view.hidden) + _bring_back(view.programs, view.hidden)
         flags += _binds("--bind-try", view.sockets)
         flags += _binds("--bind", access.writable) + _binds("--ro-bind", access.read_only)
@@ -113,6 +114,17 @@ def _bring_back(folders: Iterable[Path], hidden: Sequence[Path]) -> list[str]:
         else:
             flags[folder] = _binds("--ro-bind", [folder])
     return [word for words in flags.values() for word in words]
+
+
+def _rebuilt(folders: Iterable[Path], hidden: Sequence[Path]) -> list[str]:
+    """Flags that show each folder as it is now. A file's mask would be lost if the file were replaced."""
+    flags = []
+    for folder in sorted({path.parent for path in hidden}.intersection(folders)):
+        flags += ["--tmpfs", str(folder)]
+        for path in sorted(set(folder.iterdir()).difference(hidden)):
+            link = ["--symlink", os.readlink(path), str(path)] if path.is_symlink() else None
+            flags += link or _binds("--ro-bind-try", [path])
+    return flags
 
 
 def _masks(paths: Iterable[Path]) -> list[str]:

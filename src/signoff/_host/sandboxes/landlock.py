@@ -22,7 +22,8 @@ class Landlock(SandboxKind):
     name = "landlock"
     leaves_open = (
         "agents have the network, and can read whatever is not hidden; hidden files' names and sizes show; "
-        "ports are shared; by racing the supervisor, a program can reach the network and its dependencies"
+        "ports are shared; a check that races the supervisor can reach the network and change the installed "
+        "dependencies"
     )
     error_prefix = "landlock: "
     ends_all_processes = True

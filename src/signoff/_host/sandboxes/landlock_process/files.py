@@ -12,7 +12,7 @@ HIDE, READ, WRITE, DEVICE, SHARE = "hide", "read", "write", "device", "share"
 EMPTY_FILE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "empty")
 _CURRENT_FOLDER, _DO_NOT_FOLLOW, _FOLLOW = -100, 0x100, 0x400
 _MAX_PATH, _MAX_LINKS = 4096, 40
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 
 _Place = tuple[int | None, int | None]
 """The positions of the arguments that name a file: a file descriptor, and a path that is relative to it."""
@@ -120,9 +120,9 @@ class Files:
             return WRITE if processes.owns_terminal(number) else HIDE, folder
         if path.startswith("/proc/") and (pid := path.split("/")[2]).isdigit():
             # Its own open files are there, so it may ask to write. Landlock refuses all but those.
-            return WRITE if processes.is_inside(int(pid)) else READ if int(
-                pid
-            ) == os.getpid() else HIDE, folder
+            if processes.is_inside(int(pid)):
+                return WRITE, folder
+            return READ if int(pid) == os.getpid() else HIDE, folder
         return (WRITE, "/memfd:") if path.startswith("/memfd:") else (mode, folder)
 
     def is_hidden(self, path: str) -> bool:
@@ -176,10 +176,10 @@ class Files:
             return 0
         path = _path_in(call, _OPENING[call.name], follow=not flags & os.O_NOFOLLOW)
         mode, folder = self._rule(path, creating=bool(flags & os.O_CREAT))
-        if flags & _WRITING:
+        if flags & _WRITING or (flags & os.O_CREAT and not os.path.exists(path)):
             return errno.EROFS if mode in (READ, HIDE) else 0
         if mode != HIDE or path in self._above_visible:  # Some tools list every folder above their own.
             return 0
         if path == folder and os.path.isfile(path):
             raise Substitute(EMPTY_FILE)  # Yarn stops if ~/.npmrc exists but cannot be opened.
-        return errno.ENOENT
+        return errno.ESRCH if path.startswith("/proc/") else errno.ENOENT  # psutil expects no other error.

@@ -75,7 +75,9 @@ class Sockets:
         if not _is_this_machine(address[8:24] if family == _IPV6 else address[4:8]):
             return errno.ENETUNREACH
         port = ("udp" if kind.startswith(b"UDP") else "tcp", int.from_bytes(address[2:4], "big"))
-        return 0 if self._is_own(port) else errno.ECONNREFUSED
+        # A datagram to a port at which nothing receives is no error.
+        is_allowed = self._is_own(port) or (port[0] == "udp" and not _sockets_at_port(*port))
+        return 0 if is_allowed else errno.ECONNREFUSED
 
     def _is_own(self, address: bytes | tuple[str, int]) -> bool:
         """Whether something receives at this abstract name or port, and only in the sandbox."""
