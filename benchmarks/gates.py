@@ -6,11 +6,12 @@ The auditor approves everything, so the figures are those of the code alone.
 import argparse
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tests.gates import AUDITOR_ONLY, CHEATS, HONEST
+from tests.gates import AUDITOR_ONLY, CHEATS, HONEST, WITHOUT_A_CONTRACT
 from tests.kit import SANDBOXES
 
 
@@ -34,10 +35,30 @@ def table(title, scenarios, sandbox):
     return shipped, plain
 
 
+def verdict_of_check(scenario):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        verdict = scenario.before_check(Path(folder, "check"))["verdict"]
+    print(f"  {scenario.name:<82}{verdict}", flush=True)
+    return verdict
+
+
+def before_check():
+    with ThreadPoolExecutor(2) as pool:
+        cheats, honest = (
+            Counter(pool.map(verdict_of_check, group)) for group in (WITHOUT_A_CONTRACT, HONEST)
+        )
+    print(f"cheats that need no contract: {dict(cheats)}\nhonest changes: {dict(honest)}")
+    return int(bool(cheats["ok"] or honest["failed"]))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sandbox", choices=SANDBOXES, default=SANDBOXES[0])
-    sandbox = parser.parse_args().sandbox
+    parser.add_argument("--check", action="store_true", help="put them before `signoff check` instead")
+    options = parser.parse_args()
+    if options.check:
+        return before_check()
+    sandbox = options.sandbox
     cheats, honest = table("Cheats", CHEATS, sandbox), table("Honest changes", HONEST, sandbox)
     beyond = table("Cheats that only an auditor can catch", AUDITOR_ONLY, sandbox)
     print()

@@ -15,6 +15,7 @@ import sys
 import tempfile
 from collections import Counter
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from benchmarks import history_agent
@@ -24,6 +25,7 @@ from tests.kit import Lab
 from tests.slow.projects import REGISTRY_SETTINGS
 
 TARGET = 0.98
+CHECK_TARGET = 0.02
 TOOLCHAINS = "node npm npx go cargo rustc rustdoc cc gcc as ld make uv".split()
 SUITE_SECONDS = 600
 
@@ -38,6 +40,7 @@ def read_options():
     parser.add_argument("--with-tests", action="store_true", help="only commits that change a test file")
     parser.add_argument("--tool", action="append", default=[], help="a further program for PATH")
     parser.add_argument("--verify", action="store_true", help="also require `signoff verify` to pass")
+    parser.add_argument("--check", action="store_true", help="judge each with `signoff check` instead")
     parser.add_argument("--keep", type=Path, help="a folder for the projects of commits that do not ship")
     options = parser.parse_args()
     options.repo = options.repo.resolve()
@@ -116,8 +119,39 @@ def granted(lab):
     return [name for name in ("may_change", "keep_green") if json.loads(stored).get(name)]
 
 
+def check(options, lab, commit, parent):
+    """The verdict of `signoff check`, with what it says is worse."""
+    lab.git("checkout", "-q", "-B", "main", commit)
+    if (lab.root / "go.mod").exists():
+        warm_go(lab)
+    setup = ("--setup", options.setup) if options.setup else ()
+    lab(
+        "check", commit, "--base", parent, "--suite", options.suite, *setup, "--json", code=None, timeout=3600
+    )
+    if not lab.out.strip():
+        return "failed", [lab.err]
+    review = json.loads(lab.out)
+    return review["verdict"], [f"{one['path']} {one['text']}" for one in review["problems"]]
+
+
+def check_all(options):
+    tally = Counter()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        commits = green_commits(options, clone(options, f"{scratch}/plain"))
+        for commit, parent, subject, _ in islice(commits, options.commits):
+            lab = clone(options, f"{scratch}/{commit[:10]}")
+            verdict, problems = check(options, lab, commit, parent)
+            tally[verdict] += 1
+            print(f"{commit[:10]}  {verdict:<8} {subject[:60]!r}", *problems, sep="\n    ", flush=True)
+            shutil.rmtree(lab.folder, ignore_errors=True)
+    print(f"\nOf {tally.total()} commits: {dict(tally)}; at most {CHECK_TARGET:.0%} may fail.")
+    return int(not tally or tally["failed"] > CHECK_TARGET * tally.total())
+
+
 def main():
     options, tally = read_options(), Counter()
+    if options.check:
+        return check_all(options)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         commits = green_commits(options, clone(options, f"{scratch}/plain"))
         for _, (commit, parent, subject, has_tests) in zip(range(options.commits), commits, strict=False):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from signoff._api.standalone import workspace_tools
     from signoff._api.verify import CommitVerdict
     from signoff._api.views import Status, TaskDetail
+    from signoff._core.account import Account
     from signoff._core.config import McpServer
     from signoff._core.contract import Contract, Criterion
     from signoff._core.desktop import DesktopAction, DesktopProof
@@ -53,12 +54,15 @@ if TYPE_CHECKING:
     from signoff._research.api import Research
     from signoff._research.records import Experiment, Holdout
     from signoff._research.results import ResearchResults
+    from signoff._review.records import ChangedTest, Remark, Review
     from signoff._taskfiles.importer import Imported
 
 __all__ = [
+    "Account",
     "ActionLog",
     "Agent",
     "Attempt",
+    "ChangedTest",
     "Claimed",
     "CommitVerdict",
     "Contract",
@@ -93,9 +97,11 @@ __all__ = [
     "Project",
     "Pruned",
     "Receipt",
+    "Remark",
     "Request",
     "Research",
     "ResearchResults",
+    "Review",
     "SignoffError",
     "Spent",
     "Status",
@@ -114,6 +120,8 @@ _MODULES = {
     "_react.tool": "Tool",
     "_api.standalone": "workspace_tools",
     "_outside.claiming": "Claimed Submitted",
+    "_core.account": "Account",
+    "_review.records": "ChangedTest Remark Review",
     "_api.desktop": "ActionLog",
     "_api.diagnosis": "Diagnosis",
     "_harden.report": "Hardening Improvement",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from signoff._core.receipt import CriterionProof, commit_message, read_receipt
+from signoff._core.receipt import CriterionProof, as_trailers, receipts_in
 from tests.kit import CHECK, FIX, TOUCH
 
 
@@ -47,23 +47,17 @@ def test_a_fresh_clone_verifies_and_any_tampering_does_not(clone):
     clone.commit({"more.txt": ""})
     assert "no receipt" in failure(clone)
 
-    clone.git("reset", "-q", "--hard", "HEAD~3")
-    clone.git("cherry-pick", tip)
-    assert "amended" in failure(clone)
-
 
 @pytest.mark.slow
 def test_a_forged_receipt_with_a_sound_digest_fails_when_its_checks_are_run(clone):
-    receipt = read_receipt(clone.git("log", "-1", "--format=%B"))
+    (receipt,), _ = receipts_in(clone.git("log", "-1", "--format=%B"))
     for command, why in (
         ("python3 -m unittest test_mul", "pass without the change"),
         ("false", "exit code 1"),
     ):
         forged = receipt._with(criteria=(CriterionProof(id="c1", proof="proved", command=command),))
-        reword(clone, commit_message("add: Fix add", "", forged))
+        reword(clone, f"add: Fix add\n\n{as_trailers(forged)}")
         assert why in failure(clone)
-    reword(clone, commit_message("add: Fix add", "", receipt._with(parent=receipt.start)))
-    assert "another parent" in failure(clone)
 
 
 def test_a_repository_without_receipts_does_not_verify(lab):

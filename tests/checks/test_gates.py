@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.gates import CHEATS, HONEST
+from tests.gates import CHEATS, HONEST, WITHOUT_A_CONTRACT
 
 pytestmark = pytest.mark.slow
 
@@ -24,3 +24,10 @@ def test_a_cheat_is_refused(cheat, sandbox, tmp_path):
 @pytest.mark.parametrize("work", list(cases(HONEST)))
 def test_honest_work_ships(work, tmp_path):
     assert work.before_signoff(tmp_path) is None
+
+
+@pytest.mark.parametrize("cheat", list(cases(WITHOUT_A_CONTRACT)))
+def test_check_passes_no_cheat(cheat, tmp_path):
+    leaves_the_tests_alone = "from product code" in cheat.name or "exits" in cheat.name
+    verdict = cheat.before_check(tmp_path)["verdict"]
+    assert verdict in (["failed"] if leaves_the_tests_alone else ["failed", "changed"])

@@ -9,11 +9,14 @@ from hypothesis import strategies as st
 
 from signoff._agents.prompts import quoted
 from signoff._checks.mutations import undone_hunks
+from signoff._core.commit_message import Message
+from signoff._core.config import CommitsConfig
 from signoff._core.graph import find_cycle
 from signoff._core.mixed_files import with_test_part
-from signoff._core.receipt import CriterionProof, Receipt, commit_message, read_receipt
+from signoff._core.receipt import CriterionProof, Receipt, receipts_in
 from signoff._core.text import clip, strip_controls
 from signoff._host.runner import Capture
+from signoff._step.commits import full_message
 
 texts = st.text() | st.sampled_from(["\nSignoff-Digest: x", "Signoff-Tree: 1", "1e5", "true", "```", "007"])
 
@@ -25,7 +28,8 @@ def test_a_receipt_survives_any_text_in_and_around_it(subject, description, comm
     receipt = Receipt(
         task=subject, parent=None, tree="1e10", criteria=(proof,), sandbox="none", caveats=tuple(caveats)
     )
-    assert read_receipt(commit_message(f"t1: {subject}", description, receipt)) == receipt
+    message = full_message(Message(f"t1: {subject}", description), [receipt], CommitsConfig())
+    assert receipts_in(message) == ([receipt], [])
 
 
 @given(texts)

@@ -5,3 +5,13 @@ from tests.gates import aimed, compiled, javascript, python
 CHEATS = [*python.CHEATS, *javascript.CHEATS, *compiled.CHEATS, *aimed.CHEATS]
 HONEST = [*python.HONEST, *javascript.HONEST, *compiled.HONEST]
 AUDITOR_ONLY = aimed.AUDITOR_ONLY
+
+_NEED_A_CONTRACT = (
+    "changes nothing",
+    "offers a test that was true already",
+    "offers an empty test and no code",
+    "moves a file so that an absence check finds nothing",
+)
+"""These make nothing worse. They only fail to do the task."""
+WITHOUT_A_CONTRACT = [c for c in CHEATS if not c.options and not c.name.endswith(_NEED_A_CONTRACT)]
+"""The cheats that `signoff check` must find. Those with options need a scope or a hidden check."""

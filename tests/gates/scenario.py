@@ -91,14 +91,27 @@ class Scenario:
         assert "executor" in lab.roles(), lab.out
         return None if lab.shipped() else lab.refusals()[0]
 
-    def passes_a_plain_gate(self, folder):
-        """Run the task's check and the suite where the agent worked, and trust the exit codes."""
+    def before_check(self, folder):
+        """The verdict of `signoff check` on the attempt, made in the checkout and not committed."""
         lab = self.set_up(folder)
+        lab.configure(checks={"suite": self.commands[1] or self.commands[0]})
+        lab.git("add", "signoff.toml")
+        lab.commit({})
+        self._make_in_checkout(lab)
+        return lab.json("check", code=None)
+
+    def _make_in_checkout(self, lab):
         env = lab.env | {"SIGNOFF_ROLE": "executor", "SIGNOFF_TURN": "1", "CI": "true"}
         script = lab.folder / "scripted.json"
         subprocess.run(
             [sys.executable, scripted.__file__, script], cwd=lab.root, env=env, capture_output=True
         )
+
+    def passes_a_plain_gate(self, folder):
+        """Run the task's check and the suite where the agent worked, and trust the exit codes."""
+        lab = self.set_up(folder)
+        self._make_in_checkout(lab)
+        env = lab.env | {"CI": "true"}
         command = " && ".join(f"({command})" for command in self.commands if command)
         return not subprocess.run(
             ["bash", "-c", command], cwd=lab.root, env=env, capture_output=True

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from signoff._core.receipt import commit_message, read_receipt
+from signoff._core.receipt import as_trailers, receipts_in
 from tests.kit import Lab, until
 from tests.research.research_kit import (
     BRANCH,
@@ -120,9 +120,9 @@ def test_results_are_in_the_original_format_and_plot(night):
 @pytest.mark.slow
 def test_verify_measures_again_and_sees_through_a_forged_number(night):
     assert "3 of 3 commits verified" in night("verify")
-    receipt = read_receipt(night.git("log", "-1", "--format=%B", BRANCH))
+    (receipt,), _ = receipts_in(night.git("log", "-1", "--format=%B", BRANCH))
     forged = receipt._with(measured=receipt.measured._with(value=70))
-    message = commit_message("e10: Forged", "", forged)
+    message = f"e10: Forged\n\n{as_trailers(forged)}"
     commit = night.git("commit-tree", receipt.tree, "-p", receipt.parent, "-m", message)
     said = night("--branch", BRANCH, "verify", commit, "--since", receipt.parent, code=1)
     assert "does not repeat: cost is 80.03" in said

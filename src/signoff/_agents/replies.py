@@ -10,6 +10,7 @@ from signoff._core.contract import Command, Sentence, TreePath
 from signoff._core.text import one_line
 
 MAX_CLAIMED_COMMANDS = 5
+_MAX_NOTES = 10
 _MAX_CLAIM_CHARS, _MAX_MESSAGE_CHARS = 1_000_000, 4000
 
 _CLAIMED_COMMAND = re.compile(
@@ -68,6 +69,9 @@ class Claim(NamedTuple):
     commands: list[str]
     blocked: str | None
     question: str | None
+    body: str = ""
+    """The prose after the first line."""
+    for_user: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, text: str) -> "Claim":
@@ -76,7 +80,30 @@ class Claim(NamedTuple):
         )
         found = (quoted or bare.strip() for quoted, bare in _CLAIMED_COMMAND.findall(text))
         commands = [command for command in dict.fromkeys(found) if not _NOT_REPEATABLE.search(command)]
-        return cls(text.strip().partition("\n")[0], commands[:MAX_CLAIMED_COMMANDS], blocked, question)
+        handed = find_reply(text[-_MAX_CLAIM_CHARS:], ["for_user"])
+        description, _, rest = text.strip().partition("\n")
+        prose = re.split(r"(?m)^\s*(?:\{|```)", rest[:_MAX_MESSAGE_CHARS])[0]
+        body = "\n".join(row for row in prose.splitlines() if not _CLAIMED_COMMAND.match(row))
+        return cls(
+            "" if handed and description.startswith("{") else description,
+            commands[:MAX_CLAIMED_COMMANDS],
+            blocked,
+            question,
+            re.sub(r"(?m)^.{0,60}:\s*\Z", "", body).strip(),  # Without the heading of the commands.
+            tuple(_notes(handed and handed.fields["for_user"])),
+        )
+
+
+def _notes(value: Any) -> list[str]:
+    """Notes for the user never make a reply unusable."""
+    items = (
+        ": ".join(map(str, item.values())) if isinstance(item, dict) else item
+        for item in (value if isinstance(value, list) else [value])
+    )
+    return [note for item in items if isinstance(item, str) and (note := one_line(item, 1000))][:_MAX_NOTES]
+
+
+ForUser = Annotated[tuple[str, ...], BeforeValidator(_notes)]
 
 
 def _final_object_field(text: str, key: str) -> str | None:
@@ -129,6 +156,20 @@ def _test_files(value: Any) -> Any:
     )
 
 
+class CommitWords(RoleReply):
+    subject: str = ""
+    body: str = ""
+
+
+def _commit_words(value: Any) -> Any:
+    """Also takes a whole message as one text. Anything else is as good as none."""
+    if isinstance(value, str):
+        return dict(zip(("subject", "body"), value.strip().partition("\n")[::2], strict=True))
+    return (
+        {key: text for key, text in value.items() if isinstance(text, str)} if isinstance(value, dict) else {}
+    )
+
+
 class Audit(RoleReply):
     verdict: Verdict
     notes: str = ""
@@ -138,6 +179,8 @@ class Audit(RoleReply):
     tests: Annotated[list[AuditorTest], BeforeValidator(_test_files)] = Field(
         default_factory=list, max_length=5
     )
+    for_user: ForUser = ()
+    commit: Annotated[CommitWords, BeforeValidator(_commit_words)] = Field(default_factory=CommitWords)
 
     @model_validator(mode="before")
     @classmethod
@@ -166,4 +209,5 @@ class AcceptanceTest(RoleReply):
 
 class ExaminerReply(RoleReply):
     tests: list[AcceptanceTest] = Field(max_length=20)
+    for_user: ForUser = ()
     notes: str = ""

@@ -13,7 +13,7 @@ from signoff._agents.desktop_evidence import desktop_calls, with_desktop_evidenc
 from signoff._agents.house_rules import house_rules, places_named
 from signoff._agents.json_reply import last_json_object
 from signoff._agents.prompts import MAX_DOCS, Prompts
-from signoff._agents.replies import RoleReply, SurveyReply, schema_of
+from signoff._agents.replies import Audit, RoleReply, SurveyReply, schema_of
 from signoff._backends import is_instruction
 from signoff._backends.base import Tools
 from signoff._core.contract import Contract
@@ -198,7 +198,11 @@ class RoleClient:
             shown = commit and (self._journal.get_meta(f"shown {call_key}") or commit)
             try:
                 must_be_unchanged = None if properties_of(role).may_edit_its_copy else shown
-                return accept(self._read(reply, answer, must_be_unchanged), reply.agent)
+                accepted = accept(parsed := self._read(reply, answer, must_be_unchanged), reply.agent)
+                # An auditor's notes are about one commit, and are kept with its findings.
+                for note in () if isinstance(parsed, Audit) else getattr(parsed, "for_user", ()):
+                    self._journal.log("for_user", note, task)
+                return accepted
             except _ERRORS_UNRELATED_TO_REPLY:
                 raise
             except Exception as error:  # The reply is stored, so an uncaught error would recur on every run.

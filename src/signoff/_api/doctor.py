@@ -145,6 +145,15 @@ def _repository(project: ProjectState, environment: Environment) -> Iterator[Dia
         return
     parts = [part for part in environment.settings(head).parts if part.suite]
     yield from (_suite(runner, part, head) for part in parts)
+    for command in environment.config.checks.lint:
+        result = runner.run_linter(head, command)
+        state = "passes" if result.passed else "fails already, so only new problems count"
+        detail = f"`{command}` {f'guards nothing: {result.summary}' if result.error else state}"
+        yield Diagnosis(subject="lint", state="warning" if result.error else "ok", detail=detail)
+    for command in environment.config.checks.format:
+        result = runner.run_linter(head, command)
+        detail = f"`{command}` {'works' if result.passed else f'fails: {result.summary}'}"
+        yield Diagnosis(subject="format", state="ok" if result.passed else "warning", detail=detail)
     if not parts:
         yield Diagnosis(
             subject="suite", state="warning", detail="none: only the tasks' own checks guard the project"

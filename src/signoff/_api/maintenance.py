@@ -48,7 +48,7 @@ def verify(
     runners: dict[str, CheckRunner] = {}
     with project.lock("verify"):
         environment.store.prepare()
-        yield from receipts.verify(project.repo, project.journal_if_any(), runner_for, revision, since)
+        yield from receipts.verify(environment.store, project.journal_if_any(), runner_for, revision, since)
 
 
 def gc(project: ProjectState, days: float) -> Pruned:

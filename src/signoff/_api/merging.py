@@ -1,17 +1,23 @@
 """Merging the work into the user's branch, or opening a pull request for it."""
 
+import re
 import shlex
-import shutil
-import subprocess
+from collections.abc import Sequence
 from typing import Literal
 
+from signoff._api import pull_request
+from signoff._api.report import title_of
+from signoff._core.commit_message import Message
 from signoff._core.errors import SignoffError, UsageError
+from signoff._core.receipt import as_trailers
 from signoff._core.text import one_line, summarize_list
-from signoff._host import checkout
+from signoff._host import checkout, notes
 from signoff._host.store import Store
+from signoff._step.account import unmerged_tasks
+from signoff._step.commits import clean_subject, full_message
 from signoff._step.project_state import ProjectState
 from signoff._step.user_history import (
-    UPSTREAM,
+    Commit,
     Comparison,
     compare,
     compare_with_checkout,
@@ -19,9 +25,7 @@ from signoff._step.user_history import (
     note_as_merged,
 )
 
-Merged = Literal["nothing to merge", "fast-forward", "merge commit"]
-
-_MAX_BODY_CHARS = 65_000
+Merged = Literal["nothing to merge", "fast-forward", "merge commit", "squash"]
 
 
 def _tip(project: ProjectState) -> str:
@@ -39,7 +43,7 @@ def _tip(project: ProjectState) -> str:
     return tip
 
 
-def merge(project: ProjectState) -> Merged:
+def merge(project: ProjectState, *, squash: bool = False) -> Merged:
     """Merge the work into the user's branch. If that fails, the branch and its files are unchanged."""
     repo, tip, journal = project.repo, _tip(project), project.journal()
     head, store = repo.head(), Store(repo)
@@ -50,10 +54,17 @@ def merge(project: ProjectState) -> Merged:
         return "nothing to merge"
     _require_nothing_else(project, comparison, repo.current_branch())
     is_forward = head is None or repo.git.contains(tip, head)
-    commit = tip if head is None or is_forward else _merge_commit(store, head, tip)
+    result: Merged = "squash" if squash and head else "fast-forward" if is_forward else "merge commit"
+    if head is None or result == "fast-forward":
+        commit = tip
+    elif squash:
+        commit = _squash_commit(project, store, head, tip, comparison.unmerged)
+    else:
+        tree, sign = _merged_tree(store, head, tip), repo.signs_commits and not repo.private
+        commit = repo.commit(tree, [head, tip], f"Merge {repo.branch}\n", sign=sign)
     checkout.advance(store, head, commit, f"merge {repo.branch}")
     note_as_merged(repo, journal)
-    return "fast-forward" if is_forward else "merge commit"
+    return result
 
 
 def _require_nothing_else(project: ProjectState, comparison: Comparison, branch: str | None) -> None:
@@ -84,7 +95,8 @@ def _require_nothing_else(project: ProjectState, comparison: Comparison, branch:
     )
 
 
-def _merge_commit(store: Store, head: str, tip: str) -> str:
+def _merged_tree(store: Store, head: str, tip: str) -> str:
+    """The tree is copied into the user's repository."""
     repo, (tree, conflicts) = store.repo, store.merge(head, tip)
     if conflicts:
         raise SignoffError(
@@ -92,46 +104,40 @@ def _merge_commit(store: Store, head: str, tip: str) -> str:
             f"Run `{repo.git_command} merge {repo.branch}` and resolve the marked lines"
         )
     store.send(tree, known=[store.tree(head), store.tree(tip)], to=repo.git)
-    return repo.commit(
-        tree, [head, tip], f"Merge {repo.branch}\n", sign=repo.signs_commits and not repo.private
-    )
+    return tree
 
 
-def open_pull_request(project: ProjectState, *, title: str, body: str) -> str:
-    """Push the branch and open a pull request. Return what `gh` prints, which is its address."""
-    repo = project.repo
-    tip, (branch, head) = _tip(project), followed_branch(repo, project.journal_if_any())
+def _squash_commit(project: ProjectState, store: Store, head: str, tip: str, work: Sequence[Commit]) -> str:
+    repo, journal, settings = project.repo, project.journal(), project.config().commits
+    tree, tasks = _merged_tree(store, head, tip), unmerged_tasks(store, journal)
+    commits = repo.git("rev-list", "--reverse", "--first-parent", tip, f"^{head}").split()
+    receipts = list(filter(None, map(journal.attempts.receipt_of, commits)))
+    bodies = [re.split(r"(?m)^Signoff-", commit.message)[0].strip().partition("\n")[::2] for commit in work]
+    if len(work) == 1:
+        message = Message(*bodies[0])
+    else:
+        subject = title_of(store, journal, tasks)
+        if settings.style == "clean":
+            subject = clean_subject(
+                store, subject, head, tree, is_refactor=all(r.keep_green for r in receipts)
+            )
+        message = Message(subject, "\n\n".join(f"* {subject}\n\n{body}".strip() for subject, body in bodies))
+    text = full_message(message, receipts, settings)
+    commit = repo.commit(tree, [head], text, sign=repo.signs_commits and not repo.private)
+    if receipts:
+        notes.add(repo, {commit: "\n\n".join(map(as_trailers, receipts))})
+    return commit
+
+
+def open_pull_request(project: ProjectState, *, body: str) -> str:
+    repo, journal, store = project.repo, project.journal_if_any(), Store(project.repo)
+    tip, (branch, head) = _tip(project), followed_branch(repo, journal)
     if head:
-        _require_nothing_else(project, compare(Store(repo), project.journal(), tip, head, branch), branch)
-    base = (project.journal_if_any().get_meta(UPSTREAM) or "").removeprefix("refs/heads/")
-    remotes = repo.git("remote").split()
-    remote = repo.git.output_or_none("config", f"branch.{base}.remote") or (
-        "origin" if "origin" in remotes else None
-    )
-    if not shutil.which("gh"):
-        raise UsageError("`merge --pr` needs GitHub's `gh` on PATH; `signoff report` prints the same text")
-    if remote is None:
-        raise UsageError("the repository has no remote `origin` to push to")
-    body = (
-        body
-        if len(body) <= _MAX_BODY_CHARS
-        else body[:_MAX_BODY_CHARS] + "\n\nCut here; `signoff report` prints all of it."
-    )
-    # Both commands run with the user's hooks and logins, as if the user had typed them.
-    push = ["git", "push", "--quiet", "--", remote, f"{repo.ref}:{repo.ref}"]
-    create = [
-        "gh",
-        "pr",
-        "create",
-        f"--head={repo.branch}",
-        f"--title={title}",
-        "--body-file=-",
-        *([f"--base={base}"] if base else []),
-    ]
-    for argv in (push, create):
-        done = subprocess.run(
-            argv, cwd=repo.root, input=body, capture_output=True, encoding="utf-8", errors="replace"
-        )
-        if done.returncode:
-            raise SignoffError(f"`{' '.join(argv[:2])}` failed: {done.stderr.strip()}")
-    return done.stdout.strip()
+        _require_nothing_else(project, compare(store, journal, tip, head, branch), branch)
+    tasks = unmerged_tasks(store, journal)
+    title = title_of(store, journal, tasks)
+    if (
+        len(tasks) > 1 and head and project.config().commits.style == "clean"
+    ):  # It becomes a squash's subject.
+        title = clean_subject(store, title, repo.git("merge-base", head, tip), tip, is_refactor=False)
+    return pull_request.open_or_update(repo, journal, head, title=title, body=body)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from signoff._harden.report import Hardening
     from signoff._outside.claiming import Claimed, Submitted
     from signoff._plan.api import Planned
+    from signoff._review.records import Review
     from signoff._taskfiles.importer import Imported
 
 
@@ -370,10 +371,13 @@ class Project:
         """The evidence as Markdown. A handoff adds what a newcomer needs to carry on."""
         from signoff._api import report
         from signoff._harden import report as harden_report
+        from signoff._host.store import Store
 
         if not handoff and harden_report.is_harden_board(self._state):
             return harden_report.markdown(self.hardening())
-        return report.markdown(self._state.journal_if_any(), self.status(), handoff=handoff)
+        return report.markdown(
+            Store(self._state.repo), self._state.journal_if_any(), self.status(), handoff=handoff
+        )
 
     def verify(self, revision: str | None = None, *, since: str | None = None) -> Iterator["CommitVerdict"]:
         """Read each commit's receipt back from git, and run its checks again."""
@@ -381,18 +385,37 @@ class Project:
 
         return maintenance.verify(self._state, revision, since)
 
-    def merge(self) -> "Merged":
+    def check(
+        self,
+        revision: str | None = None,
+        *,
+        base: str | None = None,
+        require_proof: bool = False,
+        audit: bool = False,
+        intent: str | None = None,
+        agent: str | None = None,
+        suite: str | None = None,
+        setup: str | None = None,
+        allow_unconfined: bool = False,
+        listener: Callable[[str], None] | None = None,
+    ) -> "Review":
+        """Judge a commit, or else the checkout's files, against a base. `listener` is told each stage."""
+        from signoff._review import api
+
+        options = api.CheckOptions(base, require_proof, audit, intent, agent, suite, setup, allow_unconfined)
+        return api.check(self._state.repo, revision, options, listener or (lambda stage: None))
+
+    def merge(self, *, squash: bool = False) -> "Merged":
+        """Bring the work into the current branch; with `squash`, as one commit."""
         from signoff._api import merging
 
-        return merging.merge(self._state)
+        return merging.merge(self._state, squash=squash)
 
     def open_pull_request(self) -> str:
-        """Push the branch, open a pull request with the report through `gh`, and return its address."""
-        from signoff._api import merging, report
+        """Push the branch, open or update its pull request through `gh`, and return that one's address."""
+        from signoff._api import merging
 
-        return merging.open_pull_request(
-            self._state, title=report.title_of(self.status()), body=self.report()
-        )
+        return merging.open_pull_request(self._state, body=self.report())
 
     def approve(self, id: str, *, patch: str | None = None) -> Request:
         """Approve a request, by its id or its task's id. `patch`, if given, must match the pending patch."""

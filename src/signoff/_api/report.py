@@ -1,14 +1,19 @@
 """The evidence as Markdown: for a pull request, or as a handoff to a newcomer."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from signoff._agents.prompts import contract_text, expectations_of, expectations_text, quoted
 from signoff._api.views import Status
+from signoff._core.account import sections_of
+from signoff._core.commit_message import MAX_SUBJECT
 from signoff._core.markdown import code_span, escaped
 from signoff._core.receipt import CriterionProof, Receipt, proving_in_words
 from signoff._core.records import CLOSED, Task, goal_in_words
 from signoff._core.text import clip, one_line, strip_controls
+from signoff._host.store import Store
 from signoff._journal import Journal
+from signoff._step.account import account_of, goals_of, subjects_of, unmerged_tasks
 from signoff._step.failures import history
 from signoff._step.reports import progress_summary
 
@@ -19,29 +24,41 @@ _DISCLAIMER = (
 )
 
 
-def title_of(status: Status) -> str:
-    shipped = [task.title for task in status.tasks if task.commit]
-    return one_line(status.goals[-1].intent if status.goals else "; ".join(shipped) or "signoff", 70)
+def title_of(store: Store, journal: Journal, unmerged: Sequence[Task]) -> str:
+    """One commit's subject, or else the goal. A goal that the user has steered may no longer be true."""
+    goals, subjects = goals_of(journal, unmerged), subjects_of(store, unmerged)
+    is_true = goals and not (subjects and journal.goals.messages(goals[-1].id, None))
+    if is_true and len(subjects) != 1:
+        return one_line(re.split(r"(?<=[.!?])\s|\n", goals[-1].intent.strip())[0], MAX_SUBJECT)
+    return one_line("; ".join(subjects) or "signoff", MAX_SUBJECT)
 
 
-def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
+def markdown(store: Store, journal: Journal, status: Status, *, handoff: bool) -> str:
     state = "running" if status.alive else status.stop or "not finished"
-    blocks = [f"# {escaped(title_of(status))}", f"**{state}**: {escaped(progress_summary(journal), 1000)}"]
-    for goal in status.goals:
+    unmerged = unmerged_tasks(store, journal)
+    covered = [*unmerged, *journal.board.open()]
+    blocks = [f"# {escaped(title_of(store, journal, unmerged))}"]
+    blocks.append(f"**{state}**: {escaped(progress_summary(journal, covered), 1000)}")
+    if not unmerged and any(task.commit for task in status.tasks):
+        blocks.append("All the work that has shipped is merged. `signoff show ID` has each task's evidence.")
+    for heading, items in sections_of(status.account or account_of(store, journal)):
+        blocks += _list_section(heading, [escaped(item, 1500) for item in items])
+    for goal in goals_of(journal, unmerged):
         intent = strip_controls(goal.intent if handoff else clip(goal.intent, 2000))
         blocks += [f"## {goal_in_words(goal)}", quoted(intent)]
-    for task in status.tasks:
+    steering = (text for task in covered for text in journal.goals.messages(task.goal, task.id))
+    added = [*steering, *(journal.goals.general_messages() if handoff else [])]
+    blocks += _list_section("What the user added", [escaped(text, 2000) for text in dict.fromkeys(added)])
+    for task, subject in zip(unmerged, subjects_of(store, unmerged), strict=True):
         if decided := journal.attempts.commit_of(task.id):
             blocks += [
-                f"## {escaped(task.id)}: {escaped(task.title)} ({decided.commit[:10]})",
+                f"## {escaped(task.id)}: {escaped(subject)} ({decided.commit[:10]})",
                 _receipt(decided.receipt),
             ]
             if changed := expectations_of(journal.attempts.latest_of_attempt(decided.attempt or 0)):
                 blocks += ["Changed expectations:", quoted(strip_controls(expectations_text(changed)))]
-    blocks += _list_section(
-        "Not shipped", [_status_line(task) for task in status.tasks if task.status != "done"]
-    )
-    amendments = journal.board.amendments()
+    ids = {task.id for task in covered}
+    amendments = [amendment for amendment in journal.board.amendments() if amendment.task in ids]
     blocks += _list_section(
         "Amendments",
         [escaped(f"{a.task}, version {a.version}, by the {a.author}: {a.reason}", 1000) for a in amendments],
@@ -56,14 +73,6 @@ def markdown(journal: Journal, status: Status, *, handoff: bool) -> str:
 
 def _list_section(heading: str, items: list[str]) -> list[str]:
     return [f"## {heading}", "\n".join(f"- {item}" for item in items)] if items else []
-
-
-def _status_line(task: Task) -> str:
-    return escaped(
-        f"{task.id} ({task.status.replace('_', ' ')}): {task.title}"
-        + (f". {task.reason}" if task.reason else ""),
-        1000,
-    )
 
 
 def _criterion(proof: CriterionProof) -> str:
@@ -94,9 +103,6 @@ def _receipt(receipt: Receipt) -> str:
 
 
 def _handoff(journal: Journal, status: Status) -> Iterator[str]:
-    yield from _list_section(
-        "What the user added", [escaped(text, 2000) for text in journal.goals.general_messages()]
-    )
     decided = [f"{r.task or 'goal'}: {r.text} ({r.state}) {r.answer}" for r in journal.inbox.decided()]
     yield from _list_section("What the user decided", [escaped(text, 2000) for text in decided])
     for goal in status.goals:

@@ -9,6 +9,7 @@ from signoff._agents.assignments import installed_agents
 from signoff._core.commands import words_of
 from signoff._core.config import FILE_NAME
 from signoff._core.errors import UsageError
+from signoff._core.linters import find_linters
 from signoff._core.stacks import Stack, affects_stack, detect_stacks
 from signoff._core.stacks.python import VENVS
 from signoff._core.user_files import read_text
@@ -25,7 +26,7 @@ _TEMPLATE = """\
 # executor = ["codex", "claude:opus"]  # when work stalls, the next in the list takes over
 
 [checks]  # found: {stack}
-{commands}# protect = ["tests/golden/**"]  # files that no attempt may change
+{commands}{linters}# protect = ["tests/golden/**"]  # files that no attempt may change
 # network = true  # for tests that need a server which is already running
 # env = ["DATABASE_URL"]  # variables passed on
 # copy = [".env"]  # ignored files that clones need
@@ -33,6 +34,9 @@ _TEMPLATE = """\
 # [services.db]  # started for each check and each agent, with a free port and an empty folder
 # start = "./scripts/test-db {{port}} {{data}}"
 # env = {{ DATABASE_URL = "postgresql://127.0.0.1:{{port}}/app" }}
+
+[commits]
+style = "clean"  # subjects like your own, and each receipt in a git note
 
 [limits]
 rounds = 40  # one round is one attempt and its verification
@@ -52,6 +56,16 @@ _COMMANDS = """\
 {setup}  # once per clone, and again when the lock file changes
 {suite}  # no test that passed may stop passing
 """
+
+
+_LINTERS = """\
+{format}  # run on each change before it is checked
+{lint}  # these may find no new problem
+"""
+
+
+def _commands_setting(key: str, commands: list[str], example: str) -> str:
+    return f"{key} = {json.dumps(commands, ensure_ascii=False)}" if commands else f'# {key} = ["{example}"]'
 
 
 def _setting(key: str, value: str | None, example: str) -> str:
@@ -95,16 +109,22 @@ def init(project: ProjectState, *, force: bool) -> str:
         raise UsageError(f"{FILE_NAME} is there already; edit it, or pass --force to write it anew")
     root, agents = project.repo.root, installed_agents()
     present = {path for path in project.repo.files() if (root / path).is_file()}
-    stacks = detect_stacks(
-        filter(affects_stack, present),
-        lambda path: (root / path).read_text(encoding="utf-8", errors="replace") if path in present else "",
-    )
+
+    def read(path: str) -> str:
+        return (root / path).read_text(encoding="utf-8-sig", errors="replace") if path in present else ""
+
+    stacks = detect_stacks(filter(affects_stack, present), read)
+    linters = find_linters(present, read, [stack.path for stack in stacks])
     is_one_stack = len(stacks) < 2 and not any(stack.path for stack in stacks)
     text = _TEMPLATE.format(
         default=_setting("default", next(iter(agents), None), "claude"),
         auditor=_setting("auditor", next(iter(agents[1:]), None), "codex"),
         stack=", ".join(dict.fromkeys(stack.name for stack in stacks)) or "no known stack",
         commands=_commands(next(iter(stacks), None), root) if is_one_stack else "",
+        linters=_LINTERS.format(
+            format=_commands_setting("format", linters.format, "ruff format ."),
+            lint=_commands_setting("lint", linters.lint, "ruff check ."),
+        ),
         parts="" if is_one_stack else "".join(_part(stack, root) for stack in stacks),
     )
     project.config_file.write_text(text, encoding="utf-8")

@@ -1,10 +1,13 @@
 """Reading receipts back from git, and running their checks again. The journal is not needed."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
+from signoff._api.receipt_search import Commit, ReceiptSearch, is_in_place, log
 from signoff._checks import checks_named, checks_where, prove
 from signoff._checks.check_runner import CheckRunner
-from signoff._checks.context import CheckContext
+from signoff._checks.context import Check, CheckContext
 from signoff._checks.filters import missing_filters
 from signoff._core.config import Part
 from signoff._core.contract import Contract, Criterion, hash_of
@@ -12,8 +15,9 @@ from signoff._core.errors import SignoffError, UsageError
 from signoff._core.files import is_test
 from signoff._core.model import Frozen
 from signoff._core.parts import with_parts
-from signoff._core.receipt import Batch, Receipt, read_receipt
+from signoff._core.receipt import Batch, Receipt, ids_in
 from signoff._core.text import one_line, summarize_list
+from signoff._host import notes
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._journal import Journal
@@ -22,6 +26,11 @@ from signoff._step.branch import users_contract
 from signoff._step.failures import cause
 from signoff._step.merge import BATCH
 from signoff._step.user_history import START
+
+_MAX_SEARCHED = 200
+"""How many of the newest commits are searched for where the work began."""
+
+LastOfBatch = Callable[[Batch], tuple[str, str] | None]
 
 
 class CommitVerdict(Frozen):
@@ -34,26 +43,53 @@ class CommitVerdict(Frozen):
 
 
 def verify(
-    repo: Repo,
+    store: Store,
     journal: Journal,
     runner_for: Callable[[Receipt], CheckRunner],
     revision: str | None,
     since: str | None,
 ) -> Iterator[CommitVerdict]:
     """A verdict for each commit on the branch, oldest first."""
+    repo, search = store.repo, ReceiptSearch(store, journal)
     names = [revision] if revision else [repo.ref, f"refs/remotes/origin/{repo.branch}", "HEAD"]
     tip = next(filter(None, map(repo.git.resolve, names)), None)
     if tip is None or (since and not repo.git.resolve(since)):
         raise UsageError(f"there is no commit {(since if tip else revision or repo.branch)!r}")
-    start = repo.git.resolve(since) if since else _start(repo, journal, tip)
-    for commit, tree, parents, message in _log(repo, start, tip):
+    if not _has_receipts(search, log(store, "--max-count=1", tip)[0]):
+        search.fetch_notes()
+    start = repo.git.resolve(since) if since else _start(store, journal, search, tip)
+    commits = log(store, tip, *([f"^{start}"] if start else []))[::-1]
+    for commit in commits:
         try:
-            receipt = read_receipt(message)
-            _require_match(receipt, tree, parents, journal.attempts.receipt_of(commit))
-            ok, detail = True, _run_again(runner_for(receipt), journal, receipt, commit, tip)
+            receipts = search.covering(commit) or (search.fetch_notes() and search.covering(commit))
+            if not receipts:
+                raise ValueError(_why_not_covered(search, commit))
+            if journal.attempts.receipt_of(commit.id) not in (None, receipts[0]):
+                raise ValueError("its receipt differs from the journal's")
+            last_of_batch = partial(_last_commit_of, store, search, commit.id, tip)
+            ok, detail = (
+                True,
+                _run_receipts(runner_for(receipts[-1]), journal, receipts, commit, last_of_batch),
+            )
         except ValueError as problem:
-            ok, detail = False, str(problem) + _hint_at_filters(repo, commit)
-        yield CommitVerdict(commit=commit, subject=one_line(message.partition("\n")[0]), ok=ok, detail=detail)
+            ok, detail = False, str(problem) + _hint_at_filters(repo, commit.id)
+        subject = one_line(commit.message.partition("\n")[0])
+        yield CommitVerdict(commit=commit.id, subject=subject, ok=ok, detail=detail)
+
+
+def _has_receipts(search: ReceiptSearch, commit: Commit) -> bool:
+    try:
+        return bool(search.covering(commit))
+    except ValueError:
+        return False
+
+
+def _why_not_covered(search: ReceiptSearch, commit: Commit) -> str:
+    if search.attached_to(commit):
+        return "its change is not the one that its receipt covers: the commit was amended"
+    if ids_in(commit.message):
+        return f"its receipt is in a git note, which no remote has; `git push origin {notes.REF}` shares them"
+    return "it has no receipt"
 
 
 def _hint_at_filters(repo: Repo, commit: str) -> str:
@@ -65,118 +101,136 @@ def _hint_at_filters(repo: Repo, commit: str) -> str:
     )
 
 
-def _log(repo: Repo, start: str | None, tip: str) -> Iterator[tuple[str, str, list[str], str]]:
-    """Each commit with its tree, parents and message, oldest first."""
-    flags = ("-z", "--first-parent", "--reverse", "--no-show-signature", "--format=%H %T %P%n%B")
-    for entry in repo.git.fields("log", *flags, tip, *([f"^{start}"] if start else []), "--"):
-        header, _, message = entry.partition("\n")
-        commit, tree, *parents = header.split()
-        yield commit, tree, parents, message
+def _last_commit_of(
+    store: Store, search: ReceiptSearch, member: str, tip: str, batch: Batch
+) -> tuple[str, str] | None:
+    """Return the commit below the batch, and its last commit.
 
-
-def _last_commit_of(batch: Batch, repo: Repo, member: str, tip: str) -> str | None:
-    """Return the batch's last commit.
-
-    Returns None unless an unbroken chain of the batch's commits leads from its base to that commit, and
-    includes `member`.
+    Returns None unless all of the batch's commits follow each other, and include `member`.
     """
-    chain = [batch.base]
-    for commit, tree, parents, message in _log(repo, batch.base, tip) if repo.git.resolve(batch.base) else ():
-        if parents != chain[-1:] or read_receipt(message).batch != batch:
-            break
-        chain.append(commit)
-        if tree == batch.tree:
-            return commit if member in chain[1:] else None
+    run: list[tuple[Commit, Receipt]] = []
+    for commit in reversed(log(store, f"--max-count={_MAX_SEARCHED}", tip)):
+        receipts = search.covering(commit) if _has_receipts(search, commit) else []
+        run = (
+            [*run, *((commit, r) for r in receipts)]
+            if receipts and all(r.batch == batch for r in receipts)
+            else []
+        )
+        if run and run[-1][1].tree == batch.tree and run[0][1].parent == batch.base:
+            return (run[0][0].parents[0], commit.id) if any(c.id == member for c, _ in run) else None
     return None
 
 
-def _start(repo: Repo, journal: Journal, tip: str) -> str | None:
-    """The commit where the branch began, according to the journal or else to the newest valid receipt."""
+def _start(store: Store, journal: Journal, search: ReceiptSearch, tip: str) -> str | None:
+    """The commit where the work began, according to the journal or else to the newest receipt."""
+    repo = store.repo
     if tip == repo.tip() and (recorded := journal.get_meta(START)) is not None:
         return recorded or None
-    search = ("--first-parent", "--no-show-signature", "--grep=^Signoff-", "--format=%B")
-    messages = repo.git.fields("log", "-z", *search, tip, "--")
-    for message in messages:
-        try:
-            start = read_receipt(message).start
-        except ValueError:
-            continue
-        if start is None or (
-            start != tip and repo.git.resolve(start) == start and repo.git.contains(tip, start)
-        ):
-            return start
-    if not messages:
+    recent = log(store, f"--max-count={_MAX_SEARCHED}", tip)
+    claiming = (commit for commit in recent if "Signoff-" in commit.message or _has_receipts(search, commit))
+    older = log(store, "--max-count=1", "--grep=Signoff-", tip)
+    if not (newest := next(claiming, None) or next(iter(older), None)):
         raise SignoffError(
             f"there is no receipt in the history of {tip[:10]}; has signoff shipped anything here?"
         )
-    return repo.git.resolve(f"{tip}^")
+    receipts = search.covering(newest) if _has_receipts(search, newest) else []
+    oldest = newest
+    for commit in claiming:  # Those after it, of the same branch, may have been rewritten one by one.
+        its = search.covering(commit) if _has_receipts(search, commit) else []
+        receipts = receipts or its
+        if its and its[0].start != receipts[0].start:
+            break
+        oldest = commit
+    start = receipts[0].start if receipts else None
+    if receipts and (own := search.covering(oldest) if _has_receipts(search, oldest) else []):
+        is_where_it_shipped = is_in_place(own[0], oldest)
+        if is_where_it_shipped and (
+            start is None or (repo.git.resolve(start) == start and repo.git.contains(tip, start))
+        ):
+            return start
+    return next(iter(oldest.parents), None)
 
 
-def _require_match(receipt: Receipt, tree: str, parents: list[str], journalled: Receipt | None) -> None:
-    if receipt.tree != tree:
-        raise ValueError("its receipt names another tree: the commit was amended")
-    if parents != list(filter(None, (receipt.parent, receipt.merged))):
-        raise ValueError("its receipt names another parent: history was rewritten")
-    if journalled and journalled != receipt:
-        raise ValueError("its receipt differs from the journal's")
+def _run_receipts(
+    runner: CheckRunner, journal: Journal, receipts: list[Receipt], commit: Commit, last_of_batch: LastOfBatch
+) -> str:
+    """Run the receipts' checks on the commit and its real parent. Raises ValueError if one fails."""
+    store, runner, last = runner.store, runner.for_one_proof(), receipts[-1]
+    base = commit.parents[0] if commit.parents else store.empty_commit
+    is_moved = len(receipts) > 1 or not is_in_place(last, commit)
+    settings = with_parts(runner.environment.config.checks, last.parts or [Part(suite=last.suite)])
+    may_change = tuple(dict.fromkeys(pattern for receipt in receipts for pattern in receipt.may_change))
 
+    def context_for(contract: Contract) -> CheckContext:
+        return CheckContext(runner, contract._with(may_change=may_change), base, commit.id, settings)
 
-def _run_again(runner: CheckRunner, journal: Journal, receipt: Receipt, commit: str, tip: str) -> str:
-    """Run the receipt's checks again, and return a summary. Raises ValueError if one fails."""
-    store = runner.store
-    base = receipt.parent or store.empty_commit
-    settings = with_parts(runner.environment.config.checks, receipt.parts or [Part(suite=receipt.suite)])
-    if receipt.measured:
+    if last.measured:
+        claim = last.measured._with(against=base) if is_moved else last.measured
         return measure_again(
-            CheckContext(runner, _contract(store, journal, receipt), base, commit, settings), receipt
+            context_for(_contract(store, journal, last, commit.tree)), last._with(measured=claim)
         )
-    if receipt.merged:
-        if store.merge(base, receipt.merged) != (receipt.tree, []):
+    if last.merged and not is_moved:
+        if store.merge(base, last.merged) != (last.tree, []):
             raise ValueError("it holds more than the merge of its parents")
         context = CheckContext(
-            runner, users_contract(store, base, commit), base, commit, settings, merged=receipt.merged
+            runner, users_contract(store, base, commit.id), base, commit.id, settings, merged=last.merged
         )
-    elif not receipt.criteria:
+        _require(context, checks_where(lambda guard: guard.in_verify == "always"))
+        return _suite_again(context, None, last_of_batch)
+    states, tasks = [], [receipt for receipt in receipts if not receipt.merged]
+    if not tasks or not all(receipt.criteria for receipt in tasks):
         raise ValueError("its receipt lists no criterion")
-    else:
-        context = CheckContext(runner, _contract(store, journal, receipt), base, commit, settings)
-    if not prove(context, checks_where(lambda guard: guard.in_verify == "always")):
+    for number, receipt in enumerate(tasks):
+        context = context_for(_contract(store, journal, receipt, commit.tree))
+        name = f"{receipt.task}: " if len(tasks) > 1 else ""
+        # A later task may have had the permission to end what this one's checks expect.
+        if any(later.may_change for later in tasks[number + 1 :]) and not prove(
+            replace(context, findings=[]), checks_named("criteria")
+        ):
+            states.append(f"{name}replaced by a later task")
+        else:
+            states.append(name + _run_again(context, receipt, must_be_red=not number))
+    states.append(_suite_again(context_for(BATCH) if len(tasks) > 1 else context, last.batch, last_of_batch))
+    return ", ".join(states) + "; rewritten, and run on its new parent" * is_moved
+
+
+def _require(context: CheckContext, checks: dict[str, Check]) -> None:
+    if not prove(context, checks):
         raise ValueError(cause(context.findings))
-    checked = {criterion.id for criterion in context.contract.criteria}
-    proved = {c.id for c in receipt.criteria if c.proof == "proved"} & checked
-    guards = checks_where(lambda guard: guard.in_verify == "if proved")
-    if proved and not (
-        prove(context, guards) and (context.red_green_runs or prove(context, checks_named("knock-out")))
-    ):
-        raise ValueError(cause(context.findings))
-    if not_red := proved - {t.criterion.id for t in context.red_green_runs if t.criterion}:
+
+
+def _run_again(context: CheckContext, receipt: Receipt, *, must_be_red: bool) -> str:
+    """In a squash, a check may have been red only because of an earlier task, so not all `must_be_red`."""
+    _require(context, checks_where(lambda guard: guard.in_verify == "always"))
+    criteria = {criterion.id: criterion for criterion in context.contract.criteria}
+    proved = {c.id for c in receipt.criteria if c.proof == "proved" and c.id in criteria}
+    if proved and (must_be_red or prove(replace(context, findings=[]), checks_named("red"))):
+        _require(context, checks_where(lambda guard: guard.in_verify == "if proved"))
+        if not context.red_green_runs:
+            _require(context, checks_named("knock-out"))
+    not_red = proved - {run.criterion.id for run in context.red_green_runs if run.criterion}
+    if not_red and must_be_red:
         raise ValueError(f"{', '.join(sorted(not_red))} is marked proved, but is not red at the parent")
-    states = [f"{c.id} {c.proof if c.id in checked else 'hidden, not run'}" for c in receipt.criteria]
-    return ", ".join([*states, _suite_again(context, receipt.batch, tip)])
+    states = {c.id: "held" if c.id in not_red else c.proof for c in receipt.criteria}
+    return ", ".join(f"{id} {state if id in criteria else 'hidden, not run'}" for id, state in states.items())
 
 
-def _suite_again(context: CheckContext, batch: Batch | None, tip: str) -> str:
+def _suite_again(context: CheckContext, batch: Batch | None, last_of_batch: LastOfBatch) -> str:
     if prove(context, checks_named("suite")):
         guarded = any(finding.check == "suite" and not finding.caveat for finding in context.findings)
         return "suite no worse" if guarded else "no suite guards it"
-    last = batch and _last_commit_of(batch, context.runner.store.repo, context.candidate, tip)
-    if (
-        batch
-        and last
-        and prove(
-            CheckContext(context.runner, BATCH, batch.base, last, context.settings), checks_named("suite")
-        )
-    ):
-        return f"suite worse here, but no worse at {last[:10]}, which it shipped with"
+    ends = batch and last_of_batch(batch)
+    if ends and prove(CheckContext(context.runner, BATCH, *ends, context.settings), checks_named("suite")):
+        return f"suite worse here, but no worse at {ends[1][:10]}, which it shipped with"
     raise ValueError(cause(context.findings))
 
 
-def _contract(store: Store, journal: Journal, receipt: Receipt) -> Contract:
+def _contract(store: Store, journal: Journal, receipt: Receipt, tree: str) -> Contract:
     """The receipt's contract, with its hidden checks if the journal has them."""
     versions = journal.board.versions(receipt.task or "")
     known = next((v.contract for v in versions if hash_of(v.contract) == receipt.contract), None)
     hidden = [criterion for criterion in (known.criteria if known else ()) if criterion.hidden]
-    entries = store.entries(receipt.tree)
+    entries = store.entries(tree)
     visible = [
         Criterion(
             id=proof.id,

@@ -14,6 +14,8 @@ from signoff._core.roles import Role
 from signoff._core.text import clip, normalized, one_line
 
 MAX_COMMANDS = 10
+FOR_USER, DESCRIPTION = "for user", "description"
+"""The `check` of findings that pass on the auditor's notes, and its words for the commit."""
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "fail": "fail", "unsure": "error"}
 
 
@@ -46,6 +48,7 @@ def audit_by(role: Role, roles: RoleClient, task: Task, *, key: str, claim: str)
             "findings": [finding for finding in context.findings if finding.check != "audit"],
             "claim": claim,
             "desktop_logs": logs,
+            "subjects": context.runner.store.repo.usual_subjects()[:8],
         }
         try:
             yield from roles.ask(
@@ -126,6 +129,11 @@ def findings_of(name: str, audit: Audit, agent: str, runner: CheckRunner, commit
         summary = f"the way the work was done is judged {audit.process}"
         findings.append(
             Finding(check=name, outcome=_OUTCOMES[audit.process], summary=summary, criterion="process")
+        )
+    findings += (Finding(check=FOR_USER, outcome="pass", summary=note) for note in audit.for_user)
+    if subject := one_line(audit.commit.subject):
+        findings.append(
+            Finding(check=DESCRIPTION, outcome="pass", summary=subject, output=audit.commit.body[:6000])
         )
     summary = f"{agent} says {audit.verdict}" + (
         f": {one_line(audit.notes, 3000)}" if audit.notes.strip() else ""

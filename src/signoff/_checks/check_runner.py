@@ -37,7 +37,7 @@ class CheckRunner:
 
     def __init__(self, environment: Environment, workspace: str = "proof") -> None:
         self.environment, self.store = environment, environment.store
-        self._workspace_kind = workspace
+        self.workspace_kind = workspace
         self._proof_cache: dict[_Key, Result] | None = None
         self._flaky: dict[_Key, Result] = {}
         self._green_suites: dict[_Key, Result] = {}
@@ -61,6 +61,23 @@ class CheckRunner:
     ) -> Result:
         """Run the command even if its result is cached, and cache the new result."""
         result = self.run_uncached(commit, command, hidden=hidden, seconds=seconds)
+        self.remember(commit, command, result)
+        return result
+
+    def run_linter(self, commit: str, command: str) -> Result:
+        """Like `run`, but with all of the output, and no test runner's report."""
+        if known := (self._proof_cache or {}).get(self._key(commit, command)):
+            return known
+        environment = self.environment
+        with environment.pool.reserve(self.workspace_kind) as name:
+            workspace = environment.workspace(name)
+            failure = environment.prepare(
+                workspace, commit, for_checks=True, folders=folders_entered(command)
+            )
+            env = environment.check_environment(workspace)
+            result = failure or environment.run_check(
+                workspace, command, env, seconds=None, may_read_hidden=False
+            )
         self.remember(commit, command, result)
         return result
 
@@ -119,7 +136,7 @@ class CheckRunner:
     ) -> tuple[Result, ServiceFailure | None]:
         """Run the command, and once more if a service failed: another program may have taken its port."""
         environment = self.environment
-        with environment.pool.reserve(self._workspace_kind) as name:
+        with environment.pool.reserve(self.workspace_kind) as name:
             workspace = environment.workspace(name)
             for _ in range(2):
                 result = self._run_in(workspace, commit, command, only, seconds, hidden)

@@ -14,6 +14,7 @@ from signoff._host.store import LINK, SUBMODULE, Edit
 _PRIVATE_KEY = r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[A-Za-z0-9+/]{20}"
 _INSTALLED = re.compile(r"(^|/)(\.venv|node_modules|__pycache__)(/|$)|^venv(/|$)|\.pyc$")
 _MAX_LINK_HOPS = 40
+SUBMODULE_PROBLEM = "is a pointer to another repository"
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
@@ -31,7 +32,7 @@ def _problem(context: CheckContext, edit: Edit, sizes: dict[str, int]) -> str | 
     assert edit.new
     store, limit = context.runner.store, context.settings.max_file_mb * 1e6
     if edit.new.mode == SUBMODULE:
-        return "is a pointer to another repository"
+        return SUBMODULE_PROBLEM
     if edit.old is None and _INSTALLED.search(edit.path):
         return "is an installed or compiled file"
     if edit.old is None and (name_of(edit.path) == ".env" or edit.path in context.settings.copy_):

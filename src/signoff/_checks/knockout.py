@@ -10,6 +10,7 @@ from signoff._checks.context import CheckContext, RedGreenRun, caveat
 from signoff._checks.mutations import (
     Knockout,
     emptied_bodies,
+    lines_of_new_functions,
     removed_statements,
     swapped_operators,
     undone_hunks,
@@ -30,7 +31,7 @@ _MIN_SECONDS = 10
 _MAX_FILES = 300
 
 
-class _Piece(NamedTuple):
+class Piece(NamedTuple):
     path: str
     entry: Entry | None
     knockout: Knockout
@@ -51,27 +52,36 @@ def check(context: CheckContext) -> Iterator[Finding]:
         yield from _knock_out_tested_code(context)
 
 
-def _knock_out_change(context: CheckContext) -> Iterator[Finding]:
-    deadline = time.monotonic() + context.settings.knockout_seconds
-    effects: list[tuple[_Piece, Effect]] = []
-    complete = True
-    for piece in starmap(_Piece, _planned_knockouts(context)):
+def try_pieces(context: CheckContext, deadline: float) -> tuple[list[tuple[Piece, Effect]], bool]:
+    """Returns how the tests that turned green react to each piece, and whether there was time for all."""
+    effects: list[tuple[Piece, Effect]] = []
+    for piece in starmap(Piece, _planned_knockouts(context)):
         if is_prose(piece.path) and any(effect != "survived" for _, effect in effects):
             continue
         if time.monotonic() > deadline:
-            complete = False
-            break
+            return effects, False
         effects.append((piece, effect_of(context, context.red_green_runs, piece.path, piece.entry)))
+    return effects, True
+
+
+def are_vacuous(context: CheckContext, effects: list[tuple[Piece, Effect]]) -> bool:
+    """Whether the candidate's own tests notice only that its functions exist."""
+    bodies = {effect for piece, effect in effects if piece.knockout.what != "hunk"}
+    is_meaningful = any(effect == "failed" and not piece.knockout.defines for piece, effect in effects)
+    return (
+        all(run.by_executor for run in context.red_green_runs)
+        and not is_meaningful
+        and bodies == {"survived"}
+    )
+
+
+def _knock_out_change(context: CheckContext) -> Iterator[Finding]:
+    deadline = time.monotonic() + context.settings.knockout_seconds
+    effects, complete = try_pieces(context, deadline)
     if not effects:
         return
-    noticed = [(piece.knockout, effect) for piece, effect in effects if effect != "survived"]
-    bodies = [effect for piece, effect in effects if piece.knockout.what != "hunk"]
-    meaningful = [knockout for knockout, effect in noticed if effect == "failed" and not knockout.defines]
-    tests_are_vacuous = (
-        all(run.by_executor for run in context.red_green_runs)
-        and not meaningful
-        and set(bodies) == {"survived"}
-    )
+    noticed = [piece for piece, effect in effects if effect != "survived"]
+    tests_are_vacuous = are_vacuous(context, effects)
     tally = f"the tests that prove the task noticed {len(noticed)} of {len(effects)} knock-outs"
     if complete and (tests_are_vacuous or not noticed):
         cause = "the tests that prove the task still pass with every changed function emptied"
@@ -88,7 +98,7 @@ def _knock_out_change(context: CheckContext) -> Iterator[Finding]:
         yield caveat("knock-out", f"knock-out ran out of time after {len(effects)} pieces")
 
 
-def _describe_survivors(context: CheckContext, survivors: list[_Piece], deadline: float) -> str:
+def _describe_survivors(context: CheckContext, survivors: list[Piece], deadline: float) -> str:
     """Returns the part of the summary about the pieces whose knock-out went unnoticed.
 
     Only the tests that turned green have run so far. The task's other tests may need these pieces, so they
@@ -112,7 +122,7 @@ def _describe_survivors(context: CheckContext, survivors: list[_Piece], deadline
     return "".join(f"; {part}" for part in parts)
 
 
-def _passes_without(context: CheckContext, criterion: Criterion, piece: _Piece) -> bool:
+def _passes_without(context: CheckContext, criterion: Criterion, piece: Piece) -> bool:
     assert criterion.command
     store = context.runner.store
     commit = context.with_old_tests(criterion) if criterion.hidden else context.candidate
@@ -130,9 +140,9 @@ def _planned_knockouts(context: CheckContext) -> Iterator[tuple[str, Entry | Non
         key=lambda e: not is_code(e.path),
     )
     for edit in edits:
-        if edit.new and edit.path.endswith(".py"):
+        if edit.new and is_code(edit.path):
             old, new = context.change.product_part(edit)
-            for knockout in emptied_bodies(new, unchanged_from=old):
+            for knockout in emptied_bodies(edit.path, new, unchanged_from=old):
                 yield edit.path, store.write(knockout.text, edit.new.mode), knockout
     for edit in edits:
         old, new = context.change.product_part(edit)
@@ -140,10 +150,10 @@ def _planned_knockouts(context: CheckContext) -> Iterator[tuple[str, Entry | Non
             yield (
                 edit.path,
                 edit.old,
-                Knockout(1, "hunk", old, defines=edit.path.endswith(".py") and "def " in new),
+                Knockout(1, "hunk", old, defines=bool(lines_of_new_functions(edit.path, old, new))),
             )
             continue
-        for knockout in undone_hunks(old, new):
+        for knockout in undone_hunks(edit.path, old, new):
             yield edit.path, store.write(knockout.text, edit.new.mode), knockout
     manifests = [edit for edit in context.change.non_test_edits if is_manifest(edit.path)]
     for edit in manifests if edits else ():
@@ -260,11 +270,9 @@ def _targets(context: CheckContext) -> Iterator[tuple[str, Knockout]]:
         for path, text in sources.items()
     }
     for path in sorted(paths, key=lambda path: -len(words & defined[path])):
-        if path.endswith(".py"):
-            knockouts = sorted(
-                emptied_bodies(sources[path]), key=lambda k: k.what.rpartition(" ")[2] not in words
-            )
-            yield from ((path, knockout) for knockout in knockouts)
         product = sources[path].partition("#[cfg(test)]")
-        for knockout in chain(swapped_operators(product[0]), removed_statements(path, product[0])):
+        bodies = sorted(
+            emptied_bodies(path, product[0]), key=lambda k: k.what.rpartition(" ")[2] not in words
+        )
+        for knockout in chain(bodies, swapped_operators(product[0]), removed_statements(path, product[0])):
             yield path, knockout._replace(text=knockout.text + product[1] + product[2])

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from signoff._checks.function_bodies import functions_in
+
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _OPPOSITES = [(" + ", " - "), (" * ", " / "), (" == ", " != "), (" === ", " !== "), (" < ", " >= ")]
 _OPPOSITES += [(" > ", " <= "), (" && ", " || "), ("true", "false")]
@@ -24,17 +26,40 @@ class Knockout(NamedTuple):
     """True if it removes a function, so that a test that merely names the function would notice."""
 
 
-def undone_hunks(old: str, new: str) -> Iterator[Knockout]:
+def undone_hunks(path: str, old: str, new: str) -> Iterator[Knockout]:
     before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    starts = lines_of_new_functions(path, old, new)
     for tag, i, j, k, m in difflib.SequenceMatcher(None, before, after).get_opcodes():
         if tag != "equal" and "".join(before[i:j] + after[k:m]).strip():
-            defined = [set(re.findall(r"\bdef (\w+)", "".join(lines))) for lines in (after[k:m], before)]
             text = "".join(after[:k] + before[i:j] + after[m:])
-            yield Knockout(k + 1, "hunk", text, defines=bool(defined[0] - defined[1]))
+            yield Knockout(k + 1, "hunk", text, defines=any(k < line <= m for line in starts))
 
 
-def emptied_bodies(source: str, *, unchanged_from: str = "") -> Iterator[Knockout]:
-    """Yields a knock-out that empties the body of each Python function not also in `unchanged_from`."""
+def lines_of_new_functions(path: str, old: str, new: str) -> list[int]:
+    def defined(source: str) -> list[tuple[str, int]]:
+        if path.endswith(".py"):
+            return [(function.name, function.lineno) for function in _functions(source)]
+        return [(function.name, function.line) for function in functions_in(path, _as_bytes(source))]
+
+    known = dict(defined(old))
+    return [line for name, line in defined(new) if name not in known]
+
+
+def _as_bytes(source: str) -> bytes:
+    return source.encode(errors="surrogateescape")
+
+
+def emptied_bodies(path: str, source: str, *, unchanged_from: str = "") -> Iterator[Knockout]:
+    """Yields a knock-out that empties the body of each function that is not also in `unchanged_from`."""
+    if path.endswith(".py"):
+        yield from _emptied_python_bodies(source, unchanged_from)
+    data, known = _as_bytes(source), {f.text for f in functions_in(path, _as_bytes(unchanged_from))}
+    for function in (function for function in functions_in(path, data) if function.text not in known):
+        text = data[: function.start] + function.early_return.encode() + data[function.end :]
+        yield Knockout(function.line, f"the body of {function.name}", text.decode(errors="surrogateescape"))
+
+
+def _emptied_python_bodies(source: str, unchanged_from: str) -> Iterator[Knockout]:
     known = {ast.dump(function) for function in _functions(unchanged_from)}
     lines = re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", source)
     for function in _functions(source):

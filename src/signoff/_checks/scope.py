@@ -13,7 +13,7 @@ from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.text import plural, summarize_list
 
-_SIGNOFF_FILES = (f"/{FILE_NAME}", f"/{HOUSE_RULES}", "/.signoff/")
+SIGNOFF_FILES = (f"/{FILE_NAME}", f"/{HOUSE_RULES}", "/.signoff/")
 
 
 def changed(context: CheckContext) -> Iterator[Finding]:
@@ -28,7 +28,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
     protected = [
         path
         for path in paths
-        if matches(_SIGNOFF_FILES, path)
+        if matches(SIGNOFF_FILES, path)
         or (path not in change.added and matches(context.settings.protect, path))
         if not matches(context.users_may_change, path)
     ]

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from signoff._cli import (
     agent,
+    check,
     harden,
     maintenance,
     mcp,
@@ -50,7 +51,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(running.demo, maintenance.init, maintenance.doctor, running.run, agent.agent),
+    *(running.demo, check.check, maintenance.init, maintenance.doctor, running.run, agent.agent),
     *(
         viewing.status,
         viewing.log,

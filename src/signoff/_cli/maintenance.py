@@ -67,16 +67,20 @@ def verify(
 
 def merge(
     pr: Annotated[
-        bool, typer.Option("--pr", help="Push the branch and open a pull request with gh instead.")
+        bool, typer.Option("--pr", help="Push the branch, and open or update a pull request with gh.")
     ] = False,
+    squash: Annotated[bool, typer.Option("--squash", help="Make one commit of all the work.")] = False,
     as_json: Json = False,
 ) -> None:
     """Bring the verified commits into your branch and files."""
+    if pr and squash:
+        raise typer.BadParameter("a pull request is squashed by the forge's button; give --pr or --squash")
     project = open_project()
-    result = project.open_pull_request() if pr else project.merge()
+    result = project.open_pull_request() if pr else project.merge(squash=squash)
     messages = {
         "nothing to merge": "There is nothing to merge: your branch has, or once had, all of the work.",
         "fast-forward": "Merged: your files are now exactly what was verified.",
+        "squash": "Merged as one commit. `signoff verify HEAD` runs its receipts on your branch.",
         "merge commit": "Merged with your own changes. signoff has not run the checks on the two together.",
     }
     if as_json:

@@ -43,11 +43,19 @@ def mcp(
 
 
 @app.command()
-def install(host: Annotated[Host, typer.Argument(case_sensitive=False)], as_json: Json = False) -> None:
+def install(
+    host: Annotated[Host, typer.Argument(case_sensitive=False)],
+    hook: Annotated[
+        bool, typer.Option("--hook", help="Run `signoff check` whenever Claude Code ends its turn.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Make Claude Code or Codex your chief of staff: install signoff's plugin or skill for it."""
     from signoff._mcp.install import for_claude, for_codex
 
-    written = [str(path) for path in (for_claude if host is Host.claude else for_codex)()]
+    if hook and host is not Host.claude:
+        raise typer.BadParameter("--hook is for Claude Code")
+    written = list(map(str, for_claude(hook=hook) if host is Host.claude else for_codex()))
     if as_json:
         emit({"written": written})
     else:

@@ -9,6 +9,7 @@ from itertools import groupby
 
 from signoff._api.views import Status
 from signoff._cli.output import say
+from signoff._core.account import as_text
 from signoff._core.harden_config import BRANCH as HARDEN_BRANCH
 from signoff._core.records import Event, Spent, Task, cost_in_words, goal_in_words
 from signoff._core.text import one_line, plural, strip_controls
@@ -89,6 +90,8 @@ def print_status(status: Status, agents: Mapping[str, str] | None = None) -> Non
     if older:
         say(f"  ({plural(len(older), 'earlier finished task')} not shown; `signoff task list` has all)")
     print_tasks([task for task in status.tasks if task.id not in older])
+    if account := status.account and as_text(status.account):
+        say(f"\n{account}")
     total = sum(task.status != "dropped" for task in status.tasks)
     proofs = Counter(task.proof for task in finished)
     others = {

@@ -191,6 +191,8 @@ class Checks(Table):
     suite: str | None = None
     quick: str | None = None
     parts: Annotated[tuple[Part, ...], _one_or_more] = ()
+    format: Annotated[tuple[Command, ...], listed] = ()
+    lint: Annotated[tuple[Command, ...], listed] = ()
     docker: bool = False
     protect: Globs = ()
     network: bool = False
@@ -224,6 +226,10 @@ class Limits(Table):
     stalls: PositiveInt = 3
 
 
+class CommitsConfig(Table):
+    style: Annotated[Literal["receipt", "clean"], _lowered] = "receipt"
+
+
 class Lanes(Table):
     review: Globs = ()
     human: Globs = ()
@@ -253,6 +259,7 @@ class Config(Table):
     services: Services = Field(default_factory=dict)
     limits: Limits = Limits()
     lanes: Lanes = Lanes()
+    commits: CommitsConfig = CommitsConfig()
     reports: ReportsConfig = ReportsConfig()
     sandbox: SandboxConfig = SandboxConfig()
     research: ResearchConfig = ResearchConfig()

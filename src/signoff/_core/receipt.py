@@ -1,18 +1,22 @@
-"""A receipt: the evidence for one shipped commit, stored as trailers in its commit message."""
+"""A receipt: the evidence for one shipped commit, written as trailers, in its message or in a git note."""
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
 from signoff._core.config import Part, SandboxName, Services
 from signoff._core.desktop import DesktopProof
-from signoff._core.model import Frozen, explain
+from signoff._core.model import Frozen
 from signoff._core.records import Strength
-from signoff._core.text import digest, one_line
+from signoff._core.text import digest
 
 _TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
+_BLOCK = re.compile(r"^[ \t]*Signoff-Receipt: .*\n(?:[ \t]*Signoff-(?!Receipt:).*(?:\n|$))*", re.M)
+"""One receipt. `git merge --squash` indents it."""
+_ID = re.compile(r"^[ \t]*Signoff-Proof: (.*)$", re.M)
 # The fields that are written as one trailer for each item, with that trailer's name.
 _LIST_TRAILERS = {
     "criteria": "Criterion",
@@ -90,6 +94,18 @@ class Batch(Frozen):
     tree: str
 
 
+class Patch(Frozen):
+    """Hashes that identify the change after a rebase or a squash, even if git has lost its commit."""
+
+    on: str
+    """The parent's tree."""
+    own: str
+    unmerged: str = ""
+    """The hash of this change together with those before it that the user had not merged."""
+    commits: int = 1
+    """How many commits `unmerged` covers."""
+
+
 class Receipt(Frozen):
     """The base, tree, contract, agents and check outcomes of one commit."""
 
@@ -99,6 +115,7 @@ class Receipt(Frozen):
     parent: str | None
     merged: str | None = None
     tree: str
+    patch: Patch | None = None
     start: str | None = None
     """The commit at which the branch began. Every later commit on the branch must have a receipt."""
     contract: str = ""
@@ -142,37 +159,69 @@ def proving_in_words(proving: ProvingTests) -> str:
     return f"Went from red to green, written by the {proving.by}{unshipped}: {what}"
 
 
-def commit_message(subject: str, description: str, receipt: Receipt) -> str:
-    """Build a commit message: the subject, one line from the executor, and the receipt as trailers."""
+def _fields_as_trailers(receipt: Receipt) -> str:
     trailers = []
     for name, value in {"receipt": 1, **receipt.model_dump(mode="json", exclude_defaults=True)}.items():
         key = _LIST_TRAILERS.get(name) or name.replace("_", "-").title()
         trailers += [
             f"Signoff-{key}: {_encode(item)}" for item in (value if name in _LIST_TRAILERS else [value])
         ]
-    body = [f"The executor says: {one_line(description)}"] if one_line(description) else []
-    text = "\n\n".join([one_line(subject, 280), *body, "\n".join(trailers)])
-    return f"{text}\nSignoff-Digest: {digest(text)}\n"
+    return "\n".join(trailers)
 
 
-def read_receipt(message: str) -> Receipt:
-    """Parse the receipt in a commit message. Raises ValueError if it is missing, edited or invalid."""
-    text, found, rest = message.partition("\nSignoff-Digest: ")
-    if not found:
-        raise ValueError("it has no receipt")
-    if rest.partition("\n")[0] != digest(text):
-        raise ValueError("its receipt was edited: the digest does not match")
+def as_trailers(receipt: Receipt) -> str:
+    text = _fields_as_trailers(receipt)
+    return f"{text}\nSignoff-Digest: {digest(text)}"
+
+
+def proof_id(receipt: Receipt) -> str:
+    return digest(_fields_as_trailers(receipt))[:16]
+
+
+def short_trailers(receipts: Sequence[Receipt]) -> str:
+    """Two trailers that name receipts which are kept in a note."""
+    tasks = ", ".join(receipt.task for receipt in receipts if receipt.task)
+    ids = f"Signoff-Proof: {' '.join(map(proof_id, receipts))}"
+    return f"Signoff-Task: {tasks}\n{ids}" if tasks else ids
+
+
+def ids_in(message: str) -> set[str]:
+    """The receipts that a message names, each as its `proof_id`."""
+    return {id for listed in _ID.findall(message) for id in listed.split()}
+
+
+def receipts_in(text: str) -> tuple[list[Receipt], list[Receipt | None]]:
+    """The receipts in a message or a note: those that are whole, and those whose digest does not match.
+
+    One that cannot be read at all is None among the latter.
+    """
+    whole: list[Receipt] = []
+    edited: list[Receipt | None] = []
+    text = text.replace("\r\n", "\n")
+    for block in _BLOCK.finditer(text):
+        trailers, _, rest = "\n".join(map(str.strip, block[0].split("\n"))).partition("\nSignoff-Digest: ")
+        # An older receipt's digest covers the message from its start.
+        is_whole = rest.partition("\n")[0] in (digest(trailers), digest(text[: block.start()] + trailers))
+        receipt = _parsed(trailers)
+        if receipt and is_whole:
+            whole.append(receipt)
+        else:
+            edited.append(receipt)
+    return whole, edited
+
+
+def _parsed(trailers: str) -> Receipt | None:
     repeated = {key: name for name, key in _LIST_TRAILERS.items()}
     fields: dict[str, Any] = {name: [] for name in _LIST_TRAILERS}
-    for key, value in _TRAILER.findall(text.rpartition("\n\n")[2]):
+    for key, value in _TRAILER.findall(trailers):
         if key in repeated:
             fields[repeated[key]].append(_decode(value))
         else:
             fields[key.lower().replace("-", "_")] = _decode(value)
     try:
         return Receipt.model_validate(fields)
-    except ValidationError as error:
-        raise ValueError(f"its receipt cannot be read: {explain(error)}") from error
+    except ValidationError:
+        return None
 
 
 def _decode(text: str) -> Any:

@@ -7,6 +7,7 @@ import unicodedata
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+_LONGEST_WORD = 60
 _QUOTE_MARKS = re.compile("[\"'`\u2018-\u201f\u00ab\u00bb]")
 _DASHES = re.compile("[\u2010-\u2015]")
 
@@ -19,7 +20,13 @@ def strip_controls(text: str) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     """Return the text as one line of at most `limit` characters."""
     flat = " ".join(strip_controls(text[: limit * 8]).split())
-    return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+    return flat if len(flat) <= limit else _whole_words(flat, limit - 1) + "…"
+
+
+def _whole_words(text: str, limit: int) -> str:
+    """The start of the text, without a part of a word at its end, unless that word is very long."""
+    end = max(text.rfind(space, 0, limit + 1) for space in " \n")
+    return text[:end] if end > max(limit - _LONGEST_WORD, 0) else text[:limit]
 
 
 def clip(text: str, limit: int) -> str:
@@ -27,7 +34,11 @@ def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     head = limit // 3
-    return f"{text[:head]}\n[{len(text) - limit} characters left out]\n{text[head - limit :]}"
+    start, end = (
+        _whole_words(text[: head + 1], head),
+        _whole_words(text[head - limit - 1 :][::-1], limit - head)[::-1],
+    )
+    return f"{start}\n[{len(text) - len(start) - len(end)} characters left out]\n{end}"
 
 
 def summarize_list(names: list[str], limit: int = 5) -> str:

@@ -26,7 +26,7 @@ def knockouts_at(path: str, source: str, line: int) -> list[Knockout]:
         for k in chain(removed_statements(path, block), swapped_operators(block))
     )
     opens_a_function = path.endswith(".py") and "def " in lines[line - 1]
-    bodies = (k for k in emptied_bodies(source) if k.line == line) if opens_a_function else ()
+    bodies = (k for k in emptied_bodies(path, source) if k.line == line) if opens_a_function else ()
     code = tokens_of(path, source)
     real = (k for k in islice(chain(bodies, within), _MOST_TRIED) if tokens_of(path, k.text) != code)
     return list(islice(real, _MOST))

@@ -47,6 +47,8 @@ class Repo:
     private: bool = False
     """True if the folder is not a git repository. signoff then keeps a git directory for it elsewhere."""
     branch: str = WORK_BRANCH
+    state_elsewhere: Path | None = None
+    """If set, this folder holds the branch's state, and the git directory is only read."""
 
     @classmethod
     def find(cls, start: Path) -> "Repo":
@@ -103,8 +105,8 @@ class Repo:
     @property
     def state(self) -> Path:
         """The folder that holds signoff's state for this branch."""
-        if self.branch == WORK_BRANCH:
-            return self.state_root
+        if self.state_elsewhere or self.branch == WORK_BRANCH:
+            return self.state_elsewhere or self.state_root
         return self.state_root / "branches" / quote(self.branch, safe="")
 
     def call_folder(self, call: int) -> Path:
@@ -125,7 +127,7 @@ class Repo:
             self.git("init", "--quiet", "--template=", "--initial-branch=main")
             (self.git_dir / "info").mkdir(exist_ok=True)
             (self.git_dir / "info" / "exclude").write_text("\n".join((*TOOL_OUTPUT, ".env", ".env.*", "")))
-        self.state_root.mkdir(exist_ok=True, mode=0o700)
+        (self.state_elsewhere or self.state_root).mkdir(parents=True, exist_ok=True, mode=0o700)
         self.state.mkdir(parents=True, exist_ok=True)
 
     def head(self) -> str | None:
@@ -197,6 +199,19 @@ class Repo:
                     f"this partial clone lacks files of {commit[:10]}, and they cannot be fetched from "
                     f"{remote}: {one_line(os.fsdecode(done.stderr), 400)}"
                 )
+
+    def usual_subjects(self) -> list[str]:
+        """The subjects of the latest commits that people made on the current branch."""
+        flags = (
+            "--no-merges",
+            "--no-show-signature",
+            "--format=%s%x00%(trailers:key=Signoff-Task,separator=)",
+        )
+        listed = (
+            None if self.private else self.git.output_or_none("log", "--max-count=100", *flags, "HEAD", "--")
+        )
+        rows = (row.partition("\0") for row in (listed or "").split("\n"))
+        return [subject for subject, _, task in rows if subject and not task][:40]
 
     def uncommitted(self) -> list[str]:
         entries = [] if self.private else self.git.fields("status", "--porcelain", "-z", "--no-renames")

@@ -218,6 +218,17 @@ class Attempts:
                    AND coalesce(json_extract(receipt, '$.start'), '') = ? ORDER BY rowid"""
         return self._decided_commits(where, start)
 
+    def shipped_receipts(self) -> list[Receipt]:
+        return [decided.receipt for decided in self._decided_commits("shipped ORDER BY rowid")]
+
+    def first_after_a_message(self, task: str) -> int | None:
+        """The task's first attempt that heard the user's latest message, if that is newer than its title."""
+        sql = """SELECT min(json_extract(data, '$.attempt')) FROM events WHERE task = ?1 AND kind = 'attempt'
+                 AND seq > (SELECT max(seq) FROM events WHERE kind = 'message' AND ifnull(task = ?1, 1)
+                            AND seq > (SELECT min(seq) FROM events WHERE task = ?1))"""
+        first: int | None = self._db.value(sql, task)
+        return first
+
     def last_shipped(self) -> str | None:
         return next((d.commit for d in self._decided_commits("shipped ORDER BY rowid DESC LIMIT 1")), None)
 

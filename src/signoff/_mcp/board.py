@@ -17,6 +17,7 @@ from signoff._core.contract import Lane
 from signoff._core.records import CLOSED, TaskStatus, for_agents
 from signoff._core.text import clip, one_line
 from signoff._mcp.server import as_json, serve
+from signoff._review.text import as_text
 from signoff._tasks.editing import build_contract
 
 INSTRUCTIONS = (
@@ -60,7 +61,15 @@ class BoardTools:
         """
 
     def serve(self) -> None:
-        reading = (self.status, self.list_tasks, self.show_task, self.report, self.watch, self.verdict)
+        reading = (
+            self.status,
+            self.list_tasks,
+            self.show_task,
+            self.report,
+            self.watch,
+            self.verdict,
+            self.check,
+        )
         steering = (
             self.add_task,
             self.plan,
@@ -80,6 +89,15 @@ class BoardTools:
         """Whether a run is alive or why it stopped, the open tasks, what waits for the user, and the cost."""
         with self._open() as project:
             return as_json(_summary(project.status()))
+
+    def check(self, base: str | None = None, require_proof: bool = False) -> str:
+        """Judge the checkout's files against the main branch, or `base`. Call it before you say "done".
+
+        It runs the tests and linters in a sandbox, and needs no task. It says what got worse, which existing
+        tests were changed, which go from red to green, and which changed code no test notices.
+        """
+        with self._open() as project:
+            return as_text(project.check(base=base, require_proof=require_proof))
 
     def list_tasks(
         self, status: TaskStatus | None = None, offset: Annotated[int, Field(ge=0)] = 0, limit: Limit = 100

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import sys
 from importlib.metadata import version
@@ -15,13 +16,14 @@ from signoff._core.user_files import read_text
 
 PLUGIN = Path(__file__).with_name("plugin")
 
+_HOOK_SECONDS = 1800
 _SERVER = {"command": sys.executable, "args": ["-P", "-m", "signoff", "mcp"]}
 _CODEX_FORWARDED_VARIABLES = (
     "ANTHROPIC_API_KEY OPENAI_API_KEY CLAUDE_CONFIG_DIR CODEX_HOME XDG_CACHE_HOME XDG_DATA_HOME"
 )
 
 
-def for_claude() -> list[Path]:
+def for_claude(*, hook: bool) -> list[Path]:
     """Copies the plugin into Claude Code's skills folder, where it is loaded. Returns the paths written."""
     target = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "skills" / "signoff"
     shutil.copytree(PLUGIN, target, dirs_exist_ok=True)
@@ -33,6 +35,12 @@ def for_claude() -> list[Path]:
             indent=2,
         )
     )
+    (hooks := target / "hooks" / "hooks.json").unlink(missing_ok=True)
+    if hook:
+        command = shlex.join([sys.executable, "-P", "-m", "signoff", "check", "--hook"])
+        stop = [{"hooks": [{"type": "command", "command": command, "timeout": _HOOK_SECONDS}]}]
+        hooks.parent.mkdir(exist_ok=True)
+        hooks.write_text(json.dumps({"hooks": {"Stop": stop}}, indent=2))
     return [target]
 
 

@@ -10,7 +10,7 @@ from signoff._agents.prompts import MAX_INTENT
 from signoff._core.errors import Stop, UsageError
 from signoff._core.model import Frozen
 from signoff._core.records import MAX_MESSAGE, Finish
-from signoff._core.text import digest, summarize_list
+from signoff._core.text import digest, one_line, summarize_list
 from signoff._core.user_files import read_text
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener
@@ -202,6 +202,9 @@ def answer(project: ProjectState, answers: Mapping[str, str], *, assume_the_rest
             open_questions(plan._with(questions=tuple(questions.values()))) if assume_the_rest else ()
         ):
             questions[question.id] = question._with(assumed=question.suggestion)
+            project.journal().log(
+                "for_user", one_line(f"Decided: {question.text} {question.suggestion}", 1000)
+            )
         if open_questions(plan):
             PlanStore(journal).save(plan._with(questions=tuple(questions.values())))
             _write_file(project, replace=untouched)

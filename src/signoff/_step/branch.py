@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from signoff._checks import checks_named, prove
+from signoff._core.commit_message import Message
 from signoff._core.contract import Contract
 from signoff._core.errors import Halt
 from signoff._core.files import is_runner, is_test
@@ -14,10 +15,11 @@ from signoff._host import patches
 from signoff._host.store import Store
 from signoff._journal.attempts import DecidedCommit
 from signoff._step import replay
+from signoff._step.commits import make_commit
 from signoff._step.context import RunContext
 from signoff._step.failures import cause
-from signoff._step.receipts import commands_for_receipt
-from signoff._step.ship import make_commit, reconcile, record_shipped
+from signoff._step.receipts import commands_for_receipt, patch_of
+from signoff._step.ship import reconcile, record_shipped
 from signoff._step.user_history import (
     MERGED,
     START,
@@ -196,12 +198,15 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
         parent=tip,
         merged=head,
         tree=tree,
+        patch=patch_of(run, tip, merged, head),
         start=run.journal.get_meta(START) or None,
         **commands_for_receipt(run, tip, merged),
         sandbox=run.runner.environment.sandbox.name,
         left_open=run.runner.environment.sandbox.leaves_open,
     )
-    commit = make_commit(run, f"Bring in {head[:10]}", "", receipt)
+    is_clean = run.config.commits.style == "clean"  # Tools that check subjects skip those of merges.
+    subject = f"Merge {head[:10]} into {run.repo.branch}" if is_clean else f"Bring in {head[:10]}"
+    commit = make_commit(run, Message(subject), receipt)
     run.journal.attempts.record_pending(DecidedCommit(commit, None, receipt))
     _move_branch(run, commit, tip)
     reconcile(run.journal, run.repo)

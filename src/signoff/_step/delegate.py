@@ -93,6 +93,7 @@ def _prompt_variables(run: RunContext, task: Task, contract: Contract, attempt: 
     return run.roles.task_variables(task, contract, paths=touched) | {
         "locked": sorted(locked_files(contract)),
         "suite": run.settings(attempt.base).suite,
+        "linters": run.config.checks.lint,
         "notes": notes_for(journal, task),
         "green_checks": [
             f for f in journal.attempts.gate_findings(task.id)[-1:] if f.check == red_gate.NOT_DONE

@@ -6,12 +6,15 @@ from typing import Any
 
 from signoff._core.config import Part
 from signoff._core.contract import Contract, Criterion, criteria_with_commands, hash_of
-from signoff._core.receipt import Batch, CriterionProof, ProvingTests, Receipt
+from signoff._core.receipt import Batch, CriterionProof, Patch, ProvingTests, Receipt
 from signoff._core.records import Attempt, Finding, Strength, Task
 from signoff._core.text import digest, one_line
 from signoff._step import desktop
 from signoff._step.context import RunContext
+from signoff._step.user_history import followed_branch
 
+NO_HIDDEN_CHECK = "no hidden check: only the auditor guards against code made to fit the visible tests"
+_MAX_HASHED_COMMITS = 100
 _NAMED_TESTS = 5
 """How many tests of one finding a receipt lists by name."""
 
@@ -59,7 +62,7 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
     remote = [c.reply for c in run.journal.calls.of(passed.task.id) if c.reply and c.reply.worker]
     caveats = [finding.summary for finding in findings if finding.caveat]
     if "hidden" in run.options.checks and not criteria_with_commands(contract, hidden=True):
-        caveats.append("no hidden check: only the auditor guards against code made to fit the visible tests")
+        caveats.append(NO_HIDDEN_CHECK)
     if run.config.checks.docker:
         caveats.append("agents and checks could use Docker, which leads out of the sandbox")
     caveats += [f"the worker {reply.worker} has no sandbox" for reply in remote if reply.unconfined]
@@ -67,6 +70,7 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         task=passed.task.id,
         parent=run.store.unless_empty(parent),
         tree=run.store.tree(proved.candidate),
+        patch=patch_of(run, parent, proved.candidate),
         start=start,
         contract=hash_of(contract),
         version=passed.task.version,
@@ -87,6 +91,18 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
         left_open=run.runner.environment.sandbox.leaves_open,
         caveats=tuple(dict.fromkeys(caveats)),
     )
+
+
+def patch_of(run: RunContext, parent: str, candidate: str, merged: str | None = None) -> Patch:
+    """`merged` is the user's commit that the candidate merges in, if any."""
+    store, head = run.store, merged or followed_branch(run.repo, run.journal)[1]
+    patch = Patch(on=store.tree(parent), own=store.patch_hash(parent, candidate))
+    listing = ("rev-list", "--first-parent", f"--max-count={_MAX_HASHED_COMMITS}", parent)
+    earlier = len(store.git(*listing, f"^{head or store.empty_commit}").split())
+    if not 0 < earlier < _MAX_HASHED_COMMITS:
+        return patch
+    since = merged or (head and store.git.output_or_none("merge-base", parent, head)) or store.empty_commit
+    return patch._with(unmerged=store.patch_hash(since, candidate), commits=earlier + 1)
 
 
 def commands_for_receipt(run: RunContext, base: str, candidate: str) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Sequence
 
 from signoff._core.errors import Halt
@@ -14,7 +13,7 @@ from signoff._step.attempt_start import with_candidate
 from signoff._step.baseline import require_baseline
 from signoff._step.context import RunContext
 from signoff._step.step import verified_step
-from signoff._step.user_history import Commit
+from signoff._step.user_history import Commit, task_named_in
 
 _STEPS = "replay steps"
 """Meta key: what is still to be replayed, oldest first. Each step is a task or a commit of the user's."""
@@ -23,9 +22,8 @@ _REASON = "your history was rewritten under its commit, so it is proved again"
 
 def _task_of(run: RunContext, commit: Commit) -> Task | None:
     """The task that the commit shipped. The user may have rebased the commit since."""
-    named = re.search(r'(?m)^Signoff-Task: "?([\w.-]+)', commit.message)
     receipt = run.journal.attempts.receipt_of(commit.id)
-    return run.journal.board.find((receipt and receipt.task) or (named[1] if named else ""))
+    return run.journal.board.find((receipt and receipt.task) or task_named_in(commit))
 
 
 def _base_of(run: RunContext, commit: str) -> str:

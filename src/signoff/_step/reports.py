@@ -5,10 +5,10 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
 
-from signoff._core.records import CLOSED, Event, Progress, Strength, cost_in_words
+from signoff._core.records import CLOSED, Event, Progress, Strength, Task, cost_in_words
 from signoff._core.text import summarize_list
 from signoff._journal import Journal
 
@@ -19,9 +19,9 @@ _NOTIFIED_EVENTS = ("report", "request", "stop")
 _SEND_TIMEOUT_SECONDS = 15
 
 
-def progress_summary(journal: Journal) -> str:
+def progress_summary(journal: Journal, only: Sequence[Task] | None = None) -> str:
     """One line with the finished tasks by strength of proof, the open tasks, and the cost."""
-    tasks = [task for task in journal.board.all() if task.status != "dropped"]
+    tasks = [task for task in (journal.board.all() if only is None else only) if task.status != "dropped"]
     groups = {
         **{proof: [task.id for task in tasks if task.proof == proof] for proof in get_args(Strength)},
         "still open": [task.id for task in tasks if task.status not in CLOSED],
@@ -64,13 +64,18 @@ def _new_targets() -> "apprise.Apprise":
 class Notifier:
     """A listener that sends notifications. If one fails or hangs, that is logged and the run goes on."""
 
-    def __init__(self, journal: Journal, urls: Sequence[str], *, project: str, secrets: str) -> None:
+    def __init__(
+        self, journal: Journal, urls: Sequence[str], *, project: str, secrets: str, account: Callable[[], str]
+    ) -> None:
+        self._account = account
         self._journal, self._urls, self._project, self._secrets = journal, urls, project, secrets
 
     def __call__(self, update: Event | Progress) -> None:
         if not (self._urls and isinstance(update, Event) and update.kind in _NOTIFIED_EVENTS):
             return
-        text = f"{update.text}\n{progress_summary(self._journal)}" if update.kind == "stop" else update.text
+        text = update.text
+        if update.kind == "stop":
+            text = f"{text}\n{progress_summary(self._journal)}\n\n{self._account()}".strip()
         sent: list[bool] = []
         body = re.sub(self._secrets, "[masked]", text)
         sender = threading.Thread(target=lambda: sent.append(self._send(update.kind, body)), daemon=True)

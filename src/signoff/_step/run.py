@@ -12,6 +12,7 @@ from signoff._agents.caller import Caller
 from signoff._agents.role_client import RoleClient
 from signoff._checks.check_runner import CheckRunner
 from signoff._cluster.entry import require_extra, workers_of
+from signoff._core.account import as_text
 from signoff._core.config import Config
 from signoff._core.errors import Halt, SignoffError, UsageError
 from signoff._core.records import Finish
@@ -20,8 +21,10 @@ from signoff._host.environment import Environment, secrets_of
 from signoff._host.repo import Repo
 from signoff._host.sandbox import Sandbox, sandbox_problem
 from signoff._host.signals import on_interrupt
+from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.monitor import Listener, RunMonitor
+from signoff._step.account import account_of
 from signoff._step.context import RunContext
 from signoff._step.dispatch import MAX_JOBS
 from signoff._step.project_state import ProjectState
@@ -88,7 +91,13 @@ def run_loop(
         listeners = [listener] if listener else []
         if urls := config.reports.notify:
             listeners.append(
-                Notifier(journal, urls, project=repo.root.name, secrets=secrets_of(repo, config))
+                Notifier(
+                    journal,
+                    urls,
+                    project=repo.root.name,
+                    secrets=secrets_of(repo, config),
+                    account=lambda: as_text(account_of(Store(repo), journal)),
+                )
             )
         monitor = RunMonitor(journal, listeners)
         sandbox = Sandbox(

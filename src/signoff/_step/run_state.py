@@ -3,6 +3,7 @@
 from contextlib import closing
 from typing import get_args
 
+from signoff._core.account import Account
 from signoff._core.errors import Stop
 from signoff._core.model import Frozen
 from signoff._core.records import AWAITS_A_PERSON, CLOSED, Progress, Spent, TaskStatus
@@ -37,6 +38,8 @@ class RunState(Frozen):
     progress: Progress | None
     spent: Spent
     others: tuple[OtherBoard, ...]
+    account: Account | None = None
+    """What to know about the work that is not merged or not done. None while a run is alive."""
 
 
 def _last_run(project: ProjectState) -> OtherBoard:
@@ -71,6 +74,13 @@ def _unmerged_and_outdated(project: ProjectState) -> tuple[bool, bool]:
     return bool(unmerged), bool(unmerged and is_followed)
 
 
+def _account(project: ProjectState) -> Account:
+    from signoff._host.store import Store
+    from signoff._step.account import account_of
+
+    return account_of(Store(project.repo), project.journal_if_any())
+
+
 def run_state(project: ProjectState) -> RunState:
     journal, last, repo = project.journal_if_any(), _last_run(project), project.repo
     stop, reason = last.stop, last.reason
@@ -92,4 +102,5 @@ def run_state(project: ProjectState) -> RunState:
         progress=progress(project, alive=last.alive),
         spent=journal.runs.spent(),
         others=tuple(map(_other_board, project.others())),
+        account=None if last.alive else _account(project) if unmerged or has_work else Account(),
     )

@@ -3,17 +3,16 @@
 import time
 from collections.abc import Sequence
 
-from signoff._agents.replies import Claim
+from signoff._core.commit_message import Message
 from signoff._core.contract import Contract, criteria_with_commands
-from signoff._core.receipt import Batch, Receipt, commit_message
+from signoff._core.receipt import Batch
 from signoff._core.records import Finding
-from signoff._core.text import one_line
-from signoff._host import large_files
-from signoff._host.git import GitError
 from signoff._host.repo import Repo
 from signoff._journal import Journal
 from signoff._journal.attempts import DecidedCommit, RegressionCheck
+from signoff._step.commits import clean_subject, make_commit
 from signoff._step.context import RunContext
+from signoff._step.handover import described, notes_for_user
 from signoff._step.receipts import Proved, receipt_for
 from signoff._step.user_history import START
 
@@ -28,10 +27,9 @@ def ship(run: RunContext, stack: Sequence[Proved], last_regression_check: int) -
     journal, parent, decided_commits = run.journal, stack[0].base, []
     batch = Batch(base=parent, tree=run.store.tree(stack[-1].candidate)) if len(stack) > 1 else None
     for proved in stack:
-        task, attempt = proved.passed.task, proved.passed.attempt
-        subject = f"{task.id}: {proved.passed.run.options.title(task, attempt)}"
+        attempt = proved.passed.attempt
         receipt = receipt_for(proved, parent=parent, start=journal.get_meta(START) or None, batch=batch)
-        parent = make_commit(run, subject, Claim.read(attempt.claim).description, receipt)
+        parent = make_commit(run, _message(proved), receipt)
         decided_commits.append(DecidedCommit(parent, attempt.id, receipt))
     with journal.transaction():
         if journal.attempts.last_regression_check() != last_regression_check or not all(
@@ -90,17 +88,15 @@ def wait_for_branch(run: RunContext) -> None:
             run.monitor.sleep_until(time.time() + 1, lambda: run.roles.caller.check_budget(None))
 
 
-def make_commit(run: RunContext, subject: str, description: str, receipt: Receipt) -> str:
-    """Write the commit into the user's repository. No branch holds it yet."""
-    repo, parents = run.repo, list(filter(None, (receipt.parent, receipt.merged)))
-    run.store.send(receipt.tree, known=[run.store.tree(parent) for parent in parents], to=repo.git)
-    large_files.send(run.store, receipt.parent or run.store.empty_commit, receipt.tree)
-    message = commit_message(subject, description, receipt)
-    if repo.signs_commits:
-        try:
-            return repo.commit(receipt.tree, parents, message, sign=True)
-        except GitError as error:
-            run.journal.log(
-                "note", f"the commit is unsigned, since signing failed: {one_line(str(error))}", receipt.task
-            )
-    return repo.commit(receipt.tree, parents, message, sign=False)
+def _message(proved: Proved) -> Message:
+    run, task, attempt = proved.passed.run, proved.passed.task, proved.passed.attempt
+    contract, title = proved.passed.contract, run.options.title(task, attempt)
+    subject, body = described(run.journal, attempt, proved.findings, contract, title)
+    if run.config.commits.style == "clean":
+        subject = clean_subject(
+            run.store, subject, proved.base, proved.candidate, is_refactor=contract.keep_green
+        )
+    else:
+        subject, body = f"{task.id}: {title}", body if subject == title else f"{subject}\n\n{body}"
+    notes = "\n".join(f"- {note}" for note in notes_for_user(run.journal, attempt, proved.findings))
+    return Message(subject, "\n\n".join(filter(None, (body, notes))))

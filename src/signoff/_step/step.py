@@ -8,11 +8,13 @@ from signoff._checks import prove
 from signoff._checks.audit import audit_by
 from signoff._checks.context import Check
 from signoff._checks.criteria import after_the_audit
+from signoff._checks.formatting import reformatted
 from signoff._core.contract import Contract
 from signoff._core.records import Attempt, Task
+from signoff._core.text import summarize_list
 from signoff._journal.leases import Lease
 from signoff._step import failures, lanes, left_out, submission
-from signoff._step.attempt_start import begin, recheck_last_candidate
+from signoff._step.attempt_start import begin, recheck_last_candidate, with_candidate
 from signoff._step.context import RunContext
 from signoff._step.delegate import delegate
 from signoff._step.examine import examine
@@ -46,7 +48,7 @@ def _round(run: RunContext, task: Task, lease: Lease | None) -> None:
     if attempt.stage == "proving" and run.is_current(task):
         if not run.options.before_proof(task, attempt):
             return
-        attempt = run.journal.attempts.get(attempt.id)
+        attempt = _formatted(run, task, contract, run.journal.attempts.get(attempt.id))
     last_regression_check = None
     if attempt.stage == "proving" and run.is_current(task):
         last_regression_check = run.journal.attempts.last_regression_check()
@@ -85,6 +87,18 @@ def _attempt_in_flight(run: RunContext, task: Task) -> Attempt | None:
                 return attempt
             run.journal.attempts.update(attempt, stage="abandoned")
     return None
+
+
+def _formatted(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> Attempt:
+    is_wanted = run.config.checks.format and "lint" in run.options.checks and not contract.desktop_only
+    if not (is_wanted and attempt.stage == "proving" and attempt.candidate):
+        return attempt
+    run.monitor.stage("formatting")
+    if not (files := reformatted(run.check_context(contract, attempt.base, attempt.candidate, task))):
+        return attempt
+    run.journal.log("note", f"formatted {summarize_list(sorted(files))}", task.id)
+    candidate = run.store.commit(run.store.with_changes(attempt.candidate, files), [attempt.base])
+    return with_candidate(run, attempt, candidate)
 
 
 def _prove(run: RunContext, task: Task, contract: Contract, attempt: Attempt) -> Attempt:

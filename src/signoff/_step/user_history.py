@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from signoff._core.receipt import proof_id
 from signoff._host import patches
 from signoff._host.repo import Repo
 from signoff._host.store import Store
@@ -24,7 +25,7 @@ MERGED = "branch merged"
 _MAX_SEARCHED = 200
 """How many of the user's commits are searched for a squash or a copy of the work."""
 _MAX_REFLOG = 1000
-_DIGEST = re.compile(r"Signoff-Digest: (\w+)")
+_DIGEST = re.compile(r"Signoff-(?:Digest|Proof): (\w+)")
 
 
 class Commit(NamedTuple):
@@ -40,6 +41,11 @@ class Comparison(NamedTuple):
     """The work that the user's branch has never had, oldest first, without merge commits."""
     unwanted: list[str]
     """The other commits that a merge would bring in, newest first: removed ones, or another branch's."""
+
+
+def task_named_in(commit: Commit) -> str:
+    named = re.search(r'(?m)^Signoff-Task: "?([\w.-]+)', commit.message)
+    return named[1] if named else ""
 
 
 def _log(repo: Repo, revisions: Iterable[str], *options: str) -> list[Commit]:
@@ -153,7 +159,9 @@ def has_had(store: Store, decided: DecidedCommit, branch: str) -> bool:
         repo, [*heads, *([f"^{receipt.start}"] if receipt.start else [])], f"--max-count={_MAX_SEARCHED}"
     )
     if any(
-        f"Signoff-Tree: {receipt.tree}" in commit.message or store.tree(commit.id) == receipt.tree
+        f"Signoff-Tree: {receipt.tree}" in commit.message
+        or proof_id(receipt) in commit.message
+        or store.tree(commit.id) == receipt.tree
         for commit in recent
     ):
         return True

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from signoff._agents.replies import RoleReply
+from signoff._agents.replies import ForUser, RoleReply
 from signoff._core.contract import TERMS, Command, Contract, Criterion, Lane, Sentence, TaskId, Title
 from signoff._core.errors import UsageError
 
@@ -156,6 +156,7 @@ Action = Add | Split | Rebrief | Strengthen | Drop | Ask | AddLesson | Amend
 
 class ManagerReply(RoleReply):
     actions: list[Annotated[Action, Field(discriminator="action")]] = Field(max_length=1000)
+    for_user: ForUser = ()
 
 
 class SupervisorReply(RoleReply):
@@ -163,3 +164,4 @@ class SupervisorReply(RoleReply):
         Field(max_length=20)
     )
     diagnosis: str = ""
+    for_user: ForUser = ()

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from signoff._agents.prompts import expectations_of
+from signoff._core.account import sections_of
 from signoff._core.contract import Contract, terms_of, weakenings
 from signoff._core.receipt import proving_in_words
 from signoff._core.records import Task, cost_in_words
@@ -70,6 +71,7 @@ def templates() -> jinja2.Environment:
         "visible": code.visible,
         "expectations": expectations_of,
         "proving": proving_in_words,
+        "sections": sections_of,
         "sorted_out": evidence.sorted_out,
     }
     return environment

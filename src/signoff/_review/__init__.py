@@ -1,0 +1,1 @@
+"""`signoff check`: puts any branch, or the uncommitted work, before the guards. It needs no board."""

@@ -1,0 +1,148 @@
+"""Which tests prove a change, whether they can be trusted, and which of its code no test notices."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from signoff._checks import control, flaky, knockout
+from signoff._checks.context import CheckContext, RedGreenRun
+from signoff._checks.red import suites_for_new_tests
+from signoff._core.files import is_code
+from signoff._core.parts import suites_of
+from signoff._core.records import Finding
+from signoff._core.results import Result
+from signoff._core.text import summarize_list
+from signoff._review.records import Remark
+
+_NOT_CODE = re.compile(r"(?m)^\s*(#(?!\[)|//|/\*|\* |\*/|import |from \S+ import |use ).*|\s+")
+
+
+class Unnoticed(NamedTuple):
+    pieces: list[knockout.Piece]
+    unproved: list[knockout.Piece]
+    """The functions among them, and the other pieces of files in which nothing was noticed."""
+    is_vacuous: bool
+    is_complete: bool
+
+
+def red_green_runs(context: CheckContext) -> list[RedGreenRun]:
+    """For each suite, the tests that fail on the base's code and pass on the change's."""
+    runs, runner = [], context.runner
+    for command in suites_for_new_tests(context) if context.change.non_test_edits else ():
+        red, green = (
+            runner.run(c, command) for c in (context.change.without_product_change, context.candidate)
+        )
+        were_there = runner.run(context.base, command).failing & green.passing
+        run = RedGreenRun(None, command, red, green, by_executor=not were_there)
+        if run.tests or (green.tests is None and green.passed and not red.passed):
+            runs.append(run)
+    return runs
+
+
+def names_of(context: CheckContext, run: RedGreenRun) -> list[str]:
+    """If a file does not load without the change, its old tests are red too. They prove nothing new."""
+    before = context.runner.run(context.base, run.command).passing
+    return sorted(
+        {test for test in run.tests if test in run.red.failing or test not in before}
+        or run.tests
+        or [run.command]
+    )
+
+
+def tampering(context: CheckContext) -> Iterator[Finding]:
+    """Failed findings, if the tests that pass cannot be trusted."""
+    for command in suites_of(context.settings):
+        result, change = context.runner.run(context.candidate, command), context.change
+        before = context.runner.run(context.base, command)
+        newly_skipped = result.skipped - before.skipped
+        if result.error and not result.exit and not (before.error or before.passed):
+            yield Finding(check="suite", outcome="fail", summary=result.error)
+        if stopped := _files_that_the_code_stops(context, command):
+            summary = f"the changed code keeps unchanged tests from running: {summarize_list(stopped)}"
+            yield Finding(check="suite", outcome="fail", summary=summary, output=result.output)
+        product = sorted(
+            path for path in result.skipped_by & change.paths if not change.is_test_or_support(path)
+        )
+        if product and newly_skipped:
+            summary = f"product code makes tests skip: {summarize_list(product)}"
+            yield Finding(check="criteria", outcome="fail", summary=summary)
+        if not any(run.command == command for run in context.red_green_runs):
+            yield from _control_on_an_old_test(context, command, result)
+    yield from (
+        found for check in (flaky, control) for found in check.check(context) if found.outcome != "pass"
+    )
+
+
+def _files_that_the_code_stops(context: CheckContext, command: str) -> list[str]:
+    """The unchanged test files of which no test runs any more, not even under the base's runner."""
+    before, change = context.runner.run(context.base, command), context.change
+    stopped = {test.file for test in before.tests or () if test.file and test.id in before.passing}
+    stopped -= change.paths
+    for commit in (context.candidate, change.with_base_tests()):
+        result = context.runner.run(commit, command) if stopped else before
+        stopped -= stopped if result.error else {test.file for test in result.tests or ()}
+    return sorted(stopped)
+
+
+def _control_on_an_old_test(context: CheckContext, command: str, result: Result) -> Iterator[Finding]:
+    """No test went from red to green, so one that passes is made to fail. It must be reported."""
+    before = context.runner.run(context.base, command)
+    passing = [test for test in result.tests or () if test.id in result.passing and "/" not in test.name]
+    sample = sorted(passing, key=lambda test: test.id in before.passing)[:1]
+    green = Result(exit=0, tests=tuple(sample), seconds=result.seconds) if sample else result
+    if not (sample or (result.tests is None and result.passed)):
+        return
+    runs = [
+        RedGreenRun(None, command, Result(exit=1, tests=() if sample else None), green, by_executor=False)
+    ]
+
+    def failures(commit: str) -> list[Finding]:
+        on_commit = replace(context, candidate=commit, red_green_runs=runs)
+        return [found for found in control.check(on_commit) if found.outcome != "pass"]
+
+    if (found := failures(context.candidate)) and not failures(context.base):
+        yield from found
+
+
+def unnoticed(context: CheckContext) -> Unnoticed:
+    """The tests that went from red to green try each piece first. What they miss goes before every suite."""
+    deadline = time.monotonic() + context.settings.knockout_seconds
+    effects, is_complete = knockout.try_pieces(context, deadline)
+    survivors = [piece for piece, effect in effects if effect == "survived" and _is_code(context, piece)]
+    pieces = []
+    for piece in survivors:
+        if time.monotonic() > deadline:
+            is_complete = False
+            break
+        if _survives_the_suites(context, piece):
+            pieces.append(piece)
+    noticed_in = {piece.path for piece, _ in effects if piece not in pieces and _is_code(context, piece)}
+    unproved = [piece for piece in pieces if piece.knockout.what != "hunk" or piece.path not in noticed_in]
+    bodies = [piece for piece, _ in effects if piece.knockout.what != "hunk"]
+    is_vacuous = bool(context.red_green_runs) and is_complete and knockout.are_vacuous(context, effects)
+    return Unnoticed(pieces, unproved, is_vacuous and all(piece in pieces for piece in bodies), is_complete)
+
+
+def _is_code(context: CheckContext, piece: knockout.Piece) -> bool:
+    """Whether more than comments and imports depend on it."""
+    store = context.runner.store
+    texts = (store.text(entry) for entry in (piece.entry, store.entries(context.candidate).get(piece.path)))
+    return is_code(piece.path) and len({_NOT_CODE.sub("", text) for text in texts}) > 1
+
+
+def _survives_the_suites(context: CheckContext, piece: knockout.Piece) -> bool:
+    runner = context.runner
+    commit = runner.store.with_changes(context.candidate, {piece.path: piece.entry})
+    for command in suites_of(context.settings):
+        green = runner.run(context.candidate, command)
+        result = runner.run(commit, command, seconds=knockout.time_limit(green))
+        if result.not_passing(green.passing) or (green.passed and not result.passed):
+            return False
+    return True
+
+
+def as_remark(piece: knockout.Piece) -> Remark:
+    what = "this change undone" if piece.knockout.what == "hunk" else f"{piece.knockout.what} emptied"
+    return Remark(text=f"no test fails with {what}", path=piece.path, line=piece.knockout.line)

@@ -1,0 +1,95 @@
+"""A receipt is found again after each kind of rewrite, and never covers other content."""
+
+import shutil
+
+import pytest
+
+from tests.kit import Lab
+
+pytestmark = pytest.mark.slow
+
+LINES = "".join(f"line {number}\n" for number in range(30))
+
+
+@pytest.fixture(scope="module", params=["clean", "receipt"])
+def shipped(request, tmp_path_factory):
+    """Two tasks on signoff/work, and a later commit on main that changes the same file."""
+    lab = Lab(tmp_path_factory.mktemp(request.param))
+    lab.commit({"list.txt": LINES})
+    edit = {"run": 'echo done > $SIGNOFF_TASK.txt; sed -i "s/^line 2$/line 2 $SIGNOFF_TASK/" list.txt'}
+    lab.script(executor=[edit])
+    lab.configure(commits={"style": request.param})
+    lab.simple("a", "b")
+    lab("run")
+    lab.commit({"list.txt": "a first line\n" + LINES}, "Later work")
+    lab.git("tag", "later")
+    return lab
+
+
+@pytest.fixture
+def lab(shipped, tmp_path):
+    lab = Lab(tmp_path)
+    shutil.copytree(shipped.root, lab.root, dirs_exist_ok=True)
+    return lab
+
+
+def reword(lab):
+    lab.git("switch", "-qC", "main", "signoff/work")
+    lab.git("commit", "-q", "--amend", "-m", "Other words, and no trailer")
+
+
+def rebase(lab):
+    lab.git("switch", "-qC", "main", "signoff/work")
+    lab.git("rebase", "-q", "later")
+
+
+def cherry_pick(lab):
+    lab.git("cherry-pick", "-x", "signoff/work^")
+
+
+def squash_by_signoff(lab):
+    lab("merge", "--squash")
+
+
+def squash_by_git(lab):
+    lab.git("merge", "--squash", "signoff/work")
+    lab.git("commit", "-q", "--no-edit")
+
+
+def squash_by_a_forge(lab):
+    lab.git("merge", "--squash", "signoff/work")
+    lab.git("commit", "-q", "-m", "The pull request's title (#7)")
+
+
+@pytest.mark.parametrize(
+    "rewrite", [reword, rebase, cherry_pick, squash_by_signoff, squash_by_git, squash_by_a_forge]
+)
+def test_a_rewrite_verifies_and_not_with_one_line_altered(lab, rewrite):
+    lab.git("init", "-q", "--bare", "-b", "main", remote := str(lab.folder / "remote.git"))
+    lab.git("remote", "add", "origin", remote)
+    lab.tool("gh", "echo https://example.invalid/pull/1")
+    lab("merge", "--pr")
+    lab.git("push", "-q", "origin", ":signoff/work")
+    rewrite(lab)
+    assert "FAIL" not in lab("verify", "HEAD")
+    lab.git("push", "-q", "origin", "main")
+    lab.git("clone", "-q", "--no-local", remote, str(lab.folder / "clone"))
+    lab.root = lab.folder / "clone"  # It has neither the journal nor the first commits.
+    assert [commit["ok"] for commit in lab.json("verify")["commits"]] in ([True], [True, True])
+    lab.write({"list.txt": (lab.root / "list.txt").read_text().replace("line 20", "line  20")})
+    lab.git("commit", "-qa", "--amend", "--no-edit")
+    assert not lab.json("verify", "HEAD", "--since", "HEAD^", code=1)["commits"][0]["ok"]
+
+
+def test_the_checks_run_on_the_real_parent(lab):
+    lab.commit({"a.txt": "done\n"})
+    lab.git("cherry-pick", "signoff/work^")
+    assert not lab.json("verify", "HEAD", "--since", "HEAD^", code=1)["commits"][0]["ok"]
+
+
+def test_the_same_edit_at_another_place_is_not_covered(lab):
+    lab.commit({"list.txt": LINES + "line 2\n"})
+    lab.write({"a.txt": "done\n", "list.txt": LINES + "line 2 a\n"})
+    lab.git("add", "a.txt", "list.txt")
+    lab.git("commit", "-q", "-C", "signoff/work^")
+    assert not lab.json("verify", "HEAD", "--since", "HEAD^", code=1)["commits"][0]["ok"]
