@@ -15,7 +15,7 @@ LINES = "".join(f"line {number}\n" for number in range(30))
 def shipped(request, tmp_path_factory):
     """Two tasks on signoff/work, and a later commit on main that changes the same file."""
     lab = Lab(tmp_path_factory.mktemp(request.param))
-    lab.commit({"list.txt": LINES})
+    lab.commit({"list.txt": LINES, "app.py": ""})
     edit = {"run": 'echo done > $SIGNOFF_TASK.txt; sed -i "s/^line 2$/line 2 $SIGNOFF_TASK/" list.txt'}
     lab.script(executor=[edit])
     lab.configure(commits={"style": request.param})
@@ -88,8 +88,8 @@ def test_the_checks_run_on_the_real_parent(lab):
 
 
 def test_the_same_edit_at_another_place_is_not_covered(lab):
-    lab.commit({"list.txt": LINES + "line 2\n"})
-    lab.write({"a.txt": "done\n", "list.txt": LINES + "line 2 a\n"})
+    lab.commit({"list.txt": LINES + "line 1\nline 2\nline 3\n"})
+    lab.write({"a.txt": "done\n", "list.txt": LINES + "line 1\nline 2 a\nline 3\n"})
     lab.git("add", "a.txt", "list.txt")
     lab.git("commit", "-q", "-C", "signoff/work^")
     assert not lab.json("verify", "HEAD", "--since", "HEAD^", code=1)["commits"][0]["ok"]

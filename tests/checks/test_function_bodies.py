@@ -8,7 +8,8 @@ from signoff._checks.mutations import emptied_bodies
 
 PROGRAMS = {
     "a.mjs": (
-        "const half = (a) => a / 2;\nclass Box { size() { return 4; } }\nfunction é() { return [1].map((n) => n); }\n"
+        "const half = (a) => a / 2;\nclass Box { size() { return 4; } }\n"
+        "function é() { return [1].map((n) => n); }\n"
         "console.log(half(4), new Box().size(), é());\n",
         "node a.mjs",
         ["half", "size", "é"],

@@ -14,6 +14,7 @@ PRE_COMMIT = """repos:
         args: [--fix]
       - id: ruff-format
 """
+WORKFLOW = "\ufeff    - run: uv run mypy --strict src\r\n    - run: black --check .\r\n"
 SCRIPTS = {"format": "prettier -w .", "lint": "eslint .", "typecheck": "tsc", "test": "node --test"}
 OLD_PROBLEM = "import os\n\nNAME = 'app'\n"
 
@@ -23,9 +24,7 @@ OLD_PROBLEM = "import os\n\nNAME = 'app'\n"
     [
         ({".pre-commit-config.yaml": PRE_COMMIT}, ["ruff format ."], ["ruff check ."]),
         (
-            {
-                ".github/workflows/ci.yml": "\ufeff    - run: uv run mypy --strict src\r\n    - run: black --check .\r\n"
-            },
+            {".github/workflows/ci.yml": WORKFLOW},
             ["black ."],
             ["mypy --strict src"],
         ),

@@ -68,7 +68,7 @@ def test_a_cycle_that_is_reported_is_one(after):
 @given(st.lists(st.sampled_from("abc")), st.lists(st.sampled_from("abc")))
 def test_every_knockout_changes_the_file_and_a_change_has_one(old, new):
     old, new = ("".join(f"{line}\n" for line in lines) for lines in (old, new))
-    knockouts = [knockout.text for knockout in undone_hunks(old, new)]
+    knockouts = [knockout.text for knockout in undone_hunks("a.py", old, new)]
     assert new not in knockouts
     assert bool(knockouts) == (old != new)
 

@@ -104,7 +104,7 @@ def test_the_account_is_the_same_everywhere_until_the_work_is_merged(calc):
     assert account["risks"][:2] == ["subclasses <b>break</b> (add)", "It is twice as slow (add)"]
     assert account["not_done"] == ["the docs"]
     assert "6)` is now" in account["expectations"][0] and account["read_first"][0].startswith("calc.py")
-    calc("report", "--html", str(page := calc.folder / "report.html"))
+    calc("report", "--out", str(page := calc.folder / "report.html"))
     for text in (ended, calc("status"), calc("report"), page.read_text()):
         assert all(words in text for words in ("Decided for you", "is a guess", "twice as slow", "the docs"))
     assert "<b>break" not in page.read_text() + calc("report")

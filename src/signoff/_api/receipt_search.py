@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from signoff._core.receipt import Receipt, ids_in, proof_id, receipts_in
+from signoff._core.receipt import PATCH_CONTEXT, Receipt, ids_in, proof_id, receipts_in
 from signoff._host import notes
 from signoff._host.store import Store
 from signoff._journal import Journal
@@ -109,7 +109,7 @@ class ReceiptSearch:
             return []
         receipts = list({proof_id(r): r for r in (*reversed(attached), *reversed(self._known))}.values())
         by_tree = {receipt.tree: receipt for receipt in reversed(receipts)}
-        patch = store.patch_hash(base, commit.id)
+        patch = store.patch_hash(base, commit.id, context=PATCH_CONTEXT)
         for last in receipts:
             if last.tree == commit.tree:
                 for run in self._runs_ending_in(last, by_tree):
@@ -117,7 +117,10 @@ class ReceiptSearch:
                         return run
             if last.patch and patch in (last.patch.own, last.patch.unmerged):
                 length = 1 if patch == last.patch.own else last.patch.commits
-                if same := next((r for r in self._runs_ending_in(last, by_tree) if len(r) == length), None):
+                same = next((r for r in self._runs_ending_in(last, by_tree) if len(r) == length), None)
+                if same and not self._can_be_rebased(same):  # Otherwise a rebase decides, which is exact.
+                    return same
+                if same and self._rebased(same, base) == commit.tree:
                     return same
         likely = (run for last in receipts for run in self._runs_with_paths(last, by_tree, paths))
         return next(
@@ -147,6 +150,11 @@ class ReceiptSearch:
                 return
             if len(changed) >= len(paths):  # The names differ if the new base has renamed a file.
                 yield run
+
+    def _can_be_rebased(self, run: list[Receipt]) -> bool:
+        start = self._tree_before(run[0])
+        has_trees = start and self._tree_of(start) and self._tree_of(run[-1].tree)
+        return bool(has_trees) and not any(receipt.merged for receipt in run)
 
     def _rebased(self, run: list[Receipt], onto: str) -> str | None:
         store = self._store

@@ -13,6 +13,8 @@ from signoff._core.model import Frozen
 from signoff._core.records import Strength
 from signoff._core.text import digest
 
+PATCH_CONTEXT = 1
+"""The lines around a hunk that its hash includes. git reports a conflict if a rebase changes these."""
 _TRAILER = re.compile(r"^Signoff-([A-Za-z-]+): (.*)$", re.M)
 _BLOCK = re.compile(r"^[ \t]*Signoff-Receipt: .*\n(?:[ \t]*Signoff-(?!Receipt:).*(?:\n|$))*", re.M)
 """One receipt. `git merge --squash` indents it."""

@@ -247,9 +247,9 @@ class Store:
             errors="replace"
         )
 
-    def patch_hash(self, old: str, new: str) -> str:
+    def patch_hash(self, old: str, new: str, *, context: int = 3) -> str:
         """A hash of the change and its context lines. Unlike `git patch-id`, it includes white space."""
-        patch = self.git.raw("diff-tree", "-p", "-U3", "--binary", *_PLAIN_DIFF, old, new)
+        patch = self.git.raw("diff-tree", "-p", f"-U{context}", "--binary", *_PLAIN_DIFF, old, new)
         return digest(_POSITIONS.sub(b"", patch).decode("latin-1"))
 
     def with_changes(self, commit: str, changes: Mapping[str, Entry | None]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from signoff._core.config import Part
 from signoff._core.contract import Contract, Criterion, criteria_with_commands, hash_of
-from signoff._core.receipt import Batch, CriterionProof, Patch, ProvingTests, Receipt
+from signoff._core.receipt import PATCH_CONTEXT, Batch, CriterionProof, Patch, ProvingTests, Receipt
 from signoff._core.records import Attempt, Finding, Strength, Task
 from signoff._core.text import digest, one_line
 from signoff._step import desktop
@@ -96,13 +96,15 @@ def receipt_for(proved: Proved, *, parent: str, start: str | None, batch: Batch 
 def patch_of(run: RunContext, parent: str, candidate: str, merged: str | None = None) -> Patch:
     """`merged` is the user's commit that the candidate merges in, if any."""
     store, head = run.store, merged or followed_branch(run.repo, run.journal)[1]
-    patch = Patch(on=store.tree(parent), own=store.patch_hash(parent, candidate))
+    patch = Patch(on=store.tree(parent), own=store.patch_hash(parent, candidate, context=PATCH_CONTEXT))
     listing = ("rev-list", "--first-parent", f"--max-count={_MAX_HASHED_COMMITS}", parent)
     earlier = len(store.git(*listing, f"^{head or store.empty_commit}").split())
     if not 0 < earlier < _MAX_HASHED_COMMITS:
         return patch
     since = merged or (head and store.git.output_or_none("merge-base", parent, head)) or store.empty_commit
-    return patch._with(unmerged=store.patch_hash(since, candidate), commits=earlier + 1)
+    return patch._with(
+        unmerged=store.patch_hash(since, candidate, context=PATCH_CONTEXT), commits=earlier + 1
+    )
 
 
 def commands_for_receipt(run: RunContext, base: str, candidate: str) -> dict[str, Any]:
