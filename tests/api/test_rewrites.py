@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.kit import Lab
+from tests.kit import TOUCH, Lab
 
 pytestmark = pytest.mark.slow
 
@@ -93,3 +93,31 @@ def test_the_same_edit_at_another_place_is_not_covered(lab):
     lab.git("add", "a.txt", "list.txt")
     lab.git("commit", "-q", "-C", "signoff/work^")
     assert not lab.json("verify", "HEAD", "--since", "HEAD^", code=1)["commits"][0]["ok"]
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_squash_of_work_that_merged_the_users_commits(bare, is_moved):
+    twice = "one\nx = 1\ntwo\n" * 2
+    bare.commit({"app.py": "", "list.txt": twice})
+    bare.script({"executor:a": [{"run": f"{TOUCH['run']}; sed -i '2s/1/2/' list.txt"}]}, executor=[TOUCH])
+    bare.simple("a")
+    bare("run")
+    bare.commit({"mine.txt": ""})
+    bare.simple("b")
+    bare("run")
+    bare("merge", "--squash")
+    if is_moved:
+        bare.write({"list.txt": "one\nx = 1\ntwo\none\nx = 2\ntwo\n"})
+        bare.git("commit", "-qa", "--amend", "--no-edit")
+    assert f"{int(not is_moved)} of 1 commit" in bare("verify", "HEAD", code=int(is_moved))
+
+
+def test_a_later_permission_for_another_file_excuses_no_check_in_a_squash(bare):
+    bare.commit({"app.py": "", "flag.txt": "on"})
+    bare.script(executor=[TOUCH])
+    bare("task", "add", "A", "--id", "a", "--check", "grep -q done a.txt && grep -q on flag.txt")
+    bare.simple("b", options=("--may-change", "README.md"))
+    bare("run")
+    bare.commit({"flag.txt": "off"})
+    bare("merge", "--squash")
+    bare("verify", "HEAD", code=1)

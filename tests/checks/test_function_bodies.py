@@ -23,9 +23,10 @@ PROGRAMS = {
     ),
     "a.rs": (
         "fn half(a: i32) -> i32 { a / 2 }\nfn read() -> Result<String, ()> { Ok(1.to_string()) }\n"
-        'fn main() { println!("{} {:?}", half(4), read()); }\n',
-        "rustc a.rs && ./a",
-        ["half", "read", "main"],
+        "fn order() -> impl std::fmt::Debug { 1.cmp(&2) }\n"
+        'fn main() { println!("{} {:?} {:?}", half(4), read(), order()); }\n',
+        "rustc a.rs && (./a || echo panicked)",
+        ["half", "read", "order", "main"],
     ),
     "A.java": (
         'class A { static int two() { return 2; } static String name() { return "a"; }\n'

@@ -34,6 +34,21 @@ OLD_PROBLEM = "import os\n\nNAME = 'app'\n"
             ["cd web && npm run --silent format"],
             ["cd web && npm run --silent lint", "cd web && npm run --silent typecheck"],
         ),
+        (
+            {
+                "tox.ini": "deps =\n  flake8\ncommands =\n  flake8 --version\n"
+                "  flake8 --max-line-length=120 src\n"
+            },
+            None,
+            ["flake8 --max-line-length=120 src"],
+        ),
+        ({"Makefile": "a:\n\tblack --check -l 120 -S $(FILES)\n"}, ["black -l 120 -S ."], None),
+        (
+            {".pre-commit-config.yaml": PRE_COMMIT.replace("--fix", "--ignore=F401")},
+            ["ruff format ."],
+            ["ruff check . --ignore=F401"],
+        ),
+        ({".pre-commit-config.yaml": "repos: 1"}, None, None),
         ({".github/workflows/ci.yml": "    - run: pip install ruff mypy\n"}, None, None),
     ],
 )
@@ -83,3 +98,29 @@ def test_check_finds_the_linters_and_points_at_the_line(lab):
     lab.commit({"mypy.ini": "[mypy]\n", "app.py": "A: int = ''\n"})
     lab.write({"app.py": "B: str = 1\nA: int = ''\n"})
     assert [(one["path"], one["line"]) for one in lab.json("check", code=1)["problems"]] == [("app.py", 1)]
+
+
+@pytest.mark.slow
+def test_what_pre_commit_excludes_is_left_alone(lab):
+    lab.offer("xargs")
+    lab.commit({".pre-commit-config.yaml": f"exclude: ^data/\n{PRE_COMMIT}", "data/a.py": ""})
+    lab.write({"data/a.py": "import os;A=1\n", "b c.py": "B=2\n"})
+    assert "the formatter would change b c.py\n" in lab("check")
+
+
+@pytest.mark.slow
+def test_a_linter_that_gave_up_at_the_base_guards_nothing(lab):
+    lab.commit({"mypy.ini": "[mypy]\n", "a/same.py": "", "b/same.py": ""})
+    lab.write({"app.py": "B: str = 1\n"})
+    assert "`mypy .` guards nothing" in lab("check")
+
+
+@pytest.mark.slow
+def test_the_examiners_tests_are_formatted_and_their_problems_named(lab):
+    content = "import os\nassert open( 'a.txt' ).read()\n"
+    test = {"criterion": "c1", "path": "test_a.py", "content": content, "command": "python3 test_a.py"}
+    lab.script(executor=[TOUCH], examiner=[{"say": {"tests": [test]}}])
+    lab.configure(checks={"format": "ruff format .", "lint": "ruff check --select F ."})
+    lab("task", "add", "Write a.txt", "--id", "a")
+    assert "finds problems in test_a.py" in lab("run").partition("Risks")[2]
+    assert 'open("a.txt")' in lab.git("show", "signoff/work:test_a.py")

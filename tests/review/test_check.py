@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -54,6 +55,8 @@ def test_require_proof_fails_only_code_that_no_test_notices(lab):
     lab("check", "--require-proof")
     (lab.root / "test_sub.py").unlink()
     assert "no test fails without that change" in lab("check", "--require-proof", code=1)
+    lab.write({"calc.py": f'"""Arithmetic."""\nimport os  # A comment.\n{FIXED}'})
+    lab("check", "--require-proof")
 
 
 @pytest.mark.slow
@@ -65,6 +68,56 @@ def test_a_branch_is_judged_from_where_it_left_its_base(lab):
     (changed,) = review["changed_tests"]
     assert (changed["path"], changed["line"], "5" in changed["new"]) == ("test_mul.py", 8, True)
     assert (review["old_tests_pass"], review["files"]) == (False, 2)
+
+
+RAISES = """import unittest
+
+
+class Raises(unittest.TestCase):
+    def test_raises(self):
+        with self.assertRaises(KeyError):
+            {}["a b"]
+        assert (len("a b") == 3)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ("        assert", "            assert", 4),
+        ("3)", "3,)", 4),
+        ('["a b"]', '["ab"]', 4),
+        ('(len("a b") == 3)', "len('a b')==3  # Only the layout.", 0),
+    ],
+)
+def test_a_test_has_changed_if_its_meaning_has(lab, old, new, code):
+    lab.commit({"test_raises.py": RAISES})
+    lab.write({"test_raises.py": RAISES.replace(old, new)})
+    lab("check", code=code)
+
+
+@pytest.mark.slow
+def test_a_removed_test_is_listed_once_and_is_known_to_pass(lab):
+    (lab.root / "test_mul.py").unlink()
+    review = lab.json("check", code=4)
+    assert ([test["change"] for test in review["changed_tests"]], review["old_tests_pass"]) == (
+        ["removed"],
+        True,
+    )
+
+
+def test_it_asks_for_the_base_if_no_branch_has_a_usual_name(lab):
+    lab.git("branch", "-m", "stable")
+    branch(lab, {"calc.py": BREAKS_MUL})
+    assert "name one with --base" in lab("check", code=2)
+
+
+def test_it_sees_an_edit_that_git_is_told_to_overlook_beside_another_repository(lab):
+    lab.git("update-index", "--assume-unchanged", "calc.py")
+    lab.git("init", "-q", "scratch")
+    lab.write({"calc.py": BREAKS_MUL})
+    assert "test_mul.py" in lab("check", code=1)
 
 
 @pytest.mark.slow
@@ -93,7 +146,8 @@ def test_markdown_and_annotations_keep_a_tests_words_as_text(lab):
     branch(lab, {"calc.py": BREAKS_MUL, "test_mul.py": hostile})
     lab.env["GITHUB_ACTIONS"] = "true"
     lab("check", "HEAD", "--markdown", code=4)
-    assert lab.out.startswith("## Expectations changed") and " <img" not in lab.out.replace('"<', " <")
+    assert lab.out.startswith("## Expectations changed") and "<img" in lab.out
+    assert not re.search("<img|@team", re.sub(r"`[^`]*`", "", lab.out))
     assert "::warning file=test_mul.py,line=8,title=signoff check::" in lab.err
     assert "%250A::stop-commands" in lab.err
 
@@ -171,4 +225,4 @@ def test_the_action_passes_actionlint_and_its_script_reports_the_verdict(lab):
     ]
     assert codes == [0, 4]
     assert "verdict=changed" in (lab.shared / "GITHUB_OUTPUT").read_text()
-    assert "test\\_mul" in (lab.shared / "GITHUB_STEP_SUMMARY").read_text()
+    assert "mul.py" in (lab.shared / "GITHUB_STEP_SUMMARY").read_text()

@@ -9,7 +9,7 @@ from signoff._core.text import clip, one_line
 from tests.kit import CALC, CHECK, FIXED, TOUCH, act
 
 FIRST = "Write a.txt in full\n\nReaders need the file.\n"
-NOTES = '{"for_user": ["Decided: version 2.0 is a guess", "Risk: subclasses <b>break</b>"]}'
+NOTES = '{"for_user": ["Decided: -2.0 is a guess", "Risk: subclasses <b>break</b>"]}'
 
 
 def message(lab, revision="signoff/work"):
@@ -59,7 +59,7 @@ def test_a_message_describes_the_whole_change_and_not_the_last_retry(lab):
     lab.simple("a")
     lab("run")
     assert message(lab).startswith("a: Write a.txt\n\nWrite a.txt in full\n\nReaders need the file.")
-    assert "typo" not in message(lab) and "version 2.0 is a guess" in message(lab)
+    assert "typo" not in message(lab) and "-2.0 is a guess" in message(lab)
 
 
 @pytest.mark.parametrize("style", ["clean", "receipt"])
@@ -100,9 +100,11 @@ def test_the_account_is_the_same_everywhere_until_the_work_is_merged(calc):
     ended = calc("run", "Make it add")
     account = calc.json("status")["account"]
     assert account["changed"] == ["Fix add (add)"]
-    assert account["decided"] == ["version 2.0 is a guess (add)"]
+    assert account["decided"] == ["-2.0 is a guess (add)"]
     assert account["risks"][:2] == ["subclasses <b>break</b> (add)", "It is twice as slow (add)"]
     assert account["not_done"] == ["the docs"]
+    assert "the docs" in calc.prompts("executor")[0].partition("Repeat none")[2]
+    assert "twice as slow" in calc.prompts("auditor")[-1].partition("Repeat none")[2]
     assert "6)` is now" in account["expectations"][0] and account["read_first"][0].startswith("calc.py")
     calc("report", "--out", str(page := calc.folder / "report.html"))
     for text in (ended, calc("status"), calc("report"), page.read_text()):

@@ -95,6 +95,9 @@ def open_or_update(repo: Repo, journal: Journal, head: str | None, *, title: str
         body = body[:_MAX_BODY_CHARS].rpartition("\n")[0] + "\n\nCut here; `signoff report` prints all of it."
     _push(repo, journal, push, head)
     ours, theirs = _place(repo, push), _place(repo, target)
+    if ours and ours != theirs:
+        address = f"https://{'/'.join(ours)}"
+        body += f"\n\nFor `signoff verify`, get the receipts with `{notes.fetch_command(address)}`.\n"
     where = [f"--repo={'/'.join(theirs)}"] if theirs and len(repo.git("remote").split()) > 1 else []
     words = (f"--title={title}", "--body-file=-")
     if not (url := _existing(repo, where, ours[1] if ours else None)):

@@ -118,20 +118,23 @@ class ReceiptSearch:
             if last.patch and patch in (last.patch.own, last.patch.unmerged):
                 length = 1 if patch == last.patch.own else last.patch.commits
                 same = next((r for r in self._runs_ending_in(last, by_tree) if len(r) == length), None)
-                if same and not self._can_be_rebased(same):  # Otherwise a rebase decides, which is exact.
-                    return same
-                if same and self._rebased(same, base) == commit.tree:
+                if same and self._is_confirmed(same, base, commit):
                     return same
         likely = (run for last in receipts for run in self._runs_with_paths(last, by_tree, paths))
-        return next(
-            (run for run in islice(likely, _MAX_MERGES) if self._rebased(run, base) == commit.tree), []
-        )
+        for run in islice(likely, _MAX_MERGES):
+            if self._rebased(self._tree_before(run[0]), run[-1].tree, base) == commit.tree:
+                return run
+        return []
 
     def _runs_ending_in(self, last: Receipt, by_tree: dict[str, Receipt]) -> Iterator[list[Receipt]]:
-        """Yields the receipt alone, and then with one more of those before it each time."""
+        """Yields the receipt alone, and then with one more of those before it each time.
+
+        A run of merges alone is left out: its change is the user's own commits.
+        """
         run = [last]
         while len(run) <= _MAX_SQUASHED:
-            yield run
+            if not all(receipt.merged for receipt in run):
+                yield run
             before = by_tree.get(self._tree_before(run[0]) or "")
             if before is None or any(before is member for member in run):
                 return
@@ -151,15 +154,18 @@ class ReceiptSearch:
             if len(changed) >= len(paths):  # The names differ if the new base has renamed a file.
                 yield run
 
-    def _can_be_rebased(self, run: list[Receipt]) -> bool:
-        start = self._tree_before(run[0])
-        has_trees = start and self._tree_of(start) and self._tree_of(run[-1].tree)
-        return bool(has_trees) and not any(receipt.merged for receipt in run)
+    def _is_confirmed(self, run: list[Receipt], base: str, commit: Commit) -> bool:
+        """For a run whose hash is the commit's. If git still has its trees, a rebase decides exactly."""
+        merged = next((receipt.merged for receipt in reversed(run) if receipt.merged), None)
+        start = self._tree_of(merged or self._tree_before(run[0]) or "")
+        has_trees = start and self._tree_of(run[-1].tree)
+        return not has_trees or self._rebased(start, run[-1].tree, base) == commit.tree
 
-    def _rebased(self, run: list[Receipt], onto: str) -> str | None:
+    def _rebased(self, start: str | None, end: str, onto: str) -> str | None:
+        """The tree of `onto`, with the change between two trees."""
         store = self._store
-        start = store.commit(self._tree_before(run[0]) or "", [])
-        commit = store.rebase(store.commit(run[-1].tree, [start]), base=start, onto=onto)[0]
+        start = store.commit(start or "", [])
+        commit = store.rebase(store.commit(end, [start]), base=start, onto=onto)[0]
         return commit and store.tree(commit)
 
     def _tree_before(self, receipt: Receipt) -> str | None:

@@ -1,13 +1,12 @@
 """The evidence as Markdown: for a pull request, or as a handoff to a newcomer."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from signoff._agents.prompts import contract_text, expectations_of, expectations_text, quoted
 from signoff._api.views import Status
 from signoff._core.account import sections_of
 from signoff._core.commit_message import MAX_SUBJECT
-from signoff._core.markdown import code_span, escaped
+from signoff._core.markdown import code_span, escaped, escaped_with_code
 from signoff._core.receipt import CriterionProof, Receipt, proving_in_words
 from signoff._core.records import CLOSED, Task, goal_in_words
 from signoff._core.text import clip, one_line, strip_controls
@@ -25,11 +24,11 @@ _DISCLAIMER = (
 
 
 def title_of(store: Store, journal: Journal, unmerged: Sequence[Task]) -> str:
-    """One commit's subject, or else the goal. A goal that the user has steered may no longer be true."""
+    """The goal, if it is short and the user has not steered it since. Otherwise the commits' subjects."""
     goals, subjects = goals_of(journal, unmerged), subjects_of(store, unmerged)
     is_true = goals and not (subjects and journal.goals.messages(goals[-1].id, None))
-    if is_true and len(subjects) != 1:
-        return one_line(re.split(r"(?<=[.!?])\s|\n", goals[-1].intent.strip())[0], MAX_SUBJECT)
+    if is_true and (not subjects or (len(subjects) > 1 and len(goals[-1].intent) <= MAX_SUBJECT)):
+        return one_line(goals[-1].intent, MAX_SUBJECT)
     return one_line("; ".join(subjects) or "signoff", MAX_SUBJECT)
 
 
@@ -42,7 +41,7 @@ def markdown(store: Store, journal: Journal, status: Status, *, handoff: bool) -
     if not unmerged and any(task.commit for task in status.tasks):
         blocks.append("All the work that has shipped is merged. `signoff show ID` has each task's evidence.")
     for heading, items in sections_of(status.account or account_of(store, journal)):
-        blocks += _list_section(heading, [escaped(item, 1500) for item in items])
+        blocks += _list_section(heading, [escaped_with_code(item, 1500) for item in items])
     for goal in goals_of(journal, unmerged):
         intent = strip_controls(goal.intent if handoff else clip(goal.intent, 2000))
         blocks += [f"## {goal_in_words(goal)}", quoted(intent)]

@@ -8,6 +8,7 @@ from signoff._api.receipt_search import Commit, ReceiptSearch, is_in_place, log
 from signoff._checks import checks_named, checks_where, prove
 from signoff._checks.check_runner import CheckRunner
 from signoff._checks.context import Check, CheckContext
+from signoff._checks.earlier import may_break
 from signoff._checks.filters import missing_filters
 from signoff._core.config import Part
 from signoff._core.contract import Contract, Criterion, hash_of
@@ -86,9 +87,15 @@ def _has_receipts(search: ReceiptSearch, commit: Commit) -> bool:
 
 def _why_not_covered(search: ReceiptSearch, commit: Commit) -> str:
     if search.attached_to(commit):
-        return "its change is not the one that its receipt covers: the commit was amended"
+        return (
+            "its change is not the one that its receipt covers: the commit was amended, or git lacks the "
+            "commit that shipped, and cannot compare the two"
+        )
     if ids_in(commit.message):
-        return f"its receipt is in a git note, which no remote has; `git push origin {notes.REF}` shares them"
+        return (
+            f"its receipt is in a git note, which no remote has; "
+            f"add the author's fork as a remote, or have {notes.REF} pushed"
+        )
     return "it has no receipt"
 
 
@@ -184,9 +191,9 @@ def _run_receipts(
         context = context_for(_contract(store, journal, receipt, commit.tree))
         name = f"{receipt.task}: " if len(tasks) > 1 else ""
         # A later task may have had the permission to end what this one's checks expect.
-        if any(later.may_change for later in tasks[number + 1 :]) and not prove(
-            replace(context, findings=[]), checks_named("criteria")
-        ):
+        permitted = [pattern for later in tasks[number + 1 :] for pattern in later.may_change]
+        may_end = any(may_break(permitted, receipt.task, c.command) for c in receipt.criteria)
+        if may_end and not prove(replace(context, findings=[]), checks_named("criteria")):
             states.append(f"{name}replaced by a later task")
         else:
             states.append(name + _run_again(context, receipt, must_be_red=not number))

@@ -72,9 +72,13 @@ def _context_for(context: CheckContext, regression_check: RegressionCheck) -> Ch
 
 def _may_break(context: CheckContext, regression_check: RegressionCheck) -> bool:
     may_change = _context_for(context, regression_check).contract.may_change
+    return may_break(may_change, regression_check.task, regression_check.criterion.command)
+
+
+def may_break(may_change: Sequence[str], task: str | None, command: str | None) -> bool:
+    """Whether the permission names the task, or a file that the task's check names."""
     return bool(may_change) and (
-        regression_check.task in may_change
-        or any(matches(may_change, path) for path in paths_named(regression_check.criterion.command or ""))
+        task in may_change or any(matches(may_change, path) for path in paths_named(command or ""))
     )
 
 

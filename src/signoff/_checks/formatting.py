@@ -1,6 +1,6 @@
 """Runs the project's formatters over the files that a candidate changes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from signoff._checks.context import CheckContext
 from signoff._host.folders import is_inside_without_links, read_regular
@@ -24,6 +24,15 @@ def reformatted(context: CheckContext) -> dict[str, Entry]:
     at_base = [path for path in rewritten if (old := edits[path].old) and old.mode[:3] == FILE[:3]]
     never_formatted = _rewritten(context, context.base, at_base)
     return {path: entry for path, entry in rewritten.items() if path not in never_formatted}
+
+
+def formatted_texts(context: CheckContext, files: Mapping[str, str]) -> dict[str, str]:
+    """These new files, as the formatters would write them on the base."""
+    store = context.runner.store
+    rewritten = _rewritten(
+        context, store.with_files(context.base, files), files if context.settings.format else ()
+    )
+    return {**files, **{path: store.text_as_checked_out(path, entry) for path, entry in rewritten.items()}}
 
 
 def _rewritten(context: CheckContext, commit: str, paths: Collection[str]) -> dict[str, Entry]:

@@ -5,6 +5,7 @@ becomes unused, which some compilers refuse.
 """
 
 import importlib
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import PurePosixPath
@@ -12,6 +13,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
+
+_HAS_DEFAULT = re.compile(
+    r"|\(\)|[iuf](\d+|size)|bool|char|String|&('\w+ )?str|(Vec|Option|HashMap|HashSet)<.*"
+)
 
 
 class Function(NamedTuple):
@@ -51,10 +56,12 @@ def _in_go(function: "Node") -> str:
 
 def _in_rust(function: "Node") -> str | None:
     result = _field(function, "return_type")
-    if result == "!" or result.startswith("impl ") or "const fn" in _text(function).partition("(")[0]:
-        return None
-    is_result = result.partition("<")[0].endswith("Result")
-    return f"if true {{ return {'Ok(Default::default())' if is_result else 'Default::default()'}; }}"
+    in_result = re.fullmatch(r"[\w:]*Result<([^,]*).*>", result)
+    if "const fn" in _text(function).partition("(")[0] or not _HAS_DEFAULT.fullmatch(
+        in_result[1] if in_result else result
+    ):
+        return "if true { panic!() };"  # There is no value to return, so any test that calls it notices.
+    return f"if true {{ return {'Ok(Default::default())' if in_result else 'Default::default()'}; }}"
 
 
 def _in_java(function: "Node") -> str:

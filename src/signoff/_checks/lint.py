@@ -19,12 +19,16 @@ from signoff._core.manifests import json_object, table_in
 from signoff._core.permissions import Permissions, patterns_for
 from signoff._core.records import Finding
 from signoff._core.results import Result
-from signoff._core.text import clip, one_line, plural
+from signoff._core.text import clip, one_line, plural, summarize_list
 from signoff._host.store import Entry
 
 _PLACE = re.compile(r"([\w@./+-]*\w\.\w+)(?:[:(](\d+))?")
 _PLACE_UNDER_HEADING = re.compile(r"\s+(\d+):\d+\s")
 _QUOTED_SOURCE = re.compile(r"\s*(\d*\s*[|│]|>|= note|help:)|.*: note: ")
+_CANNOT_PARSE = re.compile(r"(?i)parsing error|syntax.?error|invalid.syntax")
+_UNUSED_EXCEPTION = re.compile(r"(?i)unused \W?(type: ignore|noqa|eslint-disable)")
+_GAVE_UP = "errors prevented further checking"
+"""mypy's words when it has checked nothing."""
 
 
 class Problem(NamedTuple):
@@ -48,7 +52,8 @@ def _judge(context: CheckContext, command: str) -> Finding:
             continue
         before = runner.run_linter(context.base, command)
         new = new_problems(context, command, commit)
-        if before.error or not (before.passed or problems_in(context, context.base, command, before)):
+        has_run = before.passed or problems_in(context, context.base, command, before)
+        if before.error or not has_run or _GAVE_UP in before.output:
             return caveat("lint", f"{name} guards nothing; at the base: {before.summary}")
         if new or not problems_in(context, commit, command, after):
             what = f"finds {plural(len(new), 'new problem')}" if new else f"now fails: {after.summary}"
@@ -56,6 +61,13 @@ def _judge(context: CheckContext, command: str) -> Finding:
             found = Finding(check="lint", outcome="fail", summary=f"{name} {what}", command=command)
             found = found._with(output=clip(output, 8000))
             return found if commit == context.candidate else _needing_new_settings(context, found, restored)
+    found_now = problems_in(
+        context, context.candidate, command, runner.run_linter(context.candidate, command)
+    )
+    if locked := sorted({problem.path for problem in found_now}.intersection(context.change.locked)):
+        return caveat(
+            "lint", f"{name} finds problems in {summarize_list(locked)}, which the executor could not edit"
+        )
     return Finding(check="lint", outcome="pass", summary=f"{name} is no worse than the base", command=command)
 
 
@@ -77,7 +89,10 @@ def new_problems(context: CheckContext, command: str, commit: str) -> list[Probl
         for one in (context.base, commit)
     )
     surplus = Counter(map(identity, after)) - Counter(map(identity, before))
-    new = []
+    unparsed = {identity(problem)[0] for problem in before if _CANNOT_PARSE.search(problem.text)}
+    if any(_UNUSED_EXCEPTION.search(problem.text) for problem in before):  # The project uses another version.
+        after = [problem for problem in after if not _UNUSED_EXCEPTION.search(problem.text)]
+    after, new = [problem for problem in after if problem.path not in unparsed], []
     # Of equal problems, those at a line that had none are the new ones.
     for problem in sorted(after, key=set(before).__contains__):
         if surplus[identity(problem)] and problem.path not in context.change.locked:

@@ -54,7 +54,7 @@ def verify(
         emit({"ok": ok, "commits": verdicts})
     else:
         say(
-            f"{verified} of {plural(len(verdicts), 'commit')} verified."
+            f"{verified} of {plural(len(verdicts), 'commit')} verified. Earlier commits were not looked at."
             if verdicts
             else "There is no commit to verify."
         )

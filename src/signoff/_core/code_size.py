@@ -24,9 +24,7 @@ class Size(NamedTuple):
 
 def tokens_of(path: str, source: str) -> list[str]:
     pattern = _HASH_COMMENT_LEXER if path.endswith(HASH_COMMENTS) else _SLASH_COMMENT_LEXER
-    return list(
-        filter(None, pattern.findall(_without_docstrings(source) if path.endswith(".py") else source))
-    )
+    return list(filter(None, pattern.findall(without_docstrings(source) if path.endswith(".py") else source)))
 
 
 def size_of_code(path: str, source: str) -> Size:
@@ -42,7 +40,7 @@ def is_simpler(before: Size, after: Size) -> bool:
     )
 
 
-def _without_docstrings(source: str) -> str:
+def without_docstrings(source: str) -> str:
     try:
         module = ast.parse(source.removeprefix("\ufeff"))
         for node in ast.walk(module):

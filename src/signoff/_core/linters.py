@@ -1,12 +1,14 @@
 """Finds the formatters, linters and type checkers that a project's own scripts, hooks and CI run."""
 
 import re
+import shlex
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from signoff._core.commands import in_folder
 from signoff._core.files import name_of
 from signoff._core.manifests import json_object, table_in
+from signoff._core.pre_commit import Hook, hooks_in
 
 
 class Linters(NamedTuple):
@@ -31,7 +33,7 @@ _TOOLS = {
     "black": _Tool(r"black", "black .", formats=True, marks=("[tool.black]",)),
     "ruff format": _Tool(r"ruff[ -]format", "ruff format .", formats=True, marks=("[tool.ruff.format]",)),
     "ruff check": _Tool(
-        r"ruff(?![ -]format|-pre-commit)(?:[ -]check)?",
+        r"ruff(?![ -]format)(?:[ -]check)?",
         "ruff check .",
         marks=("ruff.toml", ".ruff.toml", "[tool.ruff"),
     ),
@@ -50,13 +52,16 @@ _TOOLS = {
     ),
     "cargo clippy": _Tool(r"cargo[ -](?:\+\S+ )?clippy", "cargo clippy --all-targets -- -D warnings"),
 }
-_TAKE_PATHS = ("ruff check", "flake8", "pylint", "mypy", "pyright")
-"""The paths and options that the project gives these decide what they find, so its own command is kept."""
+_TAKE_OPTIONS = ("isort", "black", "ruff format", "ruff check", "flake8", "pylint", "mypy", "pyright")
+"""The paths and options that the project gives these decide what they do, so they are kept."""
+_NOT_KEPT = re.compile(
+    r"-c|--(fix|unsafe-fixes|show-fixes|exit-non-zero.*|output-format=.*|diff|check(-only)?)"
+)
 _COMMAND_FILES = re.compile(
-    r"(\.github/workflows/[^/]+\.ya?ml|\.gitlab-ci\.yml|\.circleci/config\.yml|\.pre-commit-config\.ya?ml"
+    r"(\.github/workflows/[^/]+\.ya?ml|\.gitlab-ci\.yml|\.circleci/config\.yml"
     r"|(GNU)?[Mm]akefile|[Jj]ustfile|tox\.ini|(scripts?|\.ci)/(lint|check|format|run)[\w.-]*)"
 )
-_START = r"""(?:^[\s@-]*(?:run:|id:|entry:|script:|commands ?=|uses: \S*/)?|&&|;|\$\()\s*["']?"""
+_START = r"""(?:^[\s@-]*(?:run:|script:|commands ?=|uses: \S*/)?|&&|;|\$\()\s*["']?"""
 _LAUNCHER = r"(?:(?:uv|poetry|pdm|hatch|pipenv) run (?:--\S+ )*|uvx |npx |python3? -m |\S*/bin/|\$\{?\w+\}?)?"
 _FORMAT_SCRIPTS = ("format", "fmt", "format:write", "format:fix", "prettier")
 _LINT_SCRIPTS = ("lint", "typecheck", "type-check", "check-types", "check:types", "types", "test:types")
@@ -73,19 +78,16 @@ def is_linter_settings(path: str) -> bool:
 
 def find_linters(paths: Collection[str], read: Callable[[str], str], folders: Collection[str]) -> Linters:
     """`folders` are those of the project's stacks. `read` returns a file's text, or "" if there is none."""
-    found, commands = (
-        Linters([], []),
-        "\n".join(read(p) for p in sorted(paths) if _COMMAND_FILES.fullmatch(p)),
-    )
+    found = Linters([], [])
+    commands = "\n".join(read(path) for path in sorted(paths) if _COMMAND_FILES.fullmatch(path))
+    hooks = hooks_in(read(".pre-commit-config.yaml"), paths)
     for folder in sorted({"", *folders}):
 
         def read_here(name: str, folder: str = folder) -> str:
             return read(f"{folder}/{name}".removeprefix("/"))
 
-        for formats, command in (
-            *_from_scripts(read_here),
-            *_from_tools(read_here, "" if folder else commands),
-        ):
+        tools = _from_tools(read_here, "", []) if folder else _from_tools(read_here, commands, hooks)
+        for formats, command in (*_from_scripts(read_here), *tools):
             (found.format if formats else found.lint).append(in_folder(folder, command))
     return found
 
@@ -101,23 +103,36 @@ def _from_scripts(read: Callable[[str], str]) -> Iterator[tuple[bool, str]]:
     yield from ((False, f"npm run --silent {name}") for name in _LINT_SCRIPTS if name in scripts)
 
 
-def _from_tools(read: Callable[[str], str], commands: str) -> Iterator[tuple[bool, str]]:
-    settings = read("pyproject.toml") + read("setup.cfg") + read("tox.ini")
+def _from_tools(read: Callable[[str], str], commands: str, hooks: list[Hook]) -> Iterator[tuple[bool, str]]:
+    settings = "".join(map(read, ("pyproject.toml", "setup.cfg", "tox.ini", "mypy.ini")))
     scripts = table_in(json_object(read("package.json")), "scripts")
     from_scripts = {formats for formats, _ in _from_scripts(read)}
     commands += "".join(f"\n{text}" for text in scripts.values() if "prettier" in str(text))
     for name, tool in _TOOLS.items():
-        used = re.search(rf"(?m){_START}{_LAUNCHER}(?:{tool.mention})(?![\w:/=<>-])([^\n;&|#]*)", commands)
+        uses = re.findall(rf"(?m){_START}{_LAUNCHER}(?:{tool.mention})(?![\w:/=<>-])([^\n;&|#]*)", commands)
+        hook = next((hook for hook in hooks if re.fullmatch(tool.mention, hook.id)), None)
         is_marked = any(mark in settings if mark[0] == "[" else read(mark) for mark in tool.marks)
-        if not (used or is_marked) or (tool.command.startswith(_NPX) and tool.formats in from_scripts):
-            continue
-        command, arguments = tool.command, used[1].strip(" \t\r\"'") if used else ""
-        if name in _TAKE_PATHS and arguments and re.fullmatch(r"[\w\s./=,-]+", arguments):
-            kept = (word for word in arguments.split() if not re.match(r"--(fix|output-format=|diff)", word))
-            command = " ".join([name, *kept])
-        elif name == "mypy" and re.search(
-            r"(?ms)^\[(tool\.)?mypy\][^\[]*?^(files|packages) *=", settings + read("mypy.ini")
+        if not (uses or hook or is_marked) or (
+            tool.command.startswith(_NPX) and tool.formats in from_scripts
         ):
+            continue
+        command = tool.command
+        if name in _TAKE_OPTIONS and (arguments := next(filter(None, map(_arguments, uses)), None)):
+            command = shlex.join([*name.split(), *arguments])
+        elif name == "mypy" and re.search(r"(?ms)^\[(tool\.)?mypy\][^\[]*?^(files|packages) *=", settings):
             command = name
+        elif name in _TAKE_OPTIONS and hook:
+            options = [word for word in hook.args if not _NOT_KEPT.fullmatch(word)]
+            command = hook.on_its_files([*name.split(), *options]) or (
+                command and shlex.join([*command.split(), *options])
+            )
         if command:
             yield tool.formats, command
+
+
+def _arguments(text: str) -> list[str]:
+    """The options and paths of one use of a tool. A variable is taken for a path, and becomes the root."""
+    text = re.sub(r"\$[({][^)}]*[)}]+|\$\w+|\{[^}]*\}", ".", text).strip(" \t\r\"'")
+    if re.search(r"--(version|help)", text) or not re.fullmatch(r"[\w\s./=,-]+", text):
+        return []
+    return [word for word in text.split() if not _NOT_KEPT.fullmatch(word)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from signoff._core.contract import Contract
 from signoff._core.globs import literal, matches
 from signoff._core.model import Frozen
+from signoff._core.text import one_line
 
 _MAX_PATTERNS = 40
 
@@ -73,3 +74,11 @@ def in_words(permissions: Permissions) -> str:
     lists = {"may_change": permissions.may_change, "scope": permissions.scope}
     parts = [f"{json.dumps(items, ensure_ascii=False)} in {name}" for name, items in lists.items() if items]
     return " and ".join([*parts, *["keep_green"] * permissions.keep_green])
+
+
+def change_in_words(old: str, new: str) -> str:
+    """Old against new, on one line. Empty if both are."""
+    old, new = (one_line(" ⏎ ".join(filter(str.strip, text[:2000].splitlines())), 160) for text in (old, new))
+    if old and new:
+        return f"`{old}` is now `{new}`"
+    return f"`{old}` is gone" if old else new and f"`{new}` is new"

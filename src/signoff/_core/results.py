@@ -112,6 +112,7 @@ class Result(Frozen):
         if self.ran_no_test:
             return f"no test ran (exit code {self.exit})"
         tally = f"{len(self.passing)} of {plural(len({t.id for t in self.tests}), 'test')} passed"
+        tally += f", {len(self.skipped)} skipped" * bool(self.skipped)
         if self.failing:
             return f"{tally}; failing: {summarize_list(sorted(self.failing))}"
         return f"{tally}, but the exit code is {self.exit}" if self.exit else tally

@@ -72,3 +72,7 @@ def prepare_push(repo: Repo, remote: str, notes: Mapping[str, str]) -> str:
         repo.git("update-ref", "-d", ref)
     add(repo, notes, ref)
     return f"{ref}:{REF}"
+
+
+def fetch_command(address: str) -> str:
+    return f"git fetch {address} +{REF}:{_FETCHED}/fork"

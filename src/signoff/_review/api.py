@@ -16,7 +16,7 @@ from signoff._host.environment import Environment
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._review import subject
-from signoff._review.audit import with_audit
+from signoff._review.audit import agents_for_audit, with_audit
 from signoff._review.judge import judge
 from signoff._review.records import Review
 from signoff._step.run import require_confinement
@@ -67,6 +67,9 @@ def _check(
     if options.audit and not intent.strip():
         raise UsageError('the auditor needs to know what the change is for; add --intent "..."')
     config = subject.with_found_linters(Environment(repo, _with_options(config, options), store=store), base)
+    if options.suite:
+        config = subject.with_usual_setup(Environment(repo, config, store=store), base)
+    auditors = agents_for_audit(repo, config, options.agent) if options.audit else None
     require_confinement(config, ["the change's tests"])
     environment = Environment(repo, config, store=store)
     contract = Contract(title="A change")
@@ -74,14 +77,14 @@ def _check(
         CheckRunner(environment), contract, base, candidate, environment.settings(base), amendable=True
     )
     review = judge(context, review, require_proof=options.require_proof, announce=announce)
-    if not options.audit:
+    if not auditors:
         return review
     if any(matches(SIGNOFF_FILES, path) for path in context.change.paths):
         return review._with(
             notes=(*review.notes, "there was no audit, since the change edits what instructs the auditor")
         )
     announce("audit")
-    return with_audit(context, config, review, intent=intent, agent=options.agent)
+    return with_audit(context, auditors, review, intent)
 
 
 def _with_options(config: Config, options: CheckOptions) -> Config:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from signoff._agents.assignments import AgentAssignments
 from signoff._checks.audit import FOR_USER, audit_by
 from signoff._checks.context import CheckContext
 from signoff._core.config import Config, ReportsConfig
@@ -10,18 +11,20 @@ from signoff._core.errors import SignoffError
 from signoff._core.records import Finding, Finish
 from signoff._core.text import one_line
 from signoff._host.folders import remove
+from signoff._host.repo import Repo
 from signoff._review.records import Remark, Review
 from signoff._step.context import RunContext
 from signoff._step.project_state import ProjectState
 from signoff._step.run import resolve_agents, run_loop
 
 
-def with_audit(
-    context: CheckContext, config: Config, review: Review, *, intent: str, agent: str | None
-) -> Review:
+def agents_for_audit(repo: Repo, config: Config, agent: str | None) -> AgentAssignments:
+    return resolve_agents(ProjectState(repo), agent, config._with(reports=ReportsConfig(), cluster=None))
+
+
+def with_audit(context: CheckContext, assignments: AgentAssignments, review: Review, intent: str) -> Review:
     repo, findings = context.runner.store.repo, list[Finding]()
     project = ProjectState(repo)
-    assignments = resolve_agents(project, agent, config._with(reports=ReportsConfig(), cluster=None))
 
     def audit(run: RunContext) -> Finish:
         run.journal.goals.add(intent)

@@ -1,5 +1,6 @@
 """Runs the guards that need no contract, and sorts what they find."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -7,7 +8,6 @@ from signoff._checks import checks_named, lint, prove
 from signoff._checks.context import CheckContext
 from signoff._checks.formatting import reformatted
 from signoff._checks.hygiene import SUBMODULE_PROBLEM
-from signoff._core.files import is_code
 from signoff._core.parts import name_of_suite, suite_of, suites_of
 from signoff._core.records import Finding
 from signoff._core.results import Result
@@ -17,7 +17,8 @@ from signoff._review.changed_tests import changed_tests
 from signoff._review.records import Remark, Review
 
 _GUARDS = ("scope", "hygiene", "parts", "suite", "lint")
-_MAX_OUTPUT = 3000
+_MAX_OUTPUT = 2000
+_ABOUT_A_PASS = re.compile(r"(?m)^[ \t]*(=== (RUN|PAUSE|CONT)|--- PASS|[✓✔√] |ok \d|test .* \.\.\. ok$).*\n")
 
 
 def judge(
@@ -38,7 +39,7 @@ def judge(
         problems=(*_remarks(context, [f for f in failed if not f.needs]), *_suites_that_never_run(context)),
         to_judge=tuple(_remarks(context, [found for found in failed if found.needs])),
         changed_tests=tuple(changed_tests(context)),
-        old_tests_pass=not of_suites if has_tests else None,
+        old_tests_pass=(not of_suites or _old_tests_pass(context)) if has_tests else None,
         held=tuple(
             f.summary
             for f in findings
@@ -52,6 +53,18 @@ def judge(
             notes=(*review.notes, f"the formatter would change {summarize_list(sorted(unformatted))}")
         )
     return _with_proof(context, review, require_proof=require_proof, announce=announce)
+
+
+def _old_tests_pass(context: CheckContext) -> bool:
+    for suite in suites_of(context.settings):
+        before, old = (context.runner.run(c, suite) for c in (context.base, context.change.with_base_tests()))
+        if old.not_passing(before.passing) or (before.tests is None and before.passed and not old.passed):
+            return False
+    return True
+
+
+def _shortened(output: str) -> str:
+    return clip(_ABOUT_A_PASS.sub("", output).strip(), _MAX_OUTPUT)
 
 
 def _without_tasks(summary: str) -> str:
@@ -72,7 +85,7 @@ def _remarks(context: CheckContext, findings: Iterable[Finding]) -> Iterator[Rem
         yield from (Remark(text=f"{p.text} ({found.command})", path=p.path, line=p.line) for p in problems)
         if not problems:
             text = found.summary.partition(". If that is meant")[0]
-            yield Remark(text=text, output="" if found.needs else clip(found.output.strip(), _MAX_OUTPUT))
+            yield Remark(text=text, output="" if found.needs else _shortened(found.output))
 
 
 def _suites_that_never_run(context: CheckContext) -> Iterator[Remark]:
@@ -86,9 +99,7 @@ def _suites_that_never_run(context: CheckContext) -> Iterator[Remark]:
     ):
         name = f"{name_of_suite(parts[0])} `{parts[0].suite}`"
         text = f"{name} works neither here nor at the base ({results[1].summary})"
-        yield Remark(
-            text=f"{text}; set --suite or --setup", output=clip(results[1].output.strip(), _MAX_OUTPUT)
-        )
+        yield Remark(text=f"{text}; set --suite or --setup", output=_shortened(results[1].output))
 
 
 def _ran_and_failed(result: Result) -> bool:
@@ -104,7 +115,7 @@ def _with_proof(
     announce("control")
     problems = [*review.problems, *_remarks(context, proof.tampering(context))]
     review = review._with(red_to_green=names)
-    has_code = any(is_code(edit.path) for edit in context.change.non_test_edits)
+    has_code = any(proof.differ_in_code(context, e.path, e.old, e.new) for e in context.change.non_test_edits)
     if has_code and suites_of(context.settings) and not problems:  # A suite that is worse notices everything.
         announce("knock-out")
         found = proof.unnoticed(context)

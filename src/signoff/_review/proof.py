@@ -9,14 +9,16 @@ from typing import NamedTuple
 from signoff._checks import control, flaky, knockout
 from signoff._checks.context import CheckContext, RedGreenRun
 from signoff._checks.red import suites_for_new_tests
+from signoff._core.code_size import tokens_of, without_docstrings
 from signoff._core.files import is_code
 from signoff._core.parts import suites_of
 from signoff._core.records import Finding
 from signoff._core.results import Result
 from signoff._core.text import summarize_list
+from signoff._host.store import Entry
 from signoff._review.records import Remark
 
-_NOT_CODE = re.compile(r"(?m)^\s*(#(?!\[)|//|/\*|\* |\*/|import |from \S+ import |use ).*|\s+")
+_IMPORTS = re.compile(r"(?m)^[ \t]*(import |from \S+ import |use ).*")
 
 
 class Unnoticed(NamedTuple):
@@ -122,14 +124,26 @@ def unnoticed(context: CheckContext) -> Unnoticed:
     unproved = [piece for piece in pieces if piece.knockout.what != "hunk" or piece.path not in noticed_in]
     bodies = [piece for piece, _ in effects if piece.knockout.what != "hunk"]
     is_vacuous = bool(context.red_green_runs) and is_complete and knockout.are_vacuous(context, effects)
-    return Unnoticed(pieces, unproved, is_vacuous and all(piece in pieces for piece in bodies), is_complete)
+    is_vacuous = is_vacuous and all(piece in pieces for piece in bodies)
+    # Where a whole new function can be removed, its body is listed already.
+    pieces, unproved = ([p for p in found if not p.knockout.defines] for found in (pieces, unproved))
+    return Unnoticed(pieces, unproved, is_vacuous, is_complete)
 
 
 def _is_code(context: CheckContext, piece: knockout.Piece) -> bool:
-    """Whether more than comments and imports depend on it."""
-    store = context.runner.store
-    texts = (store.text(entry) for entry in (piece.entry, store.entries(context.candidate).get(piece.path)))
-    return is_code(piece.path) and len({_NOT_CODE.sub("", text) for text in texts}) > 1
+    shipped = context.runner.store.entries(context.candidate).get(piece.path)
+    return differ_in_code(context, piece.path, piece.entry, shipped)
+
+
+def differ_in_code(context: CheckContext, path: str, *entries: Entry | None) -> bool:
+    """Whether the versions of a file differ in more than comments, docstrings and imports."""
+    return is_code(path) and len({_code_of(path, context.runner.store.text(e)) for e in entries}) > 1
+
+
+def _code_of(path: str, text: str) -> tuple[str, ...]:
+    if path.endswith(".py"):  # Its indentation counts.
+        return tuple(filter(None, _IMPORTS.sub("", without_docstrings(text)).splitlines()))
+    return tuple(tokens_of(path, _IMPORTS.sub("", text)))
 
 
 def _survives_the_suites(context: CheckContext, piece: knockout.Piece) -> bool:

@@ -15,7 +15,7 @@ from signoff._host.store import Store
 from signoff._step.project_state import read_config
 
 _ABOUT_THIS_MACHINE = ("agents", "roles", "sandbox", "limits")
-_USUAL_BASES = ("refs/remotes/origin/HEAD", "main", "master", "origin/main", "origin/master", "HEAD")
+_USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 
 
 def with_own_state(repo: Repo) -> Repo:
@@ -28,7 +28,21 @@ def with_own_state(repo: Repo) -> Repo:
 def _commit(repo: Repo, names: Iterable[str], what: str) -> str:
     if found := next(filter(None, map(repo.git.resolve, names)), None):
         return found
-    raise UsageError(f"there is no commit {what!r}" + _shallow_hint(repo))
+    hint = "; for a range, write `NEW --base OLD`" if ".." in what else _shallow_hint(repo)
+    raise UsageError(f"there is no commit {what!r}{hint}")
+
+
+def _usual_base(repo: Repo) -> str:
+    names = [
+        "refs/remotes/origin/HEAD",
+        *(f"{at}{name}" for name in _USUAL_BRANCHES for at in ("", "origin/")),
+    ]
+    branches = repo.git("for-each-ref", "--count=2", "--format=%(refname)", "refs/heads").split()
+    if len(branches) < 2:
+        return _commit(repo, [*names, *branches], "HEAD")
+    if not (found := next(filter(None, map(repo.git.resolve, names)), None)):
+        raise UsageError("there is no branch main or master to compare with; name one with --base")
+    return found
 
 
 def _shallow_hint(repo: Repo) -> str:
@@ -40,7 +54,7 @@ def commits_of(store: Store, revision: str | None, base: str | None) -> tuple[st
     """Returns where the work left the base, as in a pull request, and the candidate."""
     repo, base = store.repo, base or os.environ.get("GITHUB_BASE_REF")
     tip = _commit(repo, [revision or "HEAD"], revision or "HEAD")
-    target = _commit(repo, [base, f"origin/{base}"] if base else _USUAL_BASES, base or "HEAD")
+    target = _commit(repo, [base, f"origin/{base}"], base) if base else _usual_base(repo)
     if not (start := repo.git.output_or_none("merge-base", target, tip)):
         raise UsageError(f"{revision or 'HEAD'} and its base share no history" + _shallow_hint(repo))
     if revision and start == tip and not base:
@@ -57,10 +71,18 @@ def _uncommitted(store: Store) -> str:
     index.unlink(missing_ok=True)
     for file in (*repo.git_dir.glob("index"), *repo.git_dir.glob("sharedindex.*")):
         shutil.copy2(file, index if file.name == "index" else store.directory)
-    git("add", "--all")
+    assumed = [row[2:] for row in git.fields("ls-files", "-v", "-z") if row[0].islower()]
+    git("update-index", "--no-assume-unchanged", "-z", "--stdin", stdin=_listed(assumed))
+    others = git.fields("ls-files", "--others", "--exclude-standard", "-z")
+    nested = [f":(exclude,literal){path}" for path in others if path.endswith("/")]  # Other repositories.
+    git("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=_listed([".", *nested]))
     if not repo.git("ls-files", "--", FILE_NAME):  # Local settings are no part of the work.
         git("update-index", "--force-remove", "--", FILE_NAME)
     return git("write-tree")
+
+
+def _listed(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 def settings_for(store: Store, base: str, *, is_committed: bool) -> tuple[Config, list[str]]:
@@ -78,6 +100,20 @@ def settings_for(store: Store, base: str, *, is_committed: bool) -> tuple[Config
     is_ignored = local.checks != Config().checks or local.services
     notes = [f"{FILE_NAME} is not committed at the base, so its checks were not used"] * bool(is_ignored)
     return Config()._with(**{name: getattr(local, name) for name in _ABOUT_THIS_MACHINE}), notes
+
+
+def with_usual_setup(environment: Environment, base: str) -> Config:
+    """For `--suite`. A suite of the user's own would otherwise turn the usual setup off."""
+    config, root = environment.config, environment.repo.root
+    usual = [
+        stack.setup
+        for stack in environment.stacks(base)
+        if stack.setup and not stack.path and stack.installs_into
+        if not any((root / name).exists() for name in stack.installs_into)
+    ]
+    if config.checks.setup is not None or not usual:
+        return config
+    return config._with(checks=config.checks._with(setup=" && ".join(f"({setup})" for setup in usual)))
 
 
 def with_found_linters(environment: Environment, base: str) -> Config:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from signoff._core.markdown import code_span, escaped
+from signoff._core.markdown import code_span, escaped_with_code
+from signoff._core.permissions import change_in_words
 from signoff._core.text import one_line, plural, strip_controls
 from signoff._review.records import ChangedTest, Remark, Review
 
@@ -22,23 +23,18 @@ class Section(NamedTuple):
 
 
 def _as_remark(test: ChangedTest) -> Remark:
-    old, new = (one_line(text, 120) for text in (test.old, test.new))
-    what = (
-        f": `{old}` is now `{new}`"
-        if old and new
-        else f": `{old}` is gone"
-        if old
-        else new and f": `{new}` is new"
-    )
+    what = change_in_words(test.old, test.new)
     return Remark(
-        text=f"{test.name} is {test.change}{what}", path=test.path if test.line else "", line=test.line
+        text=f"{test.name} is {test.change}{what and ': '}{what}",
+        path=test.path if test.line else "",
+        line=test.line,
     )
 
 
 def sections_of(review: Review) -> list[Section]:
     old = {True: "; their old versions still pass", False: "; their old versions do not all pass", None: ""}
     sections = [
-        Section("Worse than the base", list(review.problems), "fail"),
+        Section("Why it fails", list(review.problems), "fail"),
         Section("Passes only with changed expectations", list(review.to_judge), "warning"),
         Section(
             f"Existing tests that changed{old[review.old_tests_pass]}",
@@ -94,7 +90,7 @@ def as_markdown(review: Review) -> str:
 
 
 def _markdown_rows(item: Remark) -> Iterator[str]:
-    yield f"- {code_span(_place(item)) + ': ' if item.path else ''}{escaped(item.text, 1000)}"
+    yield f"- {code_span(_place(item)) + ': ' if item.path else ''}{escaped_with_code(item.text, 1000)}"
     if item.output:
         yield from ("", *(f"      {row}" for row in strip_controls(item.output).splitlines()), "")
 

@@ -8,7 +8,7 @@ from signoff._agents.prompts import expectations_of
 from signoff._checks.audit import FOR_USER
 from signoff._core.account import Account
 from signoff._core.files import is_code, is_test
-from signoff._core.permissions import Expectation
+from signoff._core.permissions import Expectation, change_in_words
 from signoff._core.records import Goal, Task
 from signoff._core.text import one_line, plural
 from signoff._host.store import Store
@@ -19,7 +19,7 @@ from signoff._step.receipts import NO_HIDDEN_CHECK
 from signoff._step.user_history import compare_with_checkout, task_named_in
 
 _MAX_ITEMS, _MAX_TASKS, _MAX_NOTE, _FILES_TO_READ = 30, 100, 1000, 3
-_LABEL = re.compile(r"(?i)\W*(decided|risk|not done|read first)\W*?:\W*")
+_LABEL = re.compile(r"(?i)\W*(decided|risk|not done|read first)\W*?:(?:\*\*|__)?\s*")
 _SECTIONS = {"decided": "decided", "risk": "risks", "not done": "not_done", "read first": "read_first"}
 
 _Item = tuple[str, str]
@@ -64,8 +64,9 @@ def account_of(store: Store, journal: Journal) -> Account:
         *_from_other_roles(journal, {task.id for task in (*unmerged, *still_open)}, goals),
         *(("not_done", _open_task(task)) for task in still_open),
         *(("not_done", _unmet_goal(goal)) for goal in goals if goal.status not in ("done", "dropped")),
-        *(("read_first", text) for text in _largest_changes(store, shipped)),
     ]
+    if not any(name == "read_first" for name, _ in items):
+        items += (("read_first", text) for text in _largest_changes(store, shipped))
     sections: dict[str, dict[str, None]] = defaultdict(dict)
     for name, text in items:
         sections[name][one_line(text, _MAX_NOTE + 200)] = None
@@ -95,11 +96,7 @@ def _about_commit(journal: Journal, decided: DecidedCommit) -> Iterator[_Item]:
 
 
 def _in_words(changed: Expectation) -> str:
-    old, new = (one_line(text, 160) for text in (changed.old, changed.new))
-    what = (
-        f"`{old}` is now `{new}`" if old and new else f"`{old}` is gone" if old else new and f"`{new}` is new"
-    )
-    return ": ".join(filter(None, (changed.where, what)))
+    return ": ".join(filter(None, (changed.where, change_in_words(changed.old, changed.new))))
 
 
 def _from_other_roles(journal: Journal, tasks: set[str], goals: Sequence[Goal]) -> Iterator[_Item]:

@@ -2,6 +2,7 @@
 
 from signoff._agents.replies import ExaminerReply
 from signoff._agents.role_client import BadReply, NoUsableReply
+from signoff._checks.formatting import formatted_texts
 from signoff._core.contract import (
     MAX_CONTRACT,
     MAX_CRITERIA,
@@ -34,7 +35,8 @@ def examine(run: RunContext, task: Task) -> Task:
             "examiner",
             "examiner",
             key,
-            variables=run.roles.task_variables(task, contract) | {"suite": run.settings(base).suite},
+            variables=run.roles.task_variables(task, contract)
+            | {"suite": run.settings(base).suite, "linters": run.config.checks.lint},
             answer=ExaminerReply,
             accept=lambda exam, _: _with_tests(run, contract, exam, base),
             commit=base,
@@ -80,7 +82,15 @@ def _with_tests(run: RunContext, contract: Contract, exam: ExaminerReply, base: 
             extra.append(criterion)
         else:
             criteria[test.criterion] = criterion
-    examined = with_numbered_criteria(contract._with(criteria=(*criteria.values(), *extra)))
+    shipping = {path: text for path, (text, hidden) in contents.items() if not hidden}
+    texts = (
+        formatted_texts(run.check_context(contract, base, base), shipping) if run.config.checks.format else {}
+    )
+    formatted = (
+        c._with(files={path: texts.get(path, text) for path, text in c.files.items()})
+        for c in (*criteria.values(), *extra)
+    )
+    examined = with_numbered_criteria(contract._with(criteria=tuple(formatted)))
     if size_of(examined) > MAX_CONTRACT or len(examined.criteria) > MAX_CRITERIA:
         raise BadReply("the contract would be too long with these; give fewer tests, with short commands")
     for criterion, _ in criteria_with_commands(examined):

@@ -98,5 +98,6 @@ def _message(proved: Proved) -> Message:
         )
     else:
         subject, body = f"{task.id}: {title}", body if subject == title else f"{subject}\n\n{body}"
-    notes = "\n".join(f"- {note}" for note in notes_for_user(run.journal, attempt, proved.findings))
+    said = notes_for_user(run.journal, attempt, proved.findings)
+    notes = "\n".join(f"- {note}" for note in said if not note.lower().startswith("read first"))
     return Message(subject, "\n\n".join(filter(None, (body, notes))))

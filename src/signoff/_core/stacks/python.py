@@ -15,6 +15,10 @@ MANIFESTS = ("pyproject.toml", "setup.py", "manage.py", "requirements.txt")
 VENVS = (".venv", "venv")
 _TEST_GROUPS = ("test", "tests", "testing")
 _REQUIREMENTS = re.compile(r"((dev|tests?)[-_])?requirements([-_.](dev|tests?|testing))?\.txt")
+_REQUIREMENTS_BELOW = [
+    *(f"{name}/requirements.txt" for name in _TEST_GROUPS),
+    *(f"requirements/{name}.txt" for name in _TEST_GROUPS),
+]
 _UNCONDITIONAL = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*([\[(<>=!~@#][^;]*)?")
 """A requirement with no environment marker. The group is its name."""
 
@@ -84,9 +88,11 @@ def _with_pip(folder: Folder, suite: str | None) -> Stack:
     extras = table_in(project, "optional-dependencies")
     runner = ["pytest"] if "pytest" in (suite or "") else []
     needed = [*strings_in(project, "dependencies"), *runner]
-    arguments = [
-        word for name in sorted(filter(_REQUIREMENTS.fullmatch, folder.names)) for word in ("-r", name)
+    files = [
+        *sorted(filter(_REQUIREMENTS.fullmatch, folder.names)),
+        *filter(folder.read, _REQUIREMENTS_BELOW),
     ]
+    arguments = [word for name in files for word in ("-r", name)]
     arguments += [text for name in _test_groups(groups) for text in strings_in(groups, name)]
     if folder.has("setup.py") or "build-system" in pyproject or _is_under_src(folder):
         wanted = _test_groups(extras) if project else _TEST_GROUPS
@@ -94,7 +100,8 @@ def _with_pip(folder: Folder, suite: str | None) -> Stack:
         needed += [str(project.get("name", ""))] * _is_under_src(folder)
     else:  # An application: pip may be unable to build it.
         arguments += [*needed, *(text for name in _test_groups(extras) for text in strings_in(extras, name))]
-    needed += [*folder.read("requirements.txt").splitlines(), *_declared_outside_project_table(folder)]
+    listed = (folder.read(name).splitlines() for name in ("requirements.txt", *_REQUIREMENTS_BELOW))
+    needed += [*(row for rows in listed for row in rows), *_declared_outside_project_table(folder)]
     names = tuple(found[1] for text in needed if (found := _UNCONDITIONAL.fullmatch(text)))
     return Stack("Python", folder.path, _pip_command(arguments) if arguments else None, suite, VENVS, names)
 
