@@ -35,7 +35,9 @@ def import_tasks(project: ProjectState, path: Path, *, dry_run: bool) -> Importe
                 if path.is_file() and not str(path).startswith("/dev/")
                 else f"stdin{journal.last_seq()}"
             )
-            imported = Importer(journal, task_file, name).apply()
+            imported = Importer(
+                journal, task_file, name, is_file=lambda other: os.path.isfile(project.repo.root / other)
+            ).apply()
             if dry_run:
                 raise _DryRun
             if imported.commands and (imported.added or imported.updated) and project.is_running():

@@ -18,7 +18,7 @@ _MAX_ITEM_CHARS = 4000
 _STATUS_WORDS: dict[ImportedStatus, str] = {
     "todo": "todo open pending in-progress review hooked",
     "unverified": "done completed closed",
-    "blocked": "blocked deferred pinned skipped",
+    "blocked": "blocked deferred pinned skipped optional",
     "dropped": "cancelled canceled",
 }
 _STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words.split()}

@@ -1,6 +1,7 @@
 """Puts a file's tasks on the board. A repeated import applies only what has changed in the file."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
@@ -56,6 +57,8 @@ class Importer:
     source: str
     author: str = "user"
     goal: int | None = None
+    is_file: Callable[[str], bool] = lambda source: False
+    """Whether the source of an earlier import is still there."""
     ids: dict[str, str] = field(default_factory=dict)
     """Maps each id in the file to the task's id on the board."""
     _notes: dict[str, list[str]] = field(default_factory=dict)
@@ -141,8 +144,10 @@ class Importer:
             sizes = (len(known), len(task_file.entries))
             alike = same and (2 * same > min(sizes) or (2 * same,) * 2 == sizes)
             # Plans from one template share some tasks. So if both path and title differ, all must match.
-            same_path_or_title = other.startswith(f"{self.source}#") or other.endswith(f"#{task_file.name}")
-            if alike and (same_path_or_title or same == max(sizes)):
+            # Many lists are called "Tasks", so a title counts only if the other file is gone.
+            path = other.removesuffix(f"#{task_file.name}")
+            has_moved = path != other and same > 1 and 2 * same > min(sizes) and not self.is_file(path)
+            if has_moved or (alike and (other.startswith(f"{self.source}#") or same == max(sizes))):
                 return other, known
         return source, {}
 

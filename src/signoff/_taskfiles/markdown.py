@@ -30,6 +30,8 @@ class Row:
     """The character in the line's checkbox, or None if it has no checkbox."""
     words: str = ""
     """The text of the heading, or the text after the checkbox."""
+    is_optional: bool = False
+    """Kiro marks such a task with a star right after its box."""
 
     @property
     def indent(self) -> int:
@@ -37,9 +39,9 @@ class Row:
 
     @property
     def status(self) -> str:
-        return (
-            "done" if self.mark in ("x", "X", "✓", "✔") else "skipped" if self.mark in ("~", "-") else "todo"
-        )
+        if self.mark in ("x", "X", "✓", "✔"):
+            return "done"
+        return "skipped" if self.mark in ("~", "-") else "optional" if self.is_optional else "todo"
 
 
 @dataclass
@@ -69,7 +71,12 @@ def rows_of(text: str) -> list[Row]:
         if not row.inert and (heading := _HEADING.match(row.text)):
             row.level, row.words = len(heading[1]), heading[2].rstrip("# ")
         elif not row.inert and (box := _BOX.match(row.text)) and box[3]:
-            row.mark, row.words = box[2] or " ", box[3]
+            star = row.text[box.start(3) - 1] == "]" and re.match(r"\\?\*\s+", box[3])
+            row.mark, row.words, row.is_optional = (
+                box[2] or " ",
+                box[3][star.end() if star else 0 :],
+                bool(star),
+            )
     return rows
 
 
@@ -112,7 +119,13 @@ def prose(rows: Sequence[Row]) -> str:
 def steps_of(rows: Sequence[Row]) -> tuple[list[str], str]:
     """Return the checkboxes as steps, and the text around them."""
     boxes, rest = boxes_of(rows)
-    steps = [step(f"{box.words}\n{prose(box.below)}", done=box.row.status == "done") for box in boxes]
+    steps = [
+        step(
+            f"{'(optional) ' * box.row.is_optional}{box.words}\n{prose(box.below)}",
+            done=box.row.status == "done",
+        )
+        for box in boxes
+    ]
     return steps, prose(rest)
 
 

@@ -7,7 +7,17 @@ from typing import Any
 
 from signoff._core.errors import UsageError
 from signoff._taskfiles.entries import TaskFile
-from signoff._taskfiles.formats import beads, checklist, features, native, ralph, ralphex, speckit, taskmaster
+from signoff._taskfiles.formats import (
+    beads,
+    checklist,
+    features,
+    jira,
+    native,
+    ralph,
+    ralphex,
+    speckit,
+    taskmaster,
+)
 from signoff._taskfiles.markdown import Row, rows_of
 from signoff._taskfiles.outline import kind_of
 
@@ -22,8 +32,9 @@ MARKDOWN: tuple[Callable[[list[Row]], TaskFile | None], ...] = (speckit.read, ra
 """Each reader returns None if the input is not in its format."""
 
 _KNOWN_FORMATS = (
-    "a Markdown checklist, a ralphex plan, Spec Kit's tasks.md, Ralph's prd.json, Task Master's tasks.json, "
-    "Beads' issues.jsonl, feature_list.json, or what `signoff task export` writes"
+    "a Markdown checklist, a ralphex plan, Spec Kit's or Kiro's tasks.md, Ralph's prd.json, Task Master's "
+    "tasks.json, Beads' issues.jsonl, feature_list.json, Jira's CSV (with the columns Summary and Issue "
+    "key, in English), or what `signoff task export` writes"
 )
 
 
@@ -36,6 +47,8 @@ def read_task_file(text: str) -> TaskFile:
     if start.startswith(("{", "[{", "[]", '["')):
         data = _json(text)
         results = (read(data) for read in JSON)
+    elif from_jira := jira.read(text):
+        return from_jira
     else:
         rows = rows_of(text)
         results = (read(rows) for read in MARKDOWN)
