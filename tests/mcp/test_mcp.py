@@ -1,6 +1,7 @@
 """`signoff mcp`, through the official client. Every agent is scripted."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tests.kit import APPROVE, TOUCH
 from tests.plan.dictation import CHECKED, ENGLISH, SALES, TOTAL, blueprint, interview, reading, say
 
 TOOLS = """status list_tasks show_task report watch verdict add_task plan start_run tell answer reject
-    stop_run claim renew release submit"""
+    stop_run claim renew release submit check"""
 
 
 async def converse(lab):
@@ -26,7 +27,7 @@ async def converse(lab):
             result = await client.call_tool(tool, arguments)
             heard.append(text := result.content[0].text)
             assert result.is_error == fails, text
-            return text if fails or tool == "report" else json.loads(text)
+            return text if fails or tool in ("report", "check") else json.loads(text)
 
         assert {tool.name for tool in (await client.list_tools()).tools} == set(TOOLS.split())
         claimed = await call("claim", holder="client")
@@ -63,6 +64,9 @@ async def converse(lab):
         assert "Build total" in await call("report")
         assert (await call("list_tasks", status="waiting"))["total"] == 1
         assert await call("stop_run") == {"asked": False}
+        lab.write({"mine.py": "VALUE = 1\n"})
+        assert re.search(r"Nothing is worse: the working tree against \w+, 1 file", await call("check"))
+        assert "no-such-branch" in await call("check", base="no-such-branch", fails=True)
         assert "grep -q 4711" not in "".join(heard)
 
 

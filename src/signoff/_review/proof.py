@@ -59,8 +59,10 @@ def tampering(context: CheckContext) -> Iterator[Finding]:
         result, change = context.runner.run(context.candidate, command), context.change
         before = context.runner.run(context.base, command)
         newly_skipped = result.skipped - before.skipped
-        if result.error and not result.exit and not (before.error or before.passed):
-            yield Finding(check="suite", outcome="fail", summary=result.error)
+        has_no_report = before.tests is not None and (result.error or result.tests is None)
+        if has_no_report and not result.exit and not before.passing:  # Otherwise the suite's guard says so.
+            summary = "the test runner exits with 0, but no longer reports its tests"
+            yield Finding(check="suite", outcome="fail", summary=summary)
         if stopped := _files_that_the_code_stops(context, command):
             summary = f"the changed code keeps unchanged tests from running: {summarize_list(stopped)}"
             yield Finding(check="suite", outcome="fail", summary=summary, output=result.output)
