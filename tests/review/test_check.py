@@ -226,3 +226,12 @@ def test_the_action_passes_actionlint_and_its_script_reports_the_verdict(lab):
     assert codes == [0, 4]
     assert "verdict=changed" in (lab.shared / "GITHUB_OUTPUT").read_text()
     assert "mul.py" in (lab.shared / "GITHUB_STEP_SUMMARY").read_text()
+
+
+@pytest.mark.slow
+def test_old_tests_in_a_file_that_needs_the_change_to_load_prove_nothing(lab):
+    helper = "from calc import half\n" + CALC["test_mul.py"] + "\n\ndef benchmark():\n    half(4)\n"
+    lab.write({"calc.py": FIXED + UNTESTED, "test_mul.py": helper})
+    review = lab.json("check", code=None)
+    assert (review["red_to_green"], review["problems"]) == ([], [])
+    assert [remark["path"] for remark in review["unnoticed"]] == ["calc.py"]

@@ -123,7 +123,7 @@ def _with_proof(
         review = review._with(
             unnoticed=tuple(map(proof.as_remark, found.pieces)), notes=(*review.notes, *notes)
         )
-        if found.is_vacuous:
+        if found.is_vacuous and names:
             problems.append(Remark(text="the new tests still pass with every changed function emptied"))
         problems += map(proof.as_remark, found.unproved if require_proof else [])
     if require_proof and has_code and not names:

@@ -46,11 +46,8 @@ def red_green_runs(context: CheckContext) -> list[RedGreenRun]:
 def names_of(context: CheckContext, run: RedGreenRun) -> list[str]:
     """If a file does not load without the change, its old tests are red too. They prove nothing new."""
     before = context.runner.run(context.base, run.command).passing
-    return sorted(
-        {test for test in run.tests if test in run.red.failing or test not in before}
-        or run.tests
-        or [run.command]
-    )
+    new = {test for test in run.tests if test in run.red.failing or test not in before}
+    return sorted(new) if run.tests else [run.command]
 
 
 def tampering(context: CheckContext) -> Iterator[Finding]:
