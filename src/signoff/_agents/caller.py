@@ -29,6 +29,9 @@ from signoff._journal.monitor import RunMonitor
 _SHARED_CLONES = {"none": EMPTY_FOLDER, "inspect": "review", "edit": "work"}
 _PARTIAL_WORK_NOTE = "\nAn earlier call was cut short. Its unfinished work is your clone's last commit.\n"
 
+SharedBudget = Callable[[bool], str | None]
+"""A budget beyond the board's own. Given whether a round is to start, it names a limit that is reached."""
+
 
 @dataclass(frozen=True)
 class CallRequest:
@@ -70,7 +73,9 @@ class Caller:
         assignments: AgentAssignments,
         monitor: RunMonitor,
         workers: Workers | None,
+        shared_budget: SharedBudget | None = None,
     ) -> None:
+        self._shared_budget = shared_budget
         self._journal, self._environment, self._monitor = journal, environment, monitor
         self.workers = workers
         """Set in a cluster, where remote workers make every call."""
@@ -104,7 +109,9 @@ class Caller:
             self._retries.recover(request.agent, reply, fault_counts)
         return reply
 
-    def check_budget(self, task: str | None) -> None:
+    def check_budget(self, task: str | None, *, for_a_round: bool = False) -> None:
+        if self._shared_budget and (reason := self._shared_budget(for_a_round)):
+            raise Halt("limit", reason)
         self._meter.check()
         if task:
             self._meter.check_task(self._journal.runs.spent_on(task))

@@ -128,17 +128,18 @@ class RoleClient:
         self,
         role: Role,
         key: str,
-        task: str,
+        task: str | None,
         *,
         agent_index: int,
         commit: str,
         contract: Contract,
         variables: Callable[[], dict[str, Any]],
+        template: str | None = None,
     ) -> Reply:
-        # Call a role that edits files, in a clone of `commit`.
+        """Call a role that edits files, in a clone of `commit`. The template is by default the role's own."""
 
         def prompt() -> str:
-            return self._render(role, variables())
+            return self._render(template or role, variables())
 
         agent = self.assignments.agent_at(role, agent_index)
         return self.caller.call(

@@ -30,6 +30,8 @@ Merged = Literal["nothing to merge", "fast-forward", "merge commit", "squash"]
 
 def _tip(project: ProjectState) -> str:
     repo = project.repo
+    if repo.base_ref:
+        raise UsageError(f"`signoff watch` opens the pull request for {repo.branch}; merge it there")
     tip = repo.tip() if repo.state.exists() else None
     if tip is None and (last := project.journal_if_any().attempts.last_shipped()):
         remedy = f"`{repo.git_command} branch {repo.branch} {last[:10]}` brings it back"

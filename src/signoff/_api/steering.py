@@ -76,8 +76,10 @@ def tell(project: ProjectState, text: str) -> None:
 
 
 def stop(project: ProjectState, *, after_task: bool) -> bool:
-    """Stop the board's run. On the main board, this also stops `research` and `harden`."""
-    stopped = [_stop_one(project, after_task)]
+    """Stop the board's run. On the main board, this also stops `research`, `harden` and `watch`."""
+    if stops_watch := project.repo.branch == WORK_BRANCH and project.is_watching():
+        project.watch_stop_file.write_text("after task" if after_task else "now")
+    stopped = [stops_watch, _stop_one(project, after_task)]
     for other in project.others() if project.repo.branch == WORK_BRANCH else ():
         with closing(other):
             stopped.append(_stop_one(other, after_task))

@@ -177,13 +177,16 @@ def _run_receipts(
             context_for(_contract(store, journal, last, commit.tree)), last._with(measured=claim)
         )
     if last.merged and not is_moved:
-        if store.merge(base, last.merged) != (last.tree, []):
+        plain, conflicts = store.merge(base, last.merged)
+        if {*conflicts, *(edit.path for edit in store.edits(plain, commit.id))} - set(last.resolved):
             raise ValueError("it holds more than the merge of its parents")
-        context = CheckContext(
-            runner, users_contract(store, base, commit.id), base, commit.id, settings, merged=last.merged
-        )
-        _require(context, checks_where(lambda guard: guard.in_verify == "always"))
-        return _suite_again(context, None, last_of_batch)
+        # What an agent has resolved must lose nothing of either parent.
+        for own, other in [(base, last.merged), (last.merged, base)][: 2 if last.resolved else 1]:
+            contract = users_contract(store, own, plain)
+            context = CheckContext(runner, contract, own, commit.id, settings, merged=other)
+            _require(context, checks_where(lambda guard: guard.in_verify == "always"))
+            state = _suite_again(context, None, last_of_batch)
+        return state + f"; an agent resolved {summarize_list(list(last.resolved))}" * bool(last.resolved)
     states, tasks = [], [receipt for receipt in receipts if not receipt.merged]
     if not tasks or not all(receipt.criteria for receipt in tasks):
         raise ValueError("its receipt lists no criterion")

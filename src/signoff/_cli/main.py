@@ -24,6 +24,7 @@ from signoff._cli import (
     steering,
     tasks,
     viewing,
+    watch,
     worker,
 )
 from signoff._cli.output import GlobalOptions
@@ -51,7 +52,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(running.demo, check.check, maintenance.init, maintenance.doctor, running.run, agent.agent),
+    *(running.demo, check.check, maintenance.init, maintenance.doctor, running.run, watch.watch, agent.agent),
     *(
         viewing.status,
         viewing.log,
@@ -88,7 +89,8 @@ def _options(
     branch: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Use the board of a `research` or `harden` branch, not signoff/work."
+            metavar="NAME",
+            help="Use the board of a branch of `research`, `harden` or `watch`, not signoff/work.",
         ),
     ] = None,
 ) -> None:

@@ -1,9 +1,11 @@
 """The `init`, `doctor`, `verify`, `merge` and `gc` commands."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
+import signoff
 from signoff._cli.output import Json, emit, open_project, say
 from signoff._core.text import plural
 
@@ -20,13 +22,23 @@ def init(
         say(f'Wrote {path}:\n\n{text}\nNext: signoff doctor, then signoff run "what you want"')
 
 
+def _diagnoses(*, live: bool) -> Iterator["signoff.Diagnosis"]:
+    project = open_project()
+    for diagnosis in project.doctor(live=live):
+        yield diagnosis
+    if diagnosis.subject != "settings" and project._state.config().tracker:
+        from signoff._tracker import api
+
+        yield api.diagnosis(project._state)
+
+
 def doctor(
     live: Annotated[bool, typer.Option("--live", help="Make one small call to each agent.")] = False,
     as_json: Json = False,
 ) -> None:
     """Check git, the settings, the sandbox, the agents and the suite."""
     found = []
-    for diagnosis in open_project().doctor(live=live):
+    for diagnosis in _diagnoses(live=live):
         found.append(diagnosis)
         if not as_json:
             say(f"{diagnosis.state:<8} {diagnosis.subject}: {diagnosis.detail}", diagnosis.state)

@@ -51,9 +51,11 @@ def event_line(event: Event, *, dated: bool = False) -> tuple[str, str]:
     )
 
 
-def run_command(branch: str) -> str:
-    """Returns the command that resumes work on this branch's board."""
-    if branch == WORK_BRANCH:
+def run_command(status: Status) -> str:
+    """Returns the command that resumes work on this board."""
+    if status.issue:
+        return "signoff watch"
+    if (branch := status.branch) == WORK_BRANCH:
         return "signoff run"
     if branch == HARDEN_BRANCH:
         return "signoff harden"
@@ -65,7 +67,12 @@ def _print_other_runs(status: Status, agents: Mapping[str, str]) -> None:
     for other in status.others:
         state = "running" if other.alive else other.stop or "not running"
         asks = f" ({plural(other.requests, 'request')} for you)" if other.requests else ""
-        say(f"{other.branch}: {': '.join(filter(None, (state, one_line(other.reason))))}{asks}", state)
+        words = other.issue or ": ".join(filter(None, (state, one_line(other.reason))))
+        say(f"{other.branch}: {words}{asks}", state)
+    if status.watching:
+        say("`signoff watch` is running.", "running")
+    elif status.issue or any(other.issue for other in status.others):
+        say("`signoff watch` is not running, so each issue is shown as it last saw it.", "warning")
     if status.others:
         name = shlex.quote(status.others[0].branch) if len(status.others) == 1 else "NAME"
         say(f"`signoff --branch {name} status` shows more.\n")
@@ -77,8 +84,10 @@ def _print_other_runs(status: Status, agents: Mapping[str, str]) -> None:
 def print_status(status: Status, agents: Mapping[str, str] | None = None) -> None:
     """Prints the status. `agents` maps each waiting run of `signoff agent` from its id to its goal."""
     _print_other_runs(status, agents or {})
+    if status.issue:
+        say(f"Issue {status.issue}", bold=True)
     if not status.tasks and not status.goals and not status.stop:
-        if status.others or agents:
+        if status.others or agents or status.issue or status.watching:
             say(f"{status.branch} itself has no tasks.")
         else:
             say('The board is empty. Next: signoff run "what you want"')
@@ -120,7 +129,8 @@ def print_status(status: Status, agents: Mapping[str, str] | None = None) -> Non
         steps = [
             step.replace("signoff ", prefix) for step in steps if not re.search("signoff (run|task)", step)
         ]
-        steps += [run_command(status.branch)] if status.stop != "done" and not status.alive else []
+        is_alive = status.alive or (status.issue and status.watching)
+        steps += [run_command(status)] if status.stop != "done" and not is_alive else []
     if steps:
         say("Next: " + "\n      ".join(steps))
 
@@ -151,6 +161,8 @@ def _next_steps(status: Status) -> list[str]:
         steps.append("signoff plan" if status.reason.startswith("the plan ") else "signoff run")
     if status.alive:
         steps.append("signoff status or signoff log to follow it, signoff stop to end it")
+    if status.issue:
+        return steps
     if status.outdated:
         steps = [step for step in steps if step != "signoff run"]
         steps.append("signoff run, to move the work onto your rewritten history; then signoff merge")

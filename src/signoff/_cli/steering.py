@@ -22,10 +22,8 @@ def _print_confirmation(what: str, value: Any, as_json: bool) -> None:
         from signoff._cli.status_text import run_command
 
         status = open_project().status()
-        say(
-            f"{what}. "
-            + ("The run will take it up." if status.alive else f"Next: {run_command(status.branch)}")
-        )
+        is_alive = status.alive or (status.issue and status.watching)
+        say(f"{what}. " + ("The run will take it up." if is_alive else f"Next: {run_command(status)}"))
 
 
 def approve(
@@ -61,7 +59,8 @@ def tell(text: str, as_json: Json = False) -> None:
 
 
 def _any_alive(status: "signoff.Status") -> bool:
-    return status.alive or (GlobalOptions.branch is None and any(other.alive for other in status.others))
+    elsewhere = status.watching or any(other.alive for other in status.others)
+    return status.alive or (GlobalOptions.branch is None and elsewhere)
 
 
 def stop(

@@ -25,7 +25,7 @@ def _name(name: str) -> str:
     return name
 
 
-def _variable(name: str) -> str:
+def variable_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):
         raise ValueError("must be the name of a variable, not the key itself")
     return name
@@ -43,7 +43,7 @@ class ClusterConfig(Table):
     cert: UserPath | None = None
     key: UserPath | None = None
     server_name: str | None = None
-    api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
+    api_key_env: Annotated[str, AfterValidator(variable_name)] | None = None
     heartbeat_seconds: float = Field(default=60, ge=5, le=86_400)
 
     # Only a worker reads the settings below.

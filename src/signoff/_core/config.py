@@ -25,6 +25,7 @@ from signoff._core.labels import Labels
 from signoff._core.model import explain
 from signoff._core.research_config import ResearchConfig
 from signoff._core.table import Globs, Names, Paths, Table, listed
+from signoff._core.tracker_config import TrackerConfig
 
 FILE_NAME = "signoff.toml"
 
@@ -219,6 +220,10 @@ class Limits(Table):
     task_usd: PositiveFloat | None = None
     task_tokens: PositiveInt | None = None
     task_seconds: PositiveFloat | None = None
+    issue_rounds: PositiveInt = 40
+    issue_usd: PositiveFloat | None = None
+    issue_tokens: PositiveInt | None = None
+    issue_seconds: PositiveFloat | None = None
     attempt_seconds: PositiveFloat = 1800
     check_seconds: PositiveFloat = 1800
     idle_seconds: PositiveFloat = 600
@@ -265,6 +270,7 @@ class Config(Table):
     research: ResearchConfig = ResearchConfig()
     harden: HardenConfig = HardenConfig()
     cluster: ClusterConfig | None = None
+    tracker: TrackerConfig | None = None
 
 
 def parse_config(text: str) -> Config:

@@ -17,12 +17,12 @@ class CostMeter:
     def check(self) -> None:
         """Raise Halt if the run's budget is used up."""
         limits = self._limits
-        if reason := _used_up(self._spent(), "", limits.usd, limits.tokens, limits.seconds):
+        if reason := used_up(self._spent(), "", limits.usd, limits.tokens, limits.seconds):
             raise Halt("limit", reason)
 
     def check_task(self, spent: Spent) -> None:
         limits = self._limits
-        if reason := _used_up(spent, "task_", limits.task_usd, limits.task_tokens, limits.task_seconds):
+        if reason := used_up(spent, "task_", limits.task_usd, limits.task_tokens, limits.task_seconds):
             raise TaskOverBudget(reason)
 
     def warn_if_unreported(self, agent: str, usd: float | None, tokens: int) -> None:
@@ -36,9 +36,10 @@ class CostMeter:
             self._on_note(f"{agent} reports no {missing}, so that budget cannot stop it")
 
 
-def _used_up(
+def used_up(
     spent: Spent, prefix: str, usd: float | None, tokens: int | None, seconds: float | None
 ) -> str | None:
+    """Names the first limit that is reached. `prefix` starts the names of these limits in the settings."""
     for name, used, limit in (
         ("usd", spent.usd, usd),
         ("tokens", spent.tokens, tokens),

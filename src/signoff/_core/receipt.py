@@ -116,6 +116,8 @@ class Receipt(Frozen):
     """None for a commit that merges the user's commits into the branch."""
     parent: str | None
     merged: str | None = None
+    resolved: tuple[str, ...] = ()
+    """For a merge, the files that an agent edited so that the two sides work together."""
     tree: str
     patch: Patch | None = None
     start: str | None = None

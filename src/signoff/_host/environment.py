@@ -40,6 +40,9 @@ from signoff._host.workspace import Reach, Workspace
 _TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".vitest")
 _ASSIGNMENT = re.compile(r"^(?:export )?(\w+)\s*=\s*[\"']?(.*?)[\"']?\s*$", re.M)
 
+_SERIAL_LOCK = threading.Lock()
+"""One for the process, since `watch` runs several boards in it."""
+
 
 def secrets_of(repo: Repo, config: Config) -> str:
     """A regular expression for every secret that signoff may pass to a process."""
@@ -84,7 +87,6 @@ class Environment:
         self._registries, self._stacks = Registries(repo), lru_cache(maxsize=32)(self._detect_stacks)
         self._planner = InstallPlanner(self.store, config.checks, self.stacks)
         self._failed_installs: set[str] = set()
-        self._serial_lock = threading.Lock()
 
     def workspace(self, name: str) -> Workspace:
         return Workspace(self.store, name, has_history=self._has_history)
@@ -227,7 +229,7 @@ class Environment:
     def check_lock(self) -> contextlib.AbstractContextManager[None]:
         """A context to hold while a check runs. If `checks.serial` is set, other checks wait for it."""
         serial = self.config.checks.serial
-        return holding(self._serial_lock, self.on_poll) if serial else contextlib.nullcontext()
+        return holding(_SERIAL_LOCK, self.on_poll) if serial else contextlib.nullcontext()
 
     def check_access(self, workspace: Workspace, *, may_read_hidden: bool) -> Access:
         """What a check may access: the dependencies are read-only, except for tools' caches inside them."""

@@ -3,7 +3,8 @@
 import os
 import shlex
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -25,6 +26,8 @@ TOOL_OUTPUT = (
 """Ignore patterns for tools' output. It is never committed, even if the project does not ignore it."""
 
 _SIGNING_SECONDS = 30
+_HAS_BASE = "has-base"
+"""A file in the state of each branch that has a `base_ref`."""
 
 
 def _path_hash(path: Path) -> str:
@@ -49,6 +52,8 @@ class Repo:
     branch: str = WORK_BRANCH
     state_elsewhere: Path | None = None
     """If set, this folder holds the branch's state, and the git directory is only read."""
+    git_variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """Added to the environment of `git`, for example to log in to a remote."""
 
     @classmethod
     def find(cls, start: Path) -> "Repo":
@@ -71,7 +76,7 @@ class Repo:
 
     @cached_property
     def git(self) -> Git:
-        return Git(self.git_dir, self.root)
+        return Git(self.git_dir, self.root, env=self.git_variables)
 
     @property
     def git_command(self) -> str:
@@ -130,16 +135,30 @@ class Repo:
         (self.state_elsewhere or self.state_root).mkdir(parents=True, exist_ok=True, mode=0o700)
         self.state.mkdir(parents=True, exist_ok=True)
 
+    @property
+    def base_ref(self) -> str | None:
+        """The ref that this branch's work builds on, if that is not the user's checkout."""
+        return f"refs/signoff/base/{self.branch}" if (self.state / _HAS_BASE).exists() else None
+
+    def set_base(self, commit: str) -> None:
+        """From now on, the work builds on this commit, and takes no notice of the user's checkout."""
+        (self.state / _HAS_BASE).touch()
+        self.git("update-ref", "--create-reflog", self.head_ref, commit, env=IDENTITY)
+
+    @property
+    def head_ref(self) -> str:
+        return self.base_ref or "HEAD"
+
     def head(self) -> str | None:
-        """Returns the commit at HEAD. For a plain folder, it first commits the files as they are."""
+        """Returns the commit at `head_ref`. For a plain folder, it first commits the files as they are."""
         if self.private:
             clear_stale_lock(self.git_dir / "index.lock")
             self.git("add", "--all")
             self.git.run_unchecked("commit", "--no-gpg-sign", "--message=The folder as it was", env=IDENTITY)
-        return self.git.resolve("HEAD")
+        return self.git.resolve(self.head_ref)
 
     def current_branch(self) -> str | None:
-        return self.git.output_or_none("symbolic-ref", "--quiet", "HEAD")
+        return self.base_ref or self.git.output_or_none("symbolic-ref", "--quiet", "HEAD")
 
     def tip(self) -> str | None:
         return self.git.resolve(self.ref)
@@ -208,13 +227,16 @@ class Repo:
             "--format=%s%x00%(trailers:key=Signoff-Task,separator=)",
         )
         listed = (
-            None if self.private else self.git.output_or_none("log", "--max-count=100", *flags, "HEAD", "--")
+            None
+            if self.private
+            else self.git.output_or_none("log", "--max-count=100", *flags, self.head_ref, "--")
         )
         rows = (row.partition("\0") for row in (listed or "").split("\n"))
         return [subject for subject, _, task in rows if subject and not task][:40]
 
     def uncommitted(self) -> list[str]:
-        entries = [] if self.private else self.git.fields("status", "--porcelain", "-z", "--no-renames")
+        listing = ("status", "--porcelain", "-z", "--no-renames")
+        entries = [] if self.private or self.base_ref else self.git.fields(*listing)
         return [entry[3:] for entry in entries]
 
     def files(self) -> list[str]:

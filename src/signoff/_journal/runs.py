@@ -85,6 +85,11 @@ class Runs:
         )
         return record(Spent, rows[0]) if rows else Spent()
 
+    def spent_in_all(self) -> Spent:
+        """The sum of every budget, closed or open."""
+        sums = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in Spent.model_fields)
+        return record(Spent, self._db.rows(f"SELECT {sums} FROM budgets")[0])
+
     def granted_rounds(self) -> int | None:
         granted: int | None = self._db.value("SELECT granted FROM budgets WHERE NOT closed")
         return granted

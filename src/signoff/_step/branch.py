@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from signoff._checks import checks_named, prove
 from signoff._core.commit_message import Message
@@ -10,6 +11,7 @@ from signoff._core.errors import Halt
 from signoff._core.files import is_runner, is_test
 from signoff._core.globs import literal
 from signoff._core.receipt import Receipt
+from signoff._core.records import Finding
 from signoff._core.text import summarize_list
 from signoff._host import patches
 from signoff._host.store import Store
@@ -30,6 +32,14 @@ from signoff._step.user_history import (
     has_had,
     note_as_merged,
 )
+
+
+class CannotMerge(Halt):
+    """The user's new commits conflict with the work, or the two fail together."""
+
+    def __init__(self, reason: str, head: str, findings: Sequence[Finding] = ()) -> None:
+        super().__init__("error", reason)
+        self.head, self.findings = head, findings
 
 
 def bring_up_to_date(run: RunContext) -> None:
@@ -180,33 +190,40 @@ def _merge_user_commits(run: RunContext, head: str, tip: str) -> None:
     store = run.store
     tree, conflicts = store.merge(tip, head)
     if conflicts:
-        raise Halt(
-            "error",
+        raise CannotMerge(
             f"your new commits conflict with {run.repo.branch} in {summarize_list(conflicts)}. "
             f"Run `{run.repo.git_command} merge {run.repo.branch}`, resolve the marked lines, and run again",
+            head,
         )
     merged = store.commit(tree, [tip, head])
     context = run.check_context(users_contract(store, tip, merged), tip, merged)
     context = replace(context, merged=head, stated=context.contract)
     if not prove(context, checks_named("suite", "earlier")):
-        raise Halt(
-            "error",
+        raise CannotMerge(
             f"your new commits and {run.repo.branch} fail together: {cause(context.findings)}. "
             "Take the work with `signoff merge`, fix that in your checkout, and run again",
+            head,
+            context.findings,
         )
+    ship_merge(run, tip, head, merged)
+
+
+def ship_merge(run: RunContext, tip: str, head: str, merged: str, *, body: str = "", **proof: Any) -> None:
+    """Commit the tree of `merged` as the merge of `head` into the branch. `proof` goes into its receipt."""
     receipt = Receipt(
         parent=tip,
         merged=head,
-        tree=tree,
+        tree=run.store.tree(merged),
         patch=patch_of(run, tip, merged, head),
         start=run.journal.get_meta(START) or None,
         **commands_for_receipt(run, tip, merged),
         sandbox=run.runner.environment.sandbox.name,
         left_open=run.runner.environment.sandbox.leaves_open,
+        **proof,
     )
     is_clean = run.config.commits.style == "clean"  # Tools that check subjects skip those of merges.
     subject = f"Merge {head[:10]} into {run.repo.branch}" if is_clean else f"Bring in {head[:10]}"
-    commit = make_commit(run, Message(subject), receipt)
+    commit = make_commit(run, Message(subject, body), receipt)
     run.journal.attempts.record_pending(DecidedCommit(commit, None, receipt))
     _move_branch(run, commit, tip)
     reconcile(run.journal, run.repo)

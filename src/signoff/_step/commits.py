@@ -30,8 +30,8 @@ def make_commit(run: RunContext, message: Message, receipt: Receipt) -> str:
     repo, parents = run.repo, list(filter(None, (receipt.parent, receipt.merged)))
     run.store.send(receipt.tree, known=[run.store.tree(parent) for parent in parents], to=repo.git)
     large_files.send(run.store, receipt.parent or run.store.empty_commit, receipt.tree)
-    masked = Message(*(re.sub(run.runner.environment.secrets, "[masked]", text) for text in message))
-    text = full_message(masked, [receipt], run.config.commits)
+    masked = (re.sub(run.runner.environment.secrets, "[masked]", text) for text in message)
+    text = full_message(Message(*map(run.options.commit_text, masked)), [receipt], run.config.commits)
     try:
         commit = repo.commit(receipt.tree, parents, text, sign=repo.signs_commits)
     except GitError as error:

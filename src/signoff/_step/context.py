@@ -107,4 +107,4 @@ class RunContext:
             raise Halt("limit", f"the rounds are used up ({runs.spent().rounds} of {allowed})")
         if task and limits.task_rounds and runs.spent_on(task.id).rounds >= limits.task_rounds:
             raise TaskOverBudget(f"limits.task_rounds is used up ({limits.task_rounds})")
-        self.roles.caller.check_budget(task.id if task else None)
+        self.roles.caller.check_budget(task.id if task else None, for_a_round=True)

@@ -27,6 +27,8 @@ class StepOptions:
     """The next attempt continues from a failed candidate only if all its failed checks are among these."""
     title: Callable[[Task, Attempt], str] = field(default=lambda task, attempt: task.title)
     """What follows the task's id in the commit's subject."""
+    commit_text: Callable[[str], str] = field(default=lambda text: text)
+    """Rewrites the subject and the body of each commit."""
     hides_tests: bool = False
     """If True, the prompt has only `prompt_variables`, and the locked tests ship but are not in the clone."""
     keeps_edit: Callable[[Edit], bool] | None = None

@@ -13,6 +13,8 @@ from signoff._host import locks
 from signoff._host.repo import WORK_BRANCH, Repo
 from signoff._journal import Journal
 
+_ARCHIVED = "archived"
+
 
 def read_config(path: Path) -> Config:
     return parse_config(read_text(path)) if path.exists() else Config()
@@ -47,8 +49,25 @@ class ProjectState:
             self._journal = None
 
     def others(self) -> list["ProjectState"]:
-        """The boards of signoff's other branches."""
-        return [ProjectState(repo) for repo in self.repo.boards() if repo.branch != self.repo.branch]
+        """The boards of signoff's other branches, except archived ones."""
+        others = (repo for repo in self.repo.boards() if repo.branch != self.repo.branch)
+        return [ProjectState(repo) for repo in others if not (repo.state / _ARCHIVED).exists()]
+
+    def set_archived(self, archived: bool) -> None:
+        """An archived board can be opened by its name, but is not listed."""
+        if archived:
+            (self.repo.state / _ARCHIVED).touch()
+        else:
+            (self.repo.state / _ARCHIVED).unlink(missing_ok=True)
+
+    def is_watching(self) -> bool:
+        """Whether `signoff watch` is running in this repository."""
+        return locks.is_held(self.repo.state_root / "watch.lock")
+
+    @property
+    def watch_stop_file(self) -> Path:
+        """`signoff watch` ends once this file exists."""
+        return self.repo.state_root / "watch.stop"
 
     def require_work_branch(self) -> None:
         if self.repo.branch != WORK_BRANCH:
@@ -65,7 +84,9 @@ class ProjectState:
         # `status` tests the lock by taking it for an instant, so wait a little before giving up.
         descriptor = locks.acquire(self.repo.state / f"{lock}.lock", patience=0.5)
         if descriptor is None:
-            hint = "; `signoff status` shows it, and `signoff stop` ends it" if lock == "run" else ""
+            hint = (
+                "; `signoff status` shows it, and `signoff stop` ends it" if lock in ("run", "watch") else ""
+            )
             raise SignoffError(f"another {lock} is at work on this board{hint}")
         try:
             yield

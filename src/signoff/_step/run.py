@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from signoff._agents.assignments import AgentAssignments, problem_with
-from signoff._agents.caller import Caller
+from signoff._agents.caller import Caller, SharedBudget
 from signoff._agents.role_client import RoleClient
 from signoff._checks.check_runner import CheckRunner
 from signoff._cluster.entry import require_extra, workers_of
@@ -80,6 +80,7 @@ def run_loop(
     listener: Listener | None = None,
     enter: Callable[[Journal], bool] = lambda journal: False,
     hidden_files: Callable[[], set[Path]] | None = None,
+    shared_budget: SharedBudget | None = None,
 ) -> Finish:
     """Run a loop under the board's lock.
 
@@ -94,7 +95,7 @@ def run_loop(
                 Notifier(
                     journal,
                     urls,
-                    project=repo.root.name,
+                    project=f"{repo.root.name}, {repo.branch}" if repo.base_ref else repo.root.name,
                     secrets=secrets_of(repo, config),
                     account=lambda: as_text(account_of(Store(repo), journal)),
                 )
@@ -111,7 +112,7 @@ def run_loop(
             _keep_awake(),
             workers_of(environment, journal, monitor) as workers,
         ):
-            caller = Caller(journal, environment, assignments, monitor, workers)
+            caller = Caller(journal, environment, assignments, monitor, workers, shared_budget)
             roles = RoleClient(journal, environment, assignments, caller)
             with journal.transaction():
                 monitor.run = journal.runs.begin(

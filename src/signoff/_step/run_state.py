@@ -9,6 +9,9 @@ from signoff._core.model import Frozen
 from signoff._core.records import AWAITS_A_PERSON, CLOSED, Progress, Spent, TaskStatus
 from signoff._step.project_state import ProjectState
 
+ISSUE = "issue"
+"""Meta key: the line that says which issue a board is for, and its state."""
+
 
 class OtherBoard(Frozen):
     """The last run on another of signoff's branches."""
@@ -19,6 +22,8 @@ class OtherBoard(Frozen):
     reason: str
     requests: int
     """How many requests wait for a person."""
+    issue: str = ""
+    """For a board of `signoff watch`, its issue and the state of that."""
 
 
 class RunState(Frozen):
@@ -40,6 +45,10 @@ class RunState(Frozen):
     others: tuple[OtherBoard, ...]
     account: Account | None = None
     """What to know about the work that is not merged or not done. None while a run is alive."""
+    issue: str = ""
+    """For a board of `signoff watch`, its issue and the state of that."""
+    watching: bool = False
+    """Whether `signoff watch` is running."""
 
 
 def _last_run(project: ProjectState) -> OtherBoard:
@@ -48,7 +57,10 @@ def _last_run(project: ProjectState) -> OtherBoard:
     if run and not alive and stop is None:
         reason = "the last run died before it could say why"
     waiting = project.journal_if_any().inbox.count_open()
-    return OtherBoard(branch=project.repo.branch, alive=alive, stop=stop, reason=reason, requests=waiting)
+    issue = project.journal_if_any().get_meta(ISSUE) or ""
+    return OtherBoard(
+        branch=project.repo.branch, alive=alive, stop=stop, reason=reason, requests=waiting, issue=issue
+    )
 
 
 def _other_board(project: ProjectState) -> OtherBoard:
@@ -63,7 +75,7 @@ def progress(project: ProjectState, *, alive: bool) -> Progress | None:
 
 def _unmerged_and_outdated(project: ProjectState) -> tuple[bool, bool]:
     repo, journal, tip = project.repo, project.journal_if_any(), project.repo.tip()
-    if tip is None or repo.git.contains("HEAD", tip):
+    if tip is None or repo.git.contains(repo.head_ref, tip):
         return False, False
     from signoff._host.store import Store
     from signoff._step.user_history import compare_with_checkout, followed_branch
@@ -103,4 +115,6 @@ def run_state(project: ProjectState) -> RunState:
         spent=journal.runs.spent(),
         others=tuple(map(_other_board, project.others())),
         account=None if last.alive else _account(project) if unmerged or has_work else Account(),
+        issue=last.issue,
+        watching=project.is_watching(),
     )

@@ -73,12 +73,17 @@ def _log(repo: Repo, revisions: Iterable[str], *options: str) -> list[Commit]:
     return commits
 
 
+def commits_only_in(repo: Repo, tip: str, without: Iterable[str]) -> list[Commit]:
+    """Oldest first, without merge commits."""
+    return _log(repo, [tip, *(f"^{commit}" for commit in without)], "--no-merges")[::-1]
+
+
 def _rev_list(repo: Repo, tip: str, without: Iterable[str]) -> list[str]:
     listed = "".join([f"{tip}\n", *(f"^{commit}\n" for commit in without)]).encode()
     return repo.git("rev-list", "--topo-order", "--ignore-missing", "--stdin", stdin=listed).split()
 
 
-def _earlier_heads(repo: Repo, branch: str | None) -> list[str]:
+def earlier_heads(repo: Repo, branch: str | None) -> list[str]:
     walk = ("rev-list", "--walk-reflogs", "--ignore-missing", f"--max-count={_MAX_REFLOG}")
     return (repo.git.output_or_none(*walk, branch, "--") or "").split() if branch else []
 
@@ -88,7 +93,7 @@ def compare(store: Store, journal: Journal, tip: str, head: str, branch: str | N
     repo = store.repo
     if not (lacking := _rev_list(repo, tip, [head])):
         return Comparison([], [])
-    earlier = _earlier_heads(repo, branch)
+    earlier = earlier_heads(repo, branch)
     brought_in = (receipt.merged for commit in lacking if (receipt := journal.attempts.receipt_of(commit)))
     merged = journal.get_meta(MERGED) if branch == followed_branch(repo, journal)[0] else None
     theirs = [head, *earlier, *filter(None, (journal.get_meta(START), merged, *brought_in))]
@@ -134,7 +139,7 @@ def compare_with_checkout(store: Store, journal: Journal) -> Comparison:
     repo = store.repo
     if (tip := repo.tip()) is None:
         return Comparison([], [])
-    if (head := repo.git.resolve("HEAD")) is None:
+    if (head := repo.git.resolve(repo.head_ref)) is None:
         return Comparison(_log(repo, [tip])[::-1], [])
     return compare(store, journal, tip, head, repo.current_branch())
 
@@ -143,7 +148,7 @@ def followed_branch(repo: Repo, journal: Journal) -> tuple[str | None, str | Non
     """The user's branch that the work started from, or else the current one, and its commit."""
     if (upstream := journal.get_meta(UPSTREAM)) and (head := repo.git.resolve(upstream)):
         return upstream, head
-    return repo.current_branch(), repo.git.resolve("HEAD")
+    return repo.current_branch(), repo.git.resolve(repo.head_ref)
 
 
 def has_had(store: Store, decided: DecidedCommit, branch: str) -> bool:
@@ -152,7 +157,7 @@ def has_had(store: Store, decided: DecidedCommit, branch: str) -> bool:
     if (head := repo.git.resolve(branch)) is None:
         return False
     # The work branch's reflog still has what the user has reset it away from.
-    heads = [head, *([] if branch == repo.ref else _earlier_heads(repo, branch))]
+    heads = [head, *([] if branch == repo.ref else earlier_heads(repo, branch))]
     if repo.git.resolve(decided.commit) and not _rev_list(repo, decided.commit, heads):
         return True
     recent = _log(

@@ -1,0 +1,1 @@
+"""`signoff watch`: from a labelled issue to a pull request."""
