@@ -1,4 +1,4 @@
-"""`signoff watch` against a real Gitea, and against a mock that GitHub's description checks. Agents are scripted."""
+"""`signoff watch` against a real Gitea, and against a mock of GitHub. Agents are scripted."""
 
 import os
 import random
@@ -354,7 +354,7 @@ def test_removing_the_label_stops_the_work_and_stop_ends_the_watch(team, lab, fo
 
 
 def test_kills_give_no_second_pull_request_comment_or_call(team, lab, forge):
-    """Each run is killed after one of its writes has taken effect, before it hears of that, or at a random time."""
+    """Each run is killed at a random time, or between one of its writes and the reply to it."""
     chance, seen, running = random.Random(22), set(), []
 
     def kill_after_a_new_write(request, answer):

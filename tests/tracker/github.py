@@ -1,4 +1,4 @@
-"""A mock of GitHub Enterprise with one repository. Each request and reply is checked against GitHub's description.
+"""A mock of GitHub Enterprise. Each request and reply is checked against GitHub's API description.
 
 It has the same methods as `gitea.Gitea`. git's side is the real `git http-backend`.
 """

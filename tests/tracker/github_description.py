@@ -70,7 +70,7 @@ def _completed(value, schema):
 
 
 class Operation:
-    """The operation that a request is for. Its methods raise an error for whatever the description forbids."""
+    """The operation that a request is for. Its methods raise for what the description forbids."""
 
     def __init__(self, method, path):
         found = [

@@ -1,4 +1,4 @@
-"""A server on loopback that stands between signoff and a tracker. It counts requests, and can disturb them."""
+"""A server on loopback between signoff and a tracker. It counts requests, and can disturb them."""
 
 import http.client
 import json

@@ -56,7 +56,7 @@ class Client:
     def pages(
         self, path: str, key: str = "", *, until_empty: bool = False, **query: str | int
     ) -> Iterator[Any]:
-        """Every item of a list, which may lie under `key`. A link might name another host, so none is used."""
+        """Every item of a list, which may lie under `key`. No link is followed: it may name another host."""
         seen = 0
         for page in count(1):
             response = self._get(path, {**query, "page": page})
