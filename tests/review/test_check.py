@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -170,6 +171,30 @@ def test_wrong_usage(lab, args, said):
 def test_a_suite_that_works_nowhere_is_no_pass(lab):
     lab.write({"calc.py": FIXED + SUB})
     assert "works neither here nor at the base" in lab("check", "--suite", "python3 gone.py", code=1)
+
+
+def test_a_given_suite_keeps_the_users_python_if_the_project_needs_nothing_more(lab):
+    lab.tool("python3", f'BY_THE_USER=1 exec {sys.executable} "$@"')
+    needs_it = CALC["test_mul.py"] + 'import os\nassert os.environ["BY_THE_USER"]\n'
+    lab.commit({"setup.py": "from setuptools import setup\nsetup()\n", "test_mul.py": needs_it})
+    lab.write({"calc.py": FIXED + SUB})
+    assert lab.json("check", "--suite", "python3 -m unittest test_mul")["verdict"] == "ok"
+
+
+@pytest.mark.slow
+def test_a_given_suite_gets_the_dependencies_of_each_side(bare):
+    def project(*names):
+        files = {f"vendor/{n}/package.json": json.dumps({"name": n, "version": "1.0.0"}) for n in names}
+        files |= {f"vendor/{n}/index.js": "" for n in names}
+        files |= {f"{n}.test.js": f"require('node:test')('{n}', () => require('{n}'));\n" for n in names}
+        return files | {"package.json": json.dumps({"dependencies": {n: f"file:vendor/{n}" for n in names}})}
+
+    bare.offer("node", "npm")
+    bare.commit(project("first"))
+    branch(bare, project("first", "second"))
+    review = bare.json("check", "HEAD", "--suite", "node --test *.test.js")
+    assert (review["verdict"], review["old_tests_pass"]) == ("ok", True)
+    assert not any("guards nothing" in note for note in review["notes"])
 
 
 @pytest.mark.slow

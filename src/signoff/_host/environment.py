@@ -77,6 +77,7 @@ class Environment:
         sandbox: Sandbox | None = None,
         on_poll: Callable[[], None] = lambda: None,
         has_history: bool = True,
+        installs_for_any_suite: bool = False,
     ) -> None:
         """`on_poll` is called during every wait, and may end it by raising."""
         self.repo, self.config, self.on_poll = repo, config, on_poll
@@ -85,7 +86,9 @@ class Environment:
         self.sandbox = sandbox or Sandbox(repo, config)
         self.granted = (for_docker() if config.checks.docker else {}) | inherited(config.checks.env)
         self._registries, self._stacks = Registries(repo), lru_cache(maxsize=32)(self._detect_stacks)
-        self._planner = InstallPlanner(self.store, config.checks, self.stacks)
+        self._planner = InstallPlanner(
+            self.store, config.checks, self.stacks, for_any_suite=installs_for_any_suite
+        )
         self._failed_installs: set[str] = set()
 
     def workspace(self, name: str) -> Workspace:

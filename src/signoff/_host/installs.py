@@ -42,8 +42,17 @@ class Install(NamedTuple):
 
 
 class InstallPlanner:
-    def __init__(self, store: Store, checks: Checks, stacks_of: Callable[[str], Sequence[Stack]]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        checks: Checks,
+        stacks_of: Callable[[str], Sequence[Stack]],
+        *,
+        for_any_suite: bool,
+    ) -> None:
+        """With `for_any_suite`, what is missing is installed even for a suite command of the user's own."""
         self._store, self._checks, self._stacks_of = store, checks, stacks_of
+        self._for_any_suite = for_any_suite
         self._manifest_hash = lru_cache(maxsize=10_000)(self._hash_manifest)
         self._python_has = cache(self._probe_python)
 
@@ -66,7 +75,8 @@ class InstallPlanner:
             if given:
                 installs.append(self._configured(commit, folder, tuple(filter(None, given))))
             elif checks.setup != "":
-                is_wanted = finds_parts(checks, stacks) or any(part.folder == folder for part in listed)
+                is_listed = any(part.folder == folder for part in listed)
+                is_wanted = self._for_any_suite or is_listed or finds_parts(checks, stacks)
                 own = [stack for stack in stacks if stack.path == folder and stack.setup]
                 installs.append(self._automatic(commit, folder, own, folders, is_wanted=is_wanted))
         return [install for install in installs if install.configured or install.copied or install.usual]

@@ -67,11 +67,9 @@ def _check(
     if options.audit and not intent.strip():
         raise UsageError('the auditor needs to know what the change is for; add --intent "..."')
     config = subject.with_found_linters(Environment(repo, _with_options(config, options), store=store), base)
-    if options.suite:
-        config = subject.with_usual_setup(Environment(repo, config, store=store), base)
     auditors = agents_for_audit(repo, config, options.agent) if options.audit else None
     require_confinement(config, ["the change's tests"])
-    environment = Environment(repo, config, store=store)
+    environment = Environment(repo, config, store=store, installs_for_any_suite=bool(options.suite))
     contract = Contract(title="A change")
     context = CheckContext(
         CheckRunner(environment), contract, base, candidate, environment.settings(base), amendable=True

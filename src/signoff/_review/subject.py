@@ -102,20 +102,6 @@ def settings_for(store: Store, base: str, *, is_committed: bool) -> tuple[Config
     return Config()._with(**{name: getattr(local, name) for name in _ABOUT_THIS_MACHINE}), notes
 
 
-def with_usual_setup(environment: Environment, base: str) -> Config:
-    """For `--suite`. A suite of the user's own would otherwise turn the usual setup off."""
-    config, root = environment.config, environment.repo.root
-    usual = [
-        stack.setup
-        for stack in environment.stacks(base)
-        if stack.setup and not stack.path and stack.installs_into
-        if not any((root / name).exists() for name in stack.installs_into)
-    ]
-    if config.checks.setup is not None or not usual:
-        return config
-    return config._with(checks=config.checks._with(setup=" && ".join(f"({setup})" for setup in usual)))
-
-
 def with_found_linters(environment: Environment, base: str) -> Config:
     """Settings that name no linter or formatter get those that the base uses."""
     config, store = environment.config, environment.store
