@@ -9,55 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.kit import APPROVE, CALC, CARRY_ON, FIXED, act, cite, held, until
+from tests.kit import APPROVE, CALC, CARRY_ON, FIXED, act, held, until
 from tests.tracker import gitea
-from tests.tracker.github import GitHub
+from tests.tracker.common import BRANCH, ONE_JOB, change, next_second, only_gitea, only_github
 from tests.tracker.proxy import Reply, as_json
 from tests.tracker.team import FEATURE, PLAN, WRITE, Team
 from tests.web.served import Served
-
-BRANCH = "signoff/issue-1"
-ONE_JOB = ["auditor", "manager", "executor", "auditor", "auditor"]
-"""The survey, the plan, the work, its audit, and the audit of the goal."""
-
-only_gitea = pytest.mark.parametrize("forge", ["gitea"], indirect=True)
-only_github = pytest.mark.parametrize("forge", ["github"], indirect=True)
-
-
-@pytest.fixture(scope="session")
-def gitea_server(tmp_path_factory):
-    server = gitea.Server(tmp_path_factory.mktemp("gitea"))
-    yield server
-    server.close()
-
-
-@pytest.fixture(params=["gitea", "github"])
-def forge(request, tmp_path_factory):
-    is_gitea = request.param == "gitea"
-    made = (
-        gitea.Gitea(request.getfixturevalue("gitea_server"))
-        if is_gitea
-        else GitHub(tmp_path_factory.mktemp("github"))
-    )
-    yield made
-    made.proxy.close()
-    assert not made.proxy.problems
-
-
-@pytest.fixture
-def team(lab, forge):
-    return Team(lab, forge)
-
-
-def change(task, path, text):
-    """The turns that complete a task which has no check."""
-    done = cite(path, 1, text.partition("\n")[0])
-    return {f"executor:{task}": [{"write": {path: text}, "say": f"Change {path}"}], f"auditor:{task}": [done]}
-
-
-def next_second():
-    """Trackers give times in whole seconds."""
-    time.sleep(1.05 - time.time() % 1)
 
 
 def test_an_issue_becomes_a_pull_request_and_a_merge_ends_it(team, lab, forge):
@@ -210,6 +167,7 @@ def test_a_merge_that_is_refused_is_not_pushed_or_paid_for_again(team, lab, forg
     team.push("main", {"feature.txt": "theirs\n"})
     assert reason in team.watch(code=5)
     calls = team.roles()
+    team.push("main", {"other.txt": "No further conflict.\n"})
     team.watch(code=5)
     assert (team.tip(), team.roles(), forge.pulls()[0]["draft"]) == (first, calls, True)
     assert "merge them yourself" in team.state()

@@ -120,6 +120,11 @@ class Gitea:
         if by == "stranger":
             self.call("DELETE", "collaborators/stranger")
 
+    def move_label_to_the_organisation(self):
+        self.call("DELETE", f"labels/{self._label}")
+        path = f"/orgs/{self.repo.partition('/')[0]}/labels"
+        self._label = self.call("POST", path, name="signoff", color="#000000")["id"]
+
     def unlabel(self, number):
         self.call("DELETE", f"issues/{number}/labels/{self._label}")
 

@@ -305,6 +305,9 @@ class GitHub:
         }
         self._runs[id] = run | {"_log": log}
 
+    def refuse_pushes_to(self, branch):
+        self._git("config", "receive.hideRefs", f"refs/heads/{branch}")
+
     def status(self, commit):
         return self._statuses.get(commit, {}).get("state")
 

@@ -21,6 +21,8 @@ TRACKER = {"kind": "gitea", "url": "http://tracker.invalid", "repo": "owner/name
         ({"tracker": TRACKER | {"url": "http://tracker.invalid:port"}}, "tracker.url"),
         ({"tracker": TRACKER | {"url": f"http://me:{TOKEN}@tracker.invalid"}}, "no login"),
         ({"tracker": TRACKER | {"token_env": TOKEN}}, "not the key itself"),
+        ({"tracker": TRACKER | {"token_env": "fb6c" * 10}}, "not the key itself"),
+        ({"tracker": TRACKER | {"token_env": "ghp_" + "Zz" * 18}}, "not the key itself"),
         ({"tracker": TRACKER | {"token_env": "UNSET"}}, "$UNSET is not set"),
         ({"tracker": TRACKER | {"label": "a,b"}}, "tracker.label"),
         ({"tracker": TRACKER, "checks": {"env": "COPY"}}, "$COPY holds the tracker's token"),

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from signoff._core.labels import Labels
+from signoff._core.secrets import KEY_PATTERN
 from signoff._core.table import Table, UserPath, listed
 
 NAME = r"\w[\w.-]{0,99}"
@@ -26,7 +27,7 @@ def _name(name: str) -> str:
 
 
 def variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):
+    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name) or re.search(f"{KEY_PATTERN}|[0-9a-f]{{32}}", name):
         raise ValueError("must be the name of a variable, not the key itself")
     return name
 

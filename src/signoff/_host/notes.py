@@ -70,7 +70,10 @@ def prepare_push(repo: Repo, remote: str, notes: Mapping[str, str]) -> str:
     ref = f"{_FETCHED}/{remote}"
     if not fetch(repo, remote):
         repo.git("update-ref", "-d", ref)
+    before = repo.git.resolve(ref)
     add(repo, notes, ref)
+    if before and not repo.git("diff-tree", before, ref):  # git makes a commit even for an unchanged note.
+        repo.git("update-ref", ref, before)
     return f"{ref}:{REF}"
 
 

@@ -10,7 +10,7 @@ from signoff._core.account import Account
 from signoff._core.files import is_code, is_test
 from signoff._core.permissions import Expectation, change_in_words
 from signoff._core.records import Goal, Task
-from signoff._core.text import one_line, plural
+from signoff._core.text import one_line, plural, summarize_list
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.attempts import DecidedCommit
@@ -61,9 +61,10 @@ def account_of(store: Store, journal: Journal) -> Account:
             for task, text in zip(unmerged, subjects_of(store, unmerged), strict=True)
         ),
         *(item for decided in shipped for item in _about_commit(journal, decided)),
+        *_caveats(shipped),
         *_from_other_roles(journal, {task.id for task in (*unmerged, *still_open)}, goals),
         *(("not_done", _open_task(task)) for task in still_open),
-        *(("not_done", _unmet_goal(goal)) for goal in goals if goal.status not in ("done", "dropped")),
+        *(("not_done", unmet_goal(goal)) for goal in goals if goal.status not in ("done", "dropped")),
     ]
     if not any(name == "read_first" for name, _ in items):
         items += (("read_first", text) for text in _largest_changes(store, shipped))
@@ -92,7 +93,16 @@ def _about_commit(journal: Journal, decided: DecidedCommit) -> Iterator[_Item]:
     notes = notes_for_user(journal, journal.attempts.get(decided.attempt), findings)
     yield from (_sorted_note(note, task) for note in notes)
     yield from (("expectations", f"{_in_words(e)} ({task})") for e in expectations_of(findings))
-    yield from (("risks", f"{text} ({task})") for text in decided.receipt.caveats if text != NO_HIDDEN_CHECK)
+
+
+def _caveats(shipped: Sequence[DecidedCommit]) -> Iterator[_Item]:
+    """Each once, with the tasks that it holds for."""
+    tasks: dict[str, list[str]] = defaultdict(list)
+    for decided in shipped:
+        for text in decided.receipt.caveats if decided.attempt is not None else ():
+            tasks[text].append(decided.receipt.task or "")
+    tasks.pop(NO_HIDDEN_CHECK, None)
+    return (("risks", f"{text} ({summarize_list(ids)})") for text, ids in tasks.items())
 
 
 def _in_words(changed: Expectation) -> str:
@@ -124,7 +134,7 @@ def _open_task(task: Task) -> str:
     return f"{task.title} ({task.id}): {state}" + (f", {task.reason}" if task.reason else "")
 
 
-def _unmet_goal(goal: Goal) -> str:
+def unmet_goal(goal: Goal) -> str:
     return f"Goal {goal.id} is not met yet" + (f": {goal.reason}" if goal.reason else "")
 
 

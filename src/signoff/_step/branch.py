@@ -26,11 +26,13 @@ from signoff._step.user_history import (
     MERGED,
     START,
     UPSTREAM,
+    commits_only_in,
     compare,
     compare_with_checkout,
     followed_branch,
     has_had,
     note_as_merged,
+    task_named_in,
 )
 
 
@@ -130,9 +132,11 @@ def retire_merged_checks(run: RunContext, *, unless: Sequence[str] = ()) -> list
     heads = list(filter(None, (*refs, run.repo.git.resolve(journal.get_meta(UPSTREAM) or "HEAD"))))
     if heads != unless:
         with journal.transaction():  # No task may finish between listing the commits and removing checks.
-            excluded = (f"^{head}" for head in heads)
-            unmerged = run.repo.git("rev-list", "--ignore-missing", run.store.tip(), *excluded)
-            journal.attempts.retire_regression_checks(unmerged.split())
+            commits = commits_only_in(run.repo, run.store.tip(), heads, merges=True)
+            # A commit that someone has amended still names its task.
+            named = filter(None, (journal.board.find(task_named_in(commit)) for commit in commits))
+            unmerged = {*(commit.id for commit in commits), *(task.commit or "" for task in named)}
+            journal.attempts.retire_regression_checks(unmerged)
             for task in (r.task for r in journal.inbox.open() if r.kind == "amendment" and r.task):
                 failed = [f for f in journal.attempts.latest_of_task(task) if f.outcome != "pass"]
                 if failed and all(map(journal.attempts.is_retired, failed)):

@@ -93,6 +93,7 @@ def _prompt_variables(run: RunContext, task: Task, contract: Contract, attempt: 
     return run.roles.task_variables(task, contract, paths=touched) | {
         "locked": sorted(locked_files(contract)),
         "suite": run.settings(attempt.base).suite,
+        "may_decline": run.options.may_decline(task),
         "linters": run.config.checks.lint,
         "notes": notes_for(journal, task),
         "green_checks": [

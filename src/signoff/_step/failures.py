@@ -131,7 +131,9 @@ def record_blocked_or_question(run: RunContext, task: Task, attempt: Attempt, cl
         run, task, attempt, [Finding(check="executor", outcome="fail", summary=summary, output=words)]
     )
     if run.is_current(task):
-        if claim.blocked:
+        if claim.blocked and run.options.may_decline(task):
+            run.journal.board.move(task.id, "dropped", "the executor made no change")
+        elif claim.blocked:
             give_up(run, task, summary)
         else:
             run.journal.inbox.ask("question", words, task=task)

@@ -29,6 +29,8 @@ class StepOptions:
     """What follows the task's id in the commit's subject."""
     commit_text: Callable[[str], str] = field(default=lambda text: text)
     """Rewrites the subject and the body of each commit."""
+    may_decline: Callable[[Task], bool] = field(default=lambda task: False)
+    """Whether the task is dropped, and not escalated, if its executor gives up."""
     hides_tests: bool = False
     """If True, the prompt has only `prompt_variables`, and the locked tests ship but are not in the clone."""
     keeps_edit: Callable[[Edit], bool] | None = None

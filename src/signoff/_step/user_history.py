@@ -73,9 +73,9 @@ def _log(repo: Repo, revisions: Iterable[str], *options: str) -> list[Commit]:
     return commits
 
 
-def commits_only_in(repo: Repo, tip: str, without: Iterable[str]) -> list[Commit]:
-    """Oldest first, without merge commits."""
-    return _log(repo, [tip, *(f"^{commit}" for commit in without)], "--no-merges")[::-1]
+def commits_only_in(repo: Repo, tip: str, without: Iterable[str], *, merges: bool = False) -> list[Commit]:
+    """Oldest first."""
+    return _log(repo, [tip, *(f"^{commit}" for commit in without)], *["--no-merges"] * (not merges))[::-1]
 
 
 def _rev_list(repo: Repo, tip: str, without: Iterable[str]) -> list[str]:

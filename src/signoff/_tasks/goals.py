@@ -8,7 +8,7 @@ from signoff._core.contract import Contract, Criterion
 from signoff._core.errors import Halt
 from signoff._core.records import Finding, Goal
 from signoff._core.text import clip, one_line
-from signoff._step.account import account_of
+from signoff._step.account import account_of, unmet_goal
 from signoff._step.context import RunContext
 from signoff._step.failures import cause
 from signoff._step.user_history import START
@@ -50,8 +50,9 @@ def audit_goal(run: RunContext, due: AuditGoal) -> None:
 
     start = journal.get_meta(START) or run.store.empty_commit
     account = account_of(run.store, journal)
+    not_done = [text for text in account.not_done if text != unmet_goal(goal._with(reason=""))]
     variables = {
-        "told": [*account.decided, *account.risks, *account.not_done],
+        "told": [*account.decided, *account.risks, *not_done],
         "house_rules": run.roles.house_rules(start, (edit.path for edit in run.store.edits(start, tip))),
         "intent": run.roles.intent(goal.id),
         "final": due.final,

@@ -61,4 +61,4 @@ def supervise(run: RunContext, task: Task) -> None:
             diagnosis = (
                 f". The supervisor: {one_line(decisions.diagnosis, 600)}" if decisions.diagnosis else ""
             )
-            board.move(task.id, "blocked", task.reason + said + diagnosis)
+            board.move(task.id, "blocked", (task.reason + said).rstrip("." * bool(diagnosis)) + diagnosis)

@@ -14,7 +14,7 @@ from signoff._step.run import require_jobs, resolve_agents
 from signoff._tracker.clock import Clock
 from signoff._tracker.records import Records
 from signoff._tracker.session import Session
-from signoff._tracker.watcher import Outcome, Watcher
+from signoff._tracker.watcher import Agents, Outcome, Watcher
 
 
 def _settings_of(project: ProjectState, config: Config) -> TrackerConfig:
@@ -38,7 +38,7 @@ def watch(
     config = project.config()._with(commits=CommitsConfig(style="clean"))
     settings = _settings_of(project, config)
     from_outside = config._with(lanes=config.lanes._with(human=("**",)))
-    agents = (resolve_agents(project, agent, config), resolve_agents(project, agent, from_outside))
+    agents = Agents(resolve_agents(project, agent, config), resolve_agents(project, agent, from_outside))
     with project.lock("watch"), closing(Records(project.repo.state_root, settings.repo)) as records:
         clock = Clock(project, say)
         with on_interrupt(clock.interrupt):

@@ -1,19 +1,20 @@
 """One issue's board and branch, and what they need next."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
-from signoff._core.records import Finish, Request
+from signoff._core.records import Finish, Request, Task
 from signoff._host.folders import remove
 from signoff._host.repo import Repo
 from signoff._step.project_state import ProjectState
-from signoff._step.user_history import Commit, commits_only_in, earlier_heads, task_named_in
+from signoff._step.user_history import Commit, commits_only_in, earlier_heads
 from signoff._tasks.loop import snapshot
 from signoff._tasks.schedule import next_action
 
 SHARED_TIP = "shared tip"
 """Meta key: the last commit of the remote's branch that the local branch has taken in."""
-CI_TASK_PREFIX = "ci-"
+CI_TASK_PREFIX, REVIEW_TASK_PREFIX = "ci-", "review-"
 GOAL = 1
 """A board has one goal, which is its issue."""
 
@@ -43,6 +44,23 @@ class IssueBoard:
         if self.journal.goals.get(GOAL).status == "done":
             self.journal.goals.update(GOAL, status="open")
 
+    def take_once(self, key: str, apply: Callable[[], object]) -> None:
+        """Apply something from the tracker, unless that was done before. A task's key is its id."""
+        with self.journal.transaction():
+            if not self.has_taken(key):
+                self.journal.set_meta(f"taken {key}", "yes")
+                apply()
+
+    def has_taken(self, key: str) -> bool:
+        return bool(self.journal.get_meta(f"taken {key}"))
+
+    def is_for_review(self, task: Task) -> bool:
+        return task.id.startswith(REVIEW_TASK_PREFIX) and self.has_taken(task.id)
+
+    def open_ci_tasks(self) -> list[Task]:
+        tasks = self.journal.board.open()
+        return [task for task in tasks if task.id.startswith(CI_TASK_PREFIX) and self.has_taken(task.id)]
+
     def first_request(self) -> Request | None:
         return next(iter(self.journal.inbox.open(1)), None)
 
@@ -62,13 +80,17 @@ class IssueBoard:
         action, last = next_action(snapshot(self.journal)), self.journal.runs.last()
         return not (isinstance(action, Finish) and last and action.stop == last.stop != "limit")
 
+    def needs_agents(self) -> bool:
+        return not isinstance(next_action(snapshot(self.journal)), Finish)
+
     def has_commits(self) -> bool:
         return bool(self.tip and not self.repo.git.contains(self.repo.head_ref, self.tip))
 
     def peoples_commits(self, tip: str, *without: str) -> list[Commit]:
+        """Those with no receipt. A trailer says nothing, since an amended commit keeps it."""
         bases = [self.repo.head_ref, *earlier_heads(self.repo, self.repo.base_ref)]
-        commits = commits_only_in(self.repo, tip, [*bases, *without])
-        return [commit for commit in commits if not task_named_in(commit)]
+        commits = commits_only_in(self.repo, tip, [*bases, *without], merges=True)
+        return [commit for commit in commits if not self.journal.attempts.receipt_of(commit.id)]
 
     def is_behind(self, default: str, remote_tip: str | None) -> bool:
         """Whether someone has pushed to the branch, or the default branch cannot take it as it is."""
@@ -86,12 +108,11 @@ class IssueBoard:
         git, base = self.repo.git, self.repo.base_ref and self.repo.head()
         if base and self.last_run_died():
             return base  # Its calls are taken over as they are.
-        is_for_ci = any(task.id.startswith(CI_TASK_PREFIX) for task in self.journal.board.open())
         tips = filter(None, (self.tip, remote_tip))
         if (
             not base
             or not self.has_commits()
-            or is_for_ci
+            or self.open_ci_tasks()
             or not all(self._fits(default, tip) for tip in tips)
         ):
             return default

@@ -18,7 +18,7 @@ from signoff._core.contract import Contract
 from signoff._core.errors import Halt
 from signoff._core.globs import matches
 from signoff._core.records import Finding
-from signoff._core.text import clip, summarize_list
+from signoff._core.text import clip, digest, summarize_list
 from signoff._step.branch import CannotMerge, ship_merge, users_contract
 from signoff._step.context import RunContext
 from signoff._step.failures import cause
@@ -58,15 +58,17 @@ def resolve(run: RunContext, problem: CannotMerge) -> None:
     merge = _Merge(run, tip, head, store.commit(tree, [tip, head]), conflicts)
     _require_auto_lane(run, conflicts)
     findings, refusal = [found for found in problem.findings if found.outcome != "pass"], ""
+    # Further commits to the default branch give no new tries, unless they change a file that conflicts.
+    theirs = digest(repr([store.entries(head).get(path) for path in conflicts]))
     for number in range(run.config.limits.stalls):
-        key = f"merge:{tip}:{head}:{number}"
+        key = f"merge:{tip}:{theirs}:{number}"
         if not journal.get_meta(key):
             run.require_round()
             with journal.transaction():
                 journal.runs.charge_round("")
                 journal.set_meta(key, "started")
         if (stored := journal.get_meta(key) or "") == "started":
-            if not (findings := _try(merge, key, findings)):
+            if not (findings := _try(merge, f"merge:{tip}:{head}:{number}", findings)):
                 return
             journal.set_meta(key, findings[0].model_dump_json())
             journal.log("note", f"the merge with the default branch is refused: {cause(findings)}")
@@ -119,7 +121,7 @@ def _try(merge: _Merge, key: str, earlier: Sequence[Finding]) -> list[Finding]:
     ship_merge(
         run, merge.tip, merge.head, candidate, body=f"Resolved in {names}.", resolved=resolved, **agents
     )
-    run.journal.log("for_user", f"Read first: an agent resolved the merge with {merge.head[:10]} in {names}")
+    run.journal.log("for_user", f"Risk: an agent resolved the merge with {merge.head[:10]} in {names}")
     return []
 
 

@@ -4,7 +4,6 @@ from itertools import count
 
 from signoff._agents.prompts import MAX_INTENT, quoted
 from signoff._core.text import digest
-from signoff._host.sandbox import sandbox_problem
 from signoff._tracker.apis.interface import Issue, IssueEvent, Pull
 from signoff._tracker.board import IssueBoard
 from signoff._tracker.records import Watched
@@ -35,13 +34,13 @@ def take_in(session: Session, known: Watched, issue: Issue) -> Watched:
     if not known.branch or known.has_ended:
         branch, pull = _free_branch(session, issue.number, labelling)
         if branch != known.branch:
-            known = Watched(number=issue.number, title=issue.title, url=issue.url, comment=known.comment)
+            known = Watched(number=issue.number, title=known.title, url=issue.url, comment=known.comment)
         known = known._with(branch=branch, pull=pull)
     if known.has_ended:
         return known._with(labelling=labelling.id, paused="")
     is_from_outside = not session.can_write(issue.author)
-    title = next((event.old_title for event in later if event.kind == "renamed"), issue.title)
-    text = f"{title}\n\n{issue.body}".replace("\r\n", "\n").strip()
+    title = session.masked(next((event.old_title for event in later if event.kind == "renamed"), issue.title))
+    text = f"{title}\n\n{session.masked(issue.body)}".replace("\r\n", "\n").strip()
     if problem := _problem(session, issue, text, labelling, is_from_outside=is_from_outside):
         return known._with(paused=problem)
     with IssueBoard(session.repo, known.branch) as board:
@@ -65,8 +64,6 @@ def _problem(
 ) -> str | None:
     if len(text) > MAX_INTENT:
         return f"its text has more than {MAX_INTENT:,} characters. {_AGAIN}"
-    if is_from_outside and sandbox_problem(session.config):
-        return "its author has no write access, and this machine has no sandbox for the agents."
     if is_from_outside and session.tracker.may_be_edited_since(issue, labelling.at):
         return (
             f"its author has no write access, and its text may have changed since it was labelled. {_AGAIN}"

@@ -18,10 +18,10 @@ from signoff._step.commits import clean_subject
 from signoff._step.reports import progress_summary
 from signoff._tracker.apis.interface import LineComment, Pull, TrackerError
 from signoff._tracker.board import SHARED_TIP, IssueBoard
-from signoff._tracker.feedback import REVIEW_TASK_PREFIX, read_pull
+from signoff._tracker.feedback import take_pull_feedback
 from signoff._tracker.records import Records, Watched
 from signoff._tracker.session import Session
-from signoff._tracker.summary import State, comment_text, headline
+from signoff._tracker.summary import State, comment_text, headline, shown_request
 from signoff._tracker.text import marked, within_limit
 
 COMMENT = "state"
@@ -72,14 +72,22 @@ class Publisher:
         self._write_if_new("pull request", body, lambda: self._write_pull(body, draft=not is_met))
         if not (pull := self._issue.pull) or pull.state != "open":
             return
-        if self._board.journal.attempts.receipt_of(tip):
-            text = self._safe(progress_summary(self._board.journal) if is_met else "the goal is not met yet")
-            self._write_if_new(
-                "status",
-                f"{tip} {is_met}",
-                lambda: self._tracker.set_status(tip, "success" if is_met else "pending", text, pull.url),
-            )
+        self._set_status(pull, tip, is_met=is_met)
         self._reply_to_reviews(pull, tip)
+
+    def publish_pending(self) -> None:
+        """While tasks are open again, what is pushed must not look ready."""
+        pull, pushed = self._issue.pull, self._session.remote.tips.get(self._issue.branch)
+        if pull and pushed and self._board.journal.board.open():
+            self._set_status(pull, pushed, is_met=False)
+
+    def _set_status(self, pull: Pull, commit: str, *, is_met: bool) -> None:
+        def write() -> None:
+            text = self._safe(progress_summary(self._board.journal) if is_met else "the goal is not met yet")
+            self._tracker.set_status(commit, "success" if is_met else "pending", text, pull.url)
+
+        if self._board.journal.attempts.receipt_of(commit):
+            self._write_if_new("status", f"{commit} {is_met}", write)
 
     def _push(self, tip: str) -> None:
         board, remote, branch = self._board, self._session.remote, self._issue.branch
@@ -135,10 +143,10 @@ class Publisher:
         journal, marks = self._board.journal, None
         for task in journal.board.all():
             mark = f"{task.id} {task.status}"
-            is_due = task.id.startswith(REVIEW_TASK_PREFIX) and task.status in (*CLOSED, "blocked")
+            is_due = self._board.is_for_review(task) and task.status in (*CLOSED, "blocked")
             if not is_due or journal.get_meta(f"replied {mark}"):
                 continue
-            marks = read_pull(self._session, pull, self._board) if marks is None else marks
+            marks = take_pull_feedback(self._session, pull, self._board) if marks is None else marks
             body, thread = (
                 marked(mark, self._safe(self._reply(task, tip))),
                 journal.get_meta(f"thread {task.id}"),
@@ -154,15 +162,18 @@ class Publisher:
             return f"Done in {task.commit} ({task.proof}): {escaped(subjects_of(self._store, [task])[0])}"
         if task.status == "already_done":
             return f"An auditor found that this holds in {tip}, with no further change."
+        findings = self._board.journal.attempts.latest_of_task(task.id)
+        if task.status == "dropped" and (said := [one.output for one in findings if one.check == "executor"]):
+            return f"No change was made for this. The executor says: {escaped(said[0], 1000)}"
         reason = escaped(task.reason, 1000) or "no reason given"
         return f"Not done as of {tip}. Its task is {task.status}: {reason}"
 
     def publish_comment(self) -> None:
-        issue, request = self._issue, self._board.first_request()
+        issue, request = self._issue, shown_request(self._state, self._board)
         link = f"\n\nPull request: #{issue.pull.number}" if issue.pull else ""
         body = marked(COMMENT, self._safe(comment_text(issue, self._state, self._board)) + link)
-        self._save(shown_request=request.id if request else "")
         self._write_if_new("comment", body, lambda: self._write_comment(body))
+        self._save(shown_request=request.id if request else "")
 
     def _write_comment(self, body: str) -> None:
         if not (id := self._issue.comment):

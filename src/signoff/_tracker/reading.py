@@ -3,9 +3,9 @@
 import time
 from itertools import takewhile
 
-from signoff._tracker.apis.interface import Issue
+from signoff._tracker.apis.interface import Issue, TokenRefused, TrackerError
 from signoff._tracker.board import IssueBoard
-from signoff._tracker.feedback import read_ci, read_comments, read_pull
+from signoff._tracker.feedback import take_ci_result, take_comments, take_pull_feedback
 from signoff._tracker.intake import take_in
 from signoff._tracker.records import Records, Watched
 from signoff._tracker.session import Session
@@ -14,11 +14,11 @@ _PULLS_READ = "pulls read"
 _OVERLAP_SECONDS = 60
 """A change may appear in a list a little late."""
 _LONGEST_CI_PAUSE = 900
-_NOT_LISTED = GONE, _UNLABELLED, _CLOSED = (
-    "the issue was deleted or moved",
-    "the label was removed",
-    "the issue is closed",
-)
+GONE = "the issue was deleted or moved"
+_UNLABELLED = "the label was removed"
+_CLOSED = "the issue is closed"
+NOT_LISTED = (GONE, _UNLABELLED, _CLOSED)
+"""The reasons for a pause with which an issue is not in the tracker's list of labelled ones."""
 
 
 class Reader:
@@ -35,7 +35,9 @@ class Reader:
         self._listed_at = listed_at = self._tracker.now()
         for issue in self._labelled.values():
             if issue.number not in records.all:
-                records.save(Watched(number=issue.number, title=issue.title, url=issue.url))
+                records.save(
+                    Watched(number=issue.number, title=self._session.masked(issue.title), url=issue.url)
+                )
         by_pull = {issue.pull.number: issue for issue in records.all.values() if issue.pull}
         since = float(records.get_meta(_PULLS_READ) or listed_at) - _OVERLAP_SECONDS
         for pull in (
@@ -45,7 +47,7 @@ class Reader:
                 records.save(by_pull[pull.number]._with(pull=pull))
         records.set_meta(_PULLS_READ, str(listed_at))
 
-    def _settled(self, updated: float) -> float | None:
+    def _if_final(self, updated: float) -> float | None:
         """Times are whole seconds. So what has just changed is read once more, in case it changed twice."""
         return updated if updated < self._listed_at - 1 else None
 
@@ -54,20 +56,20 @@ class Reader:
         if issue := self._labelled.get(number):
             if issue.updated != known.read:
                 self._read_issue(known, issue)
-        elif known.branch and not known.has_ended and known.paused not in _NOT_LISTED:
+        elif known.branch and not known.has_ended and known.paused not in NOT_LISTED:
             self._confirm_pause(known)
         known = self._records.all[number]
         if known.pull and not (known.paused or known.has_ended) and known.pull.updated != known.pull_read:
             with IssueBoard(self._session.repo, known.branch) as board:
-                read_pull(self._session, known.pull, board)
-            self._records.save(known._with(pull_read=self._settled(known.pull.updated)))
+                take_pull_feedback(self._session, known.pull, board)
+            self._records.save(known._with(pull_read=self._if_final(known.pull.updated)))
 
     def _read_issue(self, known: Watched, issue: Issue) -> None:
         known = self._records.save(take_in(self._session, known, issue))
         if not (known.paused or known.has_ended):
             with IssueBoard(self._session.repo, known.branch) as board:
-                read_comments(self._session, known, board, self._tracker.comments(issue.number))
-        self._records.save(known._with(read=self._settled(issue.updated)))
+                take_comments(self._session, board, self._tracker.comments(issue.number), known.shown_request)
+        self._records.save(known._with(read=self._if_final(issue.updated)))
 
     def _confirm_pause(self, known: Watched) -> None:
         """A list that changes between two of its pages can leave an issue out."""
@@ -83,7 +85,17 @@ class Reader:
         if not (commit and issue.pull) or issue.paused or issue.has_ended:
             return
         if time.time() >= self._next_ci_read.get(commit, 0):
-            with IssueBoard(self._session.repo, issue.branch) as board:
-                read_ci(self._session, board, commit)
+            self._records.save(issue._with(ci_problem=self._read_ci(issue, commit)))
             pause = min((time.time() - issue.pushed_at) / 4, _LONGEST_CI_PAUSE)
             self._next_ci_read[commit] = time.time() + max(pause, self._session.settings.poll_seconds)
+
+    def _read_ci(self, issue: Watched, commit: str) -> str:
+        """Returns why it failed, or "". The other work goes on, since a token may lack only this right."""
+        try:
+            with IssueBoard(self._session.repo, issue.branch) as board:
+                take_ci_result(self._session, board, commit)
+        except TokenRefused:
+            raise
+        except TrackerError as error:
+            return self._session.masked(str(error))
+        return ""

@@ -38,6 +38,10 @@ class Watched(Frozen):
     """The request that the comment shows, and that a reply is for."""
     written: dict[str, str] = Field(default_factory=dict)
     """A hash of what was last written to each place on the tracker."""
+    ci_problem: str = ""
+    """Why the results of CI could not be read the last time, if so."""
+    is_put_away: bool = False
+    """True once its pull request has ended, that is said on the issue, and its clones are freed."""
     spent: Spent = Spent()
     spent_before: Spent = Spent()
     """The part of `spent` that belongs to earlier shared budgets."""

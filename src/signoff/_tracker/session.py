@@ -15,7 +15,7 @@ from signoff._tracker.apis.http import Waiting
 from signoff._tracker.apis.interface import Comment, TrackerError
 from signoff._tracker.credentials import take_token
 from signoff._tracker.remote import Remote
-from signoff._tracker.text import MARK, inert
+from signoff._tracker.text import MARK, inert, replaced_in_markdown
 
 
 class Session:
@@ -32,7 +32,10 @@ class Session:
         except TrackerError as error:
             if error.status != 404:
                 raise
-            unknown = f"the tracker has no repository {settings.repo} that the token may see; is `url` right?"
+            unknown = (
+                f"the tracker has no repository {settings.repo} that the token may see; "
+                "is `kind` right, and is `url` the server's address alone?"
+            )
             raise TrackerError(unknown, error.status) from error
         self.login, self.remote = repository.login, Remote(repo, repository, token)
         self._secrets = f"{re.escape(token)}|{secrets_of(repo, config)}"
@@ -62,7 +65,7 @@ class Session:
         for version in versions:
             visible.update(command for _, command in criteria_with_commands(version.contract, hidden=False))
             hidden.update(command for _, command in criteria_with_commands(version.contract, hidden=True))
-        # Markdown may have put a backslash before any character.
-        patterns = [r"\\?".join(map(re.escape, command)) for command in hidden - visible]
-        text = re.sub("|".join(patterns), "[a hidden check]", text) if patterns else text
-        return inert(self.masked(text))
+        for command in sorted(hidden - visible, key=len, reverse=True):
+            if words := command.replace("\\", "").split():
+                text = replaced_in_markdown(text, r"\s+".join(map(re.escape, words)), "[a hidden check]")
+        return inert(replaced_in_markdown(self.masked(text), self._secrets, "[masked]"))

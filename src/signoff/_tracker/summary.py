@@ -54,6 +54,10 @@ def _request_blocks(issue: Watched, request: Request) -> list[str]:
     ]
 
 
+def shown_request(state: State, board: IssueBoard) -> Request | None:
+    return None if state.name in ("paused", "ended") else board.first_request()
+
+
 def comment_text(issue: Watched, state: State, board: IssueBoard) -> str:
     """Markdown. The caller adds the link to the pull request, and makes the rest inert."""
     blocks = [f"**signoff**: {escaped(headline(issue, state), 1500)}"]
@@ -61,11 +65,17 @@ def comment_text(issue: Watched, state: State, board: IssueBoard) -> str:
         blocks.append(
             "The author has no write access, so a person must approve each patch before it is pushed."
         )
-    if (request := board.first_request()) and state.name not in ("paused", "ended"):
+    if issue.ci_problem and not issue.has_ended:
+        blocks.append(f"The results of CI cannot be read: {escaped(issue.ci_problem)}")
+    if request := shown_request(state, board):
         blocks += _request_blocks(issue, request)
     tasks, spent = board.journal.board.all(), board.journal.runs.spent_in_all()
     more = [f"- and {len(tasks) - _MAX_TASKS} earlier tasks"] if len(tasks) > _MAX_TASKS else []
     blocks.append("\n".join([*map(_task_row, tasks[-_MAX_TASKS:]), *more]))
+    if state.name == "stuck" and (blocked := [task.id for task in tasks if task.status == "blocked"]):
+        blocks.append(
+            f"Comment with advice, or with `/signoff drop {blocked[0]}` to go on without that task."
+        )
     if spent.calls and state.name != "working":
         blocks.append(f"{plural(spent.calls, 'agent call')}, {escaped(cost_in_words(spent))}.")
     return "\n\n".join(filter(None, blocks))

@@ -21,6 +21,16 @@ def marked(purpose: str, text: str) -> str:
     return f"<!-- signoff: {purpose} -->\n{text}"
 
 
+def replaced_in_markdown(text: str, pattern: str, replacement: str) -> str:
+    """The pattern is matched against the text without backslashes and invisible characters."""
+    places = [place for place, character in enumerate(text) if character not in ("\\", _WORD_JOINER)]
+    pieces, end = [], 0
+    for found in re.finditer(pattern, "".join(text[place] for place in places)):
+        pieces += [text[end : places[found.start()]], replacement]
+        end = places[found.end() - 1] + 1
+    return "".join([*pieces, text[end:]])
+
+
 def inert(text: str) -> str:
     """Put an invisible character into each mention, reference to an issue, and command."""
     return _AFTER_A_TRIGGER.sub(lambda found: found[0] + _WORD_JOINER, text)

@@ -71,16 +71,18 @@ class Gitea(Forge):
         issues, query = [], {"labels": self._config.label, "state": "open", "type": "issues"}
         for item in self._client.pages(f"{self._repo}/issues", until_empty=False, limit=_PAGE, **query):
             if all(label["name"] != self._config.label for label in item["labels"] or ()):
-                return self._issues_by_another_spelling()  # Gitea ignores a filter by an unknown label.
+                return self._issues_when_the_filter_fails()
             issues.append(self._issue(item))
         return issues
 
-    def _issues_by_another_spelling(self) -> list[Issue]:
+    def _issues_when_the_filter_fails(self) -> list[Issue]:
+        """Gitea ignores a filter by a label in another letter case, and by one of the organisation."""
         for label in filter(self._is_the_label, self._client.pages(f"{self._repo}/labels", limit=_PAGE)):
             if label["name"] != self._config.label:
                 self._config = self._config._with(label=label["name"])
                 return self.labelled_issues()
-        return []
+        items = self._client.pages(f"{self._repo}/issues", limit=_PAGE, state="open", type="issues")
+        return [issue for issue in map(self._issue, items) if issue.has_label]
 
     def events(self, number: int) -> list[IssueEvent]:
         # The timeline's total is only that of one page. A label's event has a body if it adds the label.
@@ -162,7 +164,7 @@ def _title(title: str, draft: bool) -> str:
 def _line_comment(item: Mapping[str, Any], review: Mapping[str, Any]) -> LineComment:
     return LineComment(
         **comment_fields(item),
-        thread=f"{item['path']}:{item['position']}:{item['original_position']}",
+        thread=f"{review['commit_id']}:{item['path']}:{item['position']}:{item['original_position']}",
         review=review["id"],
         path=item["path"],
         line=item["position"] or item["original_position"],

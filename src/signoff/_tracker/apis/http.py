@@ -148,7 +148,8 @@ def _successful(response: httpx2.Response) -> httpx2.Response:
         said = (
             "it has moved; correct `url` and `repo`" if response.is_redirect else one_line(response.text, 300)
         )
-        raise TrackerError(f"{request.method} {request.url.path} failed with {status}: {said}", status)
+        hint = "; the token may lack a right" if status == 403 else ""
+        raise TrackerError(f"{request.method} {request.url.path} failed with {status}{hint}: {said}", status)
     return response
 
 
