@@ -182,7 +182,8 @@ def test_a_given_suite_keeps_the_users_python_if_the_project_needs_nothing_more(
 
 
 @pytest.mark.slow
-def test_a_given_suite_gets_the_dependencies_of_each_side(bare):
+@pytest.mark.parametrize("has_stale_install", [False, True])
+def test_a_given_suite_gets_the_dependencies_of_each_side(bare, has_stale_install):
     def project(*names):
         files = {f"vendor/{n}/package.json": json.dumps({"name": n, "version": "1.0.0"}) for n in names}
         files |= {f"vendor/{n}/index.js": "" for n in names}
@@ -190,7 +191,9 @@ def test_a_given_suite_gets_the_dependencies_of_each_side(bare):
         return files | {"package.json": json.dumps({"dependencies": {n: f"file:vendor/{n}" for n in names}})}
 
     bare.offer("node", "npm")
-    bare.commit(project("first"))
+    bare.commit(project("first") | {".gitignore": "node_modules\n"})
+    if has_stale_install:
+        bare.write({"node_modules/first/index.js": ""})
     branch(bare, project("first", "second"))
     review = bare.json("check", "HEAD", "--suite", "node --test *.test.js")
     assert (review["verdict"], review["old_tests_pass"]) == ("ok", True)

@@ -24,7 +24,7 @@ from signoff._host import dependencies
 from signoff._host.disk import require_room
 from signoff._host.folders import remove
 from signoff._host.installer import Installer
-from signoff._host.installs import InstallPlanner
+from signoff._host.installs import InstallPlanner, InstallRules
 from signoff._host.jobs import Job, JobEnding, JobSpec, shell
 from signoff._host.pool import Pool, holding
 from signoff._host.registries import Registries, provide_cargo_addresses
@@ -77,7 +77,7 @@ class Environment:
         sandbox: Sandbox | None = None,
         on_poll: Callable[[], None] = lambda: None,
         has_history: bool = True,
-        installs_for_any_suite: bool = False,
+        install_rules: InstallRules | None = None,
     ) -> None:
         """`on_poll` is called during every wait, and may end it by raising."""
         self.repo, self.config, self.on_poll = repo, config, on_poll
@@ -87,7 +87,7 @@ class Environment:
         self.granted = (for_docker() if config.checks.docker else {}) | inherited(config.checks.env)
         self._registries, self._stacks = Registries(repo), lru_cache(maxsize=32)(self._detect_stacks)
         self._planner = InstallPlanner(
-            self.store, config.checks, self.stacks, for_any_suite=installs_for_any_suite
+            self.store, config.checks, self.stacks, install_rules or InstallRules()
         )
         self._failed_installs: set[str] = set()
 

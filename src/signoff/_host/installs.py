@@ -41,18 +41,20 @@ class Install(NamedTuple):
     """Stacks whose usual `setup` runs. A failure is left for the checks to report."""
 
 
+class InstallRules(NamedTuple):
+    """When more is installed than usual."""
+
+    for_any_suite: bool = False
+    """Install what is missing, even for a suite command of the user's own."""
+    may_be_stale_from: tuple[str, ...] = ()
+    """Commits other than HEAD for which the user may have installed their dependencies."""
+
+
 class InstallPlanner:
     def __init__(
-        self,
-        store: Store,
-        checks: Checks,
-        stacks_of: Callable[[str], Sequence[Stack]],
-        *,
-        for_any_suite: bool,
+        self, store: Store, checks: Checks, stacks_of: Callable[[str], Sequence[Stack]], rules: InstallRules
     ) -> None:
-        """With `for_any_suite`, what is missing is installed even for a suite command of the user's own."""
-        self._store, self._checks, self._stacks_of = store, checks, stacks_of
-        self._for_any_suite = for_any_suite
+        self._store, self._checks, self._stacks_of, self._rules = store, checks, stacks_of, rules
         self._manifest_hash = lru_cache(maxsize=10_000)(self._hash_manifest)
         self._python_has = cache(self._probe_python)
 
@@ -76,7 +78,7 @@ class InstallPlanner:
                 installs.append(self._configured(commit, folder, tuple(filter(None, given))))
             elif checks.setup != "":
                 is_listed = any(part.folder == folder for part in listed)
-                is_wanted = self._for_any_suite or is_listed or finds_parts(checks, stacks)
+                is_wanted = self._rules.for_any_suite or is_listed or finds_parts(checks, stacks)
                 own = [stack for stack in stacks if stack.path == folder and stack.setup]
                 installs.append(self._automatic(commit, folder, own, folders, is_wanted=is_wanted))
         return [install for install in installs if install.configured or install.copied or install.usual]
@@ -101,7 +103,8 @@ class InstallPlanner:
             if next(f for f in folders_above(path) if f in folders) == folder
         )
         manifests = self._manifests_hash(commit, folder)
-        is_changed = manifests != self._manifests_hash(self._user_commit, folder)
+        installed_for = (self._user_commit, *self._rules.may_be_stale_from)
+        is_changed = any(manifests != self._manifests_hash(other, folder) for other in installed_for)
 
         def needs_setup(stack: Stack) -> bool:
             if any(os.path.join(folder, name) in copied for name in stack.installs_into):

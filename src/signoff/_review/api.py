@@ -13,6 +13,7 @@ from signoff._core.errors import SignoffError, UsageError
 from signoff._core.globs import matches
 from signoff._host import locks
 from signoff._host.environment import Environment
+from signoff._host.installs import InstallRules
 from signoff._host.repo import Repo
 from signoff._host.store import Store
 from signoff._review import subject
@@ -69,7 +70,8 @@ def _check(
     config = subject.with_found_linters(Environment(repo, _with_options(config, options), store=store), base)
     auditors = agents_for_audit(repo, config, options.agent) if options.audit else None
     require_confinement(config, ["the change's tests"])
-    environment = Environment(repo, config, store=store, installs_for_any_suite=bool(options.suite))
+    rules = InstallRules(for_any_suite=bool(options.suite), may_be_stale_from=(base,))
+    environment = Environment(repo, config, store=store, install_rules=rules)
     contract = Contract(title="A change")
     context = CheckContext(
         CheckRunner(environment), contract, base, candidate, environment.settings(base), amendable=True
