@@ -428,6 +428,9 @@ def test_the_token_and_hidden_checks_go_nowhere(team, lab, forge):
         {"manager": [plan], "executor": [{"say": {"question": "Go?"}}, WRITE | {"run": snoop, "say": says}]}
     )
     lab.env["COPY_OF_IT"] = forge.token
+    git = (lab.bin / "git").resolve()
+    (lab.bin / "git").unlink()
+    lab.tool("git", f'case "$*" in *signoff-tracker*) env >> {lab.shared}/seen;; esac; exec {git} "$@"')
     team.labelled_issue()
     team.watch(code=4)
     hidden = "grep -q th[i]rd feature.txt"
