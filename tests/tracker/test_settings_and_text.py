@@ -24,7 +24,7 @@ TRACKER = {"kind": "gitea", "url": "http://tracker.invalid", "repo": "owner/name
         ({"tracker": TRACKER | {"token_env": "fb6c" * 10}}, "not the key itself"),
         ({"tracker": TRACKER | {"token_env": "ghp_" + "Zz" * 18}}, "not the key itself"),
         ({"tracker": TRACKER | {"token_env": "UNSET"}}, "$UNSET is not set"),
-        ({"tracker": TRACKER | {"label": "a,b"}}, "tracker.label"),
+        ({"tracker": TRACKER | {"label": "a,b"}}, "must hold no comma"),
         ({"tracker": TRACKER, "checks": {"env": "COPY"}}, "$COPY holds the tracker's token"),
         ({"tracker": TRACKER, "checks": {"copy": ".env"}}, ".env holds the tracker's token"),
     ],

@@ -26,6 +26,12 @@ def _owner_and_name(repo: str) -> str:
     return repo
 
 
+def _label(name: str) -> str:
+    if "," in name:
+        raise ValueError("must hold no comma, which a tracker reads as the end of a label's name")
+    return name.replace("\xa0", " ")
+
+
 _Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 
 
@@ -34,6 +40,5 @@ class TrackerConfig(Table):
     url: Annotated[str, AfterValidator(_address)] | None = None
     repo: Annotated[str, AfterValidator(_owner_and_name)]
     token_env: Annotated[str, AfterValidator(variable_name)]
-    label: Annotated[_Word, StringConstraints(pattern="^[^,]*$")] = "signoff"
-    """Both APIs read a comma as the end of a label's name."""
+    label: Annotated[_Word, AfterValidator(_label)] = "signoff"
     poll_seconds: float = Field(default=30, ge=0.1, le=86_400)
