@@ -51,6 +51,11 @@ def event_line(event: Event, *, dated: bool = False) -> tuple[str, str]:
     )
 
 
+def is_attended(status: Status) -> bool:
+    """Whether a run or `signoff watch` will take up what changes on this board."""
+    return status.alive or (bool(status.issue) and status.watching)
+
+
 def run_command(status: Status) -> str:
     """Returns the command that resumes work on this board."""
     if status.issue:
@@ -129,8 +134,7 @@ def print_status(status: Status, agents: Mapping[str, str] | None = None) -> Non
         steps = [
             step.replace("signoff ", prefix) for step in steps if not re.search("signoff (run|task)", step)
         ]
-        is_alive = status.alive or (status.issue and status.watching)
-        steps += [run_command(status)] if status.stop != "done" and not is_alive else []
+        steps += [run_command(status)] if status.stop != "done" and not is_attended(status) else []
     if steps:
         say("Next: " + "\n      ".join(steps))
 

@@ -19,11 +19,13 @@ def _print_confirmation(what: str, value: Any, as_json: bool) -> None:
     if as_json:
         emit(value)
     else:
-        from signoff._cli.status_text import run_command
+        from signoff._cli.status_text import is_attended, run_command
 
         status = open_project().status()
-        is_alive = status.alive or (status.issue and status.watching)
-        say(f"{what}. " + ("The run will take it up." if is_alive else f"Next: {run_command(status)}"))
+        say(
+            f"{what}. "
+            + ("The run will take it up." if is_attended(status) else f"Next: {run_command(status)}")
+        )
 
 
 def approve(

@@ -45,9 +45,8 @@ def take_comments(session: Session, board: IssueBoard, comments: Sequence[Commen
         if decision := _DECISION.fullmatch(text):
             _decide(board, decision[1].lower(), (decision[2] or "").lower(), decision[3], shown)
         elif drop := _DROP.fullmatch(text):
-            for id in {task.id for task in board.journal.board.open()} & set(
-                re.findall(r"[\w.-]*\w", drop[1])
-            ):
+            named = set(re.findall(r"[\w.-]*\w", drop[1]))
+            for id in named & {task.id for task in board.journal.board.open()}:
                 editing.drop(board.project, id)
         elif request and request.id == shown and request.kind == "question":
             steering.answer(board.project, shown, text)

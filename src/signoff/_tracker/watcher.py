@@ -28,6 +28,8 @@ from signoff._tracker.summary import State, summary_line
 
 _AFTER_A_FAILED_RUN = RetryPolicy(first_pause=300, retries=10**9)
 _TRANSIENT = Fault(kind="transient", message="")
+_REFUSED_BY_THE_SERVER = re.compile(r"\[remote rejected\]|returned error: 403")
+"""What git prints for a rule of the server, or for a right that the token lacks."""
 _NO_SANDBOX = "its author has no write access, and this machine has no sandbox for the agents"
 
 Outcome = tuple[Watched, State]
@@ -225,13 +227,14 @@ class Watcher:
         if number in self._runs:
             return State("working")
         default, theirs = remote.tips[remote.default_branch], remote.tips.get(issue.branch)
-        if not (board.has_work() or board.is_behind(default, theirs)):
+        has_work = board.has_work()
+        if not (has_work or board.is_behind(default, theirs)):
             stopped = board.journal.runs.last()
             assert stopped and stopped.stop
             return State(stopped.stop, stopped.reason)
         base, last = board.wanted_base(default, theirs), self._last.get(number)
         inputs = (board.count_inputs(), base, theirs)
-        if board.has_work() and (limit := self._budget.used_up(number)):
+        if has_work and (limit := self._budget.used_up(number)):
             return State("limit", limit)
         is_same = last and last.inputs == inputs and last.last_event in (0, board.journal.last_seq())
         if last and last.finish and is_same and time.time() < last.retry_at:
@@ -305,7 +308,5 @@ class Watcher:
 
 def _may_pass(error: SignoffError) -> bool:
     if isinstance(error, GitError):
-        return not re.search(
-            r"\[remote rejected\]|returned error: 403", str(error)
-        )  # A rule, or a missing right.
+        return not _REFUSED_BY_THE_SERVER.search(str(error))
     return isinstance(error, TrackerError) and error.is_transient
