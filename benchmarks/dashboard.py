@@ -1,7 +1,7 @@
 """The overview and a task page with 10,000 tasks and 1,000,000 events, against 100 tasks and 10,000 events.
 
 One task is really shipped, by a scripted agent. The others are copies of its rows in the journal: 70% of them
-done, with its attempt, findings, calls and receipt; 3% have an open question.
+done and merged, with its attempt, findings, calls and receipt; 3% have an open question.
 The two servers are asked in turn.
 """
 
@@ -37,7 +37,8 @@ def board_of(folder, tasks):
     with contextlib.closing(sqlite3.connect(lab.root / ".git/signoff/journal.db")) as db, db:
         state = f"CASE WHEN n <= {done} THEN 'done' WHEN n % 10 THEN 'todo' ELSE 'blocked' END"
         proof = f"CASE WHEN n <= {done} THEN proof END"
-        copy_rows(db, "tasks", tasks, position="n", id="'t' || n", status=state, proof=proof)
+        commit = f"CASE WHEN n <= {done} THEN printf('%040d', n) END"
+        copy_rows(db, "tasks", tasks, position="n", id="'t' || n", status=state, proof=proof, commit=commit)
         copy_rows(db, "contracts", tasks, **own)
         copy_rows(db, "attempts", done, id="n", **own)
         copy_rows(db, "findings", done, id="NULL", attempt="attempt * n", **own)

@@ -114,7 +114,7 @@ class RoleClient:
             "survey": self._journal.goals.get(task.goal).survey if task.goal else "",
             "house_rules": self.house_rules(base, [*paths, *places_named(contract)]),
             "lessons": self._journal.lessons.relevant(subject, task.id),
-            "told": [event.text for event in self._journal.events_since_added("for_user", [task.id])][-20:],
+            "told": [event.text for event in self._journal.events_for_user(task.id)][-20:],
         }
 
     def desktop_evidence(self, task: Task, candidate: str) -> tuple[str, list[str]]:

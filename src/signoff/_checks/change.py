@@ -14,6 +14,7 @@ from signoff._core.mixed_files import is_mixed, with_test_part
 from signoff._core.results import Result, Test
 from signoff._host.store import Edit, Entry, Store
 
+_PACKAGE_MANAGERS = {"npm", "pnpm", "yarn"}
 _IMPORT = re.compile(
     r"""\s*((from|import|use) [\w\s.,:{}*'"/@-]+\(?"""
     r"""|(const|let|var) [\w\s,{}:]+= require\(['"][\w./@-]+['"]\))?"""
@@ -169,12 +170,14 @@ class Change:
         entries, commands = self.store.entries(self.base), []
         for command in self._commands:
             words = set(command.split())
+            if words.isdisjoint({"make", *_PACKAGE_MANAGERS}):
+                continue
             for folder in folders_entered(command) or {""}:
                 found = []
                 if "make" in words:
                     makefile = self.store.text(entries.get(posixpath.join(folder, "Makefile")))
                     found += re.findall(r"^\t[@-]*(.+)", makefile, re.M)
-                if words & {"npm", "pnpm", "yarn"}:
+                if words & _PACKAGE_MANAGERS:
                     package = json_object(
                         self.store.text(entries.get(posixpath.join(folder, "package.json")))
                     )

@@ -31,10 +31,10 @@ class CheckRunner:
     A command may read anything on the machine, so `run` reuses its result only within one proof.
     """
 
-    def __init__(self, environment: Environment, workspace: str = "proof") -> None:
+    def __init__(self, environment: Environment, workspace: str = "proof", *, jobs: int = 1) -> None:
         self.environment, self.store = environment, environment.store
         self.workspace_kind = workspace
-        self.recorded = RecordedRuns()
+        self.recorded = RecordedRuns(jobs)
         self._executor = Executor(environment, workspace, BuildOutput())
         self._cache: _ProofCache | None = None
         self._flaky: dict[_Key, Result] = {}

@@ -5,14 +5,15 @@ from collections.abc import Hashable, Mapping
 
 from signoff._core.results import Result
 
-_MAX_TREES, _MIN_TREES = 24, 3
+_MIN_TREES = _TREES_FOR_EACH_JOB = 3
 _MAX_TESTS = 200_000
 
 
 class RecordedRuns:
     """A command may read anything on the machine, so a result in here may be stale."""
 
-    def __init__(self) -> None:
+    def __init__(self, jobs: int) -> None:
+        self._max_trees = _MIN_TREES + _TREES_FOR_EACH_JOB * jobs
         self._by_tree: dict[str, dict[Hashable, Result]] = {}
         self._lock = threading.Lock()
 
@@ -31,6 +32,6 @@ class RecordedRuns:
 
     def _is_too_large(self) -> bool:
         tests = (len(result.tests or ()) for runs in self._by_tree.values() for result in runs.values())
-        return len(self._by_tree) > _MAX_TREES or (
+        return len(self._by_tree) > self._max_trees or (
             len(self._by_tree) > _MIN_TREES and sum(tests) > _MAX_TESTS
         )

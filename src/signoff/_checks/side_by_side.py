@@ -75,6 +75,7 @@ def suites_in_background(context: CheckContext, independent: Sequence[Check]) ->
             yield
         finally:
             has_run.set()
+            context.before_the_suite = lambda: None  # Frees the results now, and not at a later collection.
 
 
 @contextmanager

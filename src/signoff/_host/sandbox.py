@@ -87,13 +87,16 @@ def _linked_programs() -> list[Path]:
 
 
 def _given_and_resolved(paths: Iterable[Path]) -> set[str]:
-    @cache
-    def real(path: str) -> str:
-        """Like `realpath`, but resolves each shared parent folder only once."""
-        parent, name = os.path.split(path)
-        if name in ("", ".", ".."):
-            return os.path.realpath(path)
-        path = os.path.join(real(parent), name)
-        return os.path.realpath(path) if os.path.islink(path) else path
+    known: dict[str, str] = {}
+    return {form for path in set(map(str, paths)) for form in (os.path.normpath(path), _real(path, known))}
 
-    return {form for path in set(map(str, paths)) for form in (os.path.normpath(path), real(path))}
+
+def _real(path: str, known: dict[str, str]) -> str:
+    """Like `realpath`, but resolves each shared parent folder only once."""
+    parent, name = os.path.split(path)
+    if name in ("", ".", ".."):
+        return os.path.realpath(path)
+    if path not in known:
+        below = os.path.join(_real(parent, known), name)
+        known[path] = os.path.realpath(below) if os.path.islink(below) else below
+    return known[path]

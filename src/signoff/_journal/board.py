@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from signoff._core.contract import (
     MAX_CONTRACT,
@@ -69,6 +69,18 @@ class Board:
         known, rows = self._open_tasks, self._as_json(_OPEN)
         self._open_tasks = tasks = {text: known.get(text) or Task.model_validate_json(text) for text in rows}
         return list(tasks.values())
+
+    def first_open(self, limit: int) -> list[Task]:
+        first = f"position IN (SELECT position FROM tasks WHERE {_OPEN} ORDER BY position LIMIT {limit:d})"
+        return list(map(Task.model_validate_json, self._as_json(first)))
+
+    def count_open(self) -> int:
+        return int(self._db.value(f"SELECT count(*) FROM tasks WHERE {_OPEN}"))
+
+    def first_added(self, ids: Collection[str]) -> str | None:
+        sql = "SELECT id FROM tasks WHERE id IN (SELECT value FROM json_each(?)) ORDER BY position LIMIT 1"
+        first: str | None = self._db.value(sql, json.dumps(list(ids)))
+        return first
 
     def _as_json(self, where: str) -> list[str]:
         """A task loads several times faster from JSON than from its columns."""

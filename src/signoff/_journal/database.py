@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -144,14 +144,12 @@ class Database(Sqlite):
     def last_seq(self) -> int:
         return int(self.value("SELECT coalesce(max(seq), 0) FROM events"))
 
-    def events_since_added(self, kind: str, tasks: Collection[str]) -> list[Event]:
-        """The events of one kind since the last stop before the first of these tasks was added."""
-        sql = """SELECT * FROM events WHERE kind = ? AND seq > ifnull((
-                     SELECT max(seq) FROM events WHERE kind = 'stop' AND seq < ifnull((
-                         SELECT min(seq) FROM events WHERE task IN (SELECT value FROM json_each(?))
-                     ), seq + 1)), 0)"""
-        rows = self.rows(sql, kind, json.dumps(list(tasks)))
-        return [record(Event, row, data=json.loads(row["data"])) for row in rows]
+    def events_for_user(self, since_task: str | None) -> list[Event]:
+        """The roles' notes since the last stop before this task was added, or else since the last stop."""
+        sql = """SELECT * FROM events WHERE kind = 'for_user' AND seq > ifnull((
+                     SELECT max(seq) FROM events WHERE kind = 'stop'
+                     AND seq < ifnull((SELECT min(seq) FROM events WHERE task = ?), seq + 1)), 0)"""
+        return [record(Event, row, data=json.loads(row["data"])) for row in self.rows(sql, since_task)]
 
     def events(
         self, *, after: int = 0, task: str | None = None, last: int = -1, first: int | None = None

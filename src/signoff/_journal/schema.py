@@ -158,6 +158,9 @@ UPDATE promises SET by_user = 'user' IS (
 _THIRD = """
 ALTER TABLE calls ADD COLUMN tokens_cached INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE budgets ADD COLUMN tokens_cached INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX stop_events ON events (seq) WHERE kind = 'stop';
+CREATE INDEX events_for_user ON events (seq) WHERE kind = 'for_user';
+CREATE INDEX tasks_by_commit ON tasks ("commit");
 """
 
 MIGRATIONS = (_FIRST, _SECOND, _THIRD)

@@ -9,7 +9,7 @@ from signoff._checks.audit import FOR_USER
 from signoff._core.account import Account
 from signoff._core.files import is_code, is_test
 from signoff._core.permissions import Expectation, change_in_words
-from signoff._core.records import Goal, Task
+from signoff._core.records import CLOSED, Goal, Task
 from signoff._core.text import one_line, plural, summarize_list
 from signoff._host.store import Store
 from signoff._journal import Journal
@@ -52,7 +52,7 @@ def subjects_of(store: Store, tasks: Sequence[Task]) -> list[str]:
 
 
 def account_of(store: Store, journal: Journal) -> Account:
-    unmerged, still_open = unmerged_tasks(store, journal), journal.board.open()
+    unmerged, still_open = unmerged_tasks(store, journal), journal.board.first_open(_MAX_ITEMS)
     latest, goals = unmerged[-_MAX_TASKS:], goals_of(journal, unmerged)
     shipped = [decided for task in latest if (decided := journal.attempts.commit_of(task.id))]
     items = [
@@ -71,11 +71,12 @@ def account_of(store: Store, journal: Journal) -> Account:
     sections: dict[str, dict[str, None]] = defaultdict(dict)
     for name, text in items:
         sections[name][one_line(text, _MAX_NOTE + 200)] = None
-    return Account(**{name: _limited(list(texts)) for name, texts in sections.items()})
+    unread = {"not_done": journal.board.count_open() - len(still_open)}
+    return Account(**{name: _limited(list(texts), unread.get(name, 0)) for name, texts in sections.items()})
 
 
-def _limited(texts: list[str]) -> tuple[str, ...]:
-    more = len(texts) - _MAX_ITEMS
+def _limited(texts: list[str], unread: int) -> tuple[str, ...]:
+    more = len(texts) + unread - _MAX_ITEMS
     return (*texts[:_MAX_ITEMS], *([f"{more:,} more; `signoff show ID` has each task's"] if more > 0 else []))
 
 
@@ -110,17 +111,21 @@ def _in_words(changed: Expectation) -> str:
 
 
 def _from_other_roles(journal: Journal, tasks: set[str], goals: Sequence[Goal]) -> Iterator[_Item]:
+    """`tasks` holds the unmerged tasks, and the first of the open ones."""
     if not (tasks or goals):
         return
-    for event in journal.events_since_added("for_user", tasks):
-        if event.task in (None, *tasks):
+    events, changes = journal.events_for_user(journal.board.first_added(tasks)), journal.board.amendments()
+    statuses = journal.board.statuses({*(e.task for e in events if e.task), *(c.task for c in changes)})
+    tasks = tasks | {id for id, status in statuses.items() if status not in CLOSED}
+    for event in events:
+        if event.task is None or event.task in tasks:
             yield _sorted_note(event.text, event.task)
     for goal in goals:
         notes = (
             found.summary for found in journal.attempts.latest_of_goal(goal.id) if found.check == FOR_USER
         )
         yield from (_sorted_note(note, None) for note in notes)
-    for change in journal.board.amendments():
+    for change in changes:
         if change.task in tasks and change.author in ("manager", "supervisor"):
             yield "decided", f"The {change.author} changed the task: {change.reason} ({change.task})"
     ids = {goal.id for goal in goals}

@@ -126,7 +126,8 @@ def run_loop(
                 if options:
                     save_options(journal, options)
             reports = PeriodicReport(journal, config.reports.every_minutes)
-            run = RunContext(journal, config, CheckRunner(environment), roles, monitor, reports, jobs=jobs)
+            runner = CheckRunner(environment, jobs=jobs)
+            run = RunContext(journal, config, runner, roles, monitor, reports, jobs=jobs)
             finish = _until_it_stops(loop, run)
             monitor.publish()
             with journal.transaction():

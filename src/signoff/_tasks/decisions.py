@@ -41,14 +41,14 @@ _MAX_CONTRACTS, _MAX_CHECKS = 60_000, 12_000
 
 def board_text(journal: Journal) -> str:
     board = journal.board
-    total, open_tasks = sum(board.tally().values()), board.open()
-    shown = [*board.recently_closed(_SHOWN_CLOSED), *open_tasks[:_SHOWN_OPEN]]
+    total = sum(board.tally().values())
+    shown = [*board.recently_closed(_SHOWN_CLOSED), *board.first_open(_SHOWN_OPEN)]
     rows = [
         f"- {task.id} [{task.status}, phase {task.phase}] {one_line(task.title, 70)}"
         + (f" (after {', '.join(task.after)})" if task.after else "")
         for task in shown
     ]
-    return clip("\n".join([f"{plural(total, 'task')}, {len(open_tasks)} open.", *rows]), _MAX_BOARD)
+    return clip("\n".join([f"{plural(total, 'task')}, {board.count_open()} open.", *rows]), _MAX_BOARD)
 
 
 def open_contracts(journal: Journal) -> str:
