@@ -1,5 +1,7 @@
 """Each test runs once for a task, and a command is skipped only where the change cannot reach it."""
 
+import shlex
+
 import pytest
 
 from signoff._host.slots import usable_cores
@@ -108,8 +110,7 @@ def test_a_claimed_command_leaves_no_bytecode_for_the_suite(lab):
 
 
 def test_slow_work_runs_beside_the_suite_and_the_audit(lab):
-    slow = "import time\n\n\ndef test_slow():\n    time.sleep(3)\n"
-    project(lab, "pytest -q", {"tests/test_slow.py": slow})
+    with_slow_suite(lab)
     names = [f"f{n}" for n in range(5)]
     code = FIXED + "".join(f"\n\ndef {name}():\n    return 1\n" for name in names)
     test = (
@@ -126,6 +127,70 @@ def test_slow_work_runs_beside_the_suite_and_the_audit(lab):
     assert "more pieces are being tried" in lab.prompts("auditor")[0]
     summaries = [found["summary"] for found in lab.findings() if found["check"] == "knock-out"]
     assert summaries == ["the tests that prove the task noticed 6 of 6 knock-outs"]
+
+
+def with_slow_suite(lab, files=None):
+    slow = "import time\n\n\ndef test_slow():\n    time.sleep(3)\n"
+    project(lab, "pytest -q", {"tests/test_slow.py": slow} | (files or {}))
+
+
+def test_a_guard_that_needs_the_suite_does_not_hold_up_the_old_tests(lab):
+    with_slow_suite(lab, {"tests/conftest.py": ""})
+    lab.script(executor=[{"write": {"tests/conftest.py": "LIMIT = 1\n"}}], auditor=APPROVES)
+    lab("task", "add", "Add a limit")
+    lab("run")
+    _, first, second = sorted((run for run in take_commands(lab) if run["whole"]), key=lambda r: r["began"])
+    assert (second["began"] < first["ended"]) == (usable_cores() > 1)
+
+
+MUL = {"tests/test_mul.py": "import calc\n\n\ndef test_mul():\n    assert calc.mul(2, 3) == 6\n"}
+BREAKS_MUL = {"run": "sed -i 's/a \\* b/a + b/' calc.py"}
+
+
+def whole_runs_after_the_baseline(lab):
+    return sum(run["whole"] and bool(run["tests"]) for run in take_commands(lab)) - 1
+
+
+def test_a_broken_test_is_confirmed_without_a_second_run_of_the_suite(lab):
+    project(lab, "pytest -q", MUL)
+    lab.script(executor=[BREAKS_MUL], auditor=APPROVES)
+    lab("task", "add", "Simplify", "--keep-green")
+    lab("run", "--rounds", "1", code=3)
+    assert "passed at the base and now failed: tests/test_mul.py::test_mul" in lab.refusals()[0]["summary"]
+    assert whole_runs_after_the_baseline(lab) == 1
+
+
+@pytest.mark.parametrize(
+    "fails_if", ["runs == 2", "runs == 2 or not hasattr(calc, 'ready')"], ids=["by chance", "and when alone"]
+)
+def test_a_flaky_test_is_not_confirmed_by_running_it_alone(lab, fails_if):
+    lab.confine("none")
+    test = (
+        "import calc\n\n\ndef test_first():\n    calc.ready = True\n\n\ndef test_flaky():\n"
+        f"    with open('{lab.shared}/runs', 'a') as file:\n"
+        "        file.write('.')\n        runs = file.tell()\n"
+        f"    assert not ({fails_if})\n"
+    )
+    project(lab, "pytest -q", {"tests/test_flaky.py": test})
+    lab.script(executor=[{"run": "echo '# Sums.' >> calc.py"}], auditor=APPROVES)
+    lab("task", "add", "Explain", "--keep-green")
+    lab("run", "--rounds", "1")
+    assert any("not counted: tests/test_flaky.py::test_flaky" in f["summary"] for f in lab.findings())
+
+
+@pytest.mark.parametrize(("granted_by", "suites"), [("manager", 1), ("user", 2)])
+def test_only_an_agents_grant_reuses_the_runs_of_the_kept_patch(lab, granted_by, suites):
+    project(lab, "pytest -q", MUL)
+    change = {"run": f"{BREAKS_MUL['run']}; sed -i 's/== 6/== 5/' tests/test_mul.py"}
+    grant = {"action": "amend", "task": "t1", "reason": "It is meant", "may_change": ["tests/test_mul.py"]}
+    edit = f"cd {lab.root} && {shlex.join(lab.program)} task edit t1 --may-change tests/test_mul.py"
+    lab.confine("none")
+    manager = act(grant) if granted_by == "manager" else act() | {"run": f"({edit}) >/dev/null"}
+    lab.script(executor=[change], manager=[manager], auditor=APPROVES)
+    lab("task", "add", "Make mul add")
+    lab("run")
+    assert lab.roles().count("executor") == len(lab.shipped()) == 1
+    assert whole_runs_after_the_baseline(lab) == suites
 
 
 PARTS = {

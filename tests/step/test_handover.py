@@ -138,3 +138,16 @@ def test_a_pull_request_from_a_fork_is_opened_once_and_then_updated(lab):
     (lab.shared / "open").write_text(json.dumps([others, ours]))
     assert "https://a/2" in lab("merge", "--pr")
     assert (lab.shared / "args").read_text().startswith("pr edit https://a/2")
+
+
+def test_the_account_counts_the_open_tasks_that_it_does_not_list(lab):
+    lab.commit({"README.md": "A project.\n"})
+    (tasks := lab.folder / "tasks.md").write_text("".join(f"- [ ] Write page {n}\n" for n in range(35)))
+    lab("task", "import", str(tasks))
+    lab.sql(
+        "INSERT INTO events VALUES (NULL, 0, 'for_user', 'Risk: the last page', ?, '{}')",
+        [*lab.statuses()][-1],
+    )
+    report = lab("report")
+    assert "Write page 29 (" in report and "5 more;" in report
+    assert "the last page" in report

@@ -7,7 +7,7 @@ on which thread was faster.
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -27,6 +27,14 @@ _T = TypeVar("_T")
 
 class _NotNeeded(Exception):
     """Ends what runs in the background."""
+
+
+class _NeedsTheSuite(Exception):
+    """Ends a guard that runs ahead, so that the commands of the others do not wait with it."""
+
+
+def _refuse_to_wait() -> None:
+    raise _NeedsTheSuite
 
 
 @contextmanager
@@ -62,8 +70,10 @@ def suites_in_background(context: CheckContext, independent: Sequence[Check]) ->
             return
         has_run.set()
         ahead = replace(context, findings=[], red_green_runs=[], unfinished=set(), is_ahead=True)
+        ahead.before_the_suite = _refuse_to_wait
         for check in independent:
-            ahead.findings += check(ahead)
+            with suppress(_NeedsTheSuite):
+                ahead.findings += check(ahead)
             if any(finding.outcome != "pass" for finding in ahead.findings):
                 break
         for suite in suites:

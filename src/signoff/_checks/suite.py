@@ -22,6 +22,7 @@ from signoff._core.results import Result, Test, selection_of
 from signoff._core.text import plural, summarize_list
 
 _EXIT = "(the exit code)"
+_NARROW_REPEATS, _MAX_NARROW_SHARE = 3, 0.1
 _DESCRIPTIONS = {
     "broke": "passed at the base and now failed",
     "new": "that the change adds failed",
@@ -36,6 +37,7 @@ Problems = dict[str, str]
 class _View(NamedTuple):
     """The suite's run with the candidate's tests, or with the base's."""
 
+    commit: str
     result: Result
     run_again: Callable[[], Result]
     judge: Callable[[Result], Problems]
@@ -88,7 +90,8 @@ def _compare(context: CheckContext, name: str, title: str, command: str) -> Iter
     base = _usable_record(context, command) or _base_result(context, command)
     for view in _views(context, command, base):
         if first := _without_user_failures(context, command, view.judge(view.result)):
-            result = view.run_again()
+            is_certain = _lasts_in_narrow_runs(context, command, base, view, first)
+            result = view.result if is_certain else view.run_again()
             if lasting := {test: kind for test, kind in view.judge(result).items() if test in first}:
                 yield _failure_finding(
                     context, name, title, command, base, result, lasting, restored=view.has_old_tests
@@ -110,6 +113,7 @@ def _compare(context: CheckContext, name: str, title: str, command: str) -> Iter
 
 def _views(context: CheckContext, command: str, base: Result) -> Iterator[_View]:
     yield _View(
+        context.candidate,
         suite_on_candidate(context, command),
         partial(context.runner.rerun, context.candidate, command),
         partial(_as_shipped, context, base),
@@ -117,11 +121,33 @@ def _views(context: CheckContext, command: str, base: Result) -> Iterator[_View]
     )
     if (old := context.change.with_base_tests()) != context.candidate:
         yield _View(
+            old,
             suite_under_old_tests(context, command, old),
             partial(suite_under_old_tests, context, command, old, again=True),
             partial(_under_old_tests, context, base, suite_on_candidate(context, command)),
             has_old_tests=True,
         )
+
+
+def _lasts_in_narrow_runs(
+    context: CheckContext, command: str, base: Result, view: _View, problems: Problems
+) -> bool:
+    """Whether a few tests that pass by themselves at the base fail, or do not run, again and again.
+
+    The whole suite then need not run a second time to rule out chance.
+    """
+    ids = problems.keys() - {_EXIT}
+    lost = [test for test in base.tests or () if test.id in ids]
+    if view.result.error or not view.result.can_select or not (only := selection_of(lost)):
+        return False
+    if len(lost) != len(ids) or len(base.tests_in(only)) > _MAX_NARROW_SHARE * len(base.ids):
+        return False
+    if not _still_pass_at_base(context, command, base, lost):
+        return False
+    broke = {test for test in ids if problems[test] != "vanished"}
+    request = Request(view.commit, command, Narrowing(only))
+    results = (context.runner.answer(request, repeat) for repeat in range(_NARROW_REPEATS))
+    return all(not r.error and ids.isdisjoint(r.passing) and ids & r.failing == broke for r in results)
 
 
 def _usable_record(context: CheckContext, command: str) -> Result | None:

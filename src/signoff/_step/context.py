@@ -18,6 +18,7 @@ from signoff._host.slots import usable_cores
 from signoff._host.store import Store
 from signoff._journal import Journal
 from signoff._journal.monitor import RunMonitor
+from signoff._step.kept_proofs import KeptProofs
 from signoff._step.options import StepOptions
 from signoff._step.queue import MergeQueue
 from signoff._step.reports import PeriodicReport
@@ -35,6 +36,7 @@ class RunContext:
     jobs: int = 1
     """How many jobs may run at once. They all share this context."""
     queue: MergeQueue = field(default_factory=MergeQueue)
+    kept_proofs: KeptProofs = field(default_factory=KeptProofs)
     _reserved_rounds: dict[str, int] = field(default_factory=dict)
     """The tasks that have reserved a round, each with the number of rounds that it had used by then."""
 

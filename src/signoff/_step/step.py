@@ -11,7 +11,7 @@ from signoff._checks.criteria import after_the_audit
 from signoff._checks.formatting import reformatted
 from signoff._checks.side_by_side import beside_the_audit
 from signoff._core.contract import Contract
-from signoff._core.records import Attempt, Task
+from signoff._core.records import Attempt, Task, lacks_only_permissions
 from signoff._core.text import summarize_list
 from signoff._journal.leases import Lease
 from signoff._step import failures, lanes, left_out, submission
@@ -116,6 +116,7 @@ def _prove(run: RunContext, task: Task, contract: Contract, attempt: Attempt) ->
     context = run.check_context(
         contract, attempt.base, attempt.candidate, task, claimed=Claim.read(attempt.claim).commands
     )
+    context.runner = run.kept_proofs.take(attempt, run.journal.board) or context.runner
     later = _shipped_since(run, attempt.base)  # The merge queue runs their checks, where they can pass.
     context.regression_checks = [check for check in context.regression_checks if check.task not in later]
     context.findings += left_out.caveats(run.journal, task)
@@ -133,6 +134,8 @@ def _prove(run: RunContext, task: Task, contract: Contract, attempt: Attempt) ->
         with beside_the_audit(context, run.options.checks):
             passed = prove(context, audits, announce)
     if not passed or any(finding.outcome != "pass" for finding in context.findings):
+        if lacks_only_permissions(context.findings):
+            run.kept_proofs.keep(attempt, context.runner, limit=run.jobs)
         return failures.fail(run, task, attempt, context.findings)
     with run.journal.transaction():
         context.findings += submission.caveats(attempt)
