@@ -193,6 +193,19 @@ def test_only_an_agents_grant_reuses_the_runs_of_the_kept_patch(lab, granted_by,
     assert whole_runs_after_the_baseline(lab) == suites
 
 
+def test_a_new_test_for_old_code_is_tried_first_on_the_function_that_it_names(lab):
+    others = "".join(
+        f'def f{n}():\n    """A function that counts."""\n    return {n}\n\n\n' for n in range(20)
+    )
+    project(lab, "pytest -q", {"big.py": others + "# This class should count.\n"})
+    test = "import calc\n\n\ndef test_mul():\n    assert calc.mul(2, 3) == 6  # that should hold\n"
+    lab.script(executor=[{"write": {"tests/test_mul.py": test}}], auditor=APPROVES)
+    lab("task", "add", "Test mul")
+    lab("run")
+    assert any("fail when the body of mul at calc.py" in found["summary"] for found in lab.findings())
+    assert len(take_commands(lab)) < 15
+
+
 PARTS = {
     "a/check.sh": "grep -q one value\n",
     "a/value": "one\n",

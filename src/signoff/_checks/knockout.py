@@ -3,8 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, filterfalse, product
 
 from signoff._checks import red
 from signoff._checks.context import CheckContext, RedGreenRun, caveat
@@ -222,7 +222,7 @@ def new_tests(context: CheckContext) -> list[RedGreenRun]:
 
 
 def _targets(context: CheckContext) -> Iterator[tuple[str, Knockout]]:
-    """Yields knock-outs of the product, starting with the files and functions that the new tests name."""
+    """Yields knock-outs of the product, starting with the functions of any file that the new tests name."""
     store, entries = context.runner.store, context.runner.store.entries(context.candidate)
     words = set(re.findall(r"\w+", new_test_text(context)))
     paths = [
@@ -236,10 +236,19 @@ def _targets(context: CheckContext) -> Iterator[tuple[str, Knockout]]:
         path: set(re.findall(r"(?:def|function|func|fn|const|class) (\w+)", text))
         for path, text in sources.items()
     }
-    for path in sorted(paths, key=lambda path: -len(words & defined[path])):
-        product = sources[path].partition("#[cfg(test)]")
-        bodies = sorted(
-            emptied_bodies(path, product[0]), key=lambda k: k.what.rpartition(" ")[2] not in words
-        )
-        for knockout in chain(bodies, swapped_operators(product[0]), removed_statements(path, product[0])):
-            yield path, knockout._replace(text=knockout.text + product[1] + product[2])
+    paths.sort(key=lambda path: -len(words & defined[path]))
+
+    def is_named(knockout: Knockout) -> bool:
+        return knockout.what.rpartition(" ")[2] in words
+
+    def named_bodies(path: str, code: str) -> Iterable[Knockout]:
+        return filter(is_named, emptied_bodies(path, code))
+
+    def all_others(path: str, code: str) -> Iterable[Knockout]:
+        bodies = filterfalse(is_named, emptied_bodies(path, code))
+        return chain(bodies, swapped_operators(code), removed_statements(path, code))
+
+    for knockouts_of, path in product((named_bodies, all_others), paths):
+        code, *inline_tests = sources[path].partition("#[cfg(test)]")
+        for knockout in knockouts_of(path, code):
+            yield path, knockout._replace(text="".join([knockout.text, *inline_tests]))
