@@ -125,3 +125,18 @@ def test_a_requirement_cannot_be_left_to_a_task_that_does_not_exist(lab):
     lab.simple("a")
     lab("run", "--rounds", "1", code=3)
     assert lab.shipped() == []
+
+
+@pytest.mark.slow
+def test_a_decision_about_one_task_shows_the_check_that_it_broke_and_only_the_newest_others(lab):
+    def wordy(id, command):
+        return add(id) | {"criteria": [{"text": f"{id} holds" + " and holds" * 55, "command": command}]}
+
+    done = [wordy(id, f"grep -q done {id}.txt") for id in "abcde"]
+    turns = {"auditor:": [SURVEY, APPROVE], "executor:f": [{"write": {"f.txt": "done", "a.txt": ""}}, TOUCH]}
+    turns["manager:f"] = [act({"action": "ask", "task": "f", "question": "May it?"})]
+    lab.script(turns, manager=[act(*done, add("f", after=list("abcde")))], executor=[TOUCH])
+    lab("run", "Write six files", code=4)
+    shown = lab.prompts("manager")[-1].partition("## Checks of finished tasks")[2].partition("\n## ")[0]
+    assert [id for id in "abcde" if f"- {id}: " in shown] == ["a", "d", "e"]
+    assert "2 other checks not shown." in shown

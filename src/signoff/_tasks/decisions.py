@@ -11,9 +11,10 @@ from signoff._core.contract import LANES, TERMS, Contract, Lane, hash_of
 from signoff._core.errors import UsageError
 from signoff._core.graph import find_cycle
 from signoff._core.permissions import Permissions, allows
-from signoff._core.records import CLOSED, Adviser, Task, needs_of
+from signoff._core.records import CLOSED, Adviser, Finding, Task, needs_of
 from signoff._core.text import clip, one_line, plural, summarize_list
 from signoff._journal import Journal
+from signoff._journal.attempts import RegressionCheck
 from signoff._step.context import RunContext
 from signoff._tasks.actions import (
     Action,
@@ -36,7 +37,7 @@ from signoff._tasks.amendments import Proposal, amended, apply_or_ask, objection
 
 _MAX_BOARD = 3000
 _SHOWN_OPEN, _SHOWN_CLOSED = 30, 10
-_MAX_CONTRACTS, _MAX_CHECKS = 60_000, 12_000
+_MAX_CONTRACTS, _MAX_CHECKS, _MAX_CHECKS_FOR_ONE_TASK = 60_000, 12_000, 1500
 
 
 def board_text(journal: Journal) -> str:
@@ -62,24 +63,29 @@ def open_contracts(journal: Journal) -> str:
     return "\n\n".join(blocks)
 
 
-def regression_checks_text(journal: Journal) -> str:
-    """The regression checks of done tasks, as text for a prompt. Every later change must keep them green."""
-    rows = [
-        f"- {regression_check.task}: "
-        + (
-            "a hidden check"
-            if regression_check.criterion.hidden
-            else f"`{one_line(regression_check.criterion.command or '', 400)}`"
-        )
-        + (" (the user's)" if regression_check.by_user else "")
-        + (
-            ""
-            if regression_check.criterion.hidden
-            else f", for: {one_line(regression_check.criterion.text, 600)}"
-        )
-        for regression_check in journal.attempts.regression_checks()
-    ]
-    return clip("\n".join(rows), _MAX_CHECKS)
+def regression_checks_text(journal: Journal, findings: Sequence[Finding] | None) -> str:
+    """The regression checks of done tasks, as text for a prompt. Every later change must keep them green.
+
+    A decision about one task passes its `findings`. It gets the checks that they name, then the newest.
+    """
+    named = {finding.criterion for finding in findings or () if finding.check == "earlier"}
+    checks = sorted(
+        journal.attempts.regression_checks(), key=lambda check: f"{check.task}/{check.criterion.id}" in named
+    )
+    rows: list[str] = []
+    room = _MAX_CHECKS if findings is None else _MAX_CHECKS_FOR_ONE_TASK
+    while checks and room > 0:
+        rows.insert(0, _regression_check_row(checks.pop()))
+        room -= len(rows[0])
+    return "\n".join([f"{plural(len(checks), 'other check')} not shown."] * bool(checks) + rows)
+
+
+def _regression_check_row(check: RegressionCheck) -> str:
+    owner = " (the user's)" if check.by_user else ""
+    if check.criterion.hidden:
+        return f"- {check.task}: a hidden check{owner}"
+    command, text = one_line(check.criterion.command or "", 400), one_line(check.criterion.text, 600)
+    return f"- {check.task}: `{command}`{owner}, for: {text}"
 
 
 class _Rollback(Exception):

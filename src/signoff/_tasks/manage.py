@@ -86,6 +86,8 @@ def _goal_of(run: RunContext, due: Manage) -> Goal | None:
 def _variables(run: RunContext, due: Manage, goal: Goal | None) -> dict[str, Any]:
     journal, task = run.journal, due.task
     intent = run.roles.intent(goal.id if goal else None, task.id if task else None)
+    latest = journal.attempts.latest_of_task(task.id) if task else []
+    failed = [finding for finding in latest if finding.outcome != "pass"]
     variables: dict[str, Any] = {
         "intent": intent,
         "survey": goal.survey if goal else "",
@@ -93,15 +95,12 @@ def _variables(run: RunContext, due: Manage, goal: Goal | None) -> dict[str, Any
         "board": board_text(journal),
         "lessons": journal.lessons.relevant(intent, None),
         "open_contracts": "" if task else open_contracts(journal),
-        "finished_checks": regression_checks_text(journal),
+        "finished_checks": regression_checks_text(journal, failed if task else None),
         "contract": None,
         "findings": [],
         "occasion": "The user has added to what they asked for. Amend, add or drop tasks if that needs it.",
     }
     if task:
-        failed = [
-            finding for finding in journal.attempts.latest_of_task(task.id) if finding.outcome != "pass"
-        ]
         variables |= run.roles.task_variables(task, journal.board.contract(task)) | {
             "findings": failed,
             "occasion": _occasion(task, failed, journal.board.contract(task)),

@@ -31,7 +31,7 @@ def supervise(run: RunContext, task: Task) -> None:
         "findings": findings,
         "gave_up": gave_up,
         "board": board_text(journal),
-        "finished_checks": regression_checks_text(journal),
+        "finished_checks": regression_checks_text(journal, findings),
     }
     try:
         decisions, proposals = run.roles.ask(
