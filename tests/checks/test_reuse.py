@@ -178,6 +178,36 @@ def test_a_flaky_test_is_not_confirmed_by_running_it_alone(lab, fails_if):
     assert any("not counted: tests/test_flaky.py::test_flaky" in f["summary"] for f in lab.findings())
 
 
+def test_a_flaky_test_whose_id_changes_is_not_taken_for_a_lost_one(lab):
+    lab.confine("none")
+    test = (
+        "import time\n\nimport pytest\n\n\n"
+        "@pytest.mark.parametrize('now', [time.time()])\ndef test_flaky(now):\n"
+        f"    with open('{lab.shared}/runs', 'a') as file:\n"
+        "        file.write('.')\n        assert file.tell() != 2\n"
+    )
+    project(lab, "pytest -q || true", {"tests/test_flaky.py": test})
+    lab.script(executor=[{"run": "echo '# Sums.' >> calc.py"}], auditor=APPROVES)
+    lab("task", "add", "Explain", "--keep-green")
+    lab("run", "--rounds", "1")
+    assert any("not counted: tests/test_flaky.py::test_flaky" in f["summary"] for f in lab.findings())
+
+
+def test_a_chance_exit_code_does_not_keep_a_removed_test_from_being_permitted(lab):
+    lab.confine("none")
+    crash = (
+        "def pytest_sessionfinish(session):\n"
+        f"    with open('{lab.shared}/runs', 'a') as file:\n"
+        f"        file.write('.' * (session.testscollected >= {SIZE}))\n"
+        f"        session.exitstatus = int(session.testscollected >= {SIZE} and file.tell() == 2)\n"
+    )
+    project(lab, "pytest -q", MUL | {"conftest.py": crash})
+    lab.script(executor=[{"run": "rm tests/test_mul.py"}], auditor=APPROVES)
+    lab("task", "add", "Drop a test", "--keep-green")
+    lab("run", "--rounds", "1", code=None)
+    assert lab.refusals()[0]["needs"]
+
+
 @pytest.mark.parametrize(("granted_by", "suites"), [("manager", 1), ("user", 2)])
 def test_only_an_agents_grant_reuses_the_runs_of_the_kept_patch(lab, granted_by, suites):
     project(lab, "pytest -q", MUL)
@@ -204,6 +234,23 @@ def test_a_new_test_for_old_code_is_tried_first_on_the_function_that_it_names(la
     lab("run")
     assert any("fail when the body of mul at calc.py" in found["summary"] for found in lab.findings())
     assert len(take_commands(lab)) < 15
+
+
+def test_many_functions_of_a_common_name_leave_time_for_the_likeliest_file(lab):
+    common = {f"m{n}.py": "def get():\n    return 1\n" for n in range(30)}
+    square = (
+        "def _times(a, b):\n    return a * b\n\n\n"
+        "class Square:\n    area = _times(3, 3)\n\n\nclass Shape:\n    pass\n"
+    )
+    project(lab, "pytest -q", common | {"shapes.py": square})
+    test = (
+        "from shapes import Shape, Square\n\n\ndef test_area():\n    assert Square.area == 9  # We get 9.\n"
+    )
+    lab.script(executor=[{"write": {"tests/test_area.py": test}}], auditor=APPROVES)
+    lab("task", "add", "Test the area")
+    lab("run")
+    assert any("fail when the body of _times" in found["summary"] for found in lab.findings())
+    assert len(take_commands(lab)) < 30
 
 
 PARTS = {

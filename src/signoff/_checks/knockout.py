@@ -3,8 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator
-from itertools import chain, filterfalse, product
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 from signoff._checks import red
 from signoff._checks.context import CheckContext, RedGreenRun, caveat
@@ -29,6 +29,8 @@ from signoff._core.text import summarize_list
 from signoff._host.store import FILE
 
 _MAX_FILES = 300
+_MAX_NAMED_FIRST = 15
+"""Many files define a `get` or a `main`. Those must leave time for the rest of the likeliest file."""
 _SECONDS_BEFORE_THE_AUDIT = 5
 """What only informs may take this long, or half as long as the suites. The rest runs beside the audit."""
 
@@ -244,11 +246,18 @@ def _targets(context: CheckContext) -> Iterator[tuple[str, Knockout]]:
     def named_bodies(path: str, code: str) -> Iterable[Knockout]:
         return filter(is_named, emptied_bodies(path, code))
 
-    def all_others(path: str, code: str) -> Iterable[Knockout]:
-        bodies = filterfalse(is_named, emptied_bodies(path, code))
+    def all_of(path: str, code: str) -> Iterable[Knockout]:
+        bodies = sorted(emptied_bodies(path, code), key=is_named, reverse=True)
         return chain(bodies, swapped_operators(code), removed_statements(path, code))
 
-    for knockouts_of, path in product((named_bodies, all_others), paths):
-        code, *inline_tests = sources[path].partition("#[cfg(test)]")
-        for knockout in knockouts_of(path, code):
-            yield path, knockout._replace(text="".join([knockout.text, *inline_tests]))
+    def in_every_file(
+        knockouts_of: Callable[[str, str], Iterable[Knockout]],
+    ) -> Iterator[tuple[str, Knockout]]:
+        for path in paths:
+            code, *inline_tests = sources[path].partition("#[cfg(test)]")
+            for knockout in knockouts_of(path, code):
+                yield path, knockout._replace(text="".join([knockout.text, *inline_tests]))
+
+    first = list(islice(in_every_file(named_bodies), _MAX_NAMED_FIRST))
+    yield from first
+    yield from (target for target in in_every_file(all_of) if target not in first)

@@ -142,12 +142,15 @@ def _lasts_in_narrow_runs(
         return False
     if len(lost) != len(ids) or len(base.tests_in(only)) > _MAX_NARROW_SHARE * len(base.ids):
         return False
+    broke = {test for test in ids if problems[test] != "vanished"}
+    if _EXIT in problems and not broke:  # These tests do not explain the exit code.
+        return False
     if not _still_pass_at_base(context, command, base, lost):
         return False
-    broke = {test for test in ids if problems[test] != "vanished"}
+    passed = {test.id for test in base.tests_in(only)} & base.passing
     request = Request(view.commit, command, Narrowing(only))
     results = (context.runner.answer(request, repeat) for repeat in range(_NARROW_REPEATS))
-    return all(not r.error and ids.isdisjoint(r.passing) and ids & r.failing == broke for r in results)
+    return all(not r.error and ids <= r.not_passing(passed) and ids & r.failing == broke for r in results)
 
 
 def _usable_record(context: CheckContext, command: str) -> Result | None:
