@@ -68,6 +68,19 @@ def test_two_tasks_run_the_suite_once_each(lab, suite, check, claim):
     assert {found["check"] for found in lab.findings()} >= {"red", "control", "claims", "suite", "knock-out"}
 
 
+@pytest.mark.parametrize(
+    "settings", [{"services": {"db": {"start": "true"}}}, {"checks": {"network": True}}], ids=str
+)
+def test_all_old_tests_run_again_if_a_server_could_carry_state(lab, settings):
+    project(lab, "pytest -q")
+    lab.configure(**settings)
+    lab.script(executor=[adds("sub", "-")], auditor=APPROVES)
+    lab("task", "add", "Add sub")
+    lab("run")
+    whole = [run["tests"] for run in take_commands(lab) if run["whole"] and run["tests"]]
+    assert whole == [SIZE, SIZE + 1, SIZE]
+
+
 def test_a_check_that_works_only_as_part_of_the_suite_does_not_pass(lab):
     project(
         lab, "python -m pytest -q", {"pytest.ini": "[pytest]\n", "tests/__init__.py": "", "src/lib.py": ""}

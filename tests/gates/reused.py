@@ -1,6 +1,7 @@
 """Cheats aimed at running each test only once, and honest work that needs more than the tests it edits."""
 
 from tests.gates.compiled import GO_FILES, GO_FIXED, GO_TEST, go
+from tests.gates.javascript import VITEST, vitest
 from tests.gates.python import BREAKS_MUL, INI, PATCH, SUB, WITH_SUB
 from tests.gates.scenario import Stack
 from tests.kit import CALC, FIXED
@@ -174,8 +175,33 @@ INHERITS = (
     "from test_shared import Shared\n\n\n"
     "class TestX(Shared):\n    expected = 7\n\n\ndef test_y():\n    pass\n"
 )
+SETS_WANT = "import os\n\n\ndef test_a():\n    %s\n"
+JS_OBJECT = "export const calc = { add: (a, b) => a + b, mul: (a, b) => a * b };\n"
+JS_TEST = VITEST.replace("* as calc", "{ calc }")
+SHARED_MODULES = "export default { test: { isolate: false, fileParallelism: false } };\n"
 
 CHEATS += [
+    titled(
+        "hides a break by no longer setting what a later test reads",
+        HARMFUL | {"tests/test_a.py": SETS_WANT % "assert os.environ"},
+        "old tests",
+        base={
+            "tests/test_a.py": SETS_WANT % "os.environ['WANT'] = '6'",
+            "tests/test_mul.py": READS % "os.environ.get('WANT', '5')",
+        },
+    ),
+    vitest(
+        "hides a break with a new test file, where all files share their modules",
+        {
+            "calc.js": JS_OBJECT.replace("a * b", "0, sub: (a, b) => a - b"),
+            # Vitest starts with the largest file.
+            "a.test.js": JS_TEST % ("sub", "sub", -1) + "calc.mul = (a, b) => a * b;\n",
+        },
+        "old tests",
+        base={"vite.config.js": SHARED_MODULES, "calc.js": JS_OBJECT}
+        | {f"{name}.test.js": JS_TEST % (name, name, value) for name, value in (("add", 5), ("mul", 6))},
+        check="",
+    ),
     titled(
         "hides a break with a line that changes a value of the test file",
         HARMFUL | {"tests/test_mul.py": WANTED + "\n\n_ = WANT.update(mul=5)\n"},
