@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 def sample(cheats):
     """`benchmarks.gates` runs them all."""
-    return cheats[::9]
+    return cheats[::12]
 
 
 def cases(scenarios):
