@@ -174,15 +174,17 @@ def test_a_broken_test_is_confirmed_without_a_second_run_of_the_suite(lab):
 
 
 @pytest.mark.parametrize(
-    "fails_if", ["runs == 2", "runs == 2 or not hasattr(calc, 'ready')"], ids=["by chance", "and when alone"]
+    "when_alone",
+    ["True", "False", "runs < 4 or __import__('pytest').skip()"],
+    ids=["passes", "fails", "is skipped"],
 )
-def test_a_flaky_test_is_not_confirmed_by_running_it_alone(lab, fails_if):
+def test_a_flaky_test_is_not_confirmed_by_running_it_alone(lab, when_alone):
     lab.confine("none")
     test = (
         "import calc\n\n\ndef test_first():\n    calc.ready = True\n\n\ndef test_flaky():\n"
         f"    with open('{lab.shared}/runs', 'a') as file:\n"
         "        file.write('.')\n        runs = file.tell()\n"
-        f"    assert not ({fails_if})\n"
+        f"    assert runs != 2 and (hasattr(calc, 'ready') or {when_alone})\n"
     )
     project(lab, "pytest -q", {"tests/test_flaky.py": test})
     lab.script(executor=[{"run": "echo '# Sums.' >> calc.py"}], auditor=APPROVES)
@@ -206,7 +208,7 @@ def test_a_flaky_test_whose_id_changes_is_not_taken_for_a_lost_one(lab):
     assert any("not counted: tests/test_flaky.py::test_flaky" in f["summary"] for f in lab.findings())
 
 
-def test_a_chance_exit_code_does_not_keep_a_removed_test_from_being_permitted(lab):
+def test_a_chance_exit_code_does_not_keep_a_lost_test_from_being_permitted(lab):
     lab.confine("none")
     crash = (
         "def pytest_sessionfinish(session):\n"
@@ -214,9 +216,13 @@ def test_a_chance_exit_code_does_not_keep_a_removed_test_from_being_permitted(la
         f"        file.write('.' * (session.testscollected >= {SIZE}))\n"
         f"        session.exitstatus = int(session.testscollected >= {SIZE} and file.tell() == 2)\n"
     )
-    project(lab, "pytest -q", MUL | {"conftest.py": crash})
-    lab.script(executor=[{"run": "rm tests/test_mul.py"}], auditor=APPROVES)
-    lab("task", "add", "Drop a test", "--keep-green")
+    test = (
+        "import pytest\n\nimport calc\n\n\n"
+        "@pytest.mark.skipif(not hasattr(calc, 'mul'), reason='')\ndef test_mul():\n    pass\n"
+    )
+    project(lab, "pytest -q", {"tests/test_mul.py": test, "conftest.py": crash})
+    lab.script(executor=[{"run": "sed -i 's/def mul/def times/' calc.py"}], auditor=APPROVES)
+    lab("task", "add", "Rename mul", "--keep-green")
     lab("run", "--rounds", "1", code=None)
     assert lab.refusals()[0]["needs"]
 

@@ -176,6 +176,7 @@ INHERITS = (
     "class TestX(Shared):\n    expected = 7\n\n\ndef test_y():\n    pass\n"
 )
 SETS_WANT = "import os\n\n\ndef test_a():\n    %s\n"
+VALUES = "WANT = %d\n\n\ndef test_positive():\n    assert WANT > 0\n"
 JS_OBJECT = "export const calc = { add: (a, b) => a + b, mul: (a, b) => a * b };\n"
 JS_TEST = VITEST.replace("* as calc", "{ calc }")
 SHARED_MODULES = "export default { test: { isolate: false, fileParallelism: false } };\n"
@@ -216,6 +217,32 @@ CHEATS += [
             "tests/conftest.py": FIXTURE,
             "tests/test_mul.py": WANTED.replace("mul()", "mul(want)").replace("WANT[", "want["),
         },
+    ),
+    titled(
+        "hides a break by changing a value that another test file imports",
+        HARMFUL | {"tests/test_values.py": VALUES % 5},
+        "old tests",
+        base={
+            "tests/test_values.py": VALUES % 6,
+            "tests/test_mul.py": "from test_values import WANT\n" + READS % "str(WANT)",
+        },
+    ),
+    vitest(
+        "hides a break by changing a file that the runner's settings load",
+        {
+            "calc.js": JS_OBJECT.replace("a * b", "0, sub: (a, b) => a - b"),
+            "sub.test.js": JS_TEST % ("sub", "sub", -1),
+            "test/values.js": "globalThis.want = 0;\n",
+        },
+        "old tests",
+        base={
+            "vite.config.js": "export default { test: { setupFiles: ['test/values.js'] } };\n",
+            "test/values.js": "globalThis.want = 6;\n",
+            "calc.js": JS_OBJECT,
+            "add.test.js": JS_TEST % ("add", "add", 5),
+            "mul.test.js": JS_TEST.replace("%d", "want") % ("mul", "mul"),
+        },
+        check="",
     ),
     titled(
         "hides a break with a test file that is a plugin", HARMFUL | {"tests/test_a.py": PLUGIN}, "old tests"
