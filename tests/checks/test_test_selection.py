@@ -86,3 +86,12 @@ FILES = Files(["tests/test_a.py", "tests/unit/test_b.py", "tests/slow/test_left_
 def test_the_part_of_a_suite_that_a_command_runs(suite, command, numbers):
     part = part_run_by(command, suite, RESULT, FILES)
     assert (part and sorted(part.ids)) == (numbers and [IDS[number] for number in numbers])
+
+
+def test_a_file_that_imports_a_test_function_is_not_taken_from_the_suite():
+    own, imported = (
+        results.Test("test_x.py", "test_1", "passed"),
+        results.Test("b.py", "test_x::test_2", "failed"),
+    )
+    result = results.Result(exit=1, can_select=True, tests=(own, imported))
+    assert part_run_by("pytest test_x.py", "pytest", result, Files(["test_x.py"])) is None

@@ -60,15 +60,17 @@ def part_run_by(command: str, suite: str, result: Result, files: Listing) -> Res
         return None
     if _may_be_inherited(result, {test.file for part in parts for test in part}):
         return None
-    return result.with_tests(dict.fromkeys(test for part in parts for test in part))
+    found = result.with_tests(dict.fromkeys(test for part in parts for test in part))
+    # unittest does not say which module loaded a test. A target may load another file's, or doctests.
+    return None if own.runner == "unittest" and found.failing != result.failing else found
 
 
 def _may_be_inherited(result: Result, files: set[str]) -> bool:
-    """pytest reports an inherited test under the file that defines it, and names its class's module."""
+    """pytest reports an inherited or imported test under the file that defines it, and names its module."""
     modules = {PurePosixPath(file).stem for file in files}
     owners = ((test.file, test.name.partition("[")[0].rpartition("::")[0]) for test in result.tests or ())
     return any(
-        "." in owner and (file in files or not modules.isdisjoint(owner.split("."))) for file, owner in owners
+        ("." in owner and file in files) or not modules.isdisjoint(owner.split(".")) for file, owner in owners
     )
 
 

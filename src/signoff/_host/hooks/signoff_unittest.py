@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import os
 import sys
 from typing import Any
@@ -12,7 +12,19 @@ request: Any = importlib.import_module("signoff_request")
 
 def install(runner: Any) -> None:
     importlib.import_module("signoff_skips").watch(importlib.import_module("unittest.case").SkipTest)
-    run, start = runner.TextTestRunner.run, runner.TextTestResult.startTest
+    loader = importlib.import_module("unittest.loader").TestLoader
+    run, start, load = runner.TextTestRunner.run, runner.TextTestResult.startTest, loader.loadTestsFromName
+
+    def load_from_name(self: Any, name: str, module: Any = None) -> Any:
+        """What unittest makes of a name that does not load holds only the last word of it."""
+        suite, words = load(self, name, module), name.split(".")
+        for test in filter(_did_not_load, getattr(suite, "_tests", ())):
+            if isinstance(test._exception, ImportError) and module is None:
+                prefixes = (".".join(words[: count + 1]) for count in range(len(words)))
+                test.signoff_module = next((one for one in prefixes if one not in sys.modules), name)
+            elif isinstance(test._exception, AttributeError) and test._testMethodName not in sys.modules:
+                test.signoff_module = ""  # The module loads, and has no such test.
+        return suite
 
     def start_test(result: Any, test: Any) -> None:
         vars(result).setdefault("signoff_tests", []).append(test)
@@ -39,12 +51,38 @@ def install(runner: Any) -> None:
         return result
 
     runner.TextTestResult.startTest, runner.TextTestRunner.run = start_test, run_and_report
+    loader.loadTestsFromName = load_from_name
+
+
+def _did_not_load(test: Any) -> bool:
+    return type(test).__name__ == "_FailedTest"
+
+
+def _source_of(test: Any) -> str:
+    """The file that defines the test, or that did not load. Empty if there is none."""
+    if _did_not_load(test):
+        module = getattr(test, "signoff_module", test._testMethodName)
+        return module and _file_of_module(module)
+    if hasattr(test, "_dt_test"):  # A doctest.
+        return os.path.abspath(test._dt_test.filename) if test._dt_test.filename else ""
+    return getattr(sys.modules.get(type(test).__module__), "__file__", None) or ""
+
+
+def _file_of_module(module: str) -> str:
+    """Where it is, or would be if it existed."""
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ImportError, ValueError):
+        spec = None
+    return os.path.abspath(spec.origin if spec and spec.origin else module.replace(".", "/") + ".py")
+
+
+def _name_of(test: Any) -> str:
+    return "" if _did_not_load(test) else str(test.id()).replace(type(test).__module__ + ".", "", 1)
 
 
 def _place_of(test: Any) -> tuple[str, str]:
-    if type(test).__name__ == "_FailedTest":
-        return request.relative(test._testMethodName.replace(".", "/") + ".py"), ""
-    return request.file_of(type(test)), test.id().replace(type(test).__module__ + ".", "", 1)
+    return request.relative(_source_of(test) or "/"), _name_of(test)
 
 
 def _select(suite: Any) -> None:
@@ -90,18 +128,14 @@ def _junit(result: Any) -> bytes:
             owner = getattr(test, "test_case", test)
             verdicts[owner.id()] = (owner, tag)
     suite = Element("testsuite")
-    for name, (test, tag) in verdicts.items():
-        if type(test).__name__ == "_FailedTest":
-            module = test._testMethodName
-            file = os.path.abspath(module.replace(".", "/") + ".py")
-            case = SubElement(suite, "testcase", name=module, file=file)
+    for test, tag in verdicts.values():
+        source = _source_of(test)
+        if not _did_not_load(test):
+            case = SubElement(suite, "testcase", name=_name_of(test), file=source)
+            if tag:
+                SubElement(case, tag)
+        elif source:
+            case = SubElement(suite, "testcase", name=test._testMethodName, file=source)
             SubElement(case, "error", message="collection failure")
-            continue
-        source = getattr(sys.modules.get(type(test).__module__), "__file__", None) or ""
-        case = SubElement(
-            suite, "testcase", name=name.replace(type(test).__module__ + ".", "", 1), file=source
-        )
-        if tag:
-            SubElement(case, tag)
     data: bytes = tostring(suite)
     return data
