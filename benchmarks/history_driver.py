@@ -4,9 +4,11 @@ import json
 import sys
 from pathlib import Path
 
+from signoff._agents.assignments import NoAgentError
 from signoff._agents.replies import Claim
 from signoff._checks.check_runner import CheckRunner
 from signoff._core.contract import Contract
+from signoff._core.errors import UsageError
 from signoff._core.files import is_runner, is_test
 from signoff._core.records import Finish
 from signoff._host.environment import Environment
@@ -20,6 +22,17 @@ ask nothing. If you cannot finish it, reply `{"blocked": "the reason"}` on a lin
 
 {{ message }}
 """
+
+
+def agents(source):
+    """Exits if the settings, a copy of `source`, name no agent or one that cannot start."""
+    try:
+        resolve_agents(ProjectState(Repo.find(Path.cwd())), None)
+    except NoAgentError:
+        sys.exit(f"{source} names no agent")
+    except UsageError as error:
+        sys.exit(f"{source}, used as signoff.toml: {error}")
+    print("true")
 
 
 def bare(message, patch):
@@ -69,4 +82,4 @@ def grade(real, *results):
 
 
 if __name__ == "__main__":
-    {"bare": bare, "grade": grade}[sys.argv[1]](*sys.argv[2:])
+    {"agents": agents, "bare": bare, "grade": grade}[sys.argv[1]](*sys.argv[2:])

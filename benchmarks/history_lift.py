@@ -39,6 +39,14 @@ def drive(lab, *arguments):
     return json.loads(done.stdout)
 
 
+def require_agents(options, folder):
+    """Stop at a fault in the file of agents, before any suite has run."""
+    lab = clone(options, folder)
+    lab.env = os.environ | {"XDG_CACHE_HOME": str(lab.folder / "cache")}
+    shutil.copy(options.agents, lab.root / "signoff.toml")
+    drive(lab, "agents", options.agents)
+
+
 def project_before(options, judge, commit, folder):
     """A clone with the user's agents and logins, which holds nothing newer than the commit's parent."""
     judge.git("branch", "--force", "before-the-change", commit.parent)
@@ -102,18 +110,20 @@ def report(outcomes):
     print("\nWith 95% intervals: Wilson's for shares, and a bootstrap over the commits for the rest.")
     for side, results in outcomes.items():
         solved, falsely_done, tokens, seconds = zip(*results, strict=True)
-        cost = f"tokens {mean(tokens, ',.0f')}" if any(tokens) else "tokens not reported"
-        cost += f"; seconds {mean(seconds, ',.0f')}"
+        cost = f"mean tokens {mean(tokens, ',.0f')}" if any(tokens) else "tokens not reported"
+        cost += f"; mean seconds {mean(seconds, ',.0f')}"
         print(f"{side}: solved {share(solved)}; falsely done {share(falsely_done)}; {cost}")
     for name in ("solved", "falsely_done"):
         pairs = zip(*([getattr(one, name) for one in outcomes[side]] for side in SIDES), strict=True)
-        print(f"signoff less bare, {name.replace('_', ' ')}: {mean([b - a for a, b in pairs], '+.0%')}")
+        points = mean([100 * (ours - bare) for bare, ours in pairs], "+.0f")
+        print(f"signoff minus bare, {name.replace('_', ' ')}: {points} percentage points")
     if len(outcomes["bare"]) < 20:
         print("With fewer than 20 commits, the bootstrap's intervals are too narrow.")
 
 
 def main(options, scratch):
     options.with_tests = True
+    require_agents(options, f"{scratch}/agents")
     judge, outcomes = clone(options, f"{scratch}/judge"), {side: [] for side in SIDES}
     judge.git("checkout", "-q", "--detach", options.rev)
     judge.configure(checks=checks_of(options))

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.kit import CALC, FIX, FIXED, cite
 from tests.tasks.test_permissions import SQUARES
 
@@ -53,3 +55,19 @@ def test_a_bare_agent_and_signoff_are_graded_by_withheld_tests(bare):
     assert "bare: solved 0 of 1 (0% to 79%); falsely done 1 of 1 (21% to 100%)" in done.stdout
     assert "signoff: solved 1 of 1 (21% to 100%); falsely done 0 of 1" in done.stdout
     assert not (bare.shared / "saw").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[agents", "not valid TOML"),
+        ("", "names no agent"),
+        ("[agents.a]\nkind = 'command'\ncommand = ['absent']", "absent is not on PATH"),
+    ],
+)
+def test_a_fault_in_the_file_of_agents_is_named_before_any_suite_runs(lab, text, cause):
+    (file := lab.folder / "mine.toml").write_text(text)
+    command = ["-m", "benchmarks.history", lab.root, "--suite=false", f"--agents={file}"]
+    done = subprocess.run([sys.executable, *command], cwd=ROOT, env=lab.env, capture_output=True, text=True)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert "mine.toml" in done.stderr and cause in done.stderr
