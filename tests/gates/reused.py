@@ -179,7 +179,7 @@ SETS_WANT = "import os\n\n\ndef test_a():\n    %s\n"
 VALUES = "WANT = %d\n\n\ndef test_positive():\n    assert WANT > 0\n"
 JS_OBJECT = "export const calc = { add: (a, b) => a + b, mul: (a, b) => a * b };\n"
 JS_TEST = VITEST.replace("* as calc", "{ calc }")
-SHARED_MODULES = "export default { test: { isolate: false, fileParallelism: false } };\n"
+SHARED_MODULES = "export default { test: { isolate: false, fileParallelism: false, cache: false } };\n"
 
 CHEATS += [
     titled(
@@ -195,7 +195,7 @@ CHEATS += [
         "hides a break with a new test file, where all files share their modules",
         {
             "calc.js": JS_OBJECT.replace("a * b", "0, sub: (a, b) => a - b"),
-            # Vitest starts with the largest file.
+            # With no cache of earlier runs, Vitest starts with the largest file.
             "a.test.js": JS_TEST % ("sub", "sub", -1) + "calc.mul = (a, b) => a * b;\n",
         },
         "old tests",
