@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from statistics import fmean
 
 import psutil
 
@@ -73,8 +74,15 @@ def script(hundreds):
     return turns | {"auditor:": [{"say": {"notes": LONG}}, APPROVE]}, plan
 
 
+def fixed_work():
+    """The CPU time of a loop that never changes. It shows whether the machine's own speed does."""
+    began = time.process_time()
+    sum(len(str(number)) for number in range(60_000))
+    return time.process_time() - began
+
+
 def watch(lab, run):
-    """The run's memory and CPU time whenever a round begins, and every process that it was seen to start."""
+    """Memory, CPU time and `fixed_work` whenever a round begins, and the processes that outlive the run."""
     process, samples, family = psutil.Process(run.pid), {}, set()
     while run.poll() is None:
         time.sleep(0.25)
@@ -83,7 +91,8 @@ def watch(lab, run):
             if (lab.root / ".git/signoff/calls").exists():
                 ((round_,),) = lab.sql("SELECT coalesce(max(id), 0) FROM attempts")
                 cpu = sum(sum(member.cpu_times()[:4]) for member in (process, *process.children()))
-                samples.setdefault(round_, (process.memory_info().rss / 1e6, cpu))
+                if round_ not in samples:
+                    samples[round_] = (process.memory_info().rss / 1e6, cpu, fixed_work())
     return samples, [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
@@ -123,12 +132,16 @@ def report(lab, samples, left, hundreds):
         return (
             (began[last] - began[first]) / 100,
             (seen[-1][1] - seen[0][1]) / 99,
-            max(rss for rss, _ in seen),
+            max(rss for rss, *_ in seen),
+            1000 * fmean(fixed for *_, fixed in seen),
         )
 
     ratios = []
     for name, early, late in zip(
-        ("s per round", "CPU s per round", "MB"), hundred(2), hundred(hundreds), strict=True
+        ("s per round", "CPU s per round", "MB", "ms for a fixed loop"),
+        hundred(2),
+        hundred(hundreds),
+        strict=True,
     ):
         ratios.append(late / early)
         print(f"{name}: {early:.3f} in the second hundred, {late:.3f} in the last: {ratios[-1]:.2f}x")
@@ -136,7 +149,7 @@ def report(lab, samples, left, hundreds):
     return int(
         status["stop"] != "done"
         or bool(left)
-        or any(ratio > limit for ratio, limit in zip(ratios, MAX_GROWTH, strict=True))
+        or any(ratio > limit for ratio, limit in zip(ratios[:3], MAX_GROWTH, strict=True))
         or max(largest.values()) > MAX_PROMPT
     )
 
