@@ -39,10 +39,15 @@ def drive(lab, *arguments):
     return json.loads(done.stdout)
 
 
+def use_own_logins(lab):
+    """Give the lab the user's environment, but for the cache."""
+    lab.env = os.environ | {"XDG_CACHE_HOME": str(lab.folder / "cache")}
+
+
 def require_agents(options, folder):
     """Stop at a fault in the file of agents, before any suite has run."""
     lab = clone(options, folder)
-    lab.env = os.environ | {"XDG_CACHE_HOME": str(lab.folder / "cache")}
+    use_own_logins(lab)
     shutil.copy(options.agents, lab.root / "signoff.toml")
     drive(lab, "agents", options.agents)
 
@@ -61,7 +66,7 @@ def project_before(options, judge, commit, folder):
     )
     lab.git("checkout", "-q", "-B", "main")
     lab.git("remote", "remove", "origin")
-    lab.env = os.environ | {"XDG_CACHE_HOME": str(lab.folder / "cache")}
+    use_own_logins(lab)
     lab.settings = tomllib.loads(options.agents.read_text(encoding="utf-8-sig"))
     hidden = [*lab.settings.get("sandbox", {}).get("hide", ()), str(options.repo), str(judge.folder)]
     lab.configure(checks=checks_of(options), sandbox={"hide": hidden})

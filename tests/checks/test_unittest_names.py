@@ -3,6 +3,7 @@
 import pytest
 
 from tests.counted import count_commands, take_commands
+from tests.gates.python import WITH_SUB
 from tests.kit import FIXED, cite
 
 pytestmark = pytest.mark.slow
@@ -13,7 +14,6 @@ OLD = "import unittest\n\nimport calc\n\n\nclass Old(unittest.TestCase):\n" + ""
 )
 METHOD = "    def test_sub(self):\n        self.assertEqual(calc.sub(5, 3), 2)\n"
 CLASS = "\nclass New(unittest.TestCase):\n" + METHOD
-WITH_SUB = FIXED + "\n\ndef sub(a, b):\n    return a - b\n"
 LOADS_DOCTESTS = (
     "\ndef load_tests(loader, tests, ignore):\n    import doctest, twice\n\n"
     "    tests.addTests(doctest.DocTestSuite(twice))\n    return tests\n"
@@ -25,7 +25,6 @@ def attempt(lab, base, change, *options):
     """Returns the summary of the refusal, or None if the change ships."""
     lab.commit({"calc.py": FIXED, "tests/__init__.py": "", "tests/test_a.py": OLD} | base)
     lab.configure(checks={"suite": "python3 -m unittest", "examiner": False})
-
     lab.script(executor=[{"write": change}], auditor=APPROVES)
     count_commands(lab)
     lab("task", "add", "The task", *options)
@@ -43,13 +42,13 @@ def attempt(lab, base, change, *options):
     ids=["class", "method", "old and new"],
 )
 def test_a_check_may_name_a_new_test_in_an_old_file(lab, names, added):
-    change = {"calc.py": WITH_SUB, "tests/test_a.py": OLD + added}
+    change = {"calc.py": FIXED + WITH_SUB, "tests/test_a.py": OLD + added}
     assert attempt(lab, {}, change, "--check", f"python3 -m unittest {names}") is None
     assert "1 of 1 commit" in lab("verify")
 
 
 def test_a_check_fails_while_one_of_its_names_is_missing(lab):
-    change = {"calc.py": WITH_SUB, "tests/test_a.py": OLD + METHOD}
+    change = {"calc.py": FIXED + WITH_SUB, "tests/test_a.py": OLD + METHOD}
     check = "python3 -m unittest tests.test_a.Old tests.test_a.New"
     assert "13 of 13 tests passed, but the exit code is 1" in attempt(lab, {}, change, "--check", check)
 
@@ -70,7 +69,7 @@ def test_a_broken_doctest_is_named_by_its_file_and_costs_one_run_of_the_suite(la
 @pytest.mark.parametrize("is_fixed", [True, False])
 def test_a_check_includes_the_doctests_that_its_file_loads(lab, is_fixed):
     base = {"tests/test_a.py": OLD + LOADS_DOCTESTS, "twice.py": TWICE % 3}
-    elsewhere = {"calc.py": WITH_SUB, "tests/test_a.py": OLD + METHOD + LOADS_DOCTESTS}
+    elsewhere = {"calc.py": FIXED + WITH_SUB, "tests/test_a.py": OLD + METHOD + LOADS_DOCTESTS}
     change = {"twice.py": TWICE % 2} if is_fixed else elsewhere
     refusal = attempt(lab, base, change, "--check", "python3 -m unittest tests.test_a")
     assert refusal is None if is_fixed else "failing: twice.py::twice.twice" in refusal
